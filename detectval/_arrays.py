@@ -1,0 +1,64 @@
+"""Lists, NumPy arrays and torch tensors in; NumPy arrays out."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from detectval.errors import InputError
+
+Array: TypeAlias = NDArray[Any]
+ArrayLike: TypeAlias = Any  # torch is optional, so its tensors cannot be named here
+
+BOX_FORMATS = ("xyxy", "xywh", "cxcywh")
+
+
+def as_array(values: ArrayLike, name: str) -> Array:
+    """`values` in its own dtype, without a copy where possible."""
+    if type(values) is np.ndarray:
+        return values
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
+        values = [as_array(item, name) for item in values]
+    elif hasattr(values, "detach"):
+        values = values.detach().cpu()
+        # NumPy has no bfloat16; float32 holds it exactly.
+        return (values.float() if str(values.dtype) == "torch.bfloat16" else values).numpy()
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{name} must have rows of equal length") from error
+
+
+def as_numbers(values: ArrayLike, name: str, dtype: DTypeLike = np.float64) -> Array:
+    """`values` as a C-contiguous array of `dtype`, without a copy where possible."""
+    array = as_array(values, name)
+    if array.dtype.kind not in "biufO":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype.name}")
+    try:
+        return np.asarray(array, dtype=dtype, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must hold real numbers: {error}") from error
+
+
+def as_boxes(values: ArrayLike, name: str, dtype: DTypeLike = np.float64) -> Array:
+    """`values` with shape (N, 4). An empty list is no boxes, and four numbers are one box."""
+    boxes = as_numbers(values, name, dtype)
+    if boxes.shape in ((0,), (4,)):
+        return boxes.reshape(-1, 4)
+    if boxes.ndim != 2 or boxes.shape[1] != 4:
+        raise InputError(f"{name} must have shape (N, 4), not {boxes.shape}")
+    return boxes
+
+
+def require_finite(array: Array, name: str) -> None:
+    finite = np.isfinite(array)
+    if not finite.all():
+        row = int(np.argwhere(~np.atleast_1d(finite))[0, 0])
+        raise InputError(f"{name}[{row}] is not finite: {np.atleast_1d(array)[row].tolist()}")
+
+
+def require_choice(value: object, name: str, choices: Any) -> None:
+    if value not in tuple(choices):
+        raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")

@@ -1,0 +1,35 @@
+"""The JSON document that every result turns into."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from detectval._version import __version__
+from detectval.errors import Notice
+
+SCHEMA = 1
+
+
+def plain(value: Any) -> Any:
+    """`value` in JSON's own types; NaN and infinities become None."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if hasattr(value, "to_dict"):
+        return plain(value.to_dict())
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def document(
+    *, metrics: Mapping[str, Any], warnings: Iterable[Notice], settings: Any, **sections: Any
+) -> dict[str, Any]:
+    head = {"schema": SCHEMA, "version": __version__, "metrics": metrics}
+    return plain({**head, **sections, "settings": settings, "warnings": list(warnings)})

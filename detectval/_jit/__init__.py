@@ -1,0 +1,17 @@
+"""The one place for Numba policy and threads.
+
+A `kernel` is compiled by Numba once per machine. Its machine code is cached, and later processes
+load that code without importing Numba, which alone takes longer than scoring COCO.
+
+Kernels and helpers are plain loops over arrays:
+- They never allocate: Python passes in outputs and scratch space. Views (`a[i]`, `a[i:j]`) are free.
+- A kernel takes C-contiguous arrays, bool, int, float, NumPy scalars and NamedTuples of these, by
+  position, and returns one number or None. Each combination of dtypes is compiled apart, so coerce
+  at the boundary.
+- They release the GIL, divide as NumPy does, and check no bounds unless NUMBA_BOUNDSCHECK=1.
+"""
+
+from detectval._jit.functions import compile_listeners, helper, kernel
+from detectval._jit.threads import run_parallel, split_evenly, thread_count
+
+__all__ = ["compile_listeners", "helper", "kernel", "run_parallel", "split_evenly", "thread_count"]

@@ -1,0 +1,58 @@
+# mypy: allow-untyped-decorators
+"""LLVM code for `primitives`, under the same names."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_WORD = ir.IntType(64)
+_DOUBLE_WORD = ir.IntType(128)
+_ZERO_IS_DEFINED = ir.Constant(ir.IntType(1), 0)
+
+
+@intrinsic
+def trailing_zeros(typing: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda _, builder, __, values: builder.cttz(values[0], _ZERO_IS_DEFINED)
+
+
+@intrinsic
+def leading_zeros(typing: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda _, builder, __, values: builder.ctlz(values[0], _ZERO_IS_DEFINED)
+
+
+@intrinsic
+def multiply_high(typing: Any, left: Any, right: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        product = builder.mul(*(builder.zext(value, _DOUBLE_WORD) for value in values))
+        return builder.trunc(builder.lshr(product, _DOUBLE_WORD(_WORD.width)), _WORD)
+
+    return types.uint64(types.uint64, types.uint64), emit
+
+
+@intrinsic
+def load_word(typing: Any, data: Any, position: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array, start = context.make_array(data)(context, builder, values[0]), values[1]
+        if context.enable_boundscheck:
+            for byte in (start, builder.add(start, _WORD(7))):
+                cgutils.do_boundscheck(context, builder, byte, array.nitems)
+        return builder.load(builder.bitcast(builder.gep(array.data, [start]), _WORD.as_pointer()), align=1)
+
+    return types.uint64(data, types.int64), emit
+
+
+@intrinsic
+def bits_to_float(typing: Any, word: Any) -> Any:
+    return types.float64(types.uint64), lambda _, builder, __, values: builder.bitcast(
+        values[0], ir.DoubleType()
+    )
+
+
+@intrinsic
+def float_to_bits(typing: Any, value: Any) -> Any:
+    return types.uint64(types.float64), lambda _, builder, __, values: builder.bitcast(values[0], _WORD)

@@ -1,0 +1,67 @@
+"""Runs kernels side by side on threads that live for one call.
+
+Numba's own `parallel=True` is not used: its OpenMP layer kills forked DataLoader workers, and its
+workqueue layer aborts when two threads call in.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval.errors import InputError
+
+Task = TypeVar("Task")
+Outcome = TypeVar("Outcome")
+
+
+def thread_count(requested: int | None = None) -> int:
+    """`requested`, else DETECTVAL_THREADS, else the cores that this process may use."""
+    chosen = (os.environ.get("DETECTVAL_THREADS") or None) if requested is None else requested
+    if chosen is None:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not str(chosen).isdecimal() or int(chosen) < 1:
+        raise InputError(f"the number of threads must be a whole number from 1 up, not {chosen!r}")
+    return int(chosen)
+
+
+def split_evenly(starts: Array, parts: int) -> list[tuple[int, int]]:
+    """At most `parts` ranges of groups with about equal work; group i owns starts[i]:starts[i + 1]."""
+    cuts = np.searchsorted(starts, np.arange(1, parts) * (int(starts[-1]) / parts))
+    return list(pairwise(sorted({0, *cuts.tolist(), len(starts) - 1})))
+
+
+def run_parallel(
+    function: Callable[[Task], Outcome], tasks: Sequence[Task], threads: int | None = None
+) -> list[Outcome]:
+    """`function` over `tasks`, which are started in order. The calling thread works too."""
+    extra_threads = min(thread_count(threads), len(tasks)) - 1
+    if extra_threads < 1:
+        return [function(task) for task in tasks]
+
+    outcomes: list[Any] = [None] * len(tasks)
+    failures: list[BaseException] = []
+    pending = iter(range(len(tasks)))
+
+    def work() -> None:
+        try:
+            while not failures and (index := next(pending, None)) is not None:
+                outcomes[index] = function(tasks[index])
+        except BaseException as error:
+            failures.append(error)
+
+    workers = [threading.Thread(target=work) for _ in range(extra_threads)]
+    for worker in workers:
+        worker.start()
+    work()
+    for worker in workers:
+        worker.join()
+    if failures:
+        raise failures[0]
+    return outcomes

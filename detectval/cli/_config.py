@@ -1,0 +1,55 @@
+"""--config FILE: a YAML map whose keys are a command's long flags."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from detectval._files import read_yaml
+from detectval.errors import InputError
+
+
+def config_option(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --config. Later files override earlier ones, and flags override them all."""
+    return click.option(
+        "--config",
+        multiple=True,
+        is_eager=True,
+        expose_value=False,
+        callback=_load_defaults,
+        metavar="FILE",
+        help="A YAML file of settings, named like the flags. Flags override it. Repeatable.",
+    )(command)
+
+
+def _load_defaults(context: click.Context, config: click.Parameter, paths: tuple[str, ...]) -> None:
+    options = {
+        flag.removeprefix("--").replace("-", "_"): option
+        for option in context.command.params
+        for flag in option.opts
+        if flag.startswith("--") and option is not config
+    }
+    defaults = dict(context.default_map or {})
+    for path in paths:
+        for key, value in read_yaml(path).items():
+            option = options.get(str(key).replace("-", "_"))
+            if option is None or option.name is None:
+                known = ", ".join(options)
+                raise InputError(f"{path}: {context.info_name} has no setting {key!r}; it has {known}")
+            if value is not None:
+                defaults[option.name] = _checked(context, option, value, f"{path}: {key}")
+    context.default_map = defaults
+
+
+def _checked(context: click.Context, option: click.Parameter, value: Any, place: str) -> Any:
+    if option.multiple and not isinstance(value, list):
+        value = [value]
+    if isinstance(value, int | float):
+        value = str(value)  # as if typed: click would cut 2.5 down to the integer 2
+    try:
+        option.type_cast_value(context, value)
+    except (click.BadParameter, TypeError, AttributeError) as error:
+        raise InputError(f"{place}: {getattr(error, 'message', f'{value!r} does not fit')}") from error
+    return value

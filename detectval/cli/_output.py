@@ -1,0 +1,122 @@
+"""What every command does with its result: print it, gate on it, and report warnings."""
+
+from __future__ import annotations
+
+import functools
+import json
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from detectval._files import write_atomically
+from detectval.cli._gates import Gate
+from detectval.errors import DetectvalWarning, Notice
+from detectval.report._text import printable
+
+EXIT_GATE_FAILED = 1
+EXIT_BAD_INPUT = 2
+_WARNINGS_KEY = "detectval.warnings"
+
+
+def say(message: str) -> None:
+    """One line on standard error."""
+    click.echo(printable(message), err=True)
+
+
+@contextmanager
+def collecting_warnings(context: click.Context) -> Iterator[None]:
+    """Print each of the package's warnings once, and keep it for the JSON document."""
+    seen: list[Notice] = context.meta.setdefault(_WARNINGS_KEY, [])
+    show_other = warnings.showwarning
+
+    def show(message: Warning | str, *details: Any, **named: Any) -> None:
+        if not isinstance(message, DetectvalWarning):
+            show_other(message, *details, **named)
+        elif (notice := Notice(message.code, str(message))) not in seen:
+            seen.append(notice)
+            say(f"warning: {notice.message} [{notice.code}]")
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", DetectvalWarning)
+        warnings.showwarning = show
+        yield
+
+
+@contextmanager
+def announcing_compilation() -> Iterator[None]:
+    from detectval._jit import compile_listeners
+
+    @functools.cache
+    def announce() -> None:
+        say("Compiling kernels for this machine; later runs start at once.")
+
+    compile_listeners.append(announce)
+    try:
+        yield
+    finally:
+        compile_listeners.remove(announce)
+
+
+@dataclass(frozen=True)
+class Output:
+    as_json: bool
+    gates: tuple[Gate, ...]
+    html: str | None = None
+    plots: str | None = None
+
+    def finish(self, result: Any, text: Callable[[], str], metrics: Mapping[str, Any] | None = None) -> None:
+        """Print `result.to_dict()` or `text()`, write what was asked for, and exit 1 if a gate fails.
+
+        Gates read `metrics`, by default those of the result.
+        """
+        context = click.get_current_context()
+        verdicts = [gate.check(result.metrics if metrics is None else metrics) for gate in self.gates]
+        if self.html or self.plots:
+            self._write_report(result, context.meta[_WARNINGS_KEY])
+        if self.as_json:
+            content = result.to_dict()
+            raised = [notice.to_dict() for notice in context.meta[_WARNINGS_KEY]]
+            content["warnings"] = raised + [kept for kept in content["warnings"] if kept not in raised]
+            content |= {"gates": verdicts} if verdicts else {}
+            click.echo(json.dumps(content, indent=2, allow_nan=False))
+        else:
+            click.echo(text())
+        for verdict in verdicts:
+            value = "undefined" if verdict["value"] is None else f"{verdict['value']:.6g}"
+            say(f"gate {'passed' if verdict['passed'] else 'FAILED'}: {verdict['require']} (it is {value})")
+        if not all(verdict["passed"] for verdict in verdicts):
+            context.exit(EXIT_GATE_FAILED)
+
+    def _write_report(self, result: Any, notices: list[Notice]) -> None:
+        from detectval import report
+
+        if self.html:
+            write_atomically(self.html, report.html(result, warnings=notices))
+            say(f"Wrote {self.html}")
+        if self.plots:
+            report.save_plots(result, self.plots)
+            say(f"Wrote the figures to {self.plots}")
+
+
+def output_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --json, --require, --html and --plots; the command receives them as `output`."""
+
+    @click.option("--json", "as_json", is_flag=True, help="Print one JSON document instead of tables.")
+    @click.option(
+        "--require", multiple=True, metavar='"NAME>=X"', help="Exit 1 unless this holds. Repeatable."
+    )
+    @click.option("--html", type=click.Path(dir_okay=False), help="Write a self-contained report.")
+    @click.option("--plots", type=click.Path(file_okay=False), help="Write the figures into this folder.")
+    @functools.wraps(command)
+    def with_output(
+        as_json: bool, require: tuple[str, ...], html: str | None, plots: str | None, **options: Any
+    ) -> None:
+        output = Output(as_json, tuple(map(Gate.parse, require)), html, plots)
+        with announcing_compilation():
+            command(output=output, **options)
+
+    return with_output

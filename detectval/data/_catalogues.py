@@ -1,0 +1,108 @@
+"""The images and the classes of a data set."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from detectval._arrays import Array, ArrayLike, as_numbers
+from detectval._files import PathLike
+from detectval.data._frozen import Frozen
+from detectval.data._ids import as_ids, first_repeat
+from detectval.errors import InputError
+
+
+class Images(Frozen):
+    """The images of a data set, those without objects included.
+
+    `sizes` holds (width, height) rows, with 0 for unknown. `file_names` are relative to `folder`, if
+    that is known. `fields` maps any other property to one value per image.
+    """
+
+    ids: Array
+    sizes: Array
+    file_names: tuple[str, ...] | None = None
+    folder: Path | None = None
+    fields: Mapping[str, Sequence[Any]] = MappingProxyType({})
+    # False when the list was gathered from the objects, so that other images may well exist.
+    declared: bool = True
+
+    def __init__(
+        self,
+        ids: ArrayLike,
+        *,
+        file_names: Sequence[str] | None = None,
+        sizes: ArrayLike | None = None,
+        folder: PathLike | None = None,
+        fields: Mapping[str, Sequence[Any]] | None = None,
+    ) -> None:
+        ids = _unique_ids(ids, "image")
+        if sizes is None or not len(ids):
+            sizes = np.zeros((len(ids), 2))
+        sizes = as_numbers(sizes, "sizes").copy()
+        if sizes.shape != (len(ids), 2) or not (np.isfinite(sizes) & (sizes >= 0)).all():
+            raise InputError(
+                f"sizes must hold a width and a height, from 0 up, for each of {len(ids)} images"
+            )
+        self._set(ids=ids, sizes=sizes, folder=None if folder is None else Path(folder))
+        if file_names is not None:
+            self._set(file_names=_one_each(tuple(map(str, file_names)), ids, "file_names"))
+        if fields:
+            self._set(fields={name: _one_each(tuple(values), ids, name) for name, values in fields.items()})
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"Images({len(self):,} images)"
+
+    def _take(self, rows: Array) -> Images:
+        chosen = np.arange(len(self))[rows].tolist()
+        return self._with(
+            ids=self.ids[rows],
+            sizes=self.sizes[rows],
+            file_names=self.file_names and tuple(self.file_names[row] for row in chosen),
+            fields={name: tuple(values[row] for row in chosen) for name, values in self.fields.items()},
+        )
+
+
+class Classes(Frozen):
+    """The classes of a data set. Without `names`, each class is called by its id."""
+
+    ids: Array
+    names: tuple[str, ...]
+    named: bool
+    # False when the list was gathered from the objects, so that other classes may well exist.
+    declared: bool = True
+
+    def __init__(self, ids: ArrayLike, *, names: Sequence[str] | None = None) -> None:
+        ids = _unique_ids(ids, "class")
+        shown = tuple(map(str, ids.tolist() if names is None else names))
+        self._set(ids=ids, names=_one_each(shown, ids, "names"), named=names is not None)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"Classes({len(self):,} classes)"
+
+    def _take(self, rows: Array) -> Classes:
+        chosen = np.arange(len(self))[rows].tolist()
+        return self._with(ids=self.ids[rows], names=tuple(self.names[row] for row in chosen))
+
+
+def _unique_ids(values: ArrayLike, kind: str) -> Array:
+    ids = as_ids(values, f"{kind} ids")
+    if (repeat := first_repeat(ids)) is not None:
+        raise InputError(f"the {kind} id {repeat!r} is repeated; each {kind} needs an id of its own")
+    return ids
+
+
+def _one_each(values: tuple[Any, ...], ids: Array, name: str) -> tuple[Any, ...]:
+    if len(values) != len(ids):
+        raise InputError(f"{name} has {len(values)} entries for {len(ids)} ids")
+    return values

@@ -1,0 +1,136 @@
+"""Users' ids, which are all int64 or all text, and their positions in a list of known ids."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from detectval._arrays import Array, ArrayLike, as_array
+from detectval._jit import helper, kernel
+from detectval.errors import InputError
+
+Id: TypeAlias = int | str
+
+ABSENT = -1
+_INT64 = np.iinfo(np.int64)
+_LARGEST_EXACT_FLOAT = 2**53
+_DECIMAL = re.compile(r"-?[0-9]{1,19}")
+_FIBONACCI_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 / golden ratio: spreads ids in sequence
+_SLOTS_PER_KEY = 4  # a table this empty rarely probes twice
+_FEW_IDS = 4096  # below this NumPy's binary search is quicker than building a table
+
+
+def as_ids(values: ArrayLike, name: str) -> Array:
+    """A fresh 1-D array of int64, or of text if any id is text or too large for int64."""
+    ids = as_array(values, name)
+    if ids.ndim == 2 and ids.shape[1] == 1:
+        ids = ids[:, 0]
+    elif ids.ndim > 1:
+        raise InputError(f"{name} must be a flat list, not of shape {ids.shape}")
+    elif ids.dtype.kind != "i" and isinstance(values, list | tuple) and _holds_plain_values(values):
+        return _from_items(values, name)  # NumPy has rounded huge integers, or spelt 2.0 as "2.0"
+    ids = np.atleast_1d(ids)
+    if ids.dtype.kind == "U" and ids.size:
+        return ids.copy()
+    if ids.dtype.kind in "bi" or (ids.dtype.kind in "uf" and _are_small_whole_numbers(ids)):
+        return ids.astype(np.int64)
+    return _from_items(ids.tolist(), name)
+
+
+def _holds_plain_values(values: Any) -> bool:
+    return set(map(type, values)) <= {int, float, str}
+
+
+def _are_small_whole_numbers(ids: Array) -> bool:
+    wide = ids.astype(np.float64)
+    return bool(((np.abs(wide) < _LARGEST_EXACT_FLOAT) & (wide == np.floor(wide))).all())
+
+
+def _from_items(items: Any, name: str) -> Array:
+    ids: list[Id] = []
+    for row, item in enumerate(items):
+        if isinstance(item, str):
+            ids.append(item)
+        elif isinstance(item, int | np.integer) or (
+            isinstance(item, float) and item.is_integer() and abs(item) < _LARGEST_EXACT_FLOAT
+        ):
+            ids.append(int(item))
+        else:
+            raise InputError(f"{name}[{row}] must be a whole number or text, not {item!r}")
+    if all(isinstance(item, int) and _INT64.min <= item <= _INT64.max for item in ids):
+        return np.array(ids, dtype=np.int64)
+    return np.array([str(item) for item in ids])
+
+
+def is_text(ids: Array) -> bool:
+    return ids.dtype.kind == "U"
+
+
+def join_ids(parts: list[Array]) -> Array:
+    """The parts end to end; as text if any of them holds text."""
+    parts = [part for part in parts if len(part)]
+    if any(map(is_text, parts)):
+        parts = [part if is_text(part) else part.astype(str) for part in parts]
+    return np.concatenate(parts) if parts else np.empty(0, np.int64)
+
+
+def first_repeat(ids: Array) -> Id | None:
+    ordered = np.sort(ids)
+    repeats = ordered[1:][ordered[1:] == ordered[:-1]]
+    return repeats[0].item() if len(repeats) else None
+
+
+def positions(ids: Array, known: Array) -> Array:
+    """Where each id stands in `known`, as int32, or ABSENT. The text "002" and the number 2 agree."""
+    if not len(ids) or not len(known):
+        return np.full(len(ids), ABSENT, np.int32)
+    if is_text(ids) or is_text(known):
+        return _positions_of_text(ids, known)
+    if len(ids) < _FEW_IDS:
+        order = np.argsort(known)
+        nearest = order[np.minimum(np.searchsorted(known, ids, sorter=order), len(known) - 1)]
+        return np.where(known[nearest] == ids, nearest, ABSENT).astype(np.int32)
+    slot_bits = (len(known) * _SLOTS_PER_KEY).bit_length()
+    found = np.empty(len(ids), np.int32)
+    _look_up(ids, known, np.full(1 << slot_bits, ABSENT, np.int32), np.uint64(64 - slot_bits), found)
+    return found
+
+
+def _positions_of_text(ids: Array, known: Array) -> Array:
+    run_starts = np.flatnonzero(np.concatenate([[True], ids[1:] != ids[:-1]]))
+    wanted, keys = ids[run_starts].tolist(), known.tolist()
+    if is_text(ids) != is_text(known):
+        wanted, keys = list(map(_as_number, wanted)), list(map(_as_number, keys))
+    table = {key: position for position, key in enumerate(keys)}
+    if len(table) < len(keys):
+        # Both "7" and "007" are known, so the number 7 could mean either.
+        counts = Counter(keys)
+        if clash := [key for key in wanted if counts[key] > 1]:
+            spellings = [text for text, key in zip(known.tolist(), keys, strict=True) if key == clash[0]]
+            raise InputError(f"the id {clash[0]} could mean any of {spellings}; write it as text")
+    run_positions = np.array([table.get(key, ABSENT) for key in wanted], np.int32)
+    return np.repeat(run_positions, np.diff(run_starts, append=len(ids)))
+
+
+def _as_number(value: Id) -> Id:
+    return int(value) if isinstance(value, str) and _DECIMAL.fullmatch(value) else value
+
+
+@helper
+def _slot_of(key: int, known: Array, slots: Array, shift: np.uint64) -> Any:
+    """The slot that holds `key`, or the free one where it belongs."""
+    slot = np.int64((np.uint64(key) * _FIBONACCI_MULTIPLIER) >> shift)
+    while slots[slot] != ABSENT and known[slots[slot]] != key:
+        slot = (slot + 1) & (len(slots) - 1)
+    return slot
+
+
+@kernel
+def _look_up(ids: Array, known: Array, slots: Array, shift: np.uint64, found: Array) -> None:
+    for position in range(len(known)):
+        slots[_slot_of(known[position], known, slots, shift)] = position
+    for row in range(len(ids)):
+        found[row] = slots[_slot_of(ids[row], known, slots, shift)]

@@ -1,0 +1,50 @@
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from detectval.cli import main
+
+ROOT = Path(__file__).resolve().parents[1]
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public reference data, which is kept beside the checkout."""
+    shared = ROOT.parent / "shared"
+    if not shared.exists():
+        pytest.skip("the reference data in ../shared is absent")
+    return shared / "data"
+
+
+class Outcome(NamedTuple):
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def document(self):
+        return json.loads(self.stdout)
+
+    @property
+    def warning_codes(self):
+        return [warning["code"] for warning in self.document["warnings"]]
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Runs `detectval` with these arguments, in this process."""
+
+    def run(*arguments):
+        result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+        return Outcome(result.exit_code, result.stdout, result.stderr)
+
+    return run
