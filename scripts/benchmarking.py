@@ -1,0 +1,57 @@
+"""What the benchmarks share: interleaved timing, generated workloads and Markdown tables."""
+
+from __future__ import annotations
+
+import gc
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+OURS = "detectval"
+
+
+def interleaved(jobs: Mapping[str, Callable[[], object]], rounds: int, calls: int = 1) -> dict[str, float]:
+    """Each job's median seconds per call, after one call to warm up. Jobs take turns, so drift hits all."""
+    samples: dict[str, list[float]] = {name: [] for name in jobs}
+    for job in jobs.values():
+        job()
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            gc.collect()
+            start = time.perf_counter()
+            for _ in range(calls):
+                job()
+            samples[name].append((time.perf_counter() - start) / calls)
+    return {name: statistics.median(seconds) for name, seconds in samples.items()}
+
+
+def lead(seconds: Mapping[str, float]) -> float:
+    """How many times faster than the fastest peer we are."""
+    return min(value for name, value in seconds.items() if name != OURS) / seconds[OURS]
+
+
+def workload(name: str, skill: float = 1.0) -> tuple[Path, Path]:
+    """The truth and results of a workload, generated on first use and kept in the temporary folder."""
+    folder = Path(tempfile.gettempdir(), "detectval-workloads", name if skill == 1 else f"{name}-{skill}")
+    if not (folder / "dt.json").exists():
+        maker = Path(__file__).with_name("make_workload.py")
+        subprocess.run([sys.executable, maker, name, folder, "--skill", str(skill)], check=True)
+    return folder / "gt.json", folder / "dt.json"
+
+
+def print_machine(packages: Iterable[str]) -> None:
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    print(", ".join(f"{name} {version(name)}" for name in packages), end="\n\n")
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for row in (headers, ["---"] * len(headers), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()
