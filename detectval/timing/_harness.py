@@ -1,0 +1,148 @@
+"""The measuring loop."""
+
+from __future__ import annotations
+
+import math
+import time
+from array import array
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from itertools import cycle
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from detectval.errors import InputError
+from detectval.timing._machine import cuda_synchronizer, describe_machine, peak_memory
+from detectval.timing._result import Schedule, Timing
+from detectval.timing._statistics import steadiness_warnings
+
+Stage: TypeAlias = Callable[[Any], Any]
+Clock: TypeAlias = Callable[[], float]
+
+_TURNS = 10
+
+
+@dataclass(frozen=True)
+class Job:
+    """Something to time. The fields are the arguments of `measure`, and a `load_time` to put on record."""
+
+    function: Stage | Mapping[str, Stage]
+    inputs: Iterable[Any]
+    _: KW_ONLY
+    batch_size: int = 1
+    synchronize: Callable[[], object] | None = None
+    load_time: float = math.nan
+
+
+def measure(
+    function: Stage | Mapping[str, Stage],
+    inputs: Iterable[Any],
+    *,
+    batch_size: int = 1,
+    synchronize: Callable[[], object] | None = None,
+    schedule: Schedule | None = None,
+    clock: Clock = time.perf_counter,
+) -> Timing:
+    """Time `function(input)`, going round and round `inputs`, which are all loaded first.
+
+    `function` may be a map of named stages, each fed the outcome of the one before. `batch_size` is the
+    number of items in one input. `synchronize` waits for an asynchronous device and is called before
+    every reading of the clock; once torch uses CUDA, it is supplied.
+    """
+    job = Job(function, inputs, batch_size=batch_size, synchronize=synchronize)
+    return measure_interleaved({"": job}, schedule=schedule, clock=clock)[""]
+
+
+def measure_interleaved(
+    jobs: Mapping[str, Job], *, schedule: Schedule | None = None, clock: Clock = time.perf_counter
+) -> dict[str, Timing]:
+    """Time several jobs in turns, so that a change in the machine's speed hits them all alike."""
+    schedule = schedule or Schedule()
+    runners = {name: _Runner(job, clock) for name, job in jobs.items()}
+    for runner in runners.values():
+        runner.warm_up(schedule)
+    turns = _TURNS if len(runners) > 1 else 1
+    for turn in range(1, turns + 1):
+        for runner in runners.values():
+            calls = math.ceil(schedule.min_calls * turn / turns) - runner.calls
+            seconds = schedule.min_seconds * turn / turns - runner.seconds
+            if calls > 0 or seconds > 0:
+                runner.take_turn(calls, seconds, refill_caches=turns > 1)
+    return {name: runner.timing(name, schedule) for name, runner in runners.items()}
+
+
+class _Runner:
+    def __init__(self, job: Job, clock: Clock) -> None:
+        named = job.function if isinstance(job.function, Mapping) else {}
+        self.stages: list[Any] = list(named.values()) or [job.function]
+        self.stage_names = list(named)
+        self.inputs = list(job.inputs)
+        if not all(map(callable, self.stages)):
+            raise InputError("what is timed must be a function, or a map from stage names to functions")
+        if not self.inputs:
+            raise InputError("there are no inputs to time")
+        if job.batch_size < 1:
+            raise InputError(f"batch_size must be 1 or more, not {job.batch_size!r}")
+        self.job, self.clock, self.synchronize = job, clock, job.synchronize
+        self.timed_inputs = cycle(self.inputs)
+        self.durations = array("d")  # call after call, stage after stage
+        self.first_call = math.nan
+        self.seconds = 0.0
+
+    @property
+    def calls(self) -> int:
+        return len(self.durations) // len(self.stages)
+
+    def warm_up(self, schedule: Schedule) -> None:
+        if earlier_work := self.synchronize or cuda_synchronizer():
+            earlier_work()
+        start = self.clock()
+        value = self.inputs[0]
+        for stage in self.stages:
+            value = stage(value)
+        # Only now is it known whether the function uses CUDA.
+        self.synchronize = self.synchronize or cuda_synchronizer()
+        if self.synchronize:
+            self.synchronize()
+        self.first_call = self.clock() - start
+        self._run(cycle(self.inputs), schedule.warmup_calls, schedule.warmup_seconds, array("d"))
+
+    def take_turn(self, calls: int, seconds: float, *, refill_caches: bool) -> None:
+        if refill_caches:
+            self._run(cycle(self.inputs), 1, 0, array("d"))
+        self.seconds += self._run(self.timed_inputs, calls, seconds, self.durations)
+
+    def _run(self, inputs: cycle[Any], calls: int, seconds: float, durations: array[float]) -> float:
+        """Each reading of the clock ends one stage and starts the next, so no time goes uncounted."""
+        clock, stages, synchronize, keep = self.clock, self.stages, self.synchronize, durations.append
+        start = before = clock()
+        while calls > 0 or before - start < seconds:
+            value = next(inputs)
+            for stage in stages:
+                value = stage(value)
+                if synchronize is not None:
+                    synchronize()
+                now = clock()
+                keep(now - before)
+                before = now
+            calls -= 1
+        return before - start
+
+    def timing(self, name: str, schedule: Schedule) -> Timing:
+        memory = peak_memory()
+        durations = np.frombuffer(self.durations).reshape(-1, len(self.stages))
+        latencies = durations.sum(axis=1)
+        durations.flags.writeable = latencies.flags.writeable = False
+        return Timing(
+            latencies=latencies,
+            stages=dict(zip(self.stage_names, durations.T, strict=False)),
+            batch_size=self.job.batch_size,
+            first_call=self.first_call,
+            load_time=self.job.load_time,
+            peak_memory=memory,
+            synchronized=self.synchronize is not None,
+            schedule=schedule,
+            machine=describe_machine(),
+            warnings=steadiness_warnings(latencies, name),
+        )

@@ -1,0 +1,108 @@
+"""How long to measure, and what was measured."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval._document import document, plain
+from detectval.errors import InputError, Notice
+from detectval.timing._statistics import relative_margin, supports_percentile
+
+_PERCENTILES = (50, 90, 95, 99)
+_MS = 1e3
+_MEGABYTE = 1e6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """Warm-up and measurement each last until both their count and their time are reached."""
+
+    warmup_calls: int = 5
+    warmup_seconds: float = 0.5
+    min_calls: int = 130  # enough for p95
+    min_seconds: float = 2.0
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            least = 1 if name == "min_calls" else 0
+            if not least <= value < math.inf:
+                raise InputError(f"{name} must be a finite number from {least} up, not {value!r}")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Timing:
+    """Every timed call, in order. Times are in seconds, except under keys that end in `_ms`."""
+
+    latencies: Array
+    stages: Mapping[str, Array]  # each stage's share of every call; empty for a plain function
+    batch_size: int
+    first_call: float
+    load_time: float
+    peak_memory: float  # bytes, of the whole process
+    synchronized: bool
+    schedule: Schedule
+    machine: Mapping[str, Any]
+    warnings: tuple[Notice, ...]
+
+    @property
+    def fps(self) -> float:
+        """Items over the wall time of all timed calls."""
+        seconds = float(self.latencies.sum())
+        return len(self.latencies) * self.batch_size / seconds if seconds else math.nan
+
+    @property
+    def fps_interval(self) -> tuple[float, float]:
+        """A 95% interval, which covers the variation within this run only."""
+        margin = relative_margin(self.latencies)
+        return self.fps / (1 + margin), math.inf if margin >= 1 else self.fps / (1 - margin)
+
+    def percentile(self, percent: float) -> float:
+        """The latency of a call, or NaN if there are too few samples. 0 and 100 are the extremes seen."""
+        if not 0 <= percent <= 100:
+            raise InputError(f"a percentile lies between 0 and 100, not at {percent!r}")
+        if percent in (0, 100) or supports_percentile(len(self.latencies), percent):
+            return float(np.percentile(self.latencies, percent))
+        return math.nan
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        low, high = self.fps_interval
+        return {
+            "fps": self.fps,
+            "fps_low": low,
+            "fps_high": high,
+            "mean_ms": float(self.latencies.mean()) * _MS,
+            **{f"p{percent}_ms": self.percentile(percent) * _MS for percent in _PERCENTILES},
+            **{f"{name}_ms": float(seconds.mean()) * _MS for name, seconds in self.stages.items()},
+            "load_ms": self.load_time * _MS,
+            "first_call_ms": self.first_call * _MS,
+            "peak_memory_mb": self.peak_memory / _MEGABYTE,
+        }
+
+    def record(self) -> dict[str, Any]:
+        """The `timing` section of a JSON document."""
+        return plain(
+            {
+                **self.metrics,
+                "calls": len(self.latencies),
+                "batch_size": self.batch_size,
+                "synchronized": self.synchronized,
+                "schedule": asdict(self.schedule),
+                "machine": self.machine,
+                "latencies_ms": np.round(self.latencies * _MS, 6),
+            }
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        settings = asdict(self.schedule)
+        return document(metrics=self.metrics, warnings=self.warnings, settings=settings, timing=self.record())
+
+    def __repr__(self) -> str:
+        mean = self.latencies.mean() * _MS
+        return f"Timing({self.fps:,.1f} FPS, {mean:.3g} ms a call, {len(self.latencies):,} calls)"

@@ -1,0 +1,52 @@
+"""What latency samples can and cannot support."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval.errors import Notice, warn
+
+_TAIL_RISK = 0.01
+_BLOCKS = 10
+_STUDENT_T = 2.262157  # two-sided 95%, with _BLOCKS - 1 degrees of freedom
+_FEWEST_TO_JUDGE = 30
+_DRIFT_LIMIT = 0.10
+_NOISE_LIMIT = 0.05
+
+
+def supports_percentile(samples: int, percent: float) -> bool:
+    """Whether it is 99% sure that two samples lie beyond the percentile: 64 for p90, 662 for p99."""
+    tail = min(percent, 100 - percent) / 100
+    none_beyond = (1 - tail) ** samples
+    one_beyond = samples * tail * (1 - tail) ** (samples - 1)
+    return none_beyond + one_beyond <= _TAIL_RISK
+
+
+def relative_margin(latencies: Array) -> float:
+    """Half the width of a 95% interval on the mean, as a share of the mean.
+
+    Neighbouring calls share a clock speed and a background load, so single samples would give too
+    narrow an interval. The means of long blocks are close to independent.
+    """
+    if len(latencies) < _BLOCKS or not latencies.any():
+        return math.nan
+    means = np.array([block.mean() for block in np.array_split(latencies, _BLOCKS)])
+    return float(_STUDENT_T * means.std(ddof=1) / math.sqrt(_BLOCKS) / latencies.mean())
+
+
+def steadiness_warnings(latencies: Array, name: str) -> tuple[Notice, ...]:
+    if len(latencies) < _FEWEST_TO_JUDGE:
+        return ()
+    prefix = f"{name}: " if name else ""
+    early, _, late = (float(np.median(third)) for third in np.array_split(latencies, 3))
+    if abs(late - early) > _DRIFT_LIMIT * early:
+        cause = "heat or other work on the machine" if late > early else "too short a warm-up"
+        message = f"latency drifted from {early * 1e3:.3g} to {late * 1e3:.3g} ms during the run"
+        return (warn("timing-drift", f"{prefix}{message}; suspect {cause}"),)
+    if (margin := relative_margin(latencies)) > _NOISE_LIMIT:
+        message = f"timings are noisy, so FPS is known only to {margin:.0%}"
+        return (warn("timing-noise", f"{prefix}{message}; stop other work, or measure for longer"),)
+    return ()
