@@ -1,0 +1,81 @@
+"""The flags that say how to read truth and detections, shared by the commands that take them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from detectval.data import Detections, GroundTruth
+
+_BOX_FORMAT = click.Choice(["xywh", "xyxy", "cxcywh"], case_sensitive=False)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    box_format: str | None = None
+    truth_box_format: str | None = None
+    class_ids: str | None = None
+    score_column: str | None = None
+    names: str | None = None
+    split: str | None = None
+    images: str | None = None
+
+    def truth(self, path: str, **more: Any) -> GroundTruth:
+        from detectval.io import read_ground_truth
+        from detectval.io._layouts import OpenBoxFormat
+
+        options = {"names": self.names, "split": self.split, "images": self.images, **more}
+        try:
+            return read_ground_truth(path, box_format=self.truth_box_format, **options)
+        except OpenBoxFormat:
+            # --box-format is about the detections, so it never overrides what the truth says of itself.
+            if self.box_format is None:
+                raise
+            return read_ground_truth(path, box_format=self.box_format, **options)
+
+    def detections(self, path: str, truth: GroundTruth, **more: Any) -> Detections:
+        from detectval.io import read_detections
+
+        options = {name: getattr(self, name) for name in ("box_format", "class_ids", "score_column", "names")}
+        return read_detections(path, truth, **{**options, **more})
+
+
+def input_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the reading flags; the command receives them as `inputs`."""
+
+    @click.option(
+        "--box-format",
+        type=_BOX_FORMAT,
+        help="What a detection's four numbers are; the truth's too, if its rows leave that open.",
+    )
+    @click.option("--truth-box-format", type=_BOX_FORMAT, help="The same for the truth alone.")
+    @click.option(
+        "--class-ids",
+        type=click.Choice(["id", "index", "index+1"], case_sensitive=False),
+        help="Whether the detections' class numbers are the truth's ids, or positions from 0 or from 1.",
+    )
+    @click.option(
+        "--score-column",
+        type=click.Choice(["second", "last"], case_sensitive=False),
+        help="Where text rows hold the score. Default: last in YOLO rows, second in rows of pixels.",
+    )
+    @click.option(
+        "--names",
+        type=click.Path(dir_okay=False),
+        help="Names for numbered classes: one a line, a data.yaml or a COCO file.",
+    )
+    @click.option(
+        "--split", metavar="NAME", help="The part of a YOLO or VOC data set. Default for YOLO: val."
+    )
+    @click.option("--images", type=click.Path(file_okay=False), help="The folder of the truth's images.")
+    @functools.wraps(command)
+    def with_inputs(**options: Any) -> None:
+        inputs = Inputs(**{field.name: options.pop(field.name) for field in fields(Inputs)})
+        command(inputs=inputs, **options)
+
+    return with_inputs
