@@ -41,8 +41,10 @@ def steadiness_warnings(latencies: Array, name: str) -> tuple[Notice, ...]:
     if len(latencies) < _FEWEST_TO_JUDGE:
         return ()
     prefix = f"{name}: " if name else ""
-    early, _, late = (float(np.median(third)) for third in np.array_split(latencies, 3))
-    if abs(late - early) > _DRIFT_LIMIT * early:
+    first, _, last = np.array_split(latencies, 3)
+    early, late = first.mean(), last.mean()
+    # One stall moves a mean, and inputs of unequal cost can flip a median; drift moves both.
+    if _differ(early, late) and _differ(np.median(first), np.median(last)):
         cause = "heat or other work on the machine" if late > early else "too short a warm-up"
         message = f"latency drifted from {early * 1e3:.3g} to {late * 1e3:.3g} ms during the run"
         return (warn("timing-drift", f"{prefix}{message}; suspect {cause}"),)
@@ -50,3 +52,7 @@ def steadiness_warnings(latencies: Array, name: str) -> tuple[Notice, ...]:
         message = f"timings are noisy, so FPS is known only to {margin:.0%}"
         return (warn("timing-noise", f"{prefix}{message}; stop other work, or measure for longer"),)
     return ()
+
+
+def _differ(early: float, late: float) -> bool:
+    return abs(late - early) > _DRIFT_LIMIT * early

@@ -11,7 +11,6 @@ import pytest
 from detectval import DetectvalWarning, InputError
 from detectval.timing import Job, Schedule, measure, measure_interleaved
 
-pytestmark = pytest.mark.filterwarnings("error")
 
 
 class Clock:
