@@ -1,0 +1,140 @@
+"""Box formats, areas and clipping."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from detectval._arrays import (
+    BOX_FORMATS,
+    Array,
+    ArrayLike,
+    as_array,
+    as_boxes,
+    require_choice,
+    require_finite,
+)
+from detectval._jit import kernel
+from detectval.errors import warn
+from detectval.ops._checks import as_size
+from detectval.ops._geometry import HALF, ZERO, area, box_in_row
+
+_XYXY, _XYWH, _CXCYWH = range(len(BOX_FORMATS))
+
+
+def convert_boxes(
+    boxes: ArrayLike,
+    source: str,
+    target: str,
+    *,
+    normalize: ArrayLike | None = None,
+    denormalize: ArrayLike | None = None,
+) -> Array:
+    """Boxes in another format ("xyxy", "xywh" or "cxcywh"), as a new (N, 4) array.
+
+    Give the image's (width, height) as `denormalize` if the boxes are fractions of it and pixels are
+    wanted, or as `normalize` for the opposite.
+    """
+    require_choice(source, "source", BOX_FORMATS)
+    require_choice(target, "target", BOX_FORMATS)
+    given = _as_float_boxes(boxes, "boxes")
+    require_finite(given, "boxes")
+    converted = _converted(given, source, target)
+    if denormalize is not None:
+        converted *= np.array(as_size(denormalize, "denormalize") * 2, converted.dtype)
+    if normalize is not None:
+        converted /= np.array(as_size(normalize, "normalize") * 2, converted.dtype)
+    return converted
+
+
+def box_area(boxes: ArrayLike, *, box_format: str = "xyxy") -> Array:
+    """Width times height, with no +1. A box with a negative side has no area."""
+    corners = as_corners(boxes, "boxes", box_format)
+    areas = np.empty(len(corners), corners.dtype)
+    _measure(corners, areas)
+    return areas
+
+
+def clip_boxes(boxes: ArrayLike, image_size: ArrayLike, *, box_format: str = "xyxy") -> Array:
+    """The part of each box inside an image of (width, height), as a new array in the same format."""
+    given = _as_float_boxes(boxes, "boxes")
+    corners = as_corners(given, "boxes", box_format)
+    clipped = np.clip(corners, 0, np.array(as_size(image_size, "image_size") * 2, corners.dtype))
+    # A box that was inside already keeps every bit, which a trip through corners would not.
+    return np.where(
+        (clipped == corners).all(axis=1, keepdims=True), given, _converted(clipped, "xyxy", box_format)
+    )
+
+
+def working_type(array: Array) -> DTypeLike:
+    return np.float32 if array.dtype.char in "ef" else np.float64
+
+
+def as_corners(values: ArrayLike, name: str, box_format: str) -> Array:
+    """Finite xyxy boxes in float32 or float64, without a copy where possible."""
+    boxes = _as_float_boxes(values, name)
+    if box_format != "xyxy":
+        require_choice(box_format, "box_format", BOX_FORMATS)
+        boxes = _converted(boxes, box_format, "xyxy")
+    if _count_irregular(boxes):
+        require_finite(_as_float_boxes(values, name), name)
+        inverted = (boxes[:, 2:] < boxes[:, :2]).any(axis=1)
+        if inverted.any():
+            warn(
+                "negative-size",
+                f"{name}[{inverted.argmax()}] has a negative width or height when read as {box_format}, "
+                "so it overlaps nothing; check box_format",
+            )
+    return boxes
+
+
+def as_corner_pair(
+    first: ArrayLike, second: ArrayLike, names: tuple[str, str], box_format: str
+) -> tuple[Array, Array]:
+    """Two sets of boxes in the wider of their precisions."""
+    a, b = as_corners(first, names[0], box_format), as_corners(second, names[1], box_format)
+    return (a, b) if a.dtype == b.dtype else (np.asarray(a, np.float64), np.asarray(b, np.float64))
+
+
+def _as_float_boxes(values: ArrayLike, name: str) -> Array:
+    array = as_array(values, name)
+    return as_boxes(array, name, working_type(array))
+
+
+def _converted(boxes: Array, source: str, target: str) -> Array:
+    converted = boxes.copy()
+    if source != target:
+        _convert(converted, BOX_FORMATS.index(source), BOX_FORMATS.index(target))
+    return converted
+
+
+@kernel
+def _convert(boxes: Array, source: int, target: int) -> None:
+    """Each pair of formats goes directly, so that a number which both hold keeps every bit."""
+    for row in range(len(boxes)):
+        for axis in range(2):
+            first, second = boxes[row, axis], boxes[row, axis + 2]
+            size = second - first if source == _XYXY else second
+            low = first - size * HALF if source == _CXCYWH else first
+            if target == _XYXY:
+                high = first + size * HALF if source == _CXCYWH else first + size
+                boxes[row, axis], boxes[row, axis + 2] = low, high
+            else:
+                boxes[row, axis], boxes[row, axis + 2] = low if target == _XYWH else low + size * HALF, size
+
+
+@kernel
+def _count_irregular(boxes: Array) -> int:
+    """The boxes with a side that is negative or not finite."""
+    count = 0
+    for row in range(len(boxes)):
+        left, top, right, bottom = box_in_row(boxes, row)
+        width, height = right - left, bottom - top
+        count += not ((width >= ZERO) & (height >= ZERO) & (width + height < np.inf))
+    return count
+
+
+@kernel
+def _measure(boxes: Array, areas: Array) -> None:
+    for row in range(len(boxes)):
+        areas[row] = area(box_in_row(boxes, row))

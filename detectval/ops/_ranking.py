@@ -1,0 +1,60 @@
+"""Orders scores, best first and ties to the lower index.
+
+A float32 score and its index pack into one int64 key. NumPy sorts those with SIMD, several times
+faster than a stable argsort.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from detectval._arrays import Array, require_finite
+from detectval._jit import helper, kernel
+
+INDEX_BITS = 32
+_INDEX_MASK = (1 << INDEX_BITS) - 1
+_MAGNITUDE_MASK = (1 << 31) - 1
+
+
+def best_first(scores: Array) -> Array:
+    """Sorted keys, to be read with `index_of`, for finite float32 or float64 scores."""
+    if scores.dtype.char != "f":
+        require_finite(scores, "scores")
+        return np.argsort(-scores, kind="stable")
+    keys = np.empty(len(scores), np.int64)
+    if _pack_all(scores, keys):
+        require_finite(scores, "scores")
+    keys.sort()
+    return keys
+
+
+@helper
+def pack(score: Any, index: int) -> int:
+    """An int64 that is lower for a higher float32 score and, among equal scores, for a lower index."""
+    bits = np.int64(np.float32(score).view(np.int32))
+    magnitude = bits & _MAGNITUDE_MASK
+    return (magnitude if bits < 0 else -magnitude) << INDEX_BITS | index  # type: ignore[return-value]
+
+
+@helper
+def index_of(key: int) -> int:
+    """A bare index is its own key."""
+    return key & _INDEX_MASK
+
+
+@helper
+def score_of(key: int) -> Any:
+    """For a positive score."""
+    return np.int32(-(key >> INDEX_BITS)).view(np.float32)
+
+
+@kernel
+def _pack_all(scores: Array, keys: Array) -> int:
+    """Returns how many scores are not finite."""
+    unusable = 0
+    for index in range(len(scores)):
+        keys[index] = pack(scores[index], index)
+        unusable += not abs(scores[index]) < np.inf
+    return unusable

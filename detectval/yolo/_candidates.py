@@ -1,0 +1,124 @@
+"""One image's boxes before NMS, and the way from them to detections."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from detectval._arrays import Array, require_choice
+from detectval._jit import kernel
+from detectval.data import Detections
+from detectval.data._ids import Id, as_ids
+from detectval.errors import InputError
+from detectval.ops._checks import as_cap, as_fraction, as_positive
+from detectval.ops._geometry import larger, smaller
+from detectval.ops._nms import as_class_indices
+from detectval.ops._suppression import decay, suppress
+from detectval.yolo._letterbox import Letterbox
+
+NMS_METHODS = ("greedy", "soft-linear", "soft-gaussian", "diou")
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """What `decode` found in one image, best first: float32 xyxy boxes on the network's input.
+
+    `needs_nms` is False for a head that removes its own duplicates.
+    """
+
+    boxes: Array
+    scores: Array
+    class_ids: Array
+    score_threshold: float
+    needs_nms: bool = True
+
+    def __post_init__(self) -> None:
+        count = len(self.scores)
+        if self.boxes.shape != (count, 4) or self.class_ids.shape != (count,):
+            raise InputError(f"candidates need a box and a class for each of {count} scores")
+        for column in (self.boxes, self.scores, self.class_ids):
+            column.setflags(write=False)
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __repr__(self) -> str:
+        return f"Candidates({len(self):,} boxes above {self.score_threshold:g})"
+
+    def select(
+        self,
+        *,
+        score_threshold: float | None = None,
+        iou_threshold: float = 0.7,
+        nms: str = "greedy",
+        sigma: float = 0.5,
+        class_agnostic: bool = False,
+        max_detections: int | None = 300,
+        letterbox: Letterbox | None = None,
+        clip: bool = False,
+        image_id: Id = 0,
+    ) -> Detections:
+        """The detections that `postprocess` gives with these options. `score_threshold` may only rise."""
+        require_choice(nms, "nms", NMS_METHODS)
+        iou_threshold, sigma = as_fraction(iou_threshold, "iou_threshold"), as_positive(sigma, "sigma")
+        floor, count = self._above(score_threshold)
+        cap = as_cap(max_detections, "max_detections", count)
+        boxes, order = self.boxes[:count], np.arange(count, dtype=np.int64)
+        classes = as_class_indices(None if class_agnostic else self.class_ids[:count], count)
+        if self.needs_nms and nms.startswith("soft"):
+            sigma = sigma if nms == "soft-gaussian" else 0.0
+            kept, scores = decay(
+                boxes, self.scores[:count], order, *classes, iou_threshold, sigma, floor, cap
+            )
+        else:
+            kept = (
+                suppress(boxes, order, *classes, iou_threshold, nms == "diou", cap)
+                if self.needs_nms
+                else order[:cap]
+            )
+            scores = self.scores[kept].astype(np.float64)
+        return Detections._trusted(
+            boxes=_on_image(boxes, kept, letterbox, clip),
+            scores=scores,
+            class_ids=self.class_ids[kept],
+            image_ids=as_ids(image_id, "image_id").repeat(len(kept)),
+        )
+
+    def _above(self, score_threshold: float | None) -> tuple[float, int]:
+        """The threshold in force, and how many candidates pass it."""
+        if score_threshold is None:
+            return self.score_threshold, len(self)
+        floor = as_fraction(score_threshold, "score_threshold")
+        if floor < self.score_threshold:
+            raise InputError(
+                f"score_threshold is {floor}, but only boxes above {self.score_threshold} were decoded"
+            )
+        return floor, int(np.count_nonzero(self.scores > np.float32(floor)))
+
+
+def _on_image(boxes: Array, kept: Array, frame: Letterbox | None, clip: bool) -> Array:
+    xywh = np.empty((len(kept), 4))
+    if frame is None:
+        if clip:
+            raise InputError("clip needs a letterbox, which knows the size of the image")
+        placement = np.array([(0, 0), (1, 1), (0, 0)], np.float64)
+    else:
+        placement = np.array([frame.offset, frame.scale, frame.image_size], np.float64)
+    _map_back(boxes, kept, placement, bool(clip), xywh)
+    return xywh
+
+
+@kernel
+def _map_back(boxes: Array, kept: Array, placement: Array, clip: bool, xywh: Array) -> None:
+    """`Letterbox.to_image` of the kept boxes, as xywh."""
+    for axis in range(2):
+        offset, scale, limit = placement[0, axis], placement[1, axis], placement[2, axis]
+        for row in range(len(kept)):
+            low, high = (
+                (boxes[kept[row], axis] - offset) / scale,
+                (boxes[kept[row], axis + 2] - offset) / scale,
+            )
+            if clip:
+                low, high = smaller(larger(low, 0.0), limit), smaller(larger(high, 0.0), limit)
+            xywh[row, axis], xywh[row, axis + 2] = low, high - low

@@ -1,0 +1,225 @@
+"""The heads that give one tensor: each function reads one image's part of it, where it lies."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from detectval._arrays import Array, ArrayLike, as_boxes, as_numbers, require_finite
+from detectval._jit import helper, kernel
+from detectval.data._ids import as_ids
+from detectval.errors import InputError
+from detectval.ops._checks import as_cap
+from detectval.ops._ranking import pack
+from detectval.yolo._candidates import Candidates
+from detectval.yolo._scan import (
+    NOT_A_NUMBER,
+    Filter,
+    as_bits,
+    collect,
+    note,
+    number_at,
+    store_centred,
+    unpack,
+)
+from detectval.yolo._shapes import BOX_FIELDS, ROW_FIELDS, YOLOX_STRIDES
+
+_CHUNK = 64  # scores tested at once; nearly all such runs hold nothing above the threshold
+_NO_KEY = 0  # above the key of every positive score
+
+
+def read_yolov8(output: Array, wanted: Filter) -> Candidates:
+    bits = as_bits(output)
+    class_count, box_count = len(bits) - BOX_FIELDS, bits.shape[1]
+    threshold = np.float32(wanted.score_threshold + 0.0)  # adding 0.0 turns -0.0 into 0.0
+    # Rounding to float16 may go up, and then a score of these very bits passes.
+    least_bits = (
+        threshold.astype(np.float16).view(np.uint16) if bits.itemsize == 2 else threshold.view(np.uint32)
+    )
+    scan = partial(
+        _scan_columns,
+        bits[BOX_FIELDS:].reshape(-1),
+        box_count,
+        class_count,
+        threshold,
+        least_bits,
+        wanted.multi_label,
+    )
+    return collect(scan, partial(_fill_from_columns, bits), box_count, class_count, wanted)
+
+
+def read_rows(output: Array, wanted: Filter, yolox_size: tuple[int, int] | None = None) -> Candidates:
+    """The yolov5 head or, given the size of its input, the yolox head."""
+    bits = as_bits(output)
+    scan = partial(_scan_rows, bits, np.float32(wanted.score_threshold), wanted.multi_label)
+    fill = (
+        partial(_fill_from_rows, bits) if yolox_size is None else partial(_fill_from_cells, bits, *yolox_size)
+    )
+    return collect(scan, fill, len(bits), bits.shape[1] - ROW_FIELDS, wanted)
+
+
+def read_end2end(output: Array, wanted: Filter) -> Candidates:
+    rows = as_numbers(output, "output", np.float32)
+    require_finite(rows, "output")
+    scores, classes = rows[:, BOX_FIELDS], rows[:, BOX_FIELDS + 1]
+    class_ids = classes.astype(np.int64)
+    if (class_ids != classes).any():
+        raise InputError(
+            "the last column of the output holds fractions, where the end2end head has classes; "
+            "it fits yolov5 or yolox with one class"
+        )
+    return _best_of(rows[:, :BOX_FIELDS], scores, class_ids, wanted, needs_nms=False)
+
+
+def read_decoded(decoded: Any, wanted: Filter) -> Candidates:
+    """What a user's decoder returned: (boxes, scores per class) or (boxes, scores, class_ids)."""
+    if not isinstance(decoded, tuple | list) or len(decoded) not in (2, 3):
+        raise InputError("a decoder must return (boxes, class_scores) or (boxes, scores, class_ids)")
+    boxes = as_boxes(decoded[0], "the decoder's boxes", np.float32)
+    scores = as_numbers(decoded[1], "the decoder's scores", np.float32)
+    require_finite(boxes, "the decoder's boxes")
+    require_finite(scores, "the decoder's scores")
+    if len(decoded) == 3:
+        return _best_of(boxes, scores, _checked_ids(decoded[2], len(boxes), scores), wanted)
+    if scores.ndim != 2 or len(scores) != len(boxes) or not scores.shape[1]:
+        raise InputError(
+            f"the decoder's class scores must have shape ({len(boxes)}, classes), not {scores.shape}"
+        )
+    if wanted.multi_label:
+        rows, classes = np.nonzero(scores > np.float32(wanted.score_threshold))
+    else:
+        rows, classes = np.arange(len(boxes)), scores.argmax(axis=1)
+    return _best_of(boxes[rows], scores[rows, classes], classes.astype(np.int64), wanted)
+
+
+def _checked_ids(class_ids: ArrayLike, count: int, scores: Array) -> Array:
+    ids = as_ids(class_ids, "the decoder's class_ids")
+    if not ids.shape == scores.shape == (count,):
+        raise InputError(
+            f"the decoder gave {count} boxes, but scores of {scores.shape} and classes of {ids.shape}"
+        )
+    return ids
+
+
+def _best_of(
+    boxes: Array, scores: Array, class_ids: Array, wanted: Filter, needs_nms: bool = True
+) -> Candidates:
+    rows = np.flatnonzero(scores > np.float32(wanted.score_threshold))
+    rows = rows[np.argsort(-scores[rows], kind="stable")]
+    rows = rows[: as_cap(wanted.max_candidates, "max_candidates", len(rows))]
+    return Candidates(
+        np.ascontiguousarray(boxes[rows]), scores[rows], class_ids[rows], wanted.score_threshold, needs_nms
+    )
+
+
+@helper
+def _any_from(chunk: Array, least_bits: Any) -> bool:
+    """Positive floats order as their bits do, and the bits of NaN and of negative floats are higher still."""
+    found = False
+    for position in range(len(chunk)):
+        found |= chunk[position] >= least_bits
+    return found
+
+
+@kernel
+def _scan_columns(
+    bits: Array,
+    box_count: int,
+    class_count: int,
+    threshold: Any,
+    least_bits: Any,
+    multi_label: bool,
+    keys: Array,
+) -> int:
+    """Reads (classes, boxes) scores in the order of memory. For one label, keys[box] holds its best so far."""
+    count = 0
+    if not multi_label:
+        keys[:box_count] = _NO_KEY
+    for start in range(0, len(bits), _CHUNK):
+        chunk = bits[start : start + _CHUNK]
+        if not _any_from(chunk, least_bits):
+            continue
+        for position in range(len(chunk)):
+            if chunk[position] < least_bits:
+                continue
+            score = number_at(chunk, position)
+            if not score < np.inf:
+                return NOT_A_NUMBER
+            if score > threshold:
+                class_index, box = divmod(start + position, box_count)
+                if multi_label:
+                    count = note(keys, count, score, box * class_count + class_index)
+                else:
+                    keys[box] = min(keys[box], pack(score, box * class_count + class_index))
+    if not multi_label:
+        for box in range(box_count):
+            keys[count] = key = keys[box]
+            count += key != _NO_KEY
+    return count
+
+
+@kernel
+def _scan_rows(bits: Array, threshold: Any, multi_label: bool, keys: Array) -> int:
+    """A class probability is at most 1, so a row of low objectness is never read further."""
+    count, class_count = 0, bits.shape[1] - ROW_FIELDS
+    for box in range(len(bits)):
+        objectness = number_at(bits[box], BOX_FIELDS)
+        if objectness <= threshold:
+            continue
+        probabilities = bits[box][ROW_FIELDS:]
+        best, best_class = threshold, 0
+        for class_index in range(class_count):
+            score = objectness * number_at(probabilities, class_index)
+            if score <= best:
+                continue
+            if not score < np.inf:
+                return NOT_A_NUMBER
+            if multi_label:
+                count = note(keys, count, score, box * class_count + class_index)
+            else:
+                best, best_class = score, class_index
+        if best > threshold:
+            count = note(keys, count, best, box * class_count + best_class)
+    return count
+
+
+@kernel
+def _fill_from_columns(bits: Array, keys: Array, boxes: Array, scores: Array, class_ids: Array) -> None:
+    for rank in range(len(keys)):
+        box = unpack(keys, rank, len(bits) - BOX_FIELDS, scores, class_ids)
+        x, y = number_at(bits[0], box), number_at(bits[1], box)
+        store_centred(boxes[rank], x, y, number_at(bits[2], box), number_at(bits[3], box))
+
+
+@kernel
+def _fill_from_rows(bits: Array, keys: Array, boxes: Array, scores: Array, class_ids: Array) -> None:
+    for rank in range(len(keys)):
+        row = bits[unpack(keys, rank, bits.shape[1] - ROW_FIELDS, scores, class_ids)]
+        store_centred(boxes[rank], number_at(row, 0), number_at(row, 1), number_at(row, 2), number_at(row, 3))
+
+
+@helper
+def _locate_cell(cell: int, width: int, height: int) -> tuple[Any, Any, Any]:
+    """The column, row and stride of a cell, counted through the grids from fine to coarse."""
+    for stride in YOLOX_STRIDES:
+        columns = width // stride
+        if cell < columns * (height // stride):
+            break
+        cell -= columns * (height // stride)
+    return np.float32(cell % columns), np.float32(cell // columns), np.float32(stride)
+
+
+@kernel
+def _fill_from_cells(
+    bits: Array, width: int, height: int, keys: Array, boxes: Array, scores: Array, class_ids: Array
+) -> None:
+    for rank in range(len(keys)):
+        cell = unpack(keys, rank, bits.shape[1] - ROW_FIELDS, scores, class_ids)
+        row = bits[cell]
+        across, down, stride = _locate_cell(cell, width, height)
+        x, y = (number_at(row, 0) + across) * stride, (number_at(row, 1) + down) * stride
+        store_centred(
+            boxes[rank], x, y, np.exp(number_at(row, 2)) * stride, np.exp(number_at(row, 3)) * stride
+        )

@@ -1,0 +1,105 @@
+"""What the kernels of all heads share: reading raw floats, and collecting the scores that pass.
+
+A head is read in two steps. A scan notes each score above the threshold as one sortable key, whose
+index is box * classes + class. The keys are sorted and capped, and only then are their boxes decoded.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detectval._arrays import Array, as_numbers
+from detectval._jit import helper
+from detectval.errors import InputError
+from detectval.ops._checks import as_cap
+from detectval.ops._geometry import HALF
+from detectval.ops._ranking import INDEX_BITS, index_of, pack, score_of
+from detectval.yolo._candidates import Candidates
+
+NOT_A_NUMBER = -1  # what a scan returns in place of a count
+_USUAL_KEYS = 1 << 15  # room for the first try; an image with more is scanned again
+
+_HALF_SIGN, _HALF_INFINITY = 0x8000, 0x7C00
+_HALF_TO_SINGLE_SHIFT = 13  # float32 has this many more bits of mantissa
+_HALF_TO_SINGLE_BIAS = np.float32(2.0 ** (127 - 15))
+_SINGLE_INFINITY = 0x7F800000
+
+
+class Filter(NamedTuple):
+    """Which scores become candidates."""
+
+    score_threshold: float
+    multi_label: bool
+    max_candidates: int | None
+
+
+def as_bits(output: Array) -> Array:
+    """float16 as uint16, which kernels read with `number_at`; any other type as the bits of float32."""
+    if output.dtype == np.float16:
+        return np.ascontiguousarray(output).view(np.uint16)
+    return as_numbers(output, "output", np.float32).view(np.uint32)
+
+
+def collect(
+    scan: Callable[[Array], int], fill: Callable[..., None], box_count: int, class_count: int, wanted: Filter
+) -> Candidates:
+    """Run `scan(keys)`, which counts keys, and then `fill(keys, boxes, scores, class_ids)` on the best."""
+    if box_count * class_count >> INDEX_BITS:
+        raise InputError(f"the output has over 2^{INDEX_BITS} scores for one image")
+    keys = np.empty(max(box_count, _USUAL_KEYS), np.int64)
+    count = scan(keys)
+    if count > len(keys):
+        keys = np.empty(count, np.int64)
+        scan(keys)
+    if count == NOT_A_NUMBER:
+        raise InputError("the output holds a score that is NaN or infinite; float16 may have overflowed")
+    keys[:count].sort()
+    count = as_cap(wanted.max_candidates, "max_candidates", count)
+    boxes, scores, class_ids = (
+        np.empty((count, 4), np.float32),
+        np.empty(count, np.float32),
+        np.empty(count, np.int64),
+    )
+    fill(keys[:count], boxes, scores, class_ids)
+    if not np.isfinite(boxes).all():
+        raise InputError(
+            "the output decodes to a box that is NaN or infinite; check that the head is the right one"
+        )
+    return Candidates(boxes, scores, class_ids, wanted.score_threshold)
+
+
+@helper
+def number_at(bits: Array, position: Any) -> Any:
+    """One float32 from a flat array that `as_bits` made."""
+    word = bits[position]
+    if bits.itemsize == 4:
+        return np.uint32(word).view(np.float32)
+    magnitude = word & ~_HALF_SIGN
+    widened = magnitude << _HALF_TO_SINGLE_SHIFT | (_SINGLE_INFINITY if magnitude >= _HALF_INFINITY else 0)
+    value = np.uint32(widened).view(np.float32) * _HALF_TO_SINGLE_BIAS
+    return -value if word & _HALF_SIGN else value
+
+
+@helper
+def note(keys: Array, count: int, score: Any, index: int) -> int:
+    """Add a key if there is room, and count it either way."""
+    if count < len(keys):
+        keys[count] = pack(score, index)
+    return count + 1
+
+
+@helper
+def unpack(keys: Array, rank: int, class_count: int, scores: Array, class_ids: Array) -> int:
+    """Store a key's score and class, and return which box it is about."""
+    box, class_ids[rank] = divmod(index_of(keys[rank]), class_count)
+    scores[rank] = score_of(keys[rank])
+    return box
+
+
+@helper
+def store_centred(corners: Array, x: Any, y: Any, width: Any, height: Any) -> None:
+    corners[0], corners[1] = x - width * HALF, y - height * HALF
+    corners[2], corners[3] = x + width * HALF, y + height * HALF
