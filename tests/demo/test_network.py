@@ -8,7 +8,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from pycocotools.coco import COCO
 
@@ -29,6 +28,8 @@ def batch(files):
 
 
 def with_onnxruntime(model, batch):
+    import onnxruntime
+
     return onnxruntime.InferenceSession(model).run(None, {"images": batch})[0]
 
 

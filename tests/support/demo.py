@@ -1,10 +1,14 @@
 """The demo's accuracy by a route that shares no code with detectval: OpenCV, ONNX Runtime and pycocotools."""
 
+import os
+
 import cv2
 import numpy as np
-import onnxruntime
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+
+# Both runtimes report their use over the network unless told otherwise before they are imported.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1")
 
 SCALE, TOP = 0.5, 40  # from a scene of 640 x 480 to the network's 320 x 320
 
@@ -17,6 +21,8 @@ def letterboxed(path):
 
 def reference_detections(files):
     """COCO results at the validation settings of the yolov8 family."""
+    import onnxruntime
+
     session, results = onnxruntime.InferenceSession(files.model), []
     for image in COCO(files.truth).imgs.values():
         rows = session.run(None, {"images": letterboxed(files.images / image["file_name"])[None]})[0][0].T
