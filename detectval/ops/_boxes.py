@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from detectval._arrays import (
     BOX_FORMATS,
@@ -11,15 +10,17 @@ from detectval._arrays import (
     ArrayLike,
     as_array,
     as_boxes,
+    as_numbers,
     require_choice,
     require_finite,
 )
 from detectval._jit import kernel
 from detectval.errors import warn
 from detectval.ops._checks import as_size
-from detectval.ops._geometry import HALF, ZERO, area, box_in_row
+from detectval.ops._geometry import HALF, area, box_in_row, is_regular
 
 _XYXY, _XYWH, _CXCYWH = range(len(BOX_FORMATS))
+_FLOAT32 = np.dtype(np.float32)
 
 
 def convert_boxes(
@@ -37,7 +38,7 @@ def convert_boxes(
     """
     require_choice(source, "source", BOX_FORMATS)
     require_choice(target, "target", BOX_FORMATS)
-    given = _as_float_boxes(boxes, "boxes")
+    given = as_float_boxes(boxes, "boxes")
     require_finite(given, "boxes")
     converted = _converted(given, source, target)
     if denormalize is not None:
@@ -57,7 +58,7 @@ def box_area(boxes: ArrayLike, *, box_format: str = "xyxy") -> Array:
 
 def clip_boxes(boxes: ArrayLike, image_size: ArrayLike, *, box_format: str = "xyxy") -> Array:
     """The part of each box inside an image of (width, height), as a new array in the same format."""
-    given = _as_float_boxes(boxes, "boxes")
+    given = as_float_boxes(boxes, "boxes")
     corners = as_corners(given, "boxes", box_format)
     clipped = np.clip(corners, 0, np.array(as_size(image_size, "image_size") * 2, corners.dtype))
     # A box that was inside already keeps every bit, which a trip through corners would not.
@@ -66,18 +67,22 @@ def clip_boxes(boxes: ArrayLike, image_size: ArrayLike, *, box_format: str = "xy
     )
 
 
-def working_type(array: Array) -> DTypeLike:
-    return np.float32 if array.dtype.char in "ef" else np.float64
+def as_floats(values: ArrayLike, name: str) -> Array:
+    """C-contiguous float32 for floats of up to 32 bits, and float64 for all else."""
+    array = as_array(values, name)
+    if array.dtype is _FLOAT32 and array.flags.c_contiguous:
+        return array
+    return as_numbers(array, name, np.float32 if array.dtype.char in "ef" else np.float64)
 
 
 def as_corners(values: ArrayLike, name: str, box_format: str) -> Array:
     """Finite xyxy boxes in float32 or float64, without a copy where possible."""
-    boxes = _as_float_boxes(values, name)
+    boxes = as_float_boxes(values, name)
     if box_format != "xyxy":
         require_choice(box_format, "box_format", BOX_FORMATS)
         boxes = _converted(boxes, box_format, "xyxy")
     if _count_irregular(boxes):
-        require_finite(_as_float_boxes(values, name), name)
+        require_finite(as_float_boxes(values, name), name)
         inverted = (boxes[:, 2:] < boxes[:, :2]).any(axis=1)
         if inverted.any():
             warn(
@@ -96,9 +101,9 @@ def as_corner_pair(
     return (a, b) if a.dtype == b.dtype else (np.asarray(a, np.float64), np.asarray(b, np.float64))
 
 
-def _as_float_boxes(values: ArrayLike, name: str) -> Array:
-    array = as_array(values, name)
-    return as_boxes(array, name, working_type(array))
+def as_float_boxes(values: ArrayLike, name: str) -> Array:
+    boxes = as_floats(values, name)
+    return boxes if boxes.shape[1:] == (4,) else as_boxes(boxes, name, boxes.dtype)
 
 
 def _converted(boxes: Array, source: str, target: str) -> Array:
@@ -125,12 +130,9 @@ def _convert(boxes: Array, source: int, target: int) -> None:
 
 @kernel
 def _count_irregular(boxes: Array) -> int:
-    """The boxes with a side that is negative or not finite."""
     count = 0
     for row in range(len(boxes)):
-        left, top, right, bottom = box_in_row(boxes, row)
-        width, height = right - left, bottom - top
-        count += not ((width >= ZERO) & (height >= ZERO) & (width + height < np.inf))
+        count += not is_regular(box_in_row(boxes, row))
     return count
 
 

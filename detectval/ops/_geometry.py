@@ -45,6 +45,13 @@ def box_in_column(columns: Array, column: Any) -> Box:
 
 
 @helper
+def is_regular(box: Box) -> bool:
+    """Whether both sides are finite and not negative."""
+    width, height = box[2] - box[0], box[3] - box[1]
+    return (width >= ZERO) & (height >= ZERO) & (width + height < np.inf)
+
+
+@helper
 def area(box: Box) -> Real:
     return larger(box[2] - box[0], ZERO) * larger(box[3] - box[1], ZERO)
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from detectval._arrays import Array, ArrayLike, as_array, as_numbers, require_choice, require_finite
+from detectval._arrays import Array, ArrayLike, as_array, require_choice, require_finite
 from detectval.errors import InputError
-from detectval.ops._boxes import as_corners, working_type
+from detectval.ops._boxes import as_corners, as_float_boxes, as_floats
 from detectval.ops._checks import as_cap, as_fraction, as_positive
+from detectval.ops._few import FEW_BOXES, suppress_few
 from detectval.ops._ranking import best_first
 from detectval.ops._suppression import decay, suppress
 
@@ -87,15 +88,20 @@ def _greedy(
     box_format: str,
     by_diou: bool,
 ) -> Array:
-    corners = as_corners(boxes, "boxes", box_format)
-    return suppress(
-        corners,
-        best_first(_as_scores(scores, len(corners))),
-        *as_class_indices(class_ids, len(corners)),
+    boxes = as_float_boxes(boxes, "boxes")
+    count = len(boxes)
+    scores = _as_scores(scores, count)
+    classes, class_count = as_class_indices(class_ids, count)
+    threshold, cap = (
         as_fraction(iou_threshold, "iou_threshold"),
-        by_diou,
-        as_cap(max_detections, "max_detections", len(corners)),
+        as_cap(max_detections, "max_detections", count),
     )
+    if count <= FEW_BOXES and box_format == "xyxy" and not by_diou:
+        kept = suppress_few(boxes, scores, classes, threshold)
+        if kept is not None:
+            return kept[:cap].astype(np.int64)
+    corners = as_corners(boxes, "boxes", box_format)
+    return suppress(corners, best_first(scores), classes, class_count, threshold, by_diou, cap)
 
 
 def _one_per_box(column: Array, name: str, count: int) -> Array:
@@ -107,8 +113,7 @@ def _one_per_box(column: Array, name: str, count: int) -> Array:
 
 
 def _as_scores(values: ArrayLike, count: int) -> Array:
-    scores = as_array(values, "scores")
-    return _one_per_box(as_numbers(scores, "scores", working_type(scores)), "scores", count)
+    return _one_per_box(as_floats(values, "scores"), "scores", count)
 
 
 def as_class_indices(class_ids: ArrayLike | None, count: int) -> tuple[Array, int]:

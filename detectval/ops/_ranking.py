@@ -22,7 +22,9 @@ def best_first(scores: Array) -> Array:
     """Sorted keys, to be read with `index_of`, for finite float32 or float64 scores."""
     if scores.dtype.char != "f":
         require_finite(scores, "scores")
-        return np.argsort(-scores, kind="stable")
+        order = np.argsort(-scores)  # SIMD too, but it shuffles ties
+        ranked = scores[order]
+        return np.argsort(-scores, kind="stable") if (ranked[1:] == ranked[:-1]).any() else order
     keys = np.empty(len(scores), np.int64)
     if _pack_all(scores, keys):
         require_finite(scores, "scores")
@@ -31,11 +33,16 @@ def best_first(scores: Array) -> Array:
 
 
 @helper
-def pack(score: Any, index: int) -> int:
+def merit_of(score: Any) -> Any:
+    """An int32 that orders as the score does in float32."""
+    bits = np.float32(score).view(np.int32)
+    return np.int32(-(bits & _MAGNITUDE_MASK) if bits < 0 else bits)
+
+
+@helper
+def pack(score: Any, index: int) -> Any:
     """An int64 that is lower for a higher float32 score and, among equal scores, for a lower index."""
-    bits = np.int64(np.float32(score).view(np.int32))
-    magnitude = bits & _MAGNITUDE_MASK
-    return (magnitude if bits < 0 else -magnitude) << INDEX_BITS | index  # type: ignore[return-value]
+    return -np.int64(merit_of(score)) << INDEX_BITS | index
 
 
 @helper

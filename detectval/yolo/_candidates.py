@@ -18,6 +18,7 @@ from detectval.ops._suppression import decay, suppress
 from detectval.yolo._letterbox import Letterbox
 
 NMS_METHODS = ("greedy", "soft-linear", "soft-gaussian", "diou")
+_UNMOVED = np.array([0, 0, 1, 1, np.inf, np.inf])  # offset, scale and size, as (x, y) pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,7 @@ class Candidates:
             boxes=_on_image(boxes, kept, letterbox, clip),
             scores=scores,
             class_ids=self.class_ids[kept],
-            image_ids=as_ids(image_id, "image_id").repeat(len(kept)),
+            image_ids=_repeated(image_id, len(kept)),
         )
 
     def _above(self, score_threshold: float | None) -> tuple[float, int]:
@@ -97,14 +98,21 @@ class Candidates:
         return floor, int(np.count_nonzero(self.scores > np.float32(floor)))
 
 
+def _repeated(image_id: Id, count: int) -> Array:
+    is_plain = type(image_id) is int and image_id.bit_length() < 64
+    ids = np.array([image_id], np.int64) if is_plain else as_ids(image_id, "image_id")
+    if len(ids) != 1:
+        raise InputError(f"image_id must be one id, not {image_id!r}")
+    return ids.repeat(count)
+
+
 def _on_image(boxes: Array, kept: Array, frame: Letterbox | None, clip: bool) -> Array:
+    if frame is None and clip:
+        raise InputError("clip needs a letterbox, which knows the size of the image")
+    placement = (
+        _UNMOVED if frame is None else np.array([*frame.offset, *frame.scale, *frame.image_size], np.float64)
+    )
     xywh = np.empty((len(kept), 4))
-    if frame is None:
-        if clip:
-            raise InputError("clip needs a letterbox, which knows the size of the image")
-        placement = np.array([(0, 0), (1, 1), (0, 0)], np.float64)
-    else:
-        placement = np.array([frame.offset, frame.scale, frame.image_size], np.float64)
     _map_back(boxes, kept, placement, bool(clip), xywh)
     return xywh
 
@@ -113,12 +121,10 @@ def _on_image(boxes: Array, kept: Array, frame: Letterbox | None, clip: bool) ->
 def _map_back(boxes: Array, kept: Array, placement: Array, clip: bool, xywh: Array) -> None:
     """`Letterbox.to_image` of the kept boxes, as xywh."""
     for axis in range(2):
-        offset, scale, limit = placement[0, axis], placement[1, axis], placement[2, axis]
+        offset, scale, limit = placement[axis], placement[axis + 2], placement[axis + 4]
         for row in range(len(kept)):
-            low, high = (
-                (boxes[kept[row], axis] - offset) / scale,
-                (boxes[kept[row], axis + 2] - offset) / scale,
-            )
+            box = boxes[kept[row]]
+            low, high = (box[axis] - offset) / scale, (box[axis + 2] - offset) / scale
             if clip:
                 low, high = smaller(larger(low, 0.0), limit), smaller(larger(high, 0.0), limit)
             xywh[row, axis], xywh[row, axis + 2] = low, high - low

@@ -30,8 +30,9 @@ _LOGIT_MARGIN = 0.999  # keeps the shortcut on logits below the threshold, whate
 
 @dataclass(frozen=True)
 class Darknet:
-    """A head of raw grids: (batch, anchors * (5 + C), rows, columns) or (batch, anchors, rows, columns, 5 + C).
+    """A head of raw anchor grids.
 
+    A grid is (batch, anchors * (5 + C), rows, columns) or (batch, anchors, rows, columns, 5 + C).
     For each grid, in the order of the outputs, `anchors` holds (width, height) pairs in input pixels
     and `strides` the pixels per cell. With s for `scale_xy` (one number, or one for each grid),
     centre = (sigmoid(t) * s - (s - 1) / 2 + cell) * stride. Size is anchor * exp(t) or, with
@@ -96,8 +97,8 @@ def lay_out(head: Darknet, shapes: Sequence[tuple[int, ...]], class_count: int |
         channels = len(anchors) * (1 if fields_last else fields)
         if shape[1] != channels or fields != ROW_FIELDS + class_count or fields <= ROW_FIELDS:
             raise InputError(
-                f"an output of shape {shape} is no grid of {len(anchors)} anchors with 5 + classes numbers each, "
-                "for the same classes in every grid"
+                f"an output of shape {shape} is no grid of {len(anchors)} anchors with 5 + classes "
+                "numbers each, for the same classes in every grid"
             )
         steps = (fields, 1) if fields_last else (1, cells)
         first_box = sum(grid.box_count for grid in grids)
@@ -109,8 +110,8 @@ def lay_out(head: Darknet, shapes: Sequence[tuple[int, ...]], class_count: int |
     widths = [grid.columns * grid.stride for grid in grids]
     if max(widths) - min(widths) >= max(head.strides):
         raise InputError(
-            f"grids of {[grid.columns for grid in grids]} columns at strides {list(head.strides)} do not cover "
-            "one input; list anchors and strides in the order of the outputs"
+            f"grids of {[grid.columns for grid in grids]} columns at strides {list(head.strides)} "
+            "do not cover one input; list anchors and strides in the order of the outputs"
         )
     return grids
 

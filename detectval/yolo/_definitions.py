@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from detectval._arrays import Array, ArrayLike, as_array, as_numbers
+from detectval._arrays import Array, ArrayLike
 from detectval._jit import kernel
 from detectval.data._ids import ABSENT, as_ids, is_text
 from detectval.errors import InputError
-from detectval.ops._boxes import as_corner_pair, working_type
+from detectval.ops._boxes import as_corner_pair, as_floats
 from detectval.ops._geometry import HALF, box_in_row, iou
 
 
@@ -64,8 +64,7 @@ def true_class_scores(
 
 
 def _as_probabilities(values: ArrayLike, name: str) -> Array:
-    array = as_array(values, name)
-    array = as_numbers(array, name, working_type(array))
+    array = as_floats(values, name)
     outside = ~((array >= 0) & (array <= 1))
     if outside.any():
         raise InputError(f"{name} must lie from 0 to 1, but holds {array[outside][0]}; logits need a sigmoid")

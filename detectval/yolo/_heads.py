@@ -26,7 +26,7 @@ from detectval.yolo._scan import (
 )
 from detectval.yolo._shapes import BOX_FIELDS, ROW_FIELDS, YOLOX_STRIDES
 
-_CHUNK = 64  # scores tested at once; nearly all such runs hold nothing above the threshold
+_BLOCK, _CHUNK = 1024, 64  # scores tested at once; nearly all such runs hold nothing above the threshold
 _NO_KEY = 0  # above the key of every positive score
 
 
@@ -123,6 +123,19 @@ def _any_from(chunk: Array, least_bits: Any) -> bool:
     return found
 
 
+@helper
+def _next_chunk(bits: Array, start: int, least_bits: Any) -> int:
+    """The first chunk from `start` on that may hold a passing score; past the end if none does."""
+    while start < len(bits):
+        if start % _BLOCK == 0 and not _any_from(bits[start : start + _BLOCK], least_bits):
+            start += _BLOCK
+        elif not _any_from(bits[start : start + _CHUNK], least_bits):
+            start += _CHUNK
+        else:
+            break
+    return start
+
+
 @kernel
 def _scan_columns(
     bits: Array,
@@ -133,14 +146,13 @@ def _scan_columns(
     multi_label: bool,
     keys: Array,
 ) -> int:
-    """Reads (classes, boxes) scores in the order of memory. For one label, keys[box] holds its best so far."""
+    """Reads (classes, boxes) scores in memory order. For one label, keys[box] holds its best so far."""
     count = 0
     if not multi_label:
         keys[:box_count] = _NO_KEY
-    for start in range(0, len(bits), _CHUNK):
+    start = _next_chunk(bits, 0, least_bits)
+    while start < len(bits):
         chunk = bits[start : start + _CHUNK]
-        if not _any_from(chunk, least_bits):
-            continue
         for position in range(len(chunk)):
             if chunk[position] < least_bits:
                 continue
@@ -153,6 +165,7 @@ def _scan_columns(
                     count = note(keys, count, score, box * class_count + class_index)
                 else:
                     keys[box] = min(keys[box], pack(score, box * class_count + class_index))
+        start = _next_chunk(bits, start + _CHUNK, least_bits)
     if not multi_label:
         for box in range(box_count):
             keys[count] = key = keys[box]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,11 @@ import numpy as np
 from detectval._arrays import Array, ArrayLike, as_boxes, require_choice
 from detectval.ops._checks import as_size
 
-_ROUNDING = {"ultralytics": round, "ultralytics-val": math.ceil, "yolox": math.floor}
+_ROUNDING: dict[str, Callable[[float], int]] = {
+    "ultralytics": round,
+    "ultralytics-val": math.ceil,
+    "yolox": math.floor,
+}
 CONVENTIONS = tuple(_ROUNDING)
 
 

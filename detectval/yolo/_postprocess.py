@@ -104,8 +104,8 @@ def decode(
 
     if len(outputs) > 1:
         raise InputError(
-            f"the {head} head gives one tensor, not {len(outputs)} of shapes {[each.shape for each in outputs]}; "
-            "raw anchor grids fit the Darknet head"
+            f"the {head} head gives one tensor, not {len(outputs)} of shapes "
+            f"{[each.shape for each in outputs]}; raw anchor grids fit the Darknet head"
         )
     (batch,) = outputs
     check_shape(batch.shape, head, input_size=input_size, class_count=class_count)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,13 @@ from detectval._jit import helper, kernel
 from detectval.errors import InputError
 from detectval.ops._checks import as_positive
 from detectval.yolo._letterbox import Letterbox, letterbox
+from detectval.yolo._scan import HALF_BIAS_GAP, HALF_SHIFT
 
 _CHANNELS = 3
 _GREY = 114
-_LEVELS = 256
+_DIVISORS = (2**-8, 2**14)  # these keep every pixel within the normal range of float16
+_EXPONENT_SHIFT = HALF_BIAS_GAP << 10  # the exponent of a float16 starts at bit 10
+_JUST_UNDER_HALF = (1 << HALF_SHIFT) // 2 - 1
 _TENSOR_TYPES = (np.dtype(np.float32), np.dtype(np.float16), np.dtype(np.uint8))
 
 
@@ -40,18 +42,14 @@ def preprocess(
     channel_order = usual_order if channel_order is None else channel_order
     require_choice(channel_order, "channel_order", ("rgb", "bgr"))
     divisor = as_positive(usual_divisor if divisor is None else divisor, "divisor")
+    if not _DIVISORS[0] <= divisor <= _DIVISORS[1]:
+        raise InputError(f"divisor must be a number such as 255 or 1, not {divisor}")
 
     if frame.resized_size != frame.image_size:
         pixels = _resize(pixels, frame.resized_size)
     rows = np.ascontiguousarray(pixels).reshape(len(pixels), -1)
-    blue, green, red = out[::-1] if channel_order == "rgb" else out
-    if out.dtype == np.float32:
-        _spread_divided(rows, *frame.offset, np.float32(divisor), blue, green, red)
-    else:
-        table = _table(out.dtype.char, divisor)
-        _spread_looked_up(
-            rows, *frame.offset, table, *(plane.view(table.dtype) for plane in (blue, green, red))
-        )
+    planes = out.view(np.uint16) if out.dtype == np.float16 else out
+    _spread(rows, *frame.offset, np.float32(divisor), channel_order == "rgb", planes)
     return frame
 
 
@@ -71,54 +69,53 @@ def _resize(pixels: Array, size: tuple[int, int]) -> Array:
         import cv2
     except ImportError as error:
         raise InputError(
-            f"OpenCV cannot be loaded ({error}); if libGL is missing, run `apt-get install libgl1 libglib2.0-0`"
+            f"OpenCV cannot be loaded ({error}); "
+            "if libGL is missing, run `apt-get install libgl1 libglib2.0-0`"
         ) from error
     return cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)
 
 
-@functools.lru_cache
-def _table(type_code: str, divisor: float) -> Array:
-    """The bits that stand for each pixel value, since kernels know no float16."""
-    if type_code == np.dtype(np.uint8).char:
-        return np.arange(_LEVELS, dtype=np.uint8)
-    return (np.arange(_LEVELS, dtype=np.float32) / np.float32(divisor)).astype(np.float16).view(np.uint16)
+@helper
+def _half_bits(value: Any) -> Any:
+    """The float16 nearest to a float32 that is 0 or in its normal range, with ties to even."""
+    bits = np.int32(np.float32(value).view(np.int32))
+    rounded = np.int32(bits + _JUST_UNDER_HALF + (bits >> HALF_SHIFT & 1))
+    return max(np.int32((rounded >> HALF_SHIFT) - _EXPONENT_SHIFT), np.int32(0))
 
 
 @helper
-def _pad(plane: Array, rows: Array, left: int, top: int, grey: Any) -> None:
-    bottom, right = top + len(rows), left + rows.shape[1] // _CHANNELS
-    for y in range(len(plane)):
-        line = plane[y]
-        if top <= y < bottom:
-            line[:left] = grey
-            line[right:] = grey
-        else:
-            line[:] = grey
+def _store(line: Array, x: int, pixel: Any, divisor: Any) -> None:
+    if isinstance(line[x], np.uint8):  # decided when compiling
+        line[x] = pixel
+    elif isinstance(line[x], np.uint16):
+        line[x] = _half_bits(np.float32(pixel) / divisor)
+    else:
+        line[x] = np.float32(pixel) / divisor
+
+
+@helper
+def _store_grey(line: Array, divisor: Any) -> None:
+    for x in range(len(line)):
+        _store(line, x, _GREY, divisor)
 
 
 @kernel
-def _spread_divided(
-    rows: Array, left: int, top: int, divisor: Any, blue: Array, green: Array, red: Array
-) -> None:
-    for plane in (blue, green, red):
-        _pad(plane, rows, left, top, np.float32(_GREY) / divisor)
-    for y in range(len(rows)):
-        row, blues, greens, reds = rows[y], blue[top + y][left:], green[top + y][left:], red[top + y][left:]
-        for x in range(len(row) // _CHANNELS):
-            blues[x] = np.float32(row[_CHANNELS * x]) / divisor
-            greens[x] = np.float32(row[_CHANNELS * x + 1]) / divisor
-            reds[x] = np.float32(row[_CHANNELS * x + 2]) / divisor
-
-
-@kernel
-def _spread_looked_up(
-    rows: Array, left: int, top: int, table: Array, blue: Array, green: Array, red: Array
-) -> None:
-    for plane in (blue, green, red):
-        _pad(plane, rows, left, top, table[_GREY])
-    for y in range(len(rows)):
-        row, blues, greens, reds = rows[y], blue[top + y][left:], green[top + y][left:], red[top + y][left:]
-        for x in range(len(row) // _CHANNELS):
-            blues[x] = table[row[_CHANNELS * x]]
-            greens[x] = table[row[_CHANNELS * x + 1]]
-            reds[x] = table[row[_CHANNELS * x + 2]]
+def _spread(rows: Array, left: int, top: int, divisor: Any, swap: bool, planes: Array) -> None:
+    """Interleaved pixels to padded planes. A uint16 plane holds the bits of float16."""
+    width = rows.shape[1] // _CHANNELS
+    for y in range(planes.shape[1]):
+        if not top <= y < top + len(rows):
+            for plane in planes:
+                _store_grey(plane[y], divisor)
+            continue
+        for plane in planes:
+            _store_grey(plane[y][:left], divisor)
+            _store_grey(plane[y][left + width :], divisor)
+        row = rows[y - top]
+        blue, green, red = planes[0, y][left:], planes[1, y][left:], planes[2, y][left:]
+        if swap:
+            blue, red = red, blue
+        for x in range(width):
+            _store(blue, x, row[_CHANNELS * x], divisor)
+            _store(green, x, row[_CHANNELS * x + 1], divisor)
+            _store(red, x, row[_CHANNELS * x + 2], divisor)

@@ -23,8 +23,9 @@ NOT_A_NUMBER = -1  # what a scan returns in place of a count
 _USUAL_KEYS = 1 << 15  # room for the first try; an image with more is scanned again
 
 _HALF_SIGN, _HALF_INFINITY = 0x8000, 0x7C00
-_HALF_TO_SINGLE_SHIFT = 13  # float32 has this many more bits of mantissa
-_HALF_TO_SINGLE_BIAS = np.float32(2.0 ** (127 - 15))
+HALF_SHIFT = 13  # float32 has this many more bits of mantissa than float16
+HALF_BIAS_GAP = 127 - 15  # and a larger bias on its exponent
+_HALF_TO_SINGLE = np.float32(2.0**HALF_BIAS_GAP)
 _SINGLE_INFINITY = 0x7F800000
 
 
@@ -64,7 +65,7 @@ def collect(
         np.empty(count, np.int64),
     )
     fill(keys[:count], boxes, scores, class_ids)
-    if not np.isfinite(boxes).all():
+    if np.count_nonzero(np.isfinite(boxes)) < boxes.size:
         raise InputError(
             "the output decodes to a box that is NaN or infinite; check that the head is the right one"
         )
@@ -75,11 +76,11 @@ def collect(
 def number_at(bits: Array, position: Any) -> Any:
     """One float32 from a flat array that `as_bits` made."""
     word = bits[position]
-    if bits.itemsize == 4:
+    if isinstance(word, np.uint32):  # decided when compiling
         return np.uint32(word).view(np.float32)
     magnitude = word & ~_HALF_SIGN
-    widened = magnitude << _HALF_TO_SINGLE_SHIFT | (_SINGLE_INFINITY if magnitude >= _HALF_INFINITY else 0)
-    value = np.uint32(widened).view(np.float32) * _HALF_TO_SINGLE_BIAS
+    widened = magnitude << HALF_SHIFT | (_SINGLE_INFINITY if magnitude >= _HALF_INFINITY else 0)
+    value = np.uint32(widened).view(np.float32) * _HALF_TO_SINGLE
     return -value if word & _HALF_SIGN else value
 
 

@@ -1,0 +1,138 @@
+"""NMS, IoU and YOLO post-processing beside powerboxes, torchvision, OpenCV and Ultralytics.
+
+    pip install powerboxes torchvision ultralytics
+    python scripts/benchmark_kernels.py [--quick] [--head FILE.npz]
+
+Post-processing is timed on real yolov8 output: the array `output` of FILE.npz.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false")
+
+import cv2
+import numpy as np
+import powerboxes
+import torch
+import torchvision
+from benchmarking import OURS, interleaved, lead, print_machine, print_table
+from ultralytics.utils.nms import non_max_suppression
+
+from detectval import ops, yolo
+
+CANVAS = 640
+BOXES_PER_OBJECT = 20
+NMS_IOU = 0.5
+REAL_HEAD = Path(__file__).resolve().parents[2] / "shared/data/heads/yolov8n_int8.npz"
+
+
+class Contest(NamedTuple):
+    name: str
+    target: float
+    jobs: dict[str, Callable[[], Any]]
+    calls: int = 1
+    frames: int = 1
+
+
+def clustered_boxes(count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """float32 boxes that jitter around objects of 16 to 160 px, and scores that never tie."""
+    random = np.random.default_rng(seed)
+    objects = max(count // BOXES_PER_OBJECT, 1)
+    owner = random.integers(objects, size=count)
+    sizes = random.uniform(16, 160, (objects, 2))[owner]
+    centres = random.uniform(0, CANVAS, (objects, 2))[owner] + sizes * random.normal(0, 0.08, (count, 2))
+    sizes = sizes * np.exp(random.normal(0, 0.08, (count, 2)))
+    boxes = np.hstack([centres - sizes / 2, centres + sizes / 2])
+    return boxes.astype(np.float32), ((random.permutation(count) + 1) / count).astype(np.float32)
+
+
+def nms_contest(count: int, target: float) -> Contest:
+    boxes, scores = clustered_boxes(count)
+    tensors = torch.from_numpy(boxes), torch.from_numpy(scores)
+    wide_scores, xywh = scores.astype(np.float64), ops.convert_boxes(boxes.astype(np.float64), "xyxy", "xywh")
+    jobs = {
+        OURS: lambda: ops.nms(boxes, scores, iou_threshold=NMS_IOU),
+        "powerboxes": lambda: powerboxes.nms(boxes, wide_scores, NMS_IOU, 0.0),
+        "powerboxes R-tree": lambda: powerboxes.rtree_nms(boxes, wide_scores, NMS_IOU, 0.0),
+        "torchvision": lambda: torchvision.ops.nms(*tensors, NMS_IOU),
+        "OpenCV": lambda: cv2.dnn.NMSBoxes(xywh, scores, 0.0, NMS_IOU),
+    }
+    for name, job in jobs.items():
+        np.testing.assert_array_equal(np.asarray(job()), jobs[OURS](), err_msg=name)
+    return Contest(f"NMS, {count:,} boxes", target, jobs, calls=max(30_000 // count, 1))
+
+
+def iou_contest(count: int) -> Contest:
+    a, b = np.split(clustered_boxes(2 * count)[0], 2)
+    jobs = {
+        OURS: lambda: ops.box_iou(a, b),
+        "powerboxes": lambda: powerboxes.iou_distance(a, b),
+        "powerboxes threaded": lambda: powerboxes.parallel_iou_distance(a, b),
+        "torchvision": lambda: torchvision.ops.box_iou(torch.from_numpy(a), torch.from_numpy(b)),
+    }
+    for name, job in jobs.items():
+        overlaps = 1 - job() if name.startswith("powerboxes") else np.asarray(job())
+        np.testing.assert_allclose(overlaps, jobs[OURS](), atol=1e-5, err_msg=name)
+    return Contest(f"IoU, {count:,} x {count:,}", 2, jobs, calls=3)
+
+
+def postprocess_contest(output: np.ndarray, threshold: float, multi_label: bool, passes: int) -> Contest:
+    frames = np.split(output, len(output))
+    # Ultralytics may overwrite its input, so each of its calls gets a copy, made before the clock starts.
+    copies = iter([torch.from_numpy(frame.copy()) for _ in range(passes) for frame in frames])
+    jobs = {
+        OURS: lambda: [
+            yolo.postprocess(frame, head="yolov8", score_threshold=threshold, multi_label=multi_label)[0]
+            for frame in frames
+        ],
+        "Ultralytics": lambda: [
+            non_max_suppression(next(copies), threshold, 0.7, multi_label=multi_label)[0] for _ in frames
+        ],
+    }
+    for ours, theirs in zip(jobs[OURS](), jobs["Ultralytics"](), strict=True):
+        np.testing.assert_allclose(
+            np.column_stack([ours.xyxy, ours.scores, ours.class_ids]), theirs, atol=1e-3
+        )
+    name = f"yolov8 frame, score {threshold}{', multi-label' if multi_label else ''}"
+    return Contest(name, 3, jobs, frames=len(frames))
+
+
+def contests(head: Path, quick: bool, rounds: int) -> Iterator[Contest]:
+    for count, target in [(300, 1)] if quick else [(300, 1), (3_000, 5), (30_000, 5)]:
+        yield nms_contest(count, target)
+    yield iou_contest(100 if quick else 2_000)
+    output = np.load(head)["output"]
+    passes = rounds + 2  # with the check and the warm-up
+    yield postprocess_contest(output, 0.25, False, passes)
+    yield postprocess_contest(output, 0.001, True, passes)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that the script works")
+    parser.add_argument("--head", type=Path, default=REAL_HEAD, help="raw yolov8 output")
+    options = parser.parse_args()
+    if not options.head.is_file():
+        parser.error(f"{options.head} is absent; give --head")
+    rounds = 1 if options.quick else 15
+
+    print_machine(["numpy", "numba", "powerboxes", "torchvision", "opencv-python", "ultralytics"])
+    rows = []
+    for contest in contests(options.head, options.quick, rounds):
+        seconds = interleaved(contest.jobs, rounds, contest.calls)
+        shown = {name: f"{value * 1000 / contest.frames:.3g}" for name, value in seconds.items()}
+        peers = ", ".join(
+            f"{name} {shown[name]}" for name in sorted(seconds, key=seconds.get) if name != OURS
+        )
+        rows.append([contest.name, shown[OURS], peers, f"{lead(seconds):.1f}x", f"{contest.target}x"])
+    print_table(["job", f"{OURS}, ms", "peers, ms", "lead", "target"], rows)
+
+
+if __name__ == "__main__":
+    main()
