@@ -1,0 +1,61 @@
+"""detectval convert"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from detectval.cli._inputs import Inputs, input_options
+from detectval.cli._output import Output, announcing_compilation
+from detectval.errors import InputError
+from detectval.report._text import printable
+
+if TYPE_CHECKING:
+    from detectval.io import Conversion
+
+
+@click.command("convert")
+@click.argument("source")
+@click.argument("target")
+@click.option(
+    "--to",
+    type=click.Choice(["coco", "yolo", "voc"], case_sensitive=False),
+    help="Default: coco for a .json file, voc for a folder named like voc or Annotations, else yolo.",
+)
+@click.option("--truth", metavar="PATH", help="SOURCE holds detections; write them as COCO results for this.")
+@input_options
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document instead of a line.")
+def command(
+    source: str, target: str, to: str | None, truth: str | None, inputs: Inputs, as_json: bool
+) -> None:
+    """Convert boxes to COCO, YOLO or VOC, and say what the target cannot hold."""
+    from detectval.io import convert
+
+    with announcing_compilation():
+        if truth is not None:
+            result = _convert_detections(source, Path(target), to, truth, inputs)
+        elif inputs.class_ids or inputs.score_column:
+            raise InputError("--class-ids and --score-column are about detections, which need --truth")
+        else:
+            options = {"split": inputs.split, "images": inputs.images, "names": inputs.names}
+            result = convert(
+                source, target, to=to, box_format=inputs.truth_box_format or inputs.box_format, **options
+            )
+    counts = ", ".join(f"{name} {count:,}" for name, count in result.metrics.items())
+    line = printable(f"Wrote {result.target} as {result.format.upper()}: {counts}")
+    Output(as_json, gates=()).finish(result, lambda: line)
+
+
+def _convert_detections(source: str, target: Path, to: str | None, truth: str, inputs: Inputs) -> Conversion:
+    from detectval.io import Conversion, write_detections
+    from detectval.io._convert import require_apart
+
+    if to not in (None, "coco") or target.suffix.lower() not in (".json", ".jsonl", ".gz"):
+        raise InputError(f"{target}: detections are written as COCO results, to a .json, .jsonl or .gz file")
+    found = inputs.detections(source, inputs.truth(truth))
+    require_apart(target, source)
+    require_apart(target, truth)
+    write_detections(target, found)
+    return Conversion(target, "coco", {"detections": len(found)}, found.warnings)

@@ -1,0 +1,19 @@
+"""Files to columns and back. Formats are recognised from the path."""
+
+from typing import TYPE_CHECKING, Any
+
+from detectval.io._reading import read_detections, read_ground_truth
+from detectval.io._write_coco import write_detections
+
+if TYPE_CHECKING:
+    from detectval.io._convert import Conversion, convert
+
+__all__ = ["Conversion", "convert", "read_detections", "read_ground_truth", "write_detections"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        from detectval.io import _convert
+
+        return getattr(_convert, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,184 @@
+"""Which of the truth's classes each detection has."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval._files import PathLike
+from detectval.data import Classes
+from detectval.data._ids import ABSENT, is_text, join_ids, positions
+from detectval.errors import InputError, Notice, warn
+from detectval.io._paths import composed
+
+NUMBERINGS = ("id", "index", "index+1")
+_NAMES_SHOWN = 5
+
+
+@dataclass
+class ClassJoin:
+    path: PathLike
+    truth: Classes
+    place: Callable[[int], str]
+    warnings: list[Notice] = field(default_factory=list)
+
+    def ids_of(self, labels: Array, own: Classes | None, chosen: str | None, usual: str = "id") -> Array:
+        """The truth's id for each label.
+
+        `own` names the detections' class numbers. `chosen` is the user's numbering, `usual` the format's.
+        """
+        if not len(labels) or (not len(self.truth) and not is_text(labels)):
+            return labels
+        if is_text(labels):
+            distinct, inverse = np.unique(labels, return_inverse=True)
+            numbers = _as_numbers(distinct) if own is None or not is_text(own.ids) else None
+            if numbers is None or (self._has_name_ids and own is None):
+                return self._of_text(distinct, own)[inverse]
+            labels = numbers[inverse]
+        if own is not None and self.truth.named and (chosen != "id" or self._has_name_ids):
+            if not _are_alike(own, self.truth):
+                return self._through_names(labels, own, chosen or "id")
+            usual = "id"
+        if self._has_name_ids and chosen in (None, "id"):
+            return self._require_known(labels)
+        numbering = chosen or usual
+        return labels if numbering == "id" else self._by_position(labels, numbering)
+
+    @property
+    def _has_name_ids(self) -> bool:
+        """Whether the truth knows its classes by name alone, as VOC files do."""
+        return (
+            self.truth.named
+            and is_text(self.truth.ids)
+            and tuple(self.truth.ids.tolist()) == self.truth.names
+        )
+
+    def _require_known(self, labels: Array) -> Array:
+        if (absent := positions(labels, self.truth.ids) == ABSENT).any():
+            row = int(absent.argmax())
+            raise InputError(
+                f"{self.place(row)}: the class is the number {labels[row]}, but the ground truth has only names, "
+                f"such as {self.truth.names[0]!r}; list the names in the detector's order with --names FILE"
+            )
+        return labels
+
+    def _by_position(self, labels: Array, numbering: str) -> Array:
+        ids = in_order(self.truth).ids
+        # Classes that were gathered from the objects may have gaps, so their ids are the positions.
+        is_plain = not is_text(ids) and (not self.truth.declared or (ids == np.arange(len(ids))).all())
+        indices = self._indices(labels, numbering, None if is_plain else len(ids), "the ground truth")
+        if is_plain:
+            return indices
+        if not self.truth.declared:
+            message = (
+                f"{self.path}: class numbers were taken as positions in the alphabetical list of the "
+                f"{len(ids)} names that occur in the ground truth. Give the detector's list with --names."
+            )
+            self.warnings.append(warn("class-order-assumed", message))
+        return ids[indices]
+
+    def _indices(self, labels: Array, numbering: str, count: int | None, owner: str) -> Array:
+        first = int(numbering == "index+1")
+        outside = labels < first if count is None else (labels < first) | (labels >= first + count)
+        if outside.any():
+            row = int(outside.argmax())
+            among = "the classes" if count is None else f"the {count} classes"
+            raise InputError(
+                f"{self.place(row)}: the class {labels[row]} is not a position, counted from {first}, among "
+                f"{among} of {owner}; say what the numbers are with --class-ids or --names"
+            )
+        return labels - first if first else labels
+
+    def _through_names(self, labels: Array, own: Classes, numbering: str) -> Array:
+        own = in_order(own)
+        if numbering != "id":
+            rows = self._indices(labels, numbering, len(own), "the list of names")
+        elif (absent := (rows := positions(labels, own.ids)) == ABSENT).any():
+            row = int(absent.argmax())
+            raise InputError(
+                f"{self.place(row)}: the class {labels[row]} has no name; the {len(own)} names are numbered "
+                f"{own.ids[0]} to {own.ids[-1]}. If the numbers mean something else, say so with --class-ids"
+            )
+        return self._of_names(own, np.bincount(rows, minlength=len(own)) > 0)[rows]
+
+    def _of_text(self, distinct: Array, own: Classes | None) -> Array:
+        if own is not None and self.truth.named and (positions(distinct, own.ids) != ABSENT).all():
+            return self._through_names(distinct, own, "id")
+        known = positions(distinct, self.truth.ids) != ABSENT
+        if (known.any() and not self._has_name_ids) or not len(self.truth):
+            return distinct
+        if not self.truth.named:
+            raise InputError(
+                f"{self.path}: its classes are names, such as {str(distinct[0])!r}, but the ground truth has "
+                "only numbers; list the truth's names with --names FILE"
+            )
+        return self._of_names(Classes(distinct, names=distinct.tolist()), np.ones(len(distinct), bool))
+
+    def _of_names(self, own: Classes, used: Array) -> Array:
+        """An id for each of `own`. Classes that the truth lacks get new ones, and so match nothing."""
+        rows = rows_by_name(self.path, own, self.truth, used)
+        absent = rows == ABSENT
+        unknown = [name for name, wanted in zip(own.names, absent & used, strict=True) if wanted]
+        unmatched = [self.truth.names[row] for row in np.setdiff1d(np.arange(len(self.truth)), rows)]
+        if absent.all():
+            raise InputError(
+                f"{self.path}: none of its class names ({_listing(own.names)}) is among the ground truth's "
+                f"({_listing(unmatched)}); rename them with --names, or join by number with --class-ids id"
+            )
+        if unknown and (unmatched or self.truth.declared):
+            rest = f" No detection is of the truth's {_listing(unmatched)}." if unmatched else ""
+            message = (
+                f"{self.path}: the ground truth has no class called {_listing(unknown)}, so those detections "
+                f"match nothing.{rest}"
+            )
+            self.warnings.append(warn("unknown-class-names", message))
+        ids = self.truth.ids
+        fresh = np.array(own.names) if is_text(ids) else ids.max() + 1 + np.arange(len(own))
+        return join_ids([ids, fresh])[np.where(absent, len(ids) + np.arange(len(own)), rows)]
+
+
+def in_order(classes: Classes) -> Classes:
+    """The order in which detectors number classes: that of their ids."""
+    return classes if is_text(classes.ids) else classes._take(np.argsort(classes.ids))
+
+
+def rows_by_name(path: PathLike, own: Classes, truth: Classes, used: Array) -> Array:
+    """Case, spaces and underscores count only where they tell two classes apart."""
+    alike = defaultdict(list)
+    for row, name in enumerate(truth.names):
+        alike[_loose(name)].append(row)
+    rows = np.full(len(own), ABSENT)
+    for index, name in enumerate(own.names):
+        candidates = alike.get(_loose(name), [])
+        exact = [row for row in candidates if composed(truth.names[row]) == composed(name)] or candidates
+        best = [row for row in exact if str(truth.ids[row]) == str(own.ids[index])] or exact
+        if len(best) > 1 and used[index]:
+            raise InputError(
+                f"{path}: the class {name!r} could be any of those with the ids {truth.ids[best].tolist()}; "
+                "rename one, or join by number with --class-ids id"
+            )
+        rows[index] = best[0] if best else ABSENT
+    return rows
+
+
+def _loose(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", composed(name)).casefold() or name
+
+
+def _are_alike(own: Classes, truth: Classes) -> bool:
+    return own.names == truth.names and np.array_equal(own.ids, truth.ids)
+
+
+def _as_numbers(texts: Array) -> Array | None:
+    numeric = all(re.fullmatch(r"[0-9]{1,18}", text) for text in texts.tolist())
+    return texts.astype(np.int64) if numeric else None
+
+
+def _listing(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more

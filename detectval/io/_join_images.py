@@ -1,0 +1,155 @@
+"""Which of the truth's images each detection is on."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval._files import PathLike
+from detectval.data import Images
+from detectval.data._ids import ABSENT, first_repeat, is_text, join_ids, positions
+from detectval.errors import InputError, Notice, warn
+from detectval.io._image_files import FileImages
+from detectval.io._paths import composed, parts_of, stem_of, without_image_suffix
+
+
+def are_all_known(ids: Array, images: Images) -> bool:
+    """Results come image by image, so only the ids that start a run are looked up."""
+    starts = np.concatenate([ids[:1], ids[1:][ids[1:] != ids[:-1]]])
+    return not (positions(starts, images.ids) == ABSENT).any()
+
+
+def join_images(
+    path: PathLike, own: Images, truth: Images, place: Callable[[int], str]
+) -> tuple[Array, Array, list[Notice]]:
+    """For each of `own`, its row in `truth` (or ABSENT, if the truth's list is open) and its id there."""
+    by_id = positions(own.ids, truth.ids)
+    ids_fit = not (by_id == ABSENT).any()
+    names = own.file_names if own.file_names and all(own.file_names) else None
+    known = truth.file_names
+    if ids_fit and (not names or not known or names == tuple(known[row] for row in by_id.tolist())):
+        return by_id, truth.ids[by_id], []
+    by_name = _rows_by_name(names or _as_text(own.ids), known or _as_text(truth.ids), place)
+    named = by_name != ABSENT
+    if ids_fit and not named.all() and (by_name == by_id)[named].all():
+        return by_id, truth.ids[by_id], _names_differ(path, own, truth, int(named.argmin()), by_id)
+    rows = by_name if named.sum() >= (by_id != ABSENT).sum() or (names and named.any()) else by_id
+    _require_distinct(path, own, truth, rows)
+    if (rows == ABSENT).any():
+        return _with_strangers(path, own, truth, rows, place)
+    return rows, truth.ids[rows], [] if (rows == by_id).all() else _ids_set_aside(path, own, truth, rows)
+
+
+def _as_text(ids: Array) -> list[str]:
+    return list(map(str, ids.tolist()))
+
+
+def _shown(images: Images, row: int) -> str:
+    if isinstance(images, FileImages) and images.file_names:
+        return repr(images.file_names[row])
+    name = images.file_names and images.file_names[row]
+    return repr(images.ids[row].item()) + (f" ({name})" if name else "")
+
+
+def _loose_stem(name: str) -> str:
+    stem = composed(stem_of(name)).casefold()
+    return (stem.lstrip("0") or "0") if stem.isdecimal() else stem
+
+
+def _rows_by_name(wanted: Sequence[str], known: Sequence[str], place: Callable[[int], str]) -> Array:
+    """Stems must agree. If several do, the closest path wins."""
+    by_stem, by_path = defaultdict(list), defaultdict(list)
+    for row, name in enumerate(known):
+        by_stem[_loose_stem(name)].append(row)
+        by_path[_last_steps(name)].append(row)
+    rows = np.full(len(wanted), ABSENT, np.int32)
+    for index, name in enumerate(wanted):
+        # Videos share their frames' stems, so the folder is looked up too, to keep this linear.
+        candidates = by_path.get(_last_steps(name)) or by_stem.get(_loose_stem(name), [])
+        if len(candidates) > 1:
+            likeness = [_likeness(name, known[row]) for row in candidates]
+            best = max(likeness)
+            candidates = [row for row, each in zip(candidates, likeness, strict=True) if each == best]
+        if len(candidates) > 1:
+            raise InputError(
+                f"{place(index)}: the image {name!r} could be the truth's {known[candidates[0]]!r} or its "
+                f"{known[candidates[1]]!r}; give its folder as well"
+            )
+        if candidates:
+            rows[index] = candidates[0]
+    return rows
+
+
+def _steps(name: str) -> list[str]:
+    return parts_of(without_image_suffix(composed(name)))[::-1]
+
+
+def _last_steps(name: str) -> tuple[str, ...]:
+    steps = _steps(name)
+    return tuple(steps[:2])
+
+
+def _likeness(name: str, other: str) -> tuple[int, bool, bool]:
+    steps, others = _steps(name), _steps(other)
+    agreeing = [step == each for step, each in zip(steps, others, strict=False)]
+    return [*agreeing, False].index(False), steps == others, parts_of(name)[-1] == parts_of(other)[-1]
+
+
+def _require_distinct(path: PathLike, own: Images, truth: Images, rows: Array) -> None:
+    if (row := first_repeat(rows[rows != ABSENT])) is not None:
+        first, second = np.flatnonzero(rows == row)[:2].tolist()
+        raise InputError(
+            f"{path}: its images {_shown(own, first)} and {_shown(own, second)} would both be the truth's "
+            f"{_shown(truth, int(row))}"
+        )
+
+
+def _with_strangers(
+    path: PathLike, own: Images, truth: Images, rows: Array, place: Callable[[int], str]
+) -> tuple[Array, Array, list[Notice]]:
+    absent = rows == ABSENT
+    first, count = int(absent.argmax()), int(absent.sum())
+    if truth.declared or (absent.all() and len(truth)):
+        example = f" The truth's first image is {_shown(truth, 0)}." if len(truth) else ""
+        raise InputError(
+            f"{place(first)}: the image {_shown(own, first)} is not in the ground truth, by id or by file name "
+            f"({count:,} of the {len(own):,} images with detections are not).{example}"
+        )
+    strangers = own.ids[absent]
+    if own.file_names and (positions(strangers, truth.ids) != ABSENT).any():  # those ids mean other images
+        strangers = np.array(own.file_names)[absent]
+    ids = join_ids([truth.ids, strangers])[np.where(absent, len(truth) + absent.cumsum() - 1, rows)]
+    message = (
+        f"{path}: {count:,} of the images with detections are not in the ground truth, such as "
+        f"{_shown(own, first)}. As it lists only images with labels, they count as background."
+    )
+    return rows, ids, [warn("images-taken-as-background", message)]
+
+
+def _have_ids(*catalogues: Images) -> bool:
+    return not any(isinstance(images, FileImages) for images in catalogues)
+
+
+def _ids_set_aside(path: PathLike, own: Images, truth: Images, rows: Array) -> list[Notice]:
+    ids_are_names = is_text(own.ids) and not own.file_names
+    if ids_are_names or not _have_ids(own, truth):
+        return []
+    first = int((positions(own.ids, truth.ids) != rows).argmax())
+    message = (
+        f"{path}: its image ids are not the ground truth's, so images were joined by file name: its image "
+        f"{_shown(own, first)} is the truth's {_shown(truth, int(rows[first]))}."
+    )
+    return [warn("image-ids-set-aside", message)]
+
+
+def _names_differ(path: PathLike, own: Images, truth: Images, first: int, rows: Array) -> list[Notice]:
+    if not _have_ids(own):
+        return []  # files that are named after the truth's ids
+    message = (
+        f"{path}: images were joined by id, but their file names differ: its image {_shown(own, first)} is the "
+        f"truth's {_shown(truth, int(rows[first]))}. Check that both files are about the same images."
+    )
+    return [warn("file-names-differ", message)]

@@ -1,0 +1,119 @@
+"""Class names: files that list them, and labels that may be names or numbers."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval._files import PathLike, read_text, reading
+from detectval.data import Classes
+from detectval.errors import InputError
+from detectval.io._paths import composed, list_files, suffix_of
+
+Names: TypeAlias = PathLike | Sequence[str] | Mapping[int, str]
+
+YAML_SUFFIXES = (".yaml", ".yml")
+_NAME_LISTS = ("classes.txt", "_classes.txt", "labels.txt", "names.txt", "_darknet.labels")
+_WHOLE = re.compile(r"(0|[1-9][0-9]{0,17})(\.0*)?")  # not 007: leading zeros make it a name
+_NUMBERED_NAME = re.compile(r"([0-9]{1,18})\s*[:\t]\s*(\S.*)")
+_MOST_CLASSES = 1_000_000
+
+
+def as_labels(texts: Sequence[str]) -> Array:
+    """int64 if all are whole numbers (2.0 is 2), else text."""
+    wholes = {text: _WHOLE.fullmatch(text) for text in set(texts)}
+    numbers = {text: int(whole[1]) for text, whole in wholes.items() if whole}
+    if len(numbers) == len(wholes):
+        return np.array([numbers[text] for text in texts], np.int64)
+    return np.array([composed(text) for text in texts])
+
+
+def as_classes(names: Names) -> Classes:
+    if isinstance(names, str | os.PathLike):
+        return read_names(names)
+    if isinstance(names, Mapping):
+        return Classes(list(names), names=list(names.values()))
+    return Classes(range(len(names)), names=names)
+
+
+def read_names(path: PathLike) -> Classes:
+    suffix = suffix_of(path)
+    if suffix in YAML_SUFFIXES:
+        classes = names_in_yaml(path, read_yaml_as_text(path))
+    else:
+        classes = _names_in_coco(path) if suffix == ".json" else _names_in_lines(path)
+    if not classes or not classes.named:
+        raise InputError(f"{path}: lists no class names")
+    return classes
+
+
+def _names_in_lines(path: PathLike) -> Classes:
+    lines = [line.strip() for line in read_text(path).split("\n")]
+    names = [line for line in lines if line]
+    numbered = [found for name in names if (found := _NUMBERED_NAME.fullmatch(name))]
+    if len(numbered) == len(names) == len({int(found[1]) for found in numbered}):
+        return Classes([int(found[1]) for found in numbered], names=[found[2] for found in numbered])
+    return Classes(range(len(names)), names=names)
+
+
+def _names_in_coco(path: PathLike) -> Classes:
+    from detectval.io import _coco_json as coco
+
+    content = coco.parse(path, coco.read_bytes(path))[0]
+    listed = content.get("categories", []) if isinstance(content, dict) else content
+    categories = coco.convert(path, listed, list[coco.Category])
+    with coco.naming(path):
+        return coco.to_classes(categories)
+
+
+def read_yaml_as_text(path: PathLike) -> dict[str, Any]:
+    """Every value stays text, so that a class may be called `no` or `010`.
+
+    This loader shares what aliases point to and expands no merge keys, so the file bounds the memory.
+    """
+    import yaml
+
+    try:
+        with reading(path), open(path, "rb") as file:
+            content = yaml.load(file, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: must be a YAML map, with `names` and a split such as `val`")
+    return content
+
+
+def names_in_yaml(path: PathLike, content: dict[str, Any]) -> Classes | None:
+    names, count = content.get("names"), content.get("nc", "")
+    if not isinstance(count, str) or (
+        count and not (_WHOLE.fullmatch(count) and float(count) <= _MOST_CLASSES)
+    ):
+        raise InputError(f"{path}: `nc` must be the number of classes")
+    if not names:
+        return Classes(range(int(float(count)))) if count else None
+    if isinstance(names, list):
+        names = {str(number): name for number, name in enumerate(names)}
+    if not isinstance(names, dict) or not all(isinstance(name, str) for name in names.values()):
+        raise InputError(f"{path}: `names` must be a list of names, or a map from class number to name")
+    ids = as_labels(list(names))
+    if ids.dtype.kind == "U" or len(np.unique(ids)) < len(ids):
+        raise InputError(f"{path}: the keys of `names` must be distinct class numbers, as in `0: person`")
+    if count and float(count) != len(ids):
+        raise InputError(f"{path}: `nc` is {count}, but `names` lists {len(ids)} classes")
+    return Classes(ids, names=list(names.values()))._take(np.argsort(ids))
+
+
+def is_names_file(name: str) -> bool:
+    return name.lower() in _NAME_LISTS or suffix_of(name) == ".names"
+
+
+def names_file_in(folder: Path) -> Path | None:
+    """The folder's list of class names, if it has just one."""
+    found = list(filter(is_names_file, list_files(folder, (".txt", ".names", ".labels"), deep=False)))
+    return folder / found[0] if len(found) == 1 else None
