@@ -55,9 +55,10 @@ def cuda_synchronizer() -> Callable[[], None] | None:
         return None
     # Waiting for an unused GPU would create a context on it.
     used = [index for index in range(torch.cuda.device_count()) if torch.cuda.memory_reserved(index)]
+    used = used or [torch.cuda.current_device()]
 
     def synchronize() -> None:
-        for index in used or [None]:
+        for index in used:
             torch.cuda.synchronize(index)
 
     return synchronize

@@ -1,0 +1,170 @@
+"""The flags that say how to load, run and time a model, shared by every command that does."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import click
+
+from detectval.cli._types import CommaList
+
+if TYPE_CHECKING:
+    from detectval.inference import ModelSpec
+
+Command: TypeAlias = Callable[..., None]
+
+_COUNT = click.IntRange(min=1)
+_FRACTION = click.FloatRange(0, 1)
+
+
+def _choice(*names: str) -> click.Choice[str]:
+    return click.Choice(names, case_sensitive=False)
+
+
+class _Size(CommaList):
+    """`640`, `640x384`, or `[640, 384]` in a config file."""
+
+    name = "N|WxH"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[Any, ...]:
+        sides = super().convert(value.lower().split("x") if isinstance(value, str) else value, param, ctx)
+        if len(sides) not in (1, 2):
+            self.fail(f"{value!r} is not a size such as 640 or 640x384", param, ctx)
+        return sides[0], sides[-1]
+
+
+class _Names(click.ParamType):  # type: ignore[type-arg]
+    """A file of names, or the list itself in a config file."""
+
+    name = "FILE"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not isinstance(value, str):
+            return value
+        from detectval.io._join_classes import in_order
+        from detectval.io._names import read_names
+
+        return in_order(read_names(value)).names
+
+
+_BACKEND = _choice("onnxruntime", "opencv", "openvino")
+# Each flag with the ModelSpec field that it sets, its type and its help.
+_SWEEPABLE = (
+    ("--backend", "backend", _BACKEND, "What runs the network.  [default: onnxruntime if installed]"),
+    ("--threads", "threads", _COUNT, "CPU threads.  [default: all cores]"),
+    ("--batch", "batch_size", _COUNT, "Images a call.  [default: the model's, else 1]"),
+)
+_FLAGS = (
+    (
+        "--device",
+        "device",
+        str,
+        "cpu, cuda, cuda:1, tensorrt, coreml; gpu or npu on OpenVINO.  [default: cpu]",
+    ),
+    ("--head", "head", _choice("yolov5", "yolov8", "yolox", "end2end"), "The output's layout."),
+    ("--input-size", "input_size", _Size(_COUNT), "The input of a model with dynamic shapes."),
+    ("--model-names", "class_names", _Names(), "The model's class names, in its own order."),
+    ("--preprocessing", "preprocessing", _choice("ultralytics", "yolox"), "Whose letterbox and defaults."),
+    ("--channel-order", "channel_order", _choice("rgb", "bgr"), "What the network takes."),
+    ("--divisor", "divisor", float, "What pixel values are divided by."),
+    ("--score-threshold", "score_threshold", _FRACTION, "Keep boxes that score above this."),
+    ("--nms", "nms", _choice("greedy", "soft-linear", "soft-gaussian", "diou"), "The NMS method."),
+    ("--nms-iou", "iou_threshold", _FRACTION, "Suppress above this overlap."),
+    ("--nms-sigma", "sigma", float, "The width of soft-gaussian NMS."),
+    ("--agnostic-nms/--class-nms", "class_agnostic", bool, "Suppress across classes, or within each."),
+    (
+        "--multi-label/--best-class",
+        "multi_label",
+        bool,
+        "Keep every class of a box that passes, or its best.",
+    ),
+    ("--max-boxes", "max_detections", _COUNT, "Boxes kept for an image.  [default: 300]"),
+    ("--clip/--no-clip", "clip", bool, "Cut boxes to the image."),
+)
+_SCHEDULE = (
+    ("--warmup-calls", click.IntRange(min=0), "Untimed calls, at least.  [default: 5]"),
+    ("--warmup-seconds", click.FloatRange(min=0), "Untimed seconds, at least.  [default: 0.5]"),
+    ("--min-calls", _COUNT, "Timed calls, at least; p99 needs 662.  [default: 130]"),
+    ("--min-seconds", click.FloatRange(min=0), "Timed seconds, at least.  [default: 2]"),
+)
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    given: dict[str, Any]  # by ModelSpec field; what the user left out is absent
+    swept: dict[str, tuple[Any, ...]]
+
+    def spec(self, model: str, purpose: str) -> ModelSpec:
+        from detectval.inference import ModelSpec
+
+        return ModelSpec(model, purpose=purpose, **self.given)
+
+
+def model_options(*, sweep: bool = False) -> Callable[[Command], Command]:
+    """Add the model flags; the command receives `model_options`. With `sweep`, three of them take lists."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_model(**options: Any) -> None:
+            given = {field: options.pop(f"model_{field}") for _, field, _, _ in (*_SWEEPABLE, *_FLAGS)}
+            swept = {field: given.pop(field) or () for _, field, _, _ in _SWEEPABLE if sweep}
+            command(model_options=ModelOptions(_without_none(given), swept), **options)
+
+        sweepable = [
+            (flag, field, CommaList(kind), f"{text} A list sweeps.") if sweep else (flag, field, kind, text)
+            for flag, field, kind, text in _SWEEPABLE
+        ]
+        decorated: Command = with_model
+        for flag, field, kind, text in reversed((*sweepable, *_FLAGS)):
+            decorated = click.option(flag, f"model_{field}", type=kind, default=None, help=text)(decorated)
+        return decorated
+
+    return decorate
+
+
+def timing_options(command: Command) -> Command:
+    """Add the flags of the timing; the command receives `schedule` and `frames`."""
+
+    @click.option("--frames", type=_COUNT, default=32, show_default=True, help="Frames to time on.")
+    @functools.wraps(command)
+    def with_schedule(**options: Any) -> None:
+        from detectval.timing import Schedule
+
+        names = [flag.removeprefix("--").replace("-", "_") for flag, _, _ in _SCHEDULE]
+        schedule = Schedule(**_without_none({name: options.pop(name) for name in names}))
+        command(schedule=schedule, **options)
+
+    decorated: Command = with_schedule
+    for flag, kind, text in reversed(_SCHEDULE):
+        decorated = click.option(flag, type=kind, help=text)(decorated)
+    return decorated
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on standard error, if that is a terminal. It ends with the last image, before any timing."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    task = bar.add_task(description, total=None)
+
+    def advance(done: int, total: int) -> None:
+        bar.update(task, completed=done, total=total)
+        if done == total:
+            bar.stop()
+
+    with bar:
+        yield advance
+
+
+def _without_none(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

@@ -1,0 +1,95 @@
+"""detectval run: from a model file to mAP and FPS."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from detectval.cli._config import config_option
+from detectval.cli._inputs import Inputs, input_options
+from detectval.cli._model import ModelOptions, model_options, progress_bar, timing_options
+from detectval.cli._output import Output, output_options, say
+from detectval.cli._scoring import scoring_options
+from detectval.errors import InputError
+
+if TYPE_CHECKING:
+    from detectval.timing import Schedule
+
+
+@click.command("run")
+@click.argument("model")
+@click.argument("truth")
+@click.option("--save", type=click.Path(dir_okay=False), help="Write the detections as COCO results.")
+@click.option("--skip-unreadable", is_flag=True, help="Count the objects of unreadable images as missed.")
+@click.option("--resume/--no-resume", default=True, help="Keep progress on disk, and go on from it.")
+@click.option("--timing/--no-timing", default=True, help="Measure FPS after scoring.")
+@click.option(
+    "--timed-threshold",
+    type=click.FloatRange(0, 1),
+    help="The score threshold for timing.  [default: --score-threshold if given, else 0.25]",
+)
+@input_options
+@model_options()
+@scoring_options()
+@timing_options
+@config_option
+@output_options
+def command(
+    model: str,
+    truth: str,
+    save: str | None,
+    skip_unreadable: bool,
+    resume: bool,
+    timing: bool,
+    timed_threshold: float | None,
+    inputs: Inputs,
+    model_options: ModelOptions,
+    scoring: dict[str, Any],
+    schedule: Schedule,
+    frames: int,
+    output: Output,
+) -> None:
+    """Run MODEL over the images of TRUTH, score it and time it.
+
+    The head, input size, classes and preprocessing are read from the model. Accuracy is taken at the family's
+    validation settings, and speed at score 0.25.
+    """
+    from detectval.inference import load_detector, run
+    from detectval.report._text_timing import run_text
+
+    for source in (model, truth):
+        if save and os.path.exists(save) and os.path.exists(source) and os.path.samefile(save, source):
+            raise InputError(f"--save would overwrite {source}")
+    spec = model_options.spec(model, "validation")
+    ground_truth = inputs.truth(truth, skip_unreadable=skip_unreadable)
+    detector = load_detector(spec)
+    with progress_bar("Detecting") as progress:
+        result = run(
+            ground_truth,
+            detector,
+            images=None if ground_truth.images.folder else inputs.images,
+            scoring=scoring,
+            save=save,
+            timed=timing,
+            timed_threshold=spec.score_threshold if timed_threshold is None else timed_threshold,
+            schedule=schedule,
+            frames=frames,
+            skip_unreadable=skip_unreadable,
+            checkpoints=_checkpoint_folder(save) if resume else None,
+            progress=progress,
+        )
+    if result.predictions.resumed:
+        say(f"Resumed: an earlier run had finished {result.predictions.resumed:,} of the images.")
+    if save:
+        say(f"Wrote {save}")
+    output.finish(result, lambda: run_text(result))
+
+
+def _checkpoint_folder(save: str | None) -> Path:
+    """Beside the results, since that place outlives a container; else in the user's cache."""
+    if save and (os.path.isfile(save) or not os.path.exists(save)):
+        return Path(save).parent
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "detectval", "runs")

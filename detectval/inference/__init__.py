@@ -1,0 +1,20 @@
+"""Runs detectors from model files or callables, scores them and times them."""
+
+from detectval.inference._detector import Detector
+from detectval.inference._loading import load_detector
+from detectval.inference._predict import Predictions, predict
+from detectval.inference._run import Run, run
+from detectval.inference._spec import ModelSpec
+from detectval.inference._speed import Speed, measure_speed
+
+__all__ = [
+    "Detector",
+    "ModelSpec",
+    "Predictions",
+    "Run",
+    "Speed",
+    "load_detector",
+    "measure_speed",
+    "predict",
+    "run",
+]

@@ -1,0 +1,66 @@
+"""Whether two ways of running one model find the same boxes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval._document import plain
+from detectval.data import Detections
+from detectval.ops import box_iou
+
+# Wide enough for rounding and float16; different int8 arithmetic falls outside.
+_SAME_IOU = 0.95
+_SAME_SCORE = 0.01
+_AGREEING_SHARE = 0.99
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Of the boxes on both sides, how many have a twin: same class, IoU 0.95 or more, score within 0.01."""
+
+    reference: str
+    boxes: int
+    twinned: int
+
+    @property
+    def share(self) -> float:
+        return self.twinned / self.boxes if self.boxes else math.nan
+
+    @property
+    def agrees(self) -> bool | None:
+        """None if neither side found anything."""
+        return self.share >= _AGREEING_SHARE if self.boxes else None
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(
+            {"reference": self.reference, "agrees": self.agrees, "share": self.share, "boxes": self.boxes}
+        )
+
+
+def agreement(
+    reference: str, theirs: Sequence[Detections], ours: Sequence[Detections], score_threshold: float
+) -> Agreement:
+    boxes = twinned = 0
+    for first, second in zip(theirs, ours, strict=True):
+        twins = _twins(first, second)
+        has_twin = np.concatenate([twins.any(axis=1), twins.any(axis=0)])
+        # A box that barely passed the threshold may have a twin that barely failed it.
+        clear = np.concatenate([first.scores, second.scores]) > score_threshold + _SAME_SCORE
+        boxes, twinned = boxes + int((has_twin | clear).sum()), twinned + int(has_twin.sum())
+    return Agreement(reference, boxes, twinned)
+
+
+def _twins(first: Detections, second: Detections) -> Array:
+    # Boxes that clipping has flattened overlap nothing, not even themselves.
+    coincide = np.isclose(first.boxes[:, None], second.boxes, atol=0.5).all(axis=2)
+    return (
+        (coincide | (box_iou(first.xyxy, second.xyxy) >= _SAME_IOU))
+        & (first.class_ids[:, None] == second.class_ids)
+        & (np.abs(first.scores[:, None] - second.scores) <= _SAME_SCORE)
+    )

@@ -1,0 +1,118 @@
+"""Pixels: from files, videos and users' arrays to upright 8-bit BGR."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from detectval._arrays import Array, as_array
+from detectval._files import PathLike, reading
+from detectval.errors import InputError
+
+Item = TypeVar("Item")
+Loaded = TypeVar("Loaded")
+
+
+def import_opencv() -> Any:
+    try:
+        import cv2
+    except ImportError as error:
+        raise InputError(
+            f"OpenCV cannot be loaded ({error}); for libGL, run `apt-get install libgl1 libglib2.0-0`"
+        ) from error
+    return cv2
+
+
+def use_opencv_threads(threads: int) -> None:
+    """OpenCV has one pool for the whole process, and resizing it is not free."""
+    cv2 = import_opencv()
+    if cv2.getNumThreads() != threads:
+        cv2.setNumThreads(threads)
+
+
+def read_image(path: PathLike) -> Array:
+    """Turned as its EXIF tag says, with grey spread over three channels and alpha dropped."""
+    cv2 = import_opencv()
+    # Not imread: it cannot open non-ASCII paths on Windows, and it pads a cut-off JPEG with grey.
+    with reading(path):
+        encoded = np.frombuffer(Path(path).read_bytes(), np.uint8)
+    try:
+        image = cv2.imdecode(encoded, cv2.IMREAD_COLOR)
+    except cv2.error:
+        image = None
+    if image is None:
+        raise InputError(f"{path}: is damaged, or is not an image that OpenCV can decode")
+    return image
+
+
+def as_image(image: Any) -> Array:
+    """A path, a PIL image, or a uint8 array in OpenCV's order: grey, BGR or BGRA."""
+    if isinstance(image, str | os.PathLike):
+        return read_image(image)
+    if hasattr(image, "getexif"):
+        from PIL.ImageOps import exif_transpose
+
+        upright: Any = exif_transpose(image)
+        image = np.asarray(upright.convert("RGB"))[..., ::-1]
+    pixels = as_array(image, "the image")
+    pixels = pixels[..., None] if pixels.ndim == 2 else pixels
+    if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not pixels.size:
+        raise InputError(
+            f"an image must be uint8 of shape (height, width, channels), not {pixels.dtype} {pixels.shape}"
+        )
+    return pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else np.ascontiguousarray(pixels[..., :3])
+
+
+def read_video(path: PathLike, count: int) -> list[Array]:
+    """Up to `count` frames, spread evenly over the file."""
+    cv2 = import_opencv()
+    with reading(path):
+        Path(path).open("rb").close()
+    video = cv2.VideoCapture(os.path.abspath(path))
+    frames: list[Array] = []
+    try:
+        for position in spread(int(video.get(cv2.CAP_PROP_FRAME_COUNT)) or count, count):
+            if position != video.get(cv2.CAP_PROP_POS_FRAMES):
+                video.set(cv2.CAP_PROP_POS_FRAMES, position)
+            found, frame = video.read()
+            frames += [frame] if found else []
+    finally:
+        video.release()
+    if not frames:
+        raise InputError(f"{path}: is damaged, or is not a video that OpenCV can decode")
+    return frames
+
+
+def synthetic_image(size: tuple[int, int]) -> Array:
+    """Seeded blotches of colour, for when there is no real image."""
+    blotches = np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8)
+    return import_opencv().resize(blotches, size)
+
+
+def spread(total: int, count: int) -> list[int]:
+    """At most `count` positions below `total`, evenly apart."""
+    count = min(count, total)
+    return [index * total // count for index in range(count)]
+
+
+def loading_ahead(
+    load: Callable[[Item], Loaded], items: Iterable[Item], ahead: int
+) -> Generator[Loaded, None, None]:
+    """`map(load, items)`, with a thread that stays at most `ahead` items in front."""
+    pool = ThreadPoolExecutor(1, "detectval-images")
+    pending: deque[Future[Loaded]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(load, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
