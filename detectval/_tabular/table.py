@@ -112,10 +112,8 @@ class Table:
             number = f"CAST({name} AS DOUBLE)"
         else:
             plain = f"replace({cell}, ',', '.')" if self._has_decimal_commas(column) else cell
-            number = (
-                f"CASE WHEN contains({name}::VARCHAR, '_') THEN NULL ELSE coalesce(TRY_CAST({plain} AS DOUBLE), "
-                f"CASE lower({cell}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END) END"
-            )
+            digits = f"TRY_CAST(replace({plain}, '_', '?') AS DOUBLE)"  # DuckDB would read 1_0 as 10
+            number = f"coalesce({digits}, CASE lower({cell}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END)"
         values = np.ma.filled(self._fetch(number), np.nan)
         if not np.isfinite(values).all():
             wrong = f"NOT coalesce(isfinite({number}), false)"

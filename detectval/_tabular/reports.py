@@ -1,0 +1,120 @@
+"""What every report has: metrics beside a baseline, the same by group, and the worst failures."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, TypeAlias
+
+from detectval._arrays import Array
+from detectval._document import document
+from detectval._tabular.samples import Label
+from detectval.errors import Notice, warn
+
+Metrics: TypeAlias = dict[str, float]
+
+WORST_SHOWN = 10
+_NAMES_SHOWN = 5
+
+
+class Fields:
+    """Lets a dataclass into a JSON document."""
+
+    def to_dict(self: Any) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(frozen=True)
+class Group(Fields):
+    """A subgroup, scored as if it were the whole table."""
+
+    count: int
+    metrics: Metrics
+    baseline: Metrics
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Report:
+    """`headline` names the metrics that the scenario leads with; `metrics` starts with them."""
+
+    count: int
+    metrics: Metrics
+    headline: tuple[str, ...]
+    baseline: Metrics
+    groups: dict[Label, Group]
+    worst: tuple[dict[str, Any], ...]
+    settings: dict[str, Any]
+    warnings: tuple[Notice, ...]
+
+    def _document(self, **sections: Any) -> dict[str, Any]:
+        return document(
+            metrics=self.metrics,
+            warnings=self.warnings,
+            settings=self.settings,
+            count=self.count,
+            headline=self.headline,
+            baseline=self.baseline,
+            groups=self.groups,
+            worst=self.worst,
+            **sections,
+        )
+
+    def __repr__(self) -> str:
+        leading = ", ".join(f"{name}={self.metrics[name]:.4g}" for name in self.headline)
+        return f"{type(self).__name__}({leading}, count={self.count}, warnings={len(self.warnings)})"
+
+
+def lead_with(patterns: Iterable[str], metrics: Metrics) -> tuple[tuple[str, ...], Metrics]:
+    """The names that match `patterns`, and the metrics with these first."""
+    headline = tuple(name for pattern in patterns for name in metrics if re.fullmatch(pattern, name))
+    return headline, {name: metrics[name] for name in headline} | metrics
+
+
+def listing(items: Sequence[object], total: int | None = None) -> str:
+    """The first few of `items`, for a message."""
+    rest = (total or len(items)) - _NAMES_SHOWN
+    return ", ".join(map(str, items[:_NAMES_SHOWN])) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def warn_undefined(name: str, cause: str) -> Notice:
+    return warn("undefined-metric", f"{name} is undefined: {cause}")
+
+
+def checked(value: float, name: str, cause: str) -> float:
+    """`value`, after a warning if it is undefined."""
+    if math.isnan(value):
+        warn_undefined(name, cause)
+    return float(value)
+
+
+def check_groups(groups: Mapping[Label, Group], headline: Sequence[str], overall: Metrics) -> list[Notice]:
+    defined = [name for name in headline if not math.isnan(overall[name])]
+    lacking = {
+        group: names
+        for group, scored in groups.items()
+        if (names := [name for name in defined if math.isnan(scored.metrics[name])])
+    }
+    if not lacking:
+        return []
+    names = list(dict.fromkeys(name for names in lacking.values() for name in names))
+    where = f"the samples are too few or too alike in {listing(list(map(repr, lacking)))}"
+    return [warn_undefined(f"in some groups, {' or '.join(names)}", where)]
+
+
+def check_scores(scores: Array) -> list[Notice]:
+    low, high = scores.min(), scores.max()
+    if low == high:
+        return [warn("scores-all-equal", f"every score is {low:g}, so the scores put nothing in order")]
+    if low.is_integer() and high.is_integer() and ((scores == low) | (scores == high)).all():
+        message = (
+            f"the scores are all {low:g} or {high:g}, like hard labels, so metrics of order see a single "
+            "threshold; pass the model's probabilities or margins"
+        )
+        return [warn("hard-labels-as-scores", message)]
+    return []
+
+
+def warn_not_beaten(name: str, value: float, baseline: float, dummy: str) -> Notice:
+    return warn("baseline-not-beaten", f"{name} is {value:.4g}, no better than {baseline:.4g} from {dummy}")

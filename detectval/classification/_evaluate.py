@@ -1,0 +1,218 @@
+"""From labels and scores to the whole report."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from detectval._arrays import Array, ArrayLike, require_choice
+from detectval._tabular.reports import WORST_SHOWN, Group, Metrics, check_groups, lead_with
+from detectval._tabular.samples import (
+    Label,
+    as_counts,
+    optional_labels,
+    require_between,
+    require_same_length,
+    split,
+)
+from detectval.classification._checks import check, rare_classes
+from detectval.classification._counts import ClassMetrics, Counts, confusion, label_metrics
+from detectval.classification._curves import Curve, OperatingPoint, best_point
+from detectval.classification._failures import are_probabilities, confused_pairs, split_top_k, worst_samples
+from detectval.classification._result import ClassificationResult
+from detectval.classification._samples import Samples, prepare
+from detectval.classification._scores import Scored, score
+from detectval.errors import InputError, Notice, warn
+
+# Patterns of the metrics to lead with. Without a positive class, the braces stand for the macro mean.
+SCENARIOS = {
+    "balanced": ("accuracy", "roc_auc{ovr}"),
+    "imbalanced": ("pr_auc{mean}", "f1{mean}", "recall{mean}"),
+    "screening": ("recall{mean}", r"precision@\d+"),
+    "risk": ("recall{mean}", r"precision@\d+"),
+    "action-recognition": (r"top\d+_accuracy", "precision_macro", "recall_macro", "f1_macro"),
+}
+_THRESHOLD = 0.5
+_TOP_K = 5
+_TOP_N = (10, 100, 1000)
+_SWEEP = np.arange(1, 10) / 10
+MAX_BETA = 1e6
+
+
+class _Summary(NamedTuple):
+    counts: Counts
+    scored: Scored
+    metrics: Metrics
+    baseline: Metrics
+
+
+def evaluate(
+    y_true: ArrayLike,
+    y_pred: ArrayLike | None = None,
+    scores: ArrayLike | None = None,
+    *,
+    classes: ArrayLike | None = None,
+    positive: Label | None = None,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    ids: ArrayLike | None = None,
+    threshold: float | None = None,
+    beta: float = 1.0,
+    top_k: int | Iterable[int] | None = None,
+    top_n: int | Iterable[int] | None = None,
+    target_precision: float | None = None,
+    target_recall: float | None = None,
+    scenario: str | None = None,
+) -> ClassificationResult:
+    """Score a classifier beside the majority-class baseline, by group, with its worst mistakes.
+
+    `scores` has one number per sample, for the `positive` class, or one column for each of `classes`
+    (by default 0, 1, 2, ... if the labels are such, else the sorted labels). Without `y_pred`, the best
+    column wins, or the positive class at `threshold` (0.5) and above.
+    """
+    require_between(beta, "beta", 0, MAX_BETA)
+    require_between(threshold, "threshold")
+    require_between(target_precision, "target_precision", 0, 1)
+    require_between(target_recall, "target_recall", 0, 1)
+    samples = prepare(y_true, y_pred, scores, classes=classes, positive=positive, sample_weight=sample_weight)
+    groups, ids = optional_labels(groups, "groups"), optional_labels(ids, "ids")
+    require_same_length(y_true=samples.truth, groups=groups, ids=ids)
+    _require_fitting_scores(
+        samples, top_k, top_n=top_n, target_precision=target_precision, target_recall=target_recall
+    )
+    samples, threshold = _decide(samples, threshold)
+    names = samples.classes
+    ks = as_counts(([1, _TOP_K] if len(names) > _TOP_K else [1, 2]) if top_k is None else top_k, "top_k")
+    ns = tuple(n for n in _TOP_N if n < len(samples.truth)) if top_n is None else as_counts(top_n, "top_n")
+
+    def summarise(part: Samples) -> _Summary:
+        counts = Counts.of(part)
+        scored = score(part, counts.support, ks, ns)
+        metrics = label_metrics(counts, part.positive, beta) | scored.metrics
+        baseline = label_metrics(counts.of_majority(), part.positive, beta) | scored.baseline
+        return _Summary(counts, scored, metrics, baseline)
+
+    counts, scored, metrics, baseline = summarise(samples)
+    notices = [*samples.notices, *check(samples, counts, metrics, baseline)]
+    leading = scenario or ("imbalanced" if len(rare_classes(counts.support)) else "balanced")
+    headline, metrics = lead_with(_patterns(leading, samples, scored), metrics)
+    by_group = {}
+    for name, rows in split(groups).items():
+        part = summarise(samples.take(rows))
+        by_group[name] = Group(len(rows), part.metrics, part.baseline)
+    notices += check_groups(by_group, headline, metrics)
+    best = _best_thresholds(scored.positive_curve, beta, target_precision, target_recall, notices)
+    matrix, per_class = confusion(samples), _per_class(names, counts, scored, beta)
+    missed = [name for name, own in per_class.items() if own.recall < 1]
+    has_split = scored.ranks is not None and ks[-1] > 1
+    return ClassificationResult(
+        count=len(samples.truth),
+        metrics=metrics,
+        headline=headline,
+        baseline=baseline,
+        groups=by_group,
+        worst=worst_samples(samples, matrix, scored.ranks, ids),
+        settings={
+            "scenario": leading,
+            "threshold": threshold,
+            "beta": beta,
+            "top_k": ks if scored.ranks is not None else (),
+            "top_n": ns if scored.positive_curve else (),
+            "target_precision": target_precision,
+            "target_recall": target_recall,
+            "weighted": samples.weights is not None,
+        },
+        warnings=tuple(notices),
+        classes=tuple(names),
+        positive=None if samples.positive is None else names[samples.positive],
+        majority_class=names[counts.support.argmax()],
+        confusion=matrix,
+        per_class=per_class,
+        lowest_recall=tuple(sorted(missed, key=lambda name: per_class[name].recall)[:WORST_SHOWN]),
+        confused_pairs=confused_pairs(matrix, names),
+        top_k_errors=split_top_k(np.asarray(scored.ranks), ks[-1], samples.weights) if has_split else {},
+        curves={names[code]: curve for code, curve in scored.curves.items()},
+        sweep=_sweep(scored.positive_curve, beta),
+        best_thresholds=best,
+    )
+
+
+def _require_fitting_scores(samples: Samples, top_k: object, **about_one_class: object) -> None:
+    if top_k is not None and (samples.matrix is None or len(samples.classes) <= 2):
+        raise InputError("top_k needs more than two classes, with a column of scores for each")
+    for name, value in about_one_class.items():
+        if value is not None and (samples.scores is None or samples.positive is None):
+            raise InputError(f"{name} needs scores, and either two classes or a named positive class")
+
+
+def _decide(samples: Samples, threshold: float | None) -> tuple[Samples, float | None]:
+    """The samples with a predicted class each, and the threshold if one made them."""
+    if samples.predicted is not None:
+        if threshold is not None:
+            raise InputError("a threshold makes labels from scores, so it cannot go with predicted labels")
+        return samples, None
+    if samples.matrix is not None and threshold is None:
+        return replace(samples, predicted=samples.matrix.argmax(axis=1)), None
+    if samples.positive is None or len(samples.classes) != 2:
+        raise InputError(f"a threshold decides between two classes, not {len(samples.classes)}; give labels")
+    scores, notices = samples.scores_of(samples.positive), samples.notices
+    if threshold is None:
+        threshold = _THRESHOLD
+        if not are_probabilities(scores):
+            message = (
+                f"the scores run from {scores.min():.4g} to {scores.max():.4g}, so the default threshold of "
+                f"{threshold} is arbitrary; set threshold (--threshold)"
+            )
+            notices += (warn("scores-not-probabilities", message),)
+    predicted = np.where(scores >= threshold, samples.positive, 1 - samples.positive)
+    return replace(samples, predicted=predicted, notices=notices), threshold
+
+
+def _patterns(scenario: str, samples: Samples, scored: Scored) -> list[str]:
+    require_choice(scenario, "scenario", SCENARIOS)
+    mean, ovr = ("_macro", "_ovr_macro") if samples.positive is None else ("", "")
+    patterns = [pattern.format(mean=mean, ovr=ovr) for pattern in SCENARIOS[scenario]]
+    # Where the scores for a scenario's metric are lacking, its nearest kin from labels stands in.
+    if scenario == "action-recognition" and scored.ranks is None:
+        patterns[0] = "accuracy"
+    elif scenario == "balanced" and not any(name.startswith(patterns[1]) for name in scored.metrics):
+        patterns[1] = "f1_macro"
+    elif scenario in ("screening", "risk") and not any("@" in name for name in scored.metrics):
+        patterns[1] = f"precision{mean}"
+    return patterns
+
+
+def _per_class(names: list[Label], counts: Counts, scored: Scored, beta: float) -> dict[Label, ClassMetrics]:
+    columns: dict[str, Array] = counts.outcomes() | counts.rates(beta)
+    return {
+        name: ClassMetrics(
+            **{key: values[code].item() for key, values in columns.items()}, **scored.areas.get(code, {})
+        )
+        for code, name in enumerate(names)
+    }
+
+
+def _sweep(curve: Curve | None, beta: float) -> tuple[OperatingPoint, ...]:
+    if curve is None:
+        return ()
+    scores = curve.thresholds[1:]
+    steps = _SWEEP if are_probabilities(scores) else np.unique(np.quantile(scores, _SWEEP, method="nearest"))
+    return tuple(curve.at(threshold, beta=beta) for threshold in steps)
+
+
+def _best_thresholds(
+    curve: Curve | None, beta: float, precision: float | None, recall: float | None, notices: list[Notice]
+) -> dict[str, OperatingPoint]:
+    if curve is None:
+        return {}
+    points = {"fbeta": best_point(curve, beta)}
+    for name, target in (("precision", precision), ("recall", recall)):
+        if target is not None:
+            points[name] = best_point(curve, beta, **{name: target})
+            if math.isnan(points[name].threshold):
+                notices.append(warn("target-not-reached", f"no threshold reaches a {name} of {target:g}"))
+    return points

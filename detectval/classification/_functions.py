@@ -1,0 +1,259 @@
+"""One metric at a time. Arguments mean what they mean to `evaluate`; undefined is NaN, with a warning."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from detectval._arrays import Array, ArrayLike, require_choice
+from detectval._tabular.reports import check_scores, checked, listing, warn_undefined
+from detectval._tabular.samples import Label, as_counts, require_between
+from detectval.classification import _curves
+from detectval.classification._counts import AVERAGES, Counts, confusion, label_metrics, mean_of_defined
+from detectval.classification._curves import Curve, OperatingPoint
+from detectval.classification._evaluate import MAX_BETA
+from detectval.classification._samples import Samples, prepare
+from detectval.classification._scores import curve_of, one_vs_one, share, true_ranks
+from detectval.errors import InputError, warn
+
+_CAUSES = {
+    "precision": "never predicted",
+    "recall": "no true sample",
+    "fbeta": "neither true nor predicted",
+    "roc_auc": "it needs true samples both of the class and of others",
+    "pr_auc": "no true sample",
+}
+
+
+def confusion_matrix(
+    y_true: ArrayLike, y_pred: ArrayLike, *, classes: ArrayLike = None, sample_weight: ArrayLike = None
+) -> Array:
+    """A row for each true class and a column for each predicted one, sorted or in the order of `classes`."""
+    return confusion(prepare(y_true, y_pred, classes=classes, sample_weight=sample_weight))
+
+
+def accuracy(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike = None) -> float:
+    """The share of samples predicted rightly."""
+    return _of_labels("accuracy", y_true, y_pred, sample_weight)
+
+
+def balanced_accuracy(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike = None) -> float:
+    """The mean recall of the true classes."""
+    return _of_labels("balanced_accuracy", y_true, y_pred, sample_weight)
+
+
+def mcc(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike = None) -> float:
+    """Matthews' correlation coefficient, from -1 to 1."""
+    value = _of_labels("mcc", y_true, y_pred, sample_weight)
+    return checked(value, "mcc", "all true labels, or all predicted ones, are the same")
+
+
+def precision(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    average: str | None = None,
+    positive: Label | None = None,
+    sample_weight: ArrayLike = None,
+) -> float:
+    """TP / (TP + FP) of the positive class, or its "macro", "micro" or "weighted" `average`."""
+    return _rate(
+        "precision", prepare(y_true, y_pred, positive=positive, sample_weight=sample_weight), average
+    )
+
+
+def recall(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    average: str | None = None,
+    positive: Label | None = None,
+    sample_weight: ArrayLike = None,
+) -> float:
+    """TP / (TP + FN) of the positive class, or its "macro", "micro" or "weighted" `average`."""
+    return _rate("recall", prepare(y_true, y_pred, positive=positive, sample_weight=sample_weight), average)
+
+
+def f1(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    average: str | None = None,
+    positive: Label | None = None,
+    sample_weight: ArrayLike = None,
+) -> float:
+    """The harmonic mean of precision and recall."""
+    return fbeta(y_true, y_pred, beta=1.0, average=average, positive=positive, sample_weight=sample_weight)
+
+
+def fbeta(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    beta: float,
+    average: str | None = None,
+    positive: Label | None = None,
+    sample_weight: ArrayLike = None,
+) -> float:
+    """Like F1, with recall counting `beta` times as much as precision."""
+    require_between(beta, "beta", 0, MAX_BETA)
+    samples = prepare(y_true, y_pred, positive=positive, sample_weight=sample_weight)
+    return _rate("fbeta", samples, average, beta)
+
+
+def curve(
+    y_true: ArrayLike,
+    scores: ArrayLike,
+    *,
+    positive: Label | None = None,
+    classes: ArrayLike = None,
+    sample_weight: ArrayLike = None,
+) -> Curve:
+    """The ROC curve, the PR curve and the threshold sweep of the positive class, at every distinct score."""
+    samples = _with_scores(y_true, scores, positive, classes, sample_weight)
+    traced = curve_of(samples, _positive(samples))
+    if not traced.tp[-1] or not traced.fp[-1]:
+        warn_undefined("the false positive rate" if traced.tp[-1] else "recall", _CAUSES["roc_auc"])
+    return traced
+
+
+def roc_auc(
+    y_true: ArrayLike,
+    scores: ArrayLike,
+    *,
+    average: str = "macro",
+    multi_class: str = "ovr",
+    positive: Label | None = None,
+    classes: ArrayLike = None,
+    sample_weight: ArrayLike = None,
+) -> float:
+    """The area under the ROC curve: of the positive class, or else averaged one-vs-rest or one-vs-one."""
+    require_choice(multi_class, "multi_class", ("ovr", "ovo"))
+    require_choice(average, "average", ("macro", "weighted"))
+    samples = _with_scores(y_true, scores, positive, classes, sample_weight)
+    if multi_class == "ovo" and samples.positive is None:
+        return checked(one_vs_one(samples)[average], "roc_auc", _CAUSES["roc_auc"])
+    return _area("roc_auc", samples, average)
+
+
+def pr_auc(
+    y_true: ArrayLike,
+    scores: ArrayLike,
+    *,
+    average: str = "macro",
+    positive: Label | None = None,
+    classes: ArrayLike = None,
+    sample_weight: ArrayLike = None,
+) -> float:
+    """Average precision, without interpolation: of the positive class, or else averaged over classes."""
+    require_choice(average, "average", ("macro", "weighted"))
+    return _area("pr_auc", _with_scores(y_true, scores, positive, classes, sample_weight), average)
+
+
+def top_k_accuracy(
+    y_true: ArrayLike,
+    scores: ArrayLike,
+    *,
+    k: int = 5,
+    classes: ArrayLike = None,
+    sample_weight: ArrayLike = None,
+) -> float:
+    """The share of samples whose true class is among their `k` best scores."""
+    samples = _with_scores(y_true, scores, None, classes, sample_weight)
+    if samples.matrix is None:
+        raise InputError("top-k accuracy needs a column of scores for each class")
+    return share(true_ranks(samples) <= as_counts([k], "k")[0], samples.weights)
+
+
+def precision_at_n(
+    y_true: ArrayLike,
+    scores: ArrayLike,
+    *,
+    n: int,
+    positive: Label | None = None,
+    sample_weight: ArrayLike = None,
+) -> float:
+    """The share of positives among the `n` best scores."""
+    traced = curve(y_true, scores, positive=positive, sample_weight=sample_weight)
+    return _curves.in_top(traced, as_counts([n], "n")[0])[0]
+
+
+def recall_at_n(
+    y_true: ArrayLike,
+    scores: ArrayLike,
+    *,
+    n: int,
+    positive: Label | None = None,
+    sample_weight: ArrayLike = None,
+) -> float:
+    """The share of all positives that are among the `n` best scores."""
+    traced = curve(y_true, scores, positive=positive, sample_weight=sample_weight)
+    return _curves.in_top(traced, as_counts([n], "n")[0])[1]
+
+
+def best_threshold(
+    y_true: ArrayLike,
+    scores: ArrayLike,
+    *,
+    beta: float = 1.0,
+    target_precision: float | None = None,
+    target_recall: float | None = None,
+    positive: Label | None = None,
+    sample_weight: ArrayLike = None,
+) -> OperatingPoint:
+    """The threshold of best F-beta, of best recall at a target precision, or the other way round."""
+    require_between(beta, "beta", 0, MAX_BETA)
+    require_between(target_precision, "target_precision", 0, 1)
+    require_between(target_recall, "target_recall", 0, 1)
+    if target_precision is not None and target_recall is not None:
+        raise InputError("give target_precision or target_recall, not both")
+    traced = curve(y_true, scores, positive=positive, sample_weight=sample_weight)
+    point = _curves.best_point(traced, beta, precision=target_precision, recall=target_recall)
+    if math.isnan(point.threshold):
+        warn("target-not-reached", "no threshold reaches the target")
+    return point
+
+
+def _of_labels(name: str, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike) -> float:
+    return label_metrics(Counts.of(prepare(y_true, y_pred, sample_weight=sample_weight)), None, 1.0)[name]
+
+
+def _with_scores(
+    y_true: ArrayLike, scores: ArrayLike, positive: Label | None, classes: ArrayLike, sample_weight: ArrayLike
+) -> Samples:
+    samples = prepare(y_true, None, scores, classes=classes, positive=positive, sample_weight=sample_weight)
+    check_scores(np.asarray(samples.scores))
+    return samples
+
+
+def _positive(samples: Samples) -> int:
+    if samples.positive is None:
+        raise InputError(f"there are {len(samples.classes)} classes: name the positive one, or an average")
+    return samples.positive
+
+
+def _rate(name: str, samples: Samples, average: str | None, beta: float = 1.0) -> float:
+    counts = Counts.of(samples)
+    values = counts.rates(beta)[name]
+    if average is None:
+        code = _positive(samples)
+        return checked(values[code], f"{name} of {samples.classes[code]!r}", _CAUSES[name])
+    require_choice(average, "average", AVERAGES)
+    if average == "micro":
+        return float(counts.pooled().rates(beta)[name][0])
+    return _mean(name, values, samples, average)
+
+
+def _area(name: str, samples: Samples, average: str) -> float:
+    area = _curves.area_under_roc if name == "roc_auc" else _curves.average_precision
+    if samples.positive is not None:
+        return checked(area(curve_of(samples, samples.positive)), name, _CAUSES[name])
+    values = np.array([area(curve_of(samples, code)) for code in range(len(samples.classes))])
+    return _mean(name, values, samples, average)
+
+
+def _mean(name: str, values: Array, samples: Samples, average: str) -> float:
+    if lacking := [repr(samples.classes[code]) for code in np.flatnonzero(np.isnan(values))]:
+        warn_undefined(f"{name} of {listing(lacking)}", f"{_CAUSES[name]}. The mean leaves such classes out")
+    return mean_of_defined(values, samples.tally(samples.truth) if average == "weighted" else None)

@@ -1,0 +1,155 @@
+"""A classifier's output in a table: labels, and scores as one column, as lists, or a column a class."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from detectval._tabular.table import name_key
+from detectval.cli._table import PREDICTION, SCORE, Columns
+from detectval.errors import InputError, warn
+
+_OF_A_CLASS = re.compile(
+    r"(?:y_)?(?:score|probability|proba|prob|logit|p)s?(?:[\s_.:\-]+|(?=\d))(.+)", re.IGNORECASE
+)
+
+
+def read_outputs(
+    columns: Columns,
+    y_true: Any,
+    prediction: str | None,
+    score: tuple[str, ...],
+    prefix: str | None,
+    options: dict[str, Any],
+) -> dict[str, Any]:
+    """The arguments `y_pred`, `scores`, `classes` and `positive`. What the user has set comes first."""
+    table, labels = columns.table, np.unique(y_true).tolist()
+    predicted = columns.find(PREDICTION, prediction, "--prediction")
+    stems = _score_columns(columns, score, prefix, labels)
+    if prediction is None and predicted is not None:
+        if not stems and _holds_scores(columns, predicted, y_true):
+            stems = {predicted: ""}
+        if predicted in stems or (stems and options["threshold"] is not None):
+            predicted = None
+    if predicted is None and not stems:
+        raise InputError(
+            f"{table.path}: has no column of predictions or scores; name one with --prediction or --score. "
+            f"Its columns are {table.listing()}"
+        )
+    y_pred = columns.labels("y_pred", predicted)
+    if y_pred is not None and y_pred.dtype.kind == y_true.dtype.kind:
+        labels = np.union1d(labels, y_pred).tolist()
+    found = {"y_pred": y_pred, "positive": options["positive"]}
+    if options["classes"] is not None:
+        found["classes"] = [_class_named(name, labels) for name in options["classes"]]
+    names, classes = list(stems), [_class_named(stem, labels) for stem in stems.values()]
+    if len(names) > 1:
+        if "classes" not in found:
+            _require_a_column_each(columns, labels, classes)
+        columns.used["scores"] = names
+        return {"classes": classes, **found, "scores": np.column_stack(list(map(table.numbers, names)))}
+    if names and table.holds_lists(names[0]):
+        columns.used["scores"] = names[0]
+        return found | {"scores": table.vectors(names[0])}
+    if names and classes[0] in labels:
+        if found["positive"] is not None and _class_named(found["positive"], labels) != classes[0]:
+            raise InputError(f"{table.path}: {names[0]!r} does not score the class {found['positive']!r}")
+        found["positive"] = classes[0]
+    if names and predicted and not score and found["positive"] is None and len(labels) > 2:
+        warn(
+            "column-unused", f"{names[0]!r} is not used: one score per sample needs two classes or --positive"
+        )
+        return found
+    return found | {"scores": columns.numbers("scores", names[0] if names else None)}
+
+
+def _score_columns(
+    columns: Columns, chosen: tuple[str, ...], prefix: str | None, labels: list[Any]
+) -> dict[str, str]:
+    """Each column of scores, with the part of its name that could be a class."""
+    table = columns.table
+    if chosen and prefix is not None:
+        raise InputError("give --score or --score-prefix, not both")
+    if chosen:
+        names = [table.find((), name, flag="--score") for name in chosen]
+        return {name: _stem(name) or name for name in names}
+    if prefix is None:
+        return _usual_columns(columns, labels)
+    if names := [name for name in table.columns if name.lower().startswith(prefix.lower())]:
+        return {name: name[len(prefix) :].lstrip("_ ") for name in names}
+    raise InputError(f"{table.path}: no column starts with {prefix!r}; they are {table.listing()}")
+
+
+def _holds_scores(columns: Columns, column: str, y_true: Any) -> bool:
+    """Whether predictions are lists, or fractions that are no class."""
+    fraction = _first_fraction(columns, column)
+    return columns.table.holds_lists(column) if fraction is None else fraction not in y_true.astype(str)
+
+
+def _require_a_column_each(columns: Columns, labels: list[Any], classes: list[Any]) -> None:
+    if lacking := [label for label in labels if label not in classes]:
+        raise InputError(
+            f"{columns.table.path}: no column of scores is named after the class {lacking[0]!r}; list the "
+            "columns with --score and their classes, in the same order, with --classes"
+        )
+
+
+def _stem(column: str) -> str | None:
+    found = _OF_A_CLASS.fullmatch(column)
+    return found[1] if found else None
+
+
+def _usual_columns(columns: Columns, labels: list[Any]) -> dict[str, str]:
+    """Columns named after the classes, with a usual prefix or none; failing those, one usual column."""
+    free = [name for name in columns.table.columns if name not in columns.used.values()]
+    families: dict[str, dict[str, str]] = {}
+    for name in free:
+        if stem := _stem(name):
+            families.setdefault(name.removesuffix(stem).lower(), {})[name] = stem
+    bare = {name: name for name in free if name.isdecimal() or _class_named(name, labels) in labels}
+    if len(bare) >= max(len(labels), 2):
+        families[""] = bare
+    known = {
+        prefix: stems
+        for prefix, stems in families.items()
+        if any(_class_named(stem, labels) in labels or stem == "0" for stem in stems.values())
+    }
+    if len(known) > 1:
+        first, second = (next(iter(stems)) for stems in list(known.values())[:2])
+        raise InputError(
+            f"{columns.table.path}: both {first!r} and {second!r} could be scores; choose with --score-prefix"
+        )
+    if "" in known:
+        _check_for_absent_classes(columns, [name for name in free if name not in bare])
+    if known:
+        return next(iter(known.values()))
+    single = columns.find(SCORE, None, "--score")
+    return {single: ""} if single else {}
+
+
+def _check_for_absent_classes(columns: Columns, others: list[str]) -> None:
+    """Without a prefix, the scores of a class that no row has look like any other column."""
+    for name in others:
+        if "weight" not in name.lower() and _first_fraction(columns, name) is not None:
+            warn("column-unused", f"{name!r} is not used; if it scores a class, list all such with --score")
+
+
+def _first_fraction(columns: Columns, column: str) -> str | None:
+    """The first cell that is not whole, if the column holds numbers."""
+    try:
+        fractions = np.flatnonzero(columns.table.numbers(column) % 1)
+    except InputError:
+        return None
+    return str(columns.table.text(column)[fractions[0]]) if len(fractions) else None
+
+
+def _class_named(stem: str, labels: list[Any]) -> Any:
+    """The label that `stem` spells, or else `stem` itself: a class that no row has."""
+    if not isinstance(labels[0], str):
+        digits = {"false": "0", "true": "1"}.get(stem.lower(), stem)
+        return int(digits) if re.fullmatch(r"-?\d{1,18}", digits) else stem
+    if stem in labels:
+        return stem
+    return next((label for label in labels if name_key(label) == name_key(stem)), stem)

@@ -1,0 +1,224 @@
+"""From relevance and scores to the whole report."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from detectval._arrays import Array, ArrayLike, as_array, require_choice
+from detectval._tabular.reports import (
+    WORST_SHOWN,
+    Group,
+    Metrics,
+    Report,
+    check_groups,
+    check_scores,
+    lead_with,
+    listing,
+    warn_not_beaten,
+)
+from detectval._tabular.samples import (
+    Label,
+    as_counts,
+    as_labels,
+    encode,
+    ids_at,
+    largest,
+    require_same_length,
+    split,
+)
+from detectval.errors import InputError, Notice, warn
+from detectval.ranking._lists import Items, Lists, prepare
+
+SCENARIOS = {
+    "search": (r"precision@\d+", r"recall@\d+", "mrr"),
+    "recommendation": (r"precision@\d+", r"recall@\d+", "mrr"),
+    "video-retrieval": ("map",),
+}
+EMPTY_QUERY_RULES = ("skip", "zero")
+_K = (1, 5, 10)
+_MANY_TIED = 0.1  # of the queries
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RankingResult(Report):
+    """`count` is the number of queries, and `baseline` the exact mean over all orders of their items.
+
+    `per_query` holds each metric for each of `queries`, NaN for the `empty_queries` if they are skipped.
+    """
+
+    queries: tuple[Label, ...]
+    empty_queries: int
+    per_query: dict[str, Array]
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._document(task="ranking", empty_queries=self.empty_queries)
+
+
+def evaluate(
+    relevance: ArrayLike,
+    scores: ArrayLike,
+    queries: ArrayLike | None = None,
+    *,
+    k: int | Iterable[int] | None = None,
+    empty_queries: str = "skip",
+    groups: ArrayLike | None = None,
+    ids: ArrayLike | None = None,
+    scenario: str | None = None,
+) -> RankingResult:
+    """Score ranked lists beside a random order, by group, with the worst queries.
+
+    Give flat arrays with an entry for each pair of a query and an item, or two matrices with a row for
+    each query. Relevance above 0 is a hit, and is nDCG's gain. Queries with nothing relevant are left out
+    of the means (`empty_queries="skip"`) or score 0 (`"zero"`). `ids` name the items; with matrices,
+    `groups` has an entry for each row and `ids` for each column.
+    """
+    scenario = scenario or "search"
+    require_choice(scenario, "scenario", SCENARIOS)
+    ks = as_counts(_K if k is None else k, "k")
+    items = prepare(relevance, scores, queries)
+    groups, ids = _for_each_item(groups, "groups", items), _for_each_item(ids, "ids", items)
+    lists = Lists(items)
+    per_query, notices = settle_empty(lists.metrics(ks), items, empty_queries)
+    by_chance = _filled(lists.random_metrics(ks), empty_queries)
+    headline, metrics = lead_with(SCENARIOS[scenario], means(per_query))
+    baseline = means(by_chance)
+    by_group = {
+        name: Group(len(rows), means(per_query, rows), means(by_chance, rows))
+        for name, rows in split(_group_of_queries(groups, items, lists)).items()
+    }
+    notices += check_scores(items.scores) or _check_ties(lists, ks[-1])
+    notices += _check_lists(items, lists, ids, None if k is None else ks[-1])
+    if metrics["map"] <= baseline["map"] + _ROUNDING < 1:
+        notices.append(warn_not_beaten("mAP", metrics["map"], baseline["map"], "a random order"))
+    notices += check_groups(by_group, headline, metrics)
+    return RankingResult(
+        count=len(items.names),
+        metrics=metrics,
+        headline=headline,
+        baseline=baseline,
+        groups=by_group,
+        worst=_worst_queries(items, lists, per_query, ids),
+        settings={"scenario": scenario, "k": ks, "empty_queries": empty_queries},
+        warnings=tuple(notices),
+        queries=tuple(items.names),
+        empty_queries=int((lists.relevant == 0).sum()),
+        per_query=per_query,
+    )
+
+
+def means(per_query: dict[str, Array], rows: Array | slice = slice(None)) -> Metrics:
+    scored = ~np.isnan(per_query["map"][rows])
+    return {
+        name: float(values[rows][scored].mean()) if scored.any() else math.nan
+        for name, values in per_query.items()
+    }
+
+
+def settle_empty(
+    per_query: dict[str, Array], items: Items, rule: str
+) -> tuple[dict[str, Array], list[Notice]]:
+    """Apply the rule for queries with nothing relevant, and say so if there are any."""
+    require_choice(rule, "empty_queries", EMPTY_QUERY_RULES)
+    empty = [repr(items.names[code]) for code in np.flatnonzero(np.isnan(per_query["map"]))]
+    if not empty:
+        return per_query, []
+    fate = "they score 0" if rule == "zero" else "their metrics are undefined and left out of the means"
+    message = (
+        f"{len(empty):,} of {len(items.names):,} queries have nothing relevant ({listing(empty)}); {fate}"
+    )
+    return _filled(per_query, rule), [warn("queries-without-relevant", message)]
+
+
+def _filled(per_query: dict[str, Array], rule: str) -> dict[str, Array]:
+    return (
+        per_query if rule == "skip" else {name: np.nan_to_num(values) for name, values in per_query.items()}
+    )
+
+
+def _for_each_item(values: ArrayLike | None, name: str, items: Items) -> Array | None:
+    if values is None:
+        return None
+    if items.is_matrix and (array := as_array(values, name)).ndim == 2:
+        values = array.ravel()
+    labels = as_labels(values, name)
+    width = len(items.query) // len(items.names)
+    if items.is_matrix and name == "groups" and len(labels) == len(items.names):
+        labels = np.repeat(labels, width)
+    elif items.is_matrix and name == "ids" and len(labels) == width:
+        labels = np.tile(labels, len(items.names))
+    require_same_length(relevance=items.relevance, **{name: labels})
+    return labels
+
+
+def _group_of_queries(groups: Array | None, items: Items, lists: Lists) -> Array | None:
+    if groups is None:
+        return None
+    of_query = groups[lists.order[lists.start]]
+    if (differs := groups != of_query[items.query]).any():
+        row = differs.argmax()
+        query = items.query[row]
+        raise InputError(
+            f"the query {items.names[query]!r} is in two groups, {of_query[query].item()!r} and "
+            f"{groups[row].item()!r}; a group must hold whole queries"
+        )
+    return of_query
+
+
+def _check_ties(lists: Lists, k: int) -> list[Notice]:
+    mixed = (lists.block_relevant > 0) & (lists.block_relevant < lists.block_size)
+    tied = len(np.unique(lists.block_query[mixed & (lists.block_position < k)]))
+    if tied <= _MANY_TIED * len(lists.size):
+        return []
+    message = (
+        f"in {tied:,} of {len(lists.size):,} queries a relevant item ties with an irrelevant one in the top "
+        f"{k}; ties are scored without regard to row order, so a tool that breaks them will give other numbers"
+    )
+    return [warn("tied-scores", message)]
+
+
+def _check_lists(items: Items, lists: Lists, ids: Array | None, k: int | None) -> Iterator[Notice]:
+    if k is not None and (short := int((lists.size < k).sum())):
+        message = f"{short:,} of {len(lists.size):,} queries have fewer than {k} items; precision@{k} counts"
+        yield warn("short-lists", f"{message} the empty places as misses")
+    if (lists.relevant == lists.size).all():
+        yield warn(
+            "all-relevant", "every item is relevant, so any order is perfect; 0 marks an irrelevant item"
+        )
+    if ids is not None:
+        names, (codes,) = encode(ids)
+        pairs = np.sort(items.query * len(names) + codes)
+        if len(repeats := pairs[1:][pairs[1:] == pairs[:-1]]):
+            query, item = divmod(int(repeats[0]), len(names))
+            yield warn(
+                "repeated-items",
+                f"{len(repeats):,} rows repeat an item within its query, such as {names[item]!r} in "
+                f"{items.names[query]!r}; each row counts",
+            )
+
+
+def _worst_queries(
+    items: Items, lists: Lists, per_query: dict[str, Array], ids: Array | None
+) -> tuple[dict[str, Any], ...]:
+    first = lists.first_hits()
+    first = first[per_query["map"][lists.block_query[first]] < 1]
+    first = first[largest(-per_query["map"][lists.block_query[first]], WORST_SHOWN)]
+    queries = lists.block_query[first]
+    return tuple(
+        {
+            "id": items.names[query],
+            "average_precision": float(per_query["map"][query]),
+            "first_hit_rank": int(lists.block_position[block]) + 1,
+            "relevant": int(lists.relevant[query]),
+            "items": int(lists.size[query]),
+            **({} if ids is None else {"top_item": top}),
+        }
+        for block, query, top in zip(
+            first, queries, ids_at(ids, lists.order[lists.start[queries]]), strict=True
+        )
+    )
