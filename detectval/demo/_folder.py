@@ -1,4 +1,4 @@
-"""The demo's folder: images, their COCO ground truth, and a copy of the network."""
+"""The demo's folder: images, their COCO ground truth, a copy of the network, and its results."""
 
 from __future__ import annotations
 
@@ -9,17 +9,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from detectval._files import PathLike, read_text, reading, write_atomically
+from detectval.data import Detections
 from detectval.demo._outlines import CLASSES
 from detectval.demo._painting import paint
 from detectval.demo._scenes import DEMO_SEED, HEIGHT, WIDTH, Scene, compose
 from detectval.errors import InputError
+from detectval.io import write_detections
 
 _MODEL = "shapes.onnx"
 _TRUTH = "instances.json"
 _IMAGES = "images"
+_RESULTS = "results.json"
 _LEDGER = ".detectval-demo"  # the digests of all that the demo has written into a folder, one a line
 
 
@@ -40,6 +44,13 @@ def write(folder: PathLike, *, scenes: int = 100, seed: int = DEMO_SEED) -> Demo
     contents[_MODEL] = files("detectval.demo").joinpath(_MODEL).read_bytes()
     write_own_files(folder, contents)
     return DemoFiles(Path(folder, _MODEL), Path(folder, _TRUTH), Path(folder, _IMAGES))
+
+
+def write_results(folder: PathLike, detections: Detections) -> None:
+    with TemporaryDirectory() as scratch:
+        draft = Path(scratch, _RESULTS)
+        write_detections(draft, detections)
+        write_own_files(folder, {_RESULTS: draft.read_bytes()})
 
 
 def write_own_files(folder: PathLike, contents: Mapping[str, bytes]) -> None:

@@ -2,7 +2,7 @@ import pytest
 from PIL import Image
 from pycocotools.coco import COCO
 
-from detectval import InputError, demo
+from detectval import Detections, InputError, demo
 from detectval.demo import _folder
 
 
@@ -44,6 +44,13 @@ def test_a_foreign_or_edited_file_stops_everything(tmp_path, name, after_a_demo)
     with pytest.raises(InputError, match=f"{(tmp_path / name).name}: is not as the demo wrote it"):
         demo.write(tmp_path, scenes=2)
     assert contents(tmp_path) == before
+
+
+def test_a_users_results_are_not_replaced(tmp_path):
+    (tmp_path / "results.json").write_text("[]")
+    with pytest.raises(InputError, match="is not as the demo wrote it"):
+        _folder.write_results(tmp_path, Detections([[0, 0, 5, 5]], [0.5], [1], [1], box_format="xyxy"))
+    assert (tmp_path / "results.json").read_text() == "[]"
 
 
 def test_a_dangling_link_is_not_written_through(tmp_path):

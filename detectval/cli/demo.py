@@ -1,0 +1,52 @@
+"""detectval demo: the whole chain, on drawn scenes and a network that ships with the package."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+
+import click
+
+from detectval.cli._model import progress_bar
+from detectval.cli._output import Output, output_options, say
+from detectval.report._text import printable
+
+_NEXT_COMMANDS = (
+    "detectval eval instances.json results.json --protocol all",
+    "detectval fps shapes.onnx --images images --batch 1,8",
+    'detectval run shapes.onnx instances.json --images images --require "AP>=0.75"',
+    "detectval convert instances.json yolo --images images",
+)
+
+
+@click.command("demo")
+@click.option(
+    "--folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="detectval-demo",
+    show_default=True,
+    help="Where the images, ground truth, model and results go. Other files there are never replaced.",
+)
+@output_options
+def command(folder: Path, output: Output) -> None:
+    """Draw scenes of shapes, run a tiny detector on them, and print mAP and FPS.
+
+    Nothing is downloaded. The files stay, to try the other commands on.
+    """
+    from detectval.demo._folder import write, write_results
+    from detectval.inference import load_detector, run
+    from detectval.io import read_ground_truth
+    from detectval.report._text_timing import run_text
+
+    say(f"Drawing scenes into {folder}")
+    files = write(folder)
+    detector = load_detector(files.model, purpose="validation")
+    with progress_bar("Detecting") as progress:
+        result = run(read_ground_truth(files.truth), detector, images=files.images, progress=progress)
+    write_results(folder, result.predictions.detections)
+    output.finish(result, lambda: f"{run_text(result)}\n\n{_next_steps(folder)}")
+
+
+def _next_steps(folder: Path) -> str:
+    commands = (f"cd {printable(shlex.quote(folder.as_posix()))}", *_NEXT_COMMANDS)
+    return "\n    ".join(("Next, try the other commands on the demo's files:\n", *commands))
