@@ -1,0 +1,102 @@
+"""Every analysis of one evaluation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from detectval._document import plain
+from detectval.analysis._calibration import Calibration, calibration, has_probabilities
+from detectval.analysis._confusion import ConfusionMatrix, confusion_matrix
+from detectval.analysis._errors import ErrorBreakdown, error_breakdown
+from detectval.analysis._images import MissingLabels, WorstImages, missing_labels, worst_images
+from detectval.analysis._matches import matches_of
+from detectval.analysis._slices import Slices, slices
+from detectval.analysis._thresholds import OperatingPoints, operating_points
+from detectval.data._ids import Id
+from detectval.detection import Evaluation
+from detectval.errors import Notice, warn
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """A part is None if it was not asked for or, with a warning, if it does not apply."""
+
+    evaluation: Evaluation
+    best_f: OperatingPoints
+    for_precision: OperatingPoints | None
+    for_recall: OperatingPoints | None
+    confusion: ConfusionMatrix | None
+    errors: ErrorBreakdown | None
+    calibration: Calibration | None
+    slices: Slices | None
+    worst_images: WorstImages
+    missing_labels: MissingLabels | None
+    warnings: tuple[Notice, ...]  # the evaluation's too
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The evaluation's, and what else is worth a gate, such as `ECE` and `AP[weather=rain]`."""
+        metrics = self.evaluation.metrics | {f"best_F{self.best_f.goal.beta:g}": self.best_f.overall.f_beta}
+        if self.for_precision:
+            metrics["recall_at_precision"] = self.for_precision.overall.recall
+        if self.for_recall:
+            metrics["precision_at_recall"] = self.for_recall.overall.precision
+        if self.calibration:
+            metrics["ECE"] = self.calibration.hit.ece
+        if self.slices:
+            metrics |= {f"AP[{name}]": each.metrics["AP"] for name, each in self.slices.per_slice.items()}
+        return metrics
+
+    def to_dict(self) -> dict[str, Any]:
+        """The evaluation's document, with the parts under `analysis`."""
+        parts = {name: part for name, part in vars(self).items() if name not in ("evaluation", "warnings")}
+        more = {"analysis": {"metrics": self.metrics, **parts}, "warnings": self.warnings}
+        return self.evaluation.to_dict() | plain(more)
+
+    def __repr__(self) -> str:
+        return f"Analysis({self.evaluation!r}, {self.best_f!r})"
+
+
+def analyze(
+    result: Evaluation,
+    *,
+    beta: float = 1.0,
+    target_precision: float | None = None,
+    target_recall: float | None = None,
+    slice_by: str | Sequence[str] = (),
+    tags: Mapping[str, Iterable[Id]] | None = None,
+    iou_threshold: float | None = None,
+) -> Analysis:
+    """All analyses, at the evaluation's score threshold."""
+    matches, notices = matches_of(result, iou_threshold), list(result.warnings)
+    iou, has_boxes, can_calibrate = matches.iou_threshold, matches.has_boxes, has_probabilities(matches)
+    if not has_boxes:
+        left_out = "the confusion matrix, error types, missing labels and calibration against IoU"
+        notices.append(warn("analysis-needs-boxes", f"{left_out} are for boxes only, and are left out"))
+    if not can_calibrate:
+        notices.append(warn("scores-not-probabilities", "some scores are outside 0 to 1: no calibration"))
+
+    def for_target(**target: float | None) -> OperatingPoints | None:
+        if None in target.values():
+            return None
+        points = operating_points(result, beta=beta, iou_threshold=iou, **target)
+        if math.isnan(points.overall.score_threshold):
+            notices.append(warn("target-out-of-reach", f"no score threshold gives {points.goal} overall"))
+        return points
+
+    return Analysis(
+        evaluation=result,
+        best_f=operating_points(result, beta=beta, iou_threshold=iou),
+        for_precision=for_target(target_precision=target_precision),
+        for_recall=for_target(target_recall=target_recall),
+        confusion=confusion_matrix(result, iou_threshold=iou) if has_boxes else None,
+        errors=error_breakdown(result, iou_threshold=iou) if has_boxes else None,
+        calibration=calibration(result, iou_threshold=iou) if can_calibrate else None,
+        slices=slices(result, by=slice_by, tags=tags, iou_threshold=iou) if slice_by or tags else None,
+        worst_images=worst_images(result, iou_threshold=iou),
+        missing_labels=missing_labels(result, iou_threshold=iou) if has_boxes else None,
+        warnings=tuple(notices),
+    )

@@ -1,0 +1,154 @@
+"""Which score threshold to deploy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval._document import plain
+from detectval.analysis._matches import matches_of
+from detectval.detection import Counts, Evaluation
+from detectval.detection._scope import ByClass
+from detectval.errors import InputError
+
+_CURVE_POINTS = 201
+
+
+@dataclass(frozen=True)
+class Choice(Counts):
+    """A threshold and the counts at it. If none meets the goal, it is NaN and nothing is kept."""
+
+    score_threshold: float
+    f_beta: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain({"score_threshold": self.score_threshold, **super().to_dict(), "f_beta": self.f_beta})
+
+
+@dataclass(frozen=True, eq=False)
+class ThresholdCurve:
+    """All classes pooled, at evenly spaced score thresholds. Precision is NaN above the top score."""
+
+    scores: Array
+    precision: Array
+    recall: Array
+    f1: Array
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(asdict(self))
+
+    def __repr__(self) -> str:
+        return f"ThresholdCurve({len(self.scores)} points)"
+
+
+class Goal(NamedTuple):
+    """The best F-beta, unless there is a target."""
+
+    beta: float = 1.0
+    target_precision: float | None = None
+    target_recall: float | None = None
+
+    def __str__(self) -> str:
+        if self.target_precision is not None:
+            return f"precision >= {self.target_precision:g}"
+        return f"best F{self.beta:g}" if self.target_recall is None else f"recall >= {self.target_recall:g}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._asdict()
+
+
+@dataclass(frozen=True, eq=False)
+class OperatingPoints:
+    """`overall` is one threshold for all classes, judged on their pooled counts."""
+
+    goal: Goal
+    iou_threshold: float
+    overall: Choice
+    per_class: Mapping[str, Choice]
+    curve: ThresholdCurve
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(vars(self))
+
+    def __repr__(self) -> str:
+        best = self.overall
+        return (
+            f"OperatingPoints({self.goal} at score>={best.score_threshold:g}: "
+            f"precision={best.precision:.3f}, recall={best.recall:.3f})"
+        )
+
+
+def operating_points(
+    result: Evaluation,
+    *,
+    beta: float = 1.0,
+    target_precision: float | None = None,
+    target_recall: float | None = None,
+    iou_threshold: float | None = None,
+) -> OperatingPoints:
+    """The score threshold with the best F-beta, overall and for each class, from the raw counts.
+
+    With `target_precision` it is the threshold with most recall among those that reach it, and with
+    `target_recall` the one with most precision. Of equally good thresholds, the highest wins.
+    """
+    goal = checked_goal(beta, target_precision, target_recall)
+    matches = matches_of(result, iou_threshold)
+    counted = np.flatnonzero(matches.hit | matches.false_alarm)
+    scores, hit, objects = matches.scores[counted], matches.hit[counted], matches.table.object_counts[:, 0]
+    spans = pairwise(np.searchsorted(counted, matches.table.starts).tolist())
+    per_class = [
+        _choose(scores[start:end], hit[start:end], count, goal)
+        for (start, end), count in zip(spans, objects.tolist(), strict=True)
+    ]
+    order = np.argsort(-scores)
+    pooled = scores[order], hit[order], int(objects.sum())
+    return OperatingPoints(
+        goal,
+        matches.iou_threshold,
+        _choose(*pooled, goal),
+        ByClass(result.classes, per_class),
+        _curve(*pooled),
+    )
+
+
+def checked_goal(beta: float, target_precision: float | None, target_recall: float | None) -> Goal:
+    if not isinstance(beta, Real) or not 0 < beta * abs(beta) < math.inf:
+        raise InputError(f"beta must be a finite number above 0, not {beta!r}")
+    if target_precision is not None and target_recall is not None:
+        raise InputError("give a target precision or a target recall, not both")
+    for name, target in (("precision", target_precision), ("recall", target_recall)):
+        if target is not None and not (isinstance(target, Real) and 0 < float(target) <= 1):
+            raise InputError(f"a target {name} is a fraction above 0 and up to 1, not {target!r}")
+    return Goal(float(beta), target_precision, target_recall)
+
+
+def _choose(scores: Array, hit: Array, objects: int, goal: Goal) -> Choice:
+    ends = np.flatnonzero(np.diff(scores, append=-math.inf))  # no threshold can split equal scores
+    hits, kept = np.cumsum(hit)[ends], ends + 1
+    precision, recall = hits / kept, hits / max(objects, 1)
+    f_beta = (1 + goal.beta**2) * hits / (goal.beta**2 * objects + kept)
+    merit = f_beta
+    if goal.target_precision is not None:
+        merit = recall * (precision >= goal.target_precision)
+    elif goal.target_recall is not None:
+        merit = precision * (recall >= goal.target_recall)
+    if not merit.any():
+        return Choice(0, 0, objects, math.nan, 0.0 if objects else math.nan)
+    best = merit.argmax()
+    tp = int(hits[best])
+    return Choice(tp, int(kept[best]) - tp, objects - tp, float(scores[ends[best]]), float(f_beta[best]))
+
+
+def _curve(scores: Array, hit: Array, objects: int) -> ThresholdCurve:
+    cuts = np.linspace(scores.min(initial=0), scores.max(initial=1), _CURVE_POINTS)
+    kept = np.searchsorted(-scores, -cuts, side="right")
+    hits = np.concatenate([[0], np.cumsum(hit)])[kept]
+    with np.errstate(invalid="ignore"):
+        return ThresholdCurve(cuts, hits / kept, hits / objects, 2 * hits / (kept + objects))
