@@ -82,35 +82,35 @@ def iou_contest(count: int) -> Contest:
     return Contest(f"IoU, {count:,} x {count:,}", 2, jobs, calls=3)
 
 
-def postprocess_contest(output: np.ndarray, threshold: float, multi_label: bool, passes: int) -> Contest:
+def postprocess_contest(output: np.ndarray, threshold: float, multi_label: bool) -> Contest:
     frames = np.split(output, len(output))
-    # Ultralytics may overwrite its input, so each of its calls gets a copy, made before the clock starts.
-    copies = iter([torch.from_numpy(frame.copy()) for _ in range(passes) for frame in frames])
+    tensors = [torch.from_numpy(frame.copy()) for frame in frames]
     jobs = {
         OURS: lambda: [
             yolo.postprocess(frame, head="yolov8", score_threshold=threshold, multi_label=multi_label)[0]
             for frame in frames
         ],
         "Ultralytics": lambda: [
-            non_max_suppression(next(copies), threshold, 0.7, multi_label=multi_label)[0] for _ in frames
+            non_max_suppression(tensor, threshold, 0.7, multi_label=multi_label)[0] for tensor in tensors
         ],
     }
     for ours, theirs in zip(jobs[OURS](), jobs["Ultralytics"](), strict=True):
         np.testing.assert_allclose(
             np.column_stack([ours.xyxy, ours.scores, ours.class_ids]), theirs, atol=1e-3
         )
+    # A peer that overwrote its input would change the work from call to call.
+    np.testing.assert_array_equal(torch.cat(tensors), output)
     name = f"yolov8 frame, score {threshold}{', multi-label' if multi_label else ''}"
-    return Contest(name, 3, jobs, frames=len(frames))
+    return Contest(name, 3, jobs, calls=50, frames=len(frames))
 
 
-def contests(head: Path, quick: bool, rounds: int) -> Iterator[Contest]:
+def contests(head: Path, quick: bool) -> Iterator[Contest]:
     for count, target in [(300, 1)] if quick else [(300, 1), (3_000, 5), (30_000, 5)]:
         yield nms_contest(count, target)
     yield iou_contest(100 if quick else 2_000)
     output = np.load(head)["output"]
-    passes = rounds + 2  # with the check and the warm-up
-    yield postprocess_contest(output, 0.25, False, passes)
-    yield postprocess_contest(output, 0.001, True, passes)
+    yield postprocess_contest(output, 0.25, False)
+    yield postprocess_contest(output, 0.001, True)
 
 
 def main() -> None:
@@ -124,7 +124,7 @@ def main() -> None:
 
     print_machine(["numpy", "numba", "powerboxes", "torchvision", "opencv-python", "ultralytics"])
     rows = []
-    for contest in contests(options.head, options.quick, rounds):
+    for contest in contests(options.head, options.quick):
         seconds = interleaved(contest.jobs, rounds, contest.calls)
         shown = {name: f"{value * 1000 / contest.frames:.3g}" for name, value in seconds.items()}
         peers = ", ".join(

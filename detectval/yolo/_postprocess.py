@@ -45,6 +45,8 @@ def postprocess(
     default to positions in the batch. `nms` is "greedy", "soft-linear", "soft-gaussian" or "diou".
     """
     frames = [letterboxes] if isinstance(letterboxes, Letterbox) else letterboxes
+    if frames and not all(isinstance(frame, Letterbox) for frame in frames):
+        raise InputError("letterboxes must be what yolo.letterbox or yolo.preprocess returned")
     batch = decode(
         output,
         head=head,

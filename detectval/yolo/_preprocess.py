@@ -15,7 +15,7 @@ from detectval.yolo._scan import HALF_BIAS_GAP, HALF_SHIFT
 
 _CHANNELS = 3
 _GREY = 114
-_DIVISORS = (2**-8, 2**14)  # these keep every pixel within the normal range of float16
+_DIVISORS = (1, 2**14)  # these keep every pixel within the normal range of float16
 _EXPONENT_SHIFT = HALF_BIAS_GAP << 10  # the exponent of a float16 starts at bit 10
 _JUST_UNDER_HALF = (1 << HALF_SHIFT) // 2 - 1
 _TENSOR_TYPES = (np.dtype(np.float32), np.dtype(np.float16), np.dtype(np.uint8))

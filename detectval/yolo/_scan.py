@@ -20,6 +20,7 @@ from detectval.ops._ranking import INDEX_BITS, index_of, pack, score_of
 from detectval.yolo._candidates import Candidates
 
 NOT_A_NUMBER = -1  # what a scan returns in place of a count
+_HIGHEST_SCORE = 1.1  # a quantised sigmoid can overshoot 1 a little
 _USUAL_KEYS = 1 << 15  # room for the first try; an image with more is scanned again
 
 _HALF_SIGN, _HALF_INFINITY = 0x8000, 0x7C00
@@ -68,6 +69,11 @@ def collect(
     if np.count_nonzero(np.isfinite(boxes)) < boxes.size:
         raise InputError(
             "the output decodes to a box that is NaN or infinite; check that the head is the right one"
+        )
+    if count and scores[0] > _HIGHEST_SCORE:
+        raise InputError(
+            f"the output holds a score of {scores[0]:.4g}, where this head has probabilities; it may hold "
+            "logits, mask coefficients or keypoints, or belong to another head"
         )
     return Candidates(boxes, scores, class_ids, wanted.score_threshold)
 
