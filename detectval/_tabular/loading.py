@@ -148,7 +148,7 @@ def _explain_broken_row(path: PathLike, text: str, delimiter: str, header: Recor
         if record.line > header.line and not record.extent <= header.extent <= len(record.cells):
             hint = "; is a quote left open?" if record.last_line > record.line else ""
             raise InputError(
-                f"{path}: line {record.line} has {len(record.cells)} cells, but the header on line "
+                f"{path}: line {record.line} has {len(record.cells)} cell(s), but the header on line "
                 f"{header.line} has {header.extent} (split at {delimiter!r}){hint}"
             )
 

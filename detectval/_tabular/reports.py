@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, TypeAlias
@@ -89,6 +90,16 @@ def checked(value: float, name: str, cause: str) -> float:
     return float(value)
 
 
+def check_spelling(names: Iterable[Label], kind: str) -> list[Notice]:
+    """Names that differ only in letter case, spaces or a final stop were probably meant as one."""
+    first: dict[str, Label] = {}
+    for name in names:
+        key = " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+        if (other := first.setdefault(key.removesuffix(".0").removesuffix("."), name)) != name:
+            return [warn("labels-differ", f"{other!r} and {name!r} are scored as two {kind}; are they one?")]
+    return []
+
+
 def check_groups(groups: Mapping[Label, Group], headline: Sequence[str], overall: Metrics) -> list[Notice]:
     defined = [name for name in headline if not math.isnan(overall[name])]
     lacking = {
@@ -96,11 +107,12 @@ def check_groups(groups: Mapping[Label, Group], headline: Sequence[str], overall
         for group, scored in groups.items()
         if (names := [name for name in defined if math.isnan(scored.metrics[name])])
     }
+    notices = check_spelling(groups, "groups")
     if not lacking:
-        return []
+        return notices
     names = list(dict.fromkeys(name for names in lacking.values() for name in names))
     where = f"the samples are too few or too alike in {listing(list(map(repr, lacking)))}"
-    return [warn_undefined(f"in some groups, {' or '.join(names)}", where)]
+    return [*notices, warn_undefined(f"in some groups, {' or '.join(names)}", where)]
 
 
 def check_scores(scores: Array) -> list[Notice]:

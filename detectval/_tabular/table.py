@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any, Literal, overload
 
@@ -20,6 +21,7 @@ _CHARACTERS_SHOWN = 60
 _WHOLE = r"[-+]?(0|[1-9]\d{0,17})([.,]0+)?"  # not 007: leading zeros make it a name
 _DECIMAL = r"[-+]?\d*[{0}]\d+([eE][-+]?\d+)?"
 _THOUSANDS = r"[-+]?[1-9]\d{{0,2}}[{0}]\d{{3}}"
+_GROUPED = r"[-+]?(\d+|[1-9]\d{{0,2}}([{0}]\d{{3}})+)([{1}]\d+)?"
 _NO_VALUE = "('nan', '<na>', '#n/a', 'null')"
 _NO_NUMBER = "('na', 'n/a', 'none', '-', '?')"  # among text these can be names
 
@@ -31,7 +33,7 @@ def read_table(path: PathLike) -> Table:
 
 def name_key(name: str) -> str:
     """A column's name without its case, spaces and separators: `Y True` is `y_true`."""
-    return re.sub(r"[\s_.\-\u200b\ufeff]+", "", name).casefold()
+    return re.sub(r"[\s_.\-\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 class Table:
@@ -102,7 +104,7 @@ class Table:
             return self._fetch(f"CAST(regexp_extract({cell}, '[-+]?\\d+') AS BIGINT)")
         if self._all(f"lower({cell}) IN ('true', 'false')"):
             return self._fetch(f"lower({cell}) = 'true'")
-        return self._fetch(cell).astype(str)
+        return self._fetch(f"nfc_normalize({cell})").astype(str)
 
     def numbers(self, column: str, *, missing: float | None = None) -> Array:
         """Finite float64. An empty cell is an error, or else `missing`. True is 1 and false is 0."""
@@ -111,9 +113,10 @@ class Table:
         if self._value(f"any_value(typeof({name}))") in ("FLOAT", "DOUBLE"):
             number = f"CAST({name} AS DOUBLE)"
         else:
-            plain = f"replace({cell}, ',', '.')" if self._has_decimal_commas(column) else cell
-            digits = f"TRY_CAST(replace({plain}, '_', '?') AS DOUBLE)"  # DuckDB would read 1_0 as 10
-            number = f"coalesce({digits}, CASE lower({cell}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END)"
+            # DuckDB would read 1_0 as 10, and no number with a typographic minus.
+            digits = f"replace(replace({self._with_decimal_points(column)}, '_', '?'), '\u2212', '-')"
+            truth_value = f"CASE lower({cell}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END"
+            number = f"coalesce(TRY_CAST({digits} AS DOUBLE), {truth_value})"
         values = np.ma.filled(self._fetch(number), np.nan)
         if not np.isfinite(values).all():
             wrong = f"NOT coalesce(isfinite({number}), false)"
@@ -123,31 +126,41 @@ class Table:
         return values
 
     def holds_lists(self, column: str) -> bool:
-        return bool(self._value(f"starts_with(first({trimmed(self._name(column))}), '[')"))
+        items = f"TRY_CAST({self._name(column)} AS DOUBLE[])"
+        return self._first_where(f"rowid = 0 AND {items} IS NOT NULL") is not None
 
     def vectors(self, column: str) -> Array:
         """A column of equally long lists of finite numbers, as a float64 matrix."""
         items = f"TRY_CAST({self._name(column)} AS DOUBLE[])"
-        finite = f"len(list_filter({items}, lambda item: isfinite(item)))"
+        finite = f"len([item FOR item IN {items} IF isfinite(item)])"
         self._refuse(column, f"NOT coalesce({finite} = len({items}), false)", "not a list of finite numbers")
         width = self._value(f"first(len({items}) ORDER BY rowid)") or 0
         self._refuse(column, f"len({items}) != {width}", f"not a list of {width} numbers like the first")
         return self._fetch(f"unnest({items})").reshape(len(self), width)
 
-    def _has_decimal_commas(self, column: str) -> bool:
-        """Whether commas mark decimals. Refuses 1,234 and 1.234 where they could be thousands."""
-        cell = trimmed(self._name(column))
-        mark, other = ".,"
-        if not self._all(f"NOT contains({self._name(column)}::VARCHAR, ',')"):
-            mark, other = ",."
-            if not self._all(f"NOT contains({cell}, '.')"):
-                self._refuse(column, f"contains({cell}, ',')", "in a column that also has decimal points")
+    def _with_decimal_points(self, column: str) -> str:
+        """SQL for cells such as 0,5 or 1,200.5 as plain digits. Refuses 1,234 if it could be either."""
+        name = self._name(column)
+        cell = trimmed(name)
+        marks = [mark for mark in ".," if self._first_where(f"contains({name}::VARCHAR, '{mark}')")]
+        if not marks:
+            return cell
+        if len(marks) == 2:
+            for group, point in (",.", ".,"):
+                if self._all(f"regexp_full_match({cell}, '{_GROUPED.format(group, point)}')") and (
+                    self._first_where(f"contains({cell}, ',') AND contains({cell}, '.')")
+                ):
+                    return f"replace(replace({cell}, '{group}', ''), ',', '.')"
+            self._refuse(
+                column, f"contains({cell}, ',')", "but the column has points too; use one decimal mark"
+            )
+        mark, other = ".," if marks == ["."] else ",."
         grouped = f"regexp_full_match({cell}, '{_THOUSANDS.format(mark)}')"
-        if self._all(f"{grouped} OR NOT contains({cell}, '{mark}')") and not self._all(f"NOT {grouped}"):
+        if self._all(f"{grouped} OR NOT contains({cell}, '{mark}')"):
             usual = mark == "." or self._source.delimiter == ";" or self._shows_decimals(mark)
             if not usual or self._shows_decimals(other):
                 self._refuse(column, grouped, "which may be thousands or decimals; write 1234 or 1.2340")
-        return mark == ","
+        return f"replace({cell}, ',', '.')"
 
     def _shows_decimals(self, mark: str) -> bool:
         """Whether some cell of the table can only be a number with this decimal mark."""

@@ -8,7 +8,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._tabular.reports import Metrics, check_scores, listing, warn_not_beaten, warn_undefined
+from detectval._tabular.reports import (
+    Metrics,
+    check_scores,
+    check_spelling,
+    listing,
+    warn_not_beaten,
+    warn_undefined,
+)
 from detectval._tabular.samples import Label, ratio
 from detectval.classification._counts import Counts
 from detectval.classification._curves import area_under_roc, trace
@@ -35,7 +42,7 @@ def rare_classes(support: Array) -> Array:
 
 
 def check(samples: Samples, counts: Counts, metrics: Metrics, baseline: Metrics) -> Iterator[Notice]:
-    yield from _check_spelling(samples.classes, counts)
+    yield from _check_labels(samples.classes, counts)
     if samples.scores is not None:
         yield from check_scores(samples.scores) or _check_agreement(samples)
     yield from _check_balance(samples.classes, counts, baseline)
@@ -53,7 +60,7 @@ def _names(classes: list[Label], codes: Array) -> str:
     return listing([repr(classes[code]) for code in codes])
 
 
-def _check_spelling(classes: list[Label], counts: Counts) -> Iterator[Notice]:
+def _check_labels(classes: list[Label], counts: Counts) -> Iterator[Notice]:
     true, predicted = np.flatnonzero(counts.support), np.flatnonzero(counts.predicted)
     if len(true) > 1 and not counts.support[predicted].any():
         yield warn(
@@ -61,13 +68,8 @@ def _check_spelling(classes: list[Label], counts: Counts) -> Iterator[Notice]:
             f"no predicted label ({_names(classes, predicted)}) is a true one ({_names(classes, true)}); "
             "write both the same way",
         )
-        return
-    first_spelling: dict[str, Label] = {}
-    for name in classes:
-        other = first_spelling.setdefault(str(name).strip().casefold().removesuffix(".0"), name)
-        if other != name:
-            yield warn("labels-differ", f"{other!r} and {name!r} are scored as two classes; are they one?")
-            return
+    else:
+        yield from check_spelling(classes, "classes")
 
 
 def _check_agreement(samples: Samples) -> Iterator[Notice]:

@@ -106,7 +106,7 @@ def area_under_roc(curve: Curve) -> float:
 
 def average_precision(curve: Curve) -> float:
     tp, fp = curve.tp[1:], curve.fp[1:]
-    return float(ratio((np.diff(curve.tp) * (tp / (tp + fp))).sum(), curve.tp[-1]))
+    return float(ratio((np.diff(curve.tp) * ratio(tp, tp + fp)).sum(), curve.tp[-1]))
 
 
 def in_top(curve: Curve, count: int) -> tuple[float, float]:

@@ -17,6 +17,7 @@ from detectval._tabular.reports import (
     Report,
     check_groups,
     check_scores,
+    check_spelling,
     lead_with,
     listing,
     warn_not_beaten,
@@ -93,6 +94,7 @@ def evaluate(
         for name, rows in split(_group_of_queries(groups, items, lists)).items()
     }
     notices += check_scores(items.scores) or _check_ties(lists, ks[-1])
+    notices += check_spelling(items.names, "queries")
     notices += _check_lists(items, lists, ids, None if k is None else ks[-1])
     if metrics["map"] <= baseline["map"] + _ROUNDING < 1:
         notices.append(warn_not_beaten("mAP", metrics["map"], baseline["map"], "a random order"))
@@ -177,7 +179,7 @@ def _check_ties(lists: Lists, k: int) -> list[Notice]:
         return []
     message = (
         f"in {tied:,} of {len(lists.size):,} queries a relevant item ties with an irrelevant one in the top "
-        f"{k}; ties are scored without regard to row order, so a tool that breaks them will give other numbers"
+        f"{k}; row order does not break ties here, so other tools may give other numbers"
     )
     return [warn("tied-scores", message)]
 

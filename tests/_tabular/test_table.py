@@ -76,6 +76,16 @@ def test_no_row_is_taken_for_a_comment_and_names_stay_as_written(read):
     assert table.labels("area").tolist() == ["NA", "EU"]
 
 
+def test_numbers_as_spreadsheets_show_them(read):
+    table = read("a;b;c\n1,200.5;1.200,5;\u22121\n3,000;3.000;2\n")
+    assert table.numbers("a").tolist() == table.numbers("b").tolist() == [1200.5, 3000]
+    assert table.numbers("c").tolist() == [-1, 2]
+
+
+def test_a_label_is_one_however_its_accents_are_stored(read):
+    assert read("a,b\ncaf\u00e9,1\ncafe\u0301,2\n").labels("a").tolist() == ["caf\u00e9"] * 2
+
+
 def test_empty_cells_can_be_allowed(read):
     table = read("a,b,c\n1,,\n2,x,3\n")
     assert table.text("b", missing="none").tolist() == ["none", "x"]
@@ -93,13 +103,13 @@ def test_a_header_alone_is_no_rows(read):
         ("Title\na,b\n1,2\n\n3,\n", "line 5: 'b' has no value"),
         ('a,b\n"x\ny",2\n3,NaN\n', "line 4: 'b' is 'NaN', not a finite"),
         ("a,b\n1,1_0\n", "line 2: 'b' is '1_0'"),
-        ("a,b\n1,2\n3\n4,5\n", "line 3 has 1 cells"),
-        ("a,b\n1,2\n3,4,5\n4,5\n", "line 3 has 3 cells"),
-        ("a,b\n1,2,5\n3,4,5\n", "line 2 has 3 cells"),
+        ("a,b\n1,2\n3\n4,5\n", "line 3 has 1 cell"),
+        ("a,b\n1,2\n3,4,5\n4,5\n", "line 3 has 3 cell"),
+        ("a,b\n1,2,5\n3,4,5\n", "line 2 has 3 cell"),
         ('a,b\n1,2\n"3,4\n5,6\n', "line 3 .* quote"),
         ('a,b\n1,"1,234"\n', "thousands or decimals"),
         ("a;b\n0,5;1.234\n", "thousands or decimals"),
-        ("a;b\n1;1.234,5\n", "also has decimal points"),
+        ("a;b\n1;1.5\n1;2,5\n", "line 3: .*one decimal mark"),
         ("a,b\n1,2\na,b\n", "line 3 repeats the header"),
         ("a,b\nx,2\nTotal,2\n", "line 3 is a row of totals"),
         ("b,b\n1,2\n", "both fit"),
