@@ -92,4 +92,8 @@ def _checkpoint_folder(save: str | None) -> Path:
     """Beside the results, since that place outlives a container; else in the user's cache."""
     if save and (os.path.isfile(save) or not os.path.exists(save)):
         return Path(save).parent
+    return _cache_folder()
+
+
+def _cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "detectval", "runs")

@@ -16,7 +16,7 @@ from typing import Any
 from detectval._arrays import Array, as_array, require_choice
 from detectval._files import read_yaml, reading
 from detectval.errors import InputError, Notice, warn
-from detectval.inference._images import import_opencv, use_opencv_threads
+from detectval.inference._images import import_opencv, restoring_opencv_threads, use_opencv_threads
 from detectval.inference._onnx_file import Header, Input, read_onnx_header
 
 _EXTRAS = {"onnxruntime": "`cpu` or `gpu`", "openvino": "`openvino`"}
@@ -177,9 +177,10 @@ def _open_opencv(path: Path, device: str, threads: int) -> Network:
     output_names = net.getUnconnectedOutLayersNames()
 
     def run(tensor: Array) -> list[Array]:
-        use_opencv_threads(threads)
-        net.setInput(tensor)
-        return list(net.forward(output_names))
+        with restoring_opencv_threads():
+            use_opencv_threads(threads)
+            net.setInput(tensor)
+            return list(net.forward(output_names))
 
     return Network(run, "opencv", cv2.__version__, "cpu", {})
 

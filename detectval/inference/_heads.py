@@ -56,11 +56,13 @@ def recognise_head(rows: Array, size: tuple[int, int], *, classes: int | None, e
             f"is not a detector with a known head: its output of shape {rows.shape} an image does not hold "
             "four box values followed by scores in 0..1"
         )
-    _require_pixels(rows, size)
-    if not _is_in_pixels(rows):
+    if len(rows) in cells and _is_undecoded(rows):
         return "yolox"
+    _require_pixels(rows, size)
     if classes == rows.shape[1] - _BOX:
         raise InputError("looks like a transposed yolov8 head; export it as (batch, 4 + classes, boxes)")
+    if _is_undecoded(rows) and rows[:, 2:_BOX].min() < 0:
+        raise InputError(f"gives undecoded boxes, but its {len(rows)} rows do not fit YOLOX's grids")
     if len(rows) in cells:
         raise AmbiguousHeadError(
             "is ambiguous: it gives decoded boxes with objectness, one a cell, as YOLOv6 and decoded YOLOX "
@@ -104,8 +106,12 @@ def _are_probabilities(values: Array) -> bool:
     return bool(values.min() >= -_ROUNDING and values.max() <= 1 + _ROUNDING)
 
 
-def _is_in_pixels(rows: Array) -> bool:
-    return bool(rows[:, :2].max() > _LARGEST_OFFSET or rows[:, 2:_BOX].max() > _LARGEST_LOGARITHM)
+def _is_undecoded(rows: Array) -> bool:
+    centres, sizes = rows[:, :2], rows[:, 2:_BOX]
+    could_be_fractions = sizes.min() > 0 and sizes.max() <= _LARGEST_NORMALISED
+    return bool(
+        centres.max() <= _LARGEST_OFFSET and sizes.max() <= _LARGEST_LOGARITHM and not could_be_fractions
+    )
 
 
 def _require_pixels(rows: Array, size: tuple[int, int]) -> None:

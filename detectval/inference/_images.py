@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,6 +35,15 @@ def use_opencv_threads(threads: int) -> None:
     cv2 = import_opencv()
     if cv2.getNumThreads() != threads:
         cv2.setNumThreads(threads)
+
+
+@contextmanager
+def restoring_opencv_threads() -> Iterator[None]:
+    before = import_opencv().getNumThreads()
+    try:
+        yield
+    finally:
+        use_opencv_threads(before)
 
 
 def read_image(path: PathLike) -> Array:

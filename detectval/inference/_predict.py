@@ -176,6 +176,6 @@ def _size_warning(images: Images, paths: list[Path], done: list[tuple[int, Finis
     cause = "its labels seem to ignore its EXIF rotation" if turned else "it may have been resized since"
     message = (
         f"{len(differing):,} of the images differ in size from the ground truth, so their boxes are "
-        f"misplaced; {paths[rows[first]]} is {width}x{height}, not {stated_width:g}x{stated_height:g}: {cause}"
+        f"off; {paths[rows[first]]} is {width}x{height}, not {stated_width:g}x{stated_height:g}: {cause}"
     )
     return [warn("image-size-differs", message)]

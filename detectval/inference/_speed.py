@@ -16,7 +16,12 @@ from detectval.data import Detections
 from detectval.errors import InputError, Notice, warn
 from detectval.inference._agreement import Agreement, agreement
 from detectval.inference._detector import Detector
-from detectval.inference._images import as_image, import_opencv, synthetic_image, use_opencv_threads
+from detectval.inference._images import (
+    as_image,
+    restoring_opencv_threads,
+    synthetic_image,
+    use_opencv_threads,
+)
 from detectval.inference._loading import load_detector
 from detectval.inference._spec import ModelSpec
 from detectval.timing import Job, Schedule, Timing, measure_interleaved
@@ -110,13 +115,10 @@ def measure_speed(
     if not pixels or not named:
         raise InputError("there must be a detector and a frame to time")
 
-    opencv_threads = import_opencv().getNumThreads()
-    try:
+    with restoring_opencv_threads():
         found = {label: detector.detect(pixels) for label, detector in named.items()}
         jobs = {label: _job(detector, pixels) for label, detector in named.items()}
         timings = measure_interleaved(jobs, schedule=schedule, clock=clock)
-    finally:
-        use_opencv_threads(opencv_threads)
 
     records = {label: detector.record() for label, detector in named.items()}
     rows = tuple(

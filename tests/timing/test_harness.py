@@ -12,7 +12,6 @@ from detectval import DetectvalWarning, InputError
 from detectval.timing import Job, Schedule, measure, measure_interleaved
 
 
-
 class Clock:
     def __init__(self):
         self.now = 0.0

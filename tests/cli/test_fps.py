@@ -1,0 +1,98 @@
+import hashlib
+
+import cv2
+import pytest
+
+from detectval.inference import _backends
+from tests.support.networks import QUICKLY, grey, raw_output, write_data_set, write_light_meter
+
+
+@pytest.fixture
+def model(tmp_path):
+    return write_light_meter(tmp_path / "model.onnx", shape=("n", 3, 64, 64))
+
+
+@pytest.fixture
+def fps(cli, model, tmp_path):
+    _, images = write_data_set(tmp_path)
+    return lambda *flags: cli("fps", model, "--images", images, *QUICKLY, *flags)
+
+
+def test_the_record(fps, model):
+    outcome = fps("--threads", 1, "--json")
+    timing, record = outcome.document["timing"], outcome.document["settings"]["model"]
+    assert outcome.warning_codes == []
+    assert timing["fps"] == pytest.approx(3000 / sum(timing["latencies_ms"]), rel=1e-3)
+    stages = [timing[f"{stage}_ms"] for stage in ("preprocess", "inference", "postprocess")]
+    assert sum(stages) == pytest.approx(timing["mean_ms"])
+    assert (timing["mode"], timing["p90_ms"], timing["boxes_per_frame"]) == ("single-stream", None, 0.75)
+    assert min(timing["load_ms"], timing["first_call_ms"]) > 0
+    assert record["sha256"] == hashlib.sha256(model.read_bytes()).hexdigest()
+    assert (record["threads"], record["input_shape"], record["score_threshold"]) == (1, [1, 3, 64, 64], 0.25)
+    assert record["backend_settings"]["pinning"] is False
+
+
+@pytest.mark.parametrize(
+    ("gate", "status"), [("fps>=0.001", 0), ("fps>=1e9", 1), ("p99_ms<=1e9", 1), ("AP>0", 2)]
+)
+def test_gates(fps, gate, status):
+    assert fps("--require", gate).status == status
+
+
+def test_a_sweep_is_one_table(fps):
+    threads_before = cv2.getNumThreads()
+    flags = ["--backend", "onnxruntime,opencv", "--threads", "1,2", "--batch", "1,3"]
+    document = fps(*flags, "--json").document
+    rows = document["sweep"]
+    assert [
+        (row["model"]["backend"], row["model"]["threads"], row["timing"]["batch_size"]) for row in rows
+    ] == [
+        (backend, threads, batch)
+        for backend in ("onnxruntime", "opencv")
+        for threads in (1, 2)
+        for batch in (1, 3)
+    ]
+    assert [row["agreement"] and row["agreement"]["agrees"] for row in rows] == [None] * 4 + [True] * 4
+    assert document["timing"]["fps"] == max(row["timing"]["fps"] for row in rows)
+    assert fps(*flags).stdout.count(" agree\n") == 4
+    assert cv2.getNumThreads() == threads_before
+
+
+def test_back_ends_that_disagree_are_called_out(fps, monkeypatch):
+    network = _backends.Network(lambda tensor: [raw_output("yolov8")[None]], "opencv", "0", "cpu", {})
+    monkeypatch.setitem(_backends._OPENERS, "opencv", lambda *_: network)
+    outcome = fps("--backend", "onnxruntime,opencv")
+    assert "DIFFER: 0% same" in outcome.stdout
+    assert "[backends-disagree]" in outcome.stderr
+
+
+def test_frames_are_spread_over_a_video(cli, model, tmp_path):
+    video = cv2.VideoWriter(str(tmp_path / "street.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, (96, 96))
+    for level in [0] * 10 + [200] * 10:
+        video.write(grey(level, 96, 96))
+    video.release()
+    document = cli(
+        "fps", model, "--video", tmp_path / "street.avi", "--frames", 4, *QUICKLY, "--json"
+    ).document
+    assert (document["settings"]["frames"]["count"], document["settings"]["frames"]["sizes"]) == (
+        4,
+        [[96, 96]],
+    )
+    assert document["timing"]["boxes_per_frame"] == 0.5
+
+
+def test_no_frames_is_a_warning(cli, model):
+    assert cli("fps", model, *QUICKLY, "--json").warning_codes == ["synthetic-frames"]
+
+
+def test_bad_requests(cli, model, tmp_path):
+    for flags, words in [
+        (["--video", model], "not a video"),
+        (["--video", tmp_path / "absent.mp4"], "absent.mp4: cannot be read"),
+        (["--images", tmp_path], "not a folder with images"),
+        (["--images", tmp_path, "--video", model], "not both"),
+        (["--batch", "1,0"], "--batch"),
+        (["--min-seconds", "nan"], "finite"),
+    ]:
+        outcome = cli("fps", model, *flags)
+        assert (outcome.status, words in outcome.stderr) == (2, True)

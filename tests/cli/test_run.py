@@ -1,0 +1,177 @@
+import json
+from pathlib import Path
+
+import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from detectval import demo
+from tests.support.demo import reference_metrics
+from tests.support.networks import (
+    NAMES,
+    QUICKLY,
+    raw_output,
+    write_data_set,
+    write_light_meter,
+    write_network,
+)
+
+CONFIGS = Path(__file__).parents[2] / "configs" / "models"
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr("detectval.cli.run._cache_folder", lambda: tmp_path / "cache")
+
+
+@pytest.fixture
+def run(cli, tmp_path):
+    truth, images = write_data_set(tmp_path)
+
+    def with_model(*flags, model=None):
+        model = model or write_light_meter(tmp_path / "model.onnx")
+        return cli("run", model, truth, "--images", images, *QUICKLY, *flags)
+
+    return with_model
+
+
+@pytest.fixture(scope="module")
+def scenes(tmp_path_factory):
+    files = demo.write(tmp_path_factory.mktemp("demo"), scenes=6)
+    return files, reference_metrics(files)
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "opencv", "openvino"])
+def test_a_trained_network_scores_as_by_an_independent_route(cli, scenes, tmp_path, backend):
+    files, expected = scenes
+    saved = tmp_path / "results.json"
+    flags = ["--backend", backend, "--threads", 1, "--save", saved, *QUICKLY, "--json"]
+    outcome = cli("run", files.model, files.truth, *flags)
+    metrics = outcome.document["metrics"]
+    assert (outcome.status, outcome.warning_codes) == (0, [])
+    assert metrics["AP"] == pytest.approx(expected["AP"], abs=1e-4)
+    truth = COCO(files.truth)
+    evaluation = COCOeval(truth, truth.loadRes(str(saved)), "bbox")
+    evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
+    assert metrics["AP"] == evaluation.stats[0]
+    assert list(tmp_path.iterdir()) == [saved]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("nms", ["greedy", "soft-gaussian"])
+def test_ap_at_the_timed_threshold_is_that_of_a_run_at_it(cli, scenes, nms):
+    arguments = ["run", scenes[0].model, scenes[0].truth, "--nms", nms, "--no-timing", "--json"]
+    cut = cli(*arguments, "--timed-threshold", 0.7).document["metrics"]
+    rerun = cli(*arguments, "--score-threshold", 0.7).document["metrics"]
+    assert cut["AP"] > cut["AP_timed"] == rerun["AP"] == rerun["AP_timed"]
+
+
+def test_the_document_says_which_threshold_is_which(run):
+    document = run("--json").document
+    # The darkest of four images scores 0.2: recall 0.75 reaches 76 of COCO's 101 points.
+    assert (document["metrics"]["AP"], document["metrics"]["AP_timed"]) == pytest.approx((1, 76 / 101))
+    assert (document["settings"]["model"]["score_threshold"], document["timing"]["score_threshold"]) == (
+        0.001,
+        0.25,
+    )
+    assert document["timing"]["fps"] == document["metrics"]["fps"] > 0
+    assert len(document["timing"]["latencies_ms"]) == 3
+
+
+def test_what_was_inferred_is_printed(run, tmp_path):
+    model = write_network(tmp_path / "x.onnx", raw_output("yolox"), names=["cat\x1b[31m", "dog", "bird"])
+    text = " ".join(run(model=model).stdout.split())
+    for expected in (
+        "on cpu",
+        "head yolox (from its metadata and output)",
+        "64x64",
+        "BGR / 1",
+        "cat\\x1b[31m",
+    ):
+        assert expected in text
+    assert "accuracy 0.001 1.000 - speed 0.25 1.000" in text
+
+
+@pytest.mark.parametrize("head", ["yolov5", "yolov8", "yolox", "end2end"])
+def test_each_familys_config_states_what_is_inferred(cli, run, tmp_path, head):
+    model, config = write_network(tmp_path / "x.onnx", raw_output(head)), CONFIGS / f"{head}.yaml"
+    inferred, given = (run("--json", *flags, model=model).document for flags in ([], ["--config", config]))
+    assert given["metrics"]["AP"] == pytest.approx(1)
+    assert given["settings"]["model"].pop("sources")["head"] == "given"
+    assert given["settings"]["model"].items() <= inferred["settings"]["model"].items()
+    assert cli("fps", model, "--config", config, *QUICKLY).status == 0
+
+
+def test_flags_override_a_config_which_overrides_the_family(run, tmp_path):
+    config = tmp_path / "tuned.yaml"
+    config.write_text(
+        "nms: diou\nnms_iou: 0.4\nmulti_label: no\nmodel_names: [bird, dog, cat]\ninput_size: 64\n"
+    )
+    model = run("--config", config, "--nms-iou", 0.5, "--json").document["settings"]["model"]
+    assert (model["nms"], model["iou_threshold"], model["multi_label"]) == ("diou", 0.5, False)
+    assert model["class_names"] == ["bird", "dog", "cat"]
+
+
+def test_a_wrong_guess_is_never_scored_as_zero(run, tmp_path):
+    model = write_network(tmp_path / "x.onnx", raw_output("yolov8")[[0, 1, 2, 3, 5, 4, 6]])
+    refused = run(model=model)
+    assert (refused.status, refused.stdout) == (2, "")
+    assert "--model-names" in refused.stderr
+    confirmed = run("--head", "yolov8", "--json", model=model)
+    assert (confirmed.document["metrics"]["AP"], "next-to-nothing-found" in confirmed.warning_codes) == (
+        0,
+        True,
+    )
+    (tmp_path / "names.txt").write_text("dog\ncat\nbird\n")
+    assert run("--model-names", tmp_path / "names.txt", "--require", "AP>0.99", model=model).status == 0
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("not a picture")])
+def test_an_unreadable_image_is_named_or_counted_as_missed(run, tmp_path, damage):
+    damage(tmp_path / "pictures" / "größe 图3.png")
+    refused = run()
+    assert (refused.status, "größe 图3.png" in refused.stderr) == (2, True)
+    skipping = run("--skip-unreadable", "--json")
+    assert skipping.document["metrics"]["AP"] == pytest.approx(76 / 101)
+    assert "images-skipped" in skipping.warning_codes
+
+
+def test_a_failed_run_is_resumed_without_being_asked(run, tmp_path):
+    picture = tmp_path / "pictures" / "größe 图3.png"
+    content = picture.read_bytes()
+    picture.write_bytes(b"")
+    assert run().status == 2
+    picture.write_bytes(content)
+    assert run("--no-resume", "--json").document["predictions"]["resumed"] == 0
+    document = run("--json").document
+    assert (document["predictions"]["resumed"], document["metrics"]["AP"]) == (2, pytest.approx(1))
+    assert not list((tmp_path / "cache").rglob("*.partial"))
+
+
+def test_only_the_chosen_images_are_run(run, tmp_path):
+    assert run("--only-images", "2,4", "--save", tmp_path / "out.json").status == 0
+    assert [row["image_id"] for row in json.loads((tmp_path / "out.json").read_text())] == [2, 4]
+
+
+def test_a_yolo_data_set(cli, tmp_path):
+    _, images = write_data_set(tmp_path)
+    images = images.rename(tmp_path / "images")
+    (tmp_path / "labels").mkdir()
+    for image in images.iterdir():
+        (tmp_path / "labels" / f"{image.stem}.txt").write_text("0 .5 .5 .5 .25\n")
+    (tmp_path / "data.yaml").write_text("val: images\nnames: [dog]\n")
+    model = write_light_meter(tmp_path / "model.onnx", names=NAMES)
+    outcome = cli("run", model, tmp_path / "data.yaml", "--protocol", "ultralytics", "--no-timing", "--json")
+    assert outcome.document["metrics"]["AP"] == pytest.approx(0.995)
+
+
+def test_bad_requests(cli, run, tmp_path):
+    for flags, words in [
+        (["--save", tmp_path / "truth.json"], "would overwrite"),
+        (["--device", "abacus"], "no device"),
+        (["--score-threshold", 0.5, "--timed-threshold", 0.3], "below the score threshold"),
+        (["--images", tmp_path / "cache"], "cache"),
+    ]:
+        outcome = run(*flags)
+        assert (outcome.status, words in outcome.stderr) == (2, True)
+    assert "--images" in cli("run", tmp_path / "model.onnx", tmp_path / "truth.json").stderr

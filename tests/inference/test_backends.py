@@ -1,0 +1,153 @@
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from detectval import DetectvalWarning, InputError
+from detectval.inference import _backends, load_detector
+from tests.support.networks import BOX, NAMES, grey, raw_output, write_light_meter
+
+BACKENDS = ["onnxruntime", "opencv", "openvino"]
+
+
+@pytest.fixture
+def model(tmp_path):
+    return write_light_meter(tmp_path / "größe.onnx", names=NAMES)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(
+    ("export", "options"),
+    [
+        ({}, {}),
+        ({"shape": (2, 3, 64, 64)}, {}),
+        ({"shape": ("n", 3, "h", "w")}, {"batch_size": 2, "input_size": 64}),
+        ({"dtype": np.float16}, {}),
+    ],
+    ids=["static", "static batch", "dynamic", "float16"],
+)
+def test_each_back_end_runs_each_kind_of_export(tmp_path, backend, export, options):
+    path = write_light_meter(tmp_path / "größe.onnx", names=NAMES, **export)
+    detector = load_detector(path, backend=backend, threads=1, **options)
+    found = detector.detect([grey(102), grey(153), grey(204)])
+    assert [each.scores.item() for each in found] == pytest.approx([0.4, 0.6, 0.8], abs=2e-3)
+    assert [each.xyxy.tolist() for each in found] == [[BOX]] * 3
+    record = detector.record()
+    assert (record["backend"], record["device"], record["class_names"]) == (backend, "cpu", NAMES)
+
+
+def test_openvinos_own_format(model):
+    openvino = _backends._import("openvino")
+    openvino.save_model(openvino.Core().read_model(model), model.with_suffix(".xml"), compress_to_fp16=False)
+    model.with_name("metadata.yaml").write_text("task: detect\nnames:\n  0: cat\n  1: dog\n  2: bird\n")
+    detector = load_detector(model.with_suffix(".xml"))
+    assert (detector.spec.backend, list(detector.spec.class_names)) == ("openvino", NAMES)
+    assert detector(grey(102)).scores == pytest.approx([0.4], abs=1e-4)
+    with pytest.raises(InputError, match="only the openvino"):
+        load_detector(model.with_suffix(".xml"), backend="opencv")
+
+
+def test_openvino_is_loaded_without_its_telemetry(model):
+    code = (
+        "import sys, detectval; detectval.inference.load_detector(sys.argv[1], backend='openvino');"
+        "assert not [name for name in sys.modules if name.startswith('openvino_telemetry')];"
+        "assert sys.modules['openvino'].convert_model"
+    )
+    assert subprocess.run([sys.executable, "-c", code, model], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_missing_device_is_an_error(model, backend):
+    with pytest.raises(InputError, match="'abacus'"):
+        load_detector(model, backend=backend, device="abacus")
+
+
+def test_a_plain_install_uses_opencv_unless_more_is_asked_for(model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    assert load_detector(model).spec.backend == "opencv"
+    for options in ({"backend": "onnxruntime"}, {"device": "cuda"}):
+        with pytest.raises(InputError, match=r"onnxruntime back end is missing.*`gpu`"):
+            load_detector(model, **options)
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """An ONNX Runtime that lists CUDA and TensorRT, and fails in the ways that the test chooses."""
+    state = SimpleNamespace(works=True, runs_every_node=True, sessions=[])
+
+    class Options(dict):
+        add_session_config_entry = dict.__setitem__
+
+    class Session:
+        def __init__(self, path, options, providers, enable_fallback):
+            if options.get("session.disable_cpu_ep_fallback") and not state.runs_every_node:
+                raise RuntimeError("nodes are assigned to the default CPU EP")
+            self.options, self.providers, self.falls_back = options, providers, enable_fallback
+            state.sessions.append(self)
+
+        def disable_fallback(self):
+            self.falls_back = False
+
+        def get_providers(self):
+            return [name for name, _ in self.providers if state.works] + ["CPUExecutionProvider"]
+
+        def get_inputs(self):
+            return [SimpleNamespace(name="images")]
+
+        def run(self, names, feed):
+            return [raw_output("yolov8")[None]]
+
+    providers = ["TensorrtExecutionProvider", "CUDAExecutionProvider", "CPUExecutionProvider"]
+    runtime = SimpleNamespace(
+        __version__="0",
+        get_available_providers=lambda: providers,
+        SessionOptions=Options,
+        InferenceSession=Session,
+    )
+    monkeypatch.setitem(sys.modules, "onnxruntime", runtime)
+    return state
+
+
+def test_a_gpu_is_used_with_every_fallback_off(model, gpu):
+    assert load_detector(model, device="TensorRT:1", threads=3).record()["device"] == "tensorrt:1"
+    (session,) = gpu.sessions
+    assert session.providers == [
+        (f"{name}ExecutionProvider", {"device_id": "1"}) for name in ("Tensorrt", "CUDA")
+    ]
+    assert (session.falls_back, session.options.intra_op_num_threads) == (False, 3)
+    assert session.options["session.disable_cpu_ep_fallback"] == "1"
+
+
+def test_a_fallback_on_loading_or_later_is_an_error(model, gpu):
+    detector = load_detector(model, device="cuda")
+    gpu.works = False
+    for attempt in (lambda: detector(grey(0)), lambda: load_detector(model, device="cuda")):
+        with pytest.raises(InputError, match="cannot use 'cuda', and fell back"):
+            attempt()
+
+
+def test_nodes_left_on_the_cpu_are_announced(model, gpu):
+    gpu.runs_every_node = False
+    with pytest.warns(DetectvalWarning):
+        assert [notice.code for notice in load_detector(model, device="cuda").warnings] == ["partly-on-cpu"]
+
+
+@pytest.mark.frameworks
+def test_a_torch_module_gets_tensors_of_its_own_precision():
+    import torch
+
+    class Network(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.output = torch.nn.Parameter(torch.from_numpy(raw_output("yolov8"))[None])
+
+        def forward(self, images):
+            assert images.dtype == torch.bfloat16
+            return self.output * 1, [images]
+
+    detector = load_detector(Network().bfloat16().eval(), input_size=64)
+    assert (detector(grey(0)).xyxy.tolist(), detector.record()["backend"]) == ([BOX], "torch")
+    with pytest.warns(DetectvalWarning, match="training mode"):
+        load_detector(Network().bfloat16(), input_size=64)

@@ -1,0 +1,65 @@
+import json
+
+import pytest
+
+from detectval import Classes, Detections, GroundTruth, InputError
+from detectval.inference._classes import map_classes
+
+pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
+
+PETS = Classes([30, 10, 20], names=["Guinea pig", "cat", "dog"])
+
+
+def mapped(names, count, classes, found=None):
+    """Each model class's id in the data set, or None, and the codes of the warnings."""
+    mapping = map_classes(names, count, classes)
+    parts = [mapping.apply(Detections([0, 0, 1, 1], [1], number, 0)) for number in found or range(count)]
+    ids = [part.class_ids.item() if len(part) else None for part in parts]
+    return ids, [notice.code for notice in mapping.warnings]
+
+
+@pytest.mark.parametrize(
+    ("names", "ids", "codes"),
+    [
+        (["dog", "guinea_pig", "horse", "CAT"], [20, 30, None, 10], []),
+        (["dog", "cat"], [20, 10], ["classes-not-in-model"]),
+        (["cat", "dog", "cavy"], [10, 20, 30], ["classes-by-position"]),
+        (["dog", "cat", "cavy"], [20, 10, None], ["classes-not-in-model"]),
+        (["Katze", "Hund", "Meerschweinchen"], [10, 20, 30], ["classes-by-position"]),
+        (None, [10, 20, 30], []),
+    ],
+)
+def test_by_name_else_by_position(names, ids, codes):
+    assert mapped(names, len(ids), PETS) == (ids, codes)
+
+
+def test_positions_mean_nothing_if_the_counts_differ():
+    with pytest.raises(InputError, match=r"5 classes and the data set 3.*--model-names"):
+        map_classes(None, 5, PETS)
+    with pytest.raises(InputError, match="found class 3"):
+        mapped(None, None, PETS, found=[3])
+
+
+def test_labels_without_a_class_list_keep_the_models_numbers():
+    classes = GroundTruth([[0, 0, 1, 1]] * 2, [0, 3], 1).classes
+    assert mapped(list("abcde"), 5, classes) == ([0, 1, 2, 3, 4], [])
+
+
+def test_a_nameless_coco_model_on_some_of_cocos_classes():
+    classes = Classes([1, 2], names=["toothbrush", "person"])
+    assert mapped(None, 80, classes, found=[0, 1, 79]) == ([2, None, 1], ["coco-classes-assumed"])
+
+
+def test_a_nameless_coco_model_on_coco_in_any_order(data):
+    categories = json.loads((data / "coco2017-50" / "instances.json").read_text())["categories"]
+    ids, names = [each["id"] for each in categories], [each["name"] for each in categories]
+    assert mapped(None, 80, Classes(ids, names=names)) == (ids, [])
+    alphabetical = sorted(names)
+    assert mapped(None, 80, Classes(range(80), names=alphabetical))[0] == list(map(alphabetical.index, names))
+
+
+def test_a_repeated_name_is_ambiguous_unless_the_lists_are_the_same():
+    cranes = Classes([1, 2], names=["crane", "crane"])
+    assert mapped(["crane", "crane"], 2, cranes) == ([1, 2], [])
+    with pytest.raises(InputError, match="'crane'"):
+        map_classes(["crane"], 1, cranes)

@@ -1,0 +1,184 @@
+import pickle
+
+import numpy as np
+import onnx
+import pytest
+
+from detectval import DetectvalWarning, InputError
+from detectval.inference import load_detector
+from tests.support.networks import (
+    BOX,
+    CELLS,
+    NAMES,
+    SCORE,
+    grey,
+    raw_output,
+    write_light_meter,
+    write_network,
+)
+
+HEADS = ["yolov5", "yolov8", "yolox", "end2end"]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "模型.onnx"
+
+
+@pytest.mark.parametrize("classes", [1, 2, 3, 200])
+@pytest.mark.parametrize("head", HEADS)
+def test_the_head_is_recognised_without_metadata(path, head, classes):
+    detector = load_detector(write_network(path, raw_output(head, classes)))
+    found = detector(grey(0))
+    assert (detector.spec.head, detector.sources["head"]) == (head, "output")
+    assert found.xyxy == pytest.approx(np.array([BOX]))
+    assert (found.scores.tolist(), found.class_ids.tolist()) == ([SCORE], [min(1, classes - 1)])
+
+
+@pytest.mark.parametrize(
+    ("head", "corner", "padding", "box"),
+    [("yolov8", (16, 0), 114 / 255, [32, 16, 96, 48]), ("yolox", (0, 0), 114, [32, 48, 96, 80])],
+)
+def test_each_family_gets_its_own_preprocessing(head, corner, padding, box):
+    inputs = []
+
+    def network(tensor):
+        inputs.append(tensor.copy())
+        return raw_output(head)[None]
+
+    found = load_detector(network, input_size=64)(np.tile(np.uint8([255, 0, 51]), (64, 128, 1)))
+    tensor = inputs[-1][0]
+    assert tensor[:, corner[0], corner[1]] == pytest.approx([255, 0, 51] if head == "yolox" else [0.2, 0, 1])
+    assert tensor[:, -1, 0] == pytest.approx(padding)
+    assert found.xyxy == pytest.approx(np.array([box]))
+
+
+@pytest.mark.parametrize(
+    ("head", "purpose", "expected"),
+    [
+        ("yolov8", "validation", (0.001, 0.7, True, True, "ultralytics-val")),
+        ("yolov8", "deployment", (0.25, 0.7, False, True, "ultralytics")),
+        ("yolox", "validation", (0.001, 0.65, False, False, "yolox")),
+    ],
+)
+def test_family_defaults(path, head, purpose, expected):
+    record = load_detector(write_network(path, raw_output(head)), purpose=purpose).record()
+    keys = ("score_threshold", "iou_threshold", "multi_label", "clip", "letterbox")
+    assert tuple(record[key] for key in keys) == expected
+
+
+def test_metadata_gives_names_and_the_size_of_a_dynamic_export(path):
+    write_light_meter(path, shape=("n", 3, "h", "w"), names=dict(enumerate(NAMES)), imgsz=[32, 96])
+    detector = load_detector(path)
+    assert (detector.spec.class_names, detector.input_shape) == (tuple(NAMES), (1, 3, 32, 96))
+    overridden = load_detector(path, input_size=(64, 128), class_names=["a", "b", "c"])
+    assert (overridden.spec.class_names, overridden.input_shape) == (("a", "b", "c"), (1, 3, 128, 64))
+    assert overridden.sources["input_size"] == overridden.sources["class_names"] == "given"
+
+
+def test_an_unknown_size_is_assumed_aloud(path):
+    with pytest.warns(DetectvalWarning, match="--input-size"):
+        assert load_detector(write_light_meter(path, shape=(1, 3, -1, -1))).spec.input_size == (640, 640)
+
+
+def test_a_spec_loads_the_same_detector_elsewhere(path):
+    detector = load_detector(write_light_meter(path), purpose="validation", nms="diou")
+    twin = load_detector(pickle.loads(pickle.dumps(detector.spec)))
+    assert twin.record() | {"sources": None} == detector.record() | {"sources": None}
+    assert twin(grey(51)).scores == pytest.approx([0.2], abs=1e-4)
+
+
+def test_candidates_and_adjusted_settings_need_no_second_load(path):
+    detector = load_detector(write_light_meter(path), score_threshold=0.1)
+    ((candidates, letterbox),) = detector.candidates([grey(51, 128, 128)])
+    assert candidates.select(letterbox=letterbox).xyxy.tolist() == [[2 * side for side in BOX]]
+    assert len(detector.adjusted(score_threshold=0.3)(grey(51))) == 0
+    with pytest.raises(InputError, match="without loading again"):
+        detector.adjusted(head="yolox")
+
+
+def test_a_decoded_yolox_is_ambiguous_until_told(path):
+    write_network(path, raw_output("yolov5")[:CELLS])
+    with pytest.raises(InputError, match=r"ambiguous.*--head yolov5"):
+        load_detector(path)
+    detector = load_detector(path, head="yolov5", preprocessing="yolox")
+    assert (detector.spec.channel_order, detector.warnings) == ("bgr", ())
+    assert detector(grey(0)).xyxy.tolist() == [BOX]
+
+
+def test_a_head_that_is_given_against_the_evidence_warns(path):
+    with pytest.warns(DetectvalWarning, match="looks like a yolox head"):
+        assert load_detector(write_network(path, raw_output("yolox")), head="yolov5").spec.head == "yolov5"
+
+
+def test_built_in_nms_is_pointed_out_for_validation(path):
+    write_network(path, raw_output("end2end"), args={"nms": True})
+    with pytest.warns(DetectvalWarning, match="NMS inside"):
+        load_detector(path, purpose="validation")
+
+
+@pytest.mark.parametrize(
+    ("output", "export", "options", "words"),
+    [
+        (np.zeros(1000), {}, {}, "not a detector"),
+        (np.zeros((21, 64, 64)), {}, {}, "not a detector"),
+        (np.random.default_rng(0).normal(size=(197, 384)), {}, {}, "not a detector"),
+        (np.random.default_rng(0).random((300, 84)), {}, {}, "boxes in 0..1"),
+        (np.tile([0.5, 0.5, -1, 2, 0.1, 0.1], (252, 1)), {}, {}, "undecoded"),
+        (raw_output("yolov8") * 50, {}, {}, "scores in 0..1"),
+        (raw_output("yolov8") * np.nan, {}, {}, "not finite"),
+        (raw_output("yolov8"), {"task": "pose"}, {}, "'pose'"),
+        (raw_output("yolov8").T, {"names": NAMES}, {}, "transposed"),
+        (raw_output("yolov8"), {"shape": (1, 64, 64, 3)}, {}, r"\(batch, 3, height, width\)"),
+        (raw_output("yolov8"), {}, {"head": "end2end"}, "fits .*yolov8"),
+        (raw_output("yolov8"), {}, {"class_names": ["cat"]}, "1 class names.*3 classes"),
+        (raw_output("yolov8"), {}, {"input_size": 128}, "64x64, not 128x128"),
+        (raw_output("yolov8"), {}, {"batch_size": 2}, "batches of 1, not 2"),
+    ],
+)
+def test_what_does_not_fit_is_refused_by_name(path, output, export, options, words):
+    with pytest.raises(InputError, match=f"{path.name}.*{words}"):
+        load_detector(write_network(path, output, **export), **options)
+
+
+@pytest.mark.parametrize("options", [{"conf": 0.5}, {"threads": 0}, {"head": "v8"}, {"class_names": "cat"}])
+def test_bad_options(path, options):
+    with pytest.raises(InputError):
+        load_detector(write_light_meter(path), **options)
+
+
+def test_damaged_files(path):
+    whole = write_light_meter(path).read_bytes()
+    for content in (b"", b"version https://git-lfs", b"\xff" * 99, whole[: len(whole) // 2]):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match="not an ONNX model"):
+            load_detector(path)
+    with pytest.raises(InputError, match="export this model to ONNX"):
+        load_detector(path.with_suffix(".pt"))
+
+
+def test_weights_in_another_file_count_towards_the_hash(path):
+    hashes = set()
+    for output in (raw_output("yolov8"), raw_output("yolov8") * 0.9):
+        path.with_name("weights").unlink(missing_ok=True)
+        onnx.save(
+            onnx.load(write_network(path, output)), path, save_as_external_data=True, location="weights"
+        )
+        hashes.add(load_detector(path).sha256)
+    assert len(hashes) == 2
+
+
+def test_a_decoder_of_ones_own_gets_every_output():
+    def network(tensor):
+        return np.float32([[BOX]]), np.float32([[[0.1, SCORE]]])
+
+    found = load_detector(network, head=lambda boxes, scores: (boxes, scores), input_size=64)(grey(0))
+    assert (found.xyxy.tolist(), found.class_ids.tolist()) == ([BOX], [1])
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "size"), [("yolox_nano", "yolox", 416), ("yolov8n_int8", "yolov8", 640)]
+)
+def test_real_outputs_are_recognised(data, name, head, size):
+    for output in np.load(data / "heads" / f"{name}.npz")["output"]:
+        assert load_detector(lambda _, output=output: output[None], input_size=size).spec.head == head

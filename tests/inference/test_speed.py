@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+
+from detectval import Detections
+from detectval.inference import load_detector, measure_speed
+from detectval.inference._agreement import agreement
+from detectval.timing import Schedule
+from tests.support.networks import grey, raw_output
+
+
+def test_throughput_counts_every_image_of_full_batches():
+    now, batches = [0.0], []
+
+    def network(tensor):
+        now[0] += 0.01 + 0.01 * len(tensor)
+        batches.append(len(tensor))
+        return np.repeat(raw_output("yolov8")[None], len(tensor), axis=0)
+
+    detectors = {f"batch {size}": load_detector(network, input_size=64, batch_size=size) for size in (1, 4)}
+    schedule = Schedule(min_calls=20, min_seconds=0)
+    speed = measure_speed(detectors, [grey(0)] * 3, schedule=schedule, clock=lambda: now[0])
+    assert [row.timing.fps for row in speed.rows] == pytest.approx([50, 80])
+    assert [row.mode for row in speed.rows] == ["single-stream", "batched"]
+    assert (speed.fastest.label, speed.metrics["inference_ms"]) == ("batch 4", pytest.approx(50))
+    assert (speed.rows[0].boxes_per_frame, speed.rows[1].agreement, speed.warnings) == (1, None, ())
+
+
+def one(box=(0, 0, 100, 100), score=0.9, label=1):
+    return Detections(box, [score], label, 0)
+
+
+NOTHING = Detections([], [], [], [])
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "agrees"),
+    [
+        (one(), one(box=(0, 0, 100, 101), score=0.895), True),
+        (one(box=(0, 0, 0, 9)), one(box=(0, 0, 0, 9)), True),
+        (one(), one(box=(0, 0, 100, 110)), False),
+        (one(), one(score=0.8), False),
+        (one(), one(label=2), False),
+        (one(), NOTHING, False),
+        (one(score=0.251), NOTHING, None),
+        (NOTHING, NOTHING, None),
+    ],
+)
+def test_agreement(first, second, agrees):
+    assert agreement("first", [first], [second], score_threshold=0.25).agrees is agrees
