@@ -62,8 +62,8 @@ class ClassJoin:
         if (absent := positions(labels, self.truth.ids) == ABSENT).any():
             row = int(absent.argmax())
             raise InputError(
-                f"{self.place(row)}: the class is the number {labels[row]}, but the ground truth has only names, "
-                f"such as {self.truth.names[0]!r}; list the names in the detector's order with --names FILE"
+                f"{self.place(row)}: the class is the number {labels[row]}, but the ground truth has only "
+                f"names, such as {self.truth.names[0]!r}; list them in the detector's order with --names FILE"
             )
         return labels
 

@@ -88,8 +88,7 @@ def _steps(name: str) -> list[str]:
 
 
 def _last_steps(name: str) -> tuple[str, ...]:
-    steps = _steps(name)
-    return tuple(steps[:2])
+    return tuple(_steps(name)[:2])
 
 
 def _likeness(name: str, other: str) -> tuple[int, bool, bool]:
@@ -115,8 +114,8 @@ def _with_strangers(
     if truth.declared or (absent.all() and len(truth)):
         example = f" The truth's first image is {_shown(truth, 0)}." if len(truth) else ""
         raise InputError(
-            f"{place(first)}: the image {_shown(own, first)} is not in the ground truth, by id or by file name "
-            f"({count:,} of the {len(own):,} images with detections are not).{example}"
+            f"{place(first)}: the image {_shown(own, first)} is not in the ground truth, by id or by file "
+            f"name ({count:,} of the {len(own):,} images with detections are not).{example}"
         )
     strangers = own.ids[absent]
     if own.file_names and (positions(strangers, truth.ids) != ABSENT).any():  # those ids mean other images
@@ -149,7 +148,7 @@ def _names_differ(path: PathLike, own: Images, truth: Images, first: int, rows: 
     if not _have_ids(own):
         return []  # files that are named after the truth's ids
     message = (
-        f"{path}: images were joined by id, but their file names differ: its image {_shown(own, first)} is the "
-        f"truth's {_shown(truth, int(rows[first]))}. Check that both files are about the same images."
+        f"{path}: images were joined by id, but their file names differ: its image {_shown(own, first)} is "
+        f"the truth's {_shown(truth, int(rows[first]))}. Check that both are about the same images."
     )
     return [warn("file-names-differ", message)]

@@ -22,6 +22,7 @@ YAML_SUFFIXES = (".yaml", ".yml")
 _NAME_LISTS = ("classes.txt", "_classes.txt", "labels.txt", "names.txt", "_darknet.labels")
 _WHOLE = re.compile(r"(0|[1-9][0-9]{0,17})(\.0*)?")  # not 007: leading zeros make it a name
 _NUMBERED_NAME = re.compile(r"([0-9]{1,18})\s*[:\t]\s*(\S.*)")
+_LONGEST_NAME = 1_000
 _MOST_CLASSES = 1_000_000
 
 
@@ -101,6 +102,8 @@ def names_in_yaml(path: PathLike, content: dict[str, Any]) -> Classes | None:
         names = {str(number): name for number, name in enumerate(names)}
     if not isinstance(names, dict) or not all(isinstance(name, str) for name in names.values()):
         raise InputError(f"{path}: `names` must be a list of names, or a map from class number to name")
+    if max(map(len, names.values())) > _LONGEST_NAME:  # aliases could repeat it without end
+        raise InputError(f"{path}: a class name is longer than {_LONGEST_NAME:,} characters")
     ids = as_labels(list(names))
     if ids.dtype.kind == "U" or len(np.unique(ids)) < len(ids):
         raise InputError(f"{path}: the keys of `names` must be distinct class numbers, as in `0: person`")

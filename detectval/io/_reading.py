@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from detectval._arrays import BOX_FORMATS, Array, require_choice
-from detectval._files import PathLike
+from detectval._files import PathLike, reading
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data._boxes import to_xywh
 from detectval.data._ids import ABSENT, positions
@@ -73,7 +73,8 @@ def read_source(
         return truth._with(images=located, classes=_named(truth.classes, classes)), source
     from detectval.io._sheet import to_truth
 
-    sheet = read_truth_sheet(kind, source, split, folder, box_format)
+    with reading(path):
+        sheet = read_truth_sheet(kind, source, split, folder, box_format)
     return to_truth(sheet, classes, skip_unreadable=skip_unreadable), sheet
 
 
@@ -106,7 +107,8 @@ def read_detections(
     classes = None if names is None else as_classes(names)
     if kind != "coco":
         keypoint_values = truth.images.keypoint_values if isinstance(truth.images, FileImages) else 0
-        sheet = read_detection_sheet(kind, source, box_format, score_column, keypoint_values)
+        with reading(path):
+            sheet = read_detection_sheet(kind, source, box_format, score_column, keypoint_values)
         return _join_sheet(sheet, truth, class_ids, classes)
     results = read_coco_results(source, iou_type=iou_type)
     found = _join_results(source, results, truth, class_ids, classes)
@@ -121,7 +123,8 @@ def _require_choices(**options: tuple[str | None, tuple[str, ...]]) -> None:
 
 def _recognise(path: PathLike, iou_type: str, *, scored: bool) -> tuple[Kind, Path]:
     require_choice(iou_type, "iou_type", _IOU_TYPES)
-    kind, source = recognise(Path(path), scored=scored)
+    with reading(path):
+        kind, source = recognise(Path(path), scored=scored)
     if kind != "coco" and iou_type != "bbox":
         raise InputError(f"{path}: only boxes are read from this format; {iou_type} needs COCO JSON")
     return kind, source
@@ -180,21 +183,16 @@ def _join_sheet(sheet: Sheet, truth: GroundTruth, class_ids: str | None, names: 
     used, firsts = np.unique(sheet.image_rows, return_index=True)
     own = sheet.images._take(used)
     rows, ids, notices = join_images(sheet.path, own, truth.images, lambda row: sheet.place(firsts[row]))
-    sizes, known = sheet.images.sizes.copy(), rows != ABSENT
-    stated = (sizes_of(truth.images, rows[known]) if _needs_sizes(sheet, truth) else truth.images.sizes)[
-        rows[known]
-    ]
-    if _needs_sizes(sheet, truth):
-        stated = np.where(stated > 0, stated, own.sizes[known])
-        if not stated.all():
-            raise InputError(
-                f"{sheet.place(firsts[known][stated.all(axis=1).argmin()])}: the box is in fractions of the image's "
-                "size, which the ground truth does not give; name the images' folder with --images"
-            )
-    elif not sheet.normalised:
+    sizes = sheet.images.sizes.copy()
+    sizes[used] = _sizes(own, rows, truth.images, read=sheet.normalised and not _is_nominal(truth.images))
+    if not sheet.normalised:
         _require_real_sizes(sheet.path, truth.images, ids)
-    sizes[used[known]] = stated
-    boxes, inferred = sheet.pixel_boxes(sizes, "--box-format")
+    elif not _is_nominal(truth.images) and (unsized := ~sizes[used].all(axis=1) & (rows != ABSENT)).any():
+        raise InputError(
+            f"{sheet.place(firsts[unsized.argmax()])}: the box is in fractions of the image's size, which "
+            "the ground truth does not give; name the images' folder with --images"
+        )
+    boxes, inferred = sheet.pixel_boxes(sizes)
     classes = ClassJoin(sheet.path, truth.classes, sheet.place)
     own_classes = _own_classes(sheet.classes, names, class_ids)
     labels = classes.ids_of(sheet.labels, own_classes, class_ids, sheet.numbering)
@@ -213,16 +211,20 @@ def _is_nominal(images: Images) -> bool:
     return isinstance(images, FileImages) and images.nominal
 
 
-def _needs_sizes(sheet: Sheet, truth: GroundTruth) -> bool:
-    return sheet.normalised and not _is_nominal(truth.images)
+def _sizes(own: Images, rows: Array, truth: Images, *, read: bool) -> Array:
+    """The size of each of `own`: the truth's, where it has one. With `read`, image files may supply it."""
+    sizes, known = own.sizes.copy(), rows != ABSENT
+    stated = (sizes_of(truth, rows[known]) if read else truth.sizes)[rows[known]]
+    sizes[known] = stated if _is_nominal(truth) else np.where(stated > 0, stated, sizes[known])
+    return sizes
 
 
 def _require_real_sizes(path: PathLike, images: Images, image_ids: Array) -> None:
     """Boxes in pixels cannot be compared with labels that were scaled to a stand-in size."""
     if _is_nominal(images) and (positions(image_ids, images.ids[~images.sizes.all(axis=1)]) != ABSENT).any():
         raise InputError(
-            f"{path}: its boxes are in pixels, but the labels are fractions of images whose sizes are unknown; "
-            "name the images' folder with --images"
+            f"{path}: its boxes are in pixels, but the labels are fractions of images whose sizes are "
+            "unknown; name the images' folder with --images"
         )
 
 
@@ -237,7 +239,7 @@ def _unused_names(sheet: Sheet, truth: Classes) -> list[Notice]:
     except InputError:
         return []  # nobody asked for this file
     message = (
-        f"{sheet.path}: its class numbers were taken in the ground truth's order, but {file} lists the classes "
-        f"in another. If that is the detector's list, pass --names {file}."
+        f"{sheet.path}: its class numbers were taken in the ground truth's order, but {file} lists the "
+        f"classes in another. If that is the detector's list, pass --names {file}."
     )
     return [warn("names-file-unused", message)]

@@ -39,7 +39,7 @@ class Sheet:
     unread: tuple[str, ...] = ()  # what else the file holds, such as "polygons"
     warnings: tuple[Notice, ...] = ()
 
-    def pixel_boxes(self, sizes: Array, flag: str) -> tuple[Array, list[Notice]]:
+    def pixel_boxes(self, sizes: Array) -> tuple[Array, list[Notice]]:
         """The boxes as xywh in pixels. `sizes` has a row for each image, with 0 for unknown."""
         sizes = sizes[self.image_rows]
         boxes = self.boxes
@@ -52,15 +52,14 @@ class Sheet:
         if box_format is None:
             numbers = " ".join(f"{number:g}" for number in self.boxes[0])
             raise OpenBoxFormat(
-                f"{self.place(0)}: the box {numbers} is {'in fractions' if self.normalised else 'in pixels'}, "
-                f"and could be corners, a corner and a size, or a centre and a size; say which with {flag} "
-                "xyxy, xywh or cxcywh"
+                f"{self.place(0)}: the box {numbers} could be two corners, a corner and a size, or a centre "
+                "and a size; say which with --box-format xyxy, xywh or cxcywh"
             )
         if box_format == self.usual_format:
             return to_xywh(boxes, box_format), []
         message = (
             f"{self.path}: the boxes were read as {box_format}, since many would be impossible in the other "
-            f"layouts. Confirm it with {flag} {box_format}."
+            f"layouts. Confirm it with --box-format {box_format}."
         )
         return to_xywh(boxes, box_format), [warn("box-format-inferred", message)]
 
@@ -70,7 +69,7 @@ def to_truth(sheet: Sheet, names: Classes | None, *, skip_unreadable: bool) -> G
     if sheet.normalised:
         images = _with_sizes(images, skip_unreadable)
         notices += _unknown_sizes(sheet, images) + _outside_images(sheet)
-    boxes, inferred = sheet.pixel_boxes(images.sizes, "--box-format")
+    boxes, inferred = sheet.pixel_boxes(images.sizes)
     if (inverted := (boxes[:, 2:] < 0).any(axis=1)).any():
         row = int(inverted.argmax())
         layout = f"read as {sheet.box_format}, " if sheet.box_format else ""
@@ -103,9 +102,9 @@ def _unknown_sizes(sheet: Sheet, images: Images) -> list[Notice]:
     if not unknown:
         return []
     message = (
-        f"{sheet.path}: the size of {unknown:,} of the {len(images):,} images is unknown, so {NOMINAL_SIDE:g} x "
-        f"{NOMINAL_SIDE:g} stands in for it. IoU is the same at any size, but the figures for small, medium "
-        "and large objects mean nothing. Name the images' folder with --images."
+        f"{sheet.path}: the size of {unknown:,} of the {len(images):,} images is unknown, so a square of "
+        f"{NOMINAL_SIDE:g} pixels stands in. IoU is the same at any size, but the figures for small, medium "
+        "and large objects mean nothing, and VOC's are approximate. Name the images' folder with --images."
     )
     return [warn("image-sizes-unknown", message)]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +29,22 @@ _FILE_NAMES = (
     "path",
     "img",
 )
-_CLASSES = ("class", "label", "category", "name", "cls", "class_id", "category_id", "label_id")
-_CLASSES += ("class_name", "category_name", "label_name")
+_CLASSES = (
+    "class",
+    "label",
+    "category",
+    "name",
+    "cls",
+    "class_id",
+    "category_id",
+    "label_id",
+    "class_name",
+    "category_name",
+    "label_name",
+)
+_NO_CLASS = ("", "nan", "NaN", "<NA>", "#N/A", "null", "NULL")
+_NUMBER = re.compile(r"-?[0-9]*[.,]?[0-9]+")
+_FRACTION = re.compile(r"[.,]0*[1-9]")
 _SCORES = ("score", "confidence", "conf", "probability", "prob")
 _LEFT, _TOP = ("xmin", "x1", "x0", "left", "xtl"), ("ymin", "y1", "y0", "top", "ytl")
 _RIGHT, _BOTTOM = ("xmax", "x2", "right", "xbr"), ("ymax", "y2", "bottom", "ybr")
@@ -71,7 +86,7 @@ def read_box_table(path: Path, *, scored: bool, box_format: str | None, images: 
         usual_format=None if normalised else "xywh",
         normalised=normalised,
         classes=classes,
-        scores=_filled(table, table.find(_SCORES), rows) if scored else None,
+        scores=_scores(table, columns[0], rows) if scored else None,
         areas=_filled(table, area, rows)
         if not (scored or normalised) and (area := _first(table, ("area",)))
         else None,
@@ -124,6 +139,13 @@ def _filled(table: Table, column: str, rows: Array) -> Array:
     return numbers
 
 
+def _scores(table: Table, box_column: str, rows: Array) -> Array:
+    column = table.find(_SCORES)
+    scored = np.flatnonzero(table.numbers(column, missing=0))
+    _require_values(table, box_column, np.setdiff1d(scored, rows))
+    return _filled(table, column, rows)
+
+
 def _images(table: Table, box_columns: list[str]) -> tuple[Images, Array]:
     id_column, name_column = table.find(_IMAGE_IDS, required=False), _first(table, _FILE_NAMES)
     keys = (
@@ -160,6 +182,14 @@ def _paired(
     return texts[firsts].tolist()
 
 
+def _refuse_broken_numbers(table: Table, column: str, labels: Array, rows: Array) -> None:
+    """One 2.5 would otherwise turn a column of class numbers into names."""
+    if labels.dtype.kind != "U" or not all(map(_NUMBER.fullmatch, np.unique(labels).tolist())):
+        return
+    if broken := [row for row, text in enumerate(labels.tolist()) if _FRACTION.search(text)]:
+        raise InputError(f"{table.place(int(rows[broken[0]]))}: {column!r} must be a name or a whole number")
+
+
 def _classes(table: Table, rows: Array) -> tuple[Array, Classes | None]:
     """One column of numbers or of names, or one of each."""
     keys = set(map(name_key, _CLASSES))
@@ -167,8 +197,9 @@ def _classes(table: Table, rows: Array) -> tuple[Array, Classes | None]:
     by_kind: dict[str, tuple[str, Array]] = {}
     for column in columns:
         texts = table.text(column, missing="")
-        _require_values(table, column, rows[texts[rows] == ""])
+        _require_values(table, column, rows[np.isin(texts[rows], _NO_CLASS)])
         labels = as_labels(texts[rows].tolist())
+        _refuse_broken_numbers(table, column, labels, rows)
         other, earlier = by_kind.setdefault(labels.dtype.kind, (column, labels))
         if not np.array_equal(earlier, labels):
             raise InputError(f"{table.path}: both {other!r} and {column!r} could be the class; rename one")

@@ -62,18 +62,21 @@ class RowReader:
             raise InputError(f"{path}: holds YOLO polygons, so its boxes cannot be {box_format}")
         sheet = replace(
             sheet,
-            labels=self._labels(table[:, 0]),
+            labels=self._labels(sheet, normalised),
             box_format=box_format or ("cxcywh" if normalised else None),
             normalised=normalised,
             numbering="index" if normalised else "id",
             unread=tuple(sorted(self._unread)),
         )
-        return _split_scores(sheet, self.score_column) if self.scored else sheet
+        return _checked_fractions(_split_scores(sheet, self.score_column)) if self.scored else sheet
 
-    def _labels(self, numbers: Array) -> Array:
-        ids = numbers.astype(np.int64)
+    def _labels(self, sheet: Sheet, normalised: bool) -> Array:
+        ids = sheet.labels.astype(np.int64)
         if not self._named:
             return ids
+        if normalised and len(self._named) < len(ids):
+            row, name = next(iter(self._named.items()))
+            raise InputError(f"{sheet.place(row)}: the class is {name[:40]!r}, but other rows have numbers")
         return as_labels([self._named.get(row) or str(number) for row, number in enumerate(ids.tolist())])
 
     def _read_file(self, file: str | None) -> Array:
@@ -87,7 +90,7 @@ class RowReader:
                 return block
         except ValueError:
             pass  # names, polygons or a fault: these are taken row by row
-        rows = []
+        rows: list[list[float]] = []
         for number, line in _rows_of(lines):
             try:
                 rows.append(self._parse(line, self._count + len(rows)))
@@ -239,9 +242,18 @@ def _split_scores(sheet: Sheet, column: str | None) -> Sheet:
         return last
     row = int(could_be_score[:, 0].argmin())
     raise InputError(
-        f"{sheet.place(row)}: neither the second column nor the last holds only scores in 0..1; say which is "
-        "the score with --score-column second or last"
+        f"{sheet.place(row)}: neither the second column nor the last holds only scores in 0..1; say which "
+        "is the score with --score-column second or last"
     )
+
+
+def _checked_fractions(sheet: Sheet) -> Sheet:
+    if sheet.normalised and (large := (np.abs(sheet.boxes) >= LARGEST_FRACTION).any(axis=1)).any():
+        raise InputError(
+            f"{sheet.place(int(large.argmax()))}: the box is far outside 0..1; if that number is the score, "
+            "say where it is with --score-column second or last"
+        )
+    return sheet
 
 
 def _doubting_last(last: Sheet, second: Sheet) -> Sheet:
@@ -250,7 +262,7 @@ def _doubting_last(last: Sheet, second: Sheet) -> Sheet:
     if not is_ruled_out(impossible, total) or not fits(misfits(second.boxes, box_format, 1), total):
         return last
     message = (
-        f"{last.path}: with the score last, {impossible:,} of the {total:,} boxes leave their image; with the "
-        "score second they fit. If the rows are `class score cx cy w h`, pass --score-column second."
+        f"{last.path}: with the score last, {impossible:,} of the {total:,} boxes leave their image; with "
+        "the score second they fit. If the rows are `class score cx cy w h`, pass --score-column second."
     )
     return replace(last, warnings=(warn("score-column", message),))

@@ -34,7 +34,7 @@ def class_positions(path: PathLike, numbers: Array, classes: Classes) -> tuple[A
     if numbers.max() >= count:  # counted from 0, the last would be no class at all
         return numbers - 1, []
     message = (
-        f"{path}: looks like Ultralytics' predictions.json, so its class numbers were counted from 1. Confirm "
-        "it with --class-ids index+1, or keep them as they are with --class-ids id."
+        f"{path}: looks like Ultralytics' predictions.json, so its class numbers were counted from 1. "
+        "Confirm it with --class-ids index+1, or keep them as they are with --class-ids id."
     )
     return numbers - 1, [warn("class-ids-inferred", message)]

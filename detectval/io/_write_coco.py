@@ -1,4 +1,4 @@
-"""COCO results and COCO ground truth. The text is ASCII, since pycocotools reads it in the locale's encoding."""
+"""COCO results. The text is ASCII, since pycocotools reads it in the locale's encoding."""
 
 from __future__ import annotations
 

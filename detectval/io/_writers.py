@@ -17,8 +17,9 @@ from detectval._arrays import Array
 from detectval._document import plain
 from detectval._files import read_text, write_atomically
 from detectval.data import GroundTruth
-from detectval.data._ids import is_text, positions
+from detectval.data._ids import Id, is_text, positions
 from detectval.errors import InputError
+from detectval.io._image_files import FileImages
 from detectval.io._names import YAML_SUFFIXES, names_in_yaml, read_yaml_as_text
 from detectval.io._paths import parts_of, suffix_of, without_image_suffix
 from detectval.io._target_folder import place_images, safe_names, write_files
@@ -38,7 +39,8 @@ class Written(NamedTuple):
 
 def write_coco(target: Path, truth: GroundTruth, split: str) -> Written:
     images, classes = truth.images, truth.classes
-    image_ids, class_ids = _coco_ids(images.ids), _coco_ids(classes.ids)
+    image_ids = _coco_ids(images.ids, are_names=isinstance(images, FileImages))
+    class_ids = _coco_ids(classes.ids, are_names=tuple(classes.ids.tolist()) == classes.names)
     sizes = [list(map(_whole, size)) for size in images.sizes.tolist()]
     records = [
         {name: values[row] for name, values in images.fields.items()}
@@ -64,9 +66,9 @@ def write_coco(target: Path, truth: GroundTruth, split: str) -> Written:
     return Written(path, len(truth), [*_difficult_lost(truth, "COCO"), *_sizes_unknown(truth)])
 
 
-def _coco_ids(ids: Array) -> list[int]:
-    """Text ids repeat a name that is written anyway, and most tools want numbers."""
-    return list(range(1, len(ids) + 1)) if is_text(ids) else ids.tolist()
+def _coco_ids(ids: Array, *, are_names: bool) -> list[Id]:
+    """Most tools want numbers, so ids that only repeat a name are replaced."""
+    return list(range(1, len(ids) + 1)) if are_names and is_text(ids) else ids.tolist()
 
 
 def _whole(number: float) -> int | float:
@@ -100,14 +102,12 @@ def write_yolo(target: Path, truth: GroundTruth, split: str) -> Written:
     if clipped:
         losses.append(("boxes-clipped", f"YOLO holds only 0..1, so {clipped:,} of the boxes were clipped"))
     if not is_text(truth.classes.ids) and (truth.classes.ids != np.arange(len(truth.classes))).any():
-        message = (
-            f"YOLO numbers classes from 0 without gaps, so their ids are replaced; {path.name} has the names"
-        )
+        message = "YOLO numbers classes from 0 without gaps, so their ids are replaced"
         losses.append(("classes-renumbered", message))
     if missing:
         message = (
-            f"YOLO takes sizes from the images, but {missing:,} of them were not found; name their folder with "
-            f"--images, or put them in images/{split}"
+            f"YOLO takes sizes from the images, but {missing:,} of them were not found; name their folder "
+            f"with --images, or put them in images/{split}"
         )
         losses.append(("images-not-found", message))
     return Written(path, len(kept), losses)
@@ -204,8 +204,8 @@ def _areas_lost(truth: GroundTruth, name: str) -> Iterator[Loss]:
         yield (
             "areas-lost",
             (
-                f"{name} has no areas, so {count:,} of the objects take their box's instead, which moves some "
-                "between small, medium and large"
+                f"{name} has no areas, so {count:,} of the objects take their box's instead, which moves "
+                "some between small, medium and large"
             ),
         )
 

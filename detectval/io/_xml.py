@@ -27,6 +27,7 @@ from detectval.io._paths import (
     stem_of,
     suffix_of,
     twin_folder,
+    without_image_suffix,
 )
 from detectval.io._sheet import Sheet
 
@@ -95,7 +96,7 @@ def read_xml(path: Path, *, scored: bool, split: str | None = None, images: Path
             )
         _add_voc_file(content, file, root)
     images = images or _voc_images(folder)
-    own_names = [os.path.splitext(name)[0] for name in names]
+    own_names = [without_image_suffix(os.path.splitext(name)[0]) for name in names]
     # The annotation file's name is the image's identity: <filename> goes stale when files are renamed.
     catalogue = file_images(path, own_names, sizes=content.sizes, folder=images)
     return content.to_sheet(
@@ -104,15 +105,13 @@ def read_xml(path: Path, *, scored: bool, split: str | None = None, images: Path
 
 
 def _parse(file: str) -> Element:
-    try:
-        with reading(file):
-            return ElementTree.parse(file).getroot()
-    except DefusedXmlException as error:
-        raise InputError(f"{file}: declares XML entities, which are not allowed") from error
-    except (ParseError, LookupError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError(f"{file}: is not valid XML: {error}") from error
+    with reading(file):
+        try:
+            return ElementTree.parse(file, forbid_dtd=True).getroot()
+        except DefusedXmlException as error:
+            raise InputError(f"{file}: has a DOCTYPE, which can declare entities; remove it") from error
+        except (ParseError, LookupError, ValueError) as error:
+            raise InputError(f"{file}: is not valid XML: {error}") from error
 
 
 def _number(text: str | None, place: str, name: str) -> float:

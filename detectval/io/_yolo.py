@@ -20,7 +20,8 @@ from detectval.io._sheet import Sheet
 from detectval.io._text_rows import RowReader, starts_with_a_row
 
 _SPLIT_FOLDER = re.compile(r"(train|val|valid|validation|test)[-_]?[0-9]*", re.IGNORECASE)
-_NOT_LABELS = re.compile(r"readme.*|licen[cs]e.*|train\w*|val\w*|test\w*", re.IGNORECASE)
+_NOTES = re.compile(r"(readme|licen[cs]e)(\..*)?\.txt", re.IGNORECASE)
+_IMAGE_LIST = re.compile(r"(train|val|valid|trainval|test)[-_]?(dev)?([0-9]{4})?\.txt", re.IGNORECASE)
 _NOT_SPLITS = ("path", "names", "nc", "download", "kpt_shape", "flip_idx", "channels")
 _NO_VALUE = ("", "null", "~")
 
@@ -48,7 +49,7 @@ class _Files:
     def add_list(self, listing: Path, root: Path, images: Path | None) -> None:
         @functools.cache
         def locate(folder: str) -> tuple[Path, dict[str, str]]:
-            here = _first_folder(base / folder for base in (listing.parent, root, root.parent, Path()))
+            here = _first_folder([base / folder for base in (listing.parent, root, root.parent, Path())])
             return images or here, _label_files(_labels_of(here), deep=False)
 
         for line in filter(None, map(str.strip, read_text(listing).split("\n"))):
@@ -132,8 +133,8 @@ def _check_pairing(path: Path, files: _Files) -> tuple[Notice, ...]:
         notices.append(warn("labels-without-images", message))
     if len(bare) > max(len(files.labels) / 2, 10):
         message = (
-            f"{path}: {len(bare):,} of the {len(files.labels):,} images have no label file, such as {bare[0]}. "
-            "They count as background, where every detection is a false alarm."
+            f"{path}: {len(bare):,} of the {len(files.labels):,} images have no label file, such as "
+            f"{bare[0]}. They count as background, where every detection is a false alarm."
         )
         notices.append(warn("images-without-labels", message))
     return tuple(notices)
@@ -147,18 +148,23 @@ def _label_files(folder: Path, *, deep: bool = True) -> dict[str, str]:
     files: dict[str, str] = {}
     for name in list_files(folder, (".txt",), deep=deep):
         file, own_name = os.path.join(folder, name), name.rpartition("/")[2]
-        if (is_names_file(own_name) or _NOT_LABELS.fullmatch(_key(own_name))) and _holds_other_text(file):
+        is_list = is_names_file(own_name) or _IMAGE_LIST.fullmatch(own_name)
+        if _NOTES.fullmatch(own_name) or (is_list and _holds_a_list(file)):
             continue
         if files.setdefault(_key(name), file) != file:
             raise InputError(f"{file}: is for the same image as {files[_key(name)]}; remove one")
     return files
 
 
-def _holds_other_text(file: str) -> bool:
-    """A damaged test_01.txt is still a label file, so rows of numbers must be absent altogether."""
-    text = read_text(file).strip()
-    is_list_of_names = is_names_file(os.path.basename(file))
-    return bool(text) and (is_list_of_names or not text[0].isdigit()) and not starts_with_a_row(file)
+def _holds_a_list(file: str) -> bool:
+    """Whether the file lists names or images. It could also be the labels of test.jpg."""
+    first_line = read_text(file).strip().partition("\n")[0]
+    is_image = len(first_line.split()) == 1 or suffix_of(first_line.strip()) in IMAGE_SUFFIXES
+    return (
+        bool(first_line)
+        and (is_image or is_names_file(os.path.basename(file)))
+        and not starts_with_a_row(file)
+    )
 
 
 def _labels_of(folder: Path) -> Path:
@@ -195,8 +201,12 @@ def _names_near(labels: Path) -> Classes | None:
     """The list of names among the labels, or in a folder above, up to the data set's own."""
     labels = Path(os.path.abspath(labels))
     levels = 3 if labels.parent.name.lower() == "labels" else 2
-    found = next(filter(None, map(names_file_in, [labels, *labels.parents][:levels])), None)
-    return read_names(found) if found and _holds_other_text(str(found)) else None
+    for folder in [labels, *labels.parents][:levels]:
+        if (file := names_file_in(folder)) and _holds_a_list(str(file)):
+            return read_names(file)
+        if (folder / "labels").is_dir() and (file := folder / "data.yaml").is_file():
+            return names_in_yaml(file, read_yaml_as_text(file))
+    return None
 
 
 def _split_entries(path: Path, content: dict[str, Any], split: str) -> list[str]:
@@ -229,8 +239,7 @@ def _locate(path: Path, stated_root: Any, entry: str) -> tuple[Path, Path]:
     raise InputError(f"{path}: names {entry!r}, but {roots[0] / entry} does not exist")
 
 
-def _first_folder(candidates: Any) -> Path:
-    folders = list(candidates)
+def _first_folder(folders: list[Path]) -> Path:
     return next((folder for folder in folders if os.path.isdir(folder)), folders[0])
 
 
