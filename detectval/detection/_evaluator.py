@@ -1,0 +1,209 @@
+"""Evaluation batch by batch, for training loops."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import os
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from detectval._arrays import BOX_FORMATS, require_choice
+from detectval._document import plain
+from detectval._jit import thread_count
+from detectval.data import Classes, Detections, GroundTruth
+from detectval.data._ids import ABSENT, Id, join_ids, positions
+from detectval.detection._batch import Batch, ClassNames, batch_of_columns, names_by_id
+from detectval.detection._evaluate import evaluate
+from detectval.detection._image_dicts import ImageDict, batches_of_dicts
+from detectval.detection._pooling import pool
+from detectval.detection._result import Evaluation, checked_score
+from detectval.detection._rules import rules_for
+from detectval.detection._scope import _listed
+from detectval.errors import InputError
+
+_STATE_VERSION = 1
+
+# One lock for all evaluators, so that a fork can wait for it: no DataLoader worker inherits it held.
+_changing = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_changing.acquire, after_in_parent=_changing.release, after_in_child=_changing.release
+    )
+
+
+class Evaluator:
+    """Collects batches and scores them as `evaluate` would score them all at once, whose options it takes.
+
+    `class_names` is a list (for labels from 0), a map from label to name, or a Classes. `box_format` is that
+    of the boxes in dicts. The order of the images, and how they are shared among evaluators, has no effect.
+    """
+
+    __module__ = "detectval.detection"  # pickles name the public home, which will not move
+
+    def __init__(
+        self,
+        *,
+        class_names: Classes | Sequence[str] | Mapping[Id, str] | None = None,
+        box_format: str = "xyxy",
+        **options: Any,
+    ) -> None:
+        require_choice(box_format, "box_format", BOX_FORMATS)
+        self._box_format = box_format
+        self._classes = None if class_names is None else _as_classes(class_names)
+        self._options = _with_defaults(options)
+        rule_names = inspect.signature(rules_for).parameters
+        self._rules = rules_for(**{name: self._options[name] for name in rule_names})
+        checked_score(self._options["score_threshold"])
+        thread_count(self._options["threads"])
+        self.reset()
+
+    def update(
+        self, truth: GroundTruth | Sequence[ImageDict], found: Detections | Sequence[ImageDict | Detections]
+    ) -> None:
+        """Add whole images: a GroundTruth and a Detections, or two lists with one dict for each image.
+
+        The truth's dicts hold "boxes" and "labels", and may hold "image_id", "iscrowd", "area" and
+        "difficult". The others hold "boxes", "scores" and "labels". If this raises, nothing is added.
+        """
+        if isinstance(truth, GroundTruth) and isinstance(found, Detections):
+            batches = [batch_of_columns(truth, found, self._rules)]
+        elif isinstance(truth, list | tuple) and isinstance(found, list | tuple):
+            batches = batches_of_dicts(truth, found, self._box_format, self._rules)
+        else:
+            raise InputError(
+                "the truth comes first, then the detections: a GroundTruth and a Detections, or two lists "
+                f"with one dict for each image, not {type(truth).__name__} and {type(found).__name__}"
+            )
+        for batch in batches:
+            self._require_named_labels(batch)
+        self._add(batches)
+
+    def compute(self) -> Evaluation:
+        """Score all that has been added. More can be added afterwards."""
+        with _changing:
+            batches, declared = list(self._batches), self._declared
+        return evaluate(*pool(batches, self._classes or _with_labels(declared, batches)), **self._options)
+
+    def reset(self) -> None:
+        """Forget all images, and keep the options."""
+        with _changing:
+            self._batches: list[Batch] = []
+            self._declared: ClassNames | None = None  # by the batches
+
+    def merge(self, *others: Evaluator) -> Evaluator:
+        """Add the images of evaluators that have the same options, and return this one."""
+        for other in others:
+            if not isinstance(other, Evaluator):
+                raise InputError(f"only an Evaluator can be merged, not {type(other).__name__}")
+            own, theirs = self._settings(), other._settings()
+            if differing := [name for name in own if own[name] != theirs[name]]:
+                raise InputError(f"the evaluators cannot be merged: they differ in {', '.join(differing)}")
+        with _changing:
+            self._add([batch for other in others for batch in other._batches])
+        return self
+
+    def _add(self, batches: list[Batch]) -> None:
+        with _changing:
+            have_ids = {batch.image_ids is not None for batch in (*self._batches[:1], *batches)}
+            if len(have_ids) > 1:
+                raise InputError("only some of the images have ids; give every target an image_id, or none")
+            if False in have_ids and self._options["images"] is not None:
+                raise InputError("the option images chooses by id, so every target needs an image_id")
+            declared = self._declared
+            for batch in batches if self._classes is None else ():
+                declared = _joined_classes(declared, batch.declared_classes)
+            self._batches += batches
+            self._declared = declared
+
+    def _require_named_labels(self, batch: Batch) -> None:
+        """Objects of an unlisted class would go unscored, and the usual cause shifts every name by one."""
+        if self._classes is not None:
+            labels = batch.objects["class_ids"]
+            if len(unnamed := labels[positions(labels, self._classes.ids) == ABSENT]):
+                raise InputError(
+                    f"the truth has the label {unnamed[0].item()!r}, which class_names lacks; a list names "
+                    "the labels from 0, so give a map from label to name for any others"
+                )
+
+    def _settings(self) -> dict[str, Any]:
+        """All that decides the result."""
+        rules = self._rules.to_dict()
+        others = {name: value for name, value in self._options.items() if name not in (*rules, "threads")}
+        return plain(rules | others) | {"class_names": self._classes and names_by_id(self._classes)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        with _changing:
+            batches = [batch._asdict() for batch in self._batches]
+        return {
+            "version": _STATE_VERSION,
+            "classes": self._classes and vars(self._classes),
+            "options": {"box_format": self._box_format, **self._options},
+            "batches": batches,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] > _STATE_VERSION:
+            raise InputError("this Evaluator was saved by a later release of detectval; upgrade to load it")
+        classes = state["classes"] and Classes._trusted(**state["classes"])
+        Evaluator.__init__(self, class_names=classes, **state["options"])
+        self._add([Batch(**fields) for fields in state["batches"]])
+
+    def __repr__(self) -> str:
+        images = sum(batch.image_count for batch in self._batches)
+        return f"Evaluator({self._rules.protocol}, {self._rules.iou_type}: {images:,} images added)"
+
+
+def _with_defaults(options: dict[str, Any]) -> dict[str, Any]:
+    """Every option of `evaluate`, safe from later changes to the caller's lists."""
+    parameters = inspect.signature(evaluate).parameters.values()
+    defaults = {each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY}
+    for name in options:
+        require_choice(name, "an Evaluator's option", ["class_names", "box_format", *defaults])
+    subsets = {
+        name: _listed(options[name]) for name in ("images", "classes") if options.get(name) is not None
+    }
+    return copy.deepcopy(defaults | options | subsets)
+
+
+def _as_classes(names: Classes | Iterable[str] | Mapping[Id, str]) -> Classes:
+    if isinstance(names, Classes):
+        classes = names._with(declared=True)
+    elif isinstance(names, Iterable) and not isinstance(names, str | set):
+        by_label = names if isinstance(names, Mapping) else dict(enumerate(names))
+        classes = Classes(list(by_label), names=list(by_label.values()))
+    else:
+        raise InputError(f"class_names must be a list of names or a map from label to name, not {names!r}")
+    if not len(classes):
+        raise InputError("class_names is empty")
+    return classes
+
+
+def _joined_classes(known: ClassNames | None, more: ClassNames | None) -> ClassNames | None:
+    if known is None or more is None or known == more:
+        return more if known is None else known
+    joined = dict(known)
+    for id_, name in more.items():
+        if joined.get(id_) is None:
+            joined[id_] = name
+        elif name not in (None, joined[id_]):
+            raise InputError(f"class {id_!r} is {name!r} here, but was {joined[id_]!r} in an earlier batch")
+    if len(set(map(type, joined))) > 1:
+        raise InputError("the batches declare classes by number in some and by text in others")
+    return joined
+
+
+def _with_labels(declared: ClassNames | None, batches: list[Batch]) -> Classes | None:
+    """The declared classes, and those used by batches that declare none, where any class may exist."""
+    if declared is None:
+        return None
+    open_batches = [batch for batch in batches if batch.declared_classes is None]
+    sides = [side for batch in open_batches for side in (batch.objects, batch.detections)]
+    labels = np.unique(join_ids([side["class_ids"] for side in sides]))
+    extra = labels[positions(labels, Classes(list(declared)).ids) == ABSENT].tolist()
+    by_id = sorted((declared | dict.fromkeys(extra)).items(), key=lambda item: str(item[0]))
+    names = [str(id_) if name is None else name for id_, name in by_id]
+    return Classes([id_ for id_, _ in by_id], names=names if any(declared.values()) else None)

@@ -1,0 +1,220 @@
+"""Reads the lists of dicts, one for each image, that torchmetrics and torchvision use."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from pycocotools import mask as coco_masks
+
+from detectval._arrays import Array, as_array
+from detectval.data import Classes, Detections, GroundTruth, Images
+from detectval.data._ids import as_ids
+from detectval.detection._batch import Batch, columns_of, run_lengths, with_run_lengths
+from detectval.detection._rules import Rules
+from detectval.errors import InputError
+
+ImageDict: TypeAlias = Mapping[str, Any]
+
+_MASK_THRESHOLD = 0.5  # Mask R-CNN gives probabilities, which torchvision's reference scripts cut here
+_OBJECT_OPTIONS = {"area": "areas", "iscrowd": "crowd", "difficult": "difficult"}
+_NO_CLASSES = Classes([])
+
+
+def batches_of_dicts(
+    truth: Sequence[Any], found: Sequence[Any], box_format: str, rules: Rules
+) -> list[Batch]:
+    _require_pairs(truth, found)
+    if not truth:
+        return []
+    try:
+        return [_read(truth, found, box_format, rules)]
+    except InputError:
+        # Either one image is at fault and should be named, or they differ in keys, types or devices.
+        return [
+            _read_one(place, truth[place], found[place], box_format, rules) for place in range(len(truth))
+        ]
+
+
+def _require_pairs(truth: Sequence[Any], found: Sequence[Any]) -> None:
+    if len(truth) != len(found):
+        raise InputError(f"the batch has truth for {len(truth)} images and detections for {len(found)}")
+    scored = [any(_has_scores(image) for image in side) for side in (truth, found)]
+    if scored == [True, False]:
+        raise InputError(
+            "the truth comes first: call update(targets, predictions), the reverse of torchmetrics' order"
+        )
+    for name, side, allowed in (("truth", truth, Mapping), ("detections", found, Mapping | Detections)):
+        if wrong := [image for image in side if not isinstance(image, allowed)]:
+            raise InputError(f"the {name} must hold one dict for each image, not {type(wrong[0]).__name__}")
+
+
+def _has_scores(image: Any) -> bool:
+    return isinstance(image, Detections) or (isinstance(image, Mapping) and "scores" in image)
+
+
+def _read_one(place: int, truth: ImageDict, found: Any, box_format: str, rules: Rules) -> Batch:
+    try:
+        return _read([truth], [found], box_format, rules)
+    except InputError as error:
+        raise InputError(f"image {place} of the batch: {error}") from None
+
+
+def _read(truth: Sequence[ImageDict], found: Sequence[Any], box_format: str, rules: Rules) -> Batch:
+    try:
+        side = "truth"
+        objects = _objects(truth, box_format, rules)
+        side = "detections"
+        detections = _detections(found, box_format, rules)
+    except InputError as error:
+        raise InputError(f"in the {side}, {error}") from None
+    ids = _image_ids(truth, found)
+    return Batch(len(truth), ids, columns_of(objects, rules), columns_of(detections, rules))
+
+
+def _objects(images: Sequence[ImageDict], box_format: str, rules: Rules) -> GroundTruth:
+    rows = _Rows(images)
+    options = {name: rows.column(key) for key, name in _OBJECT_OPTIONS.items() if rows.has(key)}
+    return GroundTruth(
+        **rows.shared(box_format, rules) | options, images=Images(np.arange(len(images))), classes=_NO_CLASSES
+    )
+
+
+def _detections(images: Sequence[Any], box_format: str, rules: Rules) -> Detections:
+    if all(isinstance(image, Detections) for image in images):
+        places = np.repeat(np.arange(len(images)), [len(image) for image in images])
+        found = Detections.concatenate(images)._with(image_ids=places)
+        return (
+            with_run_lengths(found, np.zeros((len(found), 2)), "mask {}")
+            if rules.iou_type == "segm"
+            else found
+        )
+    if any(isinstance(image, Detections) for image in images):
+        raise InputError("the images are dicts and Detections mixed")
+    rows = _Rows(images)
+    found = Detections(**rows.shared(box_format, rules), scores=rows.column("scores"))
+    if found.keypoints is not None and len(found):  # COCO sizes a pose by the extent of its points
+        return found._with(areas=np.ptp(found.keypoints[:, :, :2], axis=1).prod(axis=1))
+    return found
+
+
+class _Rows:
+    """One side of a batch. Each key's values are joined first, so that they are moved and checked once."""
+
+    def __init__(self, images: Sequence[ImageDict]) -> None:
+        self.images = images
+        self.counts = [_length(labels, "labels") for labels in self._values("labels")]
+
+    def has(self, key: str) -> bool:
+        return any(key in image for image in self.images)
+
+    def shared(self, box_format: str, rules: Rules) -> dict[str, Any]:
+        """The arguments that GroundTruth and Detections both take."""
+        arguments = {
+            "class_ids": self.column("labels"),
+            "image_ids": np.repeat(np.arange(len(self.images)), self.counts),
+        }
+        if rules.iou_type == "segm":
+            arguments |= _mask_arguments(self._filled("masks"))
+        elif rules.iou_type == "keypoints":
+            arguments["keypoints"] = self.column("keypoints")
+        if self.has("boxes") or "boxes" not in arguments:
+            arguments |= {"boxes": self.column("boxes"), "box_format": self._box_format(box_format)}
+        return arguments
+
+    def column(self, key: str) -> Any:
+        parts = self._filled(key)
+        if len(parts) < 2:
+            return parts[0] if parts else []
+        torch = sys.modules.get("torch")
+        are_tensors = torch is not None and all(isinstance(part, torch.Tensor) for part in parts)
+        if not are_tensors:
+            parts = [as_array(part, key) for part in parts]
+        try:
+            if len({part.dtype for part in parts}) == 1:  # promotion could round ids
+                return as_array(torch.cat(parts), key) if torch and are_tensors else np.concatenate(parts)
+        except (RuntimeError, ValueError):
+            pass
+        raise InputError(f"the images' {key} differ in type, shape or device")
+
+    def _values(self, key: str) -> list[Any]:
+        try:
+            return [image[key] for image in self.images]
+        except KeyError:
+            raise InputError(f"the key {key!r} is missing") from None
+
+    def _filled(self, key: str) -> list[Any]:
+        """The values of the images that have rows. Empty ones come in any shape and type."""
+        parts = []
+        for part, count in zip(self._values(key), self.counts, strict=True):
+            if (length := _length(part, key)) != count:
+                raise InputError(f"{key} has {length} entries for {count} labels")
+            if count:
+                parts.append(part)
+        return parts
+
+    def _box_format(self, usual: str) -> str:
+        """torchvision's BoundingBoxes know their own format."""
+        formats = {getattr(getattr(boxes, "format", None), "name", usual) for boxes in self._values("boxes")}
+        if len(formats) > 1:
+            raise InputError("the images' boxes differ in format")
+        return formats.pop().lower()
+
+
+def _length(values: Any, key: str) -> int:
+    try:
+        return values.shape[0] if hasattr(values, "shape") else len(values)  # len() of a tensor is slow
+    except (IndexError, TypeError):
+        raise InputError(f"{key} must have one entry for each box, not be {values!r}") from None
+
+
+def _mask_arguments(stacks: list[Any]) -> dict[str, Any]:
+    """Run lengths, which are a thousandth of the pixels, with the areas and boxes that they imply."""
+    each = [mask for stack in stacks for mask in _single_masks(stack)]
+    masks, areas = run_lengths(each, np.zeros((len(each), 2)), "mask {}")
+    return {
+        "masks": masks,
+        "areas": areas,
+        "boxes": list(map(coco_masks.toBbox, masks)),
+        "box_format": "xywh",
+    }
+
+
+def _single_masks(stack: Any) -> Any:
+    if isinstance(stack, list | tuple) and isinstance(stack[0], Mapping):
+        return stack
+    pixels = as_array(stack, "masks")
+    pixels = pixels[:, 0] if pixels.ndim == 4 and pixels.shape[1] == 1 else pixels
+    if pixels.ndim != 3 or pixels.dtype.kind not in "biuf" or not pixels.size:
+        raise InputError(
+            f"masks must be numbers of shape (N, height, width), not {pixels.dtype} {pixels.shape}"
+        )
+    if pixels.dtype.kind == "f" and not 0 <= pixels.min() <= pixels.max() <= 1:
+        raise InputError("masks of floats must be probabilities from 0 to 1, not logits or NaN")
+    flags = pixels > _MASK_THRESHOLD if pixels.dtype.kind == "f" else pixels.astype(bool)
+    return coco_masks.encode(np.asfortranarray(flags.transpose(1, 2, 0)).view(np.uint8))
+
+
+def _image_ids(truth: Sequence[ImageDict], found: Sequence[Any]) -> Array | None:
+    ids = []
+    for pair in zip(truth, found, strict=True):
+        given = [
+            _one_id(side["image_id"]) for side in pair if isinstance(side, Mapping) and "image_id" in side
+        ]
+        if len(given) == 2 and given[0] != given[1] and str(given[0]) != str(given[1]):
+            raise InputError(f"the truth has image_id {given[0]!r} and the detections have {given[1]!r}")
+        ids += given[:1]
+    if 0 < len(ids) < len(truth):
+        raise InputError("only some of the images have an image_id")
+    return as_ids(ids, "image_id") if ids else None
+
+
+def _one_id(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple):
+        if len(value) != 1:
+            raise InputError(f"image_id must be one id, not {len(value)}")
+        return _one_id(value[0])
+    return value

@@ -1,0 +1,175 @@
+"""Pools batches into one GroundTruth and one Detections, the same however the images were dealt out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval.data import Classes, Detections, GroundTruth, Images
+from detectval.data._ids import join_ids, positions
+from detectval.detection._batch import Batch, Columns
+from detectval.detection._keypoints import CountedTruth
+from detectval.detection._ordering import group
+from detectval.errors import Notice, warn
+
+# What stands in for a column in the batches that lack it.
+_OPTIONAL_COLUMNS: dict[str, Callable[[Columns], Array]] = {
+    "areas": lambda part: part["boxes"][:, 2] * part["boxes"][:, 3],
+    "keypoint_counts": lambda part: (part["keypoints"][:, :, 2] > 0).sum(axis=1),
+}
+
+
+def pool(batches: Sequence[Batch], classes: Classes | None) -> tuple[GroundTruth, Detections]:
+    """Each image once, in order of id. `classes` are those declared, if any."""
+    counts = [batch.image_count for batch in batches]
+    objects = _Side([batch.objects for batch in batches], counts, GroundTruth([], [], []))
+    found = _Side([batch.detections for batch in batches], counts, Detections([], [], [], []))
+    if batches and batches[0].image_ids is None:
+        chosen, notices = _in_order_of_content(objects, found)
+        ids = np.arange(len(chosen))
+    else:
+        seen = join_ids([batch.image_ids for batch in batches if batch.image_ids is not None])
+        chosen, notices = _one_copy_of_each(seen, objects, found)
+        ids = seen[chosen]
+    object_columns = objects.take(chosen, ids)
+    if classes is None:
+        classes = Classes(np.unique(object_columns["class_ids"]))._with(declared=False)
+    truth = (CountedTruth if "keypoint_counts" in object_columns else GroundTruth)._trusted(
+        **object_columns,
+        images=_all_images(ids, batches),
+        classes=classes,
+        warnings=(*sorted({notice for batch in batches for notice in batch.warnings}), *notices),
+    )
+    return truth, Detections._trusted(**found.take(chosen, ids))
+
+
+class _Side:
+    """All objects or all detections. A copy is one arrival of an image; copies are numbered as they came."""
+
+    def __init__(
+        self, parts: list[Columns], image_counts: list[int], empty: GroundTruth | Detections
+    ) -> None:
+        firsts = np.cumsum([0, *image_counts])
+        filled = [
+            part | {"image_ids": part["image_ids"] + first}
+            for part, first in zip(parts, firsts[:-1], strict=True)
+            if len(part["boxes"])
+        ]
+        self.columns = _joined(filled) if filled else _columns(empty)
+        self.rows, self.starts = group(self.columns.pop("image_ids").astype(np.int32), int(firsts[-1]))
+        self.sizes = np.diff(self.starts)
+
+    def take(self, copies: Array, ids: Array) -> Columns:
+        """The rows of these copies, under these image ids."""
+        sizes = self.sizes[copies]
+        shifts = self.starts[copies] - (np.cumsum(sizes) - sizes)
+        rows = self.rows[np.arange(sizes.sum()) + np.repeat(shifts, sizes)]
+        taken = {name: column.take(rows, axis=0) for name, column in self.columns.items()}
+        return taken | {"image_ids": np.repeat(ids, sizes)}
+
+    def contents(self, copies: Array) -> list[tuple[bytes, ...]]:
+        """For each copy a key that is equal only if all its rows are."""
+        columns = self.take(copies, copies)
+        del columns["image_ids"]
+        spans = list(pairwise([0, *np.cumsum(self.sizes[copies]).tolist()]))
+        return list(zip(*(_bytes_by_span(columns[name], spans) for name in sorted(columns)), strict=True))
+
+
+def _bytes_by_span(column: Array, spans: list[tuple[int, int]]) -> list[bytes]:
+    if column.dtype == object:
+        return [repr(column[start:end].tolist()).encode() for start, end in spans]
+    return [column[start:end].tobytes() for start, end in spans]
+
+
+def _columns(table: GroundTruth | Detections) -> Columns:
+    return {name: column for name in table._ROW_FIELDS if (column := getattr(table, name)) is not None}
+
+
+def _joined(parts: list[Columns]) -> Columns:
+    for name, implied in _OPTIONAL_COLUMNS.items():
+        if any(name in part for part in parts):
+            parts = [part if name in part else part | {name: implied(part)} for part in parts]
+    return {
+        name: (join_ids if name == "class_ids" else np.concatenate)([part[name] for part in parts])
+        for name in parts[0]
+    }
+
+
+def _in_order_of_content(objects: _Side, found: _Side) -> tuple[Array, list[Notice]]:
+    """Ids break score ties between images. Where there are none, what the images hold must do it."""
+    copies = np.arange(len(objects.sizes))
+    keys = list(zip(found.contents(copies), objects.contents(copies), strict=True))
+    order = sorted(range(len(keys)), key=keys.__getitem__)
+    # Without detections, whose scores hardly ever repeat, two images can well be alike.
+    twins = sum(keys[one] == keys[other] for one, other in pairwise(order) if found.sizes[one])
+    notices = []
+    if twins:
+        message = (
+            f"{twins:,} of {len(keys):,} images repeat the objects and detections of another, and all are "
+            "counted; if a sampler padded the data, give each target an image_id to count them once"
+        )
+        notices.append(warn("identical-images", message))
+    return np.array(order, np.intp), notices
+
+
+def _one_copy_of_each(ids: Array, objects: _Side, found: _Side) -> tuple[Array, list[Notice]]:
+    """Copies can differ, as GPUs' results do. The fullest is kept, and content settles ties, not arrival."""
+    distinct, chosen, images, counts = np.unique(
+        ids, return_index=True, return_inverse=True, return_counts=True
+    )
+    repeats = np.flatnonzero(counts[images] > 1)
+    if not len(repeats):
+        return chosen, []
+    sizes = (objects.sizes + found.sizes)[repeats].tolist()
+    versions: dict[int, set[tuple[bytes, ...]]] = {}
+    for _, labels, _, copy in sorted(
+        zip(sizes, objects.contents(repeats), found.contents(repeats), repeats.tolist(), strict=True)
+    ):
+        chosen[images[copy]] = copy
+        versions.setdefault(images[copy], set()).add(labels)
+
+    message = f"{_images(distinct[counts > 1])} came more than once, and each counts once"
+    notices = [warn("repeated-images", message)]
+    if clashes := sorted(image for image, labels in versions.items() if len(labels) > 1):
+        message = (
+            f"{_images(distinct[clashes])} came with different objects each time, and only one version is "
+            "scored; an id must name one image in the whole data set, not a place in a batch, all of an "
+            "image's rows belong in one update, and reset() belongs between epochs"
+        )
+        notices.append(warn("image-id-reused", message))
+    return chosen, notices
+
+
+def _images(ids: Array) -> str:
+    first = ids[0].item()
+    return f"image {first!r}" if len(ids) == 1 else f"{len(ids):,} images, such as {first!r},"
+
+
+def _all_images(seen: Array, batches: Sequence[Batch]) -> Images:
+    """The images seen, and those that the batches' truths list besides, with all that is known of them."""
+    distinct = {id(batch.listed_images): batch.listed_images for batch in batches if batch.listed_images}
+    lists = [Images._trusted(**fields) for fields in distinct.values()]
+    listed = join_ids([images.ids for images in lists])
+    ids, firsts = np.unique(join_ids([listed, seen]), return_index=True)
+    sizes = np.zeros((len(ids), 2))
+    if lists:
+        np.maximum.at(sizes, positions(listed, ids), np.concatenate([images.sizes for images in lists]))
+    pooled = Images(ids, sizes=sizes)._with(declared=all(images.declared for images in lists))
+    if not lists or firsts.max(initial=0) >= len(listed):
+        return pooled
+
+    def column(parts: list[Any]) -> tuple[Any, ...]:
+        values = [value for part in parts for value in part]
+        return tuple(values[row] for row in firsts.tolist())
+
+    shared_fields = [name for name in lists[0].fields if all(name in images.fields for images in lists)]
+    file_names, folders = [images.file_names for images in lists], {images.folder for images in lists}
+    return pooled._with(
+        file_names=None if None in file_names else column(file_names),
+        folder=folders.pop() if len(folders) == 1 else None,
+        fields={name: column([images.fields[name] for images in lists]) for name in shared_fields},
+    )
