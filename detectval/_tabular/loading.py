@@ -22,6 +22,7 @@ from detectval.errors import InputError
 JSON_LINES = (".jsonl", ".ndjson")
 PARQUET = (".parquet", ".pq")
 _NOT_TABLES = (".xlsx", ".xls", ".ods", ".gz", ".zip", ".npy", ".npz")
+_SPACES = " \t\n\u00a0\u200b\ufeff"
 _EMPTY_ROW = re.compile(r"\n[ \t,;|]+(?=\n)")
 _SPACE_BESIDE_QUOTE = r'(?<={0}) +(?=")|(?<=") +(?={0}|\n)'
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
@@ -36,7 +37,9 @@ class Source(NamedTuple):
 
 def trimmed(expression: str) -> str:
     """SQL for a cell as text without stray spaces, or NULL if nothing is left."""
-    return f"nullif(trim(CAST({expression} AS VARCHAR), ' \t\n\u00a0\u200b\ufeff'), '')"
+    text = f"CAST({expression} AS VARCHAR)"
+    has_space = " OR ".join(f"contains({text}, '{space}')" for space in _SPACES)  # far quicker than trim
+    return f"nullif(CASE WHEN {has_space} THEN trim({text}, '{_SPACES}') ELSE {text} END, '')"
 
 
 def load(path: PathLike) -> Source:

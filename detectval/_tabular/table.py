@@ -127,7 +127,7 @@ class Table:
 
     def holds_lists(self, column: str) -> bool:
         items = f"TRY_CAST({self._name(column)} AS DOUBLE[])"
-        return self._first_where(f"rowid = 0 AND {items} IS NOT NULL") is not None
+        return self._first_where(f"rowid = 0 AND {items}[1] IS NOT NULL") is not None
 
     def vectors(self, column: str) -> Array:
         """A column of equally long lists of finite numbers, as a float64 matrix."""

@@ -74,34 +74,37 @@ class Curve:
 
 def trace(is_positive: Array, scores: Array, weights: Array | None) -> Curve:
     if weights is None:
-        # Sorting values is several times quicker than sorting indices.
-        ordered = np.sort(scores)
-        starts = _run_starts(ordered)
-        distinct = ordered[starts]
-        levels = np.searchsorted(distinct, np.sort(scores.compress(is_positive)))
-        tp = np.cumsum(np.bincount(levels, minlength=len(distinct))[::-1])
-        fp = len(scores) - starts[::-1] - tp
+        # Sorting values is several times quicker than sorting indices, and a stable sort merges two runs.
+        sides = [np.sort(scores.compress(side)) for side in (is_positive, ~is_positive)]
+        scores = np.concatenate(sides)
+        order = np.argsort(scores, kind="stable")[::-1]
+        is_positive = order < len(sides[0])
+        hits, false_alarms = is_positive, ~is_positive
     else:
-        order = np.argsort(scores)
+        order = np.argsort(-scores)
         order = order[weights[order] > 0]
-        ordered, weights, is_positive = scores[order], weights[order], is_positive[order]
-        starts = _run_starts(ordered)
-        distinct = ordered[starts]
-        tp, fp = (
-            np.cumsum((weights * side)[::-1])[::-1][starts][::-1] for side in (is_positive, ~is_positive)
-        )
-    return Curve(np.append(np.inf, distinct[::-1]), np.append(0, tp), np.append(0, fp))
-
-
-def _run_starts(ordered: Array) -> Array:
-    is_start = np.ones(len(ordered), bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=is_start[1:])
-    return np.flatnonzero(is_start)
+        hits, false_alarms = (weights * is_positive)[order], (weights * ~is_positive)[order]
+    falling = scores[order]
+    is_last = np.ones(len(falling), bool)  # of a run of equal scores
+    np.not_equal(falling[:-1], falling[1:], out=is_last[:-1])
+    tp, fp = (np.append(0, np.cumsum(counts)[is_last]) for counts in (hits, false_alarms))
+    return Curve(np.append(np.inf, falling[is_last]), tp, fp)
 
 
 def area_under_roc(curve: Curve) -> float:
     twice_the_area = (np.diff(curve.fp) * (curve.tp[1:] + curve.tp[:-1])).sum()
     return float(ratio(twice_the_area, 2 * curve.tp[-1] * curve.fp[-1]))
+
+
+def share_of_pairs_in_order(is_positive: Array, scores: Array) -> float:
+    """The area under the ROC curve of unweighted samples, in half the time that the curve takes."""
+    positives, negatives = scores.compress(is_positive), scores.compress(~is_positive)
+    positives.sort()
+    negatives.sort()
+    below = np.searchsorted(negatives, positives)
+    tied = np.append(negatives, np.inf)[below] == positives
+    ties = np.searchsorted(negatives, positives[tied], side="right") - below[tied]
+    return float(ratio(2 * below.sum() + ties.sum(), 2 * len(positives) * len(negatives)))
 
 
 def average_precision(curve: Curve) -> float:

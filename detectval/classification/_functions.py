@@ -246,11 +246,16 @@ def _rate(name: str, samples: Samples, average: str | None, beta: float = 1.0) -
 
 
 def _area(name: str, samples: Samples, average: str) -> float:
-    area = _curves.area_under_roc if name == "roc_auc" else _curves.average_precision
+    def area(code: int) -> float:
+        if name == "pr_auc":
+            return _curves.average_precision(curve_of(samples, code))
+        if samples.weights is None:
+            return _curves.share_of_pairs_in_order(samples.truth == code, samples.scores_of(code))
+        return _curves.area_under_roc(curve_of(samples, code))
+
     if samples.positive is not None:
-        return checked(area(curve_of(samples, samples.positive)), name, _CAUSES[name])
-    values = np.array([area(curve_of(samples, code)) for code in range(len(samples.classes))])
-    return _mean(name, values, samples, average)
+        return checked(area(samples.positive), name, _CAUSES[name])
+    return _mean(name, np.array([area(code) for code in range(len(samples.classes))]), samples, average)
 
 
 def _mean(name: str, values: Array, samples: Samples, average: str) -> float:

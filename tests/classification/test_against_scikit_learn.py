@@ -112,6 +112,8 @@ def test_any_binary_scores(columns, weighted):
     assert classification.pr_auc(truth, scores, **options) == close(
         sk.average_precision_score(truth, scores, **options)
     )
+    reported = classification.evaluate(truth, scores=scores, **options).metrics["roc_auc"]
+    assert reported == close(sk.roc_auc_score(truth, scores, **options))
     curve = classification.curve(truth, scores, **options)
     rates, recalls, thresholds = sk.roc_curve(truth, scores, drop_intermediate=False, **options)
     assert curve.thresholds.tolist() == thresholds.tolist()
