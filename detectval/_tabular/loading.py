@@ -23,7 +23,7 @@ JSON_LINES = (".jsonl", ".ndjson")
 PARQUET = (".parquet", ".pq")
 _NOT_TABLES = (".xlsx", ".xls", ".ods", ".gz", ".zip", ".npy", ".npz")
 _SPACES = " \t\n\u00a0\u200b\ufeff"
-_EMPTY_ROW = re.compile(r"\n[ \t,;|]+(?=\n)")
+_EMPTY_ROW = re.compile(r'\n(?:[ \t,;|]|"")+(?=\n)')
 _SPACE_BESIDE_QUOTE = r'(?<={0}) +(?=")|(?<=") +(?={0}|\n)'
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 

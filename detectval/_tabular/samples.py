@@ -89,7 +89,8 @@ def as_counts(values: int | Iterable[int], name: str) -> tuple[int, ...]:
 
 def require_between(value: float | None, name: str, low: float = -math.inf, high: float = math.inf) -> None:
     if value is not None and not (isinstance(value, Real) and math.isfinite(value) and low <= value <= high):
-        raise InputError(f"{name} must be a finite number from {low:g} to {high:g}, not {value!r}")
+        bounds = (f" from {low:g}" if low > -math.inf else "") + (f" to {high:g}" if high < math.inf else "")
+        raise InputError(f"{name} must be a finite number{bounds}, not {value!r}")
 
 
 def require_not_negative(values: Array, name: str) -> None:

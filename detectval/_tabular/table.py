@@ -104,7 +104,7 @@ class Table:
             return self._fetch(f"CAST(regexp_extract({cell}, '[-+]?\\d+') AS BIGINT)")
         if self._all(f"lower({cell}) IN ('true', 'false')"):
             return self._fetch(f"lower({cell}) = 'true'")
-        return self._fetch(f"nfc_normalize({cell})").astype(str)
+        return self._fetch(rf"regexp_replace(nfc_normalize({cell}), '^(-?\d+)\.0+$', '\1')").astype(str)
 
     def numbers(self, column: str, *, missing: float | None = None) -> Array:
         """Finite float64. An empty cell is an error, or else `missing`. True is 1 and false is 0."""

@@ -122,6 +122,8 @@ def _implied(seen: list[Label], scores: Array | None, positive: Label | None) ->
         return [0, 1]
     if len(seen) == 1 and positive is not None and str(positive) != str(seen[0]):
         return [*seen, positive]
+    if len(seen) == 1 and (positive is not None or str(seen[0]).lower() in _PLAINLY_POSITIVE):
+        return [f"not {seen[0]}", *seen]
     return seen
 
 

@@ -29,7 +29,8 @@ def outliers(errors: Errors) -> Array:
 
 
 def _named(ids: Array | None, rows: Array) -> str:
-    return listing(list(map(repr, ids_at(ids, rows[:WORST_SHOWN]))), len(rows))
+    names = listing(list(map(repr, ids_at(ids, rows[:WORST_SHOWN]))), len(rows))
+    return f"id {names}" if len(rows) == 1 else f"ids {names}"
 
 
 def check_tail(errors: Errors, rows: Array, metrics: Metrics, ids: Array | None) -> Iterator[Notice]:

@@ -34,7 +34,7 @@ SAVED = {
     "title": "Results, March\n\n" + CLEAN,
     "padded title": "Results,,\nExported,today,\n,,\n" + CLEAN,
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
-    "empty rows": CLEAN.replace("\nb", '\n\n,,\n  \n"","",""\nb') + ",,\n\n",
+    "empty rows": CLEAN.replace("\nb", '\n\n,,\n  \n"","",""\n""\nb') + ",,\n\n",
     "header spelling": CLEAN.replace("id,y_true,score", " ID , Y True,Score "),
     "spaces": CLEAN.replace(",", " , "),
     "spaces before quotes": CLEAN.replace("a,1,0.5", 'a,  "1",  "0.5"'),
@@ -84,6 +84,10 @@ def test_numbers_as_spreadsheets_show_them(read):
 
 def test_a_label_is_one_however_its_accents_are_stored(read):
     assert read("a,b\ncaf\u00e9,1\ncafe\u0301,2\n").labels("a").tolist() == ["caf\u00e9"] * 2
+
+
+def test_whole_floats_among_text_labels(read):
+    assert read("a,b\n2.0,1\nother,2\n2.5,3\n").labels("a").tolist() == ["2", "other", "2.5"]
 
 
 def test_empty_cells_can_be_allowed(read):

@@ -57,6 +57,11 @@ def test_undefined_is_nan_with_a_warning():
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["metrics"]["pr_auc"] is None
 
 
+def test_only_positives():
+    metrics = evaluate(["yes", "yes"], scores=[0.9, 0.3]).metrics
+    assert metrics["recall"] == 0.5 and math.isnan(metrics["roc_auc"])
+
+
 def test_101_classes():
     random = np.random.default_rng(0)
     truth = np.arange(101).repeat(20)
