@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ from hypothesis import HealthCheck, settings
 from detectval.cli import main
 
 ROOT = Path(__file__).resolve().parents[1]
+
+# These runtimes report usage to their makers unless told not to.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1", RAY_USAGE_STATS_ENABLED="0")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -87,3 +87,26 @@ def scoring_options(
         return with_scoring
 
     return decorate
+
+
+def iou_type_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the flags for masks and keypoints to `scoring`. Goes below `scoring_options`."""
+
+    @click.option(
+        "--iou-type",
+        type=click.Choice(["bbox", "segm", "keypoints"], case_sensitive=False),
+        default="bbox",
+        show_default=True,
+        help="Match by boxes, masks or keypoints.",
+    )
+    @click.option(
+        "--keypoint-sigmas",
+        type=CommaList(click.FLOAT),
+        help="How loosely each keypoint is judged. Default: COCO's 17 for people.",
+    )
+    @functools.wraps(command)
+    def with_iou_type(scoring: dict[str, Any], **options: Any) -> None:
+        more = {name: options.pop(name) for name in ("iou_type", "keypoint_sigmas")}
+        command(scoring=scoring | more, **options)
+
+    return with_iou_type

@@ -34,6 +34,7 @@ class _BoxTable(Frozen):
     masks: Array | None = None  # one COCO segmentation (polygons or run lengths) per row
     keypoints: Array | None = None  # (rows, points, 3): x, y, visibility
     warnings: tuple[Notice, ...] = ()  # what was noticed on reading
+    _read_as: str = "xywh"  # what the four numbers were taken for, so that other readings can be tried
 
     def _set_shared(
         self,
@@ -44,7 +45,7 @@ class _BoxTable(Frozen):
         masks: Sequence[Any] | None,
         keypoints: ArrayLike | None,
     ) -> None:
-        self._set(boxes=to_xywh(boxes, box_format))
+        self._set(boxes=to_xywh(boxes, box_format), _read_as=box_format)
         self._set(class_ids=self._ids(class_ids, "class_ids"), image_ids=self._ids(image_ids, "image_ids"))
         if masks is not None:
             self._set(masks=self._one_per_box(np.fromiter(masks, object), "masks"))
@@ -200,7 +201,7 @@ class Detections(_BoxTable):
                 raise InputError(f"only some of the detections have {name}")
             if pieces:
                 columns[name] = join_ids(pieces) if name.endswith("_ids") else np.concatenate(pieces)
-        return cls._trusted(**columns)
+        return cls._trusted(**columns, _read_as=filled[0]._read_as)
 
     def __repr__(self) -> str:
         return f"Detections({len(self):,} boxes)"
@@ -216,6 +217,15 @@ def to_xywh(boxes: ArrayLike, box_format: str) -> Array:
     elif box_format == "cxcywh":
         xywh[:, :2] -= xywh[:, 2:] / 2
     return xywh
+
+
+def from_xywh(boxes: Array, box_format: str) -> Array:
+    numbers = boxes.copy()
+    if box_format == "xyxy":
+        numbers[:, 2:] += boxes[:, :2]
+    elif box_format == "cxcywh":
+        numbers[:, :2] += boxes[:, 2:] / 2
+    return numbers
 
 
 def _as_keypoints(values: ArrayLike) -> Array:

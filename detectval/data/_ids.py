@@ -15,6 +15,7 @@ from detectval.errors import InputError
 Id: TypeAlias = int | str
 
 ABSENT = -1
+COCO_IDS = np.array([id_ for id_ in range(1, 91) if id_ not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)])
 _INT64 = np.iinfo(np.int64)
 _LARGEST_EXACT_FLOAT = 2**53
 _DECIMAL = re.compile(r"-?[0-9]{1,19}")

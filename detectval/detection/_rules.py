@@ -34,6 +34,11 @@ _COCO_AREAS = (
 )
 _ANY_AREA = (AreaRange("all", -math.inf, math.inf),)
 _SMALL_CAPS = (1, 10)
+IOU_TYPES = ("bbox", "segm", "keypoints")
+# Nose, then both eyes, ears, shoulders, elbows, wrists, hips, knees and ankles. Dividing gives COCO's bits.
+_PERSON_SIGMAS = tuple(
+    (np.repeat([0.26, 0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89], 2)[1:] / 10).tolist()
+)
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,7 @@ class Rules:
     score_ties: Literal["by-image", "by-row"] = "by-image"
     interpolation: str = "coco"
     recall_points: tuple[float, ...] = tuple(np.linspace(0, 1, 101).tolist())  # rising
+    keypoint_sigmas: tuple[float, ...] = ()
 
     def threshold_index(self, iou_threshold: float) -> int | None:
         gaps = [abs(threshold - iou_threshold) for threshold in self.iou_thresholds]
@@ -74,7 +80,7 @@ class Rules:
         return self.iou_thresholds[self.threshold_index(0.5) or 0]
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {
+        return {name: value for name, value in asdict(self).items() if value != ()} | {
             "area_ranges": {name: [low, high] for name, low, high in self.area_ranges},
             "max_detections": [cap for cap in self.max_detections if cap != NO_CAP],
             "recall_points": len(self.recall_points),
@@ -119,9 +125,19 @@ PROTOCOLS = {
 }
 
 
+_KEYPOINTS = Rules(
+    iou_type="keypoints",
+    area_ranges=tuple(area for area in _COCO_AREAS if area.name != "small"),
+    max_detections=(20,),
+    keypoint_sigmas=_PERSON_SIGMAS,
+)
+
+
 def rules_for(
     protocol: str = "coco",
     *,
+    iou_type: str = "bbox",
+    keypoint_sigmas: Sequence[float] | None = None,
     iou_thresholds: float | Sequence[float] | None = None,
     area_ranges: Mapping[str, Sequence[float]] | None = None,
     max_detections: int | Sequence[int] | None = None,
@@ -129,7 +145,13 @@ def rules_for(
 ) -> Rules:
     """A protocol with the user's changes, checked."""
     require_choice(protocol, "protocol", PROTOCOLS)
-    rules = replace(PROTOCOLS[protocol], class_agnostic=bool(class_agnostic))
+    require_choice(iou_type, "iou_type", IOU_TYPES)
+    if iou_type != "bbox" and protocol != "coco":
+        raise InputError(f"the {protocol} protocol scores boxes only; {iou_type} needs the coco protocol")
+    rules = _KEYPOINTS if iou_type == "keypoints" else PROTOCOLS[protocol]
+    rules = replace(rules, iou_type=iou_type, class_agnostic=bool(class_agnostic))
+    if keypoint_sigmas is not None:
+        rules = replace(rules, keypoint_sigmas=_checked_sigmas(keypoint_sigmas, iou_type))
     if iou_thresholds is not None:
         rules = replace(rules, iou_thresholds=checked_thresholds(iou_thresholds))
     if area_ranges is not None:
@@ -146,6 +168,15 @@ def checked_thresholds(values: float | Sequence[float]) -> tuple[float, ...]:
     if outside := [threshold for threshold in thresholds if not 0 <= threshold <= 1]:
         raise InputError(f"an IoU threshold is a fraction from 0 to 1, not {outside[0]:g}")
     return tuple(dict.fromkeys(thresholds))
+
+
+def _checked_sigmas(values: Sequence[float], iou_type: str) -> tuple[float, ...]:
+    if iou_type != "keypoints":
+        raise InputError(f"keypoint sigmas are for the IoU type keypoints, not {iou_type}")
+    sigmas = as_numbers(values, "keypoint_sigmas")
+    if sigmas.ndim != 1 or not len(sigmas) or not (np.isfinite(sigmas) & (sigmas > 0)).all():
+        raise InputError(f"keypoint_sigmas must be one number above 0 for each keypoint, not {values!r}")
+    return tuple(sigmas.tolist())
 
 
 def _checked_areas(ranges: Mapping[str, Sequence[float]], everything: AreaRange) -> tuple[AreaRange, ...]:

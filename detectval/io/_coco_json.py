@@ -92,13 +92,14 @@ def _syntax_fault(error: json.JSONDecodeError) -> str:
     return f"is not valid JSON: {error.msg.removesuffix(' at')} at {place}, near {excerpt!r}"
 
 
-def convert(path: PathLike, value: Any, schema: Any) -> Any:
-    """`value` as an instance of `schema`. Numbers written as text are taken as numbers."""
+def convert(path: PathLike, value: Any, schema: Any, within: str = "") -> Any:
+    """`value`, found under the key `within`, as a `schema`. Numbers written as text are taken as numbers."""
     try:
         return msgspec.convert(value, schema, strict=False)
     except msgspec.ValidationError as error:
         cause, _, place = str(error).partition(" - at ")
-        place = re.sub(r"^\[(\d+)\]\.?", r"record \1, ", place.strip("`").removeprefix("$")).strip("., ")
+        place = within + place.strip("`").removeprefix("$")
+        place = re.sub(r"^\[(\d+)\]\.?", r"record \1, ", place).strip("., ")
         raise InputError(f"{path}: {place}: {cause}" if place else f"{path}: {cause}") from error
 
 
@@ -140,7 +141,7 @@ def to_images(records: list[dict[str, Any]]) -> Images:
     sizes = [_sides(fields.get(side, [0] * len(ids)), side) for side in ("width", "height")]
     return Images(
         as_ids(ids, "images"),
-        file_names=names and ["" if name is None else name for name in names],
+        file_names=["" if name is None else name for name in names] if names else None,
         sizes=np.column_stack(sizes),
         fields=fields,
     )

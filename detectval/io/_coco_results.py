@@ -37,7 +37,6 @@ class _Record(msgspec.Struct, gc=False):
 
 
 class _Dataset(msgspec.Struct):
-    annotations: list[_Record]
     images: list[dict[str, Any]] = []
     categories: list[coco.Category] = []
 
@@ -51,23 +50,46 @@ def read_coco_results(path: PathLike, *, iou_type: str = "bbox") -> CocoResults:
 
     with reading(path):
         coco.require_within_limit(path, os.path.getsize(path))
-        if (found := scan(open_file)) is not None:
-            with open_file() as file:
-                return CocoResults(found, _first_record(file.read(_HEAD_BYTES)))
-    return _from_values(path, coco.parse(path, coco.read_bytes(path) if content is None else content))
+        with open_file() as file:
+            first = first_record(file)
+        needs_shapes = _needs_shapes(first, iou_type)
+        found = None if needs_shapes else scan(open_file)
+    if found is None:
+        content = coco.read_bytes(path) if content is None else content
+        if not needs_shapes or (found := decode_with_shapes(path, content, iou_type)) is None:
+            return _from_values(path, coco.parse(path, content), iou_type)
+    return CocoResults(found, first)
 
 
-def _first_record(head: bytes) -> dict[str, Any]:
-    text = head.decode(errors="replace")
+def _needs_shapes(first: Any, iou_type: str) -> bool:
+    """Whether masks or keypoints must be read: to be scored, or because the boxes follow from them."""
+    has_no_box = isinstance(first, dict) and not first.get("bbox")
+    return iou_type != "bbox" or (has_no_box and bool(first.keys() & {"segmentation", "keypoints"}))
+
+
+def decode_with_shapes(path: PathLike, content: bytes, iou_type: str) -> Detections | None:
+    """A plain list of records with masks or keypoints, or None if `content` is anything else."""
+    from detectval.io import _coco_shapes as shapes
+
+    try:
+        records = msgspec.json.decode(content, type=list[shapes.Record])
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return None
+    with coco.naming(path):
+        return shapes.to_detections(records, "record {}", iou_type)
+
+
+def first_record(file: Any) -> dict[str, Any]:
+    text = file.read(_HEAD_BYTES).decode(errors="replace")
     with suppress(ValueError):  # a record longer than the head
         return json.JSONDecoder().raw_decode(text, text.index("{"))[0]
     return {}
 
 
-def _from_values(path: PathLike, values: list[Any]) -> CocoResults:
+def _from_values(path: PathLike, values: list[Any], iou_type: str) -> CocoResults:
     first = values[0]
     if isinstance(first, dict) and "annotations" in first and len(values) == 1:
-        return _from_dataset(path, first)
+        return _from_dataset(path, first, iou_type)
     if isinstance(first, dict) and "image_id" in first:
         records = values
     elif all(isinstance(value, list) for value in values):
@@ -77,7 +99,7 @@ def _from_values(path: PathLike, values: list[Any]) -> CocoResults:
             f"{path}: COCO results are a list of records with image_id, category_id, bbox and score, or a "
             f"dataset with such `annotations`, but this file holds {_describe(first)}"
         )
-    found = _to_detections(path, coco.convert(path, records, list[_Record]), "record {}")
+    found = _to_detections(path, records, iou_type)
     return CocoResults(found, records[0] if records else {})
 
 
@@ -87,7 +109,7 @@ def _describe(value: Any) -> str:
     return "a list and then other values" if isinstance(value, list) else "a single value"
 
 
-def _from_dataset(path: PathLike, content: dict[str, Any]) -> CocoResults:
+def _from_dataset(path: PathLike, content: dict[str, Any], iou_type: str) -> CocoResults:
     records = content["annotations"]
     if (
         isinstance(records, list)
@@ -98,14 +120,22 @@ def _from_dataset(path: PathLike, content: dict[str, Any]) -> CocoResults:
             f"{path}: no annotation has a score, so this looks like ground truth; the detections come second"
         )
     dataset = coco.convert(path, content, _Dataset)
-    found = _to_detections(path, dataset.annotations, "annotations[{}]")
+    found = _to_detections(path, records, iou_type, within="annotations")
     with coco.naming(path):
         images = coco.to_images(dataset.images) if dataset.images else None
         classes = coco.to_classes(dataset.categories) if dataset.categories else None
     return CocoResults(found, records[0] if records else {}, images, classes)
 
 
-def _to_detections(path: PathLike, records: list[_Record], record_name: str) -> Detections:
+def _to_detections(path: PathLike, values: Any, iou_type: str, within: str = "") -> Detections:
+    record_name = f"{within}[{{}}]" if within else "record {}"
+    if _needs_shapes(values[0] if isinstance(values, list) and values else None, iou_type):
+        from detectval.io import _coco_shapes as shapes
+
+        records = coco.convert(path, values, list[shapes.Record], within)
+        with coco.naming(path):
+            return shapes.to_detections(records, record_name, iou_type)
+    records = coco.convert(path, values, list[_Record], within)
     with coco.naming(path):
         return Detections._trusted(
             boxes=coco.box_column(records, record_name),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from operator import attrgetter
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
@@ -15,10 +15,10 @@ from detectval.data import GroundTruth
 from detectval.errors import InputError, Notice, warn
 from detectval.io import _coco_json as coco
 
-_ANNOTATION = "annotations[{}]"
+ANNOTATION = "annotations[{}]"
 
 
-class _Annotation(msgspec.Struct, gc=False):
+class Annotation(msgspec.Struct, gc=False):
     image_id: coco.RawId
     category_id: coco.RawId
     bbox: coco.Box
@@ -28,17 +28,27 @@ class _Annotation(msgspec.Struct, gc=False):
     ignore: Any = 0
 
 
-class _Dataset(msgspec.Struct):
+Kind = TypeVar("Kind", bound=Annotation)
+
+
+class Dataset(msgspec.Struct, Generic[Kind]):
     images: list[dict[str, Any]]
-    annotations: list[_Annotation]
+    annotations: list[Kind]
     categories: list[coco.Category]
 
 
 def read_coco_truth(path: PathLike, *, iou_type: str = "bbox") -> GroundTruth:
-    dataset = _decode(path, _Dataset)
+    if iou_type == "bbox":
+        return to_truth(path, decode(path, Dataset[Annotation]))
+    from detectval.io._coco_shapes import read_keypoints_truth, read_masks_truth
+
+    return read_masks_truth(path) if iou_type == "segm" else read_keypoints_truth(path)
+
+
+def to_truth(path: PathLike, dataset: Dataset[Any]) -> GroundTruth:
     annotations = dataset.annotations
     with coco.naming(path):
-        boxes = coco.box_column(annotations, _ANNOTATION)
+        boxes = coco.box_column(annotations, ANNOTATION)
         truth = GroundTruth(
             boxes,
             coco.id_column(annotations, "category_id"),
@@ -52,7 +62,7 @@ def read_coco_truth(path: PathLike, *, iou_type: str = "bbox") -> GroundTruth:
     return truth._with(warnings=(*_repeated_ids(path, annotations), *_ignore_flags(path, annotations)))
 
 
-def _decode(path: PathLike, schema: Any) -> Any:
+def decode(path: PathLike, schema: Any) -> Any:
     content = coco.read_bytes(path)
     try:
         return msgspec.json.decode(content, type=schema)
@@ -67,15 +77,15 @@ def _decode(path: PathLike, schema: Any) -> Any:
     return coco.convert(path, dataset, schema)
 
 
-def _areas(annotations: list[_Annotation], boxes: Array) -> Array:
+def _areas(annotations: list[Annotation], boxes: Array) -> Array:
     stated = list(map(attrgetter("area"), annotations))
     areas = np.array(stated, np.float64)
     if np.isnan(areas).any():
         areas = np.where([area is None for area in stated], boxes[:, 2] * boxes[:, 3], areas)
-    return coco.finite(areas, _ANNOTATION, "area")
+    return coco.finite(areas, ANNOTATION, "area")
 
 
-def _repeated_ids(path: PathLike, annotations: list[_Annotation]) -> list[Notice]:
+def _repeated_ids(path: PathLike, annotations: list[Annotation]) -> list[Notice]:
     ids = list(map(attrgetter("id"), annotations))
     if len(set(ids)) == len(ids):
         return []
@@ -89,7 +99,7 @@ def _repeated_ids(path: PathLike, annotations: list[_Annotation]) -> list[Notice
     return [warn("repeated-annotation-ids", message)]
 
 
-def _ignore_flags(path: PathLike, annotations: list[_Annotation]) -> list[Notice]:
+def _ignore_flags(path: PathLike, annotations: list[Annotation]) -> list[Notice]:
     if not any(map(attrgetter("ignore"), annotations)):
         return []
     count = sum(bool(each.ignore) and each.ignore != "0" and not each.iscrowd for each in annotations)

@@ -83,17 +83,11 @@ def convert(
     sizes = sizes_of(truth.images, np.arange(len(truth.images)), skip_unreadable=True)
     truth = _with_all_classes(truth._with(images=truth.images._with(sizes=sizes)), names)
     written = _WRITERS[to](target, truth, split or "val")
-    losses = (
-        [
-            (
-                "shapes-not-converted",
-                f"only boxes are converted, so the source's {' and '.join(unread)} are left out",
-            )
-        ]
-        if unread
-        else []
-    )
-    notices = [warn(code, f"{target}: {message}.") for code, message in (*losses, *written.losses)]
+    losses = written.losses
+    if unread:
+        message = f"only boxes are converted, so the source's {' and '.join(unread)} are left out"
+        losses = [("shapes-not-converted", message), *losses]
+    notices = [warn(code, f"{target}: {message}.") for code, message in losses]
     metrics = {"images": len(truth.images), "objects": written.objects, "classes": len(truth.classes)}
     return Conversion(written.path, to, metrics, (*truth.warnings, *notices))
 

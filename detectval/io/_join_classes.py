@@ -36,8 +36,9 @@ class ClassJoin:
             return labels
         if is_text(labels):
             distinct, inverse = np.unique(labels, return_inverse=True)
-            numbers = _as_numbers(distinct) if own is None or not is_text(own.ids) else None
-            if numbers is None or (self._has_name_ids and own is None):
+            # "3" is the number 3, unless the list that it is looked up in is one of text.
+            among_text = self._has_name_ids if own is None else is_text(own.ids)
+            if among_text or (numbers := _as_numbers(distinct)) is None:
                 return self._of_text(distinct, own)[inverse]
             labels = numbers[inverse]
         if own is not None and self.truth.named and (chosen != "id" or self._has_name_ids):

@@ -70,8 +70,9 @@ def read_box_table(path: Path, *, scored: bool, box_format: str | None, images: 
     catalogue, image_rows = _images(table, columns)
     labels, classes = _classes(table, rows)
     normalised = bool(len(boxes) and np.abs(boxes).max() < LARGEST_FRACTION)
+    area = None if scored or normalised else table.find(["area"], required=False)
 
-    def optional(*names: str) -> Array | None:
+    def flags(*names: str) -> Array | None:
         column = table.find(names, required=False)
         return None if column is None else table.numbers(column, missing=0)[rows]
 
@@ -87,11 +88,9 @@ def read_box_table(path: Path, *, scored: bool, box_format: str | None, images: 
         normalised=normalised,
         classes=classes,
         scores=_scores(table, columns[0], rows) if scored else None,
-        areas=_filled(table, area, rows)
-        if not (scored or normalised) and (area := _first(table, ("area",)))
-        else None,
-        crowd=optional("iscrowd", "crowd", "is_group_of"),
-        difficult=optional("difficult"),
+        areas=_filled(table, area, rows) if area else None,
+        crowd=flags("iscrowd", "crowd", "is_group_of"),
+        difficult=flags("difficult"),
     )
 
 

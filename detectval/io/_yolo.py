@@ -214,9 +214,8 @@ def _split_entries(path: Path, content: dict[str, Any], split: str) -> list[str]
     value = next((content[key] for key in aliases if content.get(key, "") not in _NO_VALUE), None)
     if not value:
         known = [key for key, item in content.items() if key not in _NOT_SPLITS and item not in _NO_VALUE]
-        raise InputError(
-            f"{path}: has no split {split!r}; choose one with --split. It has: {', '.join(known)}"
-        )
+        choice = f"; choose one of {', '.join(known)} with --split" if known else ""
+        raise InputError(f"{path}: has no split {split!r}{choice}")
     entries = value if isinstance(value, list) else [value]
     if not all(isinstance(entry, str) for entry in entries):
         raise InputError(f"{path}: `{split}` must be a folder, a list of images, or several of these")
@@ -235,7 +234,7 @@ def _locate(path: Path, stated_root: Any, entry: str) -> tuple[Path, Path]:
     for root in roots:
         for place in (root / each for each in entries):
             if os.path.exists(place) or twin_folder(place, "images", "labels"):
-                return root, place
+                return root, twin_folder(place, "images", "images") or place  # Windows ignores case
     raise InputError(f"{path}: names {entry!r}, but {roots[0] / entry} does not exist")
 
 

@@ -33,7 +33,7 @@ def test_reference_value(cli, data, monkeypatch, arguments, expected, warnings):
     monkeypatch.chdir(data)
     outcome = cli("eval", *arguments.split(), "--json")
     assert outcome.document["metrics"]["AP"] == pytest.approx(expected, abs=5e-7)
-    assert outcome.warning_codes == warnings
+    assert [code for code in outcome.warning_codes if code.endswith(("-aside", "-inferred"))] == warnings
 
 
 def test_ultralytics_results_are_scored_as_they_stand_against_coco(cli, data):

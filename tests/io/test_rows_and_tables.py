@@ -94,7 +94,8 @@ def test_a_table_with_no_rows(tmp_path, truth):
 
 
 def test_a_table_as_truth(tmp_path):
-    text = "filename,width,height,class,xmin,ymin,xmax,ymax,difficult\na.jpg,200,100,dog,10,20,40,60,1\nb.jpg,50,60,,,,,,\n"
+    text = "filename,width,height,class,xmin,ymin,xmax,ymax,difficult\n"
+    text += "a.jpg,200,100,dog,10,20,40,60,1\nb.jpg,50,60,,,,,,\n"
     truth = read_ground_truth(write(tmp_path, {"truth.csv": text}) / "truth.csv")
     assert (truth.boxes.tolist(), truth.difficult.tolist()) == ([[10, 20, 30, 40]], [True])
     assert (truth.images.file_names, truth.images.sizes.tolist()) == (

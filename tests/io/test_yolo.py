@@ -176,6 +176,7 @@ def dataset(tmp_path):
         "path: ../set\nval: [images/val]\nnames: [cat, no]",
         "path: /moved/away\nval: images\\val\nnames: [cat, no]",
         "valid: ../images/val\nnames: [cat, no]",
+        "val: Images/val\nnames: [cat, no]",
         "val: val.txt\nnames: [cat, no]",
         "val: {root}/images/val\nnames: [cat, no]",
     ],
@@ -198,7 +199,7 @@ def test_splits(dataset):
     assert read_ground_truth(dataset, split="train").images.ids.tolist() == ["b"]
     write(dataset, {"data.yaml": "train: images/train\nboth: [images/train, images/val]"})
     assert read_ground_truth(dataset, split="both").images.file_names == ("train/b.jpg", "val/a.jpg")
-    with pytest.raises(dv.InputError, match=r"--split.*train, both"):
+    with pytest.raises(dv.InputError, match="train, both with --split"):
         read_ground_truth(dataset)
 
 

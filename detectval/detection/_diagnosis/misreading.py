@@ -1,0 +1,186 @@
+"""Boxes or class ids that mean something other than what they were taken for.
+
+Many readings are tried on a small probe. The best is believed only if it gains more there than chance
+would, and then also lifts the real AP, which a weak model's boxes do under no reading.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval.data import Detections, GroundTruth
+from detectval.data._ids import positions
+from detectval.detection._diagnosis.case import Case
+from detectval.detection._diagnosis.hypotheses import (
+    BoxReading,
+    ClassReading,
+    box_readings,
+    class_readings,
+    looks_normalised,
+    relabelling,
+)
+from detectval.detection._diagnosis.probe import Probe
+from detectval.errors import Notice
+
+_SOUND_AP = 0.5  # at the loosest threshold; misread boxes stay far below it
+_SOUND_FIT = 0.6  # per probed detection
+_SAMPLE = 1000
+_CHANCE_DEVIATIONS = 3
+_NEARLY_PERFECT_FIT = 0.75
+_LEAST_AP_GAIN = 0.01
+_LEAST_AP_RATIO = 1.1
+_CONSISTENT_SHARE = 0.75
+_VOTES_PER_CLASS = 2
+_LEAST_GAIN_TO_PREFER = 1.02  # among readings that fit about equally, the likelier one is named
+
+
+class _BoxFix(NamedTuple):
+    reading: BoxReading
+    of_truth: bool
+    overlaps: Array
+
+
+def misreadings(case: Case) -> dict[str, Notice]:
+    """At most one notice each under "detection-boxes", "truth-boxes" and "detection-classes"."""
+    if not len(case.detections) or math.isnan(case.ap) or not _is_suspicious(case):
+        return {}
+    probe = Probe(case.scope)
+    overlaps = probe.overlaps(probe.detections.boxes, probe.objects.boxes)
+    box_fix = _best_box_fix(probe, overlaps) if case.rules.iou_type == "bbox" else None
+    class_fix = _best_class_fix(case, probe, box_fix.overlaps if box_fix else overlaps)
+    if box_fix or class_fix:
+        ap = case.ap_with(**_corrected(case, box_fix, class_fix))
+        if ap >= max(case.ap + _LEAST_AP_GAIN, case.ap * _LEAST_AP_RATIO) or (
+            class_fix and ap > case.ap + _LEAST_AP_GAIN
+        ):
+            return _notices(box_fix, class_fix, case.would_be(ap))
+    return _different_units(case)
+
+
+def _is_suspicious(case: Case) -> bool:
+    loosest = int(np.argmin(case.rules.iou_thresholds))
+    has_objects = case.table.object_counts[:, 0] > 0
+    if case.result._summary.ap_terms[has_objects, 0, loosest].mean() < _SOUND_AP:
+        return True
+    # Large boxes near the origin overlap well even when their far corner is taken for a size.
+    sample = case.detections.boxes[:: len(case.detections) // _SAMPLE + 1]
+    if (sample[:, 2:] >= sample[:, :2]).all():
+        return True
+    # A numbering can be right for the first classes and wrong for the rest.
+    silent = has_objects & (np.diff(case.table.starts) == 0)
+    return bool(silent.any() or len(case.of_undeclared_class(case.detections)))
+
+
+def _beats(fit: float, as_given: float, probe: Probe) -> bool:
+    few_but_clear = as_given == 0 and fit >= _NEARLY_PERFECT_FIT * max(len(probe.detections), 2)
+    return few_but_clear or fit - as_given >= _CHANCE_DEVIATIONS * math.sqrt(as_given + 1)
+
+
+def _best_box_fix(probe: Probe, overlaps: Array) -> _BoxFix | None:
+    as_given = probe.fit(overlaps)
+    if not len(overlaps) or as_given >= _SOUND_FIT * len(probe.detections):
+        return None
+    found, objects = probe.detections, probe.objects
+    fixes = [
+        _BoxFix(
+            reading, False, probe.overlaps(reading.apply(found.boxes, probe.detection_sizes), objects.boxes)
+        )
+        for reading in box_readings(found.boxes, probe.detection_sizes, found._read_as, "--box-format")
+    ] + [
+        _BoxFix(reading, True, probe.overlaps(found.boxes, reading.apply(objects.boxes, probe.object_sizes)))
+        for reading in box_readings(objects.boxes, probe.object_sizes, objects._read_as, None)
+        if reading.code != "network-scale"
+    ]
+    fits = np.array([probe.fit(fix.overlaps) for fix in fixes])
+    best = int(np.argmax(fits * _LEAST_GAIN_TO_PREFER >= fits.max()))
+    return fixes[best] if _beats(fits[best], as_given, probe) else None
+
+
+def _best_class_fix(case: Case, probe: Probe, overlaps: Array) -> ClassReading | None:
+    if case.rules.class_agnostic:
+        return None
+    ids = probe.detections.class_ids
+    as_given = probe.fit(overlaps * probe.agreeing(ids))
+    readings = list(class_readings(ids, case.truth.classes))
+    fits = [probe.fit(overlaps * probe.agreeing(reading.apply(ids))) for reading in readings]
+    best, located = max(fits, default=0), probe.fit(overlaps)
+    # A wrong numbering puts nearly every well-placed box right; a poor classifier has no such cure.
+    if best >= _CONSISTENT_SHARE * located and (_beats(best, as_given, probe) or _mends_all(as_given, best)):
+        return readings[fits.index(best)]
+    voted = _majority_reading(probe, overlaps)
+    if voted and as_given < (1 - _CONSISTENT_SHARE) * located:
+        fit = probe.fit(overlaps * probe.agreeing(voted.apply(ids)))
+        if fit >= _CONSISTENT_SHARE * located and _beats(fit, as_given, probe):
+            return voted
+    return None
+
+
+def _mends_all(as_given: float, fit: float) -> bool:
+    """A gain that is small beside a dominant class, yet too large for a few stray labels."""
+    return fit - as_given >= _CHANCE_DEVIATIONS**2 / 2
+
+
+def _majority_reading(probe: Probe, overlaps: Array) -> ClassReading | None:
+    """Each detected class as the class it mostly lies on, if no two share one."""
+    hits = np.flatnonzero(overlaps)
+    found_ids, found = np.unique(probe.detections.class_ids[probe.pair_detections[hits]], return_inverse=True)
+    true_ids, true = np.unique(probe.objects.class_ids[probe.pair_objects[hits]], return_inverse=True)
+    if not len(hits) or len(hits) < _VOTES_PER_CLASS * len(found_ids):
+        return None
+    votes = np.zeros((len(found_ids), len(true_ids)))
+    np.add.at(votes, (found, true), overlaps[hits])
+    winners = votes.argmax(axis=1)
+    mutual = votes.argmax(axis=0)[winners] == np.arange(len(found_ids))
+    return relabelling(found_ids[mutual], true_ids[winners[mutual]])
+
+
+def _corrected(case: Case, box_fix: _BoxFix | None, class_fix: ClassReading | None) -> dict[str, Any]:
+    truth, found = case.truth, case.detections
+    if box_fix and box_fix.of_truth:
+        truth = truth._with(boxes=_boxes_as(box_fix.reading, truth, truth))
+        truth = truth._with(areas=np.abs(truth.boxes[:, 2] * truth.boxes[:, 3]))
+    elif box_fix:
+        found = found._with(boxes=_boxes_as(box_fix.reading, found, truth))
+    if class_fix:
+        found = found._with(class_ids=class_fix.apply(found.class_ids))
+    return {"truth": truth, "detections": found}
+
+
+def _boxes_as(reading: BoxReading, table: GroundTruth | Detections, truth: GroundTruth) -> Array:
+    sizes = truth.images.sizes[positions(table.image_ids, truth.images.ids)]
+    return np.ascontiguousarray(reading.apply(table.boxes, sizes))
+
+
+def _notices(box_fix: _BoxFix | None, class_fix: ClassReading | None, outcome: str) -> dict[str, Notice]:
+    notices = {}
+    if box_fix:
+        reading = box_fix.reading
+        part, owner = ("truth", "ground truth's") if box_fix.of_truth else ("detection", "detections'")
+        notices[f"{part}-boxes"] = Notice(
+            f"truth-{reading.code}" if box_fix.of_truth else reading.code,
+            f"The {owner} boxes look like {reading.looks_like}; {reading.fix}"
+            f"{' and the classes mended' if class_fix else ''}, {outcome}.",
+        )
+    if class_fix:
+        notices["detection-classes"] = Notice(
+            "class-numbering",
+            f"The detections' class ids look like {class_fix.looks_like}; {class_fix.fix}"
+            f"{' and the boxes mended' if box_fix else ''}, {outcome}.",
+        )
+    return notices
+
+
+def _different_units(case: Case) -> dict[str, Notice]:
+    """Fractions against pixels are wrong even where no image size is known to prove it."""
+    truth_is, found_is = looks_normalised(case.truth.boxes), looks_normalised(case.detections.boxes)
+    if truth_is == found_is or case.rules.iou_type != "bbox" or case.ap > 0:
+        return {}
+    if truth_is:
+        message = "The ground truth's boxes look normalised, but the detections' are in pixels. Scale one to the other."
+        return {"truth-boxes": Notice("truth-normalised-boxes", message)}
+    message = "The detections' boxes look normalised, but the ground truth's are in pixels. Multiply by the image's size."
+    return {"detection-boxes": Notice("normalised-boxes", message)}

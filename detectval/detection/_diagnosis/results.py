@@ -1,0 +1,177 @@
+"""Faults of the detections as a whole."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval.data._ids import ABSENT, positions
+from detectval.detection._diagnosis.case import Case, first_of_each, some_of
+from detectval.detection._diagnosis.signs import count_negative_sizes, mark_images_with_twins
+from detectval.errors import Notice
+
+_FEWEST = 3  # fewer of anything may be chance
+_SAMPLE = 1000
+
+_REPEATED_SHARE = 0.1
+
+_BARE_SHARE = 0.01
+_SINGLES_SHARE = 0.25
+_BARE_PER_SINGLE = 3
+_CHANCE = 1e-4
+
+_HIGH_SCORE = 0.15
+_ROUND_SCORE = 0.05
+_FEWEST_SCORES = 50
+_EDGE_SCORES = 10
+_PILED_UP = 1.5
+_USEFUL_PRECISION = 0.5
+_FULL_RECALL = 0.95
+
+
+def no_detections(case: Case) -> Notice | None:
+    if len(case.detections):
+        return None
+    return Notice(
+        "no-detections",
+        "There are no detections, so every object is missed. Check the file and the model's score threshold.",
+    )
+
+
+def undeclared_classes(case: Case) -> Notice | None:
+    rows = case.of_undeclared_class(case.detections)
+    if not len(rows):
+        return None
+    return Notice(
+        "undeclared-detection-classes",
+        f"{len(rows):,} of {len(case.detections):,} detections have a class that is not declared among the "
+        f"ground truth's categories ({some_of(case.detections.class_ids[rows])}), and go unscored. If the "
+        "model numbers its classes differently, use --class-ids or --names.",
+    )
+
+
+def negative_sizes(case: Case) -> Notice | None:
+    boxes = case.detections.boxes
+    if case.rules.iou_type != "bbox" or not (count := count_negative_sizes(boxes)):
+        return None
+    ordered = np.hstack([boxes[:, :2] + np.minimum(boxes[:, 2:], 0), np.abs(boxes[:, 2:])])
+    return Notice(
+        "negative-sizes",
+        f"{count:,} of {len(boxes):,} detections have a negative width or height, and match nothing. With "
+        f"their corners in order, {case.would_be(case.ap_with(detections=case.detections._with(boxes=ordered)))}.",
+    )
+
+
+def equal_scores(case: Case) -> Notice | None:
+    scores = case.detections.scores
+    if len(scores) < _FEWEST or scores[0] != scores[-1] or scores.min() != scores.max():
+        return None
+    backwards = case.ap_with(detections=case.detections[::-1], score_ties="by-row")
+    return Notice(
+        "equal-scores",
+        f"All {len(scores):,} detections have the same score, {scores[0]:g}, so AP depends on their order "
+        f"(in reverse it is {backwards:.3f}). Save the model's real scores.",
+    )
+
+
+def written_twice(case: Case) -> Notice | None:
+    found, images = case.detections, case.scope.detection_images
+    marked = np.zeros(len(case.scope.images), bool)
+    mark_images_with_twins(case.table.pages[0], found.boxes, images, marked)
+    if not marked.any():
+        return None
+    rows = np.flatnonzero(marked[images] & (images != ABSENT))
+    is_first = first_of_each(
+        images[rows], case.scope.detection_classes[rows], found.scores[rows], found.boxes[rows]
+    )
+    repeats = rows[~is_first]
+    # Clipping can make two boxes equal; a second writing doubles whole images.
+    in_image, repeated = (np.bincount(images[chosen], minlength=len(marked)) for chosen in (rows, repeats))
+    doubled = (repeated > 1) & (2 * repeated >= in_image)
+    if not doubled.any() and len(repeats) < _REPEATED_SHARE * len(found):
+        return None
+    once = found[np.delete(np.arange(len(found)), repeats)]
+    return Notice(
+        "repeated-detections",
+        f"{len(repeats):,} of {len(found):,} detections are exact duplicates, as if results were written twice "
+        f"(images {some_of(found.image_ids[repeats])}). Without them, {case.would_be(case.ap_with(detections=once))}.",
+    )
+
+
+def partial_coverage(case: Case) -> Notice | None:
+    """A weak model leaves images bare too, but then many others get just one detection, and none in a row."""
+    scope, table = case.scope, case.table
+    bare = np.zeros(len(scope.images), bool)
+    bare[scope.object_images[table.object_rows[table.object_counted[0]]]] = True
+    labelled = bare.copy()
+    images = scope.detection_images
+    run_starts = images[np.flatnonzero(images[1:] != images[:-1]) + 1]
+    bare[run_starts[run_starts != ABSENT]] = False
+    bare[images[:1][images[:1] != ABSENT]] = False
+    if not len(images) or bare.sum() < max(_FEWEST, _BARE_SHARE * labelled.sum()):
+        return None
+
+    # Count anew, with the detections of every class.
+    counts = np.bincount(positions(case.detections.image_ids, scope.images.ids) + 1, minlength=len(bare) + 1)[
+        1:
+    ]
+    bare, covered = labelled & (counts == 0), counts > 0
+    if not covered.any() or bare.sum() < max(_FEWEST, _BARE_SHARE * labelled.sum()):
+        return None
+    singles = np.count_nonzero(counts == 1)
+    too_many = (
+        counts.sum() >= _FEWEST**2
+        and singles < _SINGLES_SHARE * covered.sum()
+        and bare.sum() >= _BARE_PER_SINGLE * (singles + 1)
+    )
+    as_listed = positions(case.truth.images.ids, scope.images.ids)
+    as_listed = as_listed[as_listed != ABSENT]
+    if not (too_many or _has_long_run(bare[labelled]) or _has_long_run(bare[as_listed][labelled[as_listed]])):
+        return None
+    return Notice(
+        "partial-results",
+        f"The results cover {covered.sum():,} of {len(covered):,} images, as if the model ran on a subset; "
+        f"{bare.sum():,} images have objects but no detections ({some_of(scope.images.ids[bare])}). On the "
+        f"covered images alone, {case.would_be(case.ap_with(images=scope.images.ids[covered]))}. Run the model "
+        "on all of them, or choose images with --only-images.",
+    )
+
+
+def _has_long_run(bare: Array) -> bool:
+    """Whether the first or the last images are bare for longer than a shuffle would leave them."""
+    covered = np.flatnonzero(~bare)
+    if not len(covered):
+        return False
+    run = max(covered[0], len(bare) - 1 - covered[-1])
+    steps = np.arange(run)
+    return bool(np.prod((bare.sum() - steps) / (len(bare) - steps)) < _CHANCE)
+
+
+def cut_at_high_score(case: Case) -> Notice | None:
+    """Scores stop dead at a round number, where they were piling up or where the PR curve had far to go."""
+    scores = case.detections.scores
+    if len(scores) < _FEWEST_SCORES or scores[:_SAMPLE].min() < _HIGH_SCORE:
+        return None
+    scores = np.sort(scores)
+    lowest, highest = scores[0], scores[-1]
+    if not _HIGH_SCORE <= lowest < highest <= 1:
+        return None
+    cut = math.floor(round(lowest / _ROUND_SCORE, 6)) * _ROUND_SCORE
+    distinct = np.unique(scores)[:_EDGE_SCORES]
+    if lowest - cut > (distinct[-1] - lowest) / 2:
+        return None
+    end = case.result.operating_point(lowest)
+    ends_early = end.precision > max(end.recall, _USEFUL_PRECISION)
+    piled_up = np.mean(scores < lowest + (highest - lowest) / 4) > _PILED_UP / 4
+    if not end.recall < _FULL_RECALL or not (
+        ends_early or (piled_up and end.precision > _USEFUL_PRECISION / 2)
+    ):
+        return None
+    return Notice(
+        "scores-cut",
+        f"No detection scores under {cut:.2f}, so the results seem cut at that threshold. The PR curve stops "
+        f"at recall {end.recall:.2f} with precision still {end.precision:.2f}, and AP is not comparable with "
+        "published figures. Save detections down to a score of 0.001.",
+    )

@@ -1,0 +1,116 @@
+"""Faults of the ground truth."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from detectval.data._ids import ABSENT
+from detectval.detection._diagnosis.case import Case, first_of_each, some_of
+from detectval.detection._diagnosis.signs import count_negative_sizes
+from detectval.errors import Notice
+
+_CHEAP_TO_RESCORE = 100_000  # detections
+_SAMPLE = 1000
+_FEWEST_BOXES = 10
+_OVERHANG = 1.02  # labels may stick out of the image a little
+_OUTSIDE_SHARE = 0.2
+# Any large odd numbers serve.
+_HASH_WEIGHTS = np.array(
+    [0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0xD6E8FEB86659FD93], np.uint64
+)
+
+
+def no_objects(case: Case) -> Notice | None:
+    if case.table.object_counts[:, 0].any():
+        return None
+    cause = (
+        f"None of the ground truth's {len(case.truth):,} annotations counts (they are crowds, difficult, or "
+        "outside the chosen images and classes), so there are no objects"
+        if len(case.truth)
+        else "The ground truth has no objects"
+    )
+    return Notice("no-objects", f"{cause} and every metric is undefined. Check the file and the split.")
+
+
+def undeclared_classes(case: Case) -> Notice | None:
+    rows = case.of_undeclared_class(case.truth)
+    if not len(rows):
+        return None
+    return Notice(
+        "undeclared-truth-classes",
+        f"{len(rows):,} of {len(case.truth):,} objects have a class that is not declared among the ground "
+        f"truth's categories ({some_of(case.truth.class_ids[rows])}), and go unscored. Declare it.",
+    )
+
+
+def repeated_objects(case: Case) -> Notice | None:
+    scope, boxes = case.scope, case.truth.boxes
+    words = boxes.view(np.uint64)
+    cells = scope.object_images.astype(np.int64) * len(scope.classes) + scope.object_classes
+    hashes = np.sort((words ^ words >> np.uint64(32)) @ _HASH_WEIGHTS + cells.view(np.uint64))
+    if not (hashes[1:] == hashes[:-1]).any():
+        return None
+    kept = first_of_each(cells, boxes, case.truth.crowd) | (scope.object_images == ABSENT)
+    if kept.all():
+        return None
+    effect = (
+        f"This protocol drops them; if they counted, {case.would_be(case.ap_with(repeated_objects='counted'))}"
+        if case.rules.repeated_objects == "dropped"
+        else f"Each counts as an object to find; without them, {case.would_be(case.ap_with(truth=case.truth[kept]))}"
+    )
+    return Notice(
+        "repeated-objects",
+        f"{np.count_nonzero(~kept):,} of the labels are exact duplicates of another (images "
+        f"{some_of(case.truth.image_ids[~kept])}). {effect}. Remove the repeated rows.",
+    )
+
+
+def more_objects_than_cap(case: Case) -> Notice | None:
+    table, cap = case.table, case.rules.max_detections[-1]
+    counted = table.object_counted[0]
+    images = case.scope.object_images[table.object_rows[counted]].astype(np.int64)
+    if np.bincount(images).max(initial=0) <= cap:
+        return None
+    per_class = case.rules.cap_per == "class"
+    cells = images * len(table.classes) + table.object_classes[counted] if per_class else images
+    counts = np.diff(np.flatnonzero(np.diff(cells, prepend=-1, append=-1)))  # the cells come in order
+    if counts.max() <= cap:
+        return None
+    enough = int(counts.max())
+    evidence = ""
+    if len(table.rows) < len(case.detections) <= _CHEAP_TO_RESCORE:
+        enough = max(enough, int(np.bincount(case.scope.detection_images + 1)[1:].max()))
+        evidence = f"; with --max-dets {enough}, {case.would_be(case.ap_with(max_detections=(enough,)))}"
+    return Notice(
+        "objects-over-cap",
+        f"Images hold up to {counts.max():,} objects{' of one class' if per_class else ''}, but only the top "
+        f"{cap:,} detections are scored, so recall cannot pass {np.minimum(counts, cap).sum() / counts.sum():.3f}"
+        f"{evidence or f'; raise the cap with --max-dets {enough} or more'}.",
+    )
+
+
+def negative_sizes(case: Case) -> Notice | None:
+    if not (count := count_negative_sizes(case.truth.boxes)):
+        return None
+    return Notice(
+        "negative-truth-sizes",
+        f"{count:,} of {len(case.truth):,} objects have a negative width or height, so nothing can match "
+        "them. Put each box's corners in order.",
+    )
+
+
+def corners_as_sizes(case: Case) -> Notice | None:
+    """When the detections share the mistake, they still match, and only the image's edges give it away."""
+    rows = case.table.object_rows[:: len(case.table.object_rows) // _SAMPLE + 1]
+    boxes, sizes = case.truth.boxes[rows], case.scope.images.sizes[case.scope.object_images[rows]] * _OVERHANG
+    starts, extents = boxes[:, :2], boxes[:, 2:]
+    if len(rows) < _FEWEST_BOXES or not ((starts <= extents) & (extents <= sizes)).all():
+        return None
+    outside = (starts + extents > sizes).any(axis=1).mean()
+    if outside < _OUTSIDE_SHARE:
+        return None
+    return Notice(
+        "truth-box-format",
+        f"The ground truth's boxes look like corners (xyxy) read as xywh: {outside:.0%} of them reach outside "
+        "their image, and as corners none would. Convert them.",
+    )

@@ -1,0 +1,241 @@
+"""Each kind of mistake is made in real results; the warning must name it and the AP without it."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import detectval as dv
+from tests.support.scenes import simulated
+
+pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
+
+TRUE_AP = "AP would be 0.324"  # pycocotools on the undamaged results
+
+
+@pytest.fixture(scope="module")
+def real(data):
+    truth = dv.io.read_ground_truth(data / "coco2017-50/instances.json")
+    return truth, dv.io.read_detections(data / "coco2017-50/results/yolox_nano.json", truth)
+
+
+def notices(truth, found, **options):
+    return dict(dv.evaluate(truth, found, **options).warnings)
+
+
+def altered(found, box_format="xywh", **columns):
+    kept = {name: getattr(found, name) for name in ("boxes", "scores", "class_ids", "image_ids")}
+    return dv.Detections(**kept | columns, box_format=box_format)
+
+
+def altered_truth(truth, **columns):
+    names = ("boxes", "class_ids", "image_ids", "crowd", "images", "classes")
+    return dv.GroundTruth(**{name: getattr(truth, name) for name in names} | columns, box_format="xywh")
+
+
+def image_sizes(truth, table):
+    by_id = dict(zip(truth.images.ids.tolist(), truth.images.sizes, strict=True))
+    return np.array([by_id[id_] for id_ in table.image_ids.tolist()])
+
+
+def corners(boxes, _=None):
+    return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
+
+
+def centres(boxes, _=None):
+    return np.hstack([boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:]])
+
+
+def fractions(boxes, sizes):
+    return boxes / np.tile(sizes, 2)
+
+
+def letterboxed(boxes, sizes, side, centred=True):
+    scale = side / sizes.max(axis=1, keepdims=True)
+    return np.hstack([boxes[:, :2] * scale + centred * (side - sizes * scale) / 2, boxes[:, 2:] * scale])
+
+
+@pytest.mark.parametrize(
+    ("mistake", "code", "words"),
+    [
+        (corners, "box-format", "--box-format xyxy"),
+        (centres, "box-format", "--box-format cxcywh"),
+        (lambda boxes, _: corners(boxes)[:, [1, 0, 3, 2]], "box-format", "y before x"),
+        (fractions, "normalised-boxes", "normalised xywh"),
+        (lambda boxes, sizes: fractions(centres(boxes), sizes), "normalised-boxes", "normalised cxcywh"),
+        (lambda boxes, sizes: letterboxed(boxes, sizes, 640), "network-scale", "letterboxed to 640 x 640"),
+        (lambda boxes, sizes: letterboxed(boxes, sizes, 416, False), "network-scale", "long side of 416"),
+        (lambda boxes, sizes: fractions(boxes, sizes) * 320, "network-scale", "stretched to 320"),
+        (lambda boxes, sizes: corners(letterboxed(boxes, sizes, 1280)), "network-scale", "read as xyxy"),
+    ],
+)
+def test_misread_boxes(real, mistake, code, words):
+    truth, found = real
+    said = notices(truth, altered(found, boxes=mistake(found.boxes, image_sizes(truth, found))))
+    assert list(said) == [code]
+    assert words in said[code]
+    assert TRUE_AP in said[code]
+
+
+def test_sizes_taken_for_corners(real):
+    said = notices(real[0], altered(real[1], box_format="xyxy"))
+    assert list(said) == ["box-format"]
+    assert f"--box-format xywh, {TRUE_AP}" in said["box-format"]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "code"), [(corners, "truth-box-format"), (fractions, "truth-normalised-boxes")]
+)
+def test_misread_truth(real, mistake, code):
+    truth, found = real
+    said = notices(altered_truth(truth, boxes=mistake(truth.boxes, image_sizes(truth, truth))), found)
+    assert list(said) == [code]
+    assert TRUE_AP in said[code]
+
+
+def test_both_sides_hold_corners(real):
+    truth, found = real
+    said = notices(
+        altered_truth(truth, boxes=corners(truth.boxes)), altered(found, boxes=corners(found.boxes))
+    )
+    assert list(said) == ["truth-box-format"]
+
+
+def test_fractions_with_no_image_sizes(real):
+    truth, found = real
+    unsized = altered_truth(truth, images=truth.images.ids)
+    assert list(notices(unsized, altered(found, boxes=found.boxes / 640))) == ["normalised-boxes"]
+
+
+def test_some_negative_sizes(real):
+    truth, found = real
+    boxes = found.boxes.copy()
+    boxes[::9, 0] += boxes[::9, 2]
+    boxes[::9, 2] *= -1
+    assert TRUE_AP in notices(truth, altered(found, boxes=boxes))["negative-sizes"]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        (lambda ids, known: np.searchsorted(known, ids), "--class-ids index,"),
+        (lambda ids, known: np.searchsorted(known, ids) + 1, "--class-ids index+1,"),
+        (lambda ids, known: ids + 1, "off by one"),
+        (lambda ids, known: ids - 1, "off by one"),
+    ],
+)
+def test_misread_classes(real, mistake, words):
+    truth, found = real
+    said = notices(truth, altered(found, class_ids=mistake(found.class_ids, truth.classes.ids)))
+    assert list(said) == ["class-numbering"]
+    assert words in said["class-numbering"]
+    assert TRUE_AP in said["class-numbering"]
+
+
+def test_cocos_ids_against_positions(real):
+    truth, found = real
+    labels = np.searchsorted(truth.classes.ids, truth.class_ids)
+    said = notices(altered_truth(truth, class_ids=labels, classes=truth.classes.names), found)
+    assert TRUE_AP in said["class-numbering"]
+
+
+def test_classes_in_another_order():
+    truth, found = simulated(0)
+    said = notices(truth, altered(found, class_ids=np.array([2, 4, 1, 0, 3])[found.class_ids]))
+    assert "--names" in said["class-numbering"]
+
+
+def test_boxes_and_classes_both_misread(real):
+    truth, found = real
+    said = notices(truth, altered(found, boxes=corners(found.boxes), class_ids=found.class_ids - 1))
+    assert list(said) == ["box-format", "class-numbering"]
+    assert all(TRUE_AP in message for message in said.values())
+
+
+def test_undeclared_classes(real):
+    truth, found = real
+    said = notices(truth, altered(found, class_ids=np.where(found.class_ids == 3, 99, found.class_ids)))
+    assert list(said) == ["undeclared-detection-classes"]
+    assert "(99)" in said["undeclared-detection-classes"]
+
+
+@pytest.mark.parametrize("protocol", ["coco", "ultralytics", "voc12"])
+@pytest.mark.parametrize("images", [50, 1])
+def test_written_twice(real, images, protocol):
+    truth, found = real
+    again = found[np.isin(found.image_ids, truth.images.ids[:images])]
+    said = notices(truth, dv.Detections.concatenate([found, again]), protocol=protocol)
+    assert list(said) == ["repeated-detections"]
+    assert protocol != "coco" or TRUE_AP in said["repeated-detections"]
+
+
+@pytest.mark.parametrize("chosen", [slice(25), slice(None, None, 3), slice(45)])
+def test_results_for_some_images(real, chosen):
+    truth, found = real
+    images = truth.images.ids[chosen]
+    part = found[np.isin(found.image_ids, images)]
+    assert f"{len(images)} of 50 images" in notices(truth, part)["partial-results"]
+    assert not notices(truth, part, images=images)
+
+
+def test_a_run_cut_short_with_one_object_an_image():
+    truth = dv.GroundTruth([[0, 0, 9, 9]] * 60, 0, range(60))
+    found = dv.Detections([[0, 0, 9, 9]] * 30, np.linspace(0.01, 1, 30), 0, range(30))
+    assert list(notices(truth, found)) == ["partial-results"]
+
+
+@pytest.mark.parametrize("cut", [0.25, 0.3, 0.5])
+def test_cut_at_a_high_score(real, cut):
+    truth, found = real
+    said = notices(truth, found[found.scores >= cut])
+    assert list(said) == ["scores-cut"]
+    assert f"{cut:.2f}" in said["scores-cut"]
+
+
+def test_repeated_rows(real):
+    truth, found = real
+    assert TRUE_AP in notices(truth[np.r_[: len(truth), :30]], found)["repeated-objects"]
+
+
+@pytest.mark.parametrize("protocol", ["coco", "voc07", "ultralytics"])
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "coco2014-100/instances.json coco2014-100/bbox_results.json",
+        "coco2017-50/instances.json coco2017-50/results/yolox_nano.json",
+        "coco2017-50/instances.json coco2017-50/results/yolov8n_int8.json",
+        "yolo-128/data.yaml yolo-128/predictions/labels",
+    ],
+)
+def test_real_results_raise_nothing(data, pair, protocol):
+    assert not notices(*(data / path for path in pair.split()), protocol=protocol)
+
+
+WEAKNESSES = [
+    {"recall": 0},
+    {"recall": 0.1, "clutter": 0.2},
+    {"recall": 0.3, "clutter": 0, "objects": 1},
+    {"recall": 0.5, "clutter": 0},
+    {"jitter": 0.2},
+    {"jitter": 0.5},
+    {"confusion": 1},
+    {"confusion": 0.7, "classes": 2},
+    {"confusion": 0.8, "classes": 80},
+    {"recall": 0.2, "jitter": 0.3, "confusion": 0.5, "clutter": 40},
+    {"recall": 0, "classes": 1, "objects": 20, "clutter": 30},
+]
+
+
+@pytest.mark.parametrize("weakness", WEAKNESSES, ids=str)
+def test_a_merely_weak_model_raises_nothing(weakness):
+    for seed, images in itertools.product(range(4), (3, 15, 120)):
+        truth, found = simulated(seed, images=images, **weakness)
+        assert not len(found) or not len(truth) or not notices(truth, found), (seed, images)
+
+
+def test_warnings_are_issued_and_can_be_left_out():
+    truth, nothing = simulated(0)[0], dv.Detections([], [], [], [])
+    with pytest.warns(dv.DetectvalWarning, match="no detections") as caught:
+        dv.evaluate(truth, nothing)
+    assert (caught[0].message.code, caught[0].filename) == ("no-detections", __file__)
+    assert not notices(truth, nothing, diagnose=False)
