@@ -1,30 +1,43 @@
 """From scores to a decision: what goes wrong, which threshold to deploy, and which detector is better."""
 
 from detectval.analysis._analyze import Analysis, analyze
+from detectval.analysis._bootstrap import Difference, Estimate
 from detectval.analysis._calibration import Calibration, calibration
+from detectval.analysis._compare import compare
+from detectval.analysis._compare_models import compare_models
+from detectval.analysis._comparison import Comparison
 from detectval.analysis._confusion import ConfusionMatrix, confusion_matrix
 from detectval.analysis._errors import ErrorBreakdown, error_breakdown
 from detectval.analysis._images import MissingLabels, WorstImages, missing_labels, worst_images
 from detectval.analysis._slices import Slices, slices
 from detectval.analysis._tags import read_tags
 from detectval.analysis._thresholds import OperatingPoints, operating_points
+from detectval.analysis._tune import tune
+from detectval.analysis._tuning import Tuning
 
 __all__ = [
     "Analysis",
     "Calibration",
+    "Comparison",
     "ConfusionMatrix",
+    "Difference",
     "ErrorBreakdown",
+    "Estimate",
     "MissingLabels",
     "OperatingPoints",
     "Slices",
+    "Tuning",
     "WorstImages",
     "analyze",
     "calibration",
+    "compare",
+    "compare_models",
     "confusion_matrix",
     "error_breakdown",
     "missing_labels",
     "operating_points",
     "read_tags",
     "slices",
+    "tune",
     "worst_images",
 ]

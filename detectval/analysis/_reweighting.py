@@ -56,7 +56,7 @@ class Reweighter:
         self._tied_images = np.unique(self._images[self._ties > 0])
 
         areas = range(len(rules.area_ranges))
-        outcomes = [self._outcomes(area) for area in areas]
+        outcomes = [outcome_codes(table, area, self._matched) for area in areas]
         self._walks = [self._walk(area, outcomes[area]) for area in areas]
         self._objects = [self._object_tally(area) for area in areas]
         self._hits = {
@@ -91,14 +91,6 @@ class Reweighter:
             return slice(None)
         index = self._table.rules.threshold_index(metric.iou_threshold)
         return None if index is None else slice(index, index + 1)
-
-    def _outcomes(self, area: int) -> Array:
-        """[matched entry, threshold]"""
-        thresholds = range(len(self._table.rules.iou_thresholds))
-        lanes = (self._table.outcomes(threshold, area, self._matched) for threshold in thresholds)
-        return np.column_stack(
-            [np.select(lane, [HIT, FALSE_ALARM], IGNORED).astype(np.int8) for lane in lanes]
-        )
 
     def _number_ties(self) -> Array:
         """Runs of one image, class and score that hold a match get a number from 1 up; other entries 0.
@@ -149,6 +141,12 @@ class Reweighter:
         kept = (share > 0) & (ranks < self._table.rules.max_detections[metric.cap])
         entries = self._matched[kept]
         return _Tally(self._starts(self._labels[entries]), self._images[entries], share[kept])
+
+
+def outcome_codes(table: MatchTable, area: int, entries: Array | slice) -> Array:
+    """HIT, FALSE_ALARM or IGNORED, as [entry, threshold]."""
+    lanes = (table.outcomes(threshold, area, entries) for threshold in range(len(table.rules.iou_thresholds)))
+    return np.column_stack([np.select(lane, [HIT, FALSE_ALARM], IGNORED).astype(np.int8) for lane in lanes])
 
 
 def mean_of_defined(values: Array) -> Array:

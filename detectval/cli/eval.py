@@ -6,10 +6,12 @@ from typing import Any
 
 import click
 
+from detectval.cli._analysis import AnalysisOptions, analysis_options
 from detectval.cli._config import config_option
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._output import Output, output_options
-from detectval.cli._scoring import scoring_options
+from detectval.cli._scoring import iou_type_options, scoring_options
+from detectval.errors import InputError
 
 _EVERY_PROTOCOL = "all"
 
@@ -18,22 +20,31 @@ _EVERY_PROTOCOL = "all"
 @click.argument("truth_path", metavar="TRUTH")
 @click.argument("detections_path", metavar="DETECTIONS")
 @scoring_options(extra_protocols=(_EVERY_PROTOCOL,))
+@iou_type_options
+@analysis_options
 @input_options
 @output_options
 @config_option
 def command(
-    truth_path: str, detections_path: str, scoring: dict[str, Any], inputs: Inputs, output: Output
+    truth_path: str,
+    detections_path: str,
+    scoring: dict[str, Any],
+    analysis: AnalysisOptions,
+    inputs: Inputs,
+    output: Output,
 ) -> None:
     """Score saved detections: mAP, and a table per class."""
     from detectval.detection import compare_protocols, evaluate
     from detectval.report._text_detection import evaluation_text, protocols_text
 
-    truth = inputs.truth(truth_path)
-    found = inputs.detections(detections_path, truth)
+    truth = inputs.truth(truth_path, iou_type=scoring["iou_type"])
+    found = inputs.detections(detections_path, truth, iou_type=scoring["iou_type"])
     if scoring["protocol"] == _EVERY_PROTOCOL:
+        if analysis.wanted:
+            raise InputError("the analyses follow one protocol; choose it in place of --protocol all")
         del scoring["protocol"]
         comparison = compare_protocols(truth, found, **scoring)
         output.finish(comparison, lambda: protocols_text(comparison))
     else:
         result = evaluate(truth, found, **scoring)
-        output.finish(result, lambda: evaluation_text(result))
+        analysis.finish(output, result, lambda: evaluation_text(result))

@@ -1,0 +1,79 @@
+"""Models, and saved detections beside them, on accuracy and on speed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+from detectval._files import PathLike
+from detectval.analysis._bootstrap import Bootstrap
+from detectval.analysis._compare import compare
+from detectval.analysis._comparison import Comparison
+from detectval.data import Detections, GroundTruth
+from detectval.detection import evaluate
+from detectval.errors import InputError
+from detectval.inference import Detector, Run, measure_speed, run
+from detectval.inference._sources import FRAMES, sample_frames
+from detectval.timing import Schedule
+
+
+def compare_models(
+    truth: GroundTruth,
+    contenders: Mapping[str, Detector | Detections],
+    *,
+    images: PathLike | None = None,
+    scoring: Mapping[str, Any] | None = None,
+    resamples: int = 1000,
+    seed: int = 0,
+    confidence: float = 0.95,
+    timed: bool = True,
+    schedule: Schedule | None = None,
+    frames: int = FRAMES,
+    skip_unreadable: bool = False,
+    progress: Callable[[int, int], object] | None = None,
+) -> Comparison:
+    """Score each as `inference.run` does, `compare` them with the first, and time the models in turns.
+
+    Load detectors with purpose="validation" for an AP that compares with published ones.
+    """
+    bootstrap = Bootstrap(resamples, seed, confidence)
+    if len(contenders) < 2:
+        raise InputError(f"a comparison needs two detectors or more, not {len(contenders)}")
+    models = {name: each for name, each in contenders.items() if isinstance(each, Detector)}
+    saved = {
+        name: evaluate(truth, each, **(scoring or {}))
+        for name, each in contenders.items()
+        if not isinstance(each, Detector)
+    }
+
+    def advance(done: int, total: int) -> None:
+        if progress:
+            progress(len(runs) * total + done, len(models) * total)
+
+    runs: dict[str, Run] = {}
+    for name, detector in models.items():
+        runs[name] = run(
+            truth,
+            detector,
+            images=images,
+            scoring=scoring,
+            timed=False,
+            skip_unreadable=skip_unreadable,
+            progress=advance,
+        )
+    results = [runs[name].evaluation if name in runs else saved[name] for name in contenders]
+    comparison = compare(*results, names=list(contenders), **asdict(bootstrap))
+    notices = [*(notice for each in runs.values() for notice in each.warnings), *comparison.warnings]
+
+    rows = {}
+    if timed and runs:
+        deployed = {name: models[name].adjusted(score_threshold=runs[name].timed_threshold) for name in runs}
+        paths = list(next(iter(runs.values())).predictions.paths.values())
+        speed = measure_speed(deployed, sample_frames(paths, frames), schedule=schedule)
+        rows = {row.label: row for row in speed.rows}
+        notices += speed.warnings
+    filled = (
+        replace(each, run=runs.get(each.name), speed=rows.get(each.name)) for each in comparison.contenders
+    )
+    return replace(comparison, contenders=tuple(filled), warnings=tuple(dict.fromkeys(notices)))

@@ -1,0 +1,158 @@
+"""detectval compare: which detector is better, whether that is chance, and what it costs in speed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from detectval.cli._config import config_option
+from detectval.cli._inputs import Inputs, input_options
+from detectval.cli._model import ModelOptions, model_options, progress_bar, timing_options
+from detectval.cli._output import Output, output_options
+from detectval.cli._scoring import iou_type_options, scoring_options
+from detectval.errors import InputError
+
+if TYPE_CHECKING:
+    from detectval.analysis import Comparison
+    from detectval.timing import Schedule
+
+
+@click.command("compare")
+@click.argument("truth")
+@click.argument("paths", metavar="A B ...", nargs=-1, required=True)
+@click.option("--resamples", default=1000, show_default=True, help="Draws of the images.")
+@click.option("--seed", default=0, show_default=True, help="Seeds the draws.")
+@click.option("--confidence", default=0.95, show_default=True, help="What the intervals cover.")
+@click.option(
+    "--config-for",
+    type=(str, str),
+    multiple=True,
+    metavar="LETTER FILE",
+    help="Model settings for one of A, B, ..., over the shared ones. Repeatable.",
+)
+@click.option("--skip-unreadable", is_flag=True, help="Count the objects of unreadable images as missed.")
+@click.option("--timing/--no-timing", default=True, help="Measure the FPS of models after scoring.")
+@scoring_options()
+@iou_type_options
+@input_options
+@model_options()
+@timing_options
+@config_option
+@output_options
+def command(
+    truth: str,
+    paths: tuple[str, ...],
+    resamples: int,
+    seed: int,
+    confidence: float,
+    config_for: tuple[tuple[str, str], ...],
+    skip_unreadable: bool,
+    timing: bool,
+    inputs: Inputs,
+    model_options: ModelOptions,
+    scoring: dict[str, Any],
+    schedule: Schedule,
+    frames: int,
+    output: Output,
+) -> None:
+    """Compare result files or models with the first, by a paired bootstrap over the images of TRUTH.
+
+    --require takes AP.difference, AP.low and AP.high, which are B less A; C.AP.low and so on for the others;
+    and B.AP or B.fps for a detector's own. Any other metric can stand for AP.
+    """
+    from detectval.analysis import compare_models
+    from detectval.analysis._compare import letter
+    from detectval.inference import load_detector
+    from detectval.report._text_comparison import comparison_text
+
+    letters = [letter(index) for index in range(len(paths))]
+    specs = {
+        key: model_options.spec(path, "validation")
+        for key, path in zip(letters, paths, strict=True)
+        if _is_model(Path(path))
+    }
+    for key, config in config_for:
+        if key.upper() not in specs:
+            models = f"the models are {', '.join(specs)}" if specs else "these are all result files"
+            raise InputError(f"--config-for names {key!r}, but {models}")
+        specs[key.upper()] = specs[key.upper()].changed(**_model_settings(config))
+    iou_type = scoring["iou_type"]
+    if specs and iou_type != "bbox":
+        raise InputError(f"models are run for boxes only; compare result files for --iou-type {iou_type}")
+    ground_truth = inputs.truth(truth, iou_type=iou_type, skip_unreadable=skip_unreadable)
+    contenders = {
+        name: load_detector(specs[key])
+        if key in specs
+        else inputs.detections(path, ground_truth, iou_type=iou_type)
+        for key, name, path in zip(letters, _short_names(paths, letters), paths, strict=True)
+    }
+    with progress_bar("Detecting" if specs else "Resampling") as progress:
+        result = compare_models(
+            ground_truth,
+            contenders,
+            images=None if ground_truth.images.folder else inputs.images,
+            scoring=scoring,
+            resamples=resamples,
+            seed=seed,
+            confidence=confidence,
+            timed=timing,
+            schedule=schedule,
+            frames=frames,
+            skip_unreadable=skip_unreadable,
+            progress=progress,
+        )
+    output.finish(result, lambda: comparison_text(result), _gate_metrics(result, letters))
+
+
+def _is_model(path: Path) -> bool:
+    """A checkpoint counts, so that the message is about exporting it. XML without weights is labels."""
+    from detectval.inference._backends import _CHECKPOINT_SUFFIXES
+
+    suffix = path.suffix.lower()
+    is_openvino = suffix == ".xml" and os.path.isfile(path.with_suffix(".bin"))
+    return is_openvino or suffix in (".onnx", *_CHECKPOINT_SUFFIXES)
+
+
+def _model_settings(config: str) -> dict[str, Any]:
+    """Read as --config is, by a command that has only the model's flags."""
+    settings: dict[str, Any] = {}
+
+    @click.command()
+    @model_options()
+    @config_option
+    def read(model_options: ModelOptions) -> None:
+        settings.update(model_options.given)
+
+    with read.make_context("--config-for", ["--config", config]) as context:
+        read.invoke(context)
+    return settings
+
+
+def _short_names(paths: Sequence[str], letters: Sequence[str]) -> list[str]:
+    """File names, or else paths from where they part, as in run1/best.onnx and run2/best.onnx."""
+    parts = [Path(os.path.abspath(path)).parts for path in paths]
+    for length in range(1, max(map(len, parts)) + 1):
+        names = ["/".join(each[-length:]) for each in parts]
+        if len(set(names)) == len(set(parts)):
+            break
+    return [
+        f"{name} ({key})" if names.count(name) > 1 else name for name, key in zip(names, letters, strict=True)
+    ]
+
+
+def _gate_metrics(result: Comparison, letters: Sequence[str]) -> dict[str, float]:
+    metrics = {}
+    for prefix, pair in [
+        ("", result.pairs[0]),
+        *zip((f"{key}." for key in letters[1:]), result.pairs, strict=False),
+    ]:
+        for name, change in pair.metrics.items():
+            metrics |= {f"{prefix}{name}.{part}": value for part, value in vars(change).items()}
+    for key, each in zip(letters, result.contenders, strict=True):
+        own = each.evaluation.metrics | (each.speed.timing.metrics if each.speed else {})
+        metrics |= {f"{key}.{name}": value for name, value in own.items()}
+    return metrics
