@@ -1,0 +1,149 @@
+"""Spreads images over a Ray cluster as tasks, which Ray runs again if their worker or node is lost."""
+
+from __future__ import annotations
+
+import logging
+import os
+import socket
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from detectval._files import reading
+from detectval.distributed._ray_worker import Model, detect_chunk
+from detectval.errors import InputError, Notice, warn
+from detectval.inference import Detector
+from detectval.inference._backends import read_header
+from detectval.inference._predict import Outcomes
+
+_IMAGES_PER_TASK = 8  # enough to hide the millisecond that Ray spends on a task
+_TASKS_PER_SLOT = 2  # one running and one waiting, which also shows an autoscaler that there is more work
+_RETRIES = 5
+_CONNECT_SECONDS = 10
+_GPU_DEVICES = ("cuda", "tensorrt")
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    """The ray module, joined to a cluster. A connection that the caller made is used, and left open."""
+    try:
+        import ray
+    except ImportError as error:
+        raise InputError(f"Ray is missing ({error}); it comes with the extra `ray`") from error
+    if ray.is_initialized():
+        if address != "auto":
+            raise InputError(f"Ray is connected already; leave out the address {address!r}, or shut it down")
+        yield ray
+        return
+    own_cluster = {"include_dashboard": False} if address == "local" else {}
+    try:
+        _knock(address)
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **own_cluster)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(f"cannot join a Ray cluster at {address!r}: {error}") from error
+    try:
+        yield ray
+    finally:
+        ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Ray itself retries a mistyped address for many minutes."""
+    if address not in ("auto", "local"):
+        host, _, port = address.removeprefix("ray://").rpartition(":")
+        if not host or not port.isdecimal() or int(port) >= 1 << 16:
+            raise ValueError("the address must be HOST:PORT, ray://HOST:PORT, auto or local")
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+
+
+class RayEngine:
+    """An engine for `inference.predict`, which notes how much it did and how long that took."""
+
+    def __init__(self, ray: Any, threads: int) -> None:
+        self._ray, self._threads = ray, threads
+        self.images, self.seconds = 0, 0.0
+        self.workers: set[tuple[str, int]] = set()
+        self.warnings: list[Notice] = []
+
+    def __call__(self, detector: Detector, paths: Sequence[Path]) -> Outcomes:
+        ray, start = self._ray, time.perf_counter()
+        on_gpu = detector.record()["device"].startswith(_GPU_DEVICES)
+        needs = {"CPU": self._threads} | ({"GPU": 1} if on_gpu else {})
+        self._warn_if_no_node_has(needs)
+        # max_calls=0 keeps a GPU's worker, and the model in it, from one task to the next.
+        task = ray.remote(num_cpus=self._threads, num_gpus=int(on_gpu), max_retries=_RETRIES, max_calls=0)(
+            detect_chunk
+        )
+        model = ray.put(_packed(detector, self._threads, on_gpu))
+        # Whole batches, the same as in a local run: some int8 models scale each batch by its own range.
+        size = -(-_IMAGES_PER_TASK // detector.batch_size) * detector.batch_size
+        running: dict[Any, list[Path]] = {}
+        try:
+            for first in range(0, len(paths), size):
+                contents = {path: _try_reading(path) for path in paths[first : first + size]}
+                yield from (
+                    (path, error) for path, error in contents.items() if isinstance(error, InputError)
+                )
+                readable = {path: content for path, content in contents.items() if isinstance(content, bytes)}
+                if readable:
+                    running[task.remote(model, list(readable.values()))] = list(readable)
+                while len(running) >= _TASKS_PER_SLOT * self._slots(needs):
+                    yield from self._next_finished(running)
+            while running:
+                yield from self._next_finished(running)
+        finally:
+            for reference in running if ray.is_initialized() else ():
+                ray.cancel(reference)
+        self.seconds = time.perf_counter() - start
+
+    def _slots(self, needs: dict[str, int]) -> int:
+        """How many tasks can run at once, which changes as nodes come and go."""
+        resources = self._ray.cluster_resources()
+        return max(1, min(int(resources.get(name, 0) // amount) for name, amount in needs.items()))
+
+    def _warn_if_no_node_has(self, needs: dict[str, int]) -> None:
+        nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
+        if not any(all(node.get(name, 0) >= amount for name, amount in needs.items()) for node in nodes):
+            wanted = " and ".join(f"{amount} {name}" for name, amount in needs.items())
+            message = f"no node of the cluster has {wanted}, so the run waits until one joins"
+            self.warnings.append(warn("waiting-for-a-node", message))
+
+    def _next_finished(self, running: dict[Any, list[Path]]) -> Outcomes:
+        (reference,), _ = self._ray.wait(list(running))
+        paths = running.pop(reference)
+        try:
+            chunk = self._ray.get(reference)
+        except self._ray.exceptions.RayError as error:
+            cause = " ".join(str(getattr(error, "cause", None) or error).split())
+            raise InputError(f"a Ray worker failed on the images from {paths[0]} on: {cause}") from error
+        self.workers.add(chunk.worker)
+        for path, outcome in zip(paths, chunk.outcomes, strict=True):
+            self.images += not isinstance(outcome, str)
+            yield path, InputError(f"{path}: {outcome}") if isinstance(outcome, str) else outcome
+
+
+def _packed(detector: Detector, threads: int, on_gpu: bool) -> Model:
+    spec = detector.spec.changed(threads=threads)
+    if on_gpu and spec.device:
+        spec = spec.changed(device=spec.device.partition(":")[0])  # Ray shows each task one GPU, as number 0
+    files = {}
+    if not callable(spec.model):
+        path = Path(spec.model)
+        for file in filter(Path.is_file, read_header(path).files):
+            name = os.path.relpath(file, path.parent)
+            if Path(name).parts[0] == os.pardir:
+                raise InputError(f"{path}: keeps weights outside its folder, in {file}")
+            with reading(file):
+                files[name] = file.read_bytes()
+    return Model(uuid.uuid4().hex, spec, files)
+
+
+def _try_reading(path: Path) -> bytes | InputError:
+    try:
+        with reading(path):
+            return path.read_bytes()
+    except InputError as error:
+        return error
