@@ -1,0 +1,1 @@
+"""`COCO` and `COCOeval` that replace those of pycocotools with one changed import."""
