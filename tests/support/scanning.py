@@ -47,7 +47,8 @@ def mutated(content, random):
 SEEDS = [
     b'[{"image_id": 1, "category_id": 2, "bbox": [1.5, 2, 3e2, -4.25E-1], "score": 0.123456789012345678},\n'
     b' {"image_id": 20, "category_id": 3.0, "bbox": [0, 0.0, 12345678901234567890123, 1], "score": 1}]',
-    b'[{"a":{"b":[{"a":1},{"a":[]},{}],"c":"\\"}, {\\u00e9\\n"},"score":1e-5,"bbox":[1,2,3,4],"category_id":"x",'
+    b'[{"a":{"b":[{"a":1},{"a":[]},{}],"c":"\\"}, {\\u00e9\\n"},"score":1e-5,"bbox":[1,2,3,4],'
+    b'"category_id":"x",'
     b'"image_id":"b\\u00e9"},{"a":[true,false,null,-0.5e+3],"image_id":"b\\u00e9","category_id":"y","score":0,'
     b'"bbox":[4,3,2,1]}]',
 ]
