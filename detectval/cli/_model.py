@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,10 +11,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
+from detectval.cli._output import say
 from detectval.cli._types import CommaList
 
 if TYPE_CHECKING:
     from detectval.inference import ModelSpec
+    from detectval.timing import Schedule
 
 Command: TypeAlias = Callable[..., None]
 
@@ -147,7 +150,7 @@ def timing_options(command: Command) -> Command:
 
 
 @contextmanager
-def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
+def progress_bar(description: str, then: Schedule | None = None) -> Iterator[Callable[[int, int], None]]:
     """A bar on standard error, if that is a terminal. It ends with the last image, before any timing."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
@@ -161,9 +164,17 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
         bar.update(task, completed=done, total=total)
         if done == total:
             bar.stop()
+            if then:
+                announce_timing(then)
 
     with bar:
         yield advance
+
+
+def announce_timing(schedule: Schedule) -> None:
+    """A line for whoever waits at a terminal. A moving bar would take a core from what is timed."""
+    if sys.stderr.isatty():
+        say(f"Timing at least {schedule.min_calls:,} calls and {schedule.min_seconds:g} s ...")
 
 
 def _without_none(options: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from detectval.cli._config import config_option
-from detectval.cli._model import ModelOptions, model_options, timing_options
+from detectval.cli._model import ModelOptions, announce_timing, model_options, timing_options
 from detectval.cli._output import Output, output_options
 from detectval.errors import InputError
 
@@ -43,6 +43,7 @@ def command(
 
     pixels = _frames(images, video, frames)
     detectors = load_sweep(model_options.spec(model, "deployment"), model_options.swept)
+    announce_timing(schedule)
     result = measure_speed(detectors, pixels, schedule=schedule)
     output.finish(result, lambda: speed_text(result))
 

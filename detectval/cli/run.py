@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +19,8 @@ from detectval.errors import InputError
 
 if TYPE_CHECKING:
     from detectval.timing import Schedule
+
+_EXIT_INTERRUPTED = 130  # as a shell reports SIGINT
 
 
 @click.command("run")
@@ -66,7 +70,7 @@ def command(
     spec = model_options.spec(model, "validation")
     ground_truth = inputs.truth(truth, skip_unreadable=skip_unreadable)
     detector = load_detector(spec)
-    with progress_bar("Detecting") as progress:
+    with _interruptible(resume), progress_bar("Detecting", then=schedule if timing else None) as progress:
         result = run(
             ground_truth,
             detector,
@@ -79,13 +83,39 @@ def command(
             frames=frames,
             skip_unreadable=skip_unreadable,
             checkpoints=_checkpoint_folder(save) if resume else None,
+            keep_checkpoint=True,
             progress=progress,
         )
     if result.predictions.resumed:
         say(f"Resumed: an earlier run had finished {result.predictions.resumed:,} of the images.")
     if save:
         say(f"Wrote {save}")
-    output.finish(result, lambda: run_text(result))
+    with _discarding_once_reported(result.predictions.checkpoint):
+        output.finish(result, lambda: run_text(result))
+
+
+@contextmanager
+def _interruptible(resume: bool) -> Iterator[None]:
+    """Click would exit with 1, which means a failed gate."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        say("Interrupted. The same command goes on from here." if resume else "Interrupted.")
+        raise click.exceptions.Exit(_EXIT_INTERRUPTED) from None
+
+
+@contextmanager
+def _discarding_once_reported(checkpoint: Path | None) -> Iterator[None]:
+    """A misspelt gate or an unwritable report must not cost the run; a gate that fails is a result."""
+    with ExitStack() as on_success:
+        if checkpoint:
+            on_success.callback(checkpoint.unlink, missing_ok=True)
+        try:
+            yield
+        except BaseException as error:
+            if not isinstance(error, click.exceptions.Exit):
+                on_success.pop_all()
+            raise
 
 
 def _checkpoint_folder(save: str | None) -> Path:

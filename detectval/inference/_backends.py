@@ -16,8 +16,9 @@ from typing import Any
 from detectval._arrays import Array, as_array, require_choice
 from detectval._files import read_yaml, reading
 from detectval.errors import InputError, Notice, warn
-from detectval.inference._images import import_opencv, restoring_opencv_threads, use_opencv_threads
+from detectval.inference._images import restoring_opencv_threads, use_opencv_threads
 from detectval.inference._onnx_file import Header, Input, read_onnx_header
+from detectval.yolo._opencv import import_opencv
 
 _EXTRAS = {"onnxruntime": "`cpu` or `gpu`", "openvino": "`openvino`"}
 _PROVIDER_SUFFIX = "ExecutionProvider"

@@ -16,8 +16,9 @@ from detectval._document import plain
 from detectval.data import Detections
 from detectval.errors import Notice
 from detectval.inference._backends import Network, failures_named
-from detectval.inference._images import as_image, import_opencv
+from detectval.inference._images import as_image, as_image_list
 from detectval.inference._spec import ModelSpec, letterbox_convention
+from detectval.yolo._opencv import import_opencv
 
 _SELECTION = ("iou_threshold", "nms", "sigma", "class_agnostic", "max_detections", "clip")
 _ADJUSTABLE = ("score_threshold", "multi_label", *_SELECTION)
@@ -109,7 +110,7 @@ class Detector:
         )
 
     def _batches(self, images: Iterable[Any]) -> Iterable[_Batch]:
-        waiting = list(images)
+        waiting = as_image_list(images)
         tensor = np.empty(self.input_shape, self.input_dtype)
         for start in range(0, len(waiting), self.batch_size):
             pixels = [as_image(image) for image in waiting[start : start + self.batch_size]]

@@ -15,19 +15,12 @@ import numpy as np
 from detectval._arrays import Array, as_array
 from detectval._files import PathLike, reading
 from detectval.errors import InputError
+from detectval.yolo._opencv import import_opencv
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
 
-
-def import_opencv() -> Any:
-    try:
-        import cv2
-    except ImportError as error:
-        raise InputError(
-            f"OpenCV cannot be loaded ({error}); for libGL, run `apt-get install libgl1 libglib2.0-0`"
-        ) from error
-    return cv2
+_CHANNEL_COUNTS = (1, 3, 4)
 
 
 def use_opencv_threads(threads: int) -> None:
@@ -72,23 +65,34 @@ def as_image(image: Any) -> Array:
         image = np.asarray(upright.convert("RGB"))[..., ::-1]
     pixels = as_array(image, "the image")
     pixels = pixels[..., None] if pixels.ndim == 2 else pixels
-    if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not pixels.size:
+    is_shaped = pixels.ndim == 3 and pixels.shape[2] in _CHANNEL_COUNTS and pixels.size
+    if pixels.dtype != np.uint8 or not is_shaped:
         raise InputError(
             f"an image must be uint8 of shape (height, width, channels), not {pixels.dtype} {pixels.shape}"
         )
     return pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else np.ascontiguousarray(pixels[..., :3])
 
 
+def as_image_list(images: Iterable[Any]) -> list[Any]:
+    """One image would pass for several: an array's rows for grey images, a path's letters for paths."""
+    shape: Any = getattr(images, "shape", ())
+    is_one_array = len(shape) == 3 and shape[-1] in _CHANNEL_COUNTS
+    if is_one_array or isinstance(images, str | os.PathLike) or not isinstance(images, Iterable):
+        raise InputError("a list of images is needed here; put a single image in a list")
+    return list(images)
+
+
 def read_video(path: PathLike, count: int) -> list[Array]:
-    """Up to `count` frames, spread evenly over the file."""
+    """Up to `count` frames, spread evenly over the file, or the first of a stream that has no length."""
     cv2 = import_opencv()
     with reading(path):
         Path(path).open("rb").close()
     video = cv2.VideoCapture(os.path.abspath(path))
     frames: list[Array] = []
     try:
-        for position in spread(int(video.get(cv2.CAP_PROP_FRAME_COUNT)) or count, count):
-            if position != video.get(cv2.CAP_PROP_POS_FRAMES):
+        length = int(video.get(cv2.CAP_PROP_FRAME_COUNT))  # negative for a camera's raw H.264 or MJPEG
+        for position in spread(length if length > 0 else count, count):
+            if length > 0 and position != video.get(cv2.CAP_PROP_POS_FRAMES):
                 video.set(cv2.CAP_PROP_POS_FRAMES, position)
             found, frame = video.read()
             frames += [frame] if found else []

@@ -33,7 +33,7 @@ from detectval.inference._spec import ModelSpec, with_family_defaults
 
 _USUAL_SIZE = (640, 640)
 _INPUT_TYPES = ("float32", "float16", "uint8")
-_ANY_IMAGE = Header([Input("", (None, 3, None, None), "float32")], {}, [])
+_ANY_IMAGE = Input("", (None, 3, None, None), "float32")
 
 
 def load_detector(model: PathLike | Callable[[Any], Any] | ModelSpec, **options: Any) -> Detector:
@@ -46,11 +46,19 @@ def load_detector(model: PathLike | Callable[[Any], Any] | ModelSpec, **options:
     if callable(spec.model):
         if spec.backend or spec.device:
             raise InputError("a callable runs where it is; it takes no backend and no device")
-        inspection = _Inspection(name_of(spec.model), spec, _ANY_IMAGE)
+        names = getattr(spec.model, "names", None)  # where YOLOv5's and Ultralytics' modules keep them
+        header = Header([_ANY_IMAGE], {"names": names} if isinstance(names, dict | list) else {}, [])
+        inspection = _Inspection(name_of(spec.model), spec, header)
         return inspection.finish(wrap_callable(spec.model), load_time=np.nan)
     path = Path(spec.model)
     backend = choose_backend(path, spec.backend, spec.device)
     inspection = _Inspection(path.name, spec.changed(backend=backend), read_header(path))
+    if inspection.header.quantised and (spec.backend, backend) == (None, "opencv"):
+        message = (
+            f"{path.name} is quantised, and OpenCV can be far slower on such a model than ONNX Runtime, "
+            "with another AP; install the extra `cpu`, or confirm with --backend opencv"
+        )
+        inspection.warnings.append(warn("quantised-on-opencv", message))
     start = time.perf_counter()
     network = open_network(path, backend, spec.device, thread_count(spec.threads))
     return inspection.finish(network, load_time=time.perf_counter() - start)

@@ -16,12 +16,14 @@ from detectval.errors import InputError
 
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
 _MODEL_GRAPH, _MODEL_METADATA = 7, 14
-_GRAPH_WEIGHTS, _GRAPH_INPUTS = 5, 11
+_GRAPH_NODES, _GRAPH_WEIGHTS, _GRAPH_INPUTS = 1, 5, 11
+_NODE_OPERATOR = 4
 _WEIGHT_NAME, _WEIGHT_EXTERNAL_DATA = 8, 13
 _VALUE_NAME, _VALUE_TYPE, _TYPE_TENSOR = 1, 2, 1
 _TENSOR_ELEMENT, _TENSOR_SHAPE, _SHAPE_DIMENSIONS, _DIMENSION_SIZE = 1, 2, 1, 1
 _ENTRY_KEY, _ENTRY_VALUE = 1, 2
 _ELEMENT_TYPES = {1: "float32", 2: "uint8", 3: "int8", 6: "int32", 7: "int64", 10: "float16", 11: "float64"}
+_QUANTISERS = {"QuantizeLinear", "DynamicQuantizeLinear"}
 _NEGATIVE = 1 << 63  # some exporters write -1 for a dynamic size
 _CHUNK = 1 << 20
 
@@ -38,6 +40,7 @@ class Header(NamedTuple):
     inputs: list[Input]
     metadata: dict[str, Any]
     files: list[Path]  # the model, then the files that hold its weights
+    quantised: bool = False
 
 
 def read_onnx_header(path: Path) -> Header:
@@ -52,7 +55,8 @@ def read_onnx_header(path: Path) -> Header:
         inputs = [entry for entry in map(_input, graph[_GRAPH_INPUTS]) if entry.name not in constants]
         external = {_entries(weight[_WEIGHT_EXTERNAL_DATA]).get("location", "") for weight in weights}
         files = [path, *(path.parent / name for name in sorted(external) if name)]
-        return Header(inputs, _entries(model[_MODEL_METADATA]), files)
+        operators = {_text(_fields(node)[_NODE_OPERATOR]) for node in graph[_GRAPH_NODES]}
+        return Header(inputs, _entries(model[_MODEL_METADATA]), files, bool(operators & _QUANTISERS))
     except (IndexError, TypeError, ValueError) as error:
         raise InputError(f"{path}: is not an ONNX model, or is cut short") from error
 

@@ -81,6 +81,7 @@ def run(
     frames: int = FRAMES,
     skip_unreadable: bool = False,
     checkpoints: PathLike | None = None,
+    keep_checkpoint: bool = False,
     progress: Callable[[int, int], object] | None = None,
     engine: Engine = detect_files,
 ) -> Run:
@@ -88,7 +89,8 @@ def run(
 
     Load the detector with purpose="validation" for an AP that compares with published ones. It is timed with
     the same settings but for the score threshold, which is `timed_threshold`: by default 0.25, or the
-    detector's own if that is higher.
+    detector's own if that is higher. The checkpoint is deleted at the end, unless `keep_checkpoint` leaves
+    that to the caller.
     """
     scoring = dict(scoring or {})
     lowest = detector.spec.score_threshold or 0.0
@@ -120,7 +122,7 @@ def run(
         speed = measure_speed(
             deployed, sample_frames(list(predictions.paths.values()), frames), schedule=schedule
         )
-    if predictions.checkpoint:
+    if predictions.checkpoint and not keep_checkpoint:
         predictions.checkpoint.unlink(missing_ok=True)
     notices = (*detector.warnings, *predictions.warnings, *evaluation.warnings, *doubts)
     return Run(

@@ -98,6 +98,8 @@ def _as_names(value: Any, name: str) -> tuple[str, ...]:
         value = [numbered.get(str(index)) for index in range(len(value))]
     if not isinstance(value, list | tuple) or not value or not all(isinstance(v, str | int) for v in value):
         raise InputError(f"{name} must be a list of names, or a map that numbers them from 0")
+    if any(isinstance(item, bool) for item in value):
+        raise InputError(f"{name} holds true or false; in YAML, put quotes around a name such as no or on")
     return tuple(map(str, value))
 
 

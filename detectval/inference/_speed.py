@@ -18,6 +18,7 @@ from detectval.inference._agreement import Agreement, agreement
 from detectval.inference._detector import Detector
 from detectval.inference._images import (
     as_image,
+    as_image_list,
     restoring_opencv_threads,
     synthetic_image,
     use_opencv_threads,
@@ -111,7 +112,8 @@ def measure_speed(
     if frames is None:
         message = "timed on a synthetic frame, on which NMS has little to do; give --images or --video"
         warnings.append(warn("synthetic-frames", message))
-    pixels = [synthetic_image(_SYNTHETIC_SIZE)] if frames is None else list(map(as_image, frames))
+    given = [synthetic_image(_SYNTHETIC_SIZE)] if frames is None else as_image_list(frames)
+    pixels = list(map(as_image, given))
     if not pixels or not named:
         raise InputError("there must be a detector and a frame to time")
 

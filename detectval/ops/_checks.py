@@ -43,6 +43,9 @@ def as_cap(value: Any, name: str, count: int) -> int:
 
 def as_size(value: ArrayLike, name: str) -> tuple[int, int]:
     """A width and a height in whole pixels; one number is a square."""
+    match value:
+        case tuple((int(width), int(height))) if width > 0 < height:  # every frame comes this way
+            return int(width), int(height)
     sides = as_numbers(value, name).tolist()
     sides = sides if isinstance(sides, list) else [sides, sides]
     if len(sides) != 2 or not all(isinstance(s, float) and s >= 1 and s.is_integer() for s in sides):

@@ -141,7 +141,7 @@ def _conditions(result: Speed) -> dict[str, str]:
 def _withheld_note(result: Speed) -> str:
     if not any(math.isnan(row.timing.metrics["p99_ms"]) for row in result.rows):
         return ""
-    return "\n\nA dash needs more --min-calls: 64 for p90, 130 for p95, 662 for p99."
+    return "\n\nA dash needs more --min-calls: 11 for p50, 64 for p90, 130 for p95, 662 for p99."
 
 
 def _backend(model: Mapping[str, Any]) -> str:

@@ -11,6 +11,7 @@ from detectval._jit import helper, kernel
 from detectval.errors import InputError
 from detectval.ops._checks import as_positive
 from detectval.yolo._letterbox import Letterbox, letterbox
+from detectval.yolo._opencv import import_opencv
 from detectval.yolo._scan import HALF_BIAS_GAP, HALF_SHIFT
 
 _CHANNELS = 3
@@ -65,13 +66,13 @@ def _check(pixels: Array, out: Array) -> None:
 
 
 def _resize(pixels: Array, size: tuple[int, int]) -> Array:
-    try:
-        import cv2
-    except ImportError as error:
-        raise InputError(
-            f"OpenCV cannot be loaded ({error}); "
-            "if libGL is missing, run `apt-get install libgl1 libglib2.0-0`"
-        ) from error
+    cv2 = import_opencv()
+    height, width = pixels.shape[:2]
+    step = width // size[0]
+    if step % 2 and (width, height) == (step * size[0], step * size[1]):
+        # At an odd whole ratio, such as 1080p to 640, every bilinear sample falls on a pixel's centre.
+        centres = pixels[step // 2 :: step]
+        return cv2.resize(centres, size, interpolation=cv2.INTER_NEAREST_EXACT)
     return cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)
 
 

@@ -81,6 +81,13 @@ def test_frames_are_spread_over_a_video(cli, model, tmp_path):
     assert document["timing"]["boxes_per_frame"] == 0.5
 
 
+def test_a_cameras_raw_stream_gives_its_first_frames(cli, model, tmp_path):
+    stream = tmp_path / "camera.mjpeg"
+    stream.write_bytes(b"".join(cv2.imencode(".jpg", grey(level))[1] for level in [200] * 3 + [0] * 9))
+    document = cli("fps", model, "--video", stream, "--frames", 4, *QUICKLY, "--json").document
+    assert (document["settings"]["frames"]["count"], document["timing"]["boxes_per_frame"]) == (4, 0.75)
+
+
 def test_no_frames_is_a_warning(cli, model):
     assert cli("fps", model, *QUICKLY, "--json").warning_codes == ["synthetic-frames"]
 

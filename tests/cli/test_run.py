@@ -148,6 +148,24 @@ def test_a_failed_run_is_resumed_without_being_asked(run, tmp_path):
     assert not list((tmp_path / "cache").rglob("*.partial"))
 
 
+def test_a_misspelt_gate_does_not_cost_the_run(run, tmp_path):
+    assert run("--require", "map>0.5").status == 2
+    failed = run("--require", "AP>1.5", "--json")
+    assert (failed.status, failed.document["predictions"]["resumed"]) == (1, 4)
+    assert not list((tmp_path / "cache").rglob("*.partial"))
+
+
+def test_an_interrupt_is_not_taken_for_a_failed_gate(run, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("detectval.inference._run.measure_speed", interrupt)
+        outcome = run()
+    assert (outcome.status, "same command" in outcome.stderr) == (130, True)
+    assert run("--json").document["predictions"]["resumed"] == 4
+
+
 def test_only_the_chosen_images_are_run(run, tmp_path):
     assert run("--only-images", "2,4", "--save", tmp_path / "out.json").status == 0
     assert [row["image_id"] for row in json.loads((tmp_path / "out.json").read_text())] == [2, 4]

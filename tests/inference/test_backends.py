@@ -3,6 +3,7 @@ import sys
 from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import pytest
 
 from detectval import DetectvalWarning, InputError
@@ -70,6 +71,21 @@ def test_a_plain_install_uses_opencv_unless_more_is_asked_for(model, monkeypatch
     for options in ({"backend": "onnxruntime"}, {"device": "cuda"}):
         with pytest.raises(InputError, match=r"onnxruntime back end is missing.*`gpu`"):
             load_detector(model, **options)
+
+
+def test_a_quantised_model_does_not_land_on_opencv_unannounced(model, monkeypatch):
+    network = onnx.load(model)
+    network.graph.node[0].input[0] = "rounded"
+    for operator, source, target in (("Dequantize", "steps", "rounded"), ("Quantize", "images", "steps")):
+        node = onnx.helper.make_node(f"{operator}Linear", [source, "step", "zero"], [target])
+        network.graph.node.insert(0, node)
+    for name, value in (("step", np.float32(1 / 255)), ("zero", np.uint8(0))):
+        network.graph.initializer.append(onnx.numpy_helper.from_array(np.array(value), name))
+    onnx.save(network, model)
+    assert load_detector(model).warnings == load_detector(model, backend="opencv").warnings == ()
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.warns(DetectvalWarning, match="is quantised"):
+        load_detector(model)
 
 
 @pytest.fixture

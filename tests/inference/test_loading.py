@@ -141,10 +141,35 @@ def test_what_does_not_fit_is_refused_by_name(path, output, export, options, wor
         load_detector(write_network(path, output, **export), **options)
 
 
-@pytest.mark.parametrize("options", [{"conf": 0.5}, {"threads": 0}, {"head": "v8"}, {"class_names": "cat"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"conf": 0.5},
+        {"threads": 0},
+        {"head": "v8"},
+        {"class_names": "cat"},
+        {"class_names": [True, "b", "c"]},
+    ],
+)
 def test_bad_options(path, options):
     with pytest.raises(InputError):
         load_detector(write_light_meter(path), **options)
+
+
+def test_one_image_is_not_taken_for_several(path):
+    detector = load_detector(write_light_meter(path))
+    for one in (grey(200), "street.jpg", path):
+        with pytest.raises(InputError, match="list of images"):
+            detector.detect(one)
+    assert [len(found) for found in detector.detect(np.stack([grey(200), grey(0)]))] == [1, 0]
+
+
+def test_a_callable_may_carry_its_class_names():
+    def network(tensor):
+        return raw_output("yolov8")[None]
+
+    network.names = dict(enumerate(NAMES))
+    assert load_detector(network, input_size=64).spec.class_names == tuple(NAMES)
 
 
 def test_damaged_files(path):

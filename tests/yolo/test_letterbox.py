@@ -1,3 +1,5 @@
+import sys
+
 import cv2
 import numpy as np
 import pytest
@@ -54,6 +56,21 @@ def test_preprocess_equals_the_numpy_formula(shape, convention, dtype):
         canvas = canvas[..., ::-1] / np.float32(1 if dtype is np.uint8 else 255)
     np.testing.assert_array_equal(batch[1], canvas.transpose(2, 0, 1).astype(dtype))
     assert (batch[::2] == 7).all()
+
+
+@pytest.mark.parametrize("ratio", [2, 3, 4, 5, 7, 9])
+@pytest.mark.parametrize("size", [(640, 36), (416, 23), (1280, 7), (333, 9), (4099, 2)])
+def test_a_whole_ratio_gives_the_pixels_of_a_bilinear_resize(size, ratio):
+    image = np.random.default_rng(0).integers(0, 256, (size[1] * ratio, size[0] * ratio, 3), np.uint8)
+    out = np.empty((3, *size[::-1]), np.uint8)
+    yolo.preprocess(image, out, channel_order="bgr")
+    np.testing.assert_array_equal(out, cv2.resize(image, size).transpose(2, 0, 1))
+
+
+def test_a_missing_libgl_comes_with_advice(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cv2", None)
+    with pytest.raises(InputError, match="apt-get install libgl1"):
+        yolo.preprocess(np.zeros((9, 9, 3), np.uint8), np.empty((3, 8, 8), np.uint8))
 
 
 @pytest.mark.parametrize("divisor", [1, 127.5, 255, 256, 2**14])
