@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from detectval._files import read_yaml
 from detectval.errors import InputError
 
 
@@ -25,6 +24,10 @@ def config_option(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _load_defaults(context: click.Context, config: click.Parameter, paths: tuple[str, ...]) -> None:
+    if not paths:
+        return
+    from detectval.io._yaml import NO_VALUE, read_yaml_as_text
+
     options = {
         flag.removeprefix("--").replace("-", "_"): option
         for option in context.command.params
@@ -33,12 +36,12 @@ def _load_defaults(context: click.Context, config: click.Parameter, paths: tuple
     }
     defaults = dict(context.default_map or {})
     for path in paths:
-        for key, value in read_yaml(path).items():
-            option = options.get(str(key).replace("-", "_"))
+        for key, value in read_yaml_as_text(path).items():
+            option = options.get(key.removeprefix("--").replace("-", "_"))
             if option is None or option.name is None:
                 known = ", ".join(options)
                 raise InputError(f"{path}: {context.info_name} has no setting {key!r}; it has {known}")
-            if value is not None:
+            if value not in NO_VALUE:
                 defaults[option.name] = _checked(context, option, value, f"{path}: {key}")
     context.default_map = defaults
 
@@ -46,10 +49,19 @@ def _load_defaults(context: click.Context, config: click.Parameter, paths: tuple
 def _checked(context: click.Context, option: click.Parameter, value: Any, place: str) -> Any:
     if option.multiple and not isinstance(value, list):
         value = [value]
-    if isinstance(value, int | float):
-        value = str(value)  # as if typed: click would cut 2.5 down to the integer 2
+    if not all(map(_is_flat, value.values() if isinstance(value, dict) else [value])):
+        raise InputError(f"{place}: must be a value, a list of values, or a map of these")
+    if isinstance(value, list) and option.type in (click.STRING, click.BOOL) and not option.multiple:
+        raise InputError(f"{place}: must be one value, not a list")
     try:
         option.type_cast_value(context, value)
     except (click.BadParameter, TypeError, AttributeError) as error:
-        raise InputError(f"{place}: {getattr(error, 'message', f'{value!r} does not fit')}") from error
+        raise InputError(f"{place}: {getattr(error, 'message', f'{value!r:.80} does not fit')}") from error
     return value
+
+
+def _is_flat(value: Any) -> bool:
+    """Nested aliases could stand for more text than memory holds."""
+    return isinstance(value, str) or (
+        isinstance(value, list) and all(isinstance(each, str) for each in value)
+    )

@@ -133,7 +133,7 @@ def _with_all_classes(truth: GroundTruth, names: Names | None) -> GroundTruth:
 def _renumbered(truth: GroundTruth, classes: Classes, wanted: Classes) -> GroundTruth:
     own_rows = positions(truth.class_ids, classes.ids)
     used = np.bincount(own_rows, minlength=len(classes)) > 0
-    rows = rows_by_name("--names", classes, wanted, used)
+    rows = rows_by_name("--names", classes, wanted, used, wanted.ids)
     if (missing := used & (rows == ABSENT)).any():
         raise InputError(f"the list of names lacks the class {classes.names[int(missing.argmax())]!r}")
     return truth._with(class_ids=wanted.ids[rows[own_rows]], classes=wanted)

@@ -5,33 +5,38 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
 from detectval._arrays import Array
 from detectval._files import PathLike
-from detectval.data import Classes
+from detectval.data import Classes, GroundTruth
 from detectval.data._ids import ABSENT, is_text, join_ids, positions
-from detectval.errors import InputError, Notice, warn
+from detectval.errors import InputError, Notice
 from detectval.io._paths import composed
 
 NUMBERINGS = ("id", "index", "index+1")
 _NAMES_SHOWN = 5
 
 
-@dataclass
 class ClassJoin:
-    path: PathLike
-    truth: Classes
-    place: Callable[[int], str]
-    warnings: list[Notice] = field(default_factory=list)
+    """`notices` are for the caller to issue, since the diagnosis tries joins that the user never sees."""
 
-    def ids_of(self, labels: Array, own: Classes | None, chosen: str | None, usual: str = "id") -> Array:
+    def __init__(self, path: PathLike, truth: GroundTruth, place: Callable[[int], str]) -> None:
+        self.path, self.place = path, place
+        self.truth, self._object_classes = truth.classes, truth.class_ids
+        self.notices: list[Notice] = []
+
+    def ids_of(
+        self, labels: Array, listed: Classes | None, names: Classes | None, chosen: str | None, usual: str
+    ) -> Array:
         """The truth's id for each label.
 
-        `own` names the detections' class numbers. `chosen` is the user's numbering, `usual` the format's.
+        `listed` is the file's list of classes and `names` the user's. `chosen` is the user's numbering and
+        `usual` the format's. The user's word on what the numbers mean overrides the file's own list.
         """
+        own = names or (listed if listed is not None and listed.named and chosen is None else None)
         if not len(labels) or (not len(self.truth) and not is_text(labels)):
             return labels
         if is_text(labels):
@@ -41,6 +46,8 @@ class ClassJoin:
             if among_text or (numbers := _as_numbers(distinct)) is None:
                 return self._of_text(distinct, own)[inverse]
             labels = numbers[inverse]
+        if own is not None and chosen is None and usual == "index" and not are_ids_of(labels, own):
+            chosen = "index"
         if own is not None and self.truth.named and (chosen != "id" or self._has_name_ids):
             if not _are_alike(own, self.truth):
                 return self._through_names(labels, own, chosen or "id")
@@ -80,7 +87,7 @@ class ClassJoin:
                 f"{self.path}: class numbers were taken as positions in the alphabetical list of the "
                 f"{len(ids)} names that occur in the ground truth. Give the detector's list with --names."
             )
-            self.warnings.append(warn("class-order-assumed", message))
+            self.notices.append(Notice("class-order-assumed", message))
         return ids[indices]
 
     def _indices(self, labels: Array, numbering: str, count: int | None, owner: str) -> Array:
@@ -122,7 +129,7 @@ class ClassJoin:
 
     def _of_names(self, own: Classes, used: Array) -> Array:
         """An id for each of `own`. Classes that the truth lacks get new ones, and so match nothing."""
-        rows = rows_by_name(self.path, own, self.truth, used)
+        rows = rows_by_name(self.path, own, self.truth, used, self._object_classes)
         absent = rows == ABSENT
         unknown = [name for name, wanted in zip(own.names, absent & used, strict=True) if wanted]
         unmatched = [self.truth.names[row] for row in np.setdiff1d(np.arange(len(self.truth)), rows)]
@@ -137,7 +144,7 @@ class ClassJoin:
                 f"{self.path}: the ground truth has no class called {_listing(unknown)}, so those detections "
                 f"match nothing.{rest}"
             )
-            self.warnings.append(warn("unknown-class-names", message))
+            self.notices.append(Notice("unknown-class-names", message))
         ids = self.truth.ids
         fresh = np.array(own.names) if is_text(ids) else ids.max() + 1 + np.arange(len(own))
         return join_ids([ids, fresh])[np.where(absent, len(ids) + np.arange(len(own)), rows)]
@@ -145,18 +152,30 @@ class ClassJoin:
 
 def in_order(classes: Classes) -> Classes:
     """The order in which detectors number classes: that of their ids."""
-    return classes if is_text(classes.ids) else classes._take(np.argsort(classes.ids))
+    numbers = _as_numbers(classes.ids) if is_text(classes.ids) else classes.ids
+    return classes if numbers is None else classes._take(np.argsort(numbers))
 
 
-def rows_by_name(path: PathLike, own: Classes, truth: Classes, used: Array) -> Array:
-    """Case, spaces and underscores count only where they tell two classes apart."""
+def are_ids_of(numbers: Array, names: Classes) -> bool:
+    """Whether a list with numbers of its own, such as a COCO file's, has all these. YOLO's count from 0."""
+    return not (positions(numbers, names.ids) == ABSENT).any()
+
+
+def rows_by_name(path: PathLike, own: Classes, truth: Classes, used: Array, labelled: Array) -> Array:
+    """Case, spaces and underscores count only where they tell two classes apart.
+
+    Of two classes with one name, that with objects (`labelled`) is meant: Roboflow lists an empty twin.
+    """
     alike = defaultdict(list)
     for row, name in enumerate(truth.names):
-        alike[_loose(name)].append(row)
+        alike[loosely(name)].append(row)
     rows = np.full(len(own), ABSENT)
     for index, name in enumerate(own.names):
-        candidates = alike.get(_loose(name), [])
+        candidates = alike.get(loosely(name), [])
         exact = [row for row in candidates if composed(truth.names[row]) == composed(name)] or candidates
+        if len(exact) > 1:
+            has_objects = positions(truth.ids[exact], np.unique(labelled)) != ABSENT
+            exact = list(compress(exact, has_objects)) or exact
         best = [row for row in exact if str(truth.ids[row]) == str(own.ids[index])] or exact
         if len(best) > 1 and used[index]:
             raise InputError(
@@ -167,7 +186,7 @@ def rows_by_name(path: PathLike, own: Classes, truth: Classes, used: Array) -> A
     return rows
 
 
-def _loose(name: str) -> str:
+def loosely(name: str) -> str:
     return re.sub(r"[\s_-]+", "", composed(name)).casefold() or name
 
 
@@ -176,8 +195,8 @@ def _are_alike(own: Classes, truth: Classes) -> bool:
 
 
 def _as_numbers(texts: Array) -> Array | None:
-    numeric = all(re.fullmatch(r"[0-9]{1,18}", text) for text in texts.tolist())
-    return texts.astype(np.int64) if numeric else None
+    wholes = [re.fullmatch(r"\s*([0-9]{1,18})(\.0*)?\s*", text) for text in texts.tolist()]
+    return np.array([int(whole[1]) for whole in wholes if whole], np.int64) if all(wholes) else None
 
 
 def _listing(names: Sequence[str]) -> str:

@@ -11,17 +11,18 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._files import PathLike, read_text, reading
+from detectval._files import PathLike, read_text
 from detectval.data import Classes
 from detectval.errors import InputError
 from detectval.io._paths import composed, list_files, suffix_of
+from detectval.io._yaml import read_yaml_as_text
 
 Names: TypeAlias = PathLike | Sequence[str] | Mapping[int, str]
 
 YAML_SUFFIXES = (".yaml", ".yml")
 _NAME_LISTS = ("classes.txt", "_classes.txt", "labels.txt", "names.txt", "_darknet.labels")
 _WHOLE = re.compile(r"(0|[1-9][0-9]{0,17})(\.0*)?")  # not 007: leading zeros make it a name
-_NUMBERED_NAME = re.compile(r"([0-9]{1,18})\s*[:\t]\s*(\S.*)")
+_NUMBERED_NAME = re.compile(r"([0-9]{1,18})( *[:,;=\t]| )\s*(\S.*)")
 _LONGEST_NAME = 1_000
 _MOST_CLASSES = 1_000_000
 
@@ -48,7 +49,7 @@ def read_names(path: PathLike) -> Classes:
     if suffix in YAML_SUFFIXES:
         classes = names_in_yaml(path, read_yaml_as_text(path))
     else:
-        classes = _names_in_coco(path) if suffix == ".json" else _names_in_lines(path)
+        classes = _names_in_json(path) if suffix == ".json" else _names_in_lines(path)
     if not classes or not classes.named:
         raise InputError(f"{path}: lists no class names")
     return classes
@@ -58,36 +59,26 @@ def _names_in_lines(path: PathLike) -> Classes:
     lines = [line.strip() for line in read_text(path).split("\n")]
     names = [line for line in lines if line]
     numbered = [found for name in names if (found := _NUMBERED_NAME.fullmatch(name))]
-    if len(numbered) == len(names) == len({int(found[1]) for found in numbered}):
-        return Classes([int(found[1]) for found in numbered], names=[found[2] for found in numbered])
+    ids = [int(found[1]) for found in numbered]
+    # "1 euro" and "2 euro" are names: after a mere space, numbers must count the lines and leave names apart.
+    counts_lines = ids in (list(range(len(ids))), list(range(1, len(ids) + 1)))
+    is_plain = counts_lines and len({found[3] for found in numbered}) == len(numbered)
+    if len(names) == len(set(ids)) and (is_plain or all(found[2] != " " for found in numbered)):
+        return Classes(ids, names=[found[3] for found in numbered])
     return Classes(range(len(names)), names=names)
 
 
-def _names_in_coco(path: PathLike) -> Classes:
+def _names_in_json(path: PathLike) -> Classes | None:
+    """A COCO file or its categories, a list of names, or a map from number to name."""
     from detectval.io import _coco_json as coco
 
     content = coco.parse(path, coco.read_bytes(path))[0]
-    listed = content.get("categories", []) if isinstance(content, dict) else content
+    listed = content.get("categories", content) if isinstance(content, dict) else content
+    if isinstance(listed, dict) or (isinstance(listed, list) and all(isinstance(n, str) for n in listed)):
+        return names_in_yaml(path, {"names": listed})
     categories = coco.convert(path, listed, list[coco.Category])
     with coco.naming(path):
         return coco.to_classes(categories)
-
-
-def read_yaml_as_text(path: PathLike) -> dict[str, Any]:
-    """Every value stays text, so that a class may be called `no` or `010`.
-
-    This loader shares what aliases point to and expands no merge keys, so the file bounds the memory.
-    """
-    import yaml
-
-    try:
-        with reading(path), open(path, "rb") as file:
-            content = yaml.load(file, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from error
-    if not isinstance(content, dict):
-        raise InputError(f"{path}: must be a YAML map, with `names` and a split such as `val`")
-    return content
 
 
 def names_in_yaml(path: PathLike, content: dict[str, Any]) -> Classes | None:

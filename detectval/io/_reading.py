@@ -21,6 +21,7 @@ from detectval.io._image_files import FileImages, folder_beside, sizes_of
 from detectval.io._join_classes import NUMBERINGS, ClassJoin, in_order
 from detectval.io._join_images import are_all_known, join_images
 from detectval.io._names import Names, as_classes, names_file_in, read_names
+from detectval.io._origin import Numbering, Origin, read_as
 from detectval.io._recognise import Kind, read_detection_sheet, read_truth_sheet, recognise
 
 if TYPE_CHECKING:
@@ -43,8 +44,9 @@ def read_ground_truth(
     """Read COCO JSON, a YOLO data set, VOC or CVAT XML, a folder of text rows, or a table.
 
     `split` picks a part of a YOLO or VOC data set, and `images` is the images' folder. `names` (a file, a
-    list or a map) is for numbered classes that have none. `box_format` is for text rows, and for tables
-    whose headers leave it open. With `skip_unreadable`, an image whose size cannot be read is no error.
+    list or a map) is for numbered classes that have none. `box_format` is for text rows, tables
+    whose headers leave it open, and COCO files that break COCO's convention.
+    With `skip_unreadable`, an image whose size cannot be read is no error.
     """
     return read_source(path, split, images, names, box_format, iou_type, skip_unreadable)[0]
 
@@ -70,7 +72,8 @@ def read_source(
     if kind == "coco":
         truth = read_coco_truth(source, iou_type=iou_type)
         located = truth.images._with(folder=folder or folder_beside(source, truth.images))
-        return truth._with(images=located, classes=_named(truth.classes, classes)), source
+        truth = truth._with(images=located, classes=_named(truth.classes, classes))
+        return _coco_truth_as(truth, box_format), source
     from detectval.io._sheet import to_truth
 
     with reading(path):
@@ -111,8 +114,22 @@ def read_detections(
             sheet = read_detection_sheet(kind, source, box_format, score_column, keypoint_values)
         return _join_sheet(sheet, truth, class_ids, classes)
     results = read_coco_results(source, iou_type=iou_type)
-    found = _join_results(source, results, truth, class_ids, classes)
-    return found if box_format in (None, "xywh") else found._with(boxes=to_xywh(found.boxes, str(box_format)))
+    found, numbering = _join_results(source, results, truth, class_ids, classes)
+    if box_format is None or box_format == "xywh":
+        return read_as(found, "xywh", Origin("assumed", numbering))
+    return read_as(
+        found._with(boxes=to_xywh(found.boxes, box_format)), box_format, Origin("given", numbering)
+    )
+
+
+def _coco_truth_as(truth: GroundTruth, box_format: str | None) -> GroundTruth:
+    if box_format is not None and box_format != "xywh":
+        boxes = to_xywh(truth.boxes, box_format)
+        followed_from_box = truth.areas == truth.boxes[:, 2] * truth.boxes[:, 3]
+        truth = truth._with(
+            boxes=boxes, areas=np.where(followed_from_box, boxes[:, 2] * boxes[:, 3], truth.areas)
+        )
+    return read_as(truth, box_format or "xywh", Origin("assumed"))
 
 
 def _require_choices(**options: tuple[str | None, tuple[str, ...]]) -> None:
@@ -136,14 +153,9 @@ def _named(classes: Classes, names: Classes | None) -> Classes:
     return classes._with(names=names._take(rows).names, named=True)
 
 
-def _own_classes(listed: Classes | None, names: Classes | None, class_ids: str | None) -> Classes | None:
-    """The user's word on what the numbers mean overrides the file's own list."""
-    return names or (listed if listed is not None and listed.named and class_ids is None else None)
-
-
 def _join_results(
     path: Path, results: CocoResults, truth: GroundTruth, class_ids: str | None, names: Classes | None
-) -> Detections:
+) -> tuple[Detections, Numbering]:
     found, listed = results.detections, results.images
     record = "record {}" if listed is None and results.classes is None else "annotations[{}]"
 
@@ -159,17 +171,16 @@ def _join_results(
         _, ids, notices = join_images(path, own, truth.images, lambda row: place(firsts[row]))
         image_ids = ids[image_rows]
     _require_real_sizes(path, truth.images, image_ids)
-    own_classes = _own_classes(results.classes, names, class_ids)
     # Against COCO truth a list of results means what it means to pycocotools.
     if from_ultralytics and class_ids is None and (names or isinstance(truth.images, FileImages)):
         indices, inferred = _ultralytics.class_positions(path, labels, names or truth.classes)
         if indices is not None:
             labels, class_ids, notices = indices, "index", notices + inferred
-    classes = ClassJoin(path, truth.classes, place)
-    labels = classes.ids_of(labels, own_classes, class_ids)
-    return found._with(
-        image_ids=image_ids, class_ids=labels, warnings=(*found.warnings, *notices, *classes.warnings)
-    )
+    classes = ClassJoin(path, truth, place)
+    labels = classes.ids_of(labels, results.classes, names, class_ids, "id")
+    notices += [warn(*notice) for notice in classes.notices]
+    joined = found._with(image_ids=image_ids, class_ids=labels, warnings=(*found.warnings, *notices))
+    return joined, Numbering(found.class_ids, labels, results.classes, names, "id")
 
 
 def _listed_images(ids: Array, listed: Images | None, ids_are_stems: bool) -> Images:
@@ -192,19 +203,21 @@ def _join_sheet(sheet: Sheet, truth: GroundTruth, class_ids: str | None, names: 
             f"{sheet.place(firsts[unsized.argmax()])}: the box is in fractions of the image's size, which "
             "the ground truth does not give; name the images' folder with --images"
         )
-    boxes, inferred = sheet.pixel_boxes(sizes)
-    classes = ClassJoin(sheet.path, truth.classes, sheet.place)
-    own_classes = _own_classes(sheet.classes, names, class_ids)
-    labels = classes.ids_of(sheet.labels, own_classes, class_ids, sheet.numbering)
-    if own_classes is None and class_ids is None:
+    boxes, box_format, inferred = sheet.pixel_boxes(sizes)
+    classes = ClassJoin(sheet.path, truth, sheet.place)
+    labels = classes.ids_of(sheet.labels, sheet.classes, names, class_ids, sheet.numbering)
+    notices += inferred + [warn(*notice) for notice in classes.notices]
+    if sheet.classes is None and names is None and class_ids is None:
         notices += _unused_names(sheet, truth.classes)
-    return Detections._trusted(
+    found = Detections._trusted(
         boxes=boxes,
         scores=sheet.scores,
         class_ids=labels,
         image_ids=ids[np.searchsorted(used, sheet.image_rows)],
-        warnings=(*sheet.warnings, *notices, *inferred, *classes.warnings),
+        warnings=(*sheet.warnings, *notices),
     )
+    numbering = Numbering(sheet.labels, labels, sheet.classes, names, sheet.numbering)
+    return read_as(found, box_format, Origin(sheet.layout, numbering))
 
 
 def _is_nominal(images: Images) -> bool:

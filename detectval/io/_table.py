@@ -84,6 +84,7 @@ def read_box_table(path: Path, *, scored: bool, box_format: str | None, images: 
         catalogue._with(declared=False, folder=images or folder_beside(path, catalogue)),
         lambda row: table.place(int(rows[row])),
         box_format=stated or box_format,
+        layout="stated" if stated else "given" if box_format else "assumed",
         usual_format=None if normalised else "xywh",
         normalised=normalised,
         classes=classes,

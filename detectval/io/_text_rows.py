@@ -6,11 +6,11 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 
-from detectval._arrays import Array
+from detectval._arrays import BOX_FORMATS, Array
 from detectval._files import PathLike, reading
 from detectval.data import Images
 from detectval.errors import InputError, warn
@@ -64,6 +64,7 @@ class RowReader:
             sheet,
             labels=self._labels(sheet, normalised),
             box_format=box_format or ("cxcywh" if normalised else None),
+            layout="stated" if "polygons" in self._unread else "given" if box_format else "assumed",
             normalised=normalised,
             numbering="index" if normalised else "id",
             unread=tuple(sorted(self._unread)),
@@ -257,12 +258,19 @@ def _checked_fractions(sheet: Sheet) -> Sheet:
 
 
 def _doubting_last(last: Sheet, second: Sheet) -> Sheet:
-    box_format, total = str(last.box_format), len(last.boxes)
-    impossible = misfits(last.boxes, box_format, 1)
-    if not is_ruled_out(impossible, total) or not fits(misfits(second.boxes, box_format, 1), total):
+    read_as, total = str(last.box_format), len(last.boxes)
+    formats = (read_as, *BOX_FORMATS) if last.layout == "assumed" else (read_as,)
+    impossible = misfits(last.boxes, read_as, 1)
+    if not is_ruled_out(impossible, total):
         return last
+    readings = [(second, read_as), *product((last, second), formats)]
+    fitting = ((sheet, name) for sheet, name in readings if fits(misfits(sheet.boxes, name, 1), total))
+    sheet, box_format = next(fitting, (last, read_as))
+    if sheet is last:
+        return last  # if another layout fits, the diagnosis names it
+    flags = "--score-column second" + ("" if box_format == read_as else f" --box-format {box_format}")
     message = (
         f"{last.path}: with the score last, {impossible:,} of the {total:,} boxes leave their image; with "
-        "the score second they fit. If the rows are `class score cx cy w h`, pass --score-column second."
+        f"the score second they fit. If the rows are a class, a score and {box_format}, pass {flags}."
     )
     return replace(last, warnings=(warn("score-column", message),))

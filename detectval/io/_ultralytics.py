@@ -9,12 +9,9 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._files import PathLike
 from detectval.data import Classes
-from detectval.data._ids import ABSENT, is_text, positions
+from detectval.data._ids import ABSENT, COCO_IDS, is_text, positions
 from detectval.errors import Notice, warn
 from detectval.io._paths import stem_of
-
-# What it writes in place of class + 1 when it takes the data set for COCO.
-_COCO_IDS = np.array([id_ for id_ in range(1, 91) if id_ not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)])
 
 
 def has_stems_for_ids(first_record: dict[str, Any]) -> bool:
@@ -26,10 +23,12 @@ def class_positions(path: PathLike, numbers: Array, classes: Classes) -> tuple[A
     """The positions from 0 that the numbers stand for among `classes`, or None if they cannot be such."""
     if not len(numbers) or is_text(numbers) or is_text(classes.ids) or not len(classes) or numbers.min() < 1:
         return None, []
+    if classes.declared and classes.ids.min() > 0 and (positions(numbers, classes.ids) != ABSENT).all():
+        return None, []  # the list numbers its classes as the file does
     count = len(classes) if classes.declared else int(classes.ids.max()) + 1
-    could_be_coco = count == len(_COCO_IDS) or (not classes.declared and count < len(_COCO_IDS))
-    if could_be_coco and numbers.max() > len(_COCO_IDS):
-        rows = positions(numbers, _COCO_IDS)
+    could_be_coco = count == len(COCO_IDS) or (not classes.declared and count < len(COCO_IDS))
+    if could_be_coco and numbers.max() > len(COCO_IDS):
+        rows = positions(numbers, COCO_IDS)
         return None if (rows == ABSENT).any() else rows.astype(np.int64), []
     if numbers.max() >= count:  # counted from 0, the last would be no class at all
         return numbers - 1, []

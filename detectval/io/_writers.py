@@ -20,10 +20,11 @@ from detectval.data import GroundTruth
 from detectval.data._ids import Id, is_text, positions
 from detectval.errors import InputError
 from detectval.io._image_files import FileImages
-from detectval.io._names import YAML_SUFFIXES, names_in_yaml, read_yaml_as_text
+from detectval.io._names import YAML_SUFFIXES, names_in_yaml
 from detectval.io._paths import parts_of, suffix_of, without_image_suffix
 from detectval.io._target_folder import place_images, safe_names, write_files
 from detectval.io._write_coco import write_json
+from detectval.io._yaml import read_yaml_as_text
 
 Loss: TypeAlias = tuple[str, str]  # a warning's code and message
 

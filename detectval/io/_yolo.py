@@ -14,16 +14,16 @@ from detectval._files import read_text
 from detectval.data import Classes
 from detectval.errors import InputError, Notice, warn
 from detectval.io._image_files import file_images
-from detectval.io._names import is_names_file, names_file_in, names_in_yaml, read_names, read_yaml_as_text
+from detectval.io._names import is_names_file, names_file_in, names_in_yaml, read_names
 from detectval.io._paths import IMAGE_SUFFIXES, composed, list_files, parts_of, suffix_of, twin_folder
 from detectval.io._sheet import Sheet
 from detectval.io._text_rows import RowReader, starts_with_a_row
+from detectval.io._yaml import NO_VALUE, read_yaml_as_text
 
 _SPLIT_FOLDER = re.compile(r"(train|val|valid|validation|test)[-_]?[0-9]*", re.IGNORECASE)
 _NOTES = re.compile(r"(readme|licen[cs]e)(\..*)?\.txt", re.IGNORECASE)
 _IMAGE_LIST = re.compile(r"(train|val|valid|trainval|test)[-_]?(dev)?([0-9]{4})?\.txt", re.IGNORECASE)
 _NOT_SPLITS = ("path", "names", "nc", "download", "kpt_shape", "flip_idx", "channels")
-_NO_VALUE = ("", "null", "~")
 
 
 @dataclass
@@ -204,16 +204,16 @@ def _names_near(labels: Path) -> Classes | None:
     for folder in [labels, *labels.parents][:levels]:
         if (file := names_file_in(folder)) and _holds_a_list(str(file)):
             return read_names(file)
-        if (folder / "labels").is_dir() and (file := folder / "data.yaml").is_file():
-            return names_in_yaml(file, read_yaml_as_text(file))
+        if (folder / "labels").is_dir() and (data := folder / "data.yaml").is_file():
+            return names_in_yaml(data, read_yaml_as_text(data))
     return None
 
 
 def _split_entries(path: Path, content: dict[str, Any], split: str) -> list[str]:
     aliases = ("val", "valid", "validation") if split == "val" else (split,)
-    value = next((content[key] for key in aliases if content.get(key, "") not in _NO_VALUE), None)
+    value = next((content[key] for key in aliases if content.get(key, "") not in NO_VALUE), None)
     if not value:
-        known = [key for key, item in content.items() if key not in _NOT_SPLITS and item not in _NO_VALUE]
+        known = [key for key, item in content.items() if key not in _NOT_SPLITS and item not in NO_VALUE]
         choice = f"; choose one of {', '.join(known)} with --split" if known else ""
         raise InputError(f"{path}: has no split {split!r}{choice}")
     entries = value if isinstance(value, list) else [value]
@@ -225,7 +225,7 @@ def _split_entries(path: Path, content: dict[str, Any], split: str) -> list[str]
 def _locate(path: Path, stated_root: Any, entry: str) -> tuple[Path, Path]:
     """The data set's root and the entry's place. Data sets get moved, so the file's own folder counts too."""
     roots = [path.parent]
-    if isinstance(stated_root, str) and stated_root not in _NO_VALUE:
+    if isinstance(stated_root, str) and stated_root not in NO_VALUE:
         stated = Path(os.path.expanduser(stated_root.replace("\\", "/")))
         roots = [path.parent / stated, path.parent, stated]
     entry = os.path.expanduser(entry.replace("\\", "/"))

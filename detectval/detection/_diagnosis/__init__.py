@@ -37,4 +37,7 @@ def diagnose(result: Evaluation, rescore: Rescore) -> tuple[Notice, ...]:
     explained = misreadings(case)
     checks = [check for part, checks in _SYMPTOMS.items() if part not in explained for check in checks]
     found = [*explained.values(), *(check(case) for check in (*checks, *_TRUTH_CHECKS, *_RESULT_CHECKS))]
-    return tuple(warn(*notice) for notice in found if notice)
+    notices = dict(filter(None, found))
+    if "repeated-detections" in notices:  # doubled rows spoil the counts that this one rests on
+        notices.pop("partial-results", None)
+    return tuple(warn(*notice) for notice in notices.items())

@@ -46,6 +46,19 @@ class Case:
         )
         return self._rescore(scope, replace(self.rules, **rules)).metrics["AP"]
 
+    @property
+    def box_flags(self) -> str | None:
+        """What to type for the detections' boxes to be read as {}, if any flag does that."""
+        if _layout(self.detections) == "stated":
+            return None
+        if _layout(self.truth) == "given":  # perhaps by --box-format, so the truth must be held as it is
+            return f"--box-format {{}} --truth-box-format {self.truth._read_as}"
+        return "--box-format {}"
+
+    @property
+    def truth_box_flags(self) -> str | None:
+        return "--truth-box-format {}" if _layout(self.truth) in ("given", "assumed") else None
+
     def would_be(self, ap: float) -> str:
         return f"AP would be {ap:.3f}, not {self.ap:.3f}"
 
@@ -55,6 +68,13 @@ class Case:
         if not self.truth.classes.declared or located.min(initial=0) != ABSENT:
             return np.empty(0, np.intp)
         return np.flatnonzero(positions(table.class_ids, self.truth.classes.ids) == ABSENT)
+
+
+def _layout(table: GroundTruth | Detections) -> str | None:
+    from detectval.io._origin import origin_of
+
+    origin = origin_of(table)
+    return origin.layout if origin else None
 
 
 def some_of(ids: Array) -> str:

@@ -15,14 +15,13 @@ from detectval._arrays import Array
 from detectval.data import Detections, GroundTruth
 from detectval.data._ids import positions
 from detectval.detection._diagnosis.case import Case
-from detectval.detection._diagnosis.hypotheses import (
+from detectval.detection._diagnosis.layouts import (
     BoxReading,
-    ClassReading,
     box_readings,
-    class_readings,
     looks_normalised,
-    relabelling,
+    network_readings,
 )
+from detectval.detection._diagnosis.numberings import ClassReading, class_readings, relabelling
 from detectval.detection._diagnosis.probe import Probe
 from detectval.errors import Notice
 
@@ -50,7 +49,7 @@ def misreadings(case: Case) -> dict[str, Notice]:
         return {}
     probe = Probe(case.scope)
     overlaps = probe.overlaps(probe.detections.boxes, probe.objects.boxes)
-    box_fix = _best_box_fix(probe, overlaps) if case.rules.iou_type == "bbox" else None
+    box_fix = _best_box_fix(case, probe, overlaps) if case.rules.iou_type == "bbox" else None
     class_fix = _best_class_fix(case, probe, box_fix.overlaps if box_fix else overlaps)
     if box_fix or class_fix:
         ap = case.ap_with(**_corrected(case, box_fix, class_fix))
@@ -80,20 +79,23 @@ def _beats(fit: float, as_given: float, probe: Probe) -> bool:
     return few_but_clear or fit - as_given >= _CHANCE_DEVIATIONS * math.sqrt(as_given + 1)
 
 
-def _best_box_fix(probe: Probe, overlaps: Array) -> _BoxFix | None:
+def _best_box_fix(case: Case, probe: Probe, overlaps: Array) -> _BoxFix | None:
     as_given = probe.fit(overlaps)
     if not len(overlaps) or as_given >= _SOUND_FIT * len(probe.detections):
         return None
     found, objects = probe.detections, probe.objects
+    readings = [
+        *box_readings(found.boxes, probe.detection_sizes, found._read_as, case.box_flags),
+        *network_readings(probe),
+    ]
     fixes = [
         _BoxFix(
             reading, False, probe.overlaps(reading.apply(found.boxes, probe.detection_sizes), objects.boxes)
         )
-        for reading in box_readings(found.boxes, probe.detection_sizes, found._read_as, "--box-format")
+        for reading in readings
     ] + [
         _BoxFix(reading, True, probe.overlaps(found.boxes, reading.apply(objects.boxes, probe.object_sizes)))
-        for reading in box_readings(objects.boxes, probe.object_sizes, objects._read_as, None)
-        if reading.code != "network-scale"
+        for reading in box_readings(objects.boxes, probe.object_sizes, objects._read_as, case.truth_box_flags)
     ]
     fits = np.array([probe.fit(fix.overlaps) for fix in fixes])
     best = int(np.argmax(fits * _LEAST_GAIN_TO_PREFER >= fits.max()))
@@ -105,7 +107,7 @@ def _best_class_fix(case: Case, probe: Probe, overlaps: Array) -> ClassReading |
         return None
     ids = probe.detections.class_ids
     as_given = probe.fit(overlaps * probe.agreeing(ids))
-    readings = list(class_readings(ids, case.truth.classes))
+    readings = list(class_readings(case.detections, case.truth))
     fits = [probe.fit(overlaps * probe.agreeing(reading.apply(ids))) for reading in readings]
     best, located = max(fits, default=0), probe.fit(overlaps)
     # A wrong numbering puts nearly every well-placed box right; a poor classifier has no such cure.
@@ -180,7 +182,7 @@ def _different_units(case: Case) -> dict[str, Notice]:
     if truth_is == found_is or case.rules.iou_type != "bbox" or case.ap > 0:
         return {}
     if truth_is:
-        message = "The ground truth's boxes look normalised, but the detections' are in pixels. Scale one to the other."
+        message = "The ground truth's boxes look normalised, but the detections' are in pixels. Scale either."
         return {"truth-boxes": Notice("truth-normalised-boxes", message)}
-    message = "The detections' boxes look normalised, but the ground truth's are in pixels. Multiply by the image's size."
+    message = "The detections' boxes look normalised, but the ground truth's are in pixels. Scale them."
     return {"detection-boxes": Notice("normalised-boxes", message)}

@@ -21,14 +21,18 @@ _BARE_SHARE = 0.01
 _SINGLES_SHARE = 0.25
 _BARE_PER_SINGLE = 3
 _CHANCE = 1e-4
+_HARD_IMAGES = 0.02  # the share on which even a good model finds nothing
+_MISSES_CLUSTER = 1.5  # how much more often than by chance all of an image's objects are missed
 
-_HIGH_SCORE = 0.15
+_HIGH_SCORE = 0.2
 _ROUND_SCORE = 0.05
-_FEWEST_SCORES = 50
+_FEWEST_SCORES = 10
+_MANY_SCORES = 50
 _EDGE_SCORES = 10
 _PILED_UP = 1.5
 _USEFUL_PRECISION = 0.5
 _FULL_RECALL = 0.95
+_LOW_RECALL = 0.7
 
 
 def no_detections(case: Case) -> Notice | None:
@@ -57,10 +61,11 @@ def negative_sizes(case: Case) -> Notice | None:
     if case.rules.iou_type != "bbox" or not (count := count_negative_sizes(boxes)):
         return None
     ordered = np.hstack([boxes[:, :2] + np.minimum(boxes[:, 2:], 0), np.abs(boxes[:, 2:])])
+    ap = case.ap_with(detections=case.detections._with(boxes=ordered))
+    fix = f"With their corners in order, {case.would_be(ap)}" if ap > case.ap else "Check the box format"
     return Notice(
         "negative-sizes",
-        f"{count:,} of {len(boxes):,} detections have a negative width or height, and match nothing. With "
-        f"their corners in order, {case.would_be(case.ap_with(detections=case.detections._with(boxes=ordered)))}.",
+        f"{count:,} of {len(boxes):,} detections have a negative width or height, and match nothing. {fix}.",
     )
 
 
@@ -92,11 +97,11 @@ def written_twice(case: Case) -> Notice | None:
     doubled = (repeated > 1) & (2 * repeated >= in_image)
     if not doubled.any() and len(repeats) < _REPEATED_SHARE * len(found):
         return None
-    once = found[np.delete(np.arange(len(found)), repeats)]
+    ap = case.ap_with(detections=found[np.delete(np.arange(len(found)), repeats)])
     return Notice(
         "repeated-detections",
-        f"{len(repeats):,} of {len(found):,} detections are exact duplicates, as if results were written twice "
-        f"(images {some_of(found.image_ids[repeats])}). Without them, {case.would_be(case.ap_with(detections=once))}.",
+        f"{len(repeats):,} of {len(found):,} detections are exact duplicates, as if results were written "
+        f"twice (images {some_of(found.image_ids[repeats])}). Without them, {case.would_be(ap)}.",
     )
 
 
@@ -104,7 +109,8 @@ def partial_coverage(case: Case) -> Notice | None:
     """A weak model leaves images bare too, but then many others get just one detection, and none in a row."""
     scope, table = case.scope, case.table
     bare = np.zeros(len(scope.images), bool)
-    bare[scope.object_images[table.object_rows[table.object_counted[0]]]] = True
+    object_images = scope.object_images[table.object_rows[table.object_counted[0]]]
+    bare[object_images] = True
     labelled = bare.copy()
     images = scope.detection_images
     run_starts = images[np.flatnonzero(images[1:] != images[:-1]) + 1]
@@ -114,9 +120,8 @@ def partial_coverage(case: Case) -> Notice | None:
         return None
 
     # Count anew, with the detections of every class.
-    counts = np.bincount(positions(case.detections.image_ids, scope.images.ids) + 1, minlength=len(bare) + 1)[
-        1:
-    ]
+    rows = positions(case.detections.image_ids, scope.images.ids)
+    counts = np.bincount(rows[rows != ABSENT], minlength=len(bare))
     bare, covered = labelled & (counts == 0), counts > 0
     if not covered.any() or bare.sum() < max(_FEWEST, _BARE_SHARE * labelled.sum()):
         return None
@@ -128,15 +133,32 @@ def partial_coverage(case: Case) -> Notice | None:
     )
     as_listed = positions(case.truth.images.ids, scope.images.ids)
     as_listed = as_listed[as_listed != ABSENT]
-    if not (too_many or _has_long_run(bare[labelled]) or _has_long_run(bare[as_listed][labelled[as_listed]])):
+    in_a_row = _has_long_run(bare[labelled]) or _has_long_run(bare[as_listed][labelled[as_listed]])
+    objects = np.bincount(object_images, minlength=len(bare))
+    if not (too_many or in_a_row or _defies_recall(objects[labelled], counts[labelled])):
         return None
+    ap = case.ap_with(images=scope.images.ids[covered])
     return Notice(
         "partial-results",
         f"The results cover {covered.sum():,} of {len(covered):,} images, as if the model ran on a subset; "
         f"{bare.sum():,} images have objects but no detections ({some_of(scope.images.ids[bare])}). On the "
-        f"covered images alone, {case.would_be(case.ap_with(images=scope.images.ids[covered]))}. Run the model "
-        "on all of them, or choose images with --only-images.",
+        f"covered images alone, {case.would_be(ap)}. Run the model on all of them, or choose images with "
+        "--only-images.",
     )
+
+
+def _defies_recall(objects: Array, detections: Array) -> bool:
+    """Whether a model that finds so much on some images would hardly find nothing on so many others."""
+    covered = detections > 0
+    # An image's first detection is what makes it covered, so only the others say how much is found.
+    found, sought = (np.minimum(detections, objects)[covered] - 1).sum(), (objects[covered] - 1).sum()
+    recall = found / (sought + _FEWEST)
+    expected = _HARD_IMAGES + _MISSES_CLUSTER * float(np.mean((1 - recall) ** objects))
+    share = 1 - float(covered.mean())
+    if not expected < share < 1:
+        return False
+    surprise = share * math.log(share / expected) + (1 - share) * math.log((1 - share) / (1 - expected))
+    return math.exp(-len(objects) * surprise) < 10 * _CHANCE  # Chernoff bounds the binomial tail loosely
 
 
 def _has_long_run(bare: Array) -> bool:
@@ -150,7 +172,7 @@ def _has_long_run(bare: Array) -> bool:
 
 
 def cut_at_high_score(case: Case) -> Notice | None:
-    """Scores stop dead at a round number, where they were piling up or where the PR curve had far to go."""
+    """Scores stop dead, where they were piling up or where the PR curve had far to go."""
     scores = case.detections.scores
     if len(scores) < _FEWEST_SCORES or scores[:_SAMPLE].min() < _HIGH_SCORE:
         return None
@@ -160,9 +182,16 @@ def cut_at_high_score(case: Case) -> Notice | None:
         return None
     cut = math.floor(round(lowest / _ROUND_SCORE, 6)) * _ROUND_SCORE
     distinct = np.unique(scores)[:_EDGE_SCORES]
-    if lowest - cut > (distinct[-1] - lowest) / 2:
-        return None
+    edge = distinct[-1] - lowest
+    if lowest - cut > edge / 2:
+        if edge > _EDGE_SCORES * (highest - lowest) / len(scores) * _PILED_UP:
+            return None  # no round number, and the scores thin out
+        cut = math.floor(lowest * 100) / 100
     end = case.result.operating_point(lowest)
+    if len(scores) < _MANY_SCORES and (
+        end.recall > _LOW_RECALL or (1 - lowest) ** len(scores) > _CHANCE / 10
+    ):
+        return None
     ends_early = end.precision > max(end.recall, _USEFUL_PRECISION)
     piled_up = np.mean(scores < lowest + (highest - lowest) / 4) > _PILED_UP / 4
     if not end.recall < _FULL_RECALL or not (

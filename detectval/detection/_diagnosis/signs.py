@@ -19,6 +19,6 @@ def mark_images_with_twins(entries: Array, boxes: Array, images: Array, marked: 
     """Copies of a detection tie, so the match table lists them one after the other."""
     for place in range(1, len(entries)):
         entry, before = entries[place], entries[place - 1]
-        if (entry.score == before.score) & (entry.rank == before.rank + 1):
-            if images[entry.row] == images[before.row] and boxes[entry.row, 2] == boxes[before.row, 2]:
-                marked[images[entry.row]] = True
+        ties = (entry.score == before.score) & (entry.rank == before.rank + 1)
+        if ties and images[entry.row] == images[before.row] and boxes[entry.row, 2] == boxes[before.row, 2]:
+            marked[images[entry.row]] = True

@@ -53,15 +53,14 @@ def repeated_objects(case: Case) -> Notice | None:
     kept = first_of_each(cells, boxes, case.truth.crowd) | (scope.object_images == ABSENT)
     if kept.all():
         return None
-    effect = (
-        f"This protocol drops them; if they counted, {case.would_be(case.ap_with(repeated_objects='counted'))}"
-        if case.rules.repeated_objects == "dropped"
-        else f"Each counts as an object to find; without them, {case.would_be(case.ap_with(truth=case.truth[kept]))}"
-    )
+    if case.rules.repeated_objects == "dropped":
+        change, ap = "This protocol drops them; if they counted", case.ap_with(repeated_objects="counted")
+    else:
+        change, ap = "Each counts as an object to find; without them", case.ap_with(truth=case.truth[kept])
     return Notice(
         "repeated-objects",
         f"{np.count_nonzero(~kept):,} of the labels are exact duplicates of another (images "
-        f"{some_of(case.truth.image_ids[~kept])}). {effect}. Remove the repeated rows.",
+        f"{some_of(case.truth.image_ids[~kept])}). {change}, {case.would_be(ap)}. Remove the repeated rows.",
     )
 
 
@@ -81,10 +80,11 @@ def more_objects_than_cap(case: Case) -> Notice | None:
     if len(table.rows) < len(case.detections) <= _CHEAP_TO_RESCORE:
         enough = max(enough, int(np.bincount(case.scope.detection_images + 1)[1:].max()))
         evidence = f"; with --max-dets {enough}, {case.would_be(case.ap_with(max_detections=(enough,)))}"
+    ceiling = np.minimum(counts, cap).sum() / counts.sum()
     return Notice(
         "objects-over-cap",
         f"Images hold up to {counts.max():,} objects{' of one class' if per_class else ''}, but only the top "
-        f"{cap:,} detections are scored, so recall cannot pass {np.minimum(counts, cap).sum() / counts.sum():.3f}"
+        f"{cap:,} detections are scored, so recall cannot pass {ceiling:.3f}"
         f"{evidence or f'; raise the cap with --max-dets {enough} or more'}.",
     )
 
@@ -101,6 +101,8 @@ def negative_sizes(case: Case) -> Notice | None:
 
 def corners_as_sizes(case: Case) -> Notice | None:
     """When the detections share the mistake, they still match, and only the image's edges give it away."""
+    if case.truth._read_as != "xywh":
+        return None
     rows = case.table.object_rows[:: len(case.table.object_rows) // _SAMPLE + 1]
     boxes, sizes = case.truth.boxes[rows], case.scope.images.sizes[case.scope.object_images[rows]] * _OVERHANG
     starts, extents = boxes[:, :2], boxes[:, 2:]
@@ -109,8 +111,9 @@ def corners_as_sizes(case: Case) -> Notice | None:
     outside = (starts + extents > sizes).any(axis=1).mean()
     if outside < _OUTSIDE_SHARE:
         return None
+    fix = "Pass --truth-box-format xyxy" if case.truth_box_flags else "Convert them"
     return Notice(
         "truth-box-format",
-        f"The ground truth's boxes look like corners (xyxy) read as xywh: {outside:.0%} of them reach outside "
-        "their image, and as corners none would. Convert them.",
+        f"The ground truth's boxes look like corners (xyxy) read as xywh: {outside:.0%} of them reach "
+        f"outside their image, and as corners none would. {fix}, and check the detections too.",
     )

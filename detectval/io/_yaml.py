@@ -1,0 +1,34 @@
+"""YAML in which every value stays text, so that a class may be called `no` and an image `010`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from detectval._files import PathLike, reading
+from detectval.errors import InputError
+
+NO_VALUE = ("", "null", "~")
+
+
+def read_yaml_as_text(path: PathLike) -> dict[str, Any]:
+    """This loader shares what aliases point to and expands no merge keys, so the file bounds the memory."""
+    import yaml
+
+    class Loader(yaml.BaseLoader):
+        def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+            content = super().construct_mapping(node, deep)
+            if len(content) < len(node.value):
+                repeated = Counter(key.value for key, _ in node.value).most_common(1)[0][0]
+                line = max(key.start_mark.line for key, _ in node.value if key.value == repeated) + 1
+                raise InputError(f"{path}: line {line}: {repeated[:40]!r} is given twice; remove one")
+            return content
+
+    try:
+        with reading(path), open(path, "rb") as file:
+            content = yaml.load(file, Loader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: must be a YAML map of `name: value` lines")
+    return content
