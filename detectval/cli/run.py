@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from detectval.cli._cluster import run_on_cluster, throughput_text
 from detectval.cli._config import config_option
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._model import ModelOptions, model_options, progress_bar, timing_options
@@ -35,6 +37,9 @@ _EXIT_INTERRUPTED = 130  # as a shell reports SIGINT
     type=click.FloatRange(0, 1),
     help="The score threshold for timing.  [default: --score-threshold if given, else 0.25]",
 )
+@click.option(
+    "--ray", metavar="ADDRESS", help="Infer on this Ray cluster, and report throughput, not latency."
+)
 @input_options
 @model_options()
 @scoring_options()
@@ -49,6 +54,7 @@ def command(
     resume: bool,
     timing: bool,
     timed_threshold: float | None,
+    ray: str | None,
     inputs: Inputs,
     model_options: ModelOptions,
     scoring: dict[str, Any],
@@ -70,8 +76,10 @@ def command(
     spec = model_options.spec(model, "validation")
     ground_truth = inputs.truth(truth, skip_unreadable=skip_unreadable)
     detector = load_detector(spec)
+    timing = timing and ray is None
+    runner = run if ray is None else functools.partial(run_on_cluster, ray, spec.threads)
     with _interruptible(resume), progress_bar("Detecting", then=schedule if timing else None) as progress:
-        result = run(
+        result = runner(
             ground_truth,
             detector,
             images=None if ground_truth.images.folder else inputs.images,
@@ -91,7 +99,7 @@ def command(
     if save:
         say(f"Wrote {save}")
     with _discarding_once_reported(result.predictions.checkpoint):
-        output.finish(result, lambda: run_text(result))
+        output.finish(result, lambda: run_text(result) + throughput_text(result))
 
 
 @contextmanager
