@@ -56,11 +56,17 @@ def agreement(
     return Agreement(reference, boxes, twinned)
 
 
+def _corners(found: Detections) -> Array:
+    """An end2end head can give a box inside out, which is no fault of the back end."""
+    corners = found.xyxy
+    return np.hstack([corners[:, :2], np.maximum(corners[:, :2], corners[:, 2:])])
+
+
 def _twins(first: Detections, second: Detections) -> Array:
     # Boxes that clipping has flattened overlap nothing, not even themselves.
     coincide = np.isclose(first.boxes[:, None], second.boxes, atol=0.5).all(axis=2)
     return (
-        (coincide | (box_iou(first.xyxy, second.xyxy) >= _SAME_IOU))
+        (coincide | (box_iou(_corners(first), _corners(second)) >= _SAME_IOU))
         & (first.class_ids[:, None] == second.class_ids)
         & (np.abs(first.scores[:, None] - second.scores) <= _SAME_SCORE)
     )

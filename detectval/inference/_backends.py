@@ -36,6 +36,15 @@ class Network:
     warnings: tuple[Notice, ...] = ()
 
 
+def model_file(path: Path) -> Path:
+    """An export to OpenVINO is a folder, and its users name that."""
+    if not os.path.isdir(path):
+        return path
+    if len(networks := list(path.glob("*.xml"))) != 1:
+        raise InputError(f"{path}: is a folder; name the model's .onnx or .xml file")
+    return networks[0]
+
+
 def choose_backend(path: Path, backend: str | None, device: str | None) -> str:
     """Import the back end that was asked for, or else the best one installed, and return its name."""
     if backend is None and _is_openvino_format(path):

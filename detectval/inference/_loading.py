@@ -21,6 +21,7 @@ from detectval.inference._backends import (
     Network,
     choose_backend,
     failures_named,
+    model_file,
     open_network,
     read_header,
     wrap_callable,
@@ -50,7 +51,7 @@ def load_detector(model: PathLike | Callable[[Any], Any] | ModelSpec, **options:
         header = Header([_ANY_IMAGE], {"names": names} if isinstance(names, dict | list) else {}, [])
         inspection = _Inspection(name_of(spec.model), spec, header)
         return inspection.finish(wrap_callable(spec.model), load_time=np.nan)
-    path = Path(spec.model)
+    path = model_file(Path(spec.model))
     backend = choose_backend(path, spec.backend, spec.device)
     inspection = _Inspection(path.name, spec.changed(backend=backend), read_header(path))
     if inspection.header.quantised and (spec.backend, backend) == (None, "opencv"):

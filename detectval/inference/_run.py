@@ -142,11 +142,13 @@ def _doubts(ap: float, detector: Detector, predictions: Predictions) -> list[Not
         return []
     record = detector.record()
     message = (
-        f"{detector.name} finds next to nothing when read as a {record['head']} head that takes "
+        f"{detector.name} finds next to nothing when read with the {record['head']} head, on "
         f"{record['channel_order'].upper()} / {record['divisor']:g}, with classes paired by "
         f"{predictions.class_rule}; "
         "check --head, --preprocessing, --channel-order, --divisor and --model-names"
     )
-    if ap < _PRINTS_AS_ZERO and detector.sources["head"] == "output":
+    source = detector.sources["head"]
+    is_guess = source == "output" or (source != "given" and predictions.class_rule == "position")
+    if ap < _PRINTS_AS_ZERO and is_guess:
         raise InputError(f"{message}. If all of that is right, confirm it with --head {record['head']}")
     return [warn("next-to-nothing-found", message)]

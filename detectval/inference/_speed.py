@@ -171,7 +171,7 @@ def _disagreement(row: SpeedRow) -> list[Notice]:
     if row.agreement is None or row.agreement.agrees is not False:
         return []
     message = (
-        f"only {row.agreement.share:.0%} of the boxes are the same on ({row.label}) as on "
+        f"only {row.agreement.share:.1%} of the boxes are the same on ({row.label}) as on "
         f"({row.agreement.reference}); take AP on the back end that you deploy"
     )
     return [warn("backends-disagree", message)]

@@ -43,9 +43,9 @@ def as_cap(value: Any, name: str, count: int) -> int:
 
 def as_size(value: ArrayLike, name: str) -> tuple[int, int]:
     """A width and a height in whole pixels; one number is a square."""
-    match value:
-        case tuple((int(width), int(height))) if width > 0 < height:  # every frame comes this way
-            return int(width), int(height)
+    is_pair = type(value) is tuple and len(value) == 2
+    if is_pair and type(value[0]) is type(value[1]) is int and min(value) > 0:  # every frame comes this way
+        return value[0], value[1]
     sides = as_numbers(value, name).tolist()
     sides = sides if isinstance(sides, list) else [sides, sides]
     if len(sides) != 2 or not all(isinstance(s, float) and s >= 1 and s.is_integer() for s in sides):

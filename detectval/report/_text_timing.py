@@ -122,7 +122,7 @@ def _verdict(row: SpeedRow) -> str:
         return "reference"
     if row.agreement.agrees is None:
         return "none to compare"
-    return "agree" if row.agreement.agrees else f"DIFFER: {row.agreement.share:.0%} same"
+    return "agree" if row.agreement.agrees else f"DIFFER: {row.agreement.share:.1%} same"
 
 
 def _conditions(result: Speed) -> dict[str, str]:

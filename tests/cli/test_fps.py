@@ -62,7 +62,7 @@ def test_back_ends_that_disagree_are_called_out(fps, monkeypatch):
     network = _backends.Network(lambda tensor: [raw_output("yolov8")[None]], "opencv", "0", "cpu", {})
     monkeypatch.setitem(_backends._OPENERS, "opencv", lambda *_: network)
     outcome = fps("--backend", "onnxruntime,opencv")
-    assert "DIFFER: 0% same" in outcome.stdout
+    assert "DIFFER: 0.0% same" in outcome.stdout
     assert "[backends-disagree]" in outcome.stderr
 
 

@@ -112,8 +112,9 @@ def test_flags_override_a_config_which_overrides_the_family(run, tmp_path):
     assert model["class_names"] == ["bird", "dog", "cat"]
 
 
-def test_a_wrong_guess_is_never_scored_as_zero(run, tmp_path):
-    model = write_network(tmp_path / "x.onnx", raw_output("yolov8")[[0, 1, 2, 3, 5, 4, 6]])
+@pytest.mark.parametrize("metadata", [{}, {"names": ["Hund", "Katze", "Vogel"]}])
+def test_a_wrong_guess_is_never_scored_as_zero(run, tmp_path, metadata):
+    model = write_network(tmp_path / "x.onnx", raw_output("yolov8")[[0, 1, 2, 3, 5, 4, 6]], **metadata)
     refused = run(model=model)
     assert (refused.status, refused.stdout) == (2, "")
     assert "--model-names" in refused.stderr

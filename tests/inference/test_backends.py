@@ -46,6 +46,7 @@ def test_openvinos_own_format(model):
     detector = load_detector(model.with_suffix(".xml"))
     assert (detector.spec.backend, list(detector.spec.class_names)) == ("openvino", NAMES)
     assert detector(grey(102)).scores == pytest.approx([0.4], abs=1e-4)
+    assert load_detector(model.parent).sha256 == detector.sha256
     with pytest.raises(InputError, match="only the openvino"):
         load_detector(model.with_suffix(".xml"), backend="opencv")
 

@@ -180,6 +180,8 @@ def test_damaged_files(path):
             load_detector(path)
     with pytest.raises(InputError, match="export this model to ONNX"):
         load_detector(path.with_suffix(".pt"))
+    with pytest.raises(InputError, match="is a folder"):
+        load_detector(path.parent)
 
 
 def test_weights_in_another_file_count_towards_the_hash(path):

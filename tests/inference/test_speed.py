@@ -38,6 +38,7 @@ NOTHING = Detections([], [], [], [])
         (one(), one(box=(0, 0, 100, 101), score=0.895), True),
         (one(box=(0, 0, 0, 9)), one(box=(0, 0, 0, 9)), True),
         (one(), one(box=(0, 0, 100, 110)), False),
+        (one(box=(5, 0, 2, 9)), one(box=(5, 0, 2, 9)), True),
         (one(), one(score=0.8), False),
         (one(), one(label=2), False),
         (one(), NOTHING, False),
@@ -45,5 +46,6 @@ NOTHING = Detections([], [], [], [])
         (NOTHING, NOTHING, None),
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_agreement(first, second, agrees):
     assert agreement("first", [first], [second], score_threshold=0.25).agrees is agrees
