@@ -6,26 +6,30 @@ partition, and it may neither fetch extensions nor open any other file.
 
 from __future__ import annotations
 
-import csv
 import re
 import shutil
 import tempfile
 from collections.abc import Callable
-from itertools import islice
+from itertools import compress, count, islice
 from pathlib import Path
+from statistics import mode
 from typing import Any, NamedTuple
 
 from detectval._files import PathLike, read_text, reading
-from detectval._tabular.layout import Record, find_header, records
 from detectval.errors import InputError
 
 JSON_LINES = (".jsonl", ".ndjson")
 PARQUET = (".parquet", ".pq")
+SPLIT_HINT = "; remove any title above the header, and close any open quote"
 _NOT_TABLES = (".xlsx", ".xls", ".ods", ".gz", ".zip", ".npy", ".npz")
 _SPACES = " \t\n\u00a0\u200b\ufeff"
-_EMPTY_ROW = re.compile(r'\n(?:[ \t,;|]|"")+(?=\n)')
-_SPACE_BESIDE_QUOTE = r'(?<={0}) +(?=")|(?<=") +(?={0}|\n)'
-_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+# Left to the sniffer, a row that starts with # would be dropped as a comment, and 007 would be 7.
+_CSV_OPTIONS = (
+    """header = false, all_varchar = true, comment = '', quote = '"', escape = '"', sample_size = 100"""
+)
+_NEVER_IN_A_CELL = "\x01NULL\x01"
+_TITLES_WITHIN = 100
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+")
 
 
 class Source(NamedTuple):
@@ -66,9 +70,25 @@ def load(path: PathLike) -> Source:
             if suffix in (*JSON_LINES, ".json"):
                 return _load_json_lines(database, path, copy, text)
             return _load_delimited(database, path, copy, text)
-        except (duckdb.Error, csv.Error) as error:
-            cause = str(error).partition("\n")[0].replace(str(copy), Path(path).name)
+        except duckdb.Error as error:
+            cause = _cause(str(error)).replace(str(copy), Path(path).name)
             raise InputError(f"{path}: cannot be read as a table: {cause}") from error
+
+
+def _cause(message: str) -> str:
+    """What DuckDB found, without its advice on options that a user cannot set."""
+    if "Error when sniffing" in message:
+        return "its lines do not split into cells; is a quote left open, or not doubled within a quoted cell?"
+    lines = message.partition("Possible")[0].splitlines()
+    return "; ".join(line for line in lines if line and not line.startswith(("Original Line", "LINE", " ")))
+
+
+def _create(database: Any, table: str, scan: str) -> list[str]:
+    """Store `scan` with the columns c0, c1, ..., and return their own names."""
+    names = database.sql(f"FROM {scan}").columns
+    aliases = ", ".join(f"c{index}" for index in range(len(names)))
+    database.execute(f"CREATE TABLE {table} AS FROM {scan} AS file({aliases})")
+    return names
 
 
 def _literal(value: object) -> str:
@@ -78,10 +98,7 @@ def _literal(value: object) -> str:
 def _load_parquet(database: Any, path: PathLike, copy: Path) -> Source:
     with reading(path):
         shutil.copyfile(path, copy)
-    scan = f"read_parquet({_literal(copy)}, hive_partitioning = false)"
-    names = database.sql(f"FROM {scan}").columns
-    aliases = ", ".join(f"c{index}" for index in range(len(names)))
-    database.execute(f"CREATE TABLE cells AS FROM {scan} AS file({aliases})")
+    names = _create(database, "cells", f"read_parquet({_literal(copy)}, hive_partitioning = false)")
     return Source(database, tuple(name.strip() for name in names), lambda row: f"row {row + 1}")
 
 
@@ -111,61 +128,93 @@ def _load_json_lines(database: Any, path: PathLike, copy: Path, text: str) -> So
     return Source(database, tuple(name.strip() for name in names), locate)
 
 
-def _load_delimited(database: Any, path: PathLike, copy: Path, text: str) -> Source:
-    import duckdb
+class _Records:
+    """Delimited text as the view `records`: `record`, `extent` (up to its last filled cell), c0, c1, ..."""
 
+    def __init__(self, database: Any, copy: Path, text: str) -> None:
+        copy.write_bytes(text.encode())
+        file = f"{_literal(copy)}, {_CSV_OPTIONS}"
+        # Told to ignore errors, the sniffer goes by the first line. Otherwise it splits 1,5;2,5 at commas.
+        sniff = f"SELECT Delimiter FROM sniff_csv({file}, ignore_errors = true)"
+        self.delimiter: str = database.execute(sniff).fetchone()[0]
+        # With padding, no row is skipped for its length. Only padding is NULL, so a short row shows.
+        scan = (
+            f"read_csv({file}, delim = {_literal(self.delimiter)}, null_padding = true, "
+            f"nullstr = {_literal(_NEVER_IN_A_CELL)}, parallel = false)"
+        )
+        self.cells = [f"c{index}" for index in range(len(_create(database, "split", scan)))]
+        ends = [f"WHEN {trimmed(cell)} IS NOT NULL THEN {end}" for end, cell in enumerate(self.cells, 1)]
+        extent = f"CASE {' '.join(reversed(ends))} END"
+        database.execute(f"CREATE VIEW records AS SELECT rowid AS record, {extent} AS extent, * FROM split")
+        self._database, self._text = database, text
+
+    def line(self, record: int | None = None) -> int | None:
+        """Where `record` starts. Without one, the first line that no record holds, if there is any."""
+        # DuckDB passes over empty lines, and a quoted cell may span several.
+        joined = f"concat_ws(',', {', '.join(self.cells)})"
+        breaks = f"len(regexp_extract_all({joined}, '\\n+'))" if '"' in self._text else "0"
+        above = "true" if record is None else f"rowid < {record}"
+        held = f"SELECT coalesce(sum(1 + {breaks}), 0) FROM split WHERE {above} AND c0 IS NOT NULL"
+        numbers = compress(count(1), self._text.split("\n"))
+        return next(islice(numbers, self._database.execute(held).fetchone()[0], None), None)
+
+
+def _load_delimited(database: Any, path: PathLike, copy: Path, text: str) -> Source:
     if "\0" in text:
         raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8 CSV, or name it .parquet if it is one")
-    text = _EMPTY_ROW.sub("\n", f"\n{text}\n")[1:]
-    delimiter, header = find_header(text)
-    body = text.split("\n", header.last_line)[-1]
-    if '"' in body:
-        body = re.sub(_SPACE_BESIDE_QUOTE.format(re.escape(delimiter)), "", body)
-    copy.write_bytes(body.encode())
+    records = _Records(database, copy, text)
+    if lost := records.line():  # DuckDB says nothing of a quote that is still open at the end
+        raise InputError(f"{path}: from line {lost} on it cannot be read; is a quote left open?")
+    top = database.execute(f"FROM records WHERE extent > 0 LIMIT {_TITLES_WITHIN}").fetchall()
+    if not top:
+        raise InputError(f"{path}: is empty")
+    header, width, *names = _below_titles(top)
+    body = f"FROM records WHERE record > {header} AND extent > 0"
+    if ragged := database.execute(
+        f"{body} AND (extent > {width} OR c{width - 1} IS NULL) LIMIT 1"
+    ).fetchone():
+        raise InputError(
+            f"{path}: line {records.line(ragged[0])} has {len(records.cells) - ragged.count(None)} cell(s), "
+            f"but the header on line {records.line(header)} has {width} (split at {records.delimiter!r})"
+            + (SPLIT_HINT if header or width == 1 else "")
+        )
+    database.execute(f"CREATE TABLE cells AS SELECT record, {', '.join(records.cells[:width])} {body}")
 
     def locate(row: int) -> str:
-        lines = (record.line for record in records(text, delimiter) if record.line > header.line)
-        try:
-            return f"line {next(islice(lines, row, None))}"
-        except (csv.Error, StopIteration):
-            return f"row {row + 1}"
+        (record,) = database.execute(f"SELECT record FROM cells WHERE rowid = {row}").fetchone()
+        return f"line {records.line(record)}"
 
-    names = [f"c{index}" for index in range(header.extent)]
-    try:
-        database.execute(
-            f"CREATE TABLE cells AS FROM read_csv({_literal(copy)}, auto_detect = false, header = false, "
-            f"""delim = '{delimiter}', quote = '"', escape = '"', new_line = '\\n', """
-            f"columns = {dict.fromkeys(names, 'VARCHAR')}) "
-            f"WHERE coalesce({', '.join(map(trimmed, names))}) IS NOT NULL"
-        )
-    except duckdb.Error:
-        _explain_broken_row(path, text, delimiter, header)
-        raise
-    source = Source(database, tuple(header.cells[: header.extent]), locate, delimiter)
+    source = Source(database, tuple(name.strip(_SPACES) for name in names[:width]), locate, records.delimiter)
     _refuse_rows_that_are_not_samples(path, source)
     return source
 
 
-def _explain_broken_row(path: PathLike, text: str, delimiter: str, header: Record) -> None:
-    for record in records(text, delimiter):
-        if record.line > header.line and not record.extent <= header.extent <= len(record.cells):
-            hint = "; is a quote left open?" if record.last_line > record.line else ""
-            raise InputError(
-                f"{path}: line {record.line} has {len(record.cells)} cell(s), but the header on line "
-                f"{header.line} has {header.extent} (split at {delimiter!r}){hint}"
-            )
+def _below_titles(top: list[Any]) -> Any:
+    """The header among the first `records`: a title is narrower than the table under it."""
+    usual = mode(sorted((row[1] for row in top if row[1] > 1), reverse=True) or [1])
+    position = next(position for position, row in enumerate(top) if row[1] >= usual)
+    first, above = top[position], top[max(position - 1, 0)]
+    is_data_wider_than_header = above[1] > 1 and any(_NUMBER.fullmatch(cell or "") for cell in first[2:])
+    return above if is_data_wider_than_header else first
 
 
 def _refuse_rows_that_are_not_samples(path: PathLike, source: Source) -> None:
-    """A second header or a row of totals would pass for one more sample."""
-    named = [(index, name) for index, name in enumerate(source.columns) if name]
-    same = " AND ".join(f"{trimmed(f'c{index}')} = {_literal(name)}" for index, name in named)
-    if (
-        row := source.database.execute(f"SELECT min(rowid) FROM cells WHERE {same}").fetchone()[0]
-    ) is not None:
-        raise InputError(f"{path}: {source.locate(row)} repeats the header; remove it")
-    last = source.database.execute("SELECT rowid, c0 FROM cells ORDER BY rowid DESC LIMIT 1").fetchone()
-    if last and _TOTAL.fullmatch((last[1] or "").strip()):
-        alike = source.database.execute(f"SELECT count(*) FROM cells WHERE c0 = {_literal(last[1])}")
-        if alike.fetchone()[0] == 1:
-            raise InputError(f"{path}: {source.locate(last[0])} is a row of totals; remove it")
+    """Rows that would pass for one more sample, or for another class."""
+    named = {f"c{index}": name for index, name in enumerate(source.columns) if name}
+    is_last = "rowid = (SELECT max(rowid) FROM cells)"
+    is_total = "regexp_full_match(c0, '(?i) *(grand )?totals?:? *')"
+    faults = {
+        "repeats the header; remove it": " AND ".join(
+            f"{trimmed(cell)} = {_literal(name)}" for cell, name in named.items()
+        ),
+        "is a row of totals; remove it": (
+            f"{is_last} AND {is_total} AND (SELECT count(*) FROM cells WHERE {is_total}) = 1"
+        ),
+        # After two spaces, DuckDB takes a quote for part of the cell.
+        "has spaces before a quoted cell; remove them": " OR ".join(
+            f"""(starts_with({cell}, '  ') AND starts_with(ltrim({cell}), '"'))""" for cell in named
+        ),
+    }
+    for fault, condition in faults.items():
+        if found := source.database.execute(f"SELECT rowid FROM cells WHERE {condition} LIMIT 1").fetchone():
+            raise InputError(f"{path}: {source.locate(found[0])} {fault}")

@@ -11,14 +11,17 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._files import PathLike
-from detectval._tabular.loading import JSON_LINES, PARQUET, Source, load, trimmed
+from detectval._tabular.loading import JSON_LINES, PARQUET, SPLIT_HINT, Source, load, trimmed
 from detectval.errors import InputError
 
 SUFFIXES = (".csv", ".tsv", *JSON_LINES, *PARQUET)
 
 _COLUMNS_SHOWN = 20
 _CHARACTERS_SHOWN = 60
+_ROWS_SEARCHED = 10
+_DELIMITER = re.compile("[,;|\t]")
 _WHOLE = r"[-+]?(0|[1-9]\d{0,17})([.,]0+)?"  # not 007: leading zeros make it a name
+_SCIENTIFIC = r"-?\d\.\d+[eE]\+0\d"  # as numpy.savetxt writes whole numbers
 _DECIMAL = r"[-+]?\d*[{0}]\d+([eE][-+]?\d+)?"
 _THOUSANDS = r"[-+]?[1-9]\d{{0,2}}[{0}]\d{{3}}"
 _GROUPED = r"[-+]?(\d+|[1-9]\d{{0,2}}([{0}]\d{{3}})+)([{1}]\d+)?"
@@ -33,7 +36,8 @@ def read_table(path: PathLike) -> Table:
 
 def name_key(name: str) -> str:
     """A column's name without its case, spaces and separators: `Y True` is `y_true`."""
-    return re.sub(r"[\s_.\-\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold()
+    # numpy.savetxt starts its header with #.
+    return re.sub(r"^# |[\s_.\-\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 class Table:
@@ -80,7 +84,10 @@ class Table:
         if not found and (required or chosen is not None):
             names = " or ".join(map(repr, wanted[:4]))
             fix = f"; name one with {flag}" if flag and chosen is None else ""
-            raise InputError(f"{self.path}: has no column {names}{fix}. Its columns are {self.listing()}")
+            hint = SPLIT_HINT if self._source.delimiter and self._header_seems_missed(keys) else ""
+            raise InputError(
+                f"{self.path}: has no column {names}{fix}. Its columns are {self.listing()}{hint}"
+            )
         return found[0] if found else None
 
     def listing(self) -> str:
@@ -102,7 +109,13 @@ class Table:
         if self._all(f"{whole} OR lower({cell}) IN {_NO_NUMBER}") and not self._all(f"NOT {whole}"):
             self._refuse(column, f"NOT {whole}", "a missing value")
             return self._fetch(f"CAST(regexp_extract({cell}, '[-+]?\\d+') AS BIGINT)")
-        if self._all(f"lower({cell}) IN ('true', 'false')"):
+        if self._all(f"regexp_full_match({cell}, '{_SCIENTIFIC}')"):
+            numbers = self.numbers(column)
+            if (numbers == np.floor(numbers)).all():
+                return numbers.astype(np.int64)
+        truth_value = f"lower({cell}) IN ('true', 'false')"
+        if self._all(f"{truth_value} OR lower({cell}) IN {_NO_NUMBER}") and self._first_where(truth_value):
+            self._refuse(column, f"NOT {truth_value}", "a missing value")
             return self._fetch(f"lower({cell}) = 'true'")
         return self._fetch(rf"regexp_replace(nfc_normalize({cell}), '^(-?\d+)\.0+$', '\1')").astype(str)
 
@@ -157,7 +170,7 @@ class Table:
         mark, other = ".," if marks == ["."] else ",."
         grouped = f"regexp_full_match({cell}, '{_THOUSANDS.format(mark)}')"
         if self._all(f"{grouped} OR NOT contains({cell}, '{mark}')"):
-            usual = mark == "." or self._source.delimiter == ";" or self._shows_decimals(mark)
+            usual = (mark == ",") == (self._source.delimiter == ";") or self._shows_decimals(mark)
             if not usual or self._shows_decimals(other):
                 self._refuse(column, grouped, "which may be thousands or decimals; write 1234 or 1.2340")
         return f"replace({cell}, ',', '.')"
@@ -172,6 +185,12 @@ class Table:
             )
             for cell in cells
         )
+
+    def _header_seems_missed(self, keys: set[str]) -> bool:
+        """Whether the real header seems to lie further down, or not to have been split."""
+        rows = self._source.database.execute(f"FROM cells LIMIT {_ROWS_SEARCHED}").fetchall()
+        words = (word for row in rows for cell in row for word in _DELIMITER.split(str(cell)))
+        return any(map(_DELIMITER.search, self.columns)) or not keys.isdisjoint(map(name_key, words))
 
     def _name(self, column: str) -> str:
         if self.columns.count(column) > 1:

@@ -37,8 +37,11 @@ SAVED = {
     "empty rows": CLEAN.replace("\nb", '\n\n,,\n  \n"","",""\n""\nb') + ",,\n\n",
     "header spelling": CLEAN.replace("id,y_true,score", " ID , Y True,Score "),
     "spaces": CLEAN.replace(",", " , "),
-    "spaces before quotes": CLEAN.replace("a,1,0.5", 'a,  "1",  "0.5"'),
+    "spaces before quotes": CLEAN.replace("a,1,0.5", 'a, "1", "0.5"'),
     "trailing delimiters": CLEAN.replace("\n", ",,\n"),
+    "title over decimal commas": "Results;;\n;;\n" + CLEAN.replace(",", ";").replace(".", ","),
+    "a line of one space": CLEAN.replace("\nb", "\n \nb"),
+    "numpy.savetxt": "# " + CLEAN.replace(",1,", ",1.000e+00,").replace(",0,", ",0.000e+00,"),
     "whole floats": CLEAN.replace(",1,", ",1.0,"),
     "index column": ",id,y_true,score\n0,a,1,0.5\n1,b,0,0.25\n2,c,1,1e-3\n",
 }
@@ -47,6 +50,18 @@ SAVED = {
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
 def test_files_as_people_save_them(read, content):
     assert_is_clean(read(content))
+
+
+@pytest.mark.parametrize("delimiter", ";\t")
+def test_commas_in_cells_are_not_the_delimiter(read, delimiter):
+    table = read("a@b@c\n1,5@2,5@red, big, old\n3,5@4,5@x, y, z\n".replace("@", delimiter))
+    assert (table.numbers("b").tolist(), table.text("c")[0]) == ([2.5, 4.5], "red, big, old")
+
+
+def test_duckdb_can_fetch_nothing(read):
+    names = ("autoinstall_known_extensions", "autoload_known_extensions", "enable_external_access")
+    database = read(CLEAN)._source.database
+    assert not any(database.execute(f"SELECT current_setting('{name}')").fetchone()[0] for name in names)
 
 
 def test_json_lines(read):
@@ -110,7 +125,16 @@ def test_a_header_alone_is_no_rows(read):
         ("a,b\n1,2\n3\n4,5\n", "line 3 has 1 cell"),
         ("a,b\n1,2\n3,4,5\n4,5\n", "line 3 has 3 cell"),
         ("a,b\n1,2,5\n3,4,5\n", "line 2 has 3 cell"),
-        ('a,b\n1,2\n"3,4\n5,6\n', "line 3 .* quote"),
+        ('a,b\n1,2\n"3,4\n5,6\n', "quote"),
+        pytest.param("a,b\n" + "1,2\n" * 5000 + '"3,4\n5,6\n', "line 5002 .* quote", id="late open quote"),
+        pytest.param("a,b\n" + "1,2\n" * 5000 + "3,4,5\n", "[Ll]ine:? 5002", id="late long row"),
+        ("a,b\n1,2\n3,4\n5,6,7\n", "line 4 has 3 cell"),
+        ("a,b,c\nx,1,\ny,2\n", "line 3 has 2 cell"),
+        ('a,b\n"x\n\ny",2\n\n3,z\n', "line 6: 'b' is 'z'"),
+        ('a,b\n1,  "2"\n', "line 2 has spaces before a quoted cell"),
+        ("Results\na;b\n1,5;2,5\n3,5;4,5\n", "remove any title"),
+        ("Results, March\na,b\n1,2\n", "remove any title"),
+        ("a;b\n1;1.234\n2;987\n", "thousands or decimals"),
         ('a,b\n1,"1,234"\n', "thousands or decimals"),
         ("a;b\n0,5;1.234\n", "thousands or decimals"),
         ("a;b\n1;1.5\n1;2,5\n", "line 3: .*one decimal mark"),
@@ -135,6 +159,7 @@ def test_errors_name_the_cause(read, content, message):
         ('{"b":1}\n{"a":1}\n', "t.jsonl", "line 2: 'b' has no value"),
         ('{"b":1}\n{"b":NaN}\n', "t.jsonl", "line 2: .*missing value"),
         ("a,b\n1,2\n1,NA\n", "t.csv", "line 3: .*missing value"),
+        ("a,b\n1,TRUE\n1,NA\n", "t.csv", "line 3: .*missing value"),
         ("a,b\n", "t.parquet", "cannot be read as a table"),
         ("PK", "t.xlsx", "save it as CSV"),
     ],
