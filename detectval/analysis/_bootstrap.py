@@ -1,4 +1,4 @@
-"""Resampling images, and percentile intervals from the resamples."""
+"""Resampling images, and intervals from the resamples."""
 
 from __future__ import annotations
 
@@ -72,13 +72,28 @@ class Bootstrap:
         draws = [np.bincount(random.integers(images, size=images), minlength=images) for _ in range(count)]
         return np.ascontiguousarray(np.array(draws, np.uint8).T)
 
-    def intervals(self, samples: Array) -> list[list[float]]:
-        """Low and high for each row of [quantity, resample], over the resamples in which it is defined."""
-        ends, defined = np.full((len(samples), 2), np.nan), ~np.isnan(samples).all(axis=1)
+    def estimates(self, values: Array, samples: Array) -> list[Estimate]:
+        """Percentile intervals of samples [quantity, resample], moved so that their median is the value.
+
+        A resample repeats some images and lacks others, and AP runs high on fewer distinct images. Left
+        where they are, the percentiles would lie mostly above the value.
+        """
+        low, median, high = self._quantiles(samples)
+        ends = np.clip([values - (median - low), values + (high - median)], 0, 1)
+        return [Estimate(*row) for row in np.column_stack([values, *ends]).tolist()]
+
+    def differences(self, values: Array, samples: Array) -> list[Difference]:
+        """Plain percentile intervals, since both sides of a difference run high together."""
+        low, _, high = self._quantiles(samples)
+        return [Difference(*row) for row in np.column_stack([values, low, high]).tolist()]
+
+    def _quantiles(self, samples: Array) -> Array:
+        """Low, median and high, over the resamples in which a quantity is defined."""
+        quantiles, defined = np.full((3, len(samples)), np.nan), ~np.isnan(samples).all(axis=1)
         if defined.any():
             tail = (1 - self.confidence) / 2
-            ends[defined] = np.nanquantile(samples[defined], [tail, 1 - tail], axis=1).T
-        return ends.tolist()
+            quantiles[:, defined] = np.nanquantile(samples[defined], [tail, 0.5, 1 - tail], axis=1)
+        return quantiles
 
     def describe(self, change: Difference) -> str:
         """With as many places as it takes to show which side of 0 each end is on."""

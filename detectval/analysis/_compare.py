@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -10,10 +11,10 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import run_parallel
-from detectval.analysis._bootstrap import Bootstrap, Difference, Estimate
+from detectval.analysis._bootstrap import Bootstrap, Difference
 from detectval.analysis._comparison import FEWEST_IMAGES, Comparison, Contender, Pair
 from detectval.analysis._matches import require_evaluation
-from detectval.analysis._reweighting import Reweighter
+from detectval.analysis._reweighting import Reweighted, Reweighter
 from detectval.data._ids import join_ids, positions
 from detectval.detection import Evaluation
 from detectval.detection._scope import ByClass
@@ -55,25 +56,21 @@ def compare(
     image_ids = np.unique(join_ids([each._table.scope.images.ids for each in results]))
     if not len(image_ids):
         raise InputError("there are no images to compare on")
-    scored = [_resample(each, image_ids, bootstrap, threads) for each in results]
+    scored = _resample(results, image_ids, bootstrap, threads)
 
     metrics = list(metrics_of(result._table.rules))
     classes = result.classes._take(np.flatnonzero(result._table.object_counts[:, 0]))
     contenders, pairs = [], []
     for name, each, (values, samples) in zip(names, results, scored, strict=True):
-        estimates = [Estimate(*row) for row in _with_intervals(values, samples, bootstrap)]
+        estimates = bootstrap.estimates(values, samples)
         by_class = ByClass(classes, estimates[len(metrics) :])
         contenders.append(Contender(name, each, dict(zip(metrics, estimates, strict=False)), by_class))
     for first, second in combinations(range(len(results)), 2):
-        values, samples = (
-            after - before for before, after in zip(scored[first], scored[second], strict=True)
-        )
-        changes = [Difference(*row) for row in _with_intervals(values, samples, bootstrap)]
+        changes = _changes(scored[first], scored[second], bootstrap)
         by_metric = dict(zip(metrics, changes, strict=False))
         pairs.append(Pair(names[first], names[second], by_metric, ByClass(classes, changes[len(metrics) :])))
-    notices = [notice for each in results for notice in each.warnings] + _doubts(
-        result._table, len(image_ids)
-    )
+    notices = [notice for each in results for notice in each.warnings]
+    notices += _doubts(result._table, len(image_ids))
     return Comparison(
         tuple(contenders), tuple(pairs), len(image_ids), bootstrap, tuple(dict.fromkeys(notices))
     )
@@ -81,12 +78,8 @@ def compare(
 
 def paired_ap(before: Evaluation, after: Evaluation, bootstrap: Bootstrap) -> Difference:
     """The headline's difference alone, for two evaluations that are known to share their images."""
-    first, second = (
-        _resample(each, before._table.scope.images.ids, bootstrap, None) for each in (before, after)
-    )
-    return Difference(
-        *_with_intervals(second.values - first.values, second.samples - first.samples, bootstrap)[0]
-    )
+    first, second = _resample([before, after], before._table.scope.images.ids, bootstrap, None)
+    return _changes(first, second, bootstrap)[0]
 
 
 def letter(index: int) -> str:
@@ -126,24 +119,32 @@ def _images_by_class(table: MatchTable) -> Array:
     return np.unique(cells // span, return_counts=True)[1]
 
 
-def _resample(result: Evaluation, image_ids: Array, bootstrap: Bootstrap, threads: int | None) -> _Scored:
-    table, metrics = result._table, list(metrics_of(result._table.rules))
-    rows, labels = positions(table.scope.images.ids, image_ids), np.flatnonzero(table.object_counts[:, 0])
-    most_copies = max(int(bootstrap.weights(len(image_ids), batch).max()) for batch in bootstrap.batches)
-    reweigh = Reweighter(table, most_copies)
+def _resample(
+    results: Sequence[Evaluation], image_ids: Array, bootstrap: Bootstrap, threads: int | None
+) -> list[_Scored]:
+    draw = partial(bootstrap.weights, len(image_ids))
+    most_copies = int(max(run_parallel(lambda batch: draw(batch).max(), bootstrap.batches, threads)))
+    reweighters = run_parallel(lambda each: Reweighter(each._table, most_copies), results, threads)
+    rows = [positions(each._table.scope.images.ids, image_ids) for each in results]
 
-    def score(batch: int) -> Array:
-        scores = reweigh(bootstrap.weights(len(image_ids), batch)[rows])
-        return np.vstack([*scores.metrics.values(), scores.class_ap[labels]])
+    def score(batch: int) -> list[Reweighted]:
+        weights = draw(batch)
+        return [reweigh(weights[own]) for reweigh, own in zip(reweighters, rows, strict=True)]
 
-    samples = np.hstack(run_parallel(score, bootstrap.batches, threads))
-    samples[len(metrics) :][_images_by_class(table) < FEWEST_IMAGES] = np.nan
+    by_result = zip(*run_parallel(score, bootstrap.batches, threads), strict=True)
+    return list(map(_gathered, results, by_result))
+
+
+def _gathered(result: Evaluation, batches: Sequence[Reweighted]) -> _Scored:
+    labels, metrics = np.flatnonzero(result._table.object_counts[:, 0]), list(batches[0].metrics)
+    samples = np.hstack([np.vstack([*each.metrics.values(), each.class_ap[labels]]) for each in batches])
+    samples[len(metrics) :][_images_by_class(result._table) < FEWEST_IMAGES] = np.nan
     class_ap = np.array([each.ap for each in result.per_class.values()])[labels]
     return _Scored(np.concatenate([[result.metrics[name] for name in metrics], class_ap]), samples)
 
 
-def _with_intervals(values: Array, samples: Array, bootstrap: Bootstrap) -> list[tuple[float, ...]]:
-    return [(value, *ends) for value, ends in zip(values.tolist(), bootstrap.intervals(samples), strict=True)]
+def _changes(before: _Scored, after: _Scored, bootstrap: Bootstrap) -> list[Difference]:
+    return bootstrap.differences(after.values - before.values, after.samples - before.samples)
 
 
 def _doubts(table: MatchTable, images: int) -> list[Notice]:
@@ -156,6 +157,6 @@ def _doubts(table: MatchTable, images: int) -> list[Notice]:
         return []
     message = (
         f"{rare.sum():,} of the {len(rare):,} classes are in fewer than {FEWEST_IMAGES} images, so each AP "
-        "and its interval run high; go by the differences, in which that mostly cancels"
+        "runs high and intervals are somewhat narrow; go by the differences, and doubt close ones"
     )
     return [warn("rare-classes", message)]

@@ -12,9 +12,10 @@ from detectval.analysis._compare import compare
 from detectval.analysis._comparison import Comparison
 from detectval.data import Detections, GroundTruth
 from detectval.detection import evaluate
-from detectval.errors import InputError
+from detectval.errors import InputError, Notice, warn
 from detectval.inference import Detector, Run, measure_speed, run
 from detectval.inference._sources import FRAMES, sample_frames
+from detectval.inference._spec import _SCORE_THRESHOLDS
 from detectval.timing import Schedule
 
 
@@ -59,12 +60,14 @@ def compare_models(
             images=images,
             scoring=scoring,
             timed=False,
+            timed_threshold=_chosen_threshold(detector),
             skip_unreadable=skip_unreadable,
             progress=advance,
         )
     results = [runs[name].evaluation if name in runs else saved[name] for name in contenders]
     comparison = compare(*results, names=list(contenders), **asdict(bootstrap))
     notices = [*(notice for each in runs.values() for notice in each.warnings), *comparison.warnings]
+    notices += _uneven_thresholds(models)
 
     rows = {}
     if timed and runs:
@@ -77,3 +80,18 @@ def compare_models(
         replace(each, run=runs.get(each.name), speed=rows.get(each.name)) for each in comparison.contenders
     )
     return replace(comparison, contenders=tuple(filled), warnings=tuple(dict.fromkeys(notices)))
+
+
+def _chosen_threshold(detector: Detector) -> float | None:
+    """A threshold that the user set, as a tuned one is, is also the one to time at."""
+    spec = detector.spec
+    return None if spec.score_threshold == _SCORE_THRESHOLDS[spec.purpose] else spec.score_threshold
+
+
+def _uneven_thresholds(models: Mapping[str, Detector]) -> list[Notice]:
+    cuts = {name: each.spec.score_threshold for name, each in models.items()}
+    if len(set(cuts.values())) < 2:
+        return []
+    listed = ", ".join(f"{name} at {cut:g}" for name, cut in cuts.items())
+    message = f"the models are cut at different scores ({listed}), and a higher cut alone lowers AP"
+    return [warn("score-thresholds-differ", message)]

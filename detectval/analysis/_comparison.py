@@ -103,7 +103,8 @@ class Comparison:
         sentences = [
             self._against(baseline, other, pair) for other, pair in zip(others, self.pairs, strict=False)
         ]
-        return " ".join([*sentences, self._choice()] if len(others) > 1 else sentences)
+        can_choose = len(others) > 1 and self.images >= FEWEST_IMAGES
+        return " ".join([*sentences, self._choice()] if can_choose else sentences)
 
     def _against(self, baseline: Contender, other: Contender, pair: Pair) -> str:
         change = pair.metrics["AP"]
@@ -158,6 +159,6 @@ def _pace(baseline: SpeedRow, other: SpeedRow) -> str:
     (low, high), (other_low, other_high) = baseline.timing.fps_interval, other.timing.fps_interval
     ratio = other.timing.fps / baseline.timing.fps
     word, ratio = ("faster", ratio) if ratio >= 1 else ("slower", 1 / ratio)
-    if other_low <= high and low <= other_high:
+    if not (other_low > high or low > other_high):  # too few calls leave the ends NaN
         return f"not measurably {word} than"
     return f"{ratio:.{1 if ratio >= 2 else 2}f}x {word} than"

@@ -11,7 +11,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import plain
-from detectval.analysis._matches import NO_OBJECT, Matches, matches_of
+from detectval.analysis._matches import NO_OBJECT, OTHER_CLASS, SAME_CLASS, Matches, matches_of
 from detectval.analysis._reweighting import mean_of_defined
 from detectval.analysis._weighted_ap import plain_ap
 from detectval.detection import Evaluation
@@ -84,7 +84,8 @@ def error_breakdown(
 
 
 def _diagnose(matches: Matches, background_iou: float) -> _Diagnosis:
-    alarms, iou, (own, other) = np.flatnonzero(matches.false_alarm), matches.iou_threshold, matches.neighbours
+    alarms, iou = np.flatnonzero(matches.false_alarm), matches.iou_threshold
+    own, other = matches.nearest(alarms, SAME_CLASS), matches.nearest(alarms, OTHER_CLASS)
     first_that_holds = {
         _LOCALISATION: (own.ious >= background_iou) & (own.ious < iou),
         _CLASS: (other.ious >= iou) & (other.objects != NO_OBJECT),

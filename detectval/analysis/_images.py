@@ -12,7 +12,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._document import plain
 from detectval.analysis._errors import BACKGROUND_IOU
-from detectval.analysis._matches import Matches, checked_count, cut_of, matches_of
+from detectval.analysis._matches import OTHER_CLASS, SAME_CLASS, Matches, checked_count, cut_of, matches_of
 from detectval.data._ids import Id
 from detectval.detection import Evaluation
 from detectval.detection._result import checked_score
@@ -137,9 +137,10 @@ def missing_labels(
     matches = matches_of(result, iou_threshold)
     matches.require_boxes("the search for missing labels")
     cut, limit = checked_score(score_threshold), checked_count(limit, "limit", 0)
-    own, other = matches.neighbours
-    lonely = np.flatnonzero(matches.false_alarm)[np.maximum(own.ious, other.ious) <= BACKGROUND_IOU]
-    lonely = lonely[matches.scores[lonely] >= cut]
+    lonely = np.flatnonzero(matches.false_alarm & (matches.scores >= cut))
+    labelled = np.ones_like(matches.counted)  # a crowd or a difficult object is a label too
+    for relation in (SAME_CLASS, OTHER_CLASS):
+        lonely = lonely[matches.nearest(lonely, relation, among=labelled).ious <= BACKGROUND_IOU]
     listed = lonely[np.argsort(-matches.scores[lonely], kind="stable")[:limit]]
     images = (_image(matches, image) for image in matches.found.images[listed].tolist())
     return MissingLabels(cut, len(lonely), tuple(map(Suspect, images, _detections(matches, listed))))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -77,12 +76,6 @@ class Matches:
         _find_nearest(found, self.objects, starts, relation, extra_pixel, claims_from, free, nearest)
         return nearest
 
-    @cached_property
-    def neighbours(self) -> tuple[Nearest, Nearest]:
-        """For each false alarm, the nearest object of its own class and the nearest of another."""
-        alarms = np.flatnonzero(self.false_alarm)
-        return self.nearest(alarms, SAME_CLASS), self.nearest(alarms, OTHER_CLASS)
-
 
 # The analyses of one evaluation share their matching, for as long as it lives.
 _latest: WeakKeyDictionary[Evaluation, Matches] = WeakKeyDictionary()
@@ -107,7 +100,9 @@ def checked_count(value: object, name: str, lowest: int, highest: float = math.i
 def matches_of(result: Evaluation, iou_threshold: float | None) -> Matches:
     require_evaluation(result)
     rules = result._table.rules
-    iou = checked_thresholds(rules.usual_iou if iou_threshold is None else iou_threshold)[0]
+    iou, *more = checked_thresholds(rules.usual_iou if iou_threshold is None else iou_threshold)
+    if more:
+        raise InputError(f"an analysis takes one IoU threshold, not {iou_threshold!r}")
     if (index := rules.threshold_index(iou)) is not None:
         iou = rules.iou_thresholds[index]
     matches = _latest.get(result)

@@ -6,6 +6,7 @@ copies next to one another. A slice is weights of 0 and 1; a bootstrap resample 
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -145,7 +146,8 @@ class Reweighter:
 
 def outcome_codes(table: MatchTable, area: int, entries: Array | slice) -> Array:
     """HIT, FALSE_ALARM or IGNORED, as [entry, threshold]."""
-    lanes = (table.outcomes(threshold, area, entries) for threshold in range(len(table.rules.iou_thresholds)))
+    gathered = replace(table, pages=tuple(page[entries] for page in table.pages))  # once, for all thresholds
+    lanes = (gathered.outcomes(threshold, area) for threshold in range(len(table.rules.iou_thresholds)))
     return np.column_stack([np.select(lane, [HIT, FALSE_ALARM], IGNORED).astype(np.int8) for lane in lanes])
 
 

@@ -68,7 +68,8 @@ def slices(
     `tags` maps a name to image ids, as `read_tags` returns. Slices may overlap.
     """
     matches, images = matches_of(result, iou_threshold), result._table.scope.images
-    cut, members = cut_of(result, score_threshold), {}
+    cut = cut_of(result, score_threshold)
+    members: dict[str, Array] = {}
     for field in [by] if isinstance(by, str) else by:
         members |= _by_field(images, field)
     for name, ids in (tags or {}).items():

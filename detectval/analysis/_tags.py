@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from pathlib import PureWindowsPath
 
 from detectval._files import PathLike
@@ -48,7 +49,8 @@ def read_tags(path: PathLike, truth: GroundTruth) -> dict[str, list[Id]]:
 
 def _image_ids(table: Table, column: str, images: Images, *, prefer_ids: bool) -> list[Id]:
     ids, files = images.ids.tolist(), images.file_names or ()
-    spellings = [(str, files), (_base_name, files), (_stem, files)]
+    spellings: list[tuple[Callable[[str], str], Sequence[Id]]]  # in the order in which they are tried
+    spellings = [(str, files), (_folder_and_name, files), (_base_name, files), (_stem, files)]
     spellings.insert(0 if prefer_ids else len(spellings), (str, ids))
     spellings += [(_number, ids), (_stem, list(map(str, ids)))]
     indexes = []
@@ -66,6 +68,10 @@ def _image_ids(table: Table, column: str, images: Images, *, prefer_ids: bool) -
             raise InputError(f"{table.place(row)}: {cell!r} {cause}")
         found.append(fits[0])
     return found
+
+
+def _folder_and_name(name: str) -> str:
+    return "/".join(PureWindowsPath(name).parts[-2:])
 
 
 def _base_name(name: str) -> str:

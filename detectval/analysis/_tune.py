@@ -22,7 +22,7 @@ from detectval.analysis._reweighting import mean_of_defined, outcome_codes
 from detectval.analysis._tuning import Outcome, Suppression, Sweep, Trial, Tuning
 from detectval.analysis._weighted_ap import HIT, IGNORED, Walk, credit_of, weighted_ap
 from detectval.data import Detections, GroundTruth
-from detectval.detection import Evaluation
+from detectval.detection import Evaluation, evaluate
 from detectval.detection._evaluate import score
 from detectval.detection._match import match
 from detectval.detection._scope import Scope, scope_of
@@ -66,14 +66,15 @@ def tune(
     (default,) = _grid([spec.nms], [spec.iou_threshold], [spec.sigma])
     grid = list(dict.fromkeys([default, *_grid(methods, iou_thresholds, sigmas)]))
     cuts = [as_fraction(cut, "a score threshold") for cut in _listed(score_thresholds)]
-    everything = scope_of(truth, Detections.concatenate([]), scoring.get("images"), scoring.get("classes"))
+    # Scoring nothing checks the options, and shows which objects count, before the network's long run.
+    everything = evaluate(truth, Detections.concatenate([]), **scoring | {"diagnose": False})._table
     search_ids, held_ids = _split(everything, holdout, seed)
 
     steps = count(1)
 
     def advance(*_: int) -> None:
         if progress:
-            progress(next(steps), len(everything.images) + len(grid))
+            progress(next(steps), len(everything.scope.images) + len(grid))
 
     kept = KeptCandidates(
         truth, detector, images=images, scoring=scoring, skip_unreadable=skip_unreadable, progress=advance
@@ -117,6 +118,7 @@ def tune(
         held_out=Outcome(held_ids, _retested(usual, before), _retested(winner, after)),
         gain=(_paired_f1 if objective == "F1" else paired_ap)(before, after, bootstrap),
         evaluation=after,
+        holdout=float(holdout),
         bootstrap=bootstrap,
         warnings=tuple(notices),
     )
@@ -139,12 +141,13 @@ def _grid(methods: Sequence[str], iou_thresholds: Any, sigmas: Any) -> list[Supp
     return grid
 
 
-def _split(scope: Scope, holdout: float, seed: int) -> tuple[Array, Array]:
+def _split(table: MatchTable, holdout: float, seed: int) -> tuple[Array, Array]:
     """Image ids to search on and to hold out. Images with objects are shared out apart, so both get some."""
     if not isinstance(holdout, Real) or not 0 < float(holdout) < 1:
         raise InputError(f"holdout is a fraction between 0 and 1, not {holdout!r}")
-    rows, random = np.arange(len(scope.images)), np.random.default_rng(seed)
-    has_objects = np.isin(rows, scope.object_images[~scope.truth.crowd & ~scope.truth.difficult])
+    scope, random = table.scope, np.random.default_rng(seed)
+    rows = np.arange(len(scope.images))
+    has_objects = np.isin(rows, scope.object_images[table.object_rows[table.object_counted[0]]])
     labelled, empty = (random.permutation(rows[chosen]) for chosen in (has_objects, ~has_objects))
     if len(labelled) < 2:
         raise InputError(
@@ -197,4 +200,4 @@ def _paired_f1(before: Evaluation, after: Evaluation, bootstrap: Bootstrap) -> D
 
     images = counts.shape[-1]
     samples = np.hstack([gain(bootstrap.weights(images, batch)) for batch in bootstrap.batches])
-    return Difference(gain(np.ones((images, 1))).item(), *bootstrap.intervals(samples)[0])
+    return bootstrap.differences(gain(np.ones((images, 1)))[0], samples)[0]

@@ -99,6 +99,7 @@ class Tuning:
     held_out: Outcome
     gain: Difference  # in the objective, over the default
     evaluation: Evaluation
+    holdout: float
     bootstrap: Bootstrap
     warnings: tuple[Notice, ...]
 
@@ -127,7 +128,7 @@ class Tuning:
         return f"The best setting is {tuned}. {score}, {judgement} {against}."
 
     def to_dict(self) -> dict[str, Any]:
-        own = {"objective": self.objective, "model": self.model, **asdict(self.bootstrap)}
+        own = {"objective": self.objective, "holdout": self.holdout, "model": self.model}
         return document(
             metrics=self.metrics,
             verdict=self.verdict,
@@ -136,7 +137,7 @@ class Tuning:
             search=self.search,
             held_out=self.held_out,
             sweeps=self.sweeps,
-            settings=self.evaluation.settings | own,
+            settings=self.evaluation.settings | own | asdict(self.bootstrap),
             warnings=self.warnings,
         )
 

@@ -61,7 +61,8 @@ def credit_of(rules: Rules) -> Credit:
 def weighted_ap(walk: Walk, weights: Array, objects: Array, credit: Credit) -> Array:
     """AP as [class, threshold, set], from uint8 weights [row, set] and counts of objects [class, set]."""
     shape = (walk.outcomes.shape[1], weights.shape[1])
-    sums = _Sums(np.zeros(shape[1], np.int32), *np.zeros((2, *shape), np.int32), np.zeros(shape))
+    hits, ignored = np.zeros((2, *shape), np.int32)
+    sums = _Sums(np.zeros(shape[1], np.int32), hits, ignored, np.zeros(shape))
     earned = np.zeros((len(objects), *shape))
     _walk_classes(walk, weights, np.where(objects, objects, 1.0), credit, sums, earned)
     full_credit = credit.steps + (credit.kind == _POINTS_REACHED)

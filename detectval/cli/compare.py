@@ -145,7 +145,7 @@ def _short_names(paths: Sequence[str], letters: Sequence[str]) -> list[str]:
 
 
 def _gate_metrics(result: Comparison, letters: Sequence[str]) -> dict[str, float]:
-    metrics = {}
+    metrics: dict[str, float] = {}
     for prefix, pair in [
         ("", result.pairs[0]),
         *zip((f"{key}." for key in letters[1:]), result.pairs, strict=False),

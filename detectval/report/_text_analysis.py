@@ -132,7 +132,8 @@ def _worst_images(worst: analysis.WorstImages) -> str:
     rows = [
         [_name(each.image), len(each.hits), len(each.false_alarms), len(each.misses)] for each in worst.images
     ]
-    return f"Worst of the {worst.total:,} images with mistakes {_at(worst)}\n\n{table(['image', 'TP', 'FP', 'FN'], rows)}"
+    body = table(["image", "TP", "FP", "FN"], rows)
+    return f"Worst of the {worst.total:,} images with mistakes {_at(worst)}\n\n{body}"
 
 
 def _missing_labels(missing: analysis.MissingLabels) -> str:

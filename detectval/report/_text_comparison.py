@@ -117,5 +117,5 @@ def _speed(result: Comparison, letters: dict[str, str]) -> str:
         "p95 ms",
         "front",
     ]
-    note = "Timed in turns, from decoded frame to boxes. On the front, no other is both faster and more accurate."
+    note = "Timed in turns, from decoded frame to boxes. On the front, no other wins on both AP and FPS."
     return f"{table(headers, rows)}\n\n{note}" if rows else ""

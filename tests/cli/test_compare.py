@@ -1,0 +1,118 @@
+import pytest
+
+from tests.support.datasets import write
+from tests.support.networks import (
+    NAMES,
+    QUICKLY,
+    raw_output,
+    write_data_set,
+    write_light_meter,
+    write_network,
+)
+from tests.support.oracles import scene
+
+# From pycocotools 2.0.11
+YOLOX_AP, YOLOV8_AP = 0.3236282749691578, 0.44790460173625996
+
+
+def test_real_results(cli, data):
+    folder = data / "coco2017-50"
+    files = (
+        folder / "instances.json",
+        folder / "results/yolox_nano.json",
+        folder / "results/yolov8n_int8.json",
+    )
+    outcome = cli("compare", *files, "--json")
+    document, change = outcome.document, outcome.document["metrics"]["AP"]
+    assert [each["metrics"]["AP"]["value"] for each in document["contenders"]] == [YOLOX_AP, YOLOV8_AP]
+    assert 0 < change["low"] < change["difference"] == YOLOV8_AP - YOLOX_AP < change["high"]
+    assert (document["schema"], document["settings"]["resamples"]) == (1, 1000)
+    assert "rare-classes" in outcome.warning_codes
+    last_line = cli("compare", *files).stdout.splitlines()[-1]
+    assert last_line.startswith(
+        "The AP of yolov8n_int8.json is higher than that of yolox_nano.json (+0.124, "
+    )
+
+
+def test_real_masks_against_themselves(cli, data):
+    truth, masks = data / "coco2014-100/instances.json", data / "coco2014-100/segm_results.json"
+    document = cli("compare", truth, masks, masks, "--iou-type", "segm", "--resamples", 20, "--json").document
+    assert round(document["contenders"][1]["metrics"]["AP"]["value"], 3) == 0.320  # COCO's published table
+    assert document["metrics"]["AP"] == {"difference": 0, "low": 0, "high": 0, "is_measurable": False}
+
+
+@pytest.fixture
+def files(tmp_path):
+    dataset, old = scene(0, images=40)
+    contents = {"truth.json": dataset, "old/found.json": old, "none.json": []}
+    contents["new/found.json"] = scene(0, images=40, skill=3)[1]
+    write(tmp_path, contents)
+    return [tmp_path / name for name in ("truth.json", "old/found.json", "new/found.json", "none.json")]
+
+
+def test_files_of_one_name_are_told_apart_by_their_folders(cli, files):
+    assert (
+        "The AP of new/found.json is higher than that of old/found.json" in cli("compare", *files[:3]).stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("gate", "status"),
+    [("AP.low>0", 0), ("B.AP50.high<0", 1), ("C.AP.high<0", 0), ("C.AP==0", 0), ("B.fps>1", 2)],
+)
+def test_gates(cli, files, gate, status):
+    assert cli("compare", *files, "--resamples", 100, "--require", gate).status == status
+
+
+@pytest.mark.parametrize(
+    ("count", "flags", "cause"),
+    [
+        (2, [], "two detectors"),
+        (3, ["--resamples", 0], "resamples"),
+        (3, ["--confidence", 95], "confidence"),
+        (3, ["--config-for", "B", "b.yaml"], "all result files"),
+        (3, ["absent.json"], "absent.json"),
+        (3, ["absent.onnx", "--iou-type", "segm"], "boxes only"),
+    ],
+)
+def test_bad_input(cli, files, count, flags, cause):
+    outcome = cli("compare", *files[:count], *flags)
+    assert (outcome.status, outcome.stdout) == (2, "")
+    assert cause in outcome.stderr
+
+
+@pytest.fixture
+def models(tmp_path):
+    """Both find every dog; the light meter scores its four at 0.2, 0.4, 0.6 and 0.8."""
+    truth, images = write_data_set(tmp_path)
+    names = dict(enumerate(NAMES))
+    steady = write_network(tmp_path / "steady.onnx", raw_output("yolov8"), names=names)
+    return [
+        "compare",
+        truth,
+        steady,
+        write_light_meter(tmp_path / "meter.onnx", names=names),
+        "--images",
+        images,
+    ]
+
+
+def test_models_are_scored_and_timed_beside_a_result_file(cli, models, tmp_path):
+    write(tmp_path, {"none.json": []})
+    document = cli(*models, tmp_path / "none.json", *QUICKLY, "--json").document
+    steady, meter, saved = document["contenders"]
+    assert [each["metrics"]["AP"]["value"] for each in (steady, meter, saved)] == pytest.approx([1, 1, 0])
+    assert meter["AP_timed"] == pytest.approx(76 / 101)
+    assert saved["timing"] is None
+    assert document["front"] == [max(steady, meter, key=lambda each: each["timing"]["fps"])["name"]]
+    assert "timed at score" in cli(*models, *QUICKLY).stdout
+    assert cli(*models, "--no-timing", "--json").document["front"] == []
+
+
+@pytest.mark.parametrize(("cut", "ap"), [(0.1, 1), (0.5, 51 / 101)])
+def test_one_model_can_have_its_own_config(cli, models, tmp_path, cut, ap):
+    write(tmp_path, {"b.yaml": f"score_threshold: {cut}\n"})
+    outcome = cli(*models, "--config-for", "b", tmp_path / "b.yaml", *QUICKLY, "--json")
+    assert [each["timing"]["score_threshold"] for each in outcome.document["contenders"]] == [0.25, cut]
+    assert outcome.document["metrics"]["AP"]["difference"] == pytest.approx(ap - 1)
+    assert "score-thresholds-differ" in outcome.warning_codes

@@ -1,0 +1,74 @@
+import pytest
+import yaml
+
+from detectval import demo
+from tests.support.networks import QUICKLY
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    return demo.write(tmp_path_factory.mktemp("shapes"), scenes=6)
+
+
+@pytest.fixture
+def inputs(files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return files.model, files.truth, "--images", files.images
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [[], ["--objective", "ap"], ["--nms", "soft-gaussian", "--try-nms", "soft-gaussian", "--best-class"]],
+    ids=str,
+)
+def test_run_and_fps_take_the_config_and_run_gives_the_promised_score(cli, files, inputs, flags):
+    tuned = cli("tune", *inputs, *flags, "--json").document
+    held_out = ",".join(map(str, tuned["held_out"]["image_ids"]))
+    config = ["--config", "shapes.tuned.yaml", *QUICKLY, "--json"]
+    ran = cli("run", *inputs, "--only-images", held_out, "--no-resume", *config).document
+    point = ran["operating_point"]
+    assert tuned["metrics"] == {
+        "AP": ran["metrics"]["AP"],
+        "F1": point["f1"],
+        "precision": point["precision"],
+        "recall": point["recall"],
+    }
+    timed = cli("fps", files.model, "--images", files.images, *config).document
+    assert tuned["options"].items() <= timed["settings"]["model"].items()
+
+
+def test_the_config_keeps_how_the_model_is_read_but_not_the_machine(cli, inputs, tmp_path):
+    flags = ["--head", "yolov8", "--input-size", 320, "--threads", 1, "--device", "cpu"]
+    outcome = cli("tune", *inputs, *flags, "--try-score", "0.1:0.7:0.1", "--save", "new/best.yaml")
+    config = yaml.safe_load((tmp_path / "new/best.yaml").read_text())
+    assert (config["head"], config["input_size"]) == ("yolov8", [320, 320])
+    assert not {"threads", "device"} & config.keys()
+    assert config["score_threshold"] == round(config["score_threshold"], 3)
+    assert "held-out images its F1 is" in outcome.stdout.splitlines()[-1]
+
+
+def test_an_earlier_config_is_kept(cli, inputs, tmp_path):
+    (tmp_path / "shapes.tuned.yaml").write_text("mine")
+    assert "shapes.tuned-2.yaml" in cli("tune", *inputs, "--try-nms", "greedy").stderr
+    assert (tmp_path / "shapes.tuned.yaml").read_text() == "mine"
+
+
+def test_the_truth_is_not_overwritten(cli, files, inputs):
+    before = files.truth.read_bytes()
+    assert cli("tune", *inputs, "--save", files.truth).status == 2
+    assert files.truth.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--holdout", 1], "holdout"),
+        (["--try-nms", "fastest"], "NMS method"),
+        (["--try-nms-iou", "30,50"], "NMS threshold"),
+        (["--at-score", 0.5], "--try-score"),
+    ],
+)
+def test_bad_flags_write_nothing(cli, inputs, tmp_path, flags, cause):
+    outcome = cli("tune", *inputs, *flags)
+    assert (outcome.status, outcome.stdout, list(tmp_path.iterdir())) == (2, "", [])
+    assert cause in outcome.stderr
