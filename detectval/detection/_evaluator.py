@@ -18,14 +18,13 @@ from detectval.data import Classes, Detections, GroundTruth
 from detectval.data._ids import ABSENT, Id, join_ids, positions
 from detectval.detection._batch import Batch, ClassNames, batch_of_columns, names_by_id
 from detectval.detection._evaluate import evaluate
+from detectval.detection._evaluator_state import State, decode, encode
 from detectval.detection._image_dicts import ImageDict, batches_of_dicts
 from detectval.detection._pooling import pool
 from detectval.detection._result import Evaluation, checked_score
 from detectval.detection._rules import rules_for
 from detectval.detection._scope import _listed
 from detectval.errors import InputError
-
-_STATE_VERSION = 1
 
 # One lock for all evaluators, so that a fork can wait for it: no DataLoader worker inherits it held.
 _changing = threading.RLock()
@@ -137,20 +136,13 @@ class Evaluator:
 
     def __getstate__(self) -> dict[str, Any]:
         with _changing:
-            batches = [batch._asdict() for batch in self._batches]
-        return {
-            "version": _STATE_VERSION,
-            "classes": self._classes and vars(self._classes),
-            "options": {"box_format": self._box_format, **self._options},
-            "batches": batches,
-        }
+            batches = list(self._batches)
+        return encode(State({"box_format": self._box_format, **self._options}, self._classes, batches))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > _STATE_VERSION:
-            raise InputError("this Evaluator was saved by a later release of detectval; upgrade to load it")
-        classes = state["classes"] and Classes._trusted(**state["classes"])
-        Evaluator.__init__(self, class_names=classes, **state["options"])
-        self._add([Batch(**fields) for fields in state["batches"]])
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        state = decode(saved)
+        Evaluator.__init__(self, class_names=state.classes, **state.options)
+        self._add(state.batches)
 
     def __repr__(self) -> str:
         images = sum(batch.image_count for batch in self._batches)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,18 +42,22 @@ def batches_of_dicts(
 def _require_pairs(truth: Sequence[Any], found: Sequence[Any]) -> None:
     if len(truth) != len(found):
         raise InputError(f"the batch has truth for {len(truth)} images and detections for {len(found)}")
-    scored = [any(_has_scores(image) for image in side) for side in (truth, found)]
-    if scored == [True, False]:
+    if any(map(_has_scores, truth)) and not any(map(_has_scores, found)):
         raise InputError(
             "the truth comes first: call update(targets, predictions), the reverse of torchmetrics' order"
         )
     for name, side, allowed in (("truth", truth, Mapping), ("detections", found, Mapping | Detections)):
-        if wrong := [image for image in side if not isinstance(image, allowed)]:
-            raise InputError(f"the {name} must hold one dict for each image, not {type(wrong[0]).__name__}")
+        if wrong := [kind for kind in _types(side) if not issubclass(kind, allowed)]:
+            raise InputError(f"the {name} must hold one dict for each image, not {wrong[0].__name__}")
+
+
+def _types(values: Sequence[Any]) -> Iterable[type]:
+    """Asking each value whether it is a Mapping or a Tensor is slow, and a batch has one type or two."""
+    return dict.fromkeys(map(type, values))
 
 
 def _has_scores(image: Any) -> bool:
-    return isinstance(image, Detections) or (isinstance(image, Mapping) and "scores" in image)
+    return "scores" in image if isinstance(image, Mapping) else isinstance(image, Detections)
 
 
 def _read_one(place: int, truth: ImageDict, found: Any, box_format: str, rules: Rules) -> Batch:
@@ -105,7 +110,7 @@ class _Rows:
 
     def __init__(self, images: Sequence[ImageDict]) -> None:
         self.images = images
-        self.counts = [_length(labels, "labels") for labels in self._values("labels")]
+        self.counts = _lengths(self._values("labels"), "labels")
 
     def has(self, key: str) -> bool:
         return any(key in image for image in self.images)
@@ -129,7 +134,7 @@ class _Rows:
         if len(parts) < 2:
             return parts[0] if parts else []
         torch = sys.modules.get("torch")
-        are_tensors = torch is not None and all(isinstance(part, torch.Tensor) for part in parts)
+        are_tensors = torch is not None and all(issubclass(kind, torch.Tensor) for kind in _types(parts))
         if not are_tensors:
             parts = [as_array(part, key) for part in parts]
         try:
@@ -147,13 +152,13 @@ class _Rows:
 
     def _filled(self, key: str) -> list[Any]:
         """The values of the images that have rows. Empty ones come in any shape and type."""
-        parts = []
-        for part, count in zip(self._values(key), self.counts, strict=True):
-            if (length := _length(part, key)) != count:
-                raise InputError(f"{key} has {length} entries for {count} labels")
-            if count:
-                parts.append(part)
-        return parts
+        parts = self._values(key)
+        if (lengths := _lengths(parts, key)) != self.counts:
+            length, count = next(
+                pair for pair in zip(lengths, self.counts, strict=True) if pair[0] != pair[1]
+            )
+            raise InputError(f"{key} has {length} entries for {count} labels")
+        return list(compress(parts, self.counts))
 
     def _box_format(self, usual: str) -> str:
         """torchvision's BoundingBoxes know their own format."""
@@ -163,11 +168,14 @@ class _Rows:
         return formats.pop().lower()
 
 
-def _length(values: Any, key: str) -> int:
+def _lengths(parts: list[Any], key: str) -> list[int]:
     try:
-        return values.shape[0] if hasattr(values, "shape") else len(values)  # len() of a tensor is slow
+        try:
+            return [part.shape[0] for part in parts]  # len() of a tensor is slow
+        except AttributeError:
+            return list(map(len, parts))
     except (IndexError, TypeError):
-        raise InputError(f"{key} must have one entry for each box, not be {values!r}") from None
+        raise InputError(f"{key} must have one entry for each box, not be a single value") from None
 
 
 def _mask_arguments(stacks: list[Any]) -> dict[str, Any]:
@@ -201,7 +209,9 @@ def _image_ids(truth: Sequence[ImageDict], found: Sequence[Any]) -> Array | None
     ids = []
     for pair in zip(truth, found, strict=True):
         given = [
-            _one_id(side["image_id"]) for side in pair if isinstance(side, Mapping) and "image_id" in side
+            _one_id(side["image_id"])
+            for side in pair
+            if not isinstance(side, Detections) and "image_id" in side
         ]
         if len(given) == 2 and given[0] != given[1] and str(given[0]) != str(given[1]):
             raise InputError(f"the truth has image_id {given[0]!r} and the detections have {given[1]!r}")

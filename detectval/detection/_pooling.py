@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data._ids import join_ids, positions
-from detectval.detection._batch import Batch, Columns
+from detectval.detection._batch import Batch, Columns, image_lists
 from detectval.detection._keypoints import CountedTruth
 from detectval.detection._ordering import group
 from detectval.errors import Notice, warn
@@ -82,7 +82,8 @@ class _Side:
 def _bytes_by_span(column: Array, spans: list[tuple[int, int]]) -> list[bytes]:
     if column.dtype == object:
         return [repr(column[start:end].tolist()).encode() for start, end in spans]
-    return [column[start:end].tobytes() for start, end in spans]
+    content, row_size = column.tobytes(), column[:1].nbytes
+    return [content[start * row_size : end * row_size] for start, end in spans]
 
 
 def _columns(table: GroundTruth | Detections) -> Columns:
@@ -151,8 +152,7 @@ def _images(ids: Array) -> str:
 
 def _all_images(seen: Array, batches: Sequence[Batch]) -> Images:
     """The images seen, and those that the batches' truths list besides, with all that is known of them."""
-    distinct = {id(batch.listed_images): batch.listed_images for batch in batches if batch.listed_images}
-    lists = [Images._trusted(**fields) for fields in distinct.values()]
+    lists = image_lists(batches)
     listed = join_ids([images.ids for images in lists])
     ids, firsts = np.unique(join_ids([listed, seen]), return_index=True)
     sizes = np.zeros((len(ids), 2))
@@ -161,10 +161,11 @@ def _all_images(seen: Array, batches: Sequence[Batch]) -> Images:
     pooled = Images(ids, sizes=sizes)._with(declared=all(images.declared for images in lists))
     if not lists or firsts.max(initial=0) >= len(listed):
         return pooled
+    rows = firsts.tolist()
 
     def column(parts: list[Any]) -> tuple[Any, ...]:
-        values = [value for part in parts for value in part]
-        return tuple(values[row] for row in firsts.tolist())
+        values = list(chain.from_iterable(parts))
+        return tuple([values[row] for row in rows])
 
     shared_fields = [name for name in lists[0].fields if all(name in images.fields for images in lists)]
     file_names, folders = [images.file_names for images in lists], {images.folder for images in lists}

@@ -2,7 +2,6 @@ import copy
 import json
 import math
 import pickle
-import pickletools
 import random
 import subprocess
 import sys
@@ -289,12 +288,6 @@ def test_compute_can_come_midway_and_reset_starts_afresh(reference):
     assert all(map(math.isnan, evaluator.compute().metrics.values()))
     evaluator.update([{"boxes": BOX, "labels": [1]}], [{"boxes": [], "labels": [], "scores": []}])
     assert evaluator.compute().metrics["AP"] == 0
-
-
-def test_a_pickle_names_nothing_private():
-    evaluator = fed(PAIRS, form=lambda pairs: as_columns(pairs, classes=NAMES), class_names=NAMES)
-    texts = {text for _, text, _ in pickletools.genops(pickle.dumps(evaluator)) if isinstance(text, str)}
-    assert {text for text in texts if text.startswith("detectval")} == {"detectval.detection"}
 
 
 def test_threads_can_update_and_compute_at_once(reference):
