@@ -28,7 +28,10 @@ _GPU_DEVICES = ("cuda", "tensorrt")
 
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
-    """The ray module, joined to a cluster. A connection that the caller made is used, and left open."""
+    """The ray module, joined to a cluster. A connection that the caller made is used, and left open.
+
+    No cluster is ever started here: a new one asks the clouds' metadata services where it runs.
+    """
     try:
         import ray
     except ImportError as error:
@@ -38,11 +41,13 @@ def connected(address: str) -> Iterator[Any]:
             raise InputError(f"Ray is connected already; leave out the address {address!r}, or shut it down")
         yield ray
         return
-    own_cluster = {"include_dashboard": False} if address == "local" else {}
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or address  # as Ray would, but it is to be checked first
     try:
-        _knock(address)
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **own_cluster)
-    except (OSError, ValueError, RuntimeError) as error:
+        if address != "auto":
+            _knock(address)
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (ImportError, OSError, ValueError, RuntimeError) as error:
         raise InputError(f"cannot join a Ray cluster at {address!r}: {error}") from error
     try:
         yield ray
@@ -52,11 +57,12 @@ def connected(address: str) -> Iterator[Any]:
 
 def _knock(address: str) -> None:
     """Ray itself retries a mistyped address for many minutes."""
-    if address not in ("auto", "local"):
-        host, _, port = address.removeprefix("ray://").rpartition(":")
-        if not host or not port.isdecimal() or int(port) >= 1 << 16:
-            raise ValueError("the address must be HOST:PORT, ray://HOST:PORT, auto or local")
-        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if not host or "/" in host or not port.isdecimal() or int(port) >= 1 << 16:
+        raise ValueError(
+            "give HOST:PORT, ray://HOST:PORT or auto, for a cluster that `ray start` has started"
+        )
+    socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
 
 
 class RayEngine:
@@ -77,7 +83,12 @@ class RayEngine:
         task = ray.remote(num_cpus=self._threads, num_gpus=int(on_gpu), max_retries=_RETRIES, max_calls=0)(
             detect_chunk
         )
-        model = ray.put(_packed(detector, self._threads, on_gpu))
+        try:
+            model = ray.put(_packed(detector, self._threads, on_gpu))
+        except TypeError as error:
+            raise InputError(
+                f"{detector.name} cannot be sent to the workers: {error.__cause__ or error}"
+            ) from error
         # Whole batches, the same as in a local run: some int8 models scale each batch by its own range.
         size = -(-_IMAGES_PER_TASK // detector.batch_size) * detector.batch_size
         running: dict[Any, list[Path]] = {}

@@ -53,8 +53,8 @@ def run_on_ray(
 ) -> RayRun:
     """What `inference.run` gives with these options, with throughput in place of latency.
 
-    `address` is as for `ray.init`. Each worker takes `threads` of the cluster's CPUs, and one of its GPUs if
-    the detector runs on CUDA or TensorRT.
+    `address` is that of a running cluster, as for `ray.init`. Each worker takes `threads` of the cluster's
+    CPUs, and one of its GPUs if the detector runs on CUDA or TensorRT.
     """
     threads = thread_count(threads)
     with connected(address) as ray:
