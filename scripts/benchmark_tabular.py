@@ -41,10 +41,12 @@ def main() -> None:
     random = np.random.default_rng(0)
     truth = random.integers(0, CLASSES, rows)
     predicted = np.where(random.random(rows) < 0.8, truth, random.integers(0, CLASSES, rows))
+    names = np.array([f"action {number}" for number in range(CLASSES)])
     is_positive = random.integers(0, 2, rows)
     scores = 1 / (1 + np.exp(-random.normal(is_positive - 0.5)))
     cases = [
         (f"{CLASSES}-class report from labels", report_jobs(truth, predicted), "5x"),
+        (f"{CLASSES}-class report from text labels", report_jobs(names[truth], names[predicted]), "-"),
         ("binary AUC", auc_jobs(is_positive, scores), "3x"),
         ("binary AUC, scores of two decimals", auc_jobs(is_positive, scores.round(2)), "-"),
     ]

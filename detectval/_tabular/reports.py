@@ -91,11 +91,12 @@ def checked(value: float, name: str, cause: str) -> float:
 
 
 def check_spelling(names: Iterable[Label], kind: str) -> list[Notice]:
-    """Names that differ only in letter case, spaces or a final stop were probably meant as one."""
+    """Names that differ only in case, spaces, leading zeros or a final stop were probably meant as one."""
     first: dict[str, Label] = {}
     for name in names:
         key = " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
-        if (other := first.setdefault(key.removesuffix(".0").removesuffix("."), name)) != name:
+        key = re.sub(r"^0+(?=\d)|\.0?$", "", key)
+        if (other := first.setdefault(key, name)) != name:
             return [warn("labels-differ", f"{other!r} and {name!r} are scored as two {kind}; are they one?")]
     return []
 

@@ -25,6 +25,8 @@ _SCIENTIFIC = r"-?\d\.\d+[eE]\+0\d"  # as numpy.savetxt writes whole numbers
 _DECIMAL = r"[-+]?\d*[{0}]\d+([eE][-+]?\d+)?"
 _THOUSANDS = r"[-+]?[1-9]\d{{0,2}}[{0}]\d{{3}}"
 _GROUPED = r"[-+]?(\d+|[1-9]\d{{0,2}}([{0}]\d{{3}})+)([{1}]\d+)?"
+_SPACE = "[ \u00a0\u202f]"
+_SPACED = rf"[-+]?[1-9]\d{{0,2}}({_SPACE}\d{{3}})+([.,]\d+)?"
 _NO_VALUE = "('nan', '<na>', '#n/a', 'null')"
 _NO_NUMBER = "('na', 'n/a', 'none', '-', '?')"  # among text these can be names
 
@@ -155,6 +157,9 @@ class Table:
         """SQL for cells such as 0,5 or 1,200.5 as plain digits. Refuses 1,234 if it could be either."""
         name = self._name(column)
         cell = trimmed(name)
+        if self._first_where(f"regexp_matches({name}::VARCHAR, '{_SPACE}')"):
+            is_spaced = f"regexp_full_match({cell}, '{_SPACED}')"
+            cell = f"CASE WHEN {is_spaced} THEN regexp_replace({cell}, '{_SPACE}', '', 'g') ELSE {cell} END"
         marks = [mark for mark in ".," if self._first_where(f"contains({name}::VARCHAR, '{mark}')")]
         if not marks:
             return cell

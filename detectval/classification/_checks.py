@@ -19,6 +19,7 @@ from detectval._tabular.reports import (
 from detectval._tabular.samples import Label, ratio
 from detectval.classification._counts import Counts
 from detectval.classification._curves import area_under_roc, trace
+from detectval.classification._failures import are_probabilities
 from detectval.classification._samples import Samples
 from detectval.errors import Notice, warn
 
@@ -27,6 +28,8 @@ _GOOD_MEAN = 0.7
 _FAILING_RECALL = 0.5
 _FAILING_GAP = 0.3
 _AGREEMENT = 0.9
+_LOG_SOFTMAX_ROUNDING = 0.02  # enough for bfloat16
+_NO_LABEL = ("NA", "N/A", "n/a", "nan", "NaN", "None", "?")
 
 
 def rare_classes(support: Array) -> Array:
@@ -42,9 +45,9 @@ def rare_classes(support: Array) -> Array:
 
 
 def check(samples: Samples, counts: Counts, metrics: Metrics, baseline: Metrics) -> Iterator[Notice]:
-    yield from _check_labels(samples.classes, counts)
+    yield from check_labels(samples.classes, counts)
     if samples.scores is not None:
-        yield from check_scores(samples.scores) or _check_agreement(samples)
+        yield from check_scores(samples.scores) or check_logits(samples) or _check_agreement(samples)
     yield from _check_balance(samples.classes, counts, baseline)
     yield from _check_failing(samples.classes, counts, metrics)
     majority = samples.classes[counts.support.argmax()]
@@ -60,7 +63,7 @@ def _names(classes: list[Label], codes: Array) -> str:
     return listing([repr(classes[code]) for code in codes])
 
 
-def _check_labels(classes: list[Label], counts: Counts) -> Iterator[Notice]:
+def check_labels(classes: list[Label], counts: Counts) -> Iterator[Notice]:
     true, predicted = np.flatnonzero(counts.support), np.flatnonzero(counts.predicted)
     if len(true) > 1 and not counts.support[predicted].any():
         yield warn(
@@ -70,6 +73,22 @@ def _check_labels(classes: list[Label], counts: Counts) -> Iterator[Notice]:
         )
     else:
         yield from check_spelling(classes, "classes")
+    if blanks := [name for name in classes if name in _NO_LABEL]:
+        yield warn("missing-as-class", f"{blanks[0]!r} is scored as a class; does it mark a missing label?")
+
+
+def check_logits(samples: Samples) -> list[Notice]:
+    """Adding a constant to a row of logits changes no prediction, but it changes every curve."""
+    matrix = samples.matrix
+    if matrix is None or are_probabilities(matrix):
+        return []
+    if matrix.max() <= 0 and np.allclose(np.exp(matrix).sum(axis=1), 1, atol=_LOG_SOFTMAX_ROUNDING):
+        return []
+    message = (
+        f"the scores run from {matrix.min():.4g} to {matrix.max():.4g}, and AUCs and thresholds compare each "
+        "column across samples as it stands; if these are logits, pass their softmax"
+    )
+    return [warn("scores-not-probabilities", message)]
 
 
 def _check_agreement(samples: Samples) -> Iterator[Notice]:

@@ -101,10 +101,14 @@ def share_of_pairs_in_order(is_positive: Array, scores: Array) -> float:
     positives, negatives = scores.compress(is_positive), scores.compress(~is_positive)
     positives.sort()
     negatives.sort()
-    below = np.searchsorted(negatives, positives)
-    tied = np.append(negatives, np.inf)[below] == positives
-    ties = np.searchsorted(negatives, positives[tied], side="right") - below[tied]
-    return float(ratio(2 * below.sum() + ties.sum(), 2 * len(positives) * len(negatives)))
+    starts = np.flatnonzero(
+        positives != np.append(-np.inf, positives)[:-1]
+    )  # equal scores are looked up once
+    distinct, copies = positives[starts], np.diff(starts, append=len(positives))
+    below = np.searchsorted(negatives, distinct)
+    tied = np.append(negatives, np.inf)[below] == distinct
+    ties = np.searchsorted(negatives, distinct[tied], side="right") - below[tied]
+    return float(ratio(2 * (below @ copies) + ties @ copies[tied], 2 * len(positives) * len(negatives)))
 
 
 def average_precision(curve: Curve) -> float:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike, require_choice
-from detectval._tabular.reports import WORST_SHOWN, Group, Metrics, check_groups, lead_with
+from detectval._tabular.reports import WORST_SHOWN, Group, Metrics, check_groups, lead_with, listing
 from detectval._tabular.samples import (
     Label,
     as_counts,
@@ -158,7 +158,10 @@ def _decide(samples: Samples, threshold: float | None) -> tuple[Samples, float |
     if samples.matrix is not None and threshold is None:
         return replace(samples, predicted=samples.matrix.argmax(axis=1)), None
     if samples.positive is None or len(samples.classes) != 2:
-        raise InputError(f"a threshold decides between two classes, not {len(samples.classes)}; give labels")
+        raise InputError(
+            f"a threshold decides between two classes, but there are {len(samples.classes)} "
+            f"({listing(list(map(repr, samples.classes)))}); correct the labels, or give predicted ones"
+        )
     scores, notices = samples.scores_of(samples.positive), samples.notices
     if threshold is None:
         threshold = _THRESHOLD

@@ -10,10 +10,11 @@ from detectval._arrays import Array, ArrayLike, require_choice
 from detectval._tabular.reports import check_scores, checked, listing, warn_undefined
 from detectval._tabular.samples import Label, as_counts, require_between
 from detectval.classification import _curves
+from detectval.classification._checks import check_labels, check_logits
 from detectval.classification._counts import AVERAGES, Counts, confusion, label_metrics, mean_of_defined
 from detectval.classification._curves import Curve, OperatingPoint
 from detectval.classification._evaluate import MAX_BETA
-from detectval.classification._samples import Samples, prepare
+from detectval.classification._samples import Samples, check_positive, prepare
 from detectval.classification._scores import curve_of, one_vs_one, share, true_ranks
 from detectval.errors import InputError, warn
 
@@ -58,9 +59,7 @@ def precision(
     sample_weight: ArrayLike = None,
 ) -> float:
     """TP / (TP + FP) of the positive class, or its "macro", "micro" or "weighted" `average`."""
-    return _rate(
-        "precision", prepare(y_true, y_pred, positive=positive, sample_weight=sample_weight), average
-    )
+    return _rate("precision", y_true, y_pred, average, positive, sample_weight)
 
 
 def recall(
@@ -72,7 +71,7 @@ def recall(
     sample_weight: ArrayLike = None,
 ) -> float:
     """TP / (TP + FN) of the positive class, or its "macro", "micro" or "weighted" `average`."""
-    return _rate("recall", prepare(y_true, y_pred, positive=positive, sample_weight=sample_weight), average)
+    return _rate("recall", y_true, y_pred, average, positive, sample_weight)
 
 
 def f1(
@@ -98,8 +97,7 @@ def fbeta(
 ) -> float:
     """Like F1, with recall counting `beta` times as much as precision."""
     require_between(beta, "beta", 0, MAX_BETA)
-    samples = prepare(y_true, y_pred, positive=positive, sample_weight=sample_weight)
-    return _rate("fbeta", samples, average, beta)
+    return _rate("fbeta", y_true, y_pred, average, positive, sample_weight, beta)
 
 
 def curve(
@@ -112,6 +110,7 @@ def curve(
 ) -> Curve:
     """The ROC curve, the PR curve and the threshold sweep of the positive class, at every distinct score."""
     samples = _with_scores(y_true, scores, positive, classes, sample_weight)
+    check_logits(samples)
     traced = curve_of(samples, _positive(samples))
     if not traced.tp[-1] or not traced.fp[-1]:
         warn_undefined("the false positive rate" if traced.tp[-1] else "recall", _CAUSES["roc_auc"])
@@ -132,6 +131,7 @@ def roc_auc(
     require_choice(multi_class, "multi_class", ("ovr", "ovo"))
     require_choice(average, "average", ("macro", "weighted"))
     samples = _with_scores(y_true, scores, positive, classes, sample_weight)
+    check_logits(samples)
     if multi_class == "ovo" and samples.positive is None:
         return checked(one_vs_one(samples)[average], "roc_auc", _CAUSES["roc_auc"])
     return _area("roc_auc", samples, average)
@@ -148,7 +148,9 @@ def pr_auc(
 ) -> float:
     """Average precision, without interpolation: of the positive class, or else averaged over classes."""
     require_choice(average, "average", ("macro", "weighted"))
-    return _area("pr_auc", _with_scores(y_true, scores, positive, classes, sample_weight), average)
+    samples = _with_scores(y_true, scores, positive, classes, sample_weight)
+    check_logits(samples)
+    return _area("pr_auc", samples, average)
 
 
 def top_k_accuracy(
@@ -215,8 +217,14 @@ def best_threshold(
     return point
 
 
+def _counts(samples: Samples) -> Counts:
+    counts = Counts.of(samples)
+    tuple(check_labels(samples.classes, counts))
+    return counts
+
+
 def _of_labels(name: str, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike) -> float:
-    return label_metrics(Counts.of(prepare(y_true, y_pred, sample_weight=sample_weight)), None, 1.0)[name]
+    return label_metrics(_counts(prepare(y_true, y_pred, sample_weight=sample_weight)), None, 1.0)[name]
 
 
 def _with_scores(
@@ -233,11 +241,22 @@ def _positive(samples: Samples) -> int:
     return samples.positive
 
 
-def _rate(name: str, samples: Samples, average: str | None, beta: float = 1.0) -> float:
-    counts = Counts.of(samples)
+def _rate(
+    name: str,
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    average: str | None,
+    positive: Label | None,
+    sample_weight: ArrayLike,
+    beta: float = 1.0,
+) -> float:
+    samples = prepare(y_true, y_pred, positive=positive, sample_weight=sample_weight)
+    counts = _counts(samples)
     values = counts.rates(beta)[name]
     if average is None:
         code = _positive(samples)
+        if positive is None:
+            check_positive(samples.classes, code, "the positive class is taken to be")
         return checked(values[code], f"{name} of {samples.classes[code]!r}", _CAUSES[name])
     require_choice(average, "average", AVERAGES)
     if average == "micro":

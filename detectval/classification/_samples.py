@@ -74,12 +74,16 @@ def prepare(
     if y_pred is None and scores is None:
         raise InputError("there is nothing to score: give predicted labels, scores or both")
     truth, predicted = as_labels(y_true, "y_true"), optional_labels(y_pred, "y_pred")
+    headings = list(getattr(scores, "columns", ()))  # of a data frame
     scores = None if scores is None else _as_scores(scores)
     weights = None if sample_weight is None else _as_weights(sample_weight)
     require_same_length(y_true=truth, y_pred=predicted, scores=scores, sample_weight=weights)
 
     seen, codes = encode(truth) if predicted is None else encode(truth, predicted)
     _refuse_continuous(seen, codes)
+    if classes is None and len(headings) > 1 and set(map(str, seen)) <= set(map(str, headings)):
+        spelt = {str(name): name for name in seen}
+        classes = [spelt.get(str(heading), heading) for heading in headings]
     names = _implied(seen, scores, positive) if classes is None else as_labels(classes, "classes").tolist()
     if len(names) > MAX_CLASSES:
         raise InputError(f"there are {len(names):,} classes and the limit is {MAX_CLASSES:,}; are these ids?")
@@ -145,8 +149,22 @@ def _recode(codes: list[Array], seen: list[Label], names: list[Label]) -> list[A
 def _default_positive(names: list[Label]) -> int | None:
     if len(names) != 2:
         return None
-    plain = [name for name in names if isinstance(name, str) and name.lower() in _PLAINLY_POSITIVE]
-    return names.index(plain[0] if plain else max(names))
+    return names.index(_plainly_positive(names) or max(names))
+
+
+def _plainly_positive(names: list[Label]) -> Label | None:
+    """Beside 2, the class 1 is not plainly the positive one."""
+    if any(str(name).isdecimal() and int(name) > 1 for name in names):
+        return None
+    return next((name for name in names if str(name).lower() in _PLAINLY_POSITIVE), None)
+
+
+def check_positive(names: list[Label], positive: int, meaning: str) -> tuple[Notice, ...]:
+    """For a positive class that the user has not named."""
+    if _plainly_positive(names) is not None:
+        return ()
+    message = f"{meaning} {names[positive]!r}; name the class with positive (--positive)"
+    return (warn("positive-class-assumed", message),)
 
 
 def _position_of(positive: Label, names: list[Label]) -> int:
@@ -175,8 +193,4 @@ def _check_fit(
             f"one score per sample needs two classes, not {len(names)} ({listing(names)}); give a column "
             "of scores for each class, or name the class that the scores are for with positive (--positive)"
         )
-    name = names[positive]
-    if assumed and isinstance(name, str) and name.lower() not in _PLAINLY_POSITIVE:
-        message = f"high scores are taken to mean {name!r}; name the class with positive (--positive)"
-        return (warn("positive-class-assumed", message),)
-    return ()
+    return check_positive(names, positive, "high scores are taken to mean") if assumed else ()

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from detectval._tabular.reports import listing
 from detectval._tabular.table import name_key
 from detectval.cli._table import PREDICTION, SCORE, Columns
 from detectval.errors import InputError, warn
@@ -48,6 +49,11 @@ def read_outputs(
     if len(names) > 1:
         if "classes" not in found:
             _require_a_column_each(columns, labels, classes)
+        elif found["classes"] != classes and set(found["classes"]) == set(classes):
+            raise InputError(
+                f"{table.path}: the columns of scores are named after the classes in another order than "
+                f"--classes ({listing(names)}); leave --classes out, or rename the columns"
+            )
         columns.used["scores"] = names
         return {"classes": classes, **found, "scores": np.column_stack(list(map(table.numbers, names)))}
     if names and table.holds_lists(names[0]):

@@ -97,6 +97,12 @@ def test_numbers_as_spreadsheets_show_them(read):
     assert table.numbers("c").tolist() == [-1, 2]
 
 
+def test_spaces_between_thousands(read):
+    assert read("a;b\n1\u00a0510,5;x\n2 000 000;y\n7;z\n").numbers("a").tolist() == [1510.5, 2e6, 7]
+    with pytest.raises(InputError, match="'1 5', not a finite number"):
+        read("a,b\n1 5,x\n").numbers("a")
+
+
 def test_a_label_is_one_however_its_accents_are_stored(read):
     assert read("a,b\ncaf\u00e9,1\ncafe\u0301,2\n").labels("a").tolist() == ["caf\u00e9"] * 2
 

@@ -80,7 +80,7 @@ def test_101_classes():
     assert result.lowest_recall == (0, 1)
     assert result.worst[0]["true_rank"] == 101
     assert list(result.metrics)[:2] == ["top1_accuracy", "top5_accuracy"]
-    assert codes(result) == ["failing-class"]
+    assert codes(result) == ["scores-not-probabilities", "failing-class"]
 
 
 @pytest.mark.parametrize(
@@ -172,3 +172,39 @@ def test_tensors():
 
     scores = torch.tensor(SCORES, dtype=torch.bfloat16, requires_grad=True)
     assert classification.roc_auc(torch.tensor(TRUTH), scores) == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "code"),
+    [
+        (classification.precision, ([1, 2, 2], [1, 1, 2]), "positive-class-assumed"),
+        (classification.recall, (["cat", "dog"], ["cat", "dog"]), "positive-class-assumed"),
+        (classification.roc_auc, ([1, 2], [0.2, 0.7]), "positive-class-assumed"),
+        (classification.accuracy, (["cat", "dog"], [0, 1]), "labels-differ"),
+        (classification.accuracy, (["01", "10"], [1, 10]), "labels-differ"),
+        (classification.accuracy, (["cat", "NA"], ["cat", "cat"]), "missing-as-class"),
+        # Both predictions are right, yet the second column alone has them in the wrong order.
+        (classification.roc_auc, ([0, 1], [[5, 3], [-2, 1]]), "scores-not-probabilities"),
+        (evaluate, ([0, 1], None, [[5, 3], [-2, 1]]), "scores-not-probabilities"),
+    ],
+)
+def test_doubtful_input_is_not_scored_silently(function, arguments, code):
+    with pytest.warns(DetectvalWarning) as caught:
+        function(*arguments)
+    assert code in [warning.message.code for warning in caught]
+
+
+def test_log_probabilities_are_not_taken_for_logits():
+    assert evaluate([0, 1], scores=np.log([[0.9, 0.1], [0.3, 0.7]])).warnings == ()
+
+
+def test_of_1_and_2_the_greater_is_positive_as_numbers_and_as_text():
+    assert [classification.roc_auc(truth, [0.2, 0.7]) for truth in ([1, 2], ["1", "2"])] == [1, 1]
+
+
+def test_the_columns_of_a_data_frame_name_their_classes():
+    class Frame(list):
+        columns = ("dog", "cat")
+
+    result = evaluate(["cat", "dog"], scores=Frame([[0.2, 0.8], [0.9, 0.1]]))
+    assert (result.metrics["accuracy"], result.metrics["roc_auc"]) == (1, 1)

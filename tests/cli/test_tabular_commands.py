@@ -106,6 +106,8 @@ def test_a_forecast_is_put_in_order_of_its_dates(run):
         ("classify", "label,pred\n1,1\n\n0,\n", [], "line 4: 'pred' has no value"),
         ("classify", "label,pred,w\n1,1,1\n0,0,-1\n", ["--weight", "w"], "line 3: 'w' is negative"),
         ("classify", "label,p_0,p_1\ncat,.4,.6\ndog,.5,.5\n", [], "--classes"),
+        ("classify", ANIMALS.format("p_"), ["--classes", "cat,dog,owl"], "another order"),
+        ("classify", "label,p_ill\nill,.9\nwell,.1\nWell,.2\n", [], "'Well', 'ill', 'well'"),
         ("classify", BINARY, ["--group", "place"], "no column 'place'"),
         ("rank", "relevant,score\n1,2\n", [], "--query"),
         ("regress", "y,pred\n1,nan\n", [], "line 2"),
