@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import PureWindowsPath
+from unicodedata import normalize
 
 from detectval._files import PathLike
 from detectval._tabular.table import Table, name_key, read_table
 from detectval.data import GroundTruth, Images
 from detectval.data._ids import Id
-from detectval.errors import InputError
+from detectval.errors import InputError, warn
 
 _ID_COLUMNS = ("image_id", "id")
 _FILE_COLUMNS = ("file_name", "image", "file", "path", "image_name", "image_path")
@@ -41,10 +42,23 @@ def read_tags(path: PathLike, truth: GroundTruth) -> dict[str, list[Id]]:
         is_list = name_key(column) in _LIST_COLUMNS
         for image, cell in zip(ids, table.text(column, missing="").tolist(), strict=True):
             for tag in filter(None, map(str.strip, _LIST_MARKS.split(cell) if is_list else [cell])):
-                tags[tag if is_list else f"{column}={tag}"].append(image)
+                tags[normalize("NFC", tag if is_list else f"{column}={tag}")].append(image)
     if not tags:
         raise InputError(f"{path}: holds no tags. Its columns are {table.listing()}")
+    _warn_of_look_alikes(path, tags)
     return {tag: list(dict.fromkeys(tags[tag])) for tag in sorted(tags)}
+
+
+def _warn_of_look_alikes(path: PathLike, tags: Iterable[str]) -> None:
+    """`Rain` and `rain` are likely one tag, but camera `a` need not be camera `A`."""
+    firsts: dict[str, str] = {}
+    for tag in tags:
+        if (first := firsts.setdefault(normalize("NFKC", tag).casefold().rstrip("."), tag)) != tag:
+            warn(
+                "similar-tags",
+                f"{path}: {first!r} and {tag!r} are scored apart; spell them alike if they are one",
+            )
+            return
 
 
 def _image_ids(table: Table, column: str, images: Images, *, prefer_ids: bool) -> list[Id]:

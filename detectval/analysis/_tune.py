@@ -67,7 +67,8 @@ def tune(
     grid = list(dict.fromkeys([default, *_grid(methods, iou_thresholds, sigmas)]))
     cuts = [as_fraction(cut, "a score threshold") for cut in _listed(score_thresholds)]
     # Scoring nothing checks the options, and shows which objects count, before the network's long run.
-    everything = evaluate(truth, Detections.concatenate([]), **scoring | {"diagnose": False})._table
+    quietly: dict[str, Any] = scoring | {"diagnose": False}
+    everything = evaluate(truth, Detections.concatenate([]), **quietly)._table
     search_ids, held_ids = _split(everything, holdout, seed)
 
     steps = count(1)

@@ -92,6 +92,16 @@ def test_tags_as_people_write_them(tmp_path, text):
     assert tags_of(tmp_path, text) == {"blur": [7], "雨": [7, 9]}
 
 
+def test_two_encodings_of_an_accent_are_one_tag(tmp_path):
+    assert tags_of(tmp_path, "image_id,tag\n7,caf\u00e9\n8,cafe\u0301\n") == {"caf\u00e9": [7, 8]}
+
+
+@pytest.mark.parametrize("other", ["RAIN", "rain.", "ｒａｉｎ"])
+def test_look_alike_tags_stay_apart_with_a_warning(tmp_path, other):
+    with pytest.warns(dv.errors.DetectvalWarning, match="scored apart"):
+        assert tags_of(tmp_path, f"image_id,tag\n7,rain\n8,{other}\n") == {"rain": [7], other: [8]}
+
+
 def test_other_columns_become_name_and_value(tmp_path):
     tags = tags_of(tmp_path, "file_name,camera,lane\n0007,007,1\na,7,\n")
     assert tags == {"camera=007": [10], "camera=7": [7], "lane=1": [10]}
