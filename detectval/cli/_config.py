@@ -51,8 +51,8 @@ def _checked(context: click.Context, option: click.Parameter, value: Any, place:
         value = [value]
     if not all(map(_is_flat, value.values() if isinstance(value, dict) else [value])):
         raise InputError(f"{place}: must be a value, a list of values, or a map of these")
-    if isinstance(value, list) and option.type in (click.STRING, click.BOOL) and not option.multiple:
-        raise InputError(f"{place}: must be one value, not a list")
+    if not isinstance(value, str) and option.type in (click.STRING, click.BOOL) and not option.multiple:
+        raise InputError(f"{place}: must be a single value")
     try:
         option.type_cast_value(context, value)
     except (click.BadParameter, TypeError, AttributeError) as error:

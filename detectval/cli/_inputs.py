@@ -26,17 +26,11 @@ class Inputs:
     images: str | None = None
 
     def truth(self, path: str, **more: Any) -> GroundTruth:
-        from detectval.io import read_ground_truth
-        from detectval.io._layouts import OpenBoxFormat
+        from detectval.io._reading import read_source
 
+        # --box-format is about the detections, so it never overrides what the truth says of itself.
         options = {"names": self.names, "split": self.split, "images": self.images, **more}
-        try:
-            return read_ground_truth(path, box_format=self.truth_box_format, **options)
-        except OpenBoxFormat:
-            # --box-format is about the detections, so it never overrides what the truth says of itself.
-            if self.box_format is None:
-                raise
-            return read_ground_truth(path, box_format=self.box_format, **options)
+        return read_source(path, box_format=self.truth_box_format, open_format=self.box_format, **options)[0]
 
     def detections(self, path: str, truth: GroundTruth, **more: Any) -> Detections:
         from detectval.io import read_detections

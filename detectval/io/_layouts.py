@@ -6,16 +6,11 @@ import numpy as np
 
 from detectval._arrays import BOX_FORMATS, Array
 from detectval.data._boxes import to_xywh
-from detectval.errors import InputError
 
 _OVERHANG = 0.2  # of its own size: detectors that do not clip leave boxes a little past the edge
 _MOST_MISFITS = 0.01  # the share of impossible boxes that the right layout may have
 _FEWEST_MISFITS = 0.1  # the share that rules a layout out
 _ENOUGH_MISFITS = 10  # fewer could be chance
-
-
-class OpenBoxFormat(InputError):
-    """The boxes could be read in more than one way."""
 
 
 def misfits(boxes: Array, box_format: str, limits: Array | float) -> int:

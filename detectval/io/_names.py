@@ -47,7 +47,7 @@ def as_classes(names: Names) -> Classes:
 def read_names(path: PathLike) -> Classes:
     suffix = suffix_of(path)
     if suffix in YAML_SUFFIXES:
-        classes = names_in_yaml(path, read_yaml_as_text(path))
+        classes = _names_in_map(path, read_yaml_as_text(path))
     else:
         classes = _names_in_json(path) if suffix == ".json" else _names_in_lines(path)
     if not classes or not classes.named:
@@ -57,7 +57,7 @@ def read_names(path: PathLike) -> Classes:
 
 def _names_in_lines(path: PathLike) -> Classes:
     lines = [line.strip() for line in read_text(path).split("\n")]
-    names = [line for line in lines if line]
+    names = [line for line in lines if line and not line.startswith("# ")]
     numbered = [found for name in names if (found := _NUMBERED_NAME.fullmatch(name))]
     ids = [int(found[1]) for found in numbered]
     # "1 euro" and "2 euro" are names: after a mere space, numbers must count the lines and leave names apart.
@@ -69,16 +69,27 @@ def _names_in_lines(path: PathLike) -> Classes:
 
 
 def _names_in_json(path: PathLike) -> Classes | None:
-    """A COCO file or its categories, a list of names, or a map from number to name."""
+    """A COCO file or its categories, a list of names, or a map."""
     from detectval.io import _coco_json as coco
 
     content = coco.parse(path, coco.read_bytes(path))[0]
     listed = content.get("categories", content) if isinstance(content, dict) else content
-    if isinstance(listed, dict) or (isinstance(listed, list) and all(isinstance(n, str) for n in listed)):
+    if isinstance(listed, dict):
+        return _names_in_map(path, {key: str(n) if isinstance(n, int) else n for key, n in listed.items()})
+    if isinstance(listed, list) and all(isinstance(name, str) for name in listed):
         return names_in_yaml(path, {"names": listed})
     categories = coco.convert(path, listed, list[coco.Category])
     with coco.naming(path):
         return coco.to_classes(categories)
+
+
+def _names_in_map(path: PathLike, content: dict[str, Any]) -> Classes | None:
+    """A data set's description, or a bare map between numbers and names."""
+    for pairs in (list(content.items()), [(value, key) for key, value in content.items()]):
+        are_numbered = all(isinstance(number, str) and _WHOLE.fullmatch(number) for number, _ in pairs)
+        if are_numbered and "nc" not in content and len(dict(pairs)) == len(pairs):
+            return names_in_yaml(path, {"names": dict(pairs)})
+    return names_in_yaml(path, content)
 
 
 def names_in_yaml(path: PathLike, content: dict[str, Any]) -> Classes | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -59,8 +60,12 @@ def read_source(
     box_format: str | None,
     iou_type: str = "bbox",
     skip_unreadable: bool = False,
+    open_format: str | None = None,
 ) -> tuple[GroundTruth, Sheet | Path]:
-    """The truth, and the sheet or the COCO file that it was made from."""
+    """The truth, and the sheet or the COCO file that it was made from.
+
+    `open_format` is weaker than `box_format`: it holds only where neither the file nor its boxes say.
+    """
     _require_choices(box_format=(box_format, BOX_FORMATS))
     kind, source = _recognise(path, iou_type, scored=False)
     if images is not None and not os.path.isdir(images):
@@ -78,6 +83,8 @@ def read_source(
 
     with reading(path):
         sheet = read_truth_sheet(kind, source, split, folder, box_format)
+    if open_format and not (sheet.box_format or sheet.usual_format):
+        sheet = replace(sheet, usual_format=open_format, layout="given")
     return to_truth(sheet, classes, skip_unreadable=skip_unreadable), sheet
 
 

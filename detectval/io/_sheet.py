@@ -14,7 +14,7 @@ from detectval.data._boxes import to_xywh
 from detectval.errors import InputError, Notice, warn
 from detectval.io._image_files import NOMINAL_SIDE, FileImages, sizes_of
 from detectval.io._join_classes import are_ids_of, in_order, loosely
-from detectval.io._layouts import OpenBoxFormat, only_fitting_format
+from detectval.io._layouts import only_fitting_format
 from detectval.io._origin import Layout, Origin, read_as
 
 LARGEST_FRACTION = 2.0  # a box whose numbers are all below this is not in pixels
@@ -54,7 +54,7 @@ class Sheet:
         box_format = only_fitting_format(boxes, sizes) or self.usual_format
         if box_format is None:
             numbers = " ".join(f"{number:g}" for number in self.boxes[0])
-            raise OpenBoxFormat(
+            raise InputError(
                 f"{self.place(0)}: the box {numbers} could be two corners, a corner and a size, or a centre "
                 "and a size; say which with --box-format xyxy, xywh or cxcywh"
             )

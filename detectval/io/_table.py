@@ -32,6 +32,7 @@ _FILE_NAMES = (
 _CLASSES = (
     "class",
     "label",
+    "labels",
     "category",
     "name",
     "cls",
@@ -45,7 +46,7 @@ _CLASSES = (
 _NO_CLASS = ("", "nan", "NaN", "<NA>", "#N/A", "null", "NULL")
 _NUMBER = re.compile(r"-?[0-9]*[.,]?[0-9]+")
 _FRACTION = re.compile(r"[.,]0*[1-9]")
-_SCORES = ("score", "confidence", "conf", "probability", "prob")
+_SCORES = ("score", "scores", "confidence", "conf", "probability", "prob")
 _LEFT, _TOP = ("xmin", "x1", "x0", "left", "xtl"), ("ymin", "y1", "y0", "top", "ytl")
 _RIGHT, _BOTTOM = ("xmax", "x2", "right", "xbr"), ("ymax", "y2", "bottom", "ybr")
 _CENTRE_X, _CENTRE_Y = (
@@ -102,11 +103,13 @@ def _first(table: Table, names: tuple[str, ...]) -> str | None:
 
 def _box_columns(table: Table) -> tuple[str | None, list[str]]:
     for box_format, sides in _BOX_COLUMNS:
-        for prefix in ("bbox_", "box_", ""):
-            columns = [_first(table, tuple(prefix + name for name in names)) for names in sides]
-            if all(columns):
-                return box_format, list(filter(None, columns))
-    if (column := table.find(("bbox", "box"), required=False)) is None:
+        # Beside `box_width`, a bare `width` is the image's.
+        spellings = (
+            tuple(start + name for start in ("bbox_", "box_", "") for name in names) for names in sides
+        )
+        if all(columns := [_first(table, names) for names in spellings]):
+            return box_format, list(filter(None, columns))
+    if (column := table.find(("bbox", "box", "boxes"), required=False)) is None:
         raise InputError(
             f"{table.path}: has no columns for the box, such as xmin, ymin, xmax, ymax, or x, y, w, h, or a "
             f"list called bbox. Its columns are {table.listing()}"

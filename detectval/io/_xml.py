@@ -107,11 +107,14 @@ def read_xml(path: Path, *, scored: bool, split: str | None = None, images: Path
 def _parse(file: str) -> Element:
     with reading(file):
         try:
-            return ElementTree.parse(file, forbid_dtd=True).getroot()
+            root: Element = ElementTree.parse(file, forbid_dtd=True).getroot()
         except DefusedXmlException as error:
             raise InputError(f"{file}: has a DOCTYPE, which can declare entities; remove it") from error
         except (ParseError, LookupError, ValueError) as error:
             raise InputError(f"{file}: is not valid XML: {error}") from error
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()  # early labelImg wrote <Difficult>
+    return root
 
 
 def _number(text: str | None, place: str, name: str) -> float:
@@ -150,8 +153,13 @@ def _annotation_files(path: Path, split: str | None) -> tuple[Path, list[str]]:
 def _add_voc_file(content: _Content, file: str, root: Element) -> None:
     name = parts_of(root.findtext("filename", ""))[-1]
     image_row = content.add_image(file, name, root.findtext("size/width"), root.findtext("size/height"))
-    for number, item in enumerate(root.iterfind("object"), 1):  # not iter(): a person's parts have boxes too
+    items = root.findall("object") or root.findall("objects/object")  # a person's parts have boxes too
+    if not items and root.find(".//bndbox") is not None:
+        raise InputError(f"{file}: has a <bndbox> outside the <object> elements of <annotation>")
+    for number, item in enumerate(items, 1):
         place = f"{file}: object {number}"
+        if len(item.findall("bndbox")) > 1:
+            raise InputError(f"{place}: has several <bndbox> elements; give each an <object> of its own")
         sides = ("xmin", "ymin", "xmax", "ymax")
         corners = [_number(item.findtext(f"bndbox/{side}"), place, f"<{side}>") for side in sides]
         difficult = _flag(item.findtext("difficult"), place, "<difficult>")

@@ -53,6 +53,8 @@ class _Files:
             return images or here, _label_files(_labels_of(here), deep=False)
 
         for line in filter(None, map(str.strip, read_text(listing).split("\n"))):
+            if line.startswith("# "):
+                continue
             folder, name = os.path.split(line.replace("\\", "/"))
             here, files = locate(folder)
             self.labels[os.path.join(here, name)] = files.get(_key(name))

@@ -77,6 +77,42 @@ def test_misread_boxes(real, mistake, code, words):
     assert TRUE_AP in said[code]
 
 
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        (lambda boxes, sizes: letterboxed(boxes, sizes, 1920), "letterboxed to 1920 x 1920"),
+        (lambda boxes, sizes: fractions(boxes, sizes) * [640, 384, 640, 384], "stretched to 640 x 384"),
+        (lambda boxes, sizes: fractions(boxes, sizes) * 100, "stretched to 100 x 100"),
+        (lambda boxes, _: boxes * 3, "a factor of 3"),
+    ],
+)
+def test_unusual_scales_are_measured(real, mistake, words):
+    truth, found = real
+    said = notices(truth, altered(found, boxes=mistake(found.boxes, image_sizes(truth, found))))
+    assert words in said["network-scale"]
+    assert TRUE_AP[:-1] in said["network-scale"]
+
+
+@pytest.mark.parametrize(
+    ("scale", "shift"),
+    [(1, [20, 15, 0, 0]), (1, [-18, -12, 0, 0]), ([1, 1, 1.4, 1.4], 0), ([1, 1, 0.7, 0.7], 0)],
+)
+def test_a_biased_model_is_not_at_another_scale(real, scale, shift):
+    truth, found = real
+    assert not notices(truth, altered(found, boxes=found.boxes * scale + shift))
+
+
+def test_a_model_of_one_class_did_not_skip_images(real):
+    truth, found = real
+    assert not notices(truth, found[found.class_ids == 1])
+
+
+def test_scattered_images_are_missing_from_a_small_set():
+    boxes, images = [[0, 0, 9, 9], [20, 20, 29, 29], [40, 40, 49, 49]] * 12, np.repeat(range(12), 3)
+    found = dv.Detections(boxes, np.linspace(0.01, 1, 36), 0, images)
+    assert list(notices(dv.GroundTruth(boxes, 0, images), found[images % 2 == 0])) == ["partial-results"]
+
+
 def test_sizes_taken_for_corners(real):
     said = notices(real[0], altered(real[1], box_format="xyxy"))
     assert list(said) == ["box-format"]
@@ -184,7 +220,7 @@ def test_a_run_cut_short_with_one_object_an_image():
     assert list(notices(truth, found)) == ["partial-results"]
 
 
-@pytest.mark.parametrize("cut", [0.25, 0.3, 0.5])
+@pytest.mark.parametrize("cut", [0.25, 0.3, 0.37, 0.5, 0.8])
 def test_cut_at_a_high_score(real, cut):
     truth, found = real
     said = notices(truth, found[found.scores >= cut])

@@ -34,6 +34,7 @@ _LEAST_AP_GAIN = 0.01
 _LEAST_AP_RATIO = 1.1
 _CONSISTENT_SHARE = 0.75
 _VOTES_PER_CLASS = 2
+_OVERHANG = 0.02  # of its own size, that a label may stick out of the image
 _LEAST_GAIN_TO_PREFER = 1.02  # among readings that fit about equally, the likelier one is named
 
 
@@ -98,8 +99,43 @@ def _best_box_fix(case: Case, probe: Probe, overlaps: Array) -> _BoxFix | None:
         for reading in box_readings(objects.boxes, probe.object_sizes, objects._read_as, case.truth_box_flags)
     ]
     fits = np.array([probe.fit(fix.overlaps) for fix in fixes])
-    best = int(np.argmax(fits * _LEAST_GAIN_TO_PREFER >= fits.max()))
-    return fixes[best] if _beats(fits[best], as_given, probe) else None
+    # Moving the detections off by half their size fits as well as moving the objects back, but for the edges.
+    inside = _share_inside(objects.boxes, probe.object_sizes)
+    merits = fits * [
+        _share_inside(fix.reading.apply(objects.boxes, probe.object_sizes), probe.object_sizes)
+        if fix.of_truth
+        else inside
+        for fix in fixes
+    ]
+    best = int(np.argmax(merits * _LEAST_GAIN_TO_PREFER >= merits.max()))
+    fix = fixes[best]
+    if not _beats(fits[best], as_given, probe):
+        return None
+    # The bias is fitted to these very boxes, so it must win by more than one of them.
+    if fix.reading.code == "network-scale" and _fit_unbiased(probe, fix) > fits[best] + 1:
+        return None
+    return fix
+
+
+def _share_inside(boxes: Array, sizes: Array) -> float:
+    """Never 0, so that fits can still be compared."""
+    margin = boxes[:, 2:] * _OVERHANG
+    outside = (boxes[:, :2] + margin < 0) | (boxes[:, :2] + boxes[:, 2:] - margin > sizes)
+    return 1 - np.count_nonzero(outside.any(axis=1) & sizes.all(axis=1)) / (len(boxes) + 1)
+
+
+def _fit_unbiased(probe: Probe, fix: _BoxFix) -> float:
+    """A model whose boxes are all shifted or too large gains from some scale, but more from undoing that."""
+    boxes, hits = probe.detections.boxes, np.flatnonzero(fix.overlaps)
+    rows, objects = probe.pair_detections[hits], probe.objects.boxes[probe.pair_objects[hits]]
+    with np.errstate(all="ignore"):
+        sizes = boxes[:, 2:] * np.median(objects[:, 2:] / boxes[rows, 2:], axis=0)
+    fits = []
+    for anchor in (0, 0.5):  # the corner or the centre stays
+        starts = boxes[:, :2] + anchor * (boxes[:, 2:] - sizes)
+        starts += np.median(objects[:, :2] - starts[rows], axis=0)
+        fits.append(probe.fit(probe.overlaps(np.hstack([starts, sizes]), probe.objects.boxes)))
+    return max(fits)
 
 
 def _best_class_fix(case: Case, probe: Probe, overlaps: Array) -> ClassReading | None:

@@ -16,10 +16,12 @@ _FEWEST = 3  # fewer of anything may be chance
 _SAMPLE = 1000
 
 _REPEATED_SHARE = 0.1
+_TWINS_SAMPLE = 20_000
 
 _BARE_SHARE = 0.01
 _SINGLES_SHARE = 0.25
 _BARE_PER_SINGLE = 3
+_GAIN_FROM_FEW = 1.02  # a few bare images are worth a word only if they matter
 _CHANCE = 1e-4
 _HARD_IMAGES = 0.02  # the share on which even a good model finds nothing
 _MISSES_CLUSTER = 1.5  # how much more often than by chance all of an image's objects are missed
@@ -46,7 +48,7 @@ def no_detections(case: Case) -> Notice | None:
 
 def undeclared_classes(case: Case) -> Notice | None:
     rows = case.of_undeclared_class(case.detections)
-    if not len(rows):
+    if not len(rows) or "unknown-class-names" in dict(case.detections.warnings):
         return None
     return Notice(
         "undeclared-detection-classes",
@@ -84,9 +86,11 @@ def equal_scores(case: Case) -> Notice | None:
 def written_twice(case: Case) -> Notice | None:
     found, images = case.detections, case.scope.detection_images
     marked = np.zeros(len(case.scope.images), bool)
-    mark_images_with_twins(case.table.pages[0], found.boxes, images, marked)
-    if not marked.any():
-        return None
+    entries = case.table.pages[0]
+    for step in (len(entries) // _TWINS_SAMPLE | 1, 1):  # odd, so as not to fall between every two pairs
+        mark_images_with_twins(entries, found.boxes, images, step, marked)
+        if not marked.any():
+            return None
     rows = np.flatnonzero(marked[images] & (images != ABSENT))
     is_first = first_of_each(
         images[rows], case.scope.detection_classes[rows], found.scores[rows], found.boxes[rows]
@@ -109,7 +113,9 @@ def partial_coverage(case: Case) -> Notice | None:
     """A weak model leaves images bare too, but then many others get just one detection, and none in a row."""
     scope, table = case.scope, case.table
     bare = np.zeros(len(scope.images), bool)
-    object_images = scope.object_images[table.object_rows[table.object_counted[0]]]
+    # A model of fewer classes has nothing to find on the other classes' images.
+    findable = table.object_counted[0] & (np.diff(table.starts) > 0)[table.object_classes]
+    object_images = scope.object_images[table.object_rows[findable]]
     bare[object_images] = True
     labelled = bare.copy()
     images = scope.detection_images
@@ -138,6 +144,8 @@ def partial_coverage(case: Case) -> Notice | None:
     if not (too_many or in_a_row or _defies_recall(objects[labelled], counts[labelled])):
         return None
     ap = case.ap_with(images=scope.images.ids[covered])
+    if bare.sum() < _FEWEST**2 and ap < case.ap * _GAIN_FROM_FEW:
+        return None
     return Notice(
         "partial-results",
         f"The results cover {covered.sum():,} of {len(covered):,} images, as if the model ran on a subset; "

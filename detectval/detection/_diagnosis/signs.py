@@ -15,9 +15,9 @@ def count_negative_sizes(boxes: Array) -> int:
 
 
 @kernel
-def mark_images_with_twins(entries: Array, boxes: Array, images: Array, marked: Array) -> None:
+def mark_images_with_twins(entries: Array, boxes: Array, images: Array, step: int, marked: Array) -> None:
     """Copies of a detection tie, so the match table lists them one after the other."""
-    for place in range(1, len(entries)):
+    for place in range(1, len(entries), step):
         entry, before = entries[place], entries[place - 1]
         ties = (entry.score == before.score) & (entry.rank == before.rank + 1)
         if ties and images[entry.row] == images[before.row] and boxes[entry.row, 2] == boxes[before.row, 2]:
