@@ -35,6 +35,7 @@ class MaskIoU:
         ious = [
             coco_masks.iou(found[start:end], objects[first:last], crowd[first:last]).ravel()
             for start, end, first, last in spans.tolist()
+            if start < end and first < last
         ]
         return np.concatenate([np.empty(0), *ious])
 

@@ -1,0 +1,128 @@
+"""Two COCO objects and their Params, as the scope and the rules that the matcher takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval.compat._coco import untouched_file
+from detectval.compat._deferred import inherits
+from detectval.compat._records import (
+    Columns,
+    Field,
+    Unusual,
+    as_objects,
+    detection_columns,
+    fields_of,
+    numbers,
+    object_columns,
+)
+from detectval.compat._unparsed import ResultsFile, TruthFile
+from detectval.data import Classes, Detections, GroundTruth, Images
+from detectval.data._ids import ABSENT, positions
+from detectval.detection._rules import IOU_TYPES, NO_CAP, AreaRange, Rules
+from detectval.detection._scope import Scope
+
+
+class Problem(NamedTuple):
+    """Images and classes are numbered by their places in `params.imgIds` and `params.catIds`."""
+
+    scope: Scope
+    rules: Rules
+    object_ids: Array
+    detection_ids: Array
+
+
+def problem_of(coco_truth: Any, coco_results: Any, params: Any) -> Problem:
+    rules = _rules(params)
+    objects = _columns(coco_truth, params, TruthFile, object_columns)
+    found = _columns(coco_results, params, ResultsFile, detection_columns)
+    object_ids, detection_ids = objects.pop("ids"), found.pop("ids")
+    truth_type = GroundTruth
+    if rules.iou_type == "keypoints":
+        from detectval.detection._keypoints import CountedTruth
+
+        truth_type = CountedTruth
+    sizes = _image_sizes(coco_truth, coco_results, params.imgIds) if rules.iou_type == "segm" else None
+    images, classes = Images(np.arange(len(params.imgIds)), sizes=sizes), Classes(range(len(params.catIds)))
+    difficult = np.zeros(len(object_ids), bool)
+    scope = Scope(
+        truth_type._trusted(**objects, difficult=difficult, images=images, classes=classes),
+        Detections._trusted(**found),
+        images,
+        classes,
+        *_locate(objects, params),
+        *_locate(found, params),
+    )
+    return Problem(scope, rules, object_ids, detection_ids)
+
+
+def _rules(params: Any) -> Rules:
+    has_keypoints = params.iouType == "keypoints"
+    if (
+        params.iouType not in IOU_TYPES
+        or params.useCats not in (0, 1)
+        or (has_keypoints and not params.useCats)  # pycocotools then compares nothing
+        or 0 in map(len, (params.imgIds, params.catIds, params.areaRng, params.iouThrs))
+        or len(set(params.catIds)) < len(params.catIds)
+    ):
+        raise Unusual
+    sigmas = numbers(params.kpt_oks_sigmas, "kpt_oks_sigmas") if has_keypoints else np.empty(0)
+    return Rules(
+        iou_type=params.iouType,
+        iou_thresholds=tuple(numbers(params.iouThrs, "iouThrs").tolist()),
+        area_ranges=tuple(AreaRange("", low, high) for low, high in params.areaRng),
+        max_detections=caps_of(params),
+        class_agnostic=not params.useCats,
+        keypoint_sigmas=tuple(sigmas.tolist()),
+    )
+
+
+def caps_of(params: Any) -> tuple[int, ...]:
+    caps = list(params.maxDets)
+    are_counts = all(isinstance(cap, int | np.integer) and cap > 0 for cap in caps)
+    if not caps or not are_counts or caps != sorted(caps):
+        raise Unusual
+    return tuple(min(int(cap), NO_CAP) for cap in caps)
+
+
+def _columns(coco: Any, params: Any, kind: type, read: Callable[[Field, str], Columns]) -> Columns:
+    """Dicts are read anew each time, as there is no telling whether they have been changed."""
+    is_plain = inherits(coco, "getAnnIds", "loadAnns", "annToRLE")
+    file = untouched_file(coco)
+    if is_plain and file is not None and isinstance(file, kind):
+        return dict(file.columns(params.iouType))
+    # pycocotools searches the list of classes for every annotation, which a set makes quick.
+    classes = {"catIds": set(params.catIds) if is_plain else params.catIds} if params.useCats else {}
+    records = coco.loadAnns(coco.getAnnIds(imgIds=params.imgIds, **classes))
+    field = fields_of(records)
+    keys = {"ids": "id", "image_ids": "image_id", "class_ids": "category_id"}
+    columns = read(field, params.iouType) | {name: as_objects(field(key)) for name, key in keys.items()}
+    if params.iouType == "segm" and not inherits(coco, "annToRLE"):
+        columns["masks"] = as_objects(list(map(coco.annToRLE, records)))
+    return columns
+
+
+def _locate(columns: Columns, params: Any) -> tuple[Array, Array]:
+    images = _places(columns["image_ids"], params.imgIds)
+    classes = _places(columns["class_ids"], params.catIds)
+    images[classes == ABSENT] = ABSENT
+    return images, classes
+
+
+def _places(ids: Array, wanted: Sequence[Any]) -> Array:
+    """Ids agree as the keys of a dict do, so the text "7" is not the number 7."""
+    known = np.asarray(wanted)
+    if ids.dtype == known.dtype == np.int64:
+        return positions(ids, known)
+    places = {key: place for place, key in enumerate(known.tolist() if known.dtype.kind == "i" else wanted)}
+    return np.fromiter(map(places.get, ids.tolist(), repeat(ABSENT)), np.int32, len(ids))
+
+
+def _image_sizes(coco_truth: Any, coco_results: Any, image_ids: Sequence[Any]) -> list[list[float]]:
+    images = (coco_results.imgs.get(id_, {}) | coco_truth.imgs.get(id_, {}) for id_ in image_ids)
+    return [[max(image.get(side) or 0, 0) for side in ("width", "height")] for image in images]
