@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import functools
 import json
+import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import click
 
 from detectval._files import write_atomically
 from detectval.cli._gates import Gate
-from detectval.errors import DetectvalWarning, Notice
+from detectval.errors import DetectvalWarning, InputError, Notice
 from detectval.report._text import printable
 
 EXIT_GATE_FAILED = 1
@@ -67,6 +69,7 @@ class Output:
     gates: tuple[Gate, ...]
     html: str | None = None
     plots: str | None = None
+    csv: str | None = None
 
     def finish(self, result: Any, text: Callable[[], str], metrics: Mapping[str, Any] | None = None) -> None:
         """Print `result.to_dict()` or `text()`, write what was asked for, and exit 1 if a gate fails.
@@ -75,8 +78,9 @@ class Output:
         """
         context = click.get_current_context()
         verdicts = [gate.check(result.metrics if metrics is None else metrics) for gate in self.gates]
-        if self.html or self.plots:
-            self._write_report(result, context.meta[_WARNINGS_KEY])
+        if self.html or self.plots or self.csv:
+            failed = [Notice("gate-failed", _gate_text(each)) for each in verdicts if not each["passed"]]
+            self._write_report(result, [*failed, *context.meta[_WARNINGS_KEY]], _title(context))
         if self.as_json:
             content = result.to_dict()
             raised = [notice.to_dict() for notice in context.meta[_WARNINGS_KEY]]
@@ -86,24 +90,67 @@ class Output:
         else:
             click.echo(text())
         for verdict in verdicts:
-            value = "undefined" if verdict["value"] is None else f"{verdict['value']:.6g}"
-            say(f"gate {'passed' if verdict['passed'] else 'FAILED'}: {verdict['require']} (it is {value})")
+            say(_gate_text(verdict))
         if not all(verdict["passed"] for verdict in verdicts):
             context.exit(EXIT_GATE_FAILED)
 
-    def _write_report(self, result: Any, notices: list[Notice]) -> None:
+    def _write_report(self, result: Any, notices: list[Notice], title: str) -> None:
         from detectval import report
 
         if self.html:
-            write_atomically(self.html, report.html(result, warnings=notices))
+            write_atomically(self.html, report.html(result, title=title, warnings=notices))
             say(f"Wrote {self.html}")
         if self.plots:
             report.save_plots(result, self.plots)
             say(f"Wrote the figures to {self.plots}")
+        if self.csv:
+            report.save_csv(result, self.csv)
+            say(f"Wrote {self.csv}")
+
+
+def _gate_text(verdict: Mapping[str, Any]) -> str:
+    value = "undefined" if verdict["value"] is None else f"{verdict['value']:.6g}"
+    return f"gate {'passed' if verdict['passed'] else 'FAILED'}: {verdict['require']} (it is {value})"
+
+
+def _paths(context: click.Context) -> Iterator[tuple[click.Parameter, Path]]:
+    """The files and folders that the command was given."""
+    for parameter in context.command.params:
+        value = context.params.get(parameter.name or "")
+        if isinstance(parameter, click.Argument) or isinstance(parameter.type, click.Path):
+            yield from (
+                (parameter, Path(each)) for each in (value if isinstance(value, tuple) else [value]) if each
+            )
+
+
+def _title(context: click.Context) -> str:
+    """Such as "results.json on instances.json"."""
+    names = [
+        (each.name or "", path.name) for each, path in _paths(context) if isinstance(each, click.Argument)
+    ]
+    scored = ", ".join(name for role, name in names if not role.startswith("truth"))
+    return " on ".join([scored, *(name for role, name in names if role.startswith("truth"))])
+
+
+def _check_targets(context: click.Context) -> None:
+    """Before the work starts, so that neither it nor an input is lost."""
+    paths = [(each, path, Path(os.path.realpath(path))) for each, path in _paths(context)]
+    for parameter, path, real in paths:
+        if parameter.name not in ("html", "plots", "csv") or (
+            os.path.exists(path) and not os.path.isfile(path)
+        ):
+            continue
+        if parameter.name != "plots" and any(
+            other is not parameter and same == real for other, _, same in paths
+        ):
+            raise InputError(f"--{parameter.name} would overwrite {path}, which this command also uses")
+        folder = next(each for each in real.parents if os.path.exists(each))
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise InputError(f"{path}: cannot be written: {folder} is not a folder that may be written to")
 
 
 def output_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add --json, --require, --html and --plots; the command receives them as `output`."""
+    """Add --json, --require, --html, --plots and --csv; the command receives them as `output`."""
 
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON document instead of tables.")
     @click.option(
@@ -111,11 +158,22 @@ def output_options(command: Callable[..., None]) -> Callable[..., None]:
     )
     @click.option("--html", type=click.Path(dir_okay=False), help="Write a self-contained report.")
     @click.option("--plots", type=click.Path(file_okay=False), help="Write the figures into this folder.")
+    @click.option(
+        "--csv",
+        type=click.Path(dir_okay=False),
+        help="Write the main table: per class, if there are classes.",
+    )
     @functools.wraps(command)
     def with_output(
-        as_json: bool, require: tuple[str, ...], html: str | None, plots: str | None, **options: Any
+        as_json: bool,
+        require: tuple[str, ...],
+        html: str | None,
+        plots: str | None,
+        csv: str | None,
+        **options: Any,
     ) -> None:
-        output = Output(as_json, tuple(map(Gate.parse, require)), html, plots)
+        output = Output(as_json, tuple(map(Gate.parse, require)), html, plots, csv)
+        _check_targets(click.get_current_context())
         with announcing_compilation():
             command(output=output, **options)
 

@@ -25,15 +25,16 @@ _NEXT_COMMANDS = (
     type=click.Path(file_okay=False, path_type=Path),
     default="detectval-demo",
     show_default=True,
-    help="Where the images, ground truth, model and results go. Other files there are never replaced.",
+    help="Where the images, ground truth, model, results and report go. No other file is replaced.",
 )
 @output_options
 def command(folder: Path, output: Output) -> None:
-    """Draw scenes of shapes, run a tiny detector on them, and print mAP and FPS.
+    """Draw scenes of shapes, run a tiny detector on them, print mAP and FPS, and write a report.
 
     Nothing is downloaded. The files stay, to try the other commands on.
     """
-    from detectval.demo._folder import write, write_results
+    from detectval import report
+    from detectval.demo._folder import write, write_report, write_results
     from detectval.inference import load_detector, run
     from detectval.io import read_ground_truth
     from detectval.report._text_timing import run_text
@@ -44,9 +45,11 @@ def command(folder: Path, output: Output) -> None:
     with progress_bar("Detecting") as progress:
         result = run(read_ground_truth(files.truth), detector, images=files.images, progress=progress)
     write_results(folder, result.predictions.detections)
-    output.finish(result, lambda: f"{run_text(result)}\n\n{_next_steps(folder)}")
+    page = write_report(folder, report.html(result))
+    output.finish(result, lambda: f"{run_text(result)}\n\n{_next_steps(folder, page)}")
 
 
-def _next_steps(folder: Path) -> str:
+def _next_steps(folder: Path, page: Path) -> str:
     commands = (f"cd {printable(shlex.quote(folder.as_posix()))}", *_NEXT_COMMANDS)
-    return "\n    ".join(("Next, try the other commands on the demo's files:\n", *commands))
+    steps = "\n    ".join(("Next, try the other commands on the demo's files:\n", *commands))
+    return f"Open {printable(page)} in a browser for the full report.\n\n{steps}"

@@ -1,4 +1,4 @@
-"""The demo's folder: images, their COCO ground truth, a copy of the network, and its results."""
+"""The demo's folder: images, their COCO ground truth, a copy of the network, its results and their report."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ _MODEL = "shapes.onnx"
 _TRUTH = "instances.json"
 _IMAGES = "images"
 _RESULTS = "results.json"
+_REPORT = "report.html"
 _LEDGER = ".detectval-demo"  # the digests of all that the demo has written into a folder, one a line
 
 
@@ -51,6 +52,11 @@ def write_results(folder: PathLike, detections: Detections) -> None:
         draft = Path(scratch, _RESULTS)
         write_detections(draft, detections)
         write_own_files(folder, {_RESULTS: draft.read_bytes()})
+
+
+def write_report(folder: PathLike, page: str) -> Path:
+    write_own_files(folder, {_REPORT: page.encode()})
+    return Path(folder, _REPORT)
 
 
 def write_own_files(folder: PathLike, contents: Mapping[str, bytes]) -> None:
