@@ -13,7 +13,7 @@ from typing import Any
 from pycocotools.coco import COCO as PlainCOCO
 
 from detectval._files import PathLike
-from detectval.compat._deferred import Deferred, collector_paused, inherits
+from detectval.compat._deferred import Deferred, inherits
 from detectval.compat._records import Unusual
 from detectval.compat._unparsed import (
     ANNOTATION_ATTRIBUTES,
@@ -22,6 +22,7 @@ from detectval.compat._unparsed import (
     UnparsedFile,
     load_results,
 )
+from detectval.io._collector import collector_paused
 
 
 class COCO(PlainCOCO):  # type: ignore[misc]

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
+
+from detectval.io._collector import collector_paused
 
 
 class Deferred:
@@ -34,15 +33,3 @@ def inherits(instance: Any, *methods: str) -> bool:
     """Whether none of these methods is replaced, by a subclass or by a patch of the class or the instance."""
     homes = (getattr(getattr(instance, name), "__globals__", {}).get("__name__", "") for name in methods)
     return all(home.startswith(("pycocotools.", "detectval.compat.")) for home in homes)
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Making a million dicts and lists otherwise spends most of its time searching them for cycles."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -21,6 +21,7 @@ from detectval.data._ids import is_text
 from detectval.errors import warn
 from detectval.io._coco_json import Box, box_column
 from detectval.io._coco_results import decode_with_shapes, first_record
+from detectval.io._collector import collector_paused
 from detectval.io._scanner import scan
 
 ANNOTATION_ATTRIBUTES = ("dataset", "anns", "imgToAnns", "catToImgs")
@@ -37,6 +38,7 @@ class UnparsedFile:
         self.content, self.header = content, header
         self._columns: dict[str, Columns] = {}
 
+    @collector_paused()
     def columns(self, iou_type: str) -> Columns:
         if iou_type not in self._columns:
             self._columns[iou_type] = self._read_columns(iou_type)

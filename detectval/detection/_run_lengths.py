@@ -24,6 +24,7 @@ _MAX_COORDINATE = 1e6  # outlines are traced point by point, so their length cos
 _TRIANGLE = 6
 _MASKS_PER_TASK = 4096
 _DAMAGED = -1
+_TEXT = (str, bytes)
 
 # The text holds each run in groups of five bits, low ones first, as the characters from "0" on.
 _FIRST_CHARACTER, _CHARACTERS = ord("0"), 64
@@ -33,7 +34,7 @@ _PLAIN_RUNS = 3  # each later one is stored as its difference from the last run 
 
 
 def is_compressed(mask: Any) -> bool:
-    return isinstance(mask, dict) and isinstance(mask.get("counts"), str | bytes) and "size" in mask
+    return isinstance(mask, dict) and isinstance(mask.get("counts"), _TEXT) and "size" in mask
 
 
 def compress(mask: Any, name: str, width: float = 0, height: float = 0) -> RunLengths:
@@ -85,12 +86,8 @@ def measure(masks: Sequence[RunLengths], rows: Array, record_name: str) -> tuple
 
     def count(first: int) -> None:
         own = slice(first, first + _MASKS_PER_TASK)
-        texts = [
-            text if isinstance(text, bytes) else text.encode(errors="replace")
-            for text in map(itemgetter("counts"), masks[own])
-        ]
-        ends = np.fromiter(map(len, texts), np.int64, len(texts)).cumsum()
-        _count_pixels(np.frombuffer(b"".join(texts), np.uint8), ends, pixels[own])
+        content, ends = _as_bytes(list(map(itemgetter("counts"), masks[own])))
+        _count_pixels(np.frombuffer(content, np.uint8), ends, pixels[own])
 
     run_parallel(count, range(0, len(masks), _MASKS_PER_TASK))
     totals = sizes.prod(axis=1, dtype=np.float64)
@@ -102,6 +99,16 @@ def measure(masks: Sequence[RunLengths], rows: Array, record_name: str) -> tuple
             f"{sizes[place, 0]} by {sizes[place, 1]}"
         )
     return sizes, pixels[:, 1].astype(np.float64)
+
+
+def _as_bytes(texts: list[Any]) -> tuple[bytes, Array]:
+    """The texts end to end, and where each ends."""
+    if set(map(type, texts)) == {str} and (joined := "".join(texts)).isascii():
+        content = joined.encode()
+    else:
+        texts = [text if isinstance(text, bytes) else text.encode(errors="surrogatepass") for text in texts]
+        content = b"".join(texts)
+    return content, np.fromiter(map(len, texts), np.int64, len(texts)).cumsum()
 
 
 @helper

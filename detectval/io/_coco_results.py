@@ -72,7 +72,7 @@ def decode_with_shapes(path: PathLike, content: bytes, iou_type: str) -> Detecti
     from detectval.io import _coco_shapes as shapes
 
     try:
-        records = msgspec.json.decode(content, type=list[shapes.Record])
+        records = shapes.decode_records(content)
     except (ValueError, msgspec.DecodeError, RecursionError):
         return None
     with coco.naming(path):

@@ -20,6 +20,7 @@ from detectval.detection._run_lengths import compress, is_compressed, measure
 from detectval.errors import InputError, warn
 from detectval.io import _coco_json as coco
 from detectval.io._coco_truth import ANNOTATION, Annotation, Dataset, decode, to_truth
+from detectval.io._collector import collector_paused
 
 _MASKS_AT_ONCE = 4096  # pycocotools unpacks all that it is given
 
@@ -52,6 +53,7 @@ class _PoseAnnotation(Annotation):
     num_keypoints: int | None = None
 
 
+@collector_paused()
 def read_masks_truth(path: PathLike) -> GroundTruth:
     dataset = decode(path, Dataset[_MaskAnnotation])
     with coco.naming(path):
@@ -96,30 +98,42 @@ def read_keypoints_truth(path: PathLike) -> GroundTruth:
     return truth
 
 
+@collector_paused()
+def decode_records(content: bytes) -> list[Record]:
+    return msgspec.json.decode(content, type=list[Record])
+
+
 def to_detections(records: Sequence[Record], record_name: str, iou_type: str) -> Detections:
     """As in pycocotools, the first record decides whether areas are those of boxes, masks or keypoints."""
     columns: dict[str, Any] = {}
+    points = None
     if not records or records[0].bbox:
         _require_boxes(records, record_name)
         columns["boxes"] = coco.box_column(records, record_name)
     elif records[0].segmentation:
         columns["boxes"], columns["areas"] = _measure_masks(records, record_name)
     elif records[0].keypoints:
-        points = _keypoints(records, record_name)[:, :, :2]
-        columns["boxes"] = np.hstack([points.min(axis=1), points.max(axis=1) - points.min(axis=1)])
+        points = _keypoints(records, record_name)
+        columns["boxes"] = _boxes_around(points)
     else:
         raise InputError(f"{record_name.format(0)} has no bbox, segmentation or keypoints")
 
     if iou_type == "segm":
         columns |= _masks_or_boxes(records)
     elif iou_type == "keypoints":
-        columns["keypoints"] = _keypoints(records, record_name)
+        columns["keypoints"] = _keypoints(records, record_name) if points is None else points
     return Detections._trusted(
         scores=coco.finite(np.array([record.score for record in records]), record_name, "score"),
         class_ids=coco.id_column(records, "category_id"),
         image_ids=coco.id_column(records, "image_id"),
         **columns,
     )
+
+
+def _boxes_around(points: Array) -> Array:
+    by_point = np.ascontiguousarray(points[:, :, :2].swapaxes(0, 1))  # NumPy reduces the first axis fastest
+    corners = by_point.min(axis=0)
+    return np.hstack([corners, by_point.max(axis=0) - corners])
 
 
 def _measure_masks(records: Sequence[Record], record_name: str) -> tuple[Array, Array]:
@@ -177,5 +191,6 @@ def _keypoints(records: Sequence[Any], record_name: str) -> Array:
                 f"{record_name.format(row)}: keypoints must be x, y and visibility for each point, with as "
                 f"many points in every record, but there are {len(each)} numbers"
             )
-    flat = np.fromiter(chain.from_iterable(values), np.float64).reshape(len(values), length)
+    flat = np.fromiter(chain.from_iterable(values), np.float64, len(values) * length)
+    flat = flat.reshape(len(values), length)
     return coco.finite(flat, record_name, "keypoints").reshape(len(values), length // 3, 3)

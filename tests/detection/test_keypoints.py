@@ -8,15 +8,10 @@ from detectval.detection._keypoints import KeypointSimilarity
 from detectval.detection._match import match
 from detectval.detection._rules import rules_for
 from detectval.detection._scope import scope_of
-from tests.support.reference import assert_same_arrays, pycocotools_eval, stats_of
-from tests.support.shapes import save, scene
+from tests.support.reference import pycocotools_eval, stats_of
+from tests.support.shapes import assert_agrees, save, scene
 
 KEYS = ["AP", "AP50", "AP75", "APm", "APl", "AR", "AR50", "AR75", "ARm", "ARl"]
-
-
-def assert_agrees(result, reference):
-    assert_same_arrays(result, reference)
-    assert stats_of(result.metrics) == list(reference.stats)
 
 
 @pytest.mark.parametrize("seed", range(4))

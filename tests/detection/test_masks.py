@@ -9,15 +9,10 @@ from pycocotools import mask as coco_masks
 
 import detectval as dv
 from detectval.detection._run_lengths import measure
-from tests.support.reference import COCO_KEYS, assert_same_arrays, pycocotools_eval, stats_of
-from tests.support.shapes import HEIGHT, WIDTH, plain_run_lengths, run_lengths, save, scene
+from tests.support.reference import COCO_KEYS, assert_same_arrays, pycocotools_eval
+from tests.support.shapes import HEIGHT, WIDTH, assert_agrees, plain_run_lengths, run_lengths, save, scene
 
 SQUARE = [[10, 10, 10, 50, 50, 50, 50, 10]]
-
-
-def assert_agrees(result, reference):
-    assert_same_arrays(result, reference)
-    assert stats_of(result.metrics) == list(reference.stats)
 
 
 def test_cocos_published_table(cli, data):

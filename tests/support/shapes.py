@@ -5,6 +5,8 @@ import json
 import numpy as np
 from pycocotools import mask as coco_masks
 
+from tests.support.reference import assert_same_arrays, stats_of
+
 WIDTH, HEIGHT = 200, 150
 
 
@@ -76,3 +78,8 @@ def save(folder, dataset, results):
     for path, content in zip(paths, (dataset, results), strict=True):
         path.write_text(json.dumps(content))
     return paths
+
+
+def assert_agrees(result, reference):
+    assert_same_arrays(result, reference)
+    assert stats_of(result.metrics) == list(reference.stats)
