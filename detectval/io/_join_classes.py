@@ -125,7 +125,8 @@ class ClassJoin:
                 f"{self.path}: its classes are names, such as {str(distinct[0])!r}, but the ground truth has "
                 "only numbers; list the truth's names with --names FILE"
             )
-        return self._of_names(Classes(distinct, names=distinct.tolist()), np.ones(len(distinct), bool))
+        gathered = Classes(distinct, names=distinct.tolist())._with(declared=False)
+        return self._of_names(gathered, np.ones(len(distinct), bool))
 
     def _of_names(self, own: Classes, used: Array) -> Array:
         """An id for each of `own`. Classes that the truth lacks get new ones, and so match nothing."""
@@ -138,7 +139,8 @@ class ClassJoin:
                 f"{self.path}: none of its class names ({_listing(own.names)}) is among the ground truth's "
                 f"({_listing(unmatched)}); rename them with --names, or join by number with --class-ids id"
             )
-        if unknown and (unmatched or self.truth.declared):
+        # Where neither side has a full list, names differ by chance; the diagnosis looks at the boxes.
+        if unknown and (self.truth.declared or (unmatched and (own.declared or not self._has_name_ids))):
             rest = f" No detection is of the truth's {_listing(unmatched)}." if unmatched else ""
             message = (
                 f"{self.path}: the ground truth has no class called {_listing(unknown)}, so those detections "

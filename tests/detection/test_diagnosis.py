@@ -188,6 +188,18 @@ def test_boxes_and_classes_both_misread(real):
     assert all(TRUE_AP in message for message in said.values())
 
 
+def test_one_class_under_two_names(real):
+    truth, found = real
+    names = np.array(truth.classes.names)
+    labels, guesses = (names[np.searchsorted(truth.classes.ids, each.class_ids)] for each in real)
+    by_name = altered_truth(truth, class_ids=labels, classes=None)
+    assert not notices(by_name, altered(found, class_ids=guesses))
+    renamed = altered(found, class_ids=np.where(guesses == "person", "human", guesses))
+    said = notices(by_name, renamed)["unknown-class-names"]
+    assert "('human' on 'person')" in said
+    assert TRUE_AP in said
+
+
 def test_undeclared_classes(real):
     truth, found = real
     said = notices(truth, altered(found, class_ids=np.where(found.class_ids == 3, 99, found.class_ids)))

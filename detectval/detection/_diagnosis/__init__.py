@@ -8,6 +8,7 @@ from __future__ import annotations
 from detectval.detection._diagnosis import results, truth
 from detectval.detection._diagnosis.case import Case, Rescore
 from detectval.detection._diagnosis.misreading import misreadings
+from detectval.detection._diagnosis.synonyms import synonyms
 from detectval.detection._result import Evaluation
 from detectval.errors import Notice, warn
 
@@ -26,7 +27,7 @@ _RESULT_CHECKS = (
 )
 # A misreading, where one is found, explains these.
 _SYMPTOMS = {
-    "detection-classes": (results.undeclared_classes,),
+    "detection-classes": (results.undeclared_classes, synonyms),
     "detection-boxes": (results.negative_sizes,),
     "truth-boxes": (truth.negative_sizes, truth.corners_as_sizes),
 }
