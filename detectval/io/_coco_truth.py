@@ -102,7 +102,9 @@ def _repeated_ids(path: PathLike, annotations: list[Annotation]) -> list[Notice]
 def _ignore_flags(path: PathLike, annotations: list[Annotation]) -> list[Notice]:
     if not any(map(attrgetter("ignore"), annotations)):
         return []
-    count = sum(bool(each.ignore) and each.ignore not in ("0", "false") and not each.iscrowd for each in annotations)
+    count = sum(
+        bool(each.ignore) and each.ignore not in ("0", "false") and not each.iscrowd for each in annotations
+    )
     message = (
         f"{path}: {count:,} of the objects are marked `ignore`, which has no effect under COCO's rules: "
         "they count like any other. Mark them `iscrowd` to leave them out."

@@ -45,7 +45,7 @@ def _class_beneath(probe: Probe) -> str | None:
     rows, beneath = probe.pair_detections[hits], probe.objects.class_ids[probe.pair_objects[hits]]
     for name in np.unique(beneath).tolist():
         # The detections come best first, and no more can be right than there are objects.
-        sought = min(np.count_nonzero(probe.objects.class_ids == name), len(probe.detections))
+        sought = min(int(np.sum(probe.objects.class_ids == name)), len(probe.detections))
         if len(np.unique(rows[(beneath == name) & (rows < sought)])) >= _SAME_CLASS_SHARE * sought:
             return str(name)
     return None
