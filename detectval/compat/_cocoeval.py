@@ -18,6 +18,7 @@ from detectval.compat._per_image import MATCHED_TO_ID_ZERO, PerImage
 from detectval.compat._records import Unusual
 from detectval.compat._translate import problem_of
 from detectval.detection._evaluate import similarity_for
+from detectval.detection._masks import MaskIoU
 from detectval.detection._match import match
 
 _DEFERRED = ("_gts", "_dts", "ious", "evalImgs")
@@ -33,7 +34,11 @@ class _Matches:
         self.params = _snapshot(params)
         self._problem = problem_of(coco_truth, coco_results, params)
         scope, rules = self._problem.scope, self._problem.rules
-        self._similarity = similarity = similarity_for(scope, rules)
+        self._similarity = similarity = (
+            MaskIoU(scope, (self._problem.object_ids, self._problem.detection_ids))
+            if rules.iou_type == "segm"
+            else similarity_for(scope, rules)
+        )
         also_ignored = similarity.also_ignored if similarity else None
         self.table = match(scope, rules, similarity=similarity, also_ignored=also_ignored)
         if similarity:

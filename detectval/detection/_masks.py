@@ -19,11 +19,15 @@ class MaskIoU:
 
     also_ignored = None
 
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
-        self._objects, self._object_sizes = _prepare(scope.truth, scope.object_images, scope, "object {}")
+    def __init__(self, scope: Scope, ids: tuple[Array, Array] | None = None) -> None:
+        """Messages name a row by its number, or by the `ids` of the objects and the detections."""
+        self._scope, self._label = scope, "{}" if ids is None else "with id {}"
+        object_ids, self._found_ids = ids or (np.arange(len(scope.truth)), np.arange(len(scope.detections)))
+        self._objects, self._object_sizes = _prepare(
+            scope.truth, scope.object_images, scope, f"object {self._label}", object_ids
+        )
         self._found, self._found_sizes = _prepare(
-            scope.detections, scope.detection_images, scope, "detection {}"
+            scope.detections, scope.detection_images, scope, f"detection {self._label}", self._found_ids
         )
 
     def __call__(self, cells: Cells) -> Array:
@@ -51,13 +55,14 @@ class MaskIoU:
         found, wanted = ("{} by {}".format(*sizes[odd[0]]) for sizes in (self._found_sizes, expected))
         message = (
             f"{len(odd):,} of the detections' masks differ in size from the truth's, so they match nothing: "
-            f"detection {odd[0]} is {found} (height by width), not {wanted}. Resize masks to their image."
+            f"detection {self._label.format(self._found_ids[odd[0]])} is {found} (height by width), not "
+            f"{wanted}. Resize masks to their image."
         )
         return (warn("mask-sizes-differ", message),)
 
 
 def _prepare(
-    table: GroundTruth | Detections, images: Array, scope: Scope, record_name: str
+    table: GroundTruth | Detections, images: Array, scope: Scope, record_name: str, ids: Array
 ) -> tuple[Array, Array]:
     """By row: the mask as run lengths, and its size. Rows outside the scope get no size."""
     if table.masks is None and len(table):
@@ -68,7 +73,7 @@ def _prepare(
     rows = np.flatnonzero(images != ABSENT)
     image_sizes = scope.images.sizes.tolist()
     for row in rows[~np.fromiter(map(is_compressed, masks[rows]), bool, len(rows))].tolist():
-        masks[row] = compress(masks[row], record_name.format(row), *image_sizes[images[row]])
+        masks[row] = compress(masks[row], record_name.format(ids[row]), *image_sizes[images[row]])
     sizes = np.zeros((len(table), 2), np.int64)
-    sizes[rows], _ = measure(masks[rows].tolist(), rows, record_name)
+    sizes[rows], _ = measure(masks[rows].tolist(), ids[rows], record_name)
     return masks, sizes

@@ -291,5 +291,7 @@ def test_a_nan_box_is_scored_as_in_pycocotools_with_a_warning():
 def test_a_damaged_mask_is_an_error_and_not_a_hang(tmp_path):
     dataset, results = scene(0)
     results[2]["segmentation"]["counts"] = results[2]["segmentation"]["counts"][:20]
-    with pytest.raises(dv.InputError, match="detection 2: the mask is damaged"):
-        started(compat, save(tmp_path, dataset, results), "segm").evaluate()
+    truth, found = load(compat, save(tmp_path, dataset, results))
+    for each in (found, truth.loadRes(results)):
+        with pytest.raises(dv.InputError, match="detection with id 3: the mask is damaged"):
+            compat.COCOeval(truth, each, "segm").evaluate()
