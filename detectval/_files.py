@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from detectval.errors import InputError
 
@@ -27,20 +27,6 @@ def reading(path: PathLike) -> Iterator[None]:
 def read_text(path: PathLike) -> str:
     with reading(path):
         return Path(path).read_text(encoding="utf-8-sig")
-
-
-def read_yaml(path: PathLike) -> dict[str, Any]:
-    """A YAML file whose top level is a map."""
-    import yaml
-
-    try:
-        with reading(path), open(path, "rb") as file:
-            content = yaml.safe_load(file)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from error
-    if not isinstance(content, dict):
-        raise InputError(f"{path}: must be a YAML map of `name: value` lines")
-    return content
 
 
 def write_atomically(path: PathLike, content: str | bytes) -> None:

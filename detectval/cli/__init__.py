@@ -15,6 +15,7 @@ from detectval.errors import InputError
 
 __all__ = ["main"]
 
+_EXIT_INTERRUPTED = 130  # as a shell reports SIGINT
 _COMMANDS = ("demo", "eval", "run", "fps", "compare", "tune", "convert", "classify", "rank", "regress")
 
 
@@ -35,6 +36,9 @@ class _Commands(click.Group):
         except InputError as error:
             say(f"error: {error}")
             ctx.exit(EXIT_BAD_INPUT)
+        except KeyboardInterrupt:  # click would exit with 1, which means a failed gate
+            say("Interrupted.")
+            ctx.exit(_EXIT_INTERRUPTED)
 
 
 @click.group(

@@ -22,8 +22,6 @@ from detectval.errors import InputError
 if TYPE_CHECKING:
     from detectval.timing import Schedule
 
-_EXIT_INTERRUPTED = 130  # as a shell reports SIGINT
-
 
 @click.command("run")
 @click.argument("model")
@@ -104,12 +102,12 @@ def command(
 
 @contextmanager
 def _interruptible(resume: bool) -> Iterator[None]:
-    """Click would exit with 1, which means a failed gate."""
     try:
         yield
     except KeyboardInterrupt:
-        say("Interrupted. The same command goes on from here." if resume else "Interrupted.")
-        raise click.exceptions.Exit(_EXIT_INTERRUPTED) from None
+        if resume:
+            say("The same command goes on from here.")
+        raise
 
 
 @contextmanager

@@ -35,6 +35,7 @@ class _BoxTable(Frozen):
     keypoints: Array | None = None  # (rows, points, 3): x, y, visibility
     warnings: tuple[Notice, ...] = ()  # what was noticed on reading
     _read_as: str = "xywh"  # what the four numbers were taken for, so that other readings can be tried
+    _origin: Any = None  # how a file was read, if they came from one: see io/_origin.py
 
     def _set_shared(
         self,
@@ -212,10 +213,14 @@ def to_xywh(boxes: ArrayLike, box_format: str) -> Array:
     require_choice(box_format, "box_format", BOX_FORMATS)
     xywh = as_boxes(boxes, "boxes").copy()
     require_finite(xywh, "boxes")
-    if box_format == "xyxy":
-        xywh[:, 2:] -= xywh[:, :2]
-    elif box_format == "cxcywh":
-        xywh[:, :2] -= xywh[:, 2:] / 2
+    if box_format == "xywh":
+        return xywh
+    with np.errstate(over="ignore"):
+        if box_format == "xyxy":
+            xywh[:, 2:] -= xywh[:, :2]
+        else:
+            xywh[:, :2] -= xywh[:, 2:] / 2
+    require_finite(xywh, f"boxes, converted from {box_format},")
     return xywh
 
 

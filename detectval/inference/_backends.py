@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from detectval._arrays import Array, as_array, require_choice
-from detectval._files import read_yaml, reading
+from detectval._files import reading
 from detectval.errors import InputError, Notice, warn
 from detectval.inference._images import restoring_opencv_threads, use_opencv_threads
 from detectval.inference._onnx_file import Header, Input, read_onnx_header
+from detectval.io._yaml import read_typed_yaml
 from detectval.yolo._opencv import import_opencv
 
 _EXTRAS = {"onnxruntime": "`cpu` or `gpu`", "openvino": "`openvino`"}
@@ -77,7 +78,8 @@ def read_header(path: Path) -> Header:
         for port in ports
     ]
     sidecar = path.with_name("metadata.yaml")  # where Ultralytics puts it for this format
-    return Header(inputs, read_yaml(sidecar) if sidecar.is_file() else {}, [path, path.with_suffix(".bin")])
+    metadata = read_typed_yaml(sidecar) if sidecar.is_file() else {}
+    return Header(inputs, metadata, [path, path.with_suffix(".bin")])
 
 
 def open_network(path: Path, backend: str, device: str | None, threads: int) -> Network:

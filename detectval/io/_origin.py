@@ -41,8 +41,3 @@ class Origin:
 
 def read_as(table: Table, box_format: str, origin: Origin) -> Table:
     return table._with(_read_as=box_format, _origin=origin)
-
-
-def origin_of(table: GroundTruth | Detections) -> Origin | None:
-    """None for boxes that came from no file."""
-    return getattr(table, "_origin", None)

@@ -16,6 +16,7 @@ from detectval.data._boxes import to_xywh
 from detectval.data._ids import ABSENT, positions
 from detectval.errors import InputError, Notice, warn
 from detectval.io import _ultralytics
+from detectval.io._coco_json import naming
 from detectval.io._coco_results import CocoResults, read_coco_results
 from detectval.io._coco_truth import read_coco_truth
 from detectval.io._image_files import FileImages, folder_beside, sizes_of
@@ -124,9 +125,9 @@ def read_detections(
     found, numbering = _join_results(source, results, truth, class_ids, classes)
     if box_format is None or box_format == "xywh":
         return read_as(found, "xywh", Origin("assumed", numbering))
-    return read_as(
-        found._with(boxes=to_xywh(found.boxes, box_format)), box_format, Origin("given", numbering)
-    )
+    with naming(source):
+        boxes = to_xywh(found.boxes, box_format)
+    return read_as(found._with(boxes=boxes), box_format, Origin("given", numbering))
 
 
 def _coco_truth_as(truth: GroundTruth, box_format: str | None) -> GroundTruth:

@@ -1,4 +1,4 @@
-"""YAML in which every value stays text, so that a class may be called `no` and an image `010`."""
+"""YAML maps. Aliases share what they point to and merge keys are not expanded, so a file bounds the memory."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ NO_VALUE = ("", "null", "~")
 
 
 def read_yaml_as_text(path: PathLike) -> dict[str, Any]:
-    """This loader shares what aliases point to and expands no merge keys, so the file bounds the memory."""
+    """Every value stays text, so that a class may be called `no` and an image `010`."""
     import yaml
 
     class Loader(yaml.BaseLoader):
@@ -24,9 +24,26 @@ def read_yaml_as_text(path: PathLike) -> dict[str, Any]:
                 raise InputError(f"{path}: line {line}: {repeated[:40]!r} is given twice; remove one")
             return content
 
+    return _read_map(path, Loader)
+
+
+def read_typed_yaml(path: PathLike) -> dict[str, Any]:
+    """For files that programs write, and quote rightly."""
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        def flatten_mapping(self, node: Any) -> None:
+            """Leaves a merge key in place, where it is refused as unknown."""
+
+    return _read_map(path, Loader)
+
+
+def _read_map(path: PathLike, loader: Any) -> dict[str, Any]:
+    import yaml
+
     try:
         with reading(path), open(path, "rb") as file:
-            content = yaml.load(file, Loader)
+            content = yaml.load(file, loader)
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(content, dict):

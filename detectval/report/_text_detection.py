@@ -94,4 +94,4 @@ def protocols_text(comparison: ProtocolComparison) -> str:
 
 
 def _signed(change: float) -> str:
-    return cell(change) if math.isnan(change) else f"{change:+.4f}"
+    return cell(change) if math.isnan(change) else f"{round(change, 4) + 0.0:+.4f}"  # never -0.0000

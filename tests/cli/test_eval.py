@@ -133,3 +133,11 @@ def test_a_warm_start_does_not_load_numba(cli):
     loaded = modules_after(f"from detectval.cli import main; main(['eval', *{list(map(str, CLEAN))}])")
     assert "llvmlite" in loaded
     assert not {"numba", "cv2", "matplotlib", "duckdb"} & set(loaded)
+
+
+def test_an_interrupt_is_not_taken_for_a_failed_gate(cli, monkeypatch):
+    def interrupt(*arguments, **options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("detectval.io.read_ground_truth", interrupt)
+    assert cli("eval", "truth.json", "results.json").status == 130

@@ -71,10 +71,7 @@ class Case:
 
 
 def _layout(table: GroundTruth | Detections) -> str | None:
-    from detectval.io._origin import origin_of
-
-    origin = origin_of(table)
-    return origin.layout if origin else None
+    return table._origin.layout if table._origin else None
 
 
 def some_of(ids: Array) -> str:

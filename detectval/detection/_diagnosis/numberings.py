@@ -23,9 +23,7 @@ class ClassReading(NamedTuple):
 
 def class_readings(found: Detections, truth: GroundTruth) -> Iterator[ClassReading]:
     """Other numberings. One that a flag can undo comes before an equal one that none can."""
-    from detectval.io._origin import origin_of
-
-    origin = origin_of(found)
+    origin = found._origin
     numbering = origin.numbering if origin else None
     written, joined = (numbering.written, numbering.joined) if numbering else (found.class_ids,) * 2
     rows = _one_row_each(written)
