@@ -24,7 +24,7 @@ from detectval.report._text_comparison import _difference, _estimate
 from detectval.report._text_timing import _fps
 
 _RATES = ("F1", "precision", "recall", "AP")
-_STAR = "A * marks an interval that leaves out 0."
+_STAR = "An asterisk marks an interval that leaves out 0."
 
 
 def comparison_page(result: Comparison) -> Page:
@@ -77,7 +77,7 @@ def _difference_charts(result: Comparison) -> Iterator[Block]:
         note = f"A is {pair.baseline}, and {letter} is {pair.other}. Both were scored on the same resamples."
         yield Chart(f"differences_{letter}", f"{letter} against A", draw, note)
         if count > 1:
-            note = f"Up to {MOST_CLASSES} classes that differ most, of those with an interval if any has one."
+            note = f"Up to {MOST_CLASSES} classes that differ most. Those with an interval take precedence."
             title = f"{letter} against A, in the AP of classes"
             yield Chart(f"class_differences_{letter}", title, partial(draw, per_class=True), note)
 

@@ -260,7 +260,7 @@ def _calibration_section(analysis: Analysis) -> Section:
     hit = calibration.hit
     targets = {"share of hits": hit} | ({"Pr(Object) × IoU": calibration.iou} if calibration.iou else {})
     rows = [
-        [f"{hit.edges[at]:.1f} to {hit.edges[at + 1]:.1f}", hit.counts[at]]
+        [f"{hit.edges[at]:.1f}–{hit.edges[at + 1]:.1f}", hit.counts[at]]
         + [each.mean_targets[at] for each in targets.values()]
         for at in hit.counts.nonzero()[0]
     ]

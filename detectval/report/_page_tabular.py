@@ -20,6 +20,7 @@ from detectval.report._text_regression import _WITHOUT_UNIT, _measure
 from detectval.report._text_tabular import Format, fraction, id_header
 
 _MOST_GROUPS = 2000
+_NARROW_COLUMNS = 5
 _NAME_KEYS = ("id", "top_item")
 
 
@@ -41,7 +42,7 @@ def classification_page(result: ClassificationResult) -> Page:
     sections = [
         Section(
             "Confusions",
-            confusion_chart(result, len(result.classes), "The diagonal is right."),
+            confusion_chart(result, len(result.classes), "Right answers lie on the diagonal."),
             Table("Most confused classes", ["truth", "predicted", "samples", "share of truth"], pairs, "", 2),
         ),
         Section("Curves", *_curves(result), _thresholds(result)),
@@ -183,4 +184,11 @@ def _worst(result: Report, title: str, first: str, text_columns: int = 1, show: 
         return str(value) if key in (*keys[:text_columns], *_NAME_KEYS) else show(key, value)
 
     rows = [[text(key, row[key]) for key in keys] for row in result.worst]
-    return Table(title, [first, *(key.replace("_", " ") for key in keys[1:])], rows, "", text_columns)
+    return Table(
+        title,
+        [first, *(key.replace("_", " ") for key in keys[1:])],
+        rows,
+        "",
+        text_columns,
+        wide=len(keys) > _NARROW_COLUMNS,
+    )

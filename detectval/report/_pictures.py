@@ -46,11 +46,12 @@ class Kind(NamedTuple):
     ink: str = "black"
 
 
+# In the order of drawing: a dashed miss lets the false alarm on the same object show through.
 KINDS = {
     "ignored": Kind("not scored", "#cccccc", (1, 2)),
     "hits": Kind("hit", SKY, ()),
-    "misses": Kind("miss", "#f0e442", (3, 2)),
     "false_alarms": Kind("false alarm", VERMILION, (), "white"),
+    "misses": Kind("miss", "#f0e442", (3, 2)),
 }
 
 

@@ -15,6 +15,7 @@ from detectval.report._axes import BLUE, FAINT, INK, axes, literal, name_rows, s
 from detectval.report._plots_detection import evaluation_of
 
 MOST_CLASSES = 12
+_ROOMY = 7  # up to this many columns, counts are larger
 _LARGEST_KEPT = 2
 _NAME_WIDTH = 18
 _SHADES = LinearSegmentedColormap.from_list("share", ["#eaf3fa", BLUE])
@@ -39,9 +40,9 @@ def plot_confusion(result: Any, *, ax: Axes | None = None) -> Axes:
     ax.pcolormesh(edges, edges, filled, cmap=_SHADES, vmin=0, vmax=1)
     ax.hlines(edges, edges[0], edges[-1], color=FAINT, linewidth=0.5)
     ax.vlines(edges, edges[0], edges[-1], color=FAINT, linewidth=0.5)
-    is_roomy = len(names) <= MOST_CLASSES // 2
+    is_roomy = len(names) <= _ROOMY
     for row, column in np.argwhere(matrix).tolist():
-        ink, size = "white" if shares[row, column] >= _DARK else INK, 10 if is_roomy else 7
+        ink, size = "white" if shares[row, column] >= _DARK else INK, 9 if is_roomy else 7
         count = _count(matrix[row, column], is_roomy)
         ax.text(column, row, count, ha="center", va="center", in_layout=False, color=ink, size=size)
     places = name_rows(ax, names, _NAME_WIDTH)

@@ -102,7 +102,8 @@ def _draw_classes(
         x, y = (
             np.concatenate([np.append(each, math.nan) for each in axis]) for axis in zip(*rest, strict=True)
         )
-        [line] = ax.plot(x, y, color=FAINT, linewidth=0.5, drawstyle=drawstyle, zorder=1)
+        colour = GREY if len(rest) <= len(PALETTE) else FAINT
+        [line] = ax.plot(x, y, color=colour, linewidth=0.7, drawstyle=drawstyle, zorder=1)
         entries.append((line, f"{len(rest)} more"))
     return entries
 

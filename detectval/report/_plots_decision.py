@@ -50,11 +50,11 @@ def plot_ap_against_fps(result: Comparison | Run, *, ax: Axes | None = None) -> 
         ax.plot(timing.fps, ap, "o", color=colour, markersize=7, zorder=3)
         side = -1 if timing.fps > fastest * 0.7 else 1
         look = {"textcoords": "offset points", "ha": "left" if side > 0 else "right", **literal()}
-        ax.annotate(short(name, 28), points[name], (6 * side, 6), **look)
+        ax.annotate(short(name, 28), points[name], (6 * side, 6 if side > 0 else -13), **look)
     if len(front) > 1:
         [line] = ax.plot(*zip(*map(points.get, front), strict=True), color=BLUE, linestyle=":", linewidth=1)
         legend(ax, [(line, "the front: none is both faster and more accurate")])
-    ax.set(xlim=(0, fastest * 1.2), ylim=(0, min(max(ax.get_ylim()[1], 0.05) * 1.2, 1.08)))
+    ax.set(xlim=(0, fastest * 1.3), ylim=(0, min(max(ax.get_ylim()[1], 0.05) * 1.2, 1.08)))
     return ax
 
 
@@ -77,7 +77,7 @@ def plot_differences(
         names.sort(key=lambda name: -abs(changes[name].difference))
         names = sorted(names[:MOST_CLASSES], key=lambda name: -changes[name].difference)
     first, second = letters[chosen.baseline], letters[chosen.other]
-    ax = axes(ax, f"← {first} is better     {second} − {first}     {second} is better →", grid="x")
+    ax = axes(ax, f"{second} − {first} (above 0, {second} is better)", grid="x")
     if not names:
         return say_empty(ax, "No objects")
     rows, entries = np.array(name_rows(ax, names)), []

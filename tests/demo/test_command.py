@@ -31,6 +31,14 @@ def test_it_writes_into_its_folder_alone(first_run):
     assert written >= {"images", "instances.json", "results.json", "shapes.onnx"}
 
 
+def test_it_leaves_a_report_with_the_scenes_in_it(first_run):
+    place, outcome = first_run
+    assert "report.html in a browser" in outcome.stdout
+    page = (place / "detectval-demo" / "report.html").read_text(encoding="utf-8")
+    assert "hexagon" in page and "scene-00" in page
+    assert page.count("data:image/jpeg") >= 12
+
+
 def test_the_commands_that_it_suggests_work(first_run, cli, monkeypatch):
     place, outcome = first_run
     (cd, folder), *commands = map(shlex.split, outcome.stdout.split("files:\n\n")[1].splitlines())

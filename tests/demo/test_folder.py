@@ -53,6 +53,13 @@ def test_a_users_results_are_not_replaced(tmp_path):
     assert (tmp_path / "results.json").read_text() == "[]"
 
 
+def test_a_users_report_is_not_replaced(tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(InputError, match="is not as the demo wrote it"):
+        _folder.write_report(tmp_path, "<!doctype html>")
+    assert (tmp_path / "report.html").read_text() == "mine"
+
+
 def test_a_dangling_link_is_not_written_through(tmp_path):
     (tmp_path / "instances.json").symlink_to(tmp_path / "elsewhere.json")
     with pytest.raises(InputError, match="is not as the demo wrote it"):

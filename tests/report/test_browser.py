@@ -1,0 +1,104 @@
+import functools
+import shutil
+
+import pytest
+
+from detectval import report
+from scripts.make_report_picture import OFFLINE
+from tests.support.reports import NAMES, known_result, many_classes
+
+pytestmark = [pytest.mark.browser, pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")]
+PHONE, A4, DESK = 360, 703, 1280
+CUT_OFF_TEXT = """() => [...document.querySelectorAll(".chart text")].filter((text) => {
+  const own = text.getBoundingClientRect(), chart = text.closest("svg").getBoundingClientRect();
+  return own.left < chart.left - 3 || own.right > chart.right + 3 || own.top < chart.top - 3;
+}).map((text) => text.textContent)"""
+
+
+@functools.cache
+def page_of(classes):
+    return report.html(many_classes(classes) if classes else known_result())
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    assert shutil.which("chromium"), "these tests need chromium on PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a report. It must then raise no error and no dialog, and ask for no other file."""
+    path, page, events = tmp_path / "report.html", browser.new_page(), []
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda what: events.append(what))
+    page.on("request", lambda request: request.url == path.as_uri() or events.append(request.url))
+
+    def open_report(classes=None, width=DESK):
+        path.write_text(page_of(classes), encoding="utf-8")
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto(path.as_uri())
+        return page
+
+    yield open_report
+    page.close()
+    assert not events
+
+
+def column(page, number):
+    return page.locator(f"#classes tbody tr:not([hidden]) td:nth-child({number})").all_inner_texts()
+
+
+def test_names_are_shown_as_they_are(show):
+    page = show()
+    assert set(column(page, 1)) == set(NAMES)
+    assert {NAMES[0], *NAMES[2:]} <= set(page.locator("#chart-confusion text").all_text_contents())
+
+
+def test_sorting_keeps_undefined_values_last(show):
+    page = show()
+    header = page.locator("#classes").get_by_role("button", name="AP", exact=True).element_handle()
+    header.click()
+    assert column(page, 3) == ["1.000", "0.554", "0.000", "0.000", "-"]
+    header.press("Enter")
+    assert column(page, 3) == ["0.000", "0.000", "0.554", "1.000", "-"]
+
+
+def test_the_filter_finds_a_class_among_1200(show):
+    page = show(1200)
+    assert len(column(page, 1)) == 1200
+    page.locator("#classes input").fill("类别 1199")
+    assert column(page, 1) == ["类别 1199"]
+
+
+def test_boxes_can_be_hidden_and_pictures_enlarged(show):
+    page = show()
+    hits, figure = page.locator(".frame .hits rect:visible"), page.locator(".gallery figure")
+    assert hits.count() == 3
+    page.get_by_label("hit", exact=True).uncheck()
+    assert hits.count() == 0 and page.locator(".frame .boxes.misses rect:visible").count() == 3
+    before = figure.bounding_box()["width"]
+    figure.click()
+    assert figure.bounding_box()["width"] > 2 * before
+
+
+@pytest.mark.parametrize("classes", [None, 1, 80, 1200])
+@pytest.mark.parametrize("width", [PHONE, DESK])
+def test_nothing_sticks_out(show, classes, width):
+    page = show(classes, width)
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert page.evaluate(CUT_OFF_TEXT) == []
+    assert len(page_of(classes).encode()) < 5e6
+
+
+@pytest.mark.parametrize("classes", [None, 1200])
+def test_in_print_every_table_is_whole(show, classes):
+    page = show(classes, A4)
+    page.emulate_media(media="print")
+    spare = (
+        "(all) => all.map((e) => Math.max(e.scrollWidth - e.clientWidth, e.scrollHeight - e.clientHeight))"
+    )
+    assert max(page.locator(".scroll").evaluate_all(spare)) <= 1

@@ -1,0 +1,119 @@
+import csv
+
+import pytest
+
+from detectval import demo
+from tests.support.reports import charts_in, text_of
+
+BRIEF = ("--warmup-seconds=0", "--min-seconds=0", "--min-calls=2")
+ANY_SHAPE = {"pr_curves", "thresholds", "calibration"}
+BOXES = ANY_SHAPE | {"class_ap", "error_costs", "confusion"}
+SPEED = {"stages", "latency"}
+
+
+@pytest.fixture
+def write(cli, tmp_path):
+    """Runs a command with --html and --csv, and returns the page and the rows."""
+
+    def run(*arguments, status=0):
+        outcome = cli(*arguments, "--html", tmp_path / "page.html", "--csv", tmp_path / "main.csv")
+        assert outcome.status == status, outcome.stderr
+        with open(tmp_path / "main.csv", encoding="utf-8-sig", newline="") as file:
+            return (tmp_path / "page.html").read_text(encoding="utf-8"), list(csv.DictReader(file))
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def shapes(tmp_path_factory):
+    return demo.write(tmp_path_factory.mktemp("shapes"), scenes=8)
+
+
+def test_protocols_on_a_yolo_set_with_its_pictures(write, data):
+    folder = data / "yolo-128"
+    page, rows = write("eval", folder / "data.yaml", folder / "predictions/labels", "--protocol", "all")
+    assert "ultralytics 0.50 to 0.95 0.417 0.575 0.552 0.552" in text_of(page)
+    assert charts_in(page) == BOXES and page.count("data:image/jpeg") >= 12
+    assert len(rows) == 80 and len(page) < 5e6
+
+
+def test_masks_leave_out_what_needs_boxes_without_a_warning(write, data):
+    folder = data / "coco2014-100"
+    files = folder / "instances.json", folder / "segm_results.json"
+    page, _ = write("eval", *files, "--iou-type", "segm", "--require", "AP>=0.9", status=1)
+    text = text_of(page)
+    assert "segm_results.json on instances.json" in text and "AP 0.320" in text
+    assert charts_in(page) == ANY_SHAPE | {"class_ap"}
+    assert "for boxes only" in text and "analysis-needs-boxes" not in text
+    assert "gate FAILED: AP>=0.9" in text
+
+
+def test_run_and_then_eval_with_slices(write, shapes, tmp_path):
+    saved = tmp_path / "results.json"
+    page, rows = write("run", shapes.model, shapes.truth, "--save", saved, *BRIEF)
+    assert charts_in(page) == BOXES | SPEED | {"ap_against_fps"} and "data:image/jpeg" in page
+    moved = tmp_path / "far from the images.json"
+    moved.write_bytes(shapes.truth.read_bytes())
+    flags = "--images", shapes.images, "--slice-by", "lighting", "--target-precision", "0.9"
+    page, again = write("eval", moved, saved, *flags, "--plots", tmp_path / "plots")
+    assert "lighting=day" in page and "threshold for precision >= 0.9" in text_of(page)
+    assert "data:image/jpeg" in page and again == rows
+    assert {path.stem for path in (tmp_path / "plots").iterdir()} >= BOXES | {"worst_images"}
+
+
+def test_a_sweep(write, shapes):
+    page, rows = write("fps", shapes.model, "--batch", "1,2", *BRIEF)
+    assert charts_in(page) == SPEED and "synthetic-frames" in page
+    assert [row["setting"][-7:] for row in rows] == ["batch 1", "batch 2"]
+
+
+def test_a_comparison_of_models(write, shapes, tmp_path):
+    twin = tmp_path / "twin.onnx"
+    twin.write_bytes(shapes.model.read_bytes())
+    page, rows = write("compare", shapes.truth, shapes.model, twin, "--resamples=20", *BRIEF)
+    assert charts_in(page) == SPEED | {"ap_against_fps", "differences_B", "class_differences_B"}
+    assert {float(row["AP of twin.onnx less shapes.onnx"]) for row in rows} == {0}
+
+
+def test_a_tuning(write, shapes, tmp_path):
+    page, rows = write("tune", shapes.model, shapes.truth, "--save", tmp_path / "tuned.yaml")
+    assert charts_in(page) == {"tuning"} and "held-out images" in page
+    scores = [float(row["F1"]) for row in rows]
+    assert len(scores) > 1 and scores == sorted(scores, reverse=True)
+
+
+@pytest.mark.parametrize(
+    ("command", "table", "charts", "expected"),
+    [
+        (
+            "classify",
+            "label,score\n0,0.1\n0,0.6\n1,0.35\n1,0.8\n",
+            {"confusion", "roc_curves", "pr_curves"},
+            "roc_auc 0.750",
+        ),
+        ("regress", "y_true,y_pred\n1,2\n2,2\n3,5\n", {"error_histogram", "predictions"}, "mae 1.000"),
+        ("rank", "query,relevance,score\na,0,0.9\na,1,0.5\nb,1,0.7\nb,0,0.2\n", {"cutoffs"}, "mrr 0.750"),
+    ],
+)
+def test_the_tabular_commands(write, tmp_path, command, table, charts, expected):
+    (tmp_path / "table.csv").write_text(table)
+    page, rows = write(command, tmp_path / "table.csv")
+    assert charts_in(page) == charts and expected in text_of(page) and rows
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--csv", "./table.csv"], "--csv would overwrite"),
+        (["--html", "table.csv"], "--html would overwrite"),
+        (["--html", "out", "--csv", "out"], "would overwrite"),
+        (["--html", "table.csv/report.html"], "cannot be written"),
+        (["--plots", "table.csv/plots"], "cannot be written"),
+    ],
+)
+def test_a_bad_target_is_refused_and_loses_nothing(cli, tmp_path, monkeypatch, flags, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "table.csv").write_text("y_true,y_pred\n1,2\n2,2\n")
+    outcome = cli("regress", "table.csv", *flags)
+    assert (outcome.status, outcome.stdout) == (2, "") and cause in outcome.stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["y_true,y_pred\n1,2\n2,2\n"]
