@@ -95,7 +95,7 @@ def _columns(coco: Any, params: Any, kind: type, read: Callable[[Field, str], Co
     is_plain = inherits(coco, "getAnnIds", "loadAnns", "annToRLE")
     file = untouched_file(coco)
     if is_plain and file is not None and isinstance(file, kind):
-        return dict(file.columns(params.iouType))
+        return _on_images(file.columns(params.iouType), params.imgIds, len(coco.imgs))
     # pycocotools searches the list of classes for every annotation, which a set makes quick.
     classes = {"catIds": set(params.catIds) if is_plain else params.catIds} if params.useCats else {}
     records = coco.loadAnns(coco.getAnnIds(imgIds=params.imgIds, **classes))
@@ -105,6 +105,14 @@ def _columns(coco: Any, params: Any, kind: type, read: Callable[[Field, str], Co
     if params.iouType == "segm" and not inherits(coco, "annToRLE"):
         columns["masks"] = as_objects(list(map(coco.annToRLE, records)))
     return columns
+
+
+def _on_images(columns: Columns, image_ids: Sequence[Any], all_images: int) -> Columns:
+    """Those who evaluate batch by batch should not pay for the whole file at every step."""
+    if len(image_ids) >= all_images:
+        return dict(columns)
+    rows = np.flatnonzero(_places(columns["image_ids"], image_ids) != ABSENT)
+    return {name: column[rows] for name, column in columns.items()}
 
 
 def _locate(columns: Columns, params: Any) -> tuple[Array, Array]:

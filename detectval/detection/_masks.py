@@ -22,7 +22,8 @@ class MaskIoU:
     def __init__(self, scope: Scope, ids: tuple[Array, Array] | None = None) -> None:
         """Messages name a row by its number, or by the `ids` of the objects and the detections."""
         self._scope, self._label = scope, "{}" if ids is None else "with id {}"
-        object_ids, self._found_ids = ids or (np.arange(len(scope.truth)), np.arange(len(scope.detections)))
+        object_ids = ids[0] if ids else np.arange(len(scope.truth))
+        self._found_ids: Array = ids[1] if ids else np.arange(len(scope.detections))
         self._objects, self._object_sizes = _prepare(
             scope.truth, scope.object_images, scope, f"object {self._label}", object_ids
         )
