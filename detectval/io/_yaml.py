@@ -1,4 +1,4 @@
-"""YAML maps. Aliases share what they point to and merge keys are not expanded, so a file bounds the memory."""
+"""YAML maps. Aliases are shared and merge keys are not expanded, so the file bounds the memory."""
 
 from __future__ import annotations
 

@@ -139,5 +139,5 @@ def test_an_interrupt_is_not_taken_for_a_failed_gate(cli, monkeypatch):
     def interrupt(*arguments, **options):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("detectval.io.read_ground_truth", interrupt)
+    monkeypatch.setattr("detectval.cli._inputs.Inputs.truth", interrupt)
     assert cli("eval", "truth.json", "results.json").status == 130
