@@ -48,7 +48,7 @@ def main() -> None:
         page.evaluate(EXCERPT)
         picture = Image.open(io.BytesIO(page.screenshot(full_page=True)))
     TARGET.parent.mkdir(exist_ok=True)
-    picture.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(TARGET, optimize=True)
+    picture.convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(TARGET, optimize=True)
     print(f"Wrote {TARGET}: {TARGET.stat().st_size / 1000:.0f} KB")
 
 

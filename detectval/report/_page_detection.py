@@ -285,7 +285,7 @@ def protocols_page(result: ProtocolComparison) -> Page:
     """The protocols side by side, then COCO's report."""
     page, gaps, columns = detection_page(result.results["coco"]), result.gaps, ("AP50", "precision", "recall")
     rows = [
-        [name, _overlaps(each), Bar(each.metrics["AP"]), *map(each.metrics.get, columns)]
+        [name, _overlaps(each), each.metrics["AP"], *map(each.metrics.get, columns)]
         for name, each in result.results.items()
     ]
     steps: list[list[str | None]] = [["coco AP", *[cell(result.metrics["AP"], 4)] * len(gaps)]]

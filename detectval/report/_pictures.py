@@ -182,7 +182,8 @@ def draw_picture(picture: Picture, ax: Axes) -> Axes:
     for kind, text, place in picture.labels():
         patch = {"facecolor": KINDS[kind].colour, "linewidth": 0, "pad": 0.8}
         ink = KINDS[kind].ink
-        ax.text(place.x, place.y, text, size=6, va="top", color=ink, bbox=patch, clip_on=True, **literal())
+        x, y = place.x + place.height / 4, place.y + place.height / 2
+        ax.text(x, y, text, size=6, va="center", color=ink, bbox=patch, clip_on=True, **literal())
     return ax
 
 

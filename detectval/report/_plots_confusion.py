@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
+from rich.cells import cell_len
 
 from detectval._arrays import Array
 from detectval.analysis import ConfusionMatrix, confusion_matrix
@@ -18,6 +19,7 @@ MOST_CLASSES = 12
 _ROOMY = 7  # up to this many columns, counts are larger
 _LARGEST_KEPT = 2
 _NAME_WIDTH = 18
+_CHARACTERS_ACROSS = 40
 _SHADES = LinearSegmentedColormap.from_list("share", ["#eaf3fa", BLUE])
 _DARK = 0.65  # from this share up, a cell needs white text
 
@@ -47,7 +49,9 @@ def plot_confusion(result: Any, *, ax: Axes | None = None) -> Axes:
         ax.text(column, row, count, ha="center", va="center", in_layout=False, color=ink, size=size)
     places = name_rows(ax, names, _NAME_WIDTH)
     labels = [short(name, _NAME_WIDTH) for name in names]
-    ax.set_xticks(places, labels, rotation=40, ha="right", rotation_mode="anchor", **literal())
+    fits = max(map(cell_len, labels), default=0) * len(labels) <= _CHARACTERS_ACROSS
+    slant: dict[str, Any] = {} if fits else {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(places, labels, **slant | literal())
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     return ax

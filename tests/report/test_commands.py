@@ -1,4 +1,5 @@
 import csv
+import json
 
 import pytest
 
@@ -46,6 +47,19 @@ def test_masks_leave_out_what_needs_boxes_without_a_warning(write, data):
     assert charts_in(page) == ANY_SHAPE | {"class_ap"}
     assert "for boxes only" in text and "analysis-needs-boxes" not in text
     assert "gate FAILED: AP>=0.9" in text
+
+
+def test_keypoints_are_matched_by_oks(write, data, tmp_path):
+    truth = data / "coco2017-50" / "person_keypoints.json"
+    people = [each for each in json.loads(truth.read_text())["annotations"] if each["num_keypoints"]]
+    exact = [
+        {key: each[key] for key in ("image_id", "category_id", "keypoints")} | {"score": 0.9}
+        for each in people
+    ]
+    (tmp_path / "exact.json").write_text(json.dumps(exact))
+    page, [person] = write("eval", truth, tmp_path / "exact.json", "--iou-type", "keypoints")
+    assert "AP 1.000 at OKS 0.50 to 0.95" in text_of(page) and charts_in(page) == ANY_SHAPE
+    assert int(person["TP"]) == len(people)
 
 
 def test_run_and_then_eval_with_slices(write, shapes, tmp_path):
