@@ -48,6 +48,15 @@ def read_bytes(path: PathLike) -> bytes:
         return _decompress(path) if is_gzip(path) else Path(path).read_bytes()
 
 
+def read_buffer(path: PathLike) -> bytes | memoryview:
+    """`read_bytes`, several times faster on a large file, since NumPy asks for huge pages."""
+    if is_gzip(path) or not os.path.isfile(path):
+        return read_bytes(path)
+    with reading(path):
+        require_within_limit(path, os.path.getsize(path))
+        return np.fromfile(path, np.uint8).data
+
+
 def _decompress(path: PathLike) -> bytes:
     import gzip
     import zlib

@@ -14,6 +14,7 @@ from detectval._files import PathLike
 from detectval.data import GroundTruth
 from detectval.errors import InputError, Notice, warn
 from detectval.io import _coco_json as coco
+from detectval.io._coco_batches import read_in_batches
 
 ANNOTATION = "annotations[{}]"
 
@@ -39,10 +40,32 @@ class Dataset(msgspec.Struct, Generic[Kind]):
 
 def read_coco_truth(path: PathLike, *, iou_type: str = "bbox") -> GroundTruth:
     if iou_type == "bbox":
-        return to_truth(path, decode(path, Dataset[Annotation]))
+        content = coco.read_buffer(path)
+        truth = _plain_truth(path, content)
+        return to_truth(path, decode(path, Dataset[Annotation], content)) if truth is None else truth
     from detectval.io._coco_shapes import read_keypoints_truth, read_masks_truth
 
     return read_masks_truth(path) if iou_type == "segm" else read_keypoints_truth(path)
+
+
+def _plain_truth(path: PathLike, content: bytes | memoryview) -> GroundTruth | None:
+    """The truth, the quick way, if the file is of the usual kind and calls for no warning."""
+    if (decoded := read_in_batches(content)) is None:
+        return None
+    numbers, rest = decoded
+    if numbers.ignore.any() or not np.diff(np.sort(numbers.ids)).all():
+        return None
+    with coco.naming(path):
+        return GroundTruth(
+            numbers.boxes,
+            numbers.class_ids,
+            numbers.image_ids,
+            box_format="xywh",
+            areas=numbers.areas,
+            crowd=numbers.crowd,
+            images=coco.to_images(rest.images),
+            classes=coco.to_classes(rest.categories),
+        )
 
 
 def to_truth(path: PathLike, dataset: Dataset[Any]) -> GroundTruth:
@@ -62,13 +85,13 @@ def to_truth(path: PathLike, dataset: Dataset[Any]) -> GroundTruth:
     return truth._with(warnings=(*_repeated_ids(path, annotations), *_ignore_flags(path, annotations)))
 
 
-def decode(path: PathLike, schema: Any) -> Any:
-    content = coco.read_bytes(path)
+def decode(path: PathLike, schema: Any, content: bytes | memoryview | None = None) -> Any:
+    content = coco.read_buffer(path) if content is None else content
     try:
         return msgspec.json.decode(content, type=schema)
     except (ValueError, msgspec.DecodeError, RecursionError):
         pass  # the slower reader below takes what pycocotools takes, and words the errors
-    dataset, *more = coco.parse(path, content)
+    dataset, *more = coco.parse(path, bytes(content))
     if more or not isinstance(dataset, dict):
         raise InputError(
             f"{path}: COCO ground truth is one object with images, annotations and categories, but this is "
