@@ -13,6 +13,7 @@ from detectval.cli._output import Output
 
 if TYPE_CHECKING:
     from detectval.detection import Evaluation
+    from detectval.inference import Run
 
 _TARGET = click.FloatRange(0, 1, min_open=True)
 
@@ -30,23 +31,27 @@ class AnalysisOptions:
     def wanted(self) -> bool:
         return any(vars(self).values())
 
-    def finish(self, output: Output, result: Evaluation, text: Callable[[], str]) -> None:
+    def finish(self, output: Output, result: Evaluation | Run, text: Callable[[], str]) -> None:
         """`output.finish`, with the analyses if any flag asks for them."""
         if not self.wanted:
             output.finish(result, text)
             return
         from detectval.analysis import analyze, read_tags
+        from detectval.analysis._analyzed_run import AnalyzedRun
+        from detectval.detection import Evaluation
         from detectval.report._text_analysis import analysis_text
 
+        evaluation = result if isinstance(result, Evaluation) else result.evaluation
         analysis = analyze(
-            result,
+            evaluation,
             beta=self.beta or 1.0,
             target_precision=self.target_precision,
             target_recall=self.target_recall,
             slice_by=self.slice_by,
-            tags=read_tags(self.tags, result.truth) if self.tags else None,
+            tags=read_tags(self.tags, evaluation.truth) if self.tags else None,
         )
-        output.finish(analysis, lambda: f"{text()}\n\n{analysis_text(analysis)}")
+        whole = analysis if isinstance(result, Evaluation) else AnalyzedRun(result, analysis)
+        output.finish(whole, lambda: f"{text()}\n\n{analysis_text(analysis)}")
 
 
 def analysis_options(command: Callable[..., None]) -> Callable[..., None]:

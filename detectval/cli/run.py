@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from detectval.cli._analysis import AnalysisOptions, analysis_options
 from detectval.cli._cluster import run_on_cluster, throughput_text
 from detectval.cli._config import config_option
 from detectval.cli._inputs import Inputs, input_options
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 @input_options
 @model_options()
 @scoring_options()
+@analysis_options
 @timing_options
 @config_option
 @output_options
@@ -56,6 +58,7 @@ def command(
     inputs: Inputs,
     model_options: ModelOptions,
     scoring: dict[str, Any],
+    analysis: AnalysisOptions,
     schedule: Schedule,
     frames: int,
     output: Output,
@@ -97,7 +100,7 @@ def command(
     if save:
         say(f"Wrote {save}")
     with _discarding_once_reported(result.predictions.checkpoint):
-        output.finish(result, lambda: run_text(result) + throughput_text(result))
+        analysis.finish(output, result, lambda: run_text(result) + throughput_text(result))
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from typing import Any
 
 from detectval._files import PathLike, write_atomically
 from detectval.analysis import Analysis, Comparison, Tuning
+from detectval.analysis._analyzed_run import AnalyzedRun
 from detectval.classification import ClassificationResult
 from detectval.detection import Evaluation, ProtocolComparison
 from detectval.errors import InputError, Notice, warn
@@ -34,6 +35,7 @@ _PAGES: dict[type, Callable[[Any], Page]] = {
     Analysis: detection_page,
     ProtocolComparison: protocols_page,
     Run: run_page,
+    AnalyzedRun: lambda both: replace(run_page(both.run, both.analysis), warnings=both.warnings),
     Speed: speed_page,
     Comparison: comparison_page,
     Tuning: tuning_page,
@@ -49,7 +51,7 @@ def _page_of(result: Any) -> Page:
     for kind, build in _PAGES.items():
         if isinstance(result, kind):
             return build(result)
-    known = ", ".join(kind.__name__ for kind in _PAGES)
+    known = ", ".join(kind.__name__ for kind in _PAGES if kind is not AnalyzedRun)
     raise InputError(f"there is no report for {type(result).__name__}, only for {known}")
 
 

@@ -16,11 +16,12 @@ from detectval.detection import Counts, Evaluation, ProtocolComparison
 from detectval.detection._summary import metrics_of
 from detectval.errors import DetectvalWarning
 from detectval.report._page import Bar, Chart, Page, Section, Sparkline, Table, Tile, counted
-from detectval.report._page_mistakes import condition, images_section, mistakes_section, similarity
+from detectval.report._page_mistakes import condition, images_section, mistakes_section
 from detectval.report._plots_curves import MOST_CURVES, plot_pr_curves, plot_thresholds
 from detectval.report._plots_detection import MOST_BARS, commonest, plot_calibration, plot_class_ap
 from detectval.report._text import cell
 from detectval.report._text_analysis import ERROR_MEANINGS
+from detectval.report._text_detection import similarity
 
 _SHAPES = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints"}
 _ENOUGH_OBJECTS = 10  # for a class to be called weak

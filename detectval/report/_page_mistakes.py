@@ -19,13 +19,10 @@ from detectval.report._pictures import cropped_picture, image_name, marked_pictu
 from detectval.report._plots_confusion import MOST_CLASSES, plot_confusion
 from detectval.report._plots_detection import plot_error_costs
 from detectval.report._text_analysis import ERROR_MEANINGS
+from detectval.report._text_detection import similarity
 
 _PAIRS_SHOWN = 14
 _SUSPECTS_SHOWN = 12
-
-
-def similarity(result: Evaluation) -> str:
-    return "OKS" if result._table.rules.iou_type == "keypoints" else "IoU"
 
 
 def condition(result: Evaluation, part: Any) -> str:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from detectval.analysis import Analysis
 from detectval.inference import Run, Speed
 from detectval.inference._speed import SpeedRow
 from detectval.report._page import Chart, Facts, Page, Section, Table, Tile, counted
@@ -58,11 +59,14 @@ def speed_page(result: Speed) -> Page:
     )
 
 
-def run_page(result: Run) -> Page:
-    page = detection_page(result.evaluation, result.predictions.paths)
+def run_page(result: Run, analysis: Analysis | None = None) -> Page:
+    page = detection_page(analysis or result.evaluation, result.predictions.paths)
     settings = {**page.settings, "model": result.model, "timed_threshold": result.timed_threshold}
     page = replace(page, title=result.model["name"], settings=settings, warnings=result.warnings)
     model = model_facts(result.model, "How it was run")
+    if (rate := getattr(result, "throughput", None)) and rate.images:  # a cluster's run
+        tile = Tile("Throughput", _fps(rate.fps), f"images a second on {counted(rate.workers, 'worker')}")
+        page = replace(page, tiles=[*page.tiles, tile])
     if not (speed := result.speed):
         return replace(page, sections=[*page.sections, Section("Model", model)])
     note = (

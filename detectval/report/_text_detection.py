@@ -30,9 +30,12 @@ def headline_text(result: Evaluation) -> str:
             )
         else:
             rows.append([name, f"{rules.usual_iou:.2f}", "all", rules.max_detections[-1], value])
-    similarity = "OKS" if rules.iou_type == "keypoints" else "IoU"
-    metrics = table(["metric", similarity, "size", "max detections", "value"], rows, text_columns=3)
+    metrics = table(["metric", similarity(result), "size", "max detections", "value"], rows, text_columns=3)
     return f"{rules.protocol} protocol, {rules.iou_type}: {_sizes(result)}\n\n{metrics}"
+
+
+def similarity(result: Evaluation) -> str:
+    return "OKS" if result._table.rules.iou_type == "keypoints" else "IoU"
 
 
 def _sizes(result: Evaluation) -> str:
@@ -65,7 +68,8 @@ def _per_class(result: Evaluation) -> str:
     ]
     rows.append(["all", point.tp + point.fn, metrics["AP"], *(metrics[key] for key in named), *counts(point)])
     note = (
-        f"TP to F1 are raw counts at score >= {point.score_threshold:g} and IoU >= {point.iou_threshold:.2f}."
+        f"TP to F1 are raw counts at score >= {point.score_threshold:g} and "
+        f"{similarity(result)} >= {point.iou_threshold:.2f}."
     )
     if hidden := len(result.per_class) - len(shown):
         note += f" Not shown: {hidden:,} of the classes, with no objects or detections."

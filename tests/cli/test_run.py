@@ -194,3 +194,13 @@ def test_bad_requests(cli, run, tmp_path):
         outcome = run(*flags)
         assert (outcome.status, words in outcome.stderr) == (2, True)
     assert "--images" in cli("run", tmp_path / "model.onnx", tmp_path / "truth.json").stderr
+
+
+def test_a_run_is_analysed_as_its_saved_results_are(cli, tmp_path):
+    files, saved, page = demo.write(tmp_path, scenes=6), tmp_path / "found.json", tmp_path / "page.html"
+    flags = ["--slice-by", "lighting", "--json", "--require", "ECE<1"]
+    live = cli("run", files.model, files.truth, "--no-timing", "--save", saved, "--html", page, *flags)
+    assert live.status == 0
+    assert live.document["analysis"] == cli("eval", files.truth, saved, *flags).document["analysis"]
+    assert live.document["settings"]["model"]["name"] == "shapes.onnx"
+    assert "lighting=" in page.read_text()
