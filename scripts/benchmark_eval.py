@@ -28,6 +28,7 @@ from evaluators import EVALUATORS
 FAST = [OURS, "ultrafast-pycocotools", "hotcoco", "vernier"]
 SLOW = ["faster-coco-eval", "pycocotools"]
 WORKLOADS = ["coco", "coco-unrounded", "dense", "many-classes", "coco-x10"]
+FEWER_ROUNDS = {"coco-x10": 3}  # a round takes most of a minute
 ROUNDING = 1e-12  # some peers sum in another order
 MAXRSS_PER_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024
 
@@ -112,7 +113,7 @@ def main() -> None:
     if options.only in (None, "commands"):
         commands(loads, rounds)
     if options.only in (None, "warm"):
-        rows = [from_files(load, FAST, rounds) for load in loads]
+        rows = [from_files(load, FAST, FEWER_ROUNDS.get(load, rounds)) for load in loads]
         print_table(["seconds", *FAST, "lead"], [*rows, from_memory(loads[0], rounds)])
     if options.only in (None, "slow-peers"):
         print_table(["seconds", OURS, *SLOW, "lead"], [from_files(loads[0], [OURS, *SLOW], 1)])
