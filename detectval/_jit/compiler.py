@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 import types as python_types
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +18,7 @@ from numba.np.numpy_support import as_dtype
 
 from detectval._jit import lowering
 from detectval._jit.functions import Compiled, Kernel, Primitive
-from detectval._jit.machine_code import ARRAY, ENTRY, MachineCode, target_machine
+from detectval._jit.machine_code import ENTRY, MachineCode, target_machine
 
 # Without Numba's runtime (`_nrt`) a kernel can neither allocate nor count references.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -25,9 +26,11 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "
 _POINTER = ir.IntType(8).as_pointer()
 _STATUS = ir.IntType(32)
 _INDEX = ir.IntType(8 * ctypes.sizeof(ctypes.c_ssize_t))
+_POINTER_BYTES = ctypes.sizeof(ctypes.c_void_p)
+_FIRST_ITEM_OFFSET = tuple.__basicsize__
 # NumPy's PyArrayObject is the object header, then `data`, `nd` and `dimensions`: part of its stable ABI.
 _DATA_OFFSET = object.__basicsize__
-_SHAPE_OFFSET = _DATA_OFFSET + 2 * ctypes.sizeof(ctypes.c_void_p)
+_SHAPE_OFFSET = _DATA_OFFSET + 2 * _POINTER_BYTES
 
 
 def compile_kernel(kernel: Kernel, signature: tuple[Any, ...]) -> MachineCode:
@@ -35,10 +38,7 @@ def compile_kernel(kernel: Kernel, signature: tuple[Any, ...]) -> MachineCode:
     returned = compiled.signature.return_type
     return MachineCode(
         object_file=target_machine().emit_object(module),
-        parameters=[
-            ARRAY if isinstance(leaf, types.Array) else as_dtype(leaf).name
-            for leaf in _leaves(compiled.signature.args)
-        ],
+        scalars=[as_dtype(leaf).name for leaf in _scalars(compiled.signature.args)],
         returns=None if returned == types.none else as_dtype(types.unliteral(returned)).name,
         imports=[f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")],
     )
@@ -90,41 +90,51 @@ def _leaves(numba_types: Any) -> Iterator[Any]:
             yield numba_type
 
 
+def _scalars(numba_types: Any) -> list[Any]:
+    return [leaf for leaf in _leaves(numba_types) if not isinstance(leaf, types.Array)]
+
+
 def _entry_module(compiled: Any) -> Any:
-    """A C function `status entry(result *, arguments...)` that takes arrays as Python objects."""
+    """A C function `status entry(result *, arrays, scalars...)`.
+
+    The arrays come as one Python tuple, since converting each argument is most of what ctypes costs.
+    """
     context, signature = compiled.target_context, compiled.signature
     module = ir.Module()
     callee_type = context.call_conv.get_function_type(signature.return_type, signature.args)
     callee = ir.Function(module, callee_type, compiled.fndesc.mangled_name)
     result_type, exception_type = callee_type.args[:2]
 
-    leaves = list(_leaves(signature.args))
-    parameters = [
-        _POINTER if isinstance(leaf, types.Array) else context.get_argument_type(leaf) for leaf in leaves
-    ]
-    entry = ir.Function(module, ir.FunctionType(_STATUS, [result_type, *parameters]), ENTRY)
+    scalar_types = map(context.get_argument_type, _scalars(signature.args))
+    entry = ir.Function(module, ir.FunctionType(_STATUS, [result_type, _POINTER, *scalar_types]), ENTRY)
     builder = ir.IRBuilder(entry.append_basic_block())
 
-    values = [entry.args[0], builder.alloca(exception_type.pointee)]
-    for leaf, value in zip(leaves, entry.args[1:], strict=True):
-        values += _array_fields(context, builder, leaf, value) if isinstance(leaf, types.Array) else [value]
+    result, array_tuple, *scalars = entry.args
+    array_offsets = itertools.count(_FIRST_ITEM_OFFSET, _POINTER_BYTES)
+    values = [result, builder.alloca(exception_type.pointee)]
+    for leaf in _leaves(signature.args):
+        if isinstance(leaf, types.Array):
+            array = _read(builder, array_tuple, next(array_offsets), _POINTER)
+            values += _array_fields(context, builder, leaf, array)
+        else:
+            values.append(scalars.pop(0))
     builder.ret(builder.call(callee, values))
     return module
 
 
+def _read(builder: Any, address: Any, offset: int, field_type: Any) -> Any:
+    return builder.load(builder.bitcast(builder.gep(address, [_INDEX(offset)]), field_type.as_pointer()))
+
+
 def _array_fields(context: Any, builder: Any, array_type: Any, array: Any) -> list[Any]:
     """An array as Numba passes it: owner, parent, size, item size, data, shape and strides."""
-
-    def read(offset: int, field_type: Any) -> Any:
-        return builder.load(builder.bitcast(builder.gep(array, [_INDEX(offset)]), field_type.as_pointer()))
-
     item = context.get_data_type(array_type.dtype)
-    dimensions = read(_SHAPE_OFFSET, _INDEX.as_pointer())
+    dimensions = _read(builder, array, _SHAPE_OFFSET, _INDEX.as_pointer())
     shape = [builder.load(builder.gep(dimensions, [_INDEX(axis)])) for axis in range(array_type.ndim)]
     item_size = _INDEX(context.get_abi_sizeof(item))
     size, strides = _INDEX(1), list[Any]()
     for length in reversed(shape):
         strides.insert(0, builder.mul(size, item_size))
         size = builder.mul(size, length)
-    data = read(_DATA_OFFSET, item.as_pointer())
+    data = _read(builder, array, _DATA_OFFSET, item.as_pointer())
     return [_POINTER(None), _POINTER(None), size, item_size, data, *shape, *strides]

@@ -42,14 +42,15 @@ class Primitive(Compiled):
 class Kernel(Compiled):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._loaded: dict[tuple[Any, ...], Callable[[list[Any]], Any]] = {}
+        self._loaded: dict[tuple[Any, ...], Callable[..., Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
-        flat: list[Any] = []
-        signature = _describe(arguments, flat)
-        return (self._loaded.get(signature) or self._load(signature))(flat)
+        arrays: list[Any] = []
+        scalars: list[Any] = []
+        signature = _describe(arguments, arrays, scalars)
+        return (self._loaded.get(signature) or self._load(signature))(tuple(arrays), scalars)
 
-    def _load(self, signature: tuple[Any, ...]) -> Callable[[list[Any]], Any]:
+    def _load(self, signature: tuple[Any, ...]) -> Callable[..., Any]:
         with _loading:
             from detectval._jit import cache, machine_code
 
@@ -70,26 +71,27 @@ class Kernel(Compiled):
         """The machine code for these arguments as text, to check that a loop is vectorised."""
         from detectval._jit.compiler import assembly
 
-        return assembly(self, _describe(arguments, []))
+        return assembly(self, _describe(arguments, [], []))
 
 
-def _describe(arguments: tuple[Any, ...], flat: list[Any]) -> tuple[Any, ...]:
-    """The arguments' types; their arrays and scalars are appended to `flat`.
+def _describe(arguments: tuple[Any, ...], arrays: list[Any], scalars: list[Any]) -> tuple[Any, ...]:
+    """The arguments' types; their values are appended to `arrays` and `scalars`.
 
     An array is (dtype, dimensions), a NamedTuple is (class, fields) and a scalar is its class.
     """
     signature: list[Any] = []
     for value in arguments:
         if isinstance(value, np.ndarray):
-            if not value.flags.c_contiguous:
+            flags = value.flags
+            if not flags.c_contiguous:
                 raise TypeError("kernels take C-contiguous arrays")
             signature.append((value.dtype, value.ndim))
-            flat.append(value if value.flags.aligned else value.copy())
+            arrays.append(value if flags.aligned else value.copy())
         elif isinstance(value, tuple):
-            signature.append((type(value), _describe(value, flat)))
+            signature.append((type(value), _describe(value, arrays, scalars)))
         else:
             signature.append(type(value))
-            flat.append(value)
+            scalars.append(value)
     return tuple(signature)
 
 

@@ -12,7 +12,6 @@ import llvmlite.binding as llvm
 import numpy as np
 
 ENTRY = "detectval_entry"
-ARRAY = "array"
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
@@ -22,7 +21,7 @@ _engines: list[Any] = []  # each owns the memory that its kernel runs from
 
 class MachineCode(NamedTuple):
     object_file: bytes
-    parameters: list[str]  # ARRAY or a scalar's dtype, with NamedTuples flattened
+    scalars: list[str]  # the dtypes of the arguments that are no arrays, with NamedTuples flattened
     returns: str | None
     imports: list[str]  # C functions that it calls, such as exp
 
@@ -53,7 +52,7 @@ def can_link(code: MachineCode) -> bool:
     return all(llvm.address_of_symbol(name) for name in code.imports)
 
 
-def link(code: MachineCode, name: str) -> Callable[[list[Any]], Any]:
+def link(code: MachineCode, name: str) -> Callable[..., Any]:
     if not can_link(code):
         raise RuntimeError(f"kernel {name} calls functions that this process lacks, among {code.imports}")
     engine = _new_engine()
@@ -61,18 +60,14 @@ def link(code: MachineCode, name: str) -> Callable[[list[Any]], Any]:
     engine.finalize_object()
     _engines.append(engine)
 
-    result_type = _c_type(code.returns or "int64")
-    prototype = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.POINTER(result_type), *map(_c_type, code.parameters))
+    result_type, *scalar_types = map(np.ctypeslib.as_ctypes_type, [code.returns or "int64", *code.scalars])
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.POINTER(result_type), ctypes.py_object, *scalar_types)
     entry = prototype(engine.get_function_address(ENTRY))  # ctypes releases the GIL for the call
 
-    def call(arguments: list[Any]) -> Any:
+    def call(arrays: tuple[Any, ...], scalars: list[Any]) -> Any:
         result = result_type()
-        if entry(result, *arguments):
+        if entry(result, arrays, *scalars):
             raise IndexError(f"kernel {name} failed a bounds check")
         return result.value if code.returns else None
 
     return call
-
-
-def _c_type(kind: str) -> Any:
-    return ctypes.py_object if kind == ARRAY else np.ctypeslib.as_ctypes_type(kind)
