@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -79,7 +79,11 @@ def command(
     detector = load_detector(spec)
     timing = timing and ray is None
     runner = run if ray is None else functools.partial(run_on_cluster, ray, spec.threads)
-    with _interruptible(resume), progress_bar("Detecting", then=schedule if timing else None) as progress:
+    checkpoints = _checkpoint_folder(save) if resume else None
+    with (
+        _interruptible(resumable=checkpoints is not None),
+        progress_bar("Detecting", then=schedule if timing else None) as progress,
+    ):
         result = runner(
             ground_truth,
             detector,
@@ -91,7 +95,7 @@ def command(
             schedule=schedule,
             frames=frames,
             skip_unreadable=skip_unreadable,
-            checkpoints=_checkpoint_folder(save) if resume else None,
+            checkpoints=checkpoints,
             keep_checkpoint=True,
             progress=progress,
         )
@@ -104,11 +108,11 @@ def command(
 
 
 @contextmanager
-def _interruptible(resume: bool) -> Iterator[None]:
+def _interruptible(*, resumable: bool) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        if resume:
+        if resumable:
             say("The same command goes on from here.")
         raise
 
@@ -127,11 +131,17 @@ def _discarding_once_reported(checkpoint: Path | None) -> Iterator[None]:
             raise
 
 
-def _checkpoint_folder(save: str | None) -> Path:
-    """Beside the results, since that place outlives a container; else in the user's cache."""
+def _checkpoint_folder(save: str | None) -> Path | None:
+    """Beside the results, since that place outlives a container; else in the user's cache, if writable."""
     if save and (os.path.isfile(save) or not os.path.exists(save)):
         return Path(save).parent
-    return _cache_folder()
+    folder = _cache_folder()
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return folder
+    say(f"{folder} cannot be written to, so this run cannot be resumed; with --save it can.")
+    return None
 
 
 def _cache_folder() -> Path:

@@ -149,6 +149,13 @@ def test_a_failed_run_is_resumed_without_being_asked(run, tmp_path):
     assert not list((tmp_path / "cache").rglob("*.partial"))
 
 
+def test_a_run_needs_no_writable_cache(run, tmp_path):
+    (tmp_path / "cache").touch()  # not even root can make a folder here
+    outcome = run("--json")
+    assert (outcome.status, outcome.document["metrics"]["AP"]) == (0, pytest.approx(1))
+    assert "cannot be resumed" in outcome.stderr
+
+
 def test_a_misspelt_gate_does_not_cost_the_run(run, tmp_path):
     assert run("--require", "map>0.5").status == 2
     failed = run("--require", "AP>1.5", "--json")
