@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from detectval._version import __version__
-from detectval.cli._output import EXIT_BAD_INPUT, collecting_warnings, say
+from detectval.cli._output import EXIT_BAD_INPUT, abandon, collecting_warnings, say
 from detectval.errors import InputError
 
 __all__ = ["main"]
@@ -25,6 +25,14 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"{__name__}.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def main(self, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
+        try:
+            return super().main(*arguments, **options)
+        except OSError as error:  # such as a full disk under what click itself prints
+            abandon(sys.stdout)
+            say(f"error: {error}")
+            sys.exit(EXIT_BAD_INPUT)
 
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):

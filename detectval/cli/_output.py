@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import json
 import os
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
@@ -25,8 +26,30 @@ _WARNINGS_KEY = "detectval.warnings"
 
 
 def say(message: str) -> None:
-    """One line on standard error."""
-    click.echo(printable(message), err=True)
+    """One line on standard error. If that cannot be written, the result and the exit status still stand."""
+    try:
+        click.echo(printable(message), err=True)
+    except OSError:
+        abandon(sys.stderr)
+
+
+@contextmanager
+def printing() -> Iterator[None]:
+    """Keep a failure of standard output from ending in status 1, which means a failed gate."""
+    try:
+        yield
+    except OSError as error:
+        abandon(sys.stdout)
+        if not isinstance(error, BrokenPipeError):  # a reader such as `head` has had enough
+            raise InputError(f"standard output cannot be written: {error.strerror or error}") from error
+
+
+def abandon(stream: TextIO | None) -> None:
+    """Python would otherwise fail again when it flushes the stream at exit."""
+    if stream is None:  # it was closed from the start
+        return
+    with suppress(OSError), open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 @contextmanager
@@ -86,9 +109,11 @@ class Output:
             raised = [notice.to_dict() for notice in context.meta[_WARNINGS_KEY]]
             content["warnings"] = raised + [kept for kept in content["warnings"] if kept not in raised]
             content |= {"gates": verdicts} if verdicts else {}
-            click.echo(json.dumps(content, indent=2, allow_nan=False))
+            shown = json.dumps(content, indent=2, allow_nan=False)
         else:
-            click.echo(text())
+            shown = text()
+        with printing():
+            click.echo(shown)
         for verdict in verdicts:
             say(_gate_text(verdict))
         if not all(verdict["passed"] for verdict in verdicts):

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -141,3 +142,38 @@ def test_an_interrupt_is_not_taken_for_a_failed_gate(cli, monkeypatch):
 
     monkeypatch.setattr("detectval.cli._inputs.Inputs.truth", interrupt)
     assert cli("eval", "truth.json", "results.json").status == 130
+
+
+def run_process(*arguments, **streams):
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+    return subprocess.run([sys.executable, "-m", "detectval", *arguments], text=True, check=False, **streams)
+
+
+@pytest.mark.parametrize(("gate", "status"), [("AP>=0", 0), ("AP>=1", 1)])
+def test_the_gate_decides_the_status_when_the_reader_has_gone(gate, status):
+    reading_end, writing_end = os.pipe()
+    os.close(reading_end)
+    with open(writing_end, "w") as pipe:
+        done = run_process("eval", *CLEAN, "--require", gate, stdout=pipe)
+    assert done.returncode == status
+    assert done.stderr.splitlines()[-1].startswith("gate")
+
+
+needs_full_device = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
+
+
+@needs_full_device
+@pytest.mark.parametrize("arguments", [("eval", *CLEAN), ("--help",)])
+def test_a_full_disk_under_standard_output_is_one_message(arguments):
+    with open("/dev/full", "w") as full:
+        done = run_process(*arguments, stdout=full)
+    assert done.returncode == 2
+    assert done.stderr.splitlines()[-1].startswith("error:")
+    assert "Traceback" not in done.stderr
+
+
+@needs_full_device
+def test_a_warning_that_cannot_be_printed_does_not_lose_the_result():
+    with open("/dev/full", "w") as full:
+        done = run_process("eval", CLEAN[0], CASES / "empty-results/dt.json", "--json", stderr=full)
+    assert (done.returncode, json.loads(done.stdout)["metrics"]["AP"]) == (0, 0)
