@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sized
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -81,8 +81,9 @@ def _label(item: Any, name: str, row: int) -> Label:
 
 def as_counts(values: int | Iterable[int], name: str) -> tuple[int, ...]:
     """Cut-offs such as the K of Precision@K, in order and without repeats."""
-    counts = list(values) if isinstance(values, Iterable) else [values]
-    if not counts or not all(isinstance(count, Integral) and 1 <= count < 2**63 for count in counts):
+    listed = list(values) if isinstance(values, Iterable) and not hasattr(values, "shape") else values
+    counts = as_array(listed, name).ravel().tolist()
+    if not counts or not all(isinstance(count, int) and 1 <= count < 2**63 for count in counts):
         raise InputError(f"{name} must be whole numbers of at least 1, not {values!r}")
     return tuple(sorted(set(map(int, counts))))
 

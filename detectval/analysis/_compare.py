@@ -105,9 +105,9 @@ def _require_same_test(first: MatchTable, second: MatchTable, both: str) -> None
         raise InputError(f"{both} were scored against different objects; use the same truth and classes")
 
 
-def _objects(table: MatchTable) -> tuple[Array, Array]:
-    counts = table.object_counts[:, 0]
-    return counts[counts > 0], np.sort(table.scope.truth.boxes[table.object_rows], axis=0)
+def _objects(table: MatchTable) -> tuple[Array, Array, Array]:
+    counts, truth, rows = table.object_counts[:, 0], table.scope.truth, table.object_rows
+    return counts[counts > 0], np.sort(truth.boxes[rows], axis=0), np.sort(truth.image_ids[rows])
 
 
 def _images_by_class(table: MatchTable) -> Array:

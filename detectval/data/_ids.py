@@ -18,7 +18,7 @@ ABSENT = -1
 COCO_IDS = np.array([id_ for id_ in range(1, 91) if id_ not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)])
 _INT64 = np.iinfo(np.int64)
 _LARGEST_EXACT_FLOAT = 2**53
-_DECIMAL = re.compile(r"-?[0-9]{1,19}")
+_DECIMAL = re.compile(r"(-?[0-9]{1,19})(\.0+)?")  # a column of floats is saved as 7.0
 _FIBONACCI_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 / golden ratio: spreads ids in sequence
 _SLOTS_PER_KEY = 4  # a table this empty rarely probes twice
 _FEW_IDS = 4096  # below this NumPy's binary search is quicker than building a table
@@ -117,7 +117,7 @@ def _positions_of_text(ids: Array, known: Array) -> Array:
 
 
 def _as_number(value: Id) -> Id:
-    return int(value) if isinstance(value, str) and _DECIMAL.fullmatch(value) else value
+    return int(match[1]) if isinstance(value, str) and (match := _DECIMAL.fullmatch(value)) else value
 
 
 @helper

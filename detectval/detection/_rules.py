@@ -194,7 +194,7 @@ def _checked_areas(ranges: Mapping[str, Sequence[float]], everything: AreaRange)
 def _checked_caps(values: int | Sequence[int], usual: tuple[int, ...]) -> tuple[int, ...]:
     caps = as_numbers(values, "max_detections")
     if not caps.size or not ((caps >= 1) & (caps <= NO_CAP) & (caps == np.floor(caps))).all():
-        raise InputError(f"max_detections must be whole numbers from 1 up, not {values!r}")
+        raise InputError(f"max_detections must be whole numbers from 1 to {NO_CAP:,}, not {values!r}")
     # A single number replaces the largest cap, and the smaller ones stay.
     kept = [cap for cap in usual[:-1] if cap < caps] if caps.ndim == 0 else []
     return tuple(sorted({*kept, *map(int, caps.ravel())}))

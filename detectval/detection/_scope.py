@@ -90,7 +90,8 @@ def _require_known_images(detections: Detections, images: Images) -> None:
 
 def _listed(values: Any) -> list[Any]:
     values = values.tolist() if hasattr(values, "tolist") else values
-    return [values] if isinstance(values, str | int) else list(values)
+    items = [values] if isinstance(values, str | int) else values
+    return [item.tolist() if hasattr(item, "tolist") else item for item in items]
 
 
 def _image_rows(images: Images, wanted: Iterable[Id]) -> Array:

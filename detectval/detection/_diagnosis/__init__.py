@@ -14,6 +14,7 @@ from detectval.errors import Notice, warn
 
 _TRUTH_CHECKS = (
     truth.no_objects,
+    truth.placeholder_areas,
     truth.undeclared_classes,
     truth.repeated_objects,
     truth.more_objects_than_cap,

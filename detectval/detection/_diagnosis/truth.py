@@ -99,6 +99,22 @@ def negative_sizes(case: Case) -> Notice | None:
     )
 
 
+def placeholder_areas(case: Case) -> Notice | None:
+    """Exporters that do not work out `area` write -1 or 0. A few real masks have no area."""
+    areas, protocol_has_sizes = case.truth.areas, case.rules.area_ranges[0].low >= 0
+    if not protocol_has_sizes or areas.min(initial=1) > 0:
+        return None
+    has_extent = (case.truth.boxes[:, 2:] > 0).all(axis=1)
+    negative, zero = (np.count_nonzero(has_extent & sign) for sign in (areas < 0, areas == 0))
+    if negative:
+        fault = f"{negative:,} of {len(areas):,} objects have a negative `area`, so no size range counts them"
+    elif 2 * zero > len(areas):
+        fault = f"{zero:,} of {len(areas):,} objects have an `area` of 0, so all of those count as small"
+    else:
+        return None
+    return Notice("placeholder-areas", f"{fault}. Remove `area`, and width times height stands in.")
+
+
 def corners_as_sizes(case: Case) -> Notice | None:
     """When the detections share the mistake, they still match, and only the image's edges give it away."""
     if case.truth._read_as != "xywh":
