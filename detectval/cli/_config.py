@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from detectval.cli._output import settings_file
 from detectval.errors import InputError
 
 
@@ -36,7 +37,7 @@ def _load_defaults(context: click.Context, config: click.Parameter, paths: tuple
     }
     defaults = dict(context.default_map or {})
     for path in paths:
-        for key, value in read_yaml_as_text(path).items():
+        for key, value in read_yaml_as_text(settings_file(path)).items():
             option = options.get(key.removeprefix("--").replace("-", "_"))
             if option is None or option.name is None:
                 known = ", ".join(options)

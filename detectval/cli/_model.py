@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
-from detectval.cli._output import say
+from detectval.cli._output import say, settings_file
 from detectval.cli._types import CommaList
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class _Names(click.ParamType):  # type: ignore[type-arg]
         from detectval.io._join_classes import in_order
         from detectval.io._names import read_names
 
-        return in_order(read_names(value)).names
+        return in_order(read_names(settings_file(value))).names
 
 
 _BACKEND = _choice("onnxruntime", "opencv", "openvino")

@@ -23,6 +23,7 @@ from detectval.report._text import printable
 EXIT_GATE_FAILED = 1
 EXIT_BAD_INPUT = 2
 _WARNINGS_KEY = "detectval.warnings"
+_SETTINGS_KEY = "detectval.settings_files"
 
 
 def say(message: str) -> None:
@@ -157,19 +158,32 @@ def _title(context: click.Context) -> str:
     return " on ".join([scored, *(name for role, name in names if role.startswith("truth"))])
 
 
+def settings_file(path: str) -> str:
+    """Note a file that is read with the flags, so that no output replaces it. Serves as a click type."""
+    if context := click.get_current_context(silent=True):
+        context.meta.setdefault(_SETTINGS_KEY, []).append(Path(path))
+    return path
+
+
+def _is_same_file(one: Path, other: Path) -> bool:
+    if os.path.exists(one) and os.path.exists(other):
+        return one.samefile(other)
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
 def _check_targets(context: click.Context) -> None:
     """Before the work starts, so that neither it nor an input is lost."""
-    paths = [(each, path, Path(os.path.realpath(path))) for each, path in _paths(context)]
-    for parameter, path, real in paths:
-        if parameter.name not in ("html", "plots", "csv") or (
+    paths = list(_paths(context))
+    for parameter, path in paths:
+        if parameter.name not in ("html", "plots", "csv", "save") or (
             os.path.exists(path) and not os.path.isfile(path)
         ):
             continue
-        if parameter.name != "plots" and any(
-            other is not parameter and same == real for other, _, same in paths
-        ):
+        others = [each for other, each in paths if other is not parameter]
+        others += context.meta.get(_SETTINGS_KEY, [])
+        if parameter.name != "plots" and any(_is_same_file(path, other) for other in others):
             raise InputError(f"--{parameter.name} would overwrite {path}, which this command also uses")
-        folder = next(each for each in real.parents if os.path.exists(each))
+        folder = next(each for each in Path(os.path.realpath(path)).parents if os.path.exists(each))
         if not (folder.is_dir() and os.access(folder, os.W_OK)):
             raise InputError(f"{path}: cannot be written: {folder} is not a folder that may be written to")
 

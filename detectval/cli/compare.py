@@ -12,7 +12,7 @@ import click
 from detectval.cli._config import config_option
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._model import ModelOptions, model_options, progress_bar, timing_options
-from detectval.cli._output import Output, output_options
+from detectval.cli._output import Output, output_options, settings_file
 from detectval.cli._scoring import iou_type_options, scoring_options
 from detectval.errors import InputError
 
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 @click.option("--confidence", default=0.95, show_default=True, help="What the intervals cover.")
 @click.option(
     "--config-for",
-    type=(str, str),
+    type=(str, settings_file),
     multiple=True,
     metavar="LETTER FILE",
     help="Model settings for one of A, B, ..., over the shared ones. Repeatable.",

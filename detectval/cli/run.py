@@ -18,7 +18,6 @@ from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._model import ModelOptions, model_options, progress_bar, timing_options
 from detectval.cli._output import Output, output_options, say
 from detectval.cli._scoring import scoring_options
-from detectval.errors import InputError
 
 if TYPE_CHECKING:
     from detectval.timing import Schedule
@@ -71,9 +70,6 @@ def command(
     from detectval.inference import load_detector, run
     from detectval.report._text_timing import run_text
 
-    for source in (model, truth):
-        if save and os.path.exists(save) and os.path.exists(source) and os.path.samefile(save, source):
-            raise InputError(f"--save would overwrite {source}")
     spec = model_options.spec(model, "validation")
     ground_truth = inputs.truth(truth, skip_unreadable=skip_unreadable)
     detector = load_detector(spec)

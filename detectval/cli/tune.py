@@ -72,9 +72,6 @@ def command(
     from detectval.inference import load_detector
     from detectval.report._text_tuning import tuning_text
 
-    for source in (model, truth):
-        if save and os.path.exists(save) and os.path.exists(source) and os.path.samefile(save, source):
-            raise InputError(f"--save would overwrite {source}")
     if "score_threshold" in scoring:
         raise InputError(
             "tune chooses the score threshold itself, so it takes --try-score and not --at-score"

@@ -35,3 +35,21 @@ def test_refusals(configured, text, message):
     outcome = configured(text)
     assert outcome.status == 2
     assert message in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "content"),
+    [
+        ("eval t.json r.json --config kept --csv kept", "iou: 0.5"),
+        ("run m.onnx t.json --config kept --save kept", "nms_iou: 0.5"),
+        ("run m.onnx t.json --names kept --save kept", "dog"),
+        ("tune m.onnx t.json --model-names kept --save kept", "dog"),
+        ("compare t.json m.onnx r.json --config-for A kept --html kept", "nms_iou: 0.5"),
+    ],
+)
+def test_no_output_replaces_a_file_of_settings(cli, tmp_path, monkeypatch, arguments, content):
+    monkeypatch.chdir(write(tmp_path, {"kept": content}))
+    outcome = cli(*arguments.split())
+    assert outcome.status == 2
+    assert "would overwrite kept" in outcome.stderr
+    assert (tmp_path / "kept").read_text() == content
