@@ -83,7 +83,8 @@ def test_parquet(tmp_path, truth):
     import duckdb
 
     row = "SELECT 2 AS image_id, 'dog' AS label, [10.0, 20, 40, 60]::DOUBLE[] AS bbox, 0.5::FLOAT AS score"
-    duckdb.connect().sql(row).write_parquet(str(tmp_path / "found.parquet"))
+    with duckdb.connect() as database:
+        database.sql(row).write_parquet(str(tmp_path / "found.parquet"))
     found = read_detections(tmp_path / "found.parquet", truth, box_format="xyxy")
     assert (found.boxes.tolist(), found.class_ids.tolist()) == ([[10, 20, 30, 40]], [5])
 
