@@ -29,6 +29,12 @@ def read_text(path: PathLike) -> str:
         return Path(path).read_text(encoding="utf-8-sig")
 
 
+def require_writable(path: PathLike) -> None:
+    folder = next(each for each in Path(os.path.realpath(path)).parents if os.path.exists(each))
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"{path}: cannot be written: {folder} is not a folder that may be written to")
+
+
 def write_atomically(path: PathLike, content: str | bytes) -> None:
     """Write the whole file or leave what was there. Text is written as UTF-8."""
     data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
