@@ -15,7 +15,7 @@ from typing import Any, TextIO
 
 import click
 
-from detectval._files import write_atomically
+from detectval._files import require_writable, write_atomically
 from detectval.cli._gates import Gate
 from detectval.errors import DetectvalWarning, InputError, Notice
 from detectval.report._text import printable
@@ -183,9 +183,7 @@ def _check_targets(context: click.Context) -> None:
         others += context.meta.get(_SETTINGS_KEY, [])
         if parameter.name != "plots" and any(_is_same_file(path, other) for other in others):
             raise InputError(f"--{parameter.name} would overwrite {path}, which this command also uses")
-        folder = next(each for each in Path(os.path.realpath(path)).parents if os.path.exists(each))
-        if not (folder.is_dir() and os.access(folder, os.W_OK)):
-            raise InputError(f"{path}: cannot be written: {folder} is not a folder that may be written to")
+        require_writable(path)
 
 
 def output_options(command: Callable[..., None]) -> Callable[..., None]:

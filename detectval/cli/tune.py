@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from detectval._files import write_atomically
+from detectval._files import require_writable, write_atomically
 from detectval.cli._config import config_option
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._model import _FLAGS, ModelOptions, model_options, progress_bar
@@ -79,6 +79,8 @@ def command(
     for name, values in (("iou_thresholds", iou_thresholds), ("sigmas", sigmas), ("score_thresholds", cuts)):
         search |= {name: [round(value, _STEP_DIGITS) for value in values]} if values else {}
     search |= {"methods": [method.lower() for method in methods]} if methods else {}
+    if not save:
+        require_writable(_unused_name(Path(model).stem))
     ground_truth = inputs.truth(truth, skip_unreadable=search["skip_unreadable"])
     detector = load_detector(model_options.spec(model, "validation"))
     with progress_bar("Tuning") as progress:

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import yaml
 
@@ -51,6 +53,13 @@ def test_an_earlier_config_is_kept(cli, inputs, tmp_path):
     (tmp_path / "shapes.tuned.yaml").write_text("mine")
     assert "shapes.tuned-2.yaml" in cli("tune", *inputs, "--try-nms", "greedy").stderr
     assert (tmp_path / "shapes.tuned.yaml").read_text() == "mine"
+
+
+def test_a_read_only_folder_is_refused_before_the_search(cli, inputs, monkeypatch):
+    monkeypatch.setattr("os.access", lambda path, mode: mode != os.W_OK)  # root may write anywhere
+    monkeypatch.setattr("detectval.analysis.tune", lambda *_, **__: pytest.fail("the search began"))
+    outcome = cli("tune", *inputs)
+    assert (outcome.status, "shapes.tuned.yaml: cannot be written" in outcome.stderr) == (2, True)
 
 
 def test_the_truth_is_not_overwritten(cli, files, inputs):
