@@ -110,6 +110,8 @@ def convert(path: PathLike, value: Any, schema: Any, within: str = "") -> Any:
         place = within + place.strip("`").removeprefix("$")
         place = re.sub(r"^\[(\d+)\]\.?", r"record \1, ", place).strip("., ")
         raise InputError(f"{path}: {place}: {cause}" if place else f"{path}: {cause}") from error
+    except UnicodeEncodeError as error:  # half of a surrogate pair
+        raise InputError(f"{path}: holds broken text where it cannot stand: {error.object!r:.80}") from error
 
 
 @contextmanager
@@ -159,7 +161,7 @@ def to_images(records: list[dict[str, Any]]) -> Images:
 def _sides(values: list[Any], side: str) -> Array:
     try:
         sides = np.array(msgspec.convert([value or 0 for value in values], list[float], strict=False))
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
         raise InputError(f"images: {side} must be a number: {error}") from error
     return np.where(np.isfinite(sides) & (sides > 0), sides, 0)  # tools write -1 or NaN for unknown
 

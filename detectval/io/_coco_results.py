@@ -81,7 +81,7 @@ def decode_with_shapes(path: PathLike, content: bytes, iou_type: str) -> Detecti
 
 def first_record(file: Any) -> dict[str, Any]:
     text = file.read(_HEAD_BYTES).decode(errors="replace")
-    with suppress(ValueError):  # a record longer than the head
+    with suppress(ValueError, RecursionError):  # longer than the head, or faulty, which the reader will say
         return json.JSONDecoder().raw_decode(text, text.index("{"))[0]
     return {}
 

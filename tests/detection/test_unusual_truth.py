@@ -84,3 +84,19 @@ def test_options_may_be_tensors():
     np.testing.assert_allclose(result.metrics["AP"], 1)
     for k in (torch.tensor([2]), torch.tensor(2), [torch.tensor(2)]):
         assert dv.ranking.evaluate([1, 0], [0.9, 0.1], [1, 1], k=k).metrics["precision@2"] == 0.5
+
+
+@pytest.mark.parametrize(
+    "value", ["[" * 100_000 + "]" * 100_000, r'"\ud800"'], ids=["deep", "half a character"]
+)
+@pytest.mark.parametrize(
+    ("side", "field"), [("results", "score"), ("annotations", "area"), ("images", "width")]
+)
+def test_a_damaged_first_record_is_bad_input(saved, value, side, field):
+    dataset, results = tied_scene([1, 2])
+    (results if side == "results" else dataset[side])[0][field] = "here"
+    paths = saved(dataset, results)
+    for path in paths:
+        path.write_text(path.read_text().replace('"here"', value))
+    with pytest.raises(dv.InputError, match=r"[gd]t\.json"):
+        dv.evaluate(*paths)
