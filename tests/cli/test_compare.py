@@ -11,7 +11,7 @@ from tests.support.networks import (
 )
 from tests.support.oracles import scene
 
-# From pycocotools 2.0.11
+# From pycocotools 2.0.11, whose last digits vary with NumPy's release.
 YOLOX_AP, YOLOV8_AP = 0.3236282749691578, 0.44790460173625996
 
 
@@ -24,8 +24,9 @@ def test_real_results(cli, data):
     )
     outcome = cli("compare", *files, "--json")
     document, change = outcome.document, outcome.document["metrics"]["AP"]
-    assert [each["metrics"]["AP"]["value"] for each in document["contenders"]] == [YOLOX_AP, YOLOV8_AP]
-    assert 0 < change["low"] < change["difference"] == YOLOV8_AP - YOLOX_AP < change["high"]
+    yolox, yolov8 = (each["metrics"]["AP"]["value"] for each in document["contenders"])
+    assert (yolox, yolov8) == pytest.approx((YOLOX_AP, YOLOV8_AP), abs=1e-15)
+    assert 0 < change["low"] < change["difference"] == yolov8 - yolox < change["high"]
     assert (document["schema"], document["settings"]["resamples"]) == (1, 1000)
     assert "rare-classes" in outcome.warning_codes
     last_line = cli("compare", *files).stdout.splitlines()[-1]
