@@ -78,7 +78,7 @@ def announcing_compilation() -> Iterator[None]:
 
     @functools.cache
     def announce() -> None:
-        say("Compiling kernels for this machine; later runs start at once.")
+        say("Compiling kernels that are not in the cache yet.")
 
     compile_listeners.append(announce)
     try:
