@@ -1,8 +1,8 @@
 """The annotations of a large COCO file, handed to msgspec a batch at a time.
 
 Decoded at once, they become more Python objects than the processor's cache holds, and making, reading and
-freeing those takes longer than the parsing. Where a batch ends is only a guess: msgspec checks every
-byte, and whatever is unusual is left to the general reader.
+freeing those takes longer than the parsing. Where a batch ends is only a guess: every byte is
+checked, and whatever is unusual is left to the general reader.
 """
 
 from __future__ import annotations
@@ -16,9 +16,11 @@ import msgspec
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._jit import run_parallel
 from detectval.io._coco_json import Box, Category
+from detectval.io._scanner.polygons import copy_without_polygons
 
-BATCH_BYTES = 1 << 17
+BATCH_BYTES = 1 << 19
 _OPENING = re.compile(rb'"annotations"\s*:\s*\[\s*(\{\s*("[^"\\]*"))')
 
 _LARGEST_EXACT_ID = 2**53 - 1
@@ -89,15 +91,27 @@ def _leading_batches(
 ) -> tuple[list[Array], int]:
     """As many as end between two annotations, and where the next annotation starts."""
     between_records = re.compile(rb"(\})\s*,\s*(\{)\s*" + re.escape(opening[2]))
-    batches, start = [], opening.start(1)
-    while cut := between_records.search(content, start + batch_bytes):
-        try:
-            annotations = _decode_batch(b"".join([b"[", content[start : cut.end(1)], b"]"]))
-        except msgspec.DecodeError:  # the cut is inside an annotation, or past the last
+    text, texts, starts = np.frombuffer(content, np.uint8), [], [opening.start(1)]
+    while cut := between_records.search(content, starts[-1] + batch_bytes):
+        texts.append(text[starts[-1] : cut.end(1)])
+        starts.append(cut.start(2))
+    batches = []
+    for batch in run_parallel(_read_batch, texts):
+        if batch is None:
             break
-        batches.append(_table(annotations))
-        start = cut.start(2)
-    return batches, start
+        batches.append(batch)
+    return batches, starts[len(batches)]
+
+
+def _read_batch(text: Array) -> Array | None:
+    """msgspec holds the GIL, so meanwhile another thread takes the polygons out of its batch."""
+    listed = np.empty(len(text) + len("[]"), np.uint8)
+    end = 1 + copy_without_polygons(text, listed[1:])
+    listed[0], listed[end] = b"[]"
+    try:
+        return _table(_decode_batch(listed[: end + 1].data))
+    except msgspec.DecodeError:  # a cut is inside an annotation, or past the last
+        return None
 
 
 def _table(annotations: list[_Plain]) -> Array:

@@ -15,7 +15,7 @@ BATCH_SIZES = [1, 50, 200, 10**6]
 def annotation(number, **changes):
     box = [number / 7, 2, 3.5, 1e-3 * number]
     fields = {"id": number, "image_id": number % 3, "category_id": 2, "bbox": box, "area": number / 3}
-    return fields | {"iscrowd": number % 2} | changes
+    return fields | {"iscrowd": number % 2, "segmentation": [box, [0, -1.5]]} | changes
 
 
 def dataset(annotations, **first):
