@@ -39,6 +39,8 @@ COMMANDS = {
 }
 # The keys of these maps are the user's own names, or depend on what is installed.
 OPEN_MAPS = {"per_class", "groups", "versions"}
+# Its keys are those of whichever back end was fastest. They are pinned under the sweep's rows.
+WINNERS_SETTINGS = "json:fps-sweep.settings.model.backend_settings"
 
 
 def read_pinned():
@@ -122,7 +124,7 @@ def json_facts(folder):
 
 def _add_keys(subject, value, facts):
     key = subject.rpartition(".")[2]
-    if key == "warnings":  # which ones appear depends on the machine's timing
+    if key == "warnings" or subject == WINNERS_SETTINGS:  # both depend on the machine's timing
         return
     if isinstance(value, list) or (isinstance(value, dict) and key in OPEN_MAPS):
         for item in value.values() if isinstance(value, dict) else value:
