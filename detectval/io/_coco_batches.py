@@ -110,7 +110,7 @@ def _read_batch(text: Array) -> Array | None:
     listed[0], listed[end] = b"[]"
     try:
         return _table(_decode_batch(listed[: end + 1].data))
-    except msgspec.DecodeError:  # a cut is inside an annotation, or past the last
+    except msgspec.DecodeError:  # a cut is inside an annotation or past the last, or a string was changed
         return None
 
 

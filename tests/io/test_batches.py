@@ -56,6 +56,14 @@ def test_another_list_of_that_name_is_not_taken_for_the_annotations(batch_bytes)
     assert not is_read(repeated.encode(), batch_bytes)
 
 
+@pytest.mark.parametrize("batch_bytes", BATCH_SIZES)
+def test_a_list_inside_a_string_is_not_a_polygon(batch_bytes):
+    annotations = [annotation(0, note="at [1, 2]"), *map(annotation, range(1, 9))]
+    content = json.dumps(dataset(annotations)).encode()
+    assert is_read(content, batch_bytes)
+    assert not is_read(content.replace(b"at [1, 2]", b"at [1,\n2]"), batch_bytes)
+
+
 def test_mutated_files():
     chance = random.Random(0)
     content = json.dumps(dataset([annotation(number) for number in range(6)])).encode()

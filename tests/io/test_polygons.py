@@ -24,7 +24,7 @@ def test_a_list_is_emptied_only_if_it_holds_valid_decimals(lead):
         for symbols in itertools.product(b"01.-, e", repeat=length):
             inside = lead + bytes(symbols)
             text = b'{"s":[[%s]],"area":1}' % inside
-            assert emptied(text) == (b'{"s":[[]],"area":1}' if DECIMALS.fullmatch(inside) else text)
+            assert emptied(text) == (b'{"s":[[\n]],"area":1}' if DECIMALS.fullmatch(inside) else text)
 
 
 @pytest.mark.parametrize("indent", [None, 2])

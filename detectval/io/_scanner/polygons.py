@@ -1,7 +1,8 @@
 """Empties the polygons in JSON text. They are most of a COCO file, and scoring boxes reads none of them.
 
 Only valid lists of plain decimals are emptied, so a damaged polygon is still there for the parser to refuse.
-Such a list inside a string is emptied too, so the copy is for readers of numbers only.
+A line break takes their place. No string may hold one, so the parser also refuses a copy in which a string
+was changed, and the kernel need not track quotes.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import helper, kernel
-from detectval.io._scanner.tokens import COLON, OPEN_LIST, SPACE, byte_at
+from detectval.io._scanner.tokens import COLON, NEWLINE, OPEN_LIST, SPACE, byte_at
 
 # The grammar is a state machine, as branches on the lengths of numbers are mispredicted all the time.
 # A byte has one word, which holds the next state for every state; a state is its own place in that word.
@@ -86,5 +87,9 @@ def copy_without_polygons(text: Array, copy: Array) -> int:
     while at < len(text):
         copy[np.uint64(length)] = byte = byte_at(text, at)
         is_inner_list = byte == OPEN_LIST and not _follows_colon(text, at)
-        at, length = _skip_decimals(text, at + 1) if is_inner_list else at + 1, length + 1
+        at, length = at + 1, length + 1
+        closing = _skip_decimals(text, at) if is_inner_list else at
+        if closing > at:
+            copy[np.uint64(length)] = NEWLINE
+            at, length = closing, length + 1
     return length
