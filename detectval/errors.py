@@ -1,10 +1,17 @@
-"""The one exception for bad input, and warnings that carry a stable code."""
+"""The one exception for bad input, and warnings that carry a stable code.
+
+A warning takes one path: `warn` hands it to the innermost listener. That is Python's `warnings` module unless
+a command prints them itself, and a result keeps its own by `collecting` them on their way.
+"""
 
 from __future__ import annotations
 
 import os
 import sys
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import NamedTuple
 
@@ -35,11 +42,40 @@ class DetectvalWarning(UserWarning):
         self.code = code
 
 
-def warn(code: str, message: str) -> Notice:
-    """Issue a warning at the line that called into the package, and return it for the result to keep."""
+def _issue(notice: Notice) -> None:
+    """As a Python warning, at the line that called into the package."""
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1
-    warnings.warn(DetectvalWarning(message, code), stacklevel=level)
-    return Notice(code, message)
+    warnings.warn(DetectvalWarning(notice.message, notice.code), stacklevel=level)
+
+
+_listener: ContextVar[Callable[[Notice], None]] = ContextVar("listener", default=_issue)
+
+
+def warn(code: str, message: str) -> Notice:
+    _listener.get()(notice := Notice(code, message))
+    return notice
+
+
+@contextmanager
+def collecting(listener: Callable[[Notice], None] | None = None) -> Iterator[list[Notice]]:
+    """The list of the distinct warnings given inside. Each goes on to `listener`, or else outwards."""
+    notices: list[Notice] = []
+    onwards = listener or _listener.get()
+
+    def keep(notice: Notice) -> None:
+        if notice not in notices:
+            notices.append(notice)
+            onwards(notice)
+
+    token = _listener.set(keep)
+    try:
+        yield notices
+    finally:
+        _listener.reset(token)
+
+
+def unheard(notice: Notice) -> None:
+    """The listener for work that the user did not ask for, such as the trial of a fix."""

@@ -12,6 +12,27 @@ Kernels and helpers are plain loops over arrays:
 """
 
 from detectval._jit.functions import compile_listeners, helper, kernel
+from detectval._jit.primitives import (
+    bits_to_float,
+    float_to_bits,
+    leading_zeros,
+    load_word,
+    multiply_high,
+    trailing_zeros,
+)
 from detectval._jit.threads import run_parallel, split_evenly, thread_count
 
-__all__ = ["compile_listeners", "helper", "kernel", "run_parallel", "split_evenly", "thread_count"]
+__all__ = [
+    "bits_to_float",
+    "compile_listeners",
+    "float_to_bits",
+    "helper",
+    "kernel",
+    "leading_zeros",
+    "load_word",
+    "multiply_high",
+    "run_parallel",
+    "split_evenly",
+    "thread_count",
+    "trailing_zeros",
+]

@@ -15,7 +15,7 @@ from detectval.analysis._images import MissingLabels, WorstImages, missing_label
 from detectval.analysis._matches import matches_of
 from detectval.analysis._slices import Slices, slices
 from detectval.analysis._thresholds import OperatingPoints, operating_points
-from detectval.data._ids import Id
+from detectval.data.internal import Id
 from detectval.detection import Evaluation
 from detectval.errors import Notice, warn
 

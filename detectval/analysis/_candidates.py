@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -12,11 +11,9 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.data import Detections, GroundTruth
-from detectval.errors import DetectvalWarning, InputError
+from detectval.errors import InputError, collecting, unheard
 from detectval.inference import Detector, run
-from detectval.inference._classes import map_classes
-from detectval.inference._detector import _SELECTION
-from detectval.inference._predict import Outcomes, detect_files
+from detectval.inference.internal import _SELECTION, Outcomes, detect_files, map_classes
 from detectval.yolo import Candidates, Letterbox
 
 
@@ -29,8 +26,7 @@ class KeptCandidates:
         self._fresh: deque[tuple[Candidates, Letterbox]] = deque()
         self._by_path: dict[Path, tuple[Candidates, Letterbox]] = {}
         self.run = run(truth, detector, timed=False, engine=self._engine, **options)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DetectvalWarning)  # the run has just given the same ones
+        with collecting(unheard):  # the run has just given the same ones
             self._classes = map_classes(detector.spec.class_names, detector.class_count, truth.classes)
 
     @property

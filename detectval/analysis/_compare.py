@@ -15,11 +15,9 @@ from detectval.analysis._bootstrap import Bootstrap, Difference
 from detectval.analysis._comparison import FEWEST_IMAGES, Comparison, Contender, Pair
 from detectval.analysis._matches import require_evaluation
 from detectval.analysis._reweighting import Reweighted, Reweighter
-from detectval.data._ids import join_ids, positions
+from detectval.data.internal import join_ids, positions
 from detectval.detection import Evaluation
-from detectval.detection._scope import ByClass
-from detectval.detection._summary import metrics_of
-from detectval.detection._table import MatchTable
+from detectval.detection.internal import ByClass, MatchTable, metrics_of
 from detectval.errors import InputError, Notice, warn
 
 _FEW_IMAGES = 30

@@ -14,8 +14,7 @@ from detectval.data import Detections, GroundTruth
 from detectval.detection import evaluate
 from detectval.errors import InputError, Notice, warn
 from detectval.inference import Detector, Run, measure_speed, run
-from detectval.inference._sources import FRAMES, sample_frames
-from detectval.inference._spec import _SCORE_THRESHOLDS
+from detectval.inference.internal import _SCORE_THRESHOLDS, FRAMES, sample_frames
 from detectval.timing import Schedule
 
 

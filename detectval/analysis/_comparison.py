@@ -14,7 +14,7 @@ from detectval.errors import Notice
 
 if TYPE_CHECKING:
     from detectval.inference import Run
-    from detectval.inference._speed import SpeedRow
+    from detectval.inference.internal import SpeedRow
 
 FEWEST_IMAGES = 5  # with fewer, resamples are so alike that an interval means nothing
 

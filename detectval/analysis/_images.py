@@ -13,9 +13,9 @@ from detectval._arrays import Array
 from detectval._document import plain
 from detectval.analysis._errors import BACKGROUND_IOU
 from detectval.analysis._matches import OTHER_CLASS, SAME_CLASS, Matches, checked_count, cut_of, matches_of
-from detectval.data._ids import Id
+from detectval.data.internal import Id
 from detectval.detection import Evaluation
-from detectval.detection._result import checked_score
+from detectval.detection.internal import checked_score
 
 CONFIDENT = 0.5
 

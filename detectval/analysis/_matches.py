@@ -12,9 +12,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._jit import helper, kernel
 from detectval.detection import Evaluation
-from detectval.detection._result import checked_score
-from detectval.detection._rules import checked_thresholds
-from detectval.detection._table import MatchTable
+from detectval.detection.internal import MatchTable, checked_score, checked_thresholds
 from detectval.errors import InputError
 
 NO_OBJECT = -1

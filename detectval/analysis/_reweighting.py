@@ -22,8 +22,7 @@ from detectval.analysis._weighted_ap import (
     credit_of,
     weighted_ap,
 )
-from detectval.detection._summary import Metric, metrics_of
-from detectval.detection._table import MatchTable
+from detectval.detection.internal import MatchTable, Metric, metrics_of
 
 SETS_PER_PASS = 128  # long enough for SIMD to pay, short enough that COCO's weights stay in the L2 cache
 

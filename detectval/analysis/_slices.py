@@ -17,9 +17,9 @@ from detectval.analysis._images import counts_by_image
 from detectval.analysis._matches import cut_of, matches_of
 from detectval.analysis._reweighting import SETS_PER_PASS, Reweighter, mean_of_defined
 from detectval.data import Images
-from detectval.data._ids import ABSENT, Id, positions
+from detectval.data.internal import ABSENT, Id, positions
 from detectval.detection import Counts, Evaluation
-from detectval.detection._scope import _image_rows
+from detectval.detection.internal import _image_rows
 from detectval.errors import InputError
 
 MAX_SLICES = 1000

@@ -9,9 +9,9 @@ from pathlib import PureWindowsPath
 from unicodedata import normalize
 
 from detectval._files import PathLike
-from detectval._tabular.table import Table, name_key, read_table
+from detectval._tabular import Table, name_key, read_table
 from detectval.data import GroundTruth, Images
-from detectval.data._ids import Id
+from detectval.data.internal import Id
 from detectval.errors import InputError, warn
 
 _ID_COLUMNS = ("image_id", "id")

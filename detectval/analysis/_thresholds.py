@@ -15,7 +15,7 @@ from detectval._arrays import Array
 from detectval._document import plain
 from detectval.analysis._matches import matches_of
 from detectval.detection import Counts, Evaluation
-from detectval.detection._scope import ByClass
+from detectval.detection.internal import ByClass
 from detectval.errors import InputError
 
 _CURVE_POINTS = 201

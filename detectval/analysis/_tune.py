@@ -23,13 +23,10 @@ from detectval.analysis._tuning import Outcome, Suppression, Sweep, Trial, Tunin
 from detectval.analysis._weighted_ap import HIT, IGNORED, Walk, credit_of, weighted_ap
 from detectval.data import Detections, GroundTruth
 from detectval.detection import Evaluation, evaluate
-from detectval.detection._evaluate import score
-from detectval.detection._match import match
-from detectval.detection._scope import Scope, scope_of
-from detectval.detection._table import MatchTable
+from detectval.detection.internal import MatchTable, Scope, match, scope_of, score
 from detectval.errors import InputError, warn
 from detectval.inference import Detector
-from detectval.ops._checks import as_fraction, as_positive
+from detectval.ops.internal import as_fraction, as_positive
 from detectval.yolo import NMS_METHODS
 
 OBJECTIVES = ("F1", "AP")

@@ -13,7 +13,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import helper, kernel
-from detectval.detection._rules import Rules
+from detectval.detection.internal import Rules
 
 FALSE_ALARM, HIT, IGNORED = range(3)
 ALWAYS_FALSE = -1

@@ -8,15 +8,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._tabular.reports import (
+from detectval._tabular import (
+    Label,
     Metrics,
     check_scores,
     check_spelling,
     listing,
+    ratio,
     warn_not_beaten,
     warn_undefined,
 )
-from detectval._tabular.samples import Label, ratio
 from detectval.classification._counts import Counts
 from detectval.classification._curves import area_under_roc, trace
 from detectval.classification._failures import are_probabilities

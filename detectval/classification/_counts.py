@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._tabular.reports import Fields, Metrics
-from detectval._tabular.samples import ratio
+from detectval._tabular import Fields, Metrics, ratio
 from detectval.classification._samples import Samples
 
 AVERAGES = ("macro", "micro", "weighted")

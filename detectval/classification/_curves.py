@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._tabular.reports import Fields
-from detectval._tabular.samples import ratio
+from detectval._tabular import Fields, ratio
 from detectval.classification._counts import f_score
 
 _ROUNDING = 1e-12  # sums of weights may miss a target that they meet on paper

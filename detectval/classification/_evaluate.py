@@ -10,10 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike, require_choice
-from detectval._tabular.reports import WORST_SHOWN, Group, Metrics, check_groups, lead_with, listing
-from detectval._tabular.samples import (
+from detectval._tabular import (
+    WORST_SHOWN,
+    Group,
     Label,
+    Metrics,
     as_counts,
+    check_groups,
+    lead_with,
+    listing,
     optional_labels,
     require_between,
     require_same_length,

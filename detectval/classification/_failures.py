@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._tabular.reports import WORST_SHOWN
-from detectval._tabular.samples import Label, ids_at, largest
+from detectval._tabular import WORST_SHOWN, Label, ids_at, largest
 from detectval.classification._samples import Samples
 
 

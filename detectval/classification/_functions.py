@@ -7,8 +7,15 @@ import math
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike, require_choice
-from detectval._tabular.reports import check_scores, checked, listing, warn_undefined
-from detectval._tabular.samples import Label, as_counts, require_between
+from detectval._tabular import (
+    Label,
+    as_counts,
+    check_scores,
+    checked,
+    listing,
+    require_between,
+    warn_undefined,
+)
 from detectval.classification import _curves
 from detectval.classification._checks import check_labels, check_logits
 from detectval.classification._counts import AVERAGES, Counts, confusion, label_metrics, mean_of_defined

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from detectval._arrays import Array
-from detectval._tabular.reports import Report
-from detectval._tabular.samples import Label
+from detectval._tabular import Label, Report
 from detectval.classification._counts import ClassMetrics
 from detectval.classification._curves import Curve, OperatingPoint
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike
-from detectval._tabular.reports import listing
-from detectval._tabular.samples import (
+from detectval._tabular import (
     Label,
     as_finite,
     as_labels,
     as_values,
     encode,
+    listing,
     optional_labels,
     require_not_negative,
     require_same_length,

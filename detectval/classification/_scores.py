@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._tabular.reports import Metrics
-from detectval._tabular.samples import ratio
+from detectval._tabular import Metrics, ratio
 from detectval.classification._counts import mean_of_defined
 from detectval.classification._curves import Curve, area_under_roc, average_precision, in_top, thinned, trace
 from detectval.classification._samples import Samples

@@ -37,9 +37,9 @@ class AnalysisOptions:
             output.finish(result, text)
             return
         from detectval.analysis import analyze, read_tags
-        from detectval.analysis._analyzed_run import AnalyzedRun
+        from detectval.analysis.internal import AnalyzedRun
         from detectval.detection import Evaluation
-        from detectval.report._text_analysis import analysis_text
+        from detectval.report.internal import analysis_text
 
         evaluation = result if isinstance(result, Evaluation) else result.evaluation
         analysis = analyze(

@@ -26,7 +26,7 @@ class Inputs:
     images: str | None = None
 
     def truth(self, path: str, **more: Any) -> GroundTruth:
-        from detectval.io._reading import read_source
+        from detectval.io.internal import read_source
 
         # --box-format is about the detections, so it never overrides what the truth says of itself.
         options = {"names": self.names, "split": self.split, "images": self.images, **more}

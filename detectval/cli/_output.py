@@ -6,7 +6,6 @@ import functools
 import json
 import os
 import sys
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,9 +15,9 @@ from typing import Any, TextIO
 import click
 
 from detectval._files import require_writable, write_atomically
+from detectval._text import printable
 from detectval.cli._gates import Gate
-from detectval.errors import DetectvalWarning, InputError, Notice
-from detectval.report._text import printable
+from detectval.errors import InputError, Notice, collecting
 
 EXIT_GATE_FAILED = 1
 EXIT_BAD_INPUT = 2
@@ -56,19 +55,8 @@ def abandon(stream: TextIO | None) -> None:
 @contextmanager
 def collecting_warnings(context: click.Context) -> Iterator[None]:
     """Print each of the package's warnings once, and keep it for the JSON document."""
-    seen: list[Notice] = context.meta.setdefault(_WARNINGS_KEY, [])
-    show_other = warnings.showwarning
-
-    def show(message: Warning | str, *details: Any, **named: Any) -> None:
-        if not isinstance(message, DetectvalWarning):
-            show_other(message, *details, **named)
-        elif (notice := Notice(message.code, str(message))) not in seen:
-            seen.append(notice)
-            say(f"warning: {notice.message} [{notice.code}]")
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", DetectvalWarning)
-        warnings.showwarning = show
+    with collecting(lambda notice: say(f"warning: {notice.message} [{notice.code}]")) as notices:
+        context.meta[_WARNINGS_KEY] = notices
         yield
 
 

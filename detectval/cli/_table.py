@@ -13,7 +13,7 @@ from detectval.errors import InputError
 
 if TYPE_CHECKING:
     from detectval._arrays import Array
-    from detectval._tabular.reports import Report
+    from detectval._tabular import Report
 
 Result = TypeVar("Result", bound="Report")
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from detectval._tabular.reports import listing
-from detectval._tabular.table import name_key
+from detectval._tabular import listing, name_key
 from detectval.cli._table import PREDICTION, SCORE, Columns
 from detectval.errors import InputError, warn
 

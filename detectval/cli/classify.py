@@ -67,7 +67,7 @@ def command(
     """
     from detectval.classification import evaluate
     from detectval.cli._table_scores import read_outputs
-    from detectval.report._text_classification import describe
+    from detectval.report.internal import classification_text as describe
 
     columns = Columns(table)
     y_true = columns.labels("y_true", columns.require(TRUTH, truth, "--truth"))

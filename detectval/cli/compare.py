@@ -65,9 +65,9 @@ def command(
     and B.AP or B.fps for a detector's own. Any other metric can stand for AP.
     """
     from detectval.analysis import compare_models
-    from detectval.analysis._compare import letter
+    from detectval.analysis.internal import letter
     from detectval.inference import load_detector
-    from detectval.report._text_comparison import comparison_text
+    from detectval.report.internal import comparison_text
 
     letters = [letter(index) for index in range(len(paths))]
     specs = {
@@ -110,7 +110,7 @@ def command(
 
 def _is_model(path: Path) -> bool:
     """A checkpoint counts, so that the message is about exporting it. XML without weights is labels."""
-    from detectval.inference._backends import _CHECKPOINT_SUFFIXES
+    from detectval.inference.internal import _CHECKPOINT_SUFFIXES
 
     suffix = path.suffix.lower()
     is_openvino = suffix == ".xml" and os.path.isfile(path.with_suffix(".bin"))

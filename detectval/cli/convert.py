@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from detectval._text import printable
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._output import Output, announcing_compilation
 from detectval.errors import InputError
-from detectval.report._text import printable
 
 if TYPE_CHECKING:
     from detectval.io import Conversion
@@ -50,7 +50,7 @@ def command(
 
 def _convert_detections(source: str, target: Path, to: str | None, truth: str, inputs: Inputs) -> Conversion:
     from detectval.io import Conversion, write_detections
-    from detectval.io._convert import require_apart
+    from detectval.io.internal import require_apart
 
     if to not in (None, "coco") or target.suffix.lower() not in (".json", ".jsonl", ".gz"):
         raise InputError(f"{target}: detections are written as COCO results, to a .json, .jsonl or .gz file")

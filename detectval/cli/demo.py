@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
+from detectval._text import printable
 from detectval.cli._model import progress_bar
 from detectval.cli._output import Output, output_options, say
-from detectval.report._text import printable
 
 _NEXT_COMMANDS = (
     "detectval eval instances.json results.json --protocol all",
@@ -34,10 +34,11 @@ def command(folder: Path, output: Output) -> None:
     Nothing is downloaded. The files stay, to try the other commands on.
     """
     from detectval import report
-    from detectval.demo._folder import write, write_report, write_results
+    from detectval.demo import write
+    from detectval.demo.internal import write_report, write_results
     from detectval.inference import load_detector, run
     from detectval.io import read_ground_truth
-    from detectval.report._text_timing import run_text
+    from detectval.report.internal import run_text
 
     say(f"Drawing scenes into {folder}")
     files = write(folder)

@@ -35,7 +35,7 @@ def command(
 ) -> None:
     """Score saved detections: mAP, and a table per class."""
     from detectval.detection import compare_protocols, evaluate
-    from detectval.report._text_detection import evaluation_text, protocols_text
+    from detectval.report.internal import evaluation_text, protocols_text
 
     truth = inputs.truth(truth_path, iou_type=scoring["iou_type"])
     found = inputs.detections(detections_path, truth, iou_type=scoring["iou_type"])

@@ -38,8 +38,8 @@ def command(
     Lists for --backend, --threads and --batch time every combination, in turns. --require then judges the
     fastest.
     """
-    from detectval.inference._speed import load_sweep, measure_speed
-    from detectval.report._text_timing import speed_text
+    from detectval.inference.internal import load_sweep, measure_speed
+    from detectval.report.internal import speed_text
 
     pixels = _frames(images, video, frames)
     detectors = load_sweep(model_options.spec(model, "deployment"), model_options.swept)
@@ -49,8 +49,7 @@ def command(
 
 
 def _frames(images: str | None, video: str | None, count: int) -> list[Array] | None:
-    from detectval.inference._images import read_video
-    from detectval.inference._sources import image_files, sample_frames
+    from detectval.inference.internal import image_files, read_video, sample_frames
 
     if images is None:
         return None if video is None else read_video(video, count)

@@ -54,7 +54,7 @@ def command(
     TABLE is CSV, TSV, JSON Lines or Parquet, with a row for each pair of a query and an item.
     """
     from detectval.ranking import evaluate
-    from detectval.report._text_ranking import describe
+    from detectval.report.internal import ranking_text as describe
 
     columns = Columns(table)
     result = columns.evaluate(

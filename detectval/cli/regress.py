@@ -49,7 +49,7 @@ def command(
     TABLE is CSV, TSV, JSON Lines or Parquet, with a row for each sample.
     """
     from detectval.regression import evaluate
-    from detectval.report._text_regression import describe
+    from detectval.report.internal import regression_text as describe
 
     columns = Columns(table)
     is_series = scenario == "forecasting" or time is not None or series is not None
@@ -68,7 +68,7 @@ def command(
 
 
 def _read_times(columns: Columns, chosen: str | None) -> Any:
-    from detectval.regression._series import as_times
+    from detectval.regression.internal import as_times
 
     column = columns.find(_TIME, chosen, "--time")
     if column is None:

@@ -68,7 +68,7 @@ def command(
     validation settings, and speed at score 0.25.
     """
     from detectval.inference import load_detector, run
-    from detectval.report._text_timing import run_text
+    from detectval.report.internal import run_text
 
     spec = model_options.spec(model, "validation")
     ground_truth = inputs.truth(truth, skip_unreadable=skip_unreadable)

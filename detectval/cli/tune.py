@@ -70,7 +70,7 @@ def command(
     """
     from detectval.analysis import tune
     from detectval.inference import load_detector
-    from detectval.report._text_tuning import tuning_text
+    from detectval.report.internal import tuning_text
 
     if "score_threshold" in scoring:
         raise InputError(

@@ -14,10 +14,15 @@ from detectval._arrays import Array
 from detectval.compat._records import Unusual, numbers
 from detectval.compat._translate import caps_of
 from detectval.data import Classes
-from detectval.detection._accumulate import recall_by_cap, sample_curves
-from detectval.detection._matching import ENTRY
-from detectval.detection._rules import AreaRange, Rules
-from detectval.detection._table import LANES_PER_PAGE, MatchTable
+from detectval.detection.internal import (
+    ENTRY,
+    LANES_PER_PAGE,
+    AreaRange,
+    MatchTable,
+    Rules,
+    recall_by_cap,
+    sample_curves,
+)
 
 _UNDEFINED = -1
 _ONE_AREA = (AreaRange("all", -np.inf, np.inf),)

@@ -22,7 +22,7 @@ from detectval.compat._unparsed import (
     UnparsedFile,
     load_results,
 )
-from detectval.io._collector import collector_paused
+from detectval.io.internal import collector_paused
 
 
 class COCO(PlainCOCO):  # type: ignore[misc]

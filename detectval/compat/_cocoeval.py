@@ -17,9 +17,7 @@ from detectval.compat._deferred import Deferred, inherits
 from detectval.compat._per_image import MATCHED_TO_ID_ZERO, PerImage
 from detectval.compat._records import Unusual
 from detectval.compat._translate import problem_of
-from detectval.detection._evaluate import similarity_for
-from detectval.detection._masks import MaskIoU
-from detectval.detection._match import match
+from detectval.detection.internal import MaskIoU, match, similarity_for
 
 _DEFERRED = ("_gts", "_dts", "ious", "evalImgs")
 # If one of these is replaced, it must be called, and so the inherited loop runs.

@@ -11,8 +11,7 @@ from pycocotools import mask as coco_masks
 from detectval._arrays import Array
 from detectval._jit import helper, kernel
 from detectval.compat._translate import Problem
-from detectval.detection._match import Cells, Similarity
-from detectval.detection._table import LANES_PER_PAGE, MatchTable
+from detectval.detection.internal import LANES_PER_PAGE, Cells, MatchTable, Similarity
 
 # In dtMatches and gtMatches, 0 means no match. This is true and positive, and int() makes it 0 again.
 MATCHED_TO_ID_ZERO = 0.5

@@ -23,9 +23,8 @@ from detectval.compat._records import (
 )
 from detectval.compat._unparsed import ResultsFile, TruthFile
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data._ids import ABSENT, positions
-from detectval.detection._rules import IOU_TYPES, NO_CAP, AreaRange, Rules
-from detectval.detection._scope import Scope
+from detectval.data.internal import ABSENT, positions
+from detectval.detection.internal import IOU_TYPES, NO_CAP, AreaRange, Rules, Scope
 
 
 class Problem(NamedTuple):
@@ -44,7 +43,7 @@ def problem_of(coco_truth: Any, coco_results: Any, params: Any) -> Problem:
     object_ids, detection_ids = objects.pop("ids"), found.pop("ids")
     truth_type = GroundTruth
     if rules.iou_type == "keypoints":
-        from detectval.detection._keypoints import CountedTruth
+        from detectval.detection.internal import CountedTruth
 
         truth_type = CountedTruth
     sizes = _image_sizes(coco_truth, coco_results, params.imgIds) if rules.iou_type == "segm" else None

@@ -17,12 +17,9 @@ from detectval._arrays import Array
 from detectval._files import PathLike
 from detectval.compat._records import Columns, Unusual, object_shapes
 from detectval.data import Detections
-from detectval.data._ids import is_text
+from detectval.data.internal import is_text
 from detectval.errors import warn
-from detectval.io._coco_json import Box, box_column
-from detectval.io._coco_results import decode_with_shapes, first_record
-from detectval.io._collector import collector_paused
-from detectval.io._scanner import scan
+from detectval.io.internal import Box, box_column, collector_paused, decode_with_shapes, first_record, scan
 
 ANNOTATION_ATTRIBUTES = ("dataset", "anns", "imgToAnns", "catToImgs")
 _UNDECODABLE = (ValueError, msgspec.DecodeError, RecursionError)

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._jit import helper, kernel, run_parallel
-from detectval._jit.primitives import trailing_zeros
+from detectval._jit import helper, kernel, run_parallel, trailing_zeros
 from detectval.detection._match import tasks_over
 from detectval.detection._table import LANES_PER_PAGE, MatchTable, lane_pages
 

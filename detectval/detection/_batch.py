@@ -10,7 +10,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data._ids import ABSENT, Id, is_text, positions
+from detectval.data.internal import ABSENT, Id, is_text, positions
 from detectval.detection._keypoints import _keypoints_of
 from detectval.detection._rules import Rules
 from detectval.detection._run_lengths import RunLengths, compress, measure

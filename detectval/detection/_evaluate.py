@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from detectval._files import PathLike
 from detectval.data import Detections, GroundTruth
-from detectval.data._ids import Id
+from detectval.data.internal import Id
 from detectval.detection import _diagnosis
 from detectval.detection._match import match
 from detectval.detection._result import Evaluation, checked_score

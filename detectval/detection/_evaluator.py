@@ -15,7 +15,7 @@ from detectval._arrays import BOX_FORMATS, require_choice
 from detectval._document import plain
 from detectval._jit import thread_count
 from detectval.data import Classes, Detections, GroundTruth
-from detectval.data._ids import ABSENT, Id, join_ids, positions
+from detectval.data.internal import ABSENT, Id, join_ids, positions
 from detectval.detection._batch import Batch, ClassNames, batch_of_columns, names_by_id
 from detectval.detection._evaluate import evaluate
 from detectval.detection._evaluator_state import State, decode, encode

@@ -10,7 +10,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._jit import run_parallel, split_evenly, thread_count
 from detectval.data import Classes
-from detectval.data._ids import ABSENT
+from detectval.data.internal import ABSENT
 from detectval.detection._matching import (
     ENTRY,
     NO_PARTNER,

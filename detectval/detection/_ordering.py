@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._jit import helper, kernel
-from detectval._jit.primitives import float_to_bits, leading_zeros
+from detectval._jit import float_to_bits, helper, kernel, leading_zeros
 
 DROPPED = -1
 _SIGN_PLACE = 63

@@ -10,7 +10,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data._ids import join_ids, positions
+from detectval.data.internal import join_ids, positions
 from detectval.detection._batch import Batch, Columns, image_lists
 from detectval.detection._keypoints import CountedTruth
 from detectval.detection._ordering import group

@@ -14,7 +14,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._document import document, plain
 from detectval.data import Classes, Detections, GroundTruth
-from detectval.data._ids import Id
+from detectval.data.internal import Id
 from detectval.detection._accumulate import sample_curves
 from detectval.detection._curves import PRCurve, raw_curve
 from detectval.detection._operating_point import OperatingPoint, operating_point

@@ -11,7 +11,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data._ids import ABSENT, Id, as_ids, join_ids, positions
+from detectval.data.internal import ABSENT, Id, as_ids, join_ids, positions
 from detectval.errors import InputError
 
 Value = TypeVar("Value")

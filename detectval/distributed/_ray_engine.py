@@ -16,8 +16,7 @@ from detectval._files import reading
 from detectval.distributed._ray_worker import Model, detect_chunk
 from detectval.errors import InputError, Notice, warn
 from detectval.inference import Detector
-from detectval.inference._backends import read_header
-from detectval.inference._predict import Outcomes
+from detectval.inference.internal import Outcomes, read_header
 
 _IMAGES_PER_TASK = 8  # enough to hide the millisecond that Ray spends on a task
 _TASKS_PER_SLOT = 2  # one running and one waiting, which also shows an autoscaler that there is more work

@@ -5,15 +5,13 @@ from __future__ import annotations
 import os
 import socket
 import tempfile
-import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 from detectval._version import __version__
-from detectval.errors import DetectvalWarning, InputError
+from detectval.errors import InputError, collecting, unheard
 from detectval.inference import Detector, ModelSpec, load_detector
-from detectval.inference._journal import Finished
-from detectval.inference._predict import detect_files
+from detectval.inference.internal import Finished, detect_files
 
 
 class Model(NamedTuple):
@@ -54,6 +52,5 @@ def _load(model: Model, folder: Path) -> Detector:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
     spec = model.spec.changed(model=folder / next(iter(model.files))) if model.files else model.spec
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DetectvalWarning)  # the driver has loaded it too, and has warned
+    with collecting(unheard):  # the driver has loaded it too, and has warned
         return load_detector(spec)

@@ -18,8 +18,8 @@ from detectval._files import reading
 from detectval.errors import InputError, Notice, warn
 from detectval.inference._images import restoring_opencv_threads, use_opencv_threads
 from detectval.inference._onnx_file import Header, Input, read_onnx_header
-from detectval.io._yaml import read_typed_yaml
-from detectval.yolo._opencv import import_opencv
+from detectval.io.internal import read_typed_yaml
+from detectval.yolo.internal import import_opencv
 
 _EXTRAS = {"onnxruntime": "`cpu` or `gpu`", "openvino": "`openvino`"}
 _PROVIDER_SUFFIX = "ExecutionProvider"

@@ -11,10 +11,9 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.data import Classes, Detections
-from detectval.data._ids import ABSENT, is_text
+from detectval.data.internal import ABSENT, is_text
 from detectval.errors import InputError, Notice, warn
-from detectval.io._join_classes import in_order
-from detectval.io._paths import composed
+from detectval.io.internal import composed, in_order
 
 _COCO_NAMES = (
     "person bicycle car motorcycle airplane bus train truck boat traffic_light fire_hydrant stop_sign "

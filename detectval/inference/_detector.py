@@ -18,7 +18,7 @@ from detectval.errors import Notice
 from detectval.inference._backends import Network, failures_named
 from detectval.inference._images import as_image, as_image_list
 from detectval.inference._spec import ModelSpec, letterbox_convention
-from detectval.yolo._opencv import import_opencv
+from detectval.yolo.internal import import_opencv
 
 _SELECTION = ("iou_threshold", "nms", "sigma", "class_agnostic", "max_detections", "clip")
 _ADJUSTABLE = ("score_threshold", "multi_label", *_SELECTION)

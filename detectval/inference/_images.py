@@ -15,7 +15,7 @@ import numpy as np
 from detectval._arrays import Array, as_array
 from detectval._files import PathLike, reading
 from detectval.errors import InputError
-from detectval.yolo._opencv import import_opencv
+from detectval.yolo.internal import import_opencv
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")

@@ -17,15 +17,15 @@ from detectval._arrays import Array
 from detectval._files import PathLike
 from detectval._version import __version__
 from detectval.data import Detections, GroundTruth, Images
-from detectval.data._ids import Id
-from detectval.detection._scope import scope_of
+from detectval.data.internal import Id
+from detectval.detection.internal import scope_of
 from detectval.errors import InputError, Notice, warn
 from detectval.inference._classes import map_classes
 from detectval.inference._detector import Detector
 from detectval.inference._images import loading_ahead, read_image
 from detectval.inference._journal import Finished, Journal
 from detectval.inference._sources import image_paths
-from detectval.io._reading import _require_real_sizes
+from detectval.io.internal import _require_real_sizes
 
 Outcomes: TypeAlias = Iterator[tuple[Path, Finished | InputError]]
 Engine: TypeAlias = Callable[[Detector, Sequence[Path]], Outcomes]

@@ -10,8 +10,7 @@ from detectval._document import plain
 from detectval._files import PathLike
 from detectval.data import GroundTruth
 from detectval.detection import Evaluation, evaluate
-from detectval.detection._evaluate import score
-from detectval.detection._scope import scope_of
+from detectval.detection.internal import scope_of, score
 from detectval.errors import InputError, Notice, warn
 from detectval.inference._detector import Detector
 from detectval.inference._predict import Engine, Predictions, detect_files, predict

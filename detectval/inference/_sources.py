@@ -13,7 +13,7 @@ from detectval._files import PathLike
 from detectval.data import Images
 from detectval.errors import InputError
 from detectval.inference._images import read_image, spread
-from detectval.io._paths import IMAGE_SUFFIXES, composed, list_files, parts_of, stem_of
+from detectval.io.internal import IMAGE_SUFFIXES, composed, list_files, parts_of, stem_of
 
 FRAMES = 32  # they are all held decoded, which is 200 MB at 1080p
 

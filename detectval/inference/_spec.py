@@ -9,9 +9,9 @@ from typing import Any
 from detectval._arrays import require_choice
 from detectval._files import PathLike
 from detectval.errors import InputError
-from detectval.ops._checks import as_fraction, as_positive, as_size
+from detectval.ops.internal import as_fraction, as_positive, as_size
 from detectval.yolo import HEADS, NMS_METHODS
-from detectval.yolo._postprocess import Head
+from detectval.yolo.internal import Head
 
 DEPLOYMENT_THRESHOLD = 0.25
 _SCORE_THRESHOLDS = {"deployment": DEPLOYMENT_THRESHOLD, "validation": 0.001}

@@ -18,7 +18,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._files import PathLike, reading
 from detectval.data import Classes, Images
-from detectval.data._ids import as_ids
+from detectval.data.internal import as_ids
 from detectval.errors import InputError
 
 MAX_BYTES = 8 << 30

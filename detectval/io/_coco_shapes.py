@@ -14,9 +14,8 @@ from pycocotools import mask as coco_masks
 from detectval._arrays import Array
 from detectval._files import PathLike
 from detectval.data import Detections, GroundTruth
-from detectval.data._ids import positions
-from detectval.detection._keypoints import CountedTruth
-from detectval.detection._run_lengths import compress, is_compressed, measure
+from detectval.data.internal import positions
+from detectval.detection.internal import CountedTruth, compress, is_compressed, measure
 from detectval.errors import InputError, warn
 from detectval.io import _coco_json as coco
 from detectval.io._coco_truth import ANNOTATION, Annotation, Dataset, decode, to_truth

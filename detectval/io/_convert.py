@@ -14,7 +14,7 @@ from detectval._arrays import require_choice
 from detectval._document import document
 from detectval._files import PathLike
 from detectval.data import Classes, GroundTruth
-from detectval.data._ids import ABSENT, is_text, join_ids, positions
+from detectval.data.internal import ABSENT, is_text, join_ids, positions
 from detectval.errors import InputError, Notice, warn
 from detectval.io._coco_json import read_bytes
 from detectval.io._image_files import FileImages, sizes_of

@@ -12,7 +12,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._files import PathLike
 from detectval.data import Classes, GroundTruth
-from detectval.data._ids import ABSENT, is_text, join_ids, positions
+from detectval.data.internal import ABSENT, is_text, join_ids, positions
 from detectval.errors import InputError, Notice
 from detectval.io._paths import composed
 

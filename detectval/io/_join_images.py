@@ -10,7 +10,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._files import PathLike
 from detectval.data import Images
-from detectval.data._ids import ABSENT, first_repeat, is_text, join_ids, positions
+from detectval.data.internal import ABSENT, first_repeat, is_text, join_ids, positions
 from detectval.errors import InputError, Notice, warn
 from detectval.io._image_files import FileImages
 from detectval.io._paths import composed, parts_of, stem_of, without_image_suffix

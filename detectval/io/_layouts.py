@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from detectval._arrays import BOX_FORMATS, Array
-from detectval.data._boxes import to_xywh
+from detectval.data.internal import to_xywh
 
 _OVERHANG = 0.2  # of its own size: detectors that do not clip leave boxes a little past the edge
 _MOST_MISFITS = 0.01  # the share of impossible boxes that the right layout may have

@@ -12,8 +12,7 @@ import numpy as np
 from detectval._arrays import BOX_FORMATS, Array, require_choice
 from detectval._files import PathLike, reading
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data._boxes import to_xywh
-from detectval.data._ids import ABSENT, positions
+from detectval.data.internal import ABSENT, positions, to_xywh
 from detectval.errors import InputError, Notice, warn
 from detectval.io import _ultralytics
 from detectval.io._coco_json import naming

@@ -10,7 +10,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._files import PathLike
 from detectval.data import Classes, GroundTruth, Images
-from detectval.data._boxes import to_xywh
+from detectval.data.internal import to_xywh
 from detectval.errors import InputError, Notice, warn
 from detectval.io._image_files import NOMINAL_SIDE, FileImages, sizes_of
 from detectval.io._join_classes import are_ids_of, in_order, loosely

@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._tabular import Table, read_table
-from detectval._tabular.table import name_key
+from detectval._tabular import Table, name_key, read_table
 from detectval.data import Classes, Images
 from detectval.errors import InputError
 from detectval.io._image_files import file_images, folder_beside

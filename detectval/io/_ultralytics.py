@@ -9,7 +9,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._files import PathLike
 from detectval.data import Classes
-from detectval.data._ids import ABSENT, COCO_IDS, is_text, positions
+from detectval.data.internal import ABSENT, COCO_IDS, is_text, positions
 from detectval.errors import Notice, warn
 from detectval.io._paths import stem_of
 

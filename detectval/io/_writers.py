@@ -17,7 +17,7 @@ from detectval._arrays import Array
 from detectval._document import plain
 from detectval._files import read_text, write_atomically
 from detectval.data import GroundTruth
-from detectval.data._ids import Id, is_text, positions
+from detectval.data.internal import Id, is_text, positions
 from detectval.errors import InputError
 from detectval.io._image_files import FileImages
 from detectval.io._names import YAML_SUFFIXES, names_in_yaml

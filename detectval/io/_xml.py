@@ -15,7 +15,7 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from detectval._files import read_text, reading
 from detectval.data import Classes, Images
-from detectval.data._ids import positions
+from detectval.data.internal import positions
 from detectval.errors import InputError, Notice, warn
 from detectval.io._image_files import file_images, folder_beside
 from detectval.io._names import as_labels

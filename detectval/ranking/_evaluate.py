@@ -10,27 +10,25 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike, as_array, require_choice
-from detectval._tabular.reports import (
+from detectval._tabular import (
     WORST_SHOWN,
     Group,
+    Label,
     Metrics,
     Report,
+    as_counts,
+    as_labels,
     check_groups,
     check_scores,
     check_spelling,
-    lead_with,
-    listing,
-    warn_not_beaten,
-)
-from detectval._tabular.samples import (
-    Label,
-    as_counts,
-    as_labels,
     encode,
     ids_at,
     largest,
+    lead_with,
+    listing,
     require_same_length,
     split,
+    warn_not_beaten,
 )
 from detectval.errors import InputError, Notice, warn
 from detectval.ranking._lists import Items, Lists, prepare

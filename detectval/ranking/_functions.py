@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from detectval._arrays import ArrayLike
-from detectval._tabular.samples import as_counts
+from detectval._tabular import as_counts
 from detectval.ranking._evaluate import means, settle_empty
 from detectval.ranking._lists import Lists, prepare
 

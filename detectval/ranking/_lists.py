@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike
-from detectval._tabular.samples import (
+from detectval._tabular import (
     Label,
     as_finite,
     as_labels,

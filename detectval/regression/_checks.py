@@ -8,8 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._tabular.reports import WORST_SHOWN, Metrics, listing, warn_not_beaten, warn_undefined
-from detectval._tabular.samples import ids_at
+from detectval._tabular import WORST_SHOWN, Metrics, ids_at, listing, warn_not_beaten, warn_undefined
 from detectval.errors import Notice, warn
 from detectval.regression._errors import CONSTANT_TARGETS, Errors
 

@@ -7,8 +7,7 @@ import math
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike
-from detectval._tabular.reports import Metrics
-from detectval._tabular.samples import as_values, ratio, require_same_length
+from detectval._tabular import Metrics, as_values, ratio, require_same_length
 from detectval.errors import InputError
 
 PERCENTILES = (50, 90, 95, 99)

@@ -9,11 +9,16 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike, require_choice
-from detectval._tabular.reports import WORST_SHOWN, Group, Metrics, Report, check_groups, lead_with
-from detectval._tabular.samples import (
+from detectval._tabular import (
+    WORST_SHOWN,
+    Group,
     Label,
+    Metrics,
+    Report,
+    check_groups,
     ids_at,
     largest,
+    lead_with,
     optional_labels,
     ratio,
     require_between,

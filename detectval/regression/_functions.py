@@ -7,8 +7,7 @@ import math
 import numpy as np
 
 from detectval._arrays import ArrayLike
-from detectval._tabular.reports import checked
-from detectval._tabular.samples import require_between
+from detectval._tabular import checked, require_between
 from detectval.regression._checks import check_percentages
 from detectval.regression._errors import CONSTANT_TARGETS, Errors
 

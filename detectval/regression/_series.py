@@ -8,7 +8,7 @@ import warnings
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike, as_array
-from detectval._tabular.samples import as_labels, as_values, encode
+from detectval._tabular import as_labels, as_values, encode
 from detectval.errors import InputError
 
 FIRST = -1

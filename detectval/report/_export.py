@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from detectval._files import PathLike, write_atomically
+from detectval._text import printable
 from detectval.analysis import Analysis, Comparison, Tuning
-from detectval.analysis._analyzed_run import AnalyzedRun
+from detectval.analysis.internal import AnalyzedRun
 from detectval.classification import ClassificationResult
 from detectval.detection import Evaluation, ProtocolComparison
 from detectval.errors import InputError, Notice, warn
@@ -28,7 +29,6 @@ from detectval.report._page_decision import comparison_page, tuning_page
 from detectval.report._page_detection import detection_page, protocols_page
 from detectval.report._page_speed import run_page, speed_page
 from detectval.report._page_tabular import classification_page, ranking_page, regression_page
-from detectval.report._text import printable
 
 _PAGES: dict[type, Callable[[Any], Page]] = {
     Evaluation: detection_page,

@@ -16,11 +16,12 @@ from markupsafe import Markup
 from PIL import Image
 
 from detectval._document import plain
+from detectval._text import printable
 from detectval._version import __version__
 from detectval.report._figures import svg
 from detectval.report._page import Bar, Page, Sparkline
 from detectval.report._pictures import CANVAS, KINDS, describe
-from detectval.report._text import UNDEFINED, cell, printable
+from detectval.report._text import UNDEFINED, cell
 
 _JPEG_QUALITY = 72
 _VALUES_SHOWN = 20

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from detectval.analysis import Comparison, Tuning
-from detectval.analysis._comparison import FEWEST_IMAGES, Contender
+from detectval.analysis.internal import FEWEST_IMAGES, Contender
 from detectval.report._page import Bar, Block, Chart, Page, Section, Table, Tile, counted
 from detectval.report._page_speed import model_facts, speed_charts, speed_table
 from detectval.report._plots_decision import (

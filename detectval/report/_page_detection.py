@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from decimal import ROUND_FLOOR, Decimal
@@ -11,10 +10,10 @@ from functools import partial
 from pathlib import Path
 
 from detectval.analysis import Analysis, OperatingPoints, analyze
-from detectval.data._ids import Id
+from detectval.data.internal import Id
 from detectval.detection import Counts, Evaluation, ProtocolComparison
-from detectval.detection._summary import metrics_of
-from detectval.errors import DetectvalWarning
+from detectval.detection.internal import metrics_of
+from detectval.errors import collecting, unheard
 from detectval.report._page import Bar, Chart, Page, Section, Sparkline, Table, Tile, counted
 from detectval.report._page_mistakes import condition, images_section, mistakes_section
 from detectval.report._plots_curves import MOST_CURVES, plot_pr_curves, plot_thresholds
@@ -59,8 +58,7 @@ def detection_page(result: Evaluation | Analysis, paths: Mapping[Id, Path] | Non
 
 def _analyze_quietly(result: Evaluation) -> Analysis:
     """Nobody asked for the parts that do not apply, so the page mentions them without a warning."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DetectvalWarning)
+    with collecting(unheard):
         return analyze(result)
 
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from detectval.analysis import Analysis, ConfusionMatrix, ErrorBreakdown, MissingLabels
-from detectval.data._ids import Id, as_ids, positions
+from detectval.data.internal import Id, as_ids, positions
 from detectval.detection import Evaluation
 from detectval.errors import InputError
-from detectval.inference._sources import image_paths
+from detectval.inference.internal import image_paths
 from detectval.report._page import Block, Chart, Gallery, Section, Table, counted
 from detectval.report._pictures import cropped_picture, image_name, marked_picture
 from detectval.report._plots_confusion import MOST_CLASSES, plot_confusion

@@ -10,7 +10,7 @@ from typing import Any
 
 from detectval.analysis import Analysis
 from detectval.inference import Run, Speed
-from detectval.inference._speed import SpeedRow
+from detectval.inference.internal import SpeedRow
 from detectval.report._page import Chart, Facts, Page, Section, Table, Tile, counted
 from detectval.report._page_detection import detection_page
 from detectval.report._plots_decision import plot_ap_against_fps

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from detectval._tabular.reports import Report
+from detectval._tabular import Report
 from detectval.classification import ClassificationResult
 from detectval.ranking import RankingResult
 from detectval.regression import RegressionResult

@@ -16,15 +16,15 @@ from matplotlib.lines import Line2D
 from PIL import Image as Pillow
 from rich.cells import cell_len
 
-from detectval.analysis._images import MarkedImage
+from detectval.analysis.internal import MarkedImage
 from detectval.errors import InputError
-from detectval.inference._images import read_image
+from detectval.inference.internal import read_image
 from detectval.report._axes import SKY, VERMILION, axes, literal, require, short
 from detectval.report._page import counted
 
 if TYPE_CHECKING:
-    from detectval.analysis._images import Box, Image, Suspect
-    from detectval.data._ids import Id
+    from detectval.analysis.internal import Box, Image, Suspect
+    from detectval.data.internal import Id
 
 CANVAS = "#39434e"
 _LONGEST_SIDE = 640  # pixels: twelve pictures then stay under 4 MB, even if they are pure noise

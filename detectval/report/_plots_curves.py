@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from detectval._arrays import Array
 from detectval.analysis import OperatingPoints, operating_points
 from detectval.classification import ClassificationResult
-from detectval.classification._curves import Curve
+from detectval.classification.internal import Curve
 from detectval.errors import InputError
 from detectval.report._axes import (
     BLUE,

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from detectval.analysis import Comparison, Tuning
-from detectval.analysis._compare import letter
+from detectval.analysis.internal import letter
 from detectval.errors import InputError
 from detectval.inference import Run
 from detectval.report._axes import (

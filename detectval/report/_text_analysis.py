@@ -10,8 +10,7 @@ from detectval.report._text import cell, table
 
 if TYPE_CHECKING:
     from detectval import analysis
-    from detectval.analysis._images import Image
-    from detectval.analysis._thresholds import Choice
+    from detectval.analysis.internal import Choice, Image
 
 _ROWS_SHOWN = 10
 _SMALL_MATRIX = 10

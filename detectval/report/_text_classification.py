@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from detectval.report._text import cell, printable
+from detectval._text import printable
+from detectval.report._text import cell
 from detectval.report._text_tabular import by_group, heading, id_header, overall, page, section, worst
 
 if TYPE_CHECKING:

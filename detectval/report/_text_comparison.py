@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from detectval.analysis._compare import letter
-from detectval.analysis._comparison import FEWEST_IMAGES
-from detectval.report._text import cell, printable, table
+from detectval._text import printable
+from detectval.analysis.internal import FEWEST_IMAGES, letter
+from detectval.report._text import cell, table
 from detectval.report._text_timing import _backend, _fps, _interval, _ms, _postprocessing
 
 if TYPE_CHECKING:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from detectval.detection._rules import NO_CAP, Rules
-from detectval.detection._summary import metrics_of
+from detectval.detection.internal import NO_CAP, Rules, metrics_of
 from detectval.report._text import cell, table
 
 if TYPE_CHECKING:

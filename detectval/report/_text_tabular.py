@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from detectval.report._text import cell, printable, table
+from detectval._text import printable
+from detectval.report._text import cell, table
 
 if TYPE_CHECKING:
-    from detectval._tabular.reports import Report
+    from detectval._tabular import Report
 
 Format = Callable[[str, Any], str]
 

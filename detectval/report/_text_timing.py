@@ -6,12 +6,13 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from detectval.report._text import cell, printable, table
+from detectval._text import printable
+from detectval.report._text import cell, table
 from detectval.report._text_detection import evaluation_text
 
 if TYPE_CHECKING:
     from detectval.inference import Run, Speed
-    from detectval.inference._speed import SpeedRow
+    from detectval.inference.internal import SpeedRow
 
 _PERCENTILES = ("p50", "p90", "p95", "p99")
 _NAMES_SHOWN = 3

@@ -9,12 +9,18 @@ import numpy as np
 from detectval._arrays import Array, require_choice
 from detectval._jit import kernel
 from detectval.data import Detections
-from detectval.data._ids import Id, as_ids
+from detectval.data.internal import Id, as_ids
 from detectval.errors import InputError
-from detectval.ops._checks import as_cap, as_fraction, as_positive
-from detectval.ops._geometry import larger, smaller
-from detectval.ops._nms import as_class_indices
-from detectval.ops._suppression import decay, suppress
+from detectval.ops.internal import (
+    as_cap,
+    as_class_indices,
+    as_fraction,
+    as_positive,
+    decay,
+    larger,
+    smaller,
+    suppress,
+)
 from detectval.yolo._letterbox import Letterbox
 
 NMS_METHODS = ("greedy", "soft-linear", "soft-gaussian", "diou")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike, as_boxes, require_choice
-from detectval.ops._checks import as_size
+from detectval.ops.internal import as_size
 
 _ROUNDING: dict[str, Callable[[float], int]] = {
     "ultralytics": round,

@@ -14,9 +14,7 @@ import numpy as np
 from detectval._arrays import Array, as_numbers
 from detectval._jit import helper
 from detectval.errors import InputError
-from detectval.ops._checks import as_cap
-from detectval.ops._geometry import HALF
-from detectval.ops._ranking import INDEX_BITS, index_of, pack, score_of
+from detectval.ops.internal import HALF, INDEX_BITS, as_cap, index_of, pack, score_of
 from detectval.yolo._candidates import Candidates
 
 NOT_A_NUMBER = -1  # what a scan returns in place of a count

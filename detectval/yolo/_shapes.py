@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from detectval._arrays import ArrayLike, require_choice
 from detectval.errors import InputError
-from detectval.ops._checks import as_size
+from detectval.ops.internal import as_size
 
 _LAYOUTS = {
     "yolov5": "(batch, boxes, 5 + classes)",

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detectval._arrays import BOX_FORMATS, Array
-from detectval.data._boxes import from_xywh, to_xywh
+from detectval.data.internal import from_xywh, to_xywh
 from detectval.detection._diagnosis.probe import Probe
 from detectval.detection._diagnosis.scales import Resizing, resizings
 

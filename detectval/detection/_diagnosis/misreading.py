@@ -13,7 +13,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.data import Detections, GroundTruth
-from detectval.data._ids import positions
+from detectval.data.internal import positions
 from detectval.detection._diagnosis.case import Case
 from detectval.detection._diagnosis.layouts import (
     BoxReading,

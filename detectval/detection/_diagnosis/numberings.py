@@ -10,7 +10,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.data import Classes, Detections, GroundTruth
-from detectval.data._ids import ABSENT, COCO_IDS, is_text, positions
+from detectval.data.internal import ABSENT, COCO_IDS, is_text, positions
 
 _FIRST_POSITIONS = {"index": 0, "index+1": 1}
 

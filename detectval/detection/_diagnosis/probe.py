@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from detectval._arrays import Array
-from detectval.data._ids import ABSENT, positions
+from detectval.data.internal import ABSENT, positions
 from detectval.detection._ordering import group
 from detectval.detection._scope import Scope
 

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from detectval._arrays import Array
-from detectval.data._ids import ABSENT, positions
+from detectval.data.internal import ABSENT, positions
 from detectval.detection._diagnosis.case import Case, first_of_each, some_of
 from detectval.detection._diagnosis.signs import count_negative_sizes, mark_images_with_twins
 from detectval.errors import Notice

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from detectval.data._ids import ABSENT, is_text
+from detectval.data.internal import ABSENT, is_text
 from detectval.detection._diagnosis.case import Case
 from detectval.detection._diagnosis.probe import Probe
 from detectval.detection._scope import scope_of

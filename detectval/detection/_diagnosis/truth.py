@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from detectval.data._ids import ABSENT
+from detectval.data.internal import ABSENT
 from detectval.detection._diagnosis.case import Case, first_of_each, some_of
 from detectval.detection._diagnosis.signs import count_negative_sizes
 from detectval.errors import Notice

@@ -15,7 +15,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._jit import run_parallel
 from detectval.data import Detections
-from detectval.data._ids import join_ids
+from detectval.data.internal import join_ids
 from detectval.io._scanner.records import CLASS, DECLINED, IMAGE, SHORTEST_RECORD, Rows, scan_records
 from detectval.io._scanner.tokens import PADDING
 

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._jit import helper
-from detectval._jit.primitives import bits_to_float, leading_zeros, multiply_high
+from detectval._jit import bits_to_float, helper, leading_zeros, multiply_high
 from detectval.io._scanner.tokens import (
     LOWER_CASE_BIT,
     LOWER_E,

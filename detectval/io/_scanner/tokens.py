@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._jit import helper
-from detectval._jit.primitives import load_word
+from detectval._jit import helper, load_word
 
 PADDING = 32  # more than any step looks ahead
 MAX_DEPTH = 63  # open brackets are bits of one word

@@ -1,0 +1,29 @@
+"""What `ops` offers the other packages of detectval. None of it is public."""
+
+from detectval.ops._boxes import as_corner_pair, as_floats
+from detectval.ops._checks import as_cap, as_fraction, as_positive, as_size
+from detectval.ops._geometry import HALF, box_in_row, iou, larger, smaller
+from detectval.ops._nms import as_class_indices
+from detectval.ops._ranking import INDEX_BITS, index_of, pack, score_of
+from detectval.ops._suppression import decay, suppress
+
+__all__ = [
+    "HALF",
+    "INDEX_BITS",
+    "as_cap",
+    "as_class_indices",
+    "as_corner_pair",
+    "as_floats",
+    "as_fraction",
+    "as_positive",
+    "as_size",
+    "box_in_row",
+    "decay",
+    "index_of",
+    "iou",
+    "larger",
+    "pack",
+    "score_of",
+    "smaller",
+    "suppress",
+]
