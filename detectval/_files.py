@@ -1,10 +1,13 @@
-"""Reading and writing files, with errors that name the file."""
+"""Reading and writing files, with errors that name the file, and no output that replaces an input."""
 
 from __future__ import annotations
 
+import codecs
+import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,48 +15,154 @@ from detectval.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+_UTF8 = "utf-8-sig"  # with or without a byte order mark
+_encoding: ContextVar[str] = ContextVar("encoding", default=_UTF8)
+
+
+class _Inputs:
+    """The files that one job reads. They are known by identity, as one file has many paths."""
+
+    def __init__(self) -> None:
+        self.unexamined: list[PathLike] = []  # reading stays free of the cost of looking them up
+        self._by_identity: dict[tuple[int, int], PathLike] = {}
+
+    def __contains__(self, path: PathLike) -> bool:
+        while self.unexamined:
+            with suppress(OSError, ValueError):
+                source = self.unexamined.pop()
+                self._by_identity[_identity(source)] = source
+        with suppress(OSError, KeyError):
+            return os.path.samefile(path, self._by_identity[_identity(path)])  # identities are reused
+        return False
+
+
+def _identity(path: PathLike) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
+
+
+_jobs: list[_Inputs] = []  # not a context variable: a job reads on threads that it does not start itself
+
+
+@contextmanager
+def protecting_inputs() -> Iterator[None]:
+    """Inside, `write_atomically` refuses every file that has been read. Also serves as a decorator."""
+    _jobs.append(inputs := _Inputs())
+    try:
+        yield
+    finally:
+        _jobs.remove(inputs)
+
+
+def protect(path: PathLike) -> None:
+    """Count `path` as an input, where it is read later or by a library."""
+    for inputs in _jobs:
+        inputs.unexamined.append(path)
+
 
 @contextmanager
 def reading(path: PathLike) -> Iterator[None]:
-    """Turn a failure to read or decode `path` into an InputError."""
+    """Protect `path`, and turn a failure to read or decode it into an InputError."""
+    protect(path)
     try:
         yield
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
     except UnicodeError as error:
-        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8 ({error})") from error
+        name = "UTF-8" if text_encoding() == _UTF8 else text_encoding()
+        raise InputError(
+            f"{path}: is not {name} text; name its encoding with --encoding (such as cp1252, gbk or utf-16), "
+            f"or save it as UTF-8 ({error})"
+        ) from error
+
+
+@contextmanager
+def decoding_as(encoding: str | None) -> Iterator[None]:
+    """Read text in this encoding inside. None leaves it as it is."""
+    token = _encoding.set(text_encoding() if encoding is None else _codec_name(encoding))
+    try:
+        yield
+    finally:
+        _encoding.reset(token)
+
+
+def _codec_name(encoding: str) -> str:
+    try:
+        "a".encode(encoding)  # codecs.lookup also knows codecs that are not for text, such as hex
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{encoding!r} is not an encoding; examples are cp1252, gbk and utf-16") from error
+    name = codecs.lookup(encoding).name
+    return _UTF8 if name == "utf-8" else name
+
+
+def text_encoding() -> str:
+    return _encoding.get()
 
 
 def read_text(path: PathLike) -> str:
     with reading(path):
-        return Path(path).read_text(encoding="utf-8-sig")
+        return Path(path).read_text(encoding=text_encoding())
 
 
-def require_writable(path: PathLike) -> None:
-    folder = next(each for each in Path(os.path.realpath(path)).parents if os.path.exists(each))
+def distinct_names(paths: Sequence[PathLike]) -> list[str]:
+    """Each file's name, below as few of its folders as tell it from the other files."""
+    whole = [Path(os.path.abspath(path)).parts for path in paths]
+
+    def shortest(parts: tuple[str, ...]) -> str:
+        others = [other for other in whole if other != parts]
+        depth = 1
+        while any(other[-depth:] == parts[-depth:] for other in others):
+            depth += 1
+        return Path(*parts[-depth:]).as_posix()
+
+    return [shortest(parts) for parts in whole]
+
+
+def require_writable(path: PathLike, *, update: bool = False) -> None:
+    """What `write_atomically` checks, for callers that would rather know before their work."""
+    if os.path.isfile(path):
+        if not update and any(path in inputs for inputs in _jobs):
+            raise InputError(
+                f"this would overwrite {path}, which is the source itself or another input; "
+                "choose another target"
+            )
+        if not os.access(path, os.W_OK):  # renaming over it would succeed all the same
+            raise InputError(f"{path}: cannot be written: {os.strerror(errno.EACCES)}")
+    folder = next((each for each in Path(os.path.realpath(path)).parents if os.path.exists(each)), Path(path))
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"{path}: cannot be written: {folder} is not a folder that may be written to")
 
 
-def write_atomically(path: PathLike, content: str | bytes) -> None:
-    """Write the whole file or leave what was there. Text is written as UTF-8."""
+def write_atomically(path: PathLike, content: str | bytes, *, update: bool = False) -> None:
+    """Write the whole file or leave what was there. Text is written as UTF-8.
+
+    `update` says that the file was read in order to be written again, so that it is no input.
+    """
     data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
+    with replacing(path, update=update) as draft:
+        draft.write_bytes(data)
+
+
+@contextmanager
+def replacing(path: PathLike, *, update: bool = False, suffix: str = ".tmp") -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` unless there is an error.
+
+    It ends in `suffix`, for libraries that choose their format by it.
+    """
     try:
         if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device cannot be replaced
-            Path(path).write_bytes(data)
-        else:
-            _replace(Path(os.path.realpath(path)), data)
+            yield Path(path)
+            return
+        require_writable(path, update=update)
+        target = Path(os.path.realpath(path))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{os.urandom(8).hex()}{suffix}")
+        try:
+            yield draft
+            with suppress(FileNotFoundError):
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
-
-
-def _replace(target: Path, data: bytes) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
-    try:
-        draft.write_bytes(data)
-        with suppress(FileNotFoundError):
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

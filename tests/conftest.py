@@ -49,6 +49,7 @@ def cli():
 
     def run(*arguments):
         result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+        assert "detectval itself failed" not in result.stderr, result.stderr
         return Outcome(result.exit_code, result.stdout, result.stderr)
 
     return run

@@ -9,13 +9,13 @@ from typing import Any
 
 import click
 
+from detectval._files import protecting_inputs
 from detectval._version import __version__
-from detectval.cli._output import EXIT_BAD_INPUT, abandon, collecting_warnings, say
-from detectval.errors import InputError
+from detectval.cli._exits import exiting_on_errors
+from detectval.cli._output import collecting_warnings
 
 __all__ = ["main"]
 
-_EXIT_INTERRUPTED = 130  # as a shell reports SIGINT
 _COMMANDS = ("demo", "eval", "run", "fps", "compare", "tune", "convert", "classify", "rank", "regress")
 
 
@@ -26,27 +26,16 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"{__name__}.{cmd_name}").command if cmd_name in _COMMANDS else None
 
-    def main(self, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
-        try:
-            return super().main(*arguments, **options)
-        except OSError as error:  # such as a full disk under what click itself prints
-            abandon(sys.stdout)
-            say(f"error: {error}")
-            sys.exit(EXIT_BAD_INPUT)
+    def make_context(self, *arguments: Any, **options: Any) -> click.Context:
+        with exiting_on_errors():  # --help and --version print here
+            return super().make_context(*arguments, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")  # a class name must not crash a console
-        try:
-            with collecting_warnings(ctx):
-                return super().invoke(ctx)
-        except InputError as error:
-            say(f"error: {error}")
-            ctx.exit(EXIT_BAD_INPUT)
-        except KeyboardInterrupt:  # click would exit with 1, which means a failed gate
-            say("Interrupted.")
-            ctx.exit(_EXIT_INTERRUPTED)
+        with exiting_on_errors(), protecting_inputs(), collecting_warnings(ctx):
+            return super().invoke(ctx)
 
 
 @click.group(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import functools
 import json
 import os
@@ -14,7 +15,7 @@ from typing import Any, TextIO
 
 import click
 
-from detectval._files import require_writable, write_atomically
+from detectval._files import distinct_names, protect, require_writable, write_atomically
 from detectval._text import printable
 from detectval.cli._gates import Gate
 from detectval.errors import InputError, Notice, collecting
@@ -22,7 +23,7 @@ from detectval.errors import InputError, Notice, collecting
 EXIT_GATE_FAILED = 1
 EXIT_BAD_INPUT = 2
 _WARNINGS_KEY = "detectval.warnings"
-_SETTINGS_KEY = "detectval.settings_files"
+_OUTPUT_FLAGS = ("html", "plots", "csv", "save", "matches", "draw")
 
 
 def say(message: str) -> None:
@@ -40,8 +41,13 @@ def printing() -> Iterator[None]:
         yield
     except OSError as error:
         abandon(sys.stdout)
-        if not isinstance(error, BrokenPipeError):  # a reader such as `head` has had enough
+        if not is_closed_pipe(error):
             raise InputError(f"standard output cannot be written: {error.strerror or error}") from error
+
+
+def is_closed_pipe(error: OSError) -> bool:
+    """Whether a reader such as `head` has had enough. Windows calls that an invalid argument."""
+    return isinstance(error, BrokenPipeError) or (sys.platform == "win32" and error.errno == errno.EINVAL)
 
 
 def abandon(stream: TextIO | None) -> None:
@@ -139,38 +145,31 @@ def _paths(context: click.Context) -> Iterator[tuple[click.Parameter, Path]]:
 
 def _title(context: click.Context) -> str:
     """Such as "results.json on instances.json"."""
-    names = [
-        (each.name or "", path.name) for each, path in _paths(context) if isinstance(each, click.Argument)
-    ]
+    arguments = [(each, path) for each, path in _paths(context) if isinstance(each, click.Argument)]
+    roles = [each.name or "" for each, _ in arguments]
+    names = list(zip(roles, distinct_names([path for _, path in arguments]), strict=True))
     scored = ", ".join(name for role, name in names if not role.startswith("truth"))
     return " on ".join([scored, *(name for role, name in names if role.startswith("truth"))])
 
 
 def settings_file(path: str) -> str:
-    """Note a file that is read with the flags, so that no output replaces it. Serves as a click type."""
-    if context := click.get_current_context(silent=True):
-        context.meta.setdefault(_SETTINGS_KEY, []).append(Path(path))
+    """A click type for a file that is read with the flags."""
+    protect(path)
     return path
 
 
-def _is_same_file(one: Path, other: Path) -> bool:
-    if os.path.exists(one) and os.path.exists(other):
-        return one.samefile(other)
-    return os.path.realpath(one) == os.path.realpath(other)
-
-
 def _check_targets(context: click.Context) -> None:
-    """Before the work starts, so that neither it nor an input is lost."""
-    paths = list(_paths(context))
-    for parameter, path in paths:
-        if parameter.name not in ("html", "plots", "csv", "save") or (
-            os.path.exists(path) and not os.path.isfile(path)
-        ):
-            continue
-        others = [each for other, each in paths if other is not parameter]
-        others += context.meta.get(_SETTINGS_KEY, [])
-        if parameter.name != "plots" and any(_is_same_file(path, other) for other in others):
-            raise InputError(f"--{parameter.name} would overwrite {path}, which this command also uses")
+    """Before the work starts, so that it is not lost."""
+    targets = []
+    for parameter, path in _paths(context):
+        if parameter.name not in _OUTPUT_FLAGS:
+            protect(path)
+        elif os.path.isfile(path) or not os.path.exists(path):
+            targets.append((parameter.name, path))
+    writers: dict[str, str] = {}
+    for flag, path in targets:
+        if (other := writers.setdefault(os.path.realpath(path), flag)) != flag:
+            raise InputError(f"--{flag} would overwrite {path}, which --{other} writes")
         require_writable(path)
 
 

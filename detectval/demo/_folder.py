@@ -73,9 +73,9 @@ def write_own_files(folder: PathLike, contents: Mapping[str, bytes]) -> None:
                     "move it away or choose another folder"
                 )
     # The ledger comes first, so that an interrupted run leaves nothing that the next would take for foreign.
-    write_atomically(ledger, "".join(f"{digest}\n" for digest in sorted(own)))
+    write_atomically(ledger, "".join(f"{digest}\n" for digest in sorted(own)), update=True)
     for name, content in contents.items():
-        write_atomically(Path(folder, name), content)
+        write_atomically(Path(folder, name), content, update=True)
 
 
 def _digest(content: bytes) -> str:

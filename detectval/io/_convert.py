@@ -12,7 +12,7 @@ import numpy as np
 
 from detectval._arrays import require_choice
 from detectval._document import document
-from detectval._files import PathLike
+from detectval._files import PathLike, protecting_inputs
 from detectval.data import Classes, GroundTruth
 from detectval.data.internal import ABSENT, is_text, join_ids, positions
 from detectval.errors import InputError, Notice, warn
@@ -52,6 +52,7 @@ class Conversion:
         return f"Conversion({counts}, as {self.format} in {self.target})"
 
 
+@protecting_inputs()
 def convert(
     source: PathLike | GroundTruth,
     target: PathLike,

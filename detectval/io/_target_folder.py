@@ -63,7 +63,7 @@ def write_files(folder: Path, contents: Mapping[str, str], suffix: str) -> None:
         if not is_same and (name in contents or not is_names_file(name)):
             raise InputError(f"{folder}: holds other labels already, such as {name}; choose a new folder")
     for name, text in contents.items():
-        write_atomically(folder / name, text)
+        write_atomically(folder / name, text, update=True)  # what is there is the same
 
 
 def place_images(folder: Path, images: Images, names: list[str]) -> int:

@@ -94,7 +94,7 @@ def write_yolo(target: Path, truth: GroundTruth, split: str) -> Written:
     }
     write_files(path.parent / "labels" / split, files, ".txt")
     missing = place_images(path.parent / "images" / split, truth.images, names)
-    write_atomically(path, description)
+    write_atomically(path, description, update=True)
     losses = [*_difficult_lost(kept, "YOLO"), *_areas_lost(kept, "YOLO"), *_names_changed(truth, names)]
     if crowds := len(truth) - len(kept):
         losses.append(

@@ -1,0 +1,70 @@
+"""How a command ends when something goes wrong. Status 1 is kept for a failed gate."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+import click
+
+from detectval.cli._output import EXIT_BAD_INPUT, abandon, is_closed_pipe, say
+from detectval.errors import InputError
+
+_EXIT_OUR_FAULT = 70  # EX_SOFTWARE of sysexits.h
+_EXIT_INTERRUPTED = 130  # as a shell reports SIGINT
+
+
+@contextmanager
+def exiting_on_errors() -> Iterator[None]:
+    """Python and click would end with status 1 for most of these."""
+    try:
+        with _safe_interrupts():
+            yield
+    except (click.exceptions.Exit, click.UsageError):
+        raise
+    except InputError as error:
+        say(f"error: {error}")
+        sys.exit(EXIT_BAD_INPUT)
+    except MemoryError as error:
+        say(f"error: this input needs more memory than there is{f' ({error})' if str(error) else ''}")
+        sys.exit(EXIT_BAD_INPUT)
+    except OSError as error:  # such as a full disk under what click itself prints
+        abandon(sys.stdout)
+        if is_closed_pipe(error):
+            sys.exit(0)
+        say(f"error: {error}")
+        sys.exit(EXIT_BAD_INPUT)
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        sys.exit(_EXIT_INTERRUPTED)
+    except Exception:
+        traceback.print_exc()
+        say("error: detectval itself failed; please report this with the lines above")
+        sys.exit(_EXIT_OUR_FAULT)
+
+
+@contextmanager
+def _safe_interrupts() -> Iterator[None]:
+    is_ours = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not (is_ours and threading.current_thread() is threading.main_thread()):
+        yield
+        return
+    signal.signal(signal.SIGINT, _interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """An extension module that meets KeyboardInterrupt as it loads makes an ImportError of it, or aborts."""
+    if any("importlib._bootstrap" in each.f_code.co_filename for each, _ in traceback.walk_stack(frame)):
+        say("Interrupted.")
+        os._exit(_EXIT_INTERRUPTED)
+    raise KeyboardInterrupt
