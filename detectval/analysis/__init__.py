@@ -1,19 +1,19 @@
 """From scores to a decision: what goes wrong, which threshold to deploy, and which detector is better."""
 
 from detectval.analysis._analyze import Analysis, analyze
-from detectval.analysis._bootstrap import Difference, Estimate
-from detectval.analysis._calibration import Calibration, calibration
-from detectval.analysis._compare import compare
-from detectval.analysis._compare_models import compare_models
-from detectval.analysis._comparison import Comparison
-from detectval.analysis._confusion import ConfusionMatrix, confusion_matrix
-from detectval.analysis._errors import ErrorBreakdown, error_breakdown
-from detectval.analysis._images import MissingLabels, WorstImages, missing_labels, worst_images
-from detectval.analysis._slices import Slices, slices
-from detectval.analysis._tags import read_tags
-from detectval.analysis._thresholds import OperatingPoints, operating_points
-from detectval.analysis._tune import tune
-from detectval.analysis._tuning import Tuning
+from detectval.analysis._comparing.compare import compare
+from detectval.analysis._comparing.models import compare_models
+from detectval.analysis._comparing.result import Comparison
+from detectval.analysis._mistakes.confusion import ConfusionMatrix, confusion_matrix
+from detectval.analysis._mistakes.errors import ErrorBreakdown, error_breakdown
+from detectval.analysis._mistakes.images import MissingLabels, WorstImages, missing_labels, worst_images
+from detectval.analysis._statistics.bootstrap import Difference, Estimate
+from detectval.analysis._statistics.calibration import Calibration, calibration
+from detectval.analysis._statistics.slices import Slices, slices
+from detectval.analysis._statistics.tags import read_tags
+from detectval.analysis._tuning.result import Tuning
+from detectval.analysis._tuning.thresholds import OperatingPoints, operating_points
+from detectval.analysis._tuning.tune import tune
 
 __all__ = [
     "Analysis",

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from detectval._document import plain
-from detectval.analysis._calibration import Calibration, calibration, has_probabilities
-from detectval.analysis._confusion import ConfusionMatrix, confusion_matrix
-from detectval.analysis._errors import ErrorBreakdown, error_breakdown
-from detectval.analysis._images import MissingLabels, WorstImages, missing_labels, worst_images
 from detectval.analysis._matches import matches_of
-from detectval.analysis._slices import Slices, slices
-from detectval.analysis._thresholds import OperatingPoints, operating_points
+from detectval.analysis._mistakes.confusion import ConfusionMatrix, confusion_matrix
+from detectval.analysis._mistakes.errors import ErrorBreakdown, error_breakdown
+from detectval.analysis._mistakes.images import MissingLabels, WorstImages, missing_labels, worst_images
+from detectval.analysis._statistics.calibration import Calibration, calibration, has_probabilities
+from detectval.analysis._statistics.slices import Slices, slices
+from detectval.analysis._tuning.thresholds import OperatingPoints, operating_points
 from detectval.data.internal import Id
 from detectval.detection import Evaluation
 from detectval.errors import Notice, warn

@@ -11,7 +11,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._document import plain
 from detectval.analysis._matches import checked_count
-from detectval.analysis._reweighting import SETS_PER_PASS
+from detectval.analysis._statistics.reweighting import SETS_PER_PASS
 from detectval.errors import InputError
 
 _MAX_RESAMPLES = 100_000

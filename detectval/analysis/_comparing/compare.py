@@ -11,10 +11,10 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import run_parallel
-from detectval.analysis._bootstrap import Bootstrap, Difference
-from detectval.analysis._comparison import FEWEST_IMAGES, Comparison, Contender, Pair
+from detectval.analysis._comparing.result import FEWEST_IMAGES, Comparison, Contender, Pair
 from detectval.analysis._matches import require_evaluation
-from detectval.analysis._reweighting import Reweighted, Reweighter
+from detectval.analysis._statistics.bootstrap import Bootstrap, Difference
+from detectval.analysis._statistics.reweighting import Reweighted, Reweighter
 from detectval.data.internal import join_ids, positions
 from detectval.detection import Evaluation
 from detectval.detection.internal import ByClass, MatchTable, metrics_of

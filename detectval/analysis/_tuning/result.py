@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from detectval._arrays import Array
 from detectval._document import document, plain
-from detectval.analysis._bootstrap import Bootstrap, Difference
+from detectval.analysis._statistics.bootstrap import Bootstrap, Difference
 from detectval.detection import Evaluation
 from detectval.errors import Notice
 

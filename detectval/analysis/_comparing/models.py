@@ -7,9 +7,9 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from detectval._files import PathLike
-from detectval.analysis._bootstrap import Bootstrap
-from detectval.analysis._compare import compare
-from detectval.analysis._comparison import Comparison
+from detectval.analysis._comparing.compare import compare
+from detectval.analysis._comparing.result import Comparison
+from detectval.analysis._statistics.bootstrap import Bootstrap
 from detectval.data import Detections, GroundTruth
 from detectval.detection import evaluate
 from detectval.errors import InputError, Notice, warn

@@ -13,13 +13,13 @@ import numpy as np
 from detectval._arrays import Array, as_numbers, require_choice
 from detectval._files import PathLike
 from detectval._jit import run_parallel
-from detectval.analysis._bootstrap import Bootstrap, Difference
-from detectval.analysis._candidates import KeptCandidates
-from detectval.analysis._compare import paired_ap
-from detectval.analysis._images import counts_by_image
+from detectval.analysis._comparing.compare import paired_ap
 from detectval.analysis._matches import matches_of
-from detectval.analysis._reweighting import mean_of_defined, outcome_codes
-from detectval.analysis._tuning import Outcome, Suppression, Sweep, Trial, Tuning
+from detectval.analysis._mistakes.images import counts_by_image
+from detectval.analysis._statistics.bootstrap import Bootstrap, Difference
+from detectval.analysis._statistics.reweighting import mean_of_defined, outcome_codes
+from detectval.analysis._tuning.candidates import KeptCandidates
+from detectval.analysis._tuning.result import Outcome, Suppression, Sweep, Trial, Tuning
 from detectval.analysis._weighted_ap import HIT, IGNORED, Walk, credit_of, weighted_ap
 from detectval.data import Detections, GroundTruth
 from detectval.detection import Evaluation, evaluate

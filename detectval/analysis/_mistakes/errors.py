@@ -12,7 +12,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._document import plain
 from detectval.analysis._matches import NO_OBJECT, OTHER_CLASS, SAME_CLASS, Matches, matches_of
-from detectval.analysis._reweighting import mean_of_defined
+from detectval.analysis._statistics.reweighting import mean_of_defined
 from detectval.analysis._weighted_ap import plain_ap
 from detectval.detection import Evaluation
 from detectval.errors import InputError

@@ -13,9 +13,9 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import plain
-from detectval.analysis._images import counts_by_image
 from detectval.analysis._matches import cut_of, matches_of
-from detectval.analysis._reweighting import SETS_PER_PASS, Reweighter, mean_of_defined
+from detectval.analysis._mistakes.images import counts_by_image
+from detectval.analysis._statistics.reweighting import SETS_PER_PASS, Reweighter, mean_of_defined
 from detectval.data import Images
 from detectval.data.internal import ABSENT, Id, positions
 from detectval.detection import Counts, Evaluation

@@ -11,8 +11,8 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import plain
-from detectval.analysis._errors import BACKGROUND_IOU
 from detectval.analysis._matches import OTHER_CLASS, SAME_CLASS, Matches, checked_count, cut_of, matches_of
+from detectval.analysis._mistakes.errors import BACKGROUND_IOU
 from detectval.data.internal import Id
 from detectval.detection import Evaluation
 from detectval.detection.internal import checked_score

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from detectval._document import document, plain
-from detectval.analysis._bootstrap import Bootstrap, Difference, Estimate
+from detectval.analysis._statistics.bootstrap import Bootstrap, Difference, Estimate
 from detectval.detection import Evaluation
 from detectval.errors import Notice
 

@@ -1,0 +1,1 @@
+"""Which detector is better, whether that is chance, and why they differ."""

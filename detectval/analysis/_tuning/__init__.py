@@ -1,0 +1,1 @@
+"""The settings to deploy: score thresholds, suppression and the input size."""
