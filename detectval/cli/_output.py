@@ -89,10 +89,12 @@ class Output:
     plots: str | None = None
     csv: str | None = None
 
-    def finish(self, result: Any, text: Callable[[], str], metrics: Mapping[str, Any] | None = None) -> None:
-        """Print `result.to_dict()` or `text()`, write what was asked for, and exit 1 if a gate fails.
+    def finish(
+        self, result: Any, text: Callable[[], str] | None = None, metrics: Mapping[str, Any] | None = None
+    ) -> None:
+        """Print the result, write what was asked for, and exit 1 if a gate fails.
 
-        Gates read `metrics`, by default those of the result.
+        `text` replaces the report's own. Gates read `metrics`, by default those of the result.
         """
         context = click.get_current_context()
         verdicts = [gate.check(result.metrics if metrics is None else metrics) for gate in self.gates]
@@ -106,7 +108,7 @@ class Output:
             content |= {"gates": verdicts} if verdicts else {}
             shown = json.dumps(content, indent=2, allow_nan=False)
         else:
-            shown = text()
+            shown = text() if text else _text_of(result)
         with printing():
             click.echo(shown)
         for verdict in verdicts:
@@ -126,6 +128,12 @@ class Output:
         if self.csv:
             report.save_csv(result, self.csv)
             say(f"Wrote {self.csv}")
+
+
+def _text_of(result: Any) -> str:
+    from detectval.report.internal import text_of
+
+    return text_of(result)
 
 
 def _gate_text(verdict: Mapping[str, Any]) -> str:

@@ -38,7 +38,7 @@ def command(folder: Path, output: Output) -> None:
     from detectval.demo.internal import write_report, write_results
     from detectval.inference import load_detector, run
     from detectval.io import read_ground_truth
-    from detectval.report.internal import run_text
+    from detectval.report.internal import text_of
 
     say(f"Drawing scenes into {folder}")
     files = write(folder)
@@ -47,7 +47,7 @@ def command(folder: Path, output: Output) -> None:
         result = run(read_ground_truth(files.truth), detector, images=files.images, progress=progress)
     write_results(folder, result.predictions.detections)
     page = write_report(folder, report.html(result))
-    output.finish(result, lambda: f"{run_text(result)}\n\n{_next_steps(folder, page)}")
+    output.finish(result, lambda: f"{text_of(result)}\n\n{_next_steps(folder, page)}")
 
 
 def _next_steps(folder: Path, page: Path) -> str:
