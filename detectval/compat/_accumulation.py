@@ -68,7 +68,6 @@ def table_of(eval_images: Sequence[Any], params: Any) -> MatchTable:
         object_classes=unknown,
         object_counted=unknown,
         object_counts=counts,
-        partners=None,
     )
 
 

@@ -2,15 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
-from detectval.detection._curves import PRCurve
+from detectval.detection._curves.operating_point import Counts, OperatingPoint
+from detectval.detection._curves.pr_curve import PRCurve
 from detectval.detection._evaluate import evaluate
-from detectval.detection._flatten import flatten
-from detectval.detection._operating_point import Counts, OperatingPoint
 from detectval.detection._protocol_gap import ProtocolComparison, compare_protocols
-from detectval.detection._result import ClassResult, Evaluation
+from detectval.detection._result import ClassResult, Evaluation, flatten
 
 if TYPE_CHECKING:
-    from detectval.detection._evaluator import Evaluator
+    from detectval.detection._streaming.evaluator import Evaluator
 
 __all__ = [
     "ClassResult",
@@ -29,7 +28,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """Evaluator brings the code for masks and keypoints with it, which scoring boxes need not wait for."""
     if name == "Evaluator":
-        from detectval.detection._evaluator import Evaluator
+        from detectval.detection._streaming.evaluator import Evaluator
 
         return Evaluator
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,22 +6,19 @@ import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from detectval._files import PathLike
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import Id
 from detectval.detection import _diagnosis
-from detectval.detection._match import match
-from detectval.detection._result import Evaluation, checked_score
-from detectval.detection._rules import Rules, rules_for
+from detectval.detection._curves.summary import summarise
+from detectval.detection._matching.layout import match
+from detectval.detection._protocols import rules_for
+from detectval.detection._protocols.options import checked_score
+from detectval.detection._protocols.rules import Rules
+from detectval.detection._result import Evaluation
 from detectval.detection._scope import Scope, scope_of
-from detectval.detection._summary import summarise
-from detectval.errors import InputError
-
-if TYPE_CHECKING:
-    from detectval.detection._keypoints import KeypointSimilarity
-    from detectval.detection._masks import MaskIoU
+from detectval.errors import InputError, collecting
 
 DEPLOYMENT_SCORE = 0.25  # what YOLO tools predict with by default
 
@@ -65,48 +62,24 @@ def evaluate(
     score_threshold = checked_score(score_threshold)
     truth, detections = _load(truth, detections, iou_type)
     scope = scope_of(truth, detections, images, classes)
-    similarity = similarity_for(scope, rules)
-    result = replace(
-        score(scope, rules, threads, similarity),
-        warnings=(*truth.warnings, *detections.warnings, *(similarity.warn() if similarity else ())),
-        score_threshold=score_threshold,
-        _subsets={
-            "images": None if images is None else scope.images.ids,
-            "classes": None if classes is None else scope.classes.ids,
-        },
-    )
-    if not diagnose:
-        return result
-    notices = _diagnosis.diagnose(result, functools.partial(score, threads=threads))
-    return replace(result, warnings=(*result.warnings, *notices))
+    subsets = {
+        "images": None if images is None else scope.images.ids,
+        "classes": None if classes is None else scope.classes.ids,
+    }
+    with collecting() as notices:
+        result = replace(score(scope, rules, threads), score_threshold=score_threshold, _subsets=subsets)
+        if (measure := result._table.measure) and measure.by_shape:
+            measure.by_shape.warn()
+        if diagnose:
+            _diagnosis.diagnose(result, functools.partial(score, threads=threads))
+    return replace(result, warnings=(*truth.warnings, *detections.warnings, *notices))
 
 
-def score(
-    scope: Scope,
-    rules: Rules,
-    threads: int | None = None,
-    similarity: MaskIoU | KeypointSimilarity | None = None,
-) -> Evaluation:
+def score(scope: Scope, rules: Rules, threads: int | None = None) -> Evaluation:
     """The bare evaluation, with no reading and no warnings."""
-    rematch = functools.partial(match, scope, threads=threads)
-    if similarity := similarity or similarity_for(scope, rules):
-        rematch = functools.partial(rematch, similarity=similarity, also_ignored=similarity.also_ignored)
-    table = rematch(rules)
+    table = match(scope, rules, threads=threads)
     summary = summarise(table, threads)
-    return Evaluation(summary.metrics, (), DEPLOYMENT_SCORE, table, summary, rematch)
-
-
-def similarity_for(scope: Scope, rules: Rules) -> MaskIoU | KeypointSimilarity | None:
-    """What the matcher compares by, if not boxes."""
-    if rules.iou_type == "segm":
-        from detectval.detection._masks import MaskIoU
-
-        return MaskIoU(scope)
-    if rules.iou_type == "keypoints":
-        from detectval.detection._keypoints import KeypointSimilarity
-
-        return KeypointSimilarity(scope, rules.keypoint_sigmas)
-    return None
+    return Evaluation(summary.metrics, (), DEPLOYMENT_SCORE, table, summary)
 
 
 def _load(

@@ -10,7 +10,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._jit import helper, kernel
 from detectval.data import Detections, GroundTruth
-from detectval.detection._match import Cells
+from detectval.detection._matching.similarity import Cells
 from detectval.detection._scope import Scope
 from detectval.errors import InputError, Notice, warn
 

@@ -8,7 +8,7 @@ from pycocotools import mask as coco_masks
 from detectval._arrays import Array
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import ABSENT
-from detectval.detection._match import Cells
+from detectval.detection._matching.similarity import Cells
 from detectval.detection._run_lengths import compress, is_compressed, measure
 from detectval.detection._scope import Scope
 from detectval.errors import InputError, Notice, warn

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,16 +13,16 @@ from detectval._arrays import Array
 from detectval._document import document, plain
 from detectval.data import Classes, Detections, GroundTruth
 from detectval.data.internal import Id
-from detectval.detection._accumulate import sample_curves
-from detectval.detection._curves import PRCurve, raw_curve
-from detectval.detection._operating_point import OperatingPoint, operating_point
-from detectval.detection._rules import checked_thresholds
+from detectval.detection._curves.operating_point import OperatingPoint, operating_point
+from detectval.detection._curves.pr_curve import PRCurve, pr_curve
+from detectval.detection._curves.sampled import UNDEFINED_CELL, precision_and_scores
+from detectval.detection._curves.summary import Summary, mean_of
+from detectval.detection._matching.layout import match
+from detectval.detection._matching.table import MatchTable
+from detectval.detection._protocols.options import checked_score, checked_thresholds
+from detectval.detection._protocols.rules import Metric
 from detectval.detection._scope import ByClass
-from detectval.detection._summary import Metric, Summary, mean_of
-from detectval.detection._table import MatchTable
 from detectval.errors import InputError, Notice
-
-_UNDEFINED_CELL = -1  # pycocotools' mark, kept in the arrays that mirror its own
 
 
 @dataclass(frozen=True)
@@ -53,8 +51,6 @@ class Evaluation:
     score_threshold: float
     _table: MatchTable
     _summary: Summary
-    # Matches the same input again under other rules: `match` with the scope and the similarity bound.
-    _rematch: Callable[..., MatchTable]
     _subsets: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -99,7 +95,7 @@ class Evaluation:
     ) -> OperatingPoint:
         """TP, FP, FN, precision, recall and F1 of the detections that score at least `score_threshold`."""
         score = self.score_threshold if score_threshold is None else checked_score(score_threshold)
-        table, threshold = self._table_at(iou_threshold)
+        table, threshold = match_table_at(self, iou_threshold)
         return operating_point(table, score, threshold, table.rules.area_index(area))
 
     def pr_curve(
@@ -107,31 +103,19 @@ class Evaluation:
     ) -> PRCurve:
         """A class's curve: one point per distinct score, or COCO's 101 points if `interpolated`."""
         label = self._labels[name]
-        table, threshold = self._table_at(iou_threshold)
-        precision, recall, scores = raw_curve(table, label, threshold, table.rules.area_index(area))
-        if interpolated:
-            points = np.array(table.rules.recall_points)
-            reached = np.searchsorted(recall, points)
-            has_objects = table.object_counts[label, table.rules.area_index(area)]
-            envelope = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
-            precision = envelope[reached] if has_objects else np.full(len(points), math.nan)
-            columns = precision, points, np.append(scores, math.nan)[reached]
-        else:
-            ends_tie = np.diff(scores, append=-math.inf) != 0  # no threshold can split equal scores
-            columns = precision[ends_tie], recall[ends_tie], scores[ends_tie]
-        return PRCurve(self.classes.names[label], table.rules.iou_thresholds[threshold], *columns)
+        table, threshold = match_table_at(self, iou_threshold)
+        return pr_curve(table, label, threshold, table.rules.area_index(area), interpolated)
 
     @cached_property
     def _labels(self) -> ByClass[int]:
         return ByClass(self.classes, range(len(self.classes)))
 
-    def _table_at(self, iou_threshold: float | None) -> tuple[MatchTable, int]:
-        """A table that has this threshold, matching anew if need be, and the threshold's index in it."""
-        rules = self._table.rules
-        thresholds = checked_thresholds(rules.usual_iou if iou_threshold is None else iou_threshold)
-        if (index := rules.threshold_index(thresholds[0])) is not None:
-            return self._table, index
-        return self._rematch(replace(rules, iou_thresholds=thresholds)), 0
+    def _rematch(self, rules: Any, with_partners: bool) -> Any:
+        table = match(self._table.scope, rules, measure=self._table.measure)
+        by_row = np.empty(len(self.detections), np.int32)
+        by_row[table.rows] = table.partners(0).objects
+        vars(table)["partners"] = by_row
+        return table
 
     @property
     def precision(self) -> Array:
@@ -146,18 +130,11 @@ class Evaluation:
     @cached_property
     def recall(self) -> Array:
         """pycocotools' array: [threshold, class, area range, cap], -1 where undefined."""
-        return np.nan_to_num(self._summary.recall, nan=_UNDEFINED_CELL).transpose(2, 0, 1, 3).copy()
+        return np.nan_to_num(self._summary.recall, nan=UNDEFINED_CELL).transpose(2, 0, 1, 3).copy()
 
     @cached_property
     def _sampled(self) -> Array:
-        table, rules = self._table, self._table.rules
-        shape = (len(rules.iou_thresholds), len(rules.recall_points), *table.object_counts.shape)
-        arrays = np.empty((2, *shape, len(rules.max_detections)))
-        for index, cap in enumerate(rules.max_detections):
-            for target, source in zip(arrays, sample_curves(table, cap, with_scores=True), strict=True):
-                source[table.object_counts == 0] = _UNDEFINED_CELL
-                target[..., index] = source.transpose(2, 3, 0, 1)
-        return arrays
+        return precision_and_scores(self._table)
 
     def to_dict(self) -> dict[str, Any]:
         table = self._table
@@ -181,7 +158,27 @@ class Evaluation:
         return f"Evaluation({self._table.rules.protocol}: {shown}; {len(self.classes):,} classes)"
 
 
-def checked_score(value: Any) -> float:
-    if not isinstance(value, Real) or not math.isfinite(value):
-        raise InputError(f"a score threshold must be a finite number, not {value!r}")
-    return float(value)
+def match_table(result: Evaluation) -> MatchTable:
+    if not isinstance(result, Evaluation):
+        raise InputError(f"expected what `evaluate` returns, not {type(result).__name__}")
+    return result._table
+
+
+def match_table_at(result: Evaluation, iou_threshold: float | None) -> tuple[MatchTable, int]:
+    """A table that has this threshold, matched anew if need be, and the threshold's index in it."""
+    table = match_table(result)
+    iou, *more = checked_thresholds(table.rules.usual_iou if iou_threshold is None else iou_threshold)
+    if more:
+        raise InputError(f"give one IoU threshold, not {iou_threshold!r}")
+    if (index := table.rules.threshold_index(iou)) is not None:
+        return table, index
+    return match(table.scope, replace(table.rules, iou_thresholds=(iou,)), measure=table.measure), 0
+
+
+def flatten(result: Evaluation, *, prefix: str = "", per_class: bool = False) -> dict[str, float]:
+    """The metrics and, if asked, each class's AP, as plain floats under names that start with `prefix`."""
+    flat = dict(result.metrics)
+    if per_class:
+        # Not under "AP/": loggers that keep a file for each name cannot have a folder of that name too.
+        flat |= {f"class_AP/{name}": scores.ap for name, scores in result.per_class.items()}
+    return {prefix + name: float(value) for name, value in flat.items()}

@@ -40,10 +40,8 @@ def scope_of(
     classes: Iterable[Id] | None = None,
 ) -> Scope:
     all_images, all_classes = _all_images(truth, detections), _all_classes(truth, detections)
-    image_rows = np.arange(len(all_images)) if images is None else _image_rows(all_images, images)
-    class_rows = np.arange(len(all_classes)) if classes is None else _class_rows(all_classes, classes)
-    chosen_images = _in_id_order(all_images, image_rows)
-    chosen_classes = _in_id_order(all_classes, class_rows)
+    chosen_images = _in_id_order(all_images, None if images is None else image_rows(all_images, images))
+    chosen_classes = _in_id_order(all_classes, None if classes is None else _class_rows(all_classes, classes))
 
     def locate(table: GroundTruth | Detections) -> tuple[Array, Array]:
         image, label = (
@@ -59,7 +57,8 @@ def scope_of(
     return Scope(truth, detections, chosen_images, chosen_classes, *locate(truth), *locate(detections))
 
 
-def _in_id_order(table: Any, rows: Array) -> Any:
+def _in_id_order(table: Any, rows: Array | None) -> Any:
+    rows = np.arange(len(table)) if rows is None else rows
     return table._take(rows[np.argsort(table.ids[rows])])
 
 
@@ -94,7 +93,7 @@ def _listed(values: Any) -> list[Any]:
     return [item.tolist() if hasattr(item, "tolist") else item for item in items]
 
 
-def _image_rows(images: Images, wanted: Iterable[Id]) -> Array:
+def image_rows(images: Images, wanted: Iterable[Id]) -> Array:
     ids = as_ids(_listed(wanted), "images")
     rows = positions(ids, images.ids)
     if (rows == ABSENT).any():

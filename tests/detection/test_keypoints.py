@@ -5,8 +5,8 @@ import pytest
 
 import detectval as dv
 from detectval.detection._keypoints import KeypointSimilarity
-from detectval.detection._match import match
-from detectval.detection._rules import rules_for
+from detectval.detection._matching.layout import match
+from detectval.detection._protocols import rules_for
 from detectval.detection._scope import scope_of
 from tests.support.reference import pycocotools_eval, stats_of
 from tests.support.shapes import assert_agrees, save, scene

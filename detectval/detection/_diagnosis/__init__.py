@@ -10,7 +10,7 @@ from detectval.detection._diagnosis.case import Case, Rescore
 from detectval.detection._diagnosis.misreading import misreadings
 from detectval.detection._diagnosis.synonyms import synonyms
 from detectval.detection._result import Evaluation
-from detectval.errors import Notice, warn
+from detectval.errors import warn
 
 _TRUTH_CHECKS = (
     truth.no_objects,
@@ -34,7 +34,7 @@ _SYMPTOMS = {
 }
 
 
-def diagnose(result: Evaluation, rescore: Rescore) -> tuple[Notice, ...]:
+def diagnose(result: Evaluation, rescore: Rescore) -> None:
     case = Case(result, rescore)
     explained = misreadings(case)
     checks = [check for part, checks in _SYMPTOMS.items() if part not in explained for check in checks]
@@ -42,4 +42,5 @@ def diagnose(result: Evaluation, rescore: Rescore) -> tuple[Notice, ...]:
     notices = dict(filter(None, found))
     if "repeated-detections" in notices:  # doubled rows spoil the counts that this one rests on
         notices.pop("partial-results", None)
-    return tuple(warn(*notice) for notice in notices.items())
+    for code, message in notices.items():
+        warn(code, message)

@@ -11,8 +11,8 @@ import numpy as np
 from detectval._arrays import Array
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import ABSENT, positions
+from detectval.detection._protocols.rules import Rules
 from detectval.detection._result import Evaluation
-from detectval.detection._rules import Rules
 from detectval.detection._scope import Scope, scope_of
 
 Rescore: TypeAlias = Callable[[Scope, Rules], Evaluation]

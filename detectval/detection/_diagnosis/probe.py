@@ -6,7 +6,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.data.internal import ABSENT, positions
-from detectval.detection._ordering import group
+from detectval.detection._matching.ordering import group
 from detectval.detection._scope import Scope
 
 _MOST_DETECTIONS = 200

@@ -13,8 +13,8 @@ from pycocotools import mask as coco_masks
 from detectval._arrays import Array, as_array
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data.internal import as_ids
-from detectval.detection._batch import Batch, columns_of, run_lengths, with_run_lengths
-from detectval.detection._rules import Rules
+from detectval.detection._protocols.rules import Rules
+from detectval.detection._streaming.batch import Batch, columns_of, run_lengths, with_run_lengths
 from detectval.errors import InputError
 
 ImageDict: TypeAlias = Mapping[str, Any]

@@ -12,15 +12,9 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import helper, kernel
-from detectval.detection._ordering import DROPPED
+from detectval.detection._matching.ordering import DROPPED
 
-NO_PARTNER = -1
-_NO_LANES, _FIRST_LANE = np.uint64(0), np.uint64(1)
-
-# What became of one detection. One record, not five columns: sorting then moves one cache line each.
-ENTRY = np.dtype(
-    [("score", "f8"), ("matched", "u8"), ("ignored", "u8"), ("row", "i4"), ("rank", "i4")], align=True
-)
+_NO_LANES = np.uint64(0)
 
 
 class Lanes(NamedTuple):
@@ -69,6 +63,13 @@ class Scratch(NamedTuple):
     object_count: Array
     similarities: Array
     candidates: Array
+
+
+class Output(NamedTuple):
+    entries: Array
+    cursors: Array  # by class: where its next entry goes
+    pairings: Array
+    pairing_count: Array  # one number, which goes on counting when `pairings` is full
 
 
 @helper
@@ -124,41 +125,55 @@ def _lanes_out_of_range(area: float, lanes: Lanes) -> Any:
 
 
 @helper
-def _claim(candidates: Array, similarities: Array, objects: Objects, first: int, lanes: Lanes) -> Any:
-    """Take the best free object in each lane.
+def _record_pairing(row: int, partner: int, similarity: float, lanes: Any, output: Output) -> None:
+    count = output.pairing_count[0]
+    if count < len(output.pairings):
+        pairing = output.pairings[count]
+        pairing.similarity, pairing.lanes, pairing.detection, pairing.object = similarity, lanes, row, partner
+    output.pairing_count[0] = count + 1
 
-    Returns the lanes matched, those matched to an ignored object, and the object of the first lane.
-    """
-    matched, matched_ignored, partner = _NO_LANES, _NO_LANES, NO_PARTNER
+
+@helper
+def _claim(
+    row: int,
+    candidates: Array,
+    similarities: Array,
+    objects: Objects,
+    first: int,
+    lanes: Lanes,
+    output: Output,
+) -> Any:
+    """Take the best free object in each lane. Returns the lanes matched, and the ignored among them."""
+    matched, matched_ignored = _NO_LANES, _NO_LANES
     for among_ignored in range(2):  # a regular object beats any ignored one
         for offset in candidates:
             other = first + offset
             eligible = objects.ignored[other] if among_ignored else ~objects.ignored[other]
             won = _lanes_reached(similarities[offset], lanes) & eligible & ~objects.taken[other] & ~matched
-            matched |= won
-            matched_ignored |= won & objects.ignored[other]
-            if not objects.is_reusable[other]:
-                objects.taken[other] |= won
-            if won & _FIRST_LANE:
-                partner = objects.rows[other]
-    return matched, matched_ignored, partner
+            if won:
+                matched |= won
+                matched_ignored |= won & objects.ignored[other]
+                if not objects.is_reusable[other]:
+                    objects.taken[other] |= won
+                _record_pairing(row, objects.rows[other], similarities[offset], won, output)
+    return matched, matched_ignored
 
 
 @helper
 def _match_one(
-    row: int, found: Ranked, objects: Objects, lanes: Lanes, policy: Policy, scratch: Scratch
+    row: int, found: Ranked, objects: Objects, lanes: Lanes, policy: Policy, scratch: Scratch, output: Output
 ) -> Any:
     label = found.classes[row]
     first, count = scratch.first_object[label], scratch.object_count[label]
     if count == 0:
-        return _NO_LANES, _NO_LANES, NO_PARTNER
+        return _NO_LANES, _NO_LANES
     if len(found.given_starts):
         similarities = found.given[found.given_starts[row] : found.given_starts[row] + count]
     else:
         similarities = scratch.similarities[:count]
         _box_iou(found.boxes[row], policy.extra_pixel, objects, first, similarities)
     candidates = scratch.candidates[: _rank_candidates(similarities, policy, scratch.candidates)]
-    return _claim(candidates, similarities, objects, first, lanes)
+    return _claim(row, candidates, similarities, objects, first, lanes, output)
 
 
 @kernel
@@ -170,29 +185,26 @@ def match_images(
     lanes: Lanes,
     policy: Policy,
     scratch: Scratch,
-    cursors: Array,
-    entries: Array,
-    partners: Array,
+    output: Output,
 ) -> None:
     """Match these images, appending each detection's entry at its class's cursor."""
     for image in range(first_image, end_image):
         for other in range(objects.starts[image + 1] - 1, objects.starts[image] - 1, -1):
             scratch.first_object[objects.classes[other]] = other
             scratch.object_count[objects.classes[other]] += 1
+            objects.taken[other] = _NO_LANES
 
         for place in range(found.starts[image], found.starts[image + 1]):
             if found.ranks[place] == DROPPED:
                 continue
             row = found.rows[place]
-            matched, matched_ignored, partner = _match_one(row, found, objects, lanes, policy, scratch)
+            matched, matched_ignored = _match_one(row, found, objects, lanes, policy, scratch, output)
             area = found.areas[row] if len(found.areas) else found.boxes[row, 2] * found.boxes[row, 3]
-            entry = entries[cursors[found.classes[row]]]
-            cursors[found.classes[row]] += 1
+            entry = output.entries[output.cursors[found.classes[row]]]
+            output.cursors[found.classes[row]] += 1
             entry.score, entry.row, entry.rank = found.scores[row], row, found.ranks[place]
             entry.matched = matched
             entry.ignored = matched_ignored | (_lanes_out_of_range(area, lanes) & ~matched)
-            if len(partners):
-                partners[row] = partner
 
         for other in range(objects.starts[image], objects.starts[image + 1]):
             scratch.object_count[objects.classes[other]] = 0

@@ -14,7 +14,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.data import Classes, Images
-from detectval.detection._batch import Batch, Columns, image_lists
+from detectval.detection._streaming.batch import Batch, Columns, image_lists
 from detectval.errors import InputError, Notice
 
 VERSION = 1

@@ -1,9 +1,8 @@
-"""Raw PR curves, and the ways in which VOC and Ultralytics turn them into numbers."""
+"""PR curves: raw, as users get them, and as Ultralytics reads its precision and recall off them."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -11,10 +10,8 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import plain
-from detectval.detection._table import MatchTable
+from detectval.detection._matching.table import MatchTable
 
-_VOC07_RECALLS = np.linspace(0, 1, 11)
-_ULTRALYTICS_RECALLS = np.linspace(0, 1, 101)
 _ULTRALYTICS_SCORES = np.linspace(0, 1, 1000)
 _ULTRALYTICS_SMOOTHING = 101
 
@@ -58,55 +55,21 @@ def raw_curve(table: MatchTable, label: int, threshold: int, area: int = 0) -> R
     return RawCurve(hits / np.arange(1, len(hits) + 1), hits / objects, table.scores[span][counted])
 
 
-def _envelope(precision: Array) -> Array:
-    return np.maximum.accumulate(precision[::-1])[::-1]
+def pr_curve(table: MatchTable, label: int, threshold: int, area: int, interpolated: bool) -> PRCurve:
+    precision, recall, scores = raw_curve(table, label, threshold, area)
+    if interpolated:
+        points = np.array(table.rules.recall_points)
+        reached = np.searchsorted(recall, points)
+        envelope = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
+        precision = envelope[reached] if table.object_counts[label, area] else np.full(len(points), math.nan)
+        columns = precision, points, np.append(scores, math.nan)[reached]
+    else:
+        ends_tie = np.diff(scores, append=-math.inf) != 0  # no threshold can split equal scores
+        columns = precision[ends_tie], recall[ends_tie], scores[ends_tie]
+    return PRCurve(table.classes.names[label], table.rules.iou_thresholds[threshold], *columns)
 
 
-def _eleven_points(precision: Array, recall: Array) -> float:
-    return float(np.append(_envelope(precision), 0)[np.searchsorted(recall, _VOC07_RECALLS)].mean())
-
-
-def _area_under_envelope(precision: Array, recall: Array) -> float:
-    return float((np.diff(recall, prepend=0) * _envelope(precision)).sum())
-
-
-def _trapezoids_to_full_recall(precision: Array, recall: Array) -> float:
-    """The last point is joined to (1, 0) by a line, which credits recall that was never reached."""
-    envelope = _envelope(np.concatenate([[1], precision, [0]]))
-    heights = np.interp(_ULTRALYTICS_RECALLS, np.concatenate([[0], recall, [1]]), envelope)
-    return float(((heights[1:] + heights[:-1]) / 2 * np.diff(_ULTRALYTICS_RECALLS)).sum())
-
-
-def _trapezoids_to_last_recall(precision: Array, recall: Array) -> float:
-    return _trapezoids_to_full_recall(np.append(precision, 0), np.append(recall, recall[-1]))
-
-
-_INTEGRATORS: dict[str, Callable[[Array, Array], float]] = {
-    "voc07": _eleven_points,
-    "voc12": _area_under_envelope,
-    "ultralytics": _trapezoids_to_last_recall,
-    "ultralytics-8.3": _trapezoids_to_full_recall,
-}
-
-
-def integrate(interpolation: str, precision: Array, recall: Array) -> float:
-    """The AP of one raw curve, by any rule but COCO's."""
-    return _INTEGRATORS[interpolation](precision, recall) if len(recall) else 0.0
-
-
-def integrate_all(table: MatchTable) -> Array:
-    """AP, indexed [class, area, threshold]; 0 where no object counts."""
-    averages = np.zeros((*table.object_counts.shape, len(table.rules.iou_thresholds)))
-    for label, area in np.argwhere(table.object_counts).tolist():
-        for threshold in range(averages.shape[-1]):
-            curve = raw_curve(table, label, threshold, area)
-            averages[label, area, threshold] = integrate(
-                table.rules.interpolation, curve.precision, curve.recall
-            )
-    return averages
-
-
-def ultralytics_precision_recall(table: MatchTable) -> dict[str, float]:
+def at_peak_f1(table: MatchTable) -> dict[str, float]:
     """The class means of precision and recall at the score where the smoothed mean F1 peaks."""
     labels = np.flatnonzero(table.object_counts[:, 0]).tolist()
     if not labels:

@@ -12,7 +12,7 @@ from detectval._arrays import Array
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data.internal import ABSENT, Id, is_text, positions
 from detectval.detection._keypoints import _keypoints_of
-from detectval.detection._rules import Rules
+from detectval.detection._protocols.rules import Rules
 from detectval.detection._run_lengths import RunLengths, compress, measure
 from detectval.detection._scope import _all_images, _require_known_images
 from detectval.errors import InputError, Notice

@@ -16,14 +16,15 @@ from detectval._document import plain
 from detectval._jit import thread_count
 from detectval.data import Classes, Detections, GroundTruth
 from detectval.data.internal import ABSENT, Id, join_ids, positions
-from detectval.detection._batch import Batch, ClassNames, batch_of_columns, names_by_id
 from detectval.detection._evaluate import evaluate
-from detectval.detection._evaluator_state import State, decode, encode
-from detectval.detection._image_dicts import ImageDict, batches_of_dicts
-from detectval.detection._pooling import pool
-from detectval.detection._result import Evaluation, checked_score
-from detectval.detection._rules import rules_for
+from detectval.detection._protocols import rules_for
+from detectval.detection._protocols.options import checked_score
+from detectval.detection._result import Evaluation
 from detectval.detection._scope import _listed
+from detectval.detection._streaming.batch import Batch, ClassNames, batch_of_columns, names_by_id
+from detectval.detection._streaming.image_dicts import ImageDict, batches_of_dicts
+from detectval.detection._streaming.pooling import pool
+from detectval.detection._streaming.state import State, decode, encode
 from detectval.errors import InputError
 
 # One lock for all evaluators, so that a fork can wait for it: no DataLoader worker inherits it held.

@@ -2,52 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
-
 import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import run_parallel, split_evenly, thread_count
 from detectval.data import Classes
 from detectval.data.internal import ABSENT
-from detectval.detection._matching import (
-    ENTRY,
-    NO_PARTNER,
-    Lanes,
-    Objects,
-    Policy,
-    Ranked,
-    Scratch,
-    match_images,
-)
-from detectval.detection._ordering import DROPPED, group, rank_in_images, sort_classes
-from detectval.detection._rules import Rules
+from detectval.detection._matching.greedy import Lanes, Objects, Output, Policy, Ranked, Scratch, match_images
+from detectval.detection._matching.ordering import DROPPED, group, rank_in_images, sort_classes
+from detectval.detection._matching.similarity import PairSimilarity
+from detectval.detection._matching.table import ENTRY, PAIRING, MatchTable, lane_pages
+from detectval.detection._protocols.rules import Rules
 from detectval.detection._scope import Scope
-from detectval.detection._table import MatchTable, lane_pages
 
 _HIGHEST_THRESHOLD = 1 - 1e-10  # pycocotools' allowance for rounding in an IoU of 1
 _ROWS_PER_TASK = 1 << 16  # enough to repay starting a thread, few enough to balance the threads
+_PAIRINGS_PER_OBJECT = 8  # a first guess; only crowds that absorb many detections take more
 _ANY_CLASS = Classes([0], names=["all"])
-
-
-class Cells(NamedTuple):
-    """The pairs of image and class that have both objects and detections within the cap.
-
-    Cell i has the rows detection_rows[detection_starts[i]:detection_ends[i]], best first, and likewise
-    object rows.
-    """
-
-    detection_rows: Array
-    detection_starts: Array
-    detection_ends: Array
-    object_rows: Array
-    object_starts: Array
-    object_ends: Array
-
-
-# Gives every cell's (detections, objects) matrix, flattened, end to end.
-Similarity: TypeAlias = Callable[[Cells], Array]
 
 
 def tasks_over(starts: Array) -> list[tuple[int, int]]:
@@ -58,33 +29,32 @@ def match(
     scope: Scope,
     rules: Rules,
     *,
-    similarity: Similarity | None = None,
-    also_ignored: Array | None = None,
-    with_partners: bool = False,
     threads: int | None = None,
+    row_ids: tuple[Array, Array] | None = None,
+    measure: PairSimilarity | None = None,
+    similarity: object = None,
+    also_ignored: object = None,
 ) -> MatchTable:
-    """Match by box IoU, or by `similarity`. `also_ignored` marks rows of the truth that do not count."""
+    """Messages call objects and detections by their `row_ids`. An earlier table's `measure` saves time."""
     threads = thread_count(threads)
+    measure = measure or PairSimilarity(scope, rules, row_ids)
     classes = _ANY_CLASS if rules.class_agnostic else scope.classes
     objects = _lay_out_objects(scope, rules)
-    counted = _counted(scope, rules, objects, also_ignored)
+    counted = _counted(scope, rules, objects, measure.also_ignored)
     found, tasks, kept = _rank(scope, rules, len(classes), threads)
-    if similarity is not None:
-        found = _with_similarities(found, objects, len(classes), similarity)
+    if measure.by_shape:
+        found = _with_similarities(found, objects, len(classes), measure, min(rules.iou_thresholds))
 
     starts = np.concatenate([[0], np.cumsum(kept.sum(axis=0))])
     cursors = starts[:-1] + np.cumsum(kept, axis=0) - kept
-    partners = np.full(len(scope.detections) if with_partners else 0, NO_PARTNER, np.int32)
-    pages: list[Array] = []
+    pages, pairings = [], []
     for lane_areas, lane_thresholds in lane_pages(rules):
         lanes = _lanes(rules, lane_areas, lane_thresholds)
         ignored = (~counted * lanes.of_area[:, None]).sum(axis=0, dtype=np.uint64)
-        objects = objects._replace(ignored=ignored, taken=np.zeros_like(ignored))
-        entries = np.empty(starts[-1], ENTRY)
-        wanted_partners = partners[:0] if pages else partners
-        _match_page(found, objects, lanes, rules, tasks, cursors.copy(), entries, wanted_partners, threads)
-        _sort_page(entries, starts, rules, threads)
-        pages.append(entries)
+        objects = objects._replace(ignored=ignored, taken=np.empty_like(ignored))
+        pages.append(np.empty(starts[-1], ENTRY))
+        pairings.append(_match_page(found, objects, lanes, rules, tasks, cursors, pages[-1], threads))
+        _sort_page(pages[-1], starts, rules, threads)
 
     counts = [np.bincount(objects.classes[in_area], minlength=len(classes)) for in_area in counted]
     return MatchTable(
@@ -97,7 +67,8 @@ def match(
         object_classes=objects.classes,
         object_counted=counted,
         object_counts=np.column_stack(counts),
-        partners=partners if with_partners else None,
+        pairings=tuple(pairings),
+        measure=measure,
     )
 
 
@@ -183,26 +154,23 @@ def _rank(
     )
 
 
-def _with_similarities(found: Ranked, objects: Objects, class_count: int, similarity: Similarity) -> Ranked:
+def _with_similarities(
+    found: Ranked, objects: Objects, class_count: int, measure: PairSimilarity, floor: float
+) -> Ranked:
+    """Compare each detection within the cap with the objects of its image and class."""
+
     def cell_keys(starts: Array, classes: Array) -> Array:
         return np.repeat(np.arange(len(starts) - 1) * class_count, np.diff(starts)) + classes
 
+    within_cap = found.ranks != DROPPED
+    rows, keys = found.rows[within_cap], cell_keys(found.starts, found.classes[found.rows])[within_cap]
     object_keys = cell_keys(objects.starts, objects.classes)
-    keys = cell_keys(found.starts, found.classes[found.rows])
-    wanted = np.flatnonzero((found.ranks != DROPPED) & np.isin(keys, object_keys))
-    wanted = wanted[np.argsort(keys[wanted], kind="stable")]
-    shared_keys, starts, counts = np.unique(keys[wanted], return_index=True, return_counts=True)
-    object_starts, object_ends = (
-        np.searchsorted(object_keys, shared_keys, side) for side in ("left", "right")
-    )
-    cells = Cells(found.rows[wanted], starts, starts + counts, objects.rows, object_starts, object_ends)
-
-    row_lengths = np.repeat(object_ends - object_starts, counts)
+    firsts = np.searchsorted(object_keys, keys, "left")
+    counts = np.searchsorted(object_keys, keys, "right") - firsts
     given_starts = np.zeros(len(found.scores), np.int64)
-    given_starts[cells.detection_rows] = np.cumsum(row_lengths) - row_lengths
-    given = np.ascontiguousarray(similarity(cells), np.float64)
-    if given.shape != (row_lengths.sum(),):
-        raise ValueError(f"expected {row_lengths.sum()} similarities, not an array of shape {given.shape}")
+    given_starts[rows] = np.cumsum(counts) - counts
+    places = np.arange(counts.sum()) + np.repeat(firsts - given_starts[rows], counts)
+    given = measure(np.repeat(rows, counts), objects.rows[places], floor=min(floor, _HIGHEST_THRESHOLD))
     return found._replace(given=given, given_starts=given_starts)
 
 
@@ -228,9 +196,9 @@ def _match_page(
     tasks: list[tuple[int, int]],
     cursors: Array,
     entries: Array,
-    partners: Array,
     threads: int,
-) -> None:
+) -> Array:
+    """Fill `entries`, and return the pairings."""
     policy = Policy(
         lowest_threshold=float(lanes.thresholds.min()),
         extra_pixel=float(rules.inclusive_pixels),
@@ -239,12 +207,17 @@ def _match_page(
     )
     busiest = int(np.diff(objects.starts).max(initial=0))
 
-    def run(index: int) -> None:
+    def run(index: int, room: int = 0) -> Array:
+        first, end = tasks[index]
+        room = room or _PAIRINGS_PER_OBJECT * int(objects.starts[end] - objects.starts[first])
         first_object, object_count = np.zeros((2, cursors.shape[1]), np.int64)
         scratch = Scratch(first_object, object_count, np.empty(busiest), np.empty(busiest, np.int64))
-        match_images(*tasks[index], found, objects, lanes, policy, scratch, cursors[index], entries, partners)
+        output = Output(entries, cursors[index].copy(), np.empty(room, PAIRING), np.zeros(1, np.int64))
+        match_images(first, end, found, objects, lanes, policy, scratch, output)
+        count = int(output.pairing_count[0])
+        return output.pairings[:count] if count <= room else run(index, count)
 
-    run_parallel(run, range(len(tasks)), threads)
+    return np.concatenate([np.empty(0, PAIRING), *run_parallel(run, range(len(tasks)), threads)])
 
 
 def _sort_page(entries: Array, starts: Array, rules: Rules, threads: int) -> None:

@@ -8,9 +8,10 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import helper, kernel, run_parallel, trailing_zeros
-from detectval.detection._match import tasks_over
-from detectval.detection._table import LANES_PER_PAGE, MatchTable, lane_pages
+from detectval.detection._matching.layout import tasks_over
+from detectval.detection._matching.table import LANES_PER_PAGE, MatchTable, lane_pages
 
+UNDEFINED_CELL = -1  # pycocotools' mark, kept in the arrays that mirror its own
 _EPSILON = float(np.spacing(1))
 _ONE = np.uint64(1)
 
@@ -50,6 +51,18 @@ def sample_curves(
 
     run_parallel(run, tasks_over(table.starts + np.arange(len(table.starts)) * len(points)), threads)
     return Sampled(precision.reshape(*shape, len(points)), scores.reshape(*shape, scores.shape[-1]))
+
+
+def precision_and_scores(table: MatchTable) -> Array:
+    """pycocotools' two arrays, each indexed [threshold, recall point, class, area range, cap]."""
+    rules = table.rules
+    shape = (len(rules.iou_thresholds), len(rules.recall_points), *table.object_counts.shape)
+    arrays = np.empty((2, *shape, len(rules.max_detections)))
+    for index, cap in enumerate(rules.max_detections):
+        for target, source in zip(arrays, sample_curves(table, cap, with_scores=True), strict=True):
+            source[table.object_counts == 0] = UNDEFINED_CELL
+            target[..., index] = source.transpose(2, 3, 0, 1)
+    return arrays
 
 
 def recall_by_cap(table: MatchTable) -> Array:

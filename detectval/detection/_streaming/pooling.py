@@ -11,9 +11,9 @@ import numpy as np
 from detectval._arrays import Array
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data.internal import join_ids, positions
-from detectval.detection._batch import Batch, Columns, image_lists
 from detectval.detection._keypoints import CountedTruth
-from detectval.detection._ordering import group
+from detectval.detection._matching.ordering import group
+from detectval.detection._streaming.batch import Batch, Columns, image_lists
 from detectval.errors import Notice, warn
 
 # What stands in for a column in the batches that lack it.

@@ -1,0 +1,1 @@
+"""From the match table to PR curves, AP, recall and counts."""

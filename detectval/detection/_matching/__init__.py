@@ -1,0 +1,1 @@
+"""From a scope and rules to the match table."""

@@ -1,0 +1,133 @@
+"""The match table, which every curve, count and analysis reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval.data import Classes
+from detectval.detection._matching.similarity import PairSimilarity
+from detectval.detection._protocols.rules import Metric, Rules
+from detectval.detection._scope import Scope
+
+LANES_PER_PAGE = 64
+NO_PARTNER = -1
+
+# What became of one detection. One record, not five columns: sorting then moves one cache line each.
+ENTRY = np.dtype(
+    [("score", "f8"), ("matched", "u8"), ("ignored", "u8"), ("row", "i4"), ("rank", "i4")], align=True
+)
+# A detection and an object, as rows of their tables, and the lanes in which they are partners.
+PAIRING = np.dtype([("similarity", "f8"), ("lanes", "u8"), ("detection", "i4"), ("object", "i4")], align=True)
+
+
+class Outcomes(NamedTuple):
+    """Per entry, in one lane. An entry that is neither is ignored."""
+
+    hit: Array
+    false_alarm: Array
+
+
+class Partners(NamedTuple):
+    """Per entry, in one lane."""
+
+    objects: Array  # rows of the ground truth, or NO_PARTNER
+    similarities: Array  # NaN without a partner
+
+
+@dataclass(frozen=True, eq=False)
+class MatchTable:
+    """What became of each detection within the cap: its entry. Entries go by class, then by falling score.
+
+    Lane `area * len(iou_thresholds) + threshold` is bit `lane % 64` of the words in page `lane // 64`.
+    All pages list the same detections; COCO's 40 lanes need only one.
+    """
+
+    rules: Rules
+    scope: Scope
+    classes: Classes  # the scope's, or a single one when scoring is class-agnostic
+    starts: Array  # class k owns entries starts[k]:starts[k + 1]
+    pages: tuple[Array, ...]  # arrays of ENTRY
+    object_rows: Array  # the objects that took part, as rows of the ground truth
+    object_classes: Array
+    object_counted: Array  # [area, object]: False for crowds and for objects out of range
+    object_counts: Array  # [class, area]
+    pairings: tuple[Array, ...] = ()  # for each page, an array of PAIRING
+    measure: PairSimilarity | None = None  # None in a table that was not made by matching
+
+    @property
+    def scores(self) -> Array:
+        return self.pages[0]["score"]
+
+    @property
+    def rows(self) -> Array:
+        """Each entry's row among the detections."""
+        return self.pages[0]["row"]
+
+    @property
+    def ranks(self) -> Array:
+        """Each entry's place among those that share its cap."""
+        return self.pages[0]["rank"]
+
+    @cached_property
+    def labels(self) -> Array:
+        """Each entry's place among `classes`."""
+        return np.repeat(np.arange(len(self.classes), dtype=np.int32), np.diff(self.starts))
+
+    @cached_property
+    def images(self) -> Array:
+        """Each entry's place among the scope's images."""
+        return self.scope.detection_images[self.rows]
+
+    def span(self, label: int) -> slice:
+        return slice(int(self.starts[label]), int(self.starts[label + 1]))
+
+    def lane(self, threshold: int, area: int = 0, span: slice | Array = slice(None)) -> tuple[Array, Array]:
+        """Which entries in `span` are matched and which ignored, by index of threshold and range."""
+        page, bit = self._page_and_bit(threshold, area)
+        entries = self.pages[page][span]
+        return entries["matched"] & bit != 0, entries["ignored"] & bit != 0
+
+    def outcomes(self, threshold: int, area: int = 0, span: slice | Array = slice(None)) -> Outcomes:
+        matched, ignored = self.lane(threshold, area, span)
+        return Outcomes(matched & ~ignored, ~(matched | ignored))
+
+    def partners(self, threshold: int, area: int = 0) -> Partners:
+        """The object that each entry matched, which may be an ignored one."""
+        page, bit = self._page_and_bit(threshold, area)
+        pairs = self.pairings[page][self.pairings[page]["lanes"] & bit != 0]
+        places = self._entries_by_row[pairs["detection"]]
+        partners = Partners(np.full(len(self.rows), NO_PARTNER, np.int32), np.full(len(self.rows), np.nan))
+        partners.objects[places], partners.similarities[places] = pairs["object"], pairs["similarity"]
+        return partners
+
+    def similarity(self, detection_rows: Array, object_rows: Array, *, plain: bool = False) -> Array:
+        """The matcher's similarity of any pairs. With `plain`, a crowd is compared like any other object."""
+        assert self.measure is not None
+        return self.measure(detection_rows, object_rows, plain=plain)
+
+    def classes_in(self, metric: Metric) -> Array:
+        """A mask of the classes that a metric takes in, whether or not they have objects."""
+        return np.ones(len(self.classes), bool)
+
+    @cached_property
+    def _entries_by_row(self) -> Array:
+        places = np.empty(len(self.scope.detections), np.int32)
+        places[self.rows] = np.arange(len(self.rows), dtype=np.int32)
+        return places
+
+    def _page_and_bit(self, threshold: int, area: int) -> tuple[int, np.uint64]:
+        page, bit = divmod(area * len(self.rules.iou_thresholds) + threshold, LANES_PER_PAGE)
+        return page, np.uint64(1 << bit)
+
+
+def lane_pages(rules: Rules) -> Iterator[tuple[Array, Array]]:
+    """For each page, the area index and the threshold index of each of its lanes."""
+    count = len(rules.area_ranges) * len(rules.iou_thresholds)
+    for first in range(0, count, LANES_PER_PAGE):
+        yield np.divmod(np.arange(first, min(first + LANES_PER_PAGE, count)), len(rules.iou_thresholds))

@@ -1,0 +1,38 @@
+"""COCO's rules, as pycocotools 2.0.11 has them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from detectval.detection._protocols.rules import (
+    AR,
+    COCO_AREAS,
+    Metric,
+    Protocol,
+    Rules,
+    ap_family,
+    at_named_thresholds,
+    by_size,
+)
+
+# Nose, then both eyes, ears, shoulders, elbows, wrists, hips, knees and ankles. Dividing gives COCO's bits.
+PERSON_SIGMAS = tuple(
+    (np.repeat([0.26, 0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89], 2)[1:] / 10).tolist()
+)
+
+_KEYPOINT_RULES = {
+    "area_ranges": tuple(area for area in COCO_AREAS if area.name != "small"),
+    "max_detections": (20,),
+    "keypoint_sigmas": PERSON_SIGMAS,
+}
+
+
+def _metrics(rules: Rules) -> dict[str, Metric]:
+    if rules.keypoint_sigmas:  # poses have one cap, and so their recall goes by threshold
+        recalls = {"AR": AR} | at_named_thresholds("AR", AR)
+    else:
+        recalls = {f"AR{cap}": AR._replace(cap=index) for index, cap in enumerate(rules.max_detections)}
+    return ap_family(rules) | recalls | by_size("AR", AR, rules)
+
+
+COCO = Protocol(Rules(), {"bbox": {}, "segm": {}, "keypoints": _KEYPOINT_RULES}, _metrics)

@@ -1,0 +1,136 @@
+"""A protocol is data: the rules that the one matcher follows, and the metrics that it reports."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from detectval._arrays import require_choice
+from detectval.errors import InputError
+
+NO_CAP = int(np.iinfo(np.int32).max)
+_SAME_THRESHOLD = 1e-9  # COCO's 0.9 is really 0.8999999999999999
+_SIZE_SUFFIXES = {"small": "s", "medium": "m", "large": "l"}
+
+
+class AreaRange(NamedTuple):
+    """Both bounds are inclusive, in square pixels."""
+
+    name: str
+    low: float
+    high: float
+
+
+ANY_AREA = (AreaRange("all", -math.inf, math.inf),)
+COCO_AREAS = (
+    AreaRange("all", 0, 1e10),
+    AreaRange("small", 0, 32**2),
+    AreaRange("medium", 32**2, 96**2),
+    AreaRange("large", 96**2, 1e10),
+)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The defaults are COCO's."""
+
+    protocol: str = "coco"
+    iou_type: str = "bbox"
+    iou_thresholds: tuple[float, ...] = tuple(np.linspace(0.5, 0.95, 10).tolist())
+    area_ranges: tuple[AreaRange, ...] = COCO_AREAS  # the first gives the headline
+    max_detections: tuple[int, ...] = (1, 10, 100)  # rising; the last gives the headline
+    cap_per: Literal["class", "image"] = "class"
+    class_agnostic: bool = False
+    # A region absorbs the detections inside it; an ignored object, those that match it.
+    crowds: Literal["region", "ignored", "dropped"] = "region"
+    difficult: Literal["counted", "ignored"] = "counted"
+    repeated_objects: Literal["counted", "dropped"] = "counted"
+    inclusive_pixels: bool = False
+    # Whether a detection whose best object is taken may go on to the next best.
+    matching: Literal["best-free", "best-only"] = "best-free"
+    iou_ties: Literal["later", "earlier"] = "later"
+    score_ties: Literal["by-image", "by-row"] = "by-image"
+    interpolation: str = "coco"
+    recall_points: tuple[float, ...] = tuple(np.linspace(0, 1, 101).tolist())  # rising
+    keypoint_sigmas: tuple[float, ...] = ()
+
+    def threshold_index(self, iou_threshold: float) -> int | None:
+        gaps = [abs(threshold - iou_threshold) for threshold in self.iou_thresholds]
+        return gaps.index(min(gaps)) if min(gaps) < _SAME_THRESHOLD else None
+
+    def area_index(self, name: str) -> int:
+        names = [area.name for area in self.area_ranges]
+        require_choice(name, "area", names)
+        return names.index(name)
+
+    @property
+    def usual_iou(self) -> float:
+        """Where counts and curves are taken unless the user says otherwise."""
+        return self.iou_thresholds[self.threshold_index(0.5) or 0]
+
+    @property
+    def similarity_name(self) -> str:
+        return "OKS" if self.keypoint_sigmas else "IoU"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value != ()} | {
+            "area_ranges": {name: [low, high] for name, low, high in self.area_ranges},
+            "max_detections": [cap for cap in self.max_detections if cap != NO_CAP],
+            "recall_points": len(self.recall_points),
+        }
+
+
+class Metric(NamedTuple):
+    """Which cells a metric is the mean of."""
+
+    is_recall: bool = False
+    iou_threshold: float | None = None  # None for all
+    area: int = 0
+    cap: int = -1
+    frequency: str | None = None  # of the classes; None for all
+
+
+def at_named_thresholds(prefix: str, metric: Metric) -> dict[str, Metric]:
+    return {f"{prefix}{percent}": metric._replace(iou_threshold=percent / 100) for percent in (50, 75)}
+
+
+def by_size(prefix: str, metric: Metric, rules: Rules) -> dict[str, Metric]:
+    return {
+        prefix + _SIZE_SUFFIXES.get(area.name, f"_{area.name}"): metric._replace(area=index)
+        for index, area in enumerate(rules.area_ranges)
+        if index
+    }
+
+
+AP, AR = Metric(), Metric(is_recall=True)
+
+
+def ap_alone(rules: Rules) -> dict[str, Metric]:
+    """The metrics of a protocol with one IoU threshold."""
+    return {"AP": AP} | by_size("AP", AP, rules)
+
+
+def ap_family(rules: Rules) -> dict[str, Metric]:
+    """AP, AP50, AP75 and the AP of each size."""
+    return {"AP": AP} | at_named_thresholds("AP", AP) | by_size("AP", AP, rules)
+
+
+@dataclass(frozen=True)
+class Protocol:
+    rules: Rules
+    # The IoU types that it scores, each with the rules that differ for it. The first is the default.
+    iou_types: Mapping[str, Mapping[str, Any]]
+    metrics: Callable[[Rules], dict[str, Metric]]
+    reports_peak_f1: bool = False  # adds the precision and recall at the score where the mean F1 peaks
+
+    def rules_for(self, iou_type: str) -> Rules:
+        if iou_type not in self.iou_types:
+            raise InputError(
+                f"the {self.rules.protocol} protocol scores {' or '.join(self.iou_types)} only; "
+                f"{iou_type} needs the coco protocol"
+            )
+        return replace(self.rules, iou_type=iou_type, **self.iou_types[iou_type])

@@ -1,0 +1,1 @@
+"""`Evaluator`, which takes a data set batch by batch."""
