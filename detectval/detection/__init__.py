@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 from detectval.detection._curves.operating_point import Counts, OperatingPoint
 from detectval.detection._curves.pr_curve import PRCurve
 from detectval.detection._evaluate import evaluate
+from detectval.detection._evaluation import ClassResult, Evaluation, flatten
 from detectval.detection._protocol_gap import ProtocolComparison, compare_protocols
-from detectval.detection._result import ClassResult, Evaluation, flatten
 
 if TYPE_CHECKING:
     from detectval.detection._streaming.evaluator import Evaluator

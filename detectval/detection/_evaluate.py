@@ -12,12 +12,12 @@ from detectval.data import Detections, GroundTruth
 from detectval.data.internal import Id
 from detectval.detection import _diagnosis
 from detectval.detection._curves.summary import summarise
+from detectval.detection._evaluation import Evaluation
 from detectval.detection._matching.layout import match
 from detectval.detection._protocols import rules_for
 from detectval.detection._protocols.options import checked_score
 from detectval.detection._protocols.rules import Rules
-from detectval.detection._result import Evaluation
-from detectval.detection._scope import Scope, scope_of
+from detectval.detection._scoping import Scope, scope_of
 from detectval.errors import InputError, collecting
 
 DEPLOYMENT_SCORE = 0.25  # what YOLO tools predict with by default

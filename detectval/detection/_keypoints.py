@@ -11,7 +11,7 @@ from detectval._arrays import Array
 from detectval._jit import helper, kernel
 from detectval.data import Detections, GroundTruth
 from detectval.detection._matching.similarity import Cells
-from detectval.detection._scope import Scope
+from detectval.detection._scoping import Scope
 from detectval.errors import InputError, Notice, warn
 
 _EPSILON = float(np.spacing(1))

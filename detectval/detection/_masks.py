@@ -10,7 +10,7 @@ from detectval.data import Detections, GroundTruth
 from detectval.data.internal import ABSENT
 from detectval.detection._matching.similarity import Cells
 from detectval.detection._run_lengths import compress, is_compressed, measure
-from detectval.detection._scope import Scope
+from detectval.detection._scoping import Scope
 from detectval.errors import InputError, Notice, warn
 
 

@@ -10,8 +10,8 @@ from detectval._document import document
 from detectval._files import PathLike
 from detectval.data import Detections, GroundTruth
 from detectval.detection._evaluate import evaluate, score
+from detectval.detection._evaluation import Evaluation
 from detectval.detection._protocols import PROTOCOLS, rules_for
-from detectval.detection._result import Evaluation
 from detectval.errors import InputError, Notice
 
 _RULE_OPTIONS = ("iou_thresholds", "area_ranges", "max_detections", "class_agnostic")

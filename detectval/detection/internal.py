@@ -14,6 +14,7 @@ from detectval.detection._curves.average_precision import (
 from detectval.detection._curves.sampled import precision_and_scores, recall_by_cap, sample_curves
 from detectval.detection._curves.summary import outcome_codes
 from detectval.detection._evaluate import score
+from detectval.detection._evaluation import match_table, match_table_at
 from detectval.detection._keypoints import CountedTruth
 from detectval.detection._masks import MaskIoU
 from detectval.detection._matching.layout import match
@@ -22,9 +23,8 @@ from detectval.detection._matching.table import ENTRY, LANES_PER_PAGE, NO_PARTNE
 from detectval.detection._protocols import IOU_TYPES, metrics_of
 from detectval.detection._protocols.options import checked_score, checked_thresholds
 from detectval.detection._protocols.rules import NO_CAP, AreaRange, Metric, Rules
-from detectval.detection._result import match_table, match_table_at
 from detectval.detection._run_lengths import compress, is_compressed, measure
-from detectval.detection._scope import ByClass, Scope, image_rows, scope_of
+from detectval.detection._scoping import ByClass, Scope, image_rows, scope_of
 
 _image_rows = image_rows
 

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 import detectval as dv
-from detectval.detection._keypoints import KeypointSimilarity
 from detectval.detection._matching.layout import match
 from detectval.detection._protocols import rules_for
-from detectval.detection._scope import scope_of
+from detectval.detection._scoping import scope_of
 from tests.support.reference import pycocotools_eval, stats_of
 from tests.support.shapes import assert_agrees, save, scene
 
@@ -28,15 +27,17 @@ def test_every_similarity_has_pycocotools_bits(tmp_path, points):
     sigmas = np.random.default_rng(0).uniform(0.02, 0.2, points)
     truth = dv.io.read_ground_truth(files[0], iou_type="keypoints")
     scope = scope_of(truth, dv.io.read_detections(files[1], truth, iou_type="keypoints"))
-    computed = []
-
-    def recording(cells):
-        computed.append(KeypointSimilarity(scope, sigmas)(cells))
-        return computed[0]
-
-    match(scope, rules_for(iou_type="keypoints"), similarity=recording)
-    matrices = pycocotools_eval(*files, "keypoints", kpt_oks_sigmas=sigmas).ious.values()
-    np.testing.assert_array_equal(computed[0], np.concatenate([np.ravel(each) for each in matrices]))
+    table = match(scope, rules_for(iou_type="keypoints", keypoint_sigmas=sigmas))
+    reference = pycocotools_eval(*files, "keypoints", kpt_oks_sigmas=sigmas)
+    for (image, label), expected in reference.ious.items():
+        if len(expected):
+            found, objects = (
+                np.flatnonzero((rows.image_ids == image) & (rows.class_ids == label))
+                for rows in (scope.detections, truth)
+            )
+            found = found[np.argsort(-scope.detections.scores[found], kind="stable")][: len(expected)]
+            computed = table.similarity(np.repeat(found, len(objects)), np.tile(objects, len(found)))
+            np.testing.assert_array_equal(computed, expected.ravel())
 
 
 def test_real_people(cli, data, tmp_path):

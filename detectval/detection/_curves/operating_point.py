@@ -12,7 +12,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._document import plain
 from detectval.detection._matching.table import MatchTable
-from detectval.detection._scope import ByClass
+from detectval.detection._scoping import ByClass
 
 
 def _ratio(part: int, whole: int) -> float:

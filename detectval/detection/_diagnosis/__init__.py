@@ -9,7 +9,7 @@ from detectval.detection._diagnosis import results, truth
 from detectval.detection._diagnosis.case import Case, Rescore
 from detectval.detection._diagnosis.misreading import misreadings
 from detectval.detection._diagnosis.synonyms import synonyms
-from detectval.detection._result import Evaluation
+from detectval.detection._evaluation import Evaluation
 from detectval.errors import warn
 
 _TRUTH_CHECKS = (

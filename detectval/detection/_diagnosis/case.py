@@ -11,9 +11,9 @@ import numpy as np
 from detectval._arrays import Array
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import ABSENT, positions
+from detectval.detection._evaluation import Evaluation
 from detectval.detection._protocols.rules import Rules
-from detectval.detection._result import Evaluation
-from detectval.detection._scope import Scope, scope_of
+from detectval.detection._scoping import Scope, scope_of
 
 Rescore: TypeAlias = Callable[[Scope, Rules], Evaluation]
 

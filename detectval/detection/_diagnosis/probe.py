@@ -7,7 +7,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval.data.internal import ABSENT, positions
 from detectval.detection._matching.ordering import group
-from detectval.detection._scope import Scope
+from detectval.detection._scoping import Scope
 
 _MOST_DETECTIONS = 200
 _MOST_PAIRS = 5_000

@@ -7,7 +7,7 @@ import numpy as np
 from detectval.data.internal import ABSENT, is_text
 from detectval.detection._diagnosis.case import Case
 from detectval.detection._diagnosis.probe import Probe
-from detectval.detection._scope import scope_of
+from detectval.detection._scoping import scope_of
 from detectval.errors import Notice
 
 _SAME_CLASS_SHARE = 0.5  # of a name's most confident detections, that lie on the other name's objects

@@ -13,9 +13,8 @@ from detectval.detection._matching.ordering import DROPPED, group, rank_in_image
 from detectval.detection._matching.similarity import PairSimilarity
 from detectval.detection._matching.table import ENTRY, PAIRING, MatchTable, lane_pages
 from detectval.detection._protocols.rules import Rules
-from detectval.detection._scope import Scope
+from detectval.detection._scoping import Scope
 
-_HIGHEST_THRESHOLD = 1 - 1e-10  # pycocotools' allowance for rounding in an IoU of 1
 _ROWS_PER_TASK = 1 << 16  # enough to repay starting a thread, few enough to balance the threads
 _PAIRINGS_PER_OBJECT = 8  # a first guess; only crowds that absorb many detections take more
 _ANY_CLASS = Classes([0], names=["all"])
@@ -42,14 +41,15 @@ def match(
     objects = _lay_out_objects(scope, rules)
     counted = _counted(scope, rules, objects, measure.also_ignored)
     found, tasks, kept = _rank(scope, rules, len(classes), threads)
+    thresholds = np.array([rules.passing_similarity(index) for index in range(len(rules.iou_thresholds))])
     if measure.by_shape:
-        found = _with_similarities(found, objects, len(classes), measure, min(rules.iou_thresholds))
+        found = _with_similarities(found, objects, len(classes), measure, float(thresholds.min()))
 
     starts = np.concatenate([[0], np.cumsum(kept.sum(axis=0))])
     cursors = starts[:-1] + np.cumsum(kept, axis=0) - kept
     pages, pairings = [], []
     for lane_areas, lane_thresholds in lane_pages(rules):
-        lanes = _lanes(rules, lane_areas, lane_thresholds)
+        lanes = _lanes(rules, thresholds, lane_areas, lane_thresholds)
         ignored = (~counted * lanes.of_area[:, None]).sum(axis=0, dtype=np.uint64)
         objects = objects._replace(ignored=ignored, taken=np.empty_like(ignored))
         pages.append(np.empty(starts[-1], ENTRY))
@@ -170,18 +170,18 @@ def _with_similarities(
     given_starts = np.zeros(len(found.scores), np.int64)
     given_starts[rows] = np.cumsum(counts) - counts
     places = np.arange(counts.sum()) + np.repeat(firsts - given_starts[rows], counts)
-    given = measure(np.repeat(rows, counts), objects.rows[places], floor=min(floor, _HIGHEST_THRESHOLD))
+    given = measure(np.repeat(rows, counts), objects.rows[places], floor=floor)
     return found._replace(given=given, given_starts=given_starts)
 
 
-def _lanes(rules: Rules, lane_areas: Array, lane_thresholds: Array) -> Lanes:
+def _lanes(rules: Rules, thresholds: Array, lane_areas: Array, lane_thresholds: Array) -> Lanes:
     bits = np.uint64(1) << np.arange(len(lane_areas), dtype=np.uint64)
 
     def words(owners: Array, count: int) -> Array:
         return ((owners == np.arange(count)[:, None]) * bits).sum(axis=1, dtype=np.uint64)
 
     return Lanes(
-        thresholds=np.minimum(rules.iou_thresholds, _HIGHEST_THRESHOLD),
+        thresholds=thresholds,
         of_threshold=words(lane_thresholds, len(rules.iou_thresholds)),
         area_bounds=np.array([area[1:] for area in rules.area_ranges], np.float64),
         of_area=words(lane_areas, len(rules.area_ranges)),

@@ -8,7 +8,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.detection._protocols.rules import Rules
-from detectval.detection._scope import Scope
+from detectval.detection._scoping import Scope
 
 
 class Cells(NamedTuple):
@@ -44,6 +44,10 @@ class PairSimilarity:
         is_region = scope.truth.crowd[object_rows] & (rules.crowds == "region" and not plain)
         union = np.where(is_region, area, area + objects[:, 2] * objects[:, 3] - shared)
         return shared / np.where(shared > 0, union, 1)
+
+    def reach(self) -> tuple[Array, Array]:
+        grown = np.array([-1e9, -1e9, 2e9, 2e9] if self.by_shape else [0, 0, 1, 1])
+        return self._scope.detections.boxes + grown, self._scope.truth.boxes + grown
 
 
 def similarity_for(scope: Scope, rules: Rules, row_ids: tuple[Array, Array] | None = None) -> Any:

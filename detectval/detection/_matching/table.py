@@ -13,7 +13,7 @@ from detectval._arrays import Array
 from detectval.data import Classes
 from detectval.detection._matching.similarity import PairSimilarity
 from detectval.detection._protocols.rules import Metric, Rules
-from detectval.detection._scope import Scope
+from detectval.detection._scoping import Scope
 
 LANES_PER_PAGE = 64
 NO_PARTNER = -1
@@ -106,10 +106,26 @@ class MatchTable:
         partners.objects[places], partners.similarities[places] = pairs["object"], pairs["similarity"]
         return partners
 
+    def partners_by_lane(self) -> Array:
+        """`partners(...).objects` of every lane, as [area, threshold, entry]."""
+        shape = len(self.rules.area_ranges), len(self.rules.iou_thresholds), len(self.rows)
+        objects = np.full((shape[0] * shape[1], shape[2]), NO_PARTNER, np.int32)
+        for page, pairs in enumerate(self.pairings):
+            bits = np.unpackbits(pairs["lanes"].astype("<u8").view(np.uint8), bitorder="little")
+            places, lanes = np.divmod(np.flatnonzero(bits), LANES_PER_PAGE)
+            entries = self._entries_by_row[pairs["detection"]]
+            objects[page * LANES_PER_PAGE + lanes, entries[places]] = pairs["object"][places]
+        return objects.reshape(shape)
+
     def similarity(self, detection_rows: Array, object_rows: Array, *, plain: bool = False) -> Array:
         """The matcher's similarity of any pairs. With `plain`, a crowd is compared like any other object."""
         assert self.measure is not None
         return self.measure(detection_rows, object_rows, plain=plain)
+
+    def reach(self) -> tuple[Array, Array]:
+        """An xywh box for each detection and each object: pairs whose boxes are apart are nothing alike."""
+        assert self.measure is not None
+        return self.measure.reach()
 
     def classes_in(self, metric: Metric) -> Array:
         """A mask of the classes that a metric takes in, whether or not they have objects."""

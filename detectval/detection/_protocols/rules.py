@@ -14,6 +14,7 @@ from detectval.errors import InputError
 
 NO_CAP = int(np.iinfo(np.int32).max)
 _SAME_THRESHOLD = 1e-9  # COCO's 0.9 is really 0.8999999999999999
+_HIGHEST_THRESHOLD = 1 - 1e-10  # pycocotools' allowance for rounding in an IoU of 1
 _SIZE_SUFFIXES = {"small": "s", "medium": "m", "large": "l"}
 
 
@@ -61,6 +62,10 @@ class Rules:
     def threshold_index(self, iou_threshold: float) -> int | None:
         gaps = [abs(threshold - iou_threshold) for threshold in self.iou_thresholds]
         return gaps.index(min(gaps)) if min(gaps) < _SAME_THRESHOLD else None
+
+    def passing_similarity(self, threshold: int) -> float:
+        """The least similarity that matches at the threshold of this index."""
+        return min(self.iou_thresholds[threshold], _HIGHEST_THRESHOLD)
 
     def area_index(self, name: str) -> int:
         names = [area.name for area in self.area_ranges]

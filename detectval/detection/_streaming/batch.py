@@ -14,7 +14,7 @@ from detectval.data.internal import ABSENT, Id, is_text, positions
 from detectval.detection._keypoints import _keypoints_of
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._run_lengths import RunLengths, compress, measure
-from detectval.detection._scope import _all_images, _require_known_images
+from detectval.detection._scoping import _all_images, _require_known_images
 from detectval.errors import InputError, Notice
 
 # The fields of a GroundTruth or a Detections. Its "image_ids" are positions among the batch's images.

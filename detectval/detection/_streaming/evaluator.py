@@ -17,10 +17,10 @@ from detectval._jit import thread_count
 from detectval.data import Classes, Detections, GroundTruth
 from detectval.data.internal import ABSENT, Id, join_ids, positions
 from detectval.detection._evaluate import evaluate
+from detectval.detection._evaluation import Evaluation
 from detectval.detection._protocols import rules_for
 from detectval.detection._protocols.options import checked_score
-from detectval.detection._result import Evaluation
-from detectval.detection._scope import _listed
+from detectval.detection._scoping import _listed
 from detectval.detection._streaming.batch import Batch, ClassNames, batch_of_columns, names_by_id
 from detectval.detection._streaming.image_dicts import ImageDict, batches_of_dicts
 from detectval.detection._streaming.pooling import pool

@@ -21,7 +21,7 @@ from detectval.detection._matching.layout import match
 from detectval.detection._matching.table import MatchTable
 from detectval.detection._protocols.options import checked_score, checked_thresholds
 from detectval.detection._protocols.rules import Metric
-from detectval.detection._scope import ByClass
+from detectval.detection._scoping import ByClass
 from detectval.errors import InputError, Notice
 
 
