@@ -26,11 +26,13 @@ class Inputs:
     images: str | None = None
 
     def truth(self, path: str, **more: Any) -> GroundTruth:
-        from detectval.io.internal import read_source
+        from detectval.io.internal import read_truth, truth_request
 
         # --box-format is about the detections, so it never overrides what the truth says of itself.
         options = {"names": self.names, "split": self.split, "images": self.images, **more}
-        return read_source(path, box_format=self.truth_box_format, open_format=self.box_format, **options)[0]
+        return read_truth(
+            path, truth_request(box_format=self.truth_box_format, open_format=self.box_format, **options)
+        )
 
     def detections(self, path: str, truth: GroundTruth, **more: Any) -> Detections:
         from detectval.io import read_detections

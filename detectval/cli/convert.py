@@ -50,12 +50,9 @@ def command(
 
 def _convert_detections(source: str, target: Path, to: str | None, truth: str, inputs: Inputs) -> Conversion:
     from detectval.io import Conversion, write_detections
-    from detectval.io.internal import require_apart
 
     if to not in (None, "coco") or target.suffix.lower() not in (".json", ".jsonl", ".gz"):
         raise InputError(f"{target}: detections are written as COCO results, to a .json, .jsonl or .gz file")
     found = inputs.detections(source, inputs.truth(truth))
-    require_apart(target, source)
-    require_apart(target, truth)
     write_detections(target, found)
     return Conversion(target, "coco", {"detections": len(found)}, found.warnings)

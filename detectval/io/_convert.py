@@ -15,22 +15,15 @@ from detectval._document import document
 from detectval._files import PathLike, protecting_inputs
 from detectval.data import Classes, GroundTruth
 from detectval.data.internal import ABSENT, is_text, join_ids, positions
-from detectval.errors import InputError, Notice, warn
-from detectval.io._coco_json import read_bytes
-from detectval.io._image_files import FileImages, sizes_of
-from detectval.io._join_classes import in_order, rows_by_name
-from detectval.io._names import YAML_SUFFIXES, Names, as_classes
-from detectval.io._paths import suffix_of
-from detectval.io._reading import read_source
-from detectval.io._sheet import Sheet
-from detectval.io._writers import write_coco, write_voc, write_yolo
+from detectval.data.joining import has_nominal_sizes, in_order, rows_by_name, suffix_of
+from detectval.errors import InputError, Notice, collecting
+from detectval.io._disk.image_files import sizes_of
+from detectval.io._disk.names import YAML_SUFFIXES, Names, as_classes
+from detectval.io._formats import format_named, recognise
+from detectval.io._losses import lose
+from detectval.io._reading import read_truth, truth_request
 
-_WRITERS = {"coco": write_coco, "yolo": write_yolo, "voc": write_voc}
-_COCO_EXTRAS = {
-    "masks": re.compile(rb'"segmentation"\s*:\s*(\{|\[\s*[^\]\s])'),
-    "keypoints": re.compile(rb'"keypoints"\s*:\s*\[\s*[-0-9]'),
-    "attributes": re.compile(rb'"attributes"\s*:\s*\{\s*"'),
-}
+_TARGETS = ("coco", "yolo", "voc")
 _MOST_CLASS_NUMBERS = 100_000
 
 
@@ -69,26 +62,26 @@ def convert(
     """
     target = Path(target)
     to = to or format_of(target)
-    require_choice(to, "to", _WRITERS)
+    require_choice(to, "to", _TARGETS)
     if isinstance(source, GroundTruth):
         truth = source
         unread = [name for name in ("masks", "keypoints") if getattr(truth, name) is not None]
     else:
         # A source that is one split already lends only the target the split's name.
         has_splits = os.path.isdir(source) or suffix_of(source) in YAML_SUFFIXES
-        truth, origin = read_source(source, split if has_splits else None, images, names, box_format)
-        require_apart(target, origin.path if isinstance(origin, Sheet) else origin)
-        unread = list(origin.unread) if isinstance(origin, Sheet) else _coco_extras(origin)
-    if isinstance(truth.images, FileImages) and truth.images.nominal:
+        truth = read_truth(source, truth_request(split if has_splits else None, images, names, box_format))
+        member, read = recognise(Path(source), scored=False)
+        shapes, others = member.extras(read, truth)
+        unread = ["masks" if name == "segm" else name for name in (*shapes, *others)]
+    if has_nominal_sizes(truth.images):
         raise InputError(f"{source}: converting needs the images' sizes; name their folder with --images")
     sizes = sizes_of(truth.images, np.arange(len(truth.images)), skip_unreadable=True)
     truth = _with_all_classes(truth._with(images=truth.images._with(sizes=sizes)), names)
-    written = _WRITERS[to](target, truth, split or "val")
-    losses = written.losses
-    if unread:
-        message = f"only boxes are converted, so the source's {' and '.join(unread)} are left out"
-        losses = [("shapes-not-converted", message), *losses]
-    notices = [warn(code, f"{target}: {message}.") for code, message in losses]
+    with collecting() as notices:
+        if unread:
+            message = f"only boxes are converted, so the source's {' and '.join(unread)} are left out"
+            lose(target, "shapes-not-converted", message)
+        written = format_named(to).write(target, truth, split or "val")
     metrics = {"images": len(truth.images), "objects": written.objects, "classes": len(truth.classes)}
     return Conversion(written.path, to, metrics, (*truth.warnings, *notices))
 
@@ -103,16 +96,6 @@ def format_of(target: Path) -> str:
         re.search("voc|xml|^annotations$", target.name.lower()) and "yolo" not in target.name.lower()
     )
     return "voc" if looks_like_voc and suffix not in YAML_SUFFIXES else "yolo"
-
-
-def require_apart(target: PathLike, source: PathLike) -> None:
-    if os.path.exists(target) and os.path.samefile(target, source):
-        raise InputError(f"{target}: is the source itself; choose another target")
-
-
-def _coco_extras(path: Path) -> list[str]:
-    content = read_bytes(path)
-    return [name for name, pattern in _COCO_EXTRAS.items() if pattern.search(content)]
 
 
 def _with_all_classes(truth: GroundTruth, names: Names | None) -> GroundTruth:
@@ -134,7 +117,7 @@ def _with_all_classes(truth: GroundTruth, names: Names | None) -> GroundTruth:
 def _renumbered(truth: GroundTruth, classes: Classes, wanted: Classes) -> GroundTruth:
     own_rows = positions(truth.class_ids, classes.ids)
     used = np.bincount(own_rows, minlength=len(classes)) > 0
-    rows = rows_by_name("--names", classes, wanted, used, wanted.ids)
+    rows = rows_by_name("--names", classes, wanted, used, wanted.ids, "rename one")
     if (missing := used & (rows == ABSENT)).any():
         raise InputError(f"the list of names lacks the class {classes.names[int(missing.argmax())]!r}")
     return truth._with(class_ids=wanted.ids[rows[own_rows]], classes=wanted)

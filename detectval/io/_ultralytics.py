@@ -10,8 +10,8 @@ from detectval._arrays import Array
 from detectval._files import PathLike
 from detectval.data import Classes
 from detectval.data.internal import ABSENT, COCO_IDS, is_text, positions
+from detectval.data.joining import stem_of
 from detectval.errors import Notice, warn
-from detectval.io._paths import stem_of
 
 
 def has_stems_for_ids(first_record: dict[str, Any]) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from detectval._files import PathLike, write_atomically
 from detectval.data import Detections
-from detectval.io._paths import suffix_of
+from detectval.data.joining import suffix_of
 
 _ROWS_AT_ONCE = 10_000  # a dict a row takes many times the memory of its text
 

@@ -1,15 +1,15 @@
 """What `io` offers the other packages of detectval. None of it is public."""
 
+from detectval.data.joining import IMAGE_SUFFIXES, composed, in_order, parts_of, stem_of
+from detectval.data.joining import require_real_sizes as _require_real_sizes
 from detectval.io._coco_json import Box, box_column
 from detectval.io._coco_results import decode_with_shapes, first_record
 from detectval.io._collector import collector_paused
-from detectval.io._convert import require_apart
-from detectval.io._join_classes import in_order
-from detectval.io._names import read_names
-from detectval.io._paths import IMAGE_SUFFIXES, composed, list_files, parts_of, stem_of
-from detectval.io._reading import _require_real_sizes, read_source
+from detectval.io._disk.folders import list_files
+from detectval.io._disk.names import read_names
+from detectval.io._disk.yaml_maps import NO_VALUE, read_typed_yaml, read_yaml_as_text
+from detectval.io._reading import read_truth, truth_request
 from detectval.io._scanner import scan
-from detectval.io._yaml import NO_VALUE, read_typed_yaml, read_yaml_as_text
 
 __all__ = [
     "IMAGE_SUFFIXES",
@@ -25,10 +25,10 @@ __all__ = [
     "list_files",
     "parts_of",
     "read_names",
-    "read_source",
+    "read_truth",
     "read_typed_yaml",
     "read_yaml_as_text",
-    "require_apart",
     "scan",
     "stem_of",
+    "truth_request",
 ]

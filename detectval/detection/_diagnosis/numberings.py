@@ -11,6 +11,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval.data import Classes, Detections, GroundTruth
 from detectval.data.internal import ABSENT, COCO_IDS, is_text, positions
+from detectval.data.joining import ids_under
 
 _FIRST_POSITIONS = {"index": 0, "index+1": 1}
 
@@ -37,7 +38,7 @@ def class_readings(found: Detections, truth: GroundTruth) -> Iterator[ClassReadi
     listed = _in_order(truth.classes)
     if numbering:
         for choice in ("id", *_FIRST_POSITIONS):
-            if (ids := numbering.ids_under(numbers, truth, choice)) is not None:
+            if (ids := ids_under(numbering, numbers, truth, choice)) is not None:
                 yield reading(_describe(choice, listed), f"with --class-ids {choice}", ids)
     if not is_text(listed):
         is_gathered_from_80 = not truth.classes.declared and 0 <= listed[0] <= listed[-1] < len(COCO_IDS)

@@ -10,11 +10,13 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._tabular import Table, name_key, read_table
 from detectval.data import Classes, Images
+from detectval.data.joining import IMAGE_SUFFIXES, suffix_of
 from detectval.errors import InputError
-from detectval.io._image_files import file_images, folder_beside
-from detectval.io._names import as_labels
-from detectval.io._paths import IMAGE_SUFFIXES, suffix_of
-from detectval.io._sheet import LARGEST_FRACTION, Sheet
+from detectval.io._disk.image_files import file_images, folder_beside
+from detectval.io._disk.names import as_labels
+from detectval.io._disk.source import Source
+from detectval.io._format import Request
+from detectval.io._sheets import LARGEST_FRACTION, Sheet, SheetFormat
 
 _IMAGE_IDS = ("image_id", "img_id", "frame_id")
 _FILE_NAMES = (
@@ -63,7 +65,24 @@ _BOX_COLUMNS = (
 )
 
 
-def read_box_table(path: Path, *, scored: bool, box_format: str | None, images: Path | None = None) -> Sheet:
+class BoxTable(SheetFormat):
+    title = "a table (.csv, .tsv or .parquet)"
+    holds_detections = True
+
+    def recognises(self, source: Source) -> bool:
+        return False
+
+    def may_be(self, source: Source) -> bool:
+        return source.suffix in (".csv", ".tsv", ".parquet", ".pq")
+
+    def read(self, source: Source, request: Request) -> Sheet:
+        return _read(source.path, scored=source.scored, box_format=request.box_format, images=request.images)
+
+
+FORMAT = BoxTable()
+
+
+def _read(path: Path, *, scored: bool, box_format: str | None, images: Path | None) -> Sheet:
     table = read_table(path)
     stated, columns = _box_columns(table)
     boxes, rows = _boxes(table, columns)

@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-import math
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, product
 
 import numpy as np
 
 from detectval._arrays import BOX_FORMATS, Array
-from detectval._files import PathLike, reading
+from detectval._files import PathLike
 from detectval.data import Images
 from detectval.errors import InputError, warn
-from detectval.io._layouts import fits, is_ruled_out, misfits
-from detectval.io._names import as_labels
-from detectval.io._sheet import LARGEST_FRACTION, Sheet
+from detectval.io._disk.names import as_labels
+from detectval.io._disk.text_lines import lines_of, number_in, rows_of, words_of
+from detectval.io._sheets.layouts import fits, is_ruled_out, misfits
+from detectval.io._sheets.sheet import LARGEST_FRACTION, Sheet
 
 _BOX_VALUES = 4
 _FEWEST_POLYGON_VALUES = 6
 _LARGEST_CLASS = 2**53
-_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
-_SEPARATOR = re.compile(r"\s*;\s*|\s*,\s+|\s+,\s*|[,;]$")
 
 
 @dataclass
@@ -51,7 +48,7 @@ class RowReader:
         def place(row: int) -> str:
             file = str(files[image_rows[row]])
             earlier = row - int(np.searchsorted(image_rows, image_rows[row]))
-            return f"{file}: line {next(islice(_rows_of(_lines_of(file)), earlier, None))[0]}"
+            return f"{file}: line {next(islice(rows_of(lines_of(file)), earlier, None))[0]}"
 
         difficult = np.zeros(len(table), bool)
         difficult[self._difficult] = True
@@ -82,7 +79,7 @@ class RowReader:
 
     def _read_file(self, file: str | None) -> Array:
         width = 1 + _BOX_VALUES + self.scored
-        lines = _lines_of(file) if file else []
+        lines = lines_of(file) if file else []
         if not any(map(str.strip, lines)):
             return np.empty((0, width))
         try:
@@ -92,7 +89,7 @@ class RowReader:
         except ValueError:
             pass  # names, polygons or a fault: these are taken row by row
         rows: list[list[float]] = []
-        for number, line in _rows_of(lines):
+        for number, line in rows_of(lines):
             try:
                 rows.append(self._parse(line, self._count + len(rows)))
             except InputError as error:
@@ -100,11 +97,11 @@ class RowReader:
         return np.array(rows).reshape(-1, width)
 
     def _parse(self, line: str, row: int) -> list[float]:
-        words = _words(line)
+        words = words_of(line)
         if words[-1].lower() == "difficult" and not self.scored:
             self._difficult.append(row)
             words.pop()
-        numbers = [_number(word) for word in words]
+        numbers = [number_in(word) for word in words]
         start = max([1, *(place + 1 for place, number in enumerate(numbers) if number is None)])
         values = [number for number in numbers[start:] if number is not None]
         if start == 1 and words and numbers[0] is not None:
@@ -158,37 +155,6 @@ class RowReader:
         visibilities = set(points[2::3])
         could_be_polygon = len(points) % 2 == 0 and 2 not in visibilities and any(points)
         return len(points) % 3 == 0 and visibilities <= {0, 1, 2} and not could_be_polygon
-
-
-def _lines_of(file: str) -> list[str]:
-    with reading(file), open(file, encoding="utf-8-sig") as text:
-        return text.read().split("\n")
-
-
-def _rows_of(lines: list[str]) -> Iterator[tuple[int, str]]:
-    return ((number, line) for number, line in enumerate(lines, 1) if line.strip()[:1] not in ("", "#"))
-
-
-def starts_with_a_row(file: str) -> bool:
-    _, line = next(_rows_of(_lines_of(file)), (0, ""))
-    return sum(_number(word) is not None for word in _words(line)) >= _BOX_VALUES
-
-
-def _words(line: str) -> list[str]:
-    if "," not in line and ";" not in line:
-        return line.split()
-    words = _SEPARATOR.sub(" ", line.strip()).split()
-    # A comma that is left in a row of enough words is a decimal comma.
-    return (words if len(words) > _BOX_VALUES else " ".join(words).replace(",", " ").split()) or [line]
-
-
-def _number(word: str) -> float | None:
-    if "," in word and _THOUSANDS.fullmatch(word):
-        return math.inf  # thousands or decimals: refused with the other numbers that cannot be used
-    try:
-        return None if "_" in word else float(word.replace(",", "."))
-    except ValueError:
-        return None
 
 
 def _check_numbers(sheet: Sheet) -> None:
@@ -273,4 +239,5 @@ def _doubting_last(last: Sheet, second: Sheet) -> Sheet:
         f"{last.path}: with the score last, {impossible:,} of the {total:,} boxes leave their image; with "
         f"the score second they fit. If the rows are a class, a score and {box_format}, pass {flags}."
     )
-    return replace(last, warnings=(warn("score-column", message),))
+    warn("score-column", message)
+    return last

@@ -11,22 +11,24 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._files import PathLike
-from detectval.data import Classes, GroundTruth
-from detectval.data.internal import ABSENT, is_text, join_ids, positions
-from detectval.errors import InputError, Notice
-from detectval.io._paths import composed
+from detectval.data._boxes import GroundTruth
+from detectval.data._catalogues import Classes
+from detectval.data._ids import ABSENT, is_text, join_ids, positions
+from detectval.data._origin import Numbering
+from detectval.data.joining._file_names import composed
+from detectval.data.joining._origins import origin_of
+from detectval.errors import InputError, collecting, unheard, warn
 
 NUMBERINGS = ("id", "index", "index+1")
 _NAMES_SHOWN = 5
 
 
 class ClassJoin:
-    """`notices` are for the caller to issue, since the diagnosis tries joins that the user never sees."""
+    """`place` gives the start of a message about a row, such as "a.txt: line 3"."""
 
     def __init__(self, path: PathLike, truth: GroundTruth, place: Callable[[int], str]) -> None:
         self.path, self.place = path, place
         self.truth, self._object_classes = truth.classes, truth.class_ids
-        self.notices: list[Notice] = []
 
     def ids_of(
         self, labels: Array, listed: Classes | None, names: Classes | None, chosen: str | None, usual: str
@@ -87,7 +89,7 @@ class ClassJoin:
                 f"{self.path}: class numbers were taken as positions in the alphabetical list of the "
                 f"{len(ids)} names that occur in the ground truth. Give the detector's list with --names."
             )
-            self.notices.append(Notice("class-order-assumed", message))
+            warn("class-order-assumed", message)
         return ids[indices]
 
     def _indices(self, labels: Array, numbering: str, count: int | None, owner: str) -> Array:
@@ -130,26 +132,37 @@ class ClassJoin:
 
     def _of_names(self, own: Classes, used: Array) -> Array:
         """An id for each of `own`. Classes that the truth lacks get new ones, and so match nothing."""
-        rows = rows_by_name(self.path, own, self.truth, used, self._object_classes)
+        fix = "rename one, or join by number with --class-ids id"
+        rows = rows_by_name(self.path, own, self.truth, used, self._object_classes, fix)
         absent = rows == ABSENT
         unknown = [name for name, wanted in zip(own.names, absent & used, strict=True) if wanted]
         unmatched = [self.truth.names[row] for row in np.setdiff1d(np.arange(len(self.truth)), rows)]
         if absent.all():
             raise InputError(
-                f"{self.path}: none of its class names ({_listing(own.names)}) is among the ground truth's "
-                f"({_listing(unmatched)}); rename them with --names, or join by number with --class-ids id"
+                f"{self.path}: none of its class names ({listing(own.names)}) is among the ground truth's "
+                f"({listing(unmatched)}); rename them with --names, or join by number with --class-ids id"
             )
         # Where neither side has a full list, names differ by chance; the diagnosis looks at the boxes.
         if unknown and (self.truth.declared or (unmatched and (own.declared or not self._has_name_ids))):
-            rest = f" No detection is of the truth's {_listing(unmatched)}." if unmatched else ""
+            rest = f" No detection is of the truth's {listing(unmatched)}." if unmatched else ""
             message = (
-                f"{self.path}: the ground truth has no class called {_listing(unknown)}, so those detections "
+                f"{self.path}: the ground truth has no class called {listing(unknown)}, so those detections "
                 f"match nothing.{rest}"
             )
-            self.notices.append(Notice("unknown-class-names", message))
+            warn("unknown-class-names", message)
         ids = self.truth.ids
         fresh = np.array(own.names) if is_text(ids) else ids.max() + 1 + np.arange(len(own))
         return join_ids([ids, fresh])[np.where(absent, len(ids) + np.arange(len(own)), rows)]
+
+
+def ids_under(numbering: Numbering, numbers: Array, truth: GroundTruth, class_ids: str) -> Array | None:
+    """What reading with this `class_ids` makes of the numbers, or None if it refuses them."""
+    try:
+        with collecting(unheard):
+            join = ClassJoin("", truth, str)
+            return join.ids_of(numbers, numbering.listed, numbering.names, class_ids, numbering.usual)
+    except InputError:
+        return None
 
 
 def in_order(classes: Classes) -> Classes:
@@ -158,12 +171,20 @@ def in_order(classes: Classes) -> Classes:
     return classes if numbers is None else classes._take(np.argsort(numbers))
 
 
+def detector_classes(truth: GroundTruth) -> Classes:
+    """The classes in order, without those that only group others and that a YOLO export leaves out."""
+    classes = in_order(truth.classes)
+    return classes._take(positions(classes.ids, np.array(origin_of(truth).parent_classes)) == ABSENT)
+
+
 def are_ids_of(numbers: Array, names: Classes) -> bool:
     """Whether a list with numbers of its own, such as a COCO file's, has all these. YOLO's count from 0."""
     return not (positions(numbers, names.ids) == ABSENT).any()
 
 
-def rows_by_name(path: PathLike, own: Classes, truth: Classes, used: Array, labelled: Array) -> Array:
+def rows_by_name(
+    path: PathLike, own: Classes, truth: Classes, used: Array, labelled: Array, fix: str
+) -> Array:
     """Case, spaces and underscores count only where they tell two classes apart.
 
     Of two classes with one name, that with objects (`labelled`) is meant: Roboflow lists an empty twin.
@@ -182,7 +203,7 @@ def rows_by_name(path: PathLike, own: Classes, truth: Classes, used: Array, labe
         if len(best) > 1 and used[index]:
             raise InputError(
                 f"{path}: the class {name!r} could be any of those with the ids {truth.ids[best].tolist()}; "
-                "rename one, or join by number with --class-ids id"
+                f"{fix}"
             )
         rows[index] = best[0] if best else ABSENT
     return rows
@@ -201,6 +222,6 @@ def _as_numbers(texts: Array) -> Array | None:
     return np.array([int(whole[1]) for whole in wholes if whole], np.int64) if all(wholes) else None
 
 
-def _listing(names: Sequence[str]) -> str:
+def listing(names: Sequence[str]) -> str:
     more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more

@@ -14,21 +14,14 @@ import numpy as np
 from detectval._arrays import Array, ArrayLike
 from detectval._files import PathLike
 from detectval.data import Images
+from detectval.data.joining import FileImages, composed, parts_of, stem_of, without_image_suffix
 from detectval.errors import InputError
-from detectval.io._paths import composed, parts_of, stem_of, without_image_suffix
 
 # Stands in for an unknown size. IoU does not change when an axis is scaled, so only size ranges suffer.
 NOMINAL_SIDE = 640.0
 _ORIENTATION_TAG = 0x0112
 _QUARTER_TURNS = (5, 6, 7, 8)
 _NUMBER = re.compile(r"[0-9]{1,18}")
-
-
-class FileImages(Images):
-    """Images of a format that has no ids, so that theirs are made from their file names."""
-
-    nominal: bool = False  # the boxes on images of unknown size were scaled to NOMINAL_SIDE
-    keypoint_values: int = 0  # how many numbers follow the box in a row of a pose data set
 
 
 def file_images(

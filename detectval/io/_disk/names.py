@@ -13,9 +13,10 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._files import PathLike, read_text
 from detectval.data import Classes
+from detectval.data.joining import composed, suffix_of
 from detectval.errors import InputError
-from detectval.io._paths import composed, list_files, suffix_of
-from detectval.io._yaml import read_yaml_as_text
+from detectval.io._disk.folders import list_files
+from detectval.io._disk.yaml_maps import read_yaml_as_text
 
 Names: TypeAlias = PathLike | Sequence[str] | Mapping[int, str]
 

@@ -9,11 +9,33 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._files import PathLike
-from detectval.data import Images
-from detectval.data.internal import ABSENT, first_repeat, is_text, join_ids, positions
-from detectval.errors import InputError, Notice, warn
-from detectval.io._image_files import FileImages
-from detectval.io._paths import composed, parts_of, stem_of, without_image_suffix
+from detectval.data._catalogues import Images
+from detectval.data._ids import ABSENT, first_repeat, is_text, join_ids, positions
+from detectval.data.joining._file_names import composed, parts_of, stem_of, without_image_suffix
+from detectval.errors import InputError, warn
+
+
+class FileImages(Images):
+    """Images of a format that has no ids, so that theirs are made from their file names."""
+
+    nominal: bool = False  # the boxes on images of unknown size were scaled to a stand-in size
+    keypoint_values: int = 0  # how many numbers follow the box in a row of a pose data set
+
+
+def has_nominal_sizes(images: Images) -> bool:
+    return isinstance(images, FileImages) and images.nominal
+
+
+def require_real_sizes(path: PathLike, images: Images, image_ids: Array) -> None:
+    """Boxes in pixels cannot be compared with labels that were scaled to a stand-in size."""
+    if (
+        has_nominal_sizes(images)
+        and (positions(image_ids, images.ids[~images.sizes.all(axis=1)]) != ABSENT).any()
+    ):
+        raise InputError(
+            f"{path}: its boxes are in pixels, but the labels are fractions of images whose sizes are "
+            "unknown; name the images' folder with --images"
+        )
 
 
 def are_all_known(ids: Array, images: Images) -> bool:
@@ -24,23 +46,26 @@ def are_all_known(ids: Array, images: Images) -> bool:
 
 def join_images(
     path: PathLike, own: Images, truth: Images, place: Callable[[int], str]
-) -> tuple[Array, Array, list[Notice]]:
+) -> tuple[Array, Array]:
     """For each of `own`, its row in `truth` (or ABSENT, if the truth's list is open) and its id there."""
     by_id = positions(own.ids, truth.ids)
     ids_fit = not (by_id == ABSENT).any()
     names = own.file_names if own.file_names and all(own.file_names) else None
     known = truth.file_names
     if ids_fit and (not names or not known or names == tuple(known[row] for row in by_id.tolist())):
-        return by_id, truth.ids[by_id], []
+        return by_id, truth.ids[by_id]
     by_name = _rows_by_name(names or _as_text(own.ids), known or _as_text(truth.ids), place)
     named = by_name != ABSENT
     if ids_fit and not named.all() and (by_name == by_id)[named].all():
-        return by_id, truth.ids[by_id], _names_differ(path, own, truth, int(named.argmin()), by_id)
+        _names_differ(path, own, truth, int(named.argmin()), by_id)
+        return by_id, truth.ids[by_id]
     rows = by_name if named.sum() >= (by_id != ABSENT).sum() or (names and named.any()) else by_id
     _require_distinct(path, own, truth, rows)
     if (rows == ABSENT).any():
         return _with_strangers(path, own, truth, rows, place)
-    return rows, truth.ids[rows], [] if (rows == by_id).all() else _ids_set_aside(path, own, truth, rows)
+    if (rows != by_id).any():
+        _ids_set_aside(path, own, truth, rows)
+    return rows, truth.ids[rows]
 
 
 def _as_text(ids: Array) -> list[str]:
@@ -108,7 +133,7 @@ def _require_distinct(path: PathLike, own: Images, truth: Images, rows: Array) -
 
 def _with_strangers(
     path: PathLike, own: Images, truth: Images, rows: Array, place: Callable[[int], str]
-) -> tuple[Array, Array, list[Notice]]:
+) -> tuple[Array, Array]:
     absent = rows == ABSENT
     first, count = int(absent.argmax()), int(absent.sum())
     if truth.declared or (absent.all() and len(truth)):
@@ -125,30 +150,31 @@ def _with_strangers(
         f"{path}: {count:,} of the images with detections are not in the ground truth, such as "
         f"{_shown(own, first)}. As it lists only images with labels, they count as background."
     )
-    return rows, ids, [warn("images-taken-as-background", message)]
+    warn("images-taken-as-background", message)
+    return rows, ids
 
 
 def _have_ids(*catalogues: Images) -> bool:
     return not any(isinstance(images, FileImages) for images in catalogues)
 
 
-def _ids_set_aside(path: PathLike, own: Images, truth: Images, rows: Array) -> list[Notice]:
+def _ids_set_aside(path: PathLike, own: Images, truth: Images, rows: Array) -> None:
     ids_are_names = is_text(own.ids) and not own.file_names
     if ids_are_names or not _have_ids(own, truth):
-        return []
+        return
     first = int((positions(own.ids, truth.ids) != rows).argmax())
     message = (
         f"{path}: its image ids are not the ground truth's, so images were joined by file name: its image "
         f"{_shown(own, first)} is the truth's {_shown(truth, int(rows[first]))}."
     )
-    return [warn("image-ids-set-aside", message)]
+    warn("image-ids-set-aside", message)
 
 
-def _names_differ(path: PathLike, own: Images, truth: Images, first: int, rows: Array) -> list[Notice]:
+def _names_differ(path: PathLike, own: Images, truth: Images, first: int, rows: Array) -> None:
     if not _have_ids(own):
-        return []  # files that are named after the truth's ids
+        return  # files that are named after the truth's ids
     message = (
         f"{path}: images were joined by id, but their file names differ: its image {_shown(own, first)} is "
         f"the truth's {_shown(truth, int(rows[first]))}. Check that both are about the same images."
     )
-    return [warn("file-names-differ", message)]
+    warn("file-names-differ", message)

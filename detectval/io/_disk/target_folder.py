@@ -10,22 +10,35 @@ from contextlib import suppress
 from pathlib import Path
 
 from detectval._files import reading, write_atomically
-from detectval.data import Images
-from detectval.errors import InputError
-from detectval.io._names import is_names_file
-from detectval.io._paths import (
+from detectval.data import GroundTruth, Images
+from detectval.data.internal import positions
+from detectval.data.joining import (
     IMAGE_SUFFIXES,
     composed,
-    list_files,
     parts_of,
     suffix_of,
     without_image_suffix,
 )
+from detectval.errors import InputError
+from detectval.io._disk.folders import list_files
+from detectval.io._disk.names import is_names_file
 
 _UNSAFE = re.compile(
     '[\x00-\x1f<>:"|?*\ud800-\udfff]|^[.]'
 )  # Windows forbids these; a first dot hides a file
 _LONGEST_NAME_BYTES = 250  # file systems allow 255, suffix included
+
+
+def as_text(number: float) -> str:
+    """Exact to a millionth of a pixel, and short of the digits that only show binary rounding."""
+    return format(number, ".10g")
+
+
+def rows_by_image(truth: GroundTruth) -> list[list[int]]:
+    rows: list[list[int]] = [[] for _ in range(len(truth.images))]
+    for row, image in enumerate(positions(truth.image_ids, truth.images.ids).tolist()):
+        rows[image].append(row)
+    return rows
 
 
 def safe_names(target: Path, images: Images) -> list[str]:

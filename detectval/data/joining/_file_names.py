@@ -1,0 +1,36 @@
+"""File names, which are all that tells images apart in most formats."""
+
+from __future__ import annotations
+
+import os
+import unicodedata
+
+from detectval._files import PathLike
+
+IMAGE_SUFFIXES = frozenset(
+    f".{suffix}"
+    for suffix in "avif bmp dng gif heic heif jfif jp2 jpeg jpg mpo pbm pgm png ppm tif tiff webp".split()  # noqa: SIM905
+)
+
+
+def composed(text: str) -> str:
+    """macOS stores "ö" as two characters; it is the same name."""
+    return unicodedata.normalize("NFC", text)
+
+
+def suffix_of(name: PathLike) -> str:
+    return os.path.splitext(name)[1].lower()
+
+
+def parts_of(file_name: str) -> list[str]:
+    """The steps of a path that was written on any system. The last is the file's own name."""
+    return [part for part in file_name.replace("\\", "/").split("/") if part not in ("", ".")] or [""]
+
+
+def without_image_suffix(name: str) -> str:
+    """Other dots belong to the name, as in `frame.0012`."""
+    return os.path.splitext(name)[0] if suffix_of(name) in IMAGE_SUFFIXES else name
+
+
+def stem_of(file_name: str) -> str:
+    return without_image_suffix(parts_of(file_name)[-1])

@@ -1,0 +1,65 @@
+"""What every format can do. The members are in `_formats`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from detectval.data import Classes, Detections, GroundTruth
+from detectval.data.joining import origin_of
+from detectval.io._disk.source import Source
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user said about how to read. The options are those of the two public readers."""
+
+    iou_type: str = "bbox"
+    box_format: str | None = None
+    names: Classes | None = None
+    # For ground truth:
+    split: str | None = None
+    images: Path | None = None
+    skip_unreadable: bool = False
+    open_format: str | None = None  # a box format that holds only where neither the file nor its boxes say
+    # For detections:
+    class_ids: str | None = None
+    score_column: str | None = None
+    truth: GroundTruth | None = None
+
+
+class Written(NamedTuple):
+    path: Path
+    objects: int
+
+
+class Format:
+    title: str  # how messages name it
+    holds_truth = True
+    holds_detections = False
+    iou_types: tuple[str, ...] = ("bbox",)  # the shapes that it can hold
+    has_splits = False  # whether --split picks a part of one file; a folder can always have parts
+
+    def recognises(self, source: Source) -> bool:
+        """Whether the content shows this format and no other."""
+        raise NotImplementedError
+
+    def may_be(self, source: Source) -> bool:
+        """Whether to try this format, if none recognises the source."""
+        return False
+
+    def read_truth(self, source: Source, request: Request) -> GroundTruth:
+        raise NotImplementedError
+
+    def read_detections(self, source: Source, request: Request, truth: GroundTruth) -> Detections:
+        """With the truth's image and class ids."""
+        raise NotImplementedError
+
+    def extras(self, source: Source, truth: GroundTruth) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The IoU types that the source has shapes for, and words for whatever else `truth` lacks of it."""
+        return origin_of(truth).shapes, origin_of(truth).unread
+
+    def write(self, target: Path, truth: GroundTruth, split: str) -> Written:
+        """Write a truth that declares all its classes, and warn of all that the format cannot hold."""
+        raise NotImplementedError

@@ -1,0 +1,167 @@
+"""PASCAL VOC's XML, one file an image."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+import numpy as np
+
+from detectval._files import read_text
+from detectval.data import GroundTruth
+from detectval.data.internal import positions
+from detectval.data.joining import (
+    IMAGE_SUFFIXES,
+    parts_of,
+    stem_of,
+    suffix_of,
+    without_image_suffix,
+)
+from detectval.errors import InputError
+from detectval.io._disk.folders import list_files, twin_folder
+from detectval.io._disk.image_files import file_images
+from detectval.io._disk.source import Source
+from detectval.io._disk.target_folder import as_text, rows_by_image, safe_names, write_files
+from detectval.io._format import Request, Written
+from detectval.io._losses import areas_lost, lose, names_changed, sizes_unknown
+from detectval.io._sheets import Sheet, SheetFormat
+from detectval.io._sheets.builder import SheetBuilder, number
+from detectval.io._sheets.xml_files import SCORE_NAMES, flag, parse_xml, root_tag
+
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+class Voc(SheetFormat):
+    title = "VOC XML"
+    holds_detections = True
+
+    def recognises(self, source: Source) -> bool:
+        return root_tag(source) == "annotation"
+
+    def may_be(self, source: Source) -> bool:
+        return source.suffix == ".xml" or bool(source.files(".xml") and not (source.path / "labels").is_dir())
+
+    def read(self, source: Source, request: Request) -> Sheet:
+        path = source.path
+        folder, names = (
+            _annotation_files(path, request.split) if source.is_folder else (path.parent, [path.name])
+        )
+        content = SheetBuilder(source)
+        for name in names:
+            file = os.path.join(folder, name)
+            if (root := parse_xml(file)).tag != "annotation":
+                raise InputError(
+                    f"{file}: starts with <{root.tag}>, but VOC files start with <annotation>, and a CVAT "
+                    "file, which must be given alone, with <annotations>"
+                )
+            _add_voc_file(content, file, root)
+        pictures = request.images or _voc_images(folder)
+        own_names = [without_image_suffix(os.path.splitext(name)[0]) for name in names]
+        # The annotation file's name is the image's identity: <filename> goes stale when files are renamed.
+        images = file_images(path, own_names, sizes=content.sizes, folder=pictures)
+        return content.sheet(
+            images._with(file_names=_voc_file_names(own_names, content.file_names, pictures))
+        )
+
+    def write(self, target: Path, truth: GroundTruth, split: str) -> Written:
+        return _write(target, truth)
+
+
+FORMAT = Voc()
+
+
+def _annotation_files(path: Path, split: str | None) -> tuple[Path, list[str]]:
+    folder = path / "Annotations" if (path / "Annotations").is_dir() else path
+    names = list_files(folder, (".xml",))
+    if split is None:
+        return folder, names
+    if (folder / split).is_dir():
+        return folder / split, list_files(folder / split, (".xml",))
+    listing = Path(os.path.abspath(folder)).parent / "ImageSets" / "Main" / f"{split}.txt"
+    wanted = {line.strip() for line in read_text(listing).split("\n")} - {""}
+    chosen = {stem: name for name in names if (stem := os.path.splitext(name)[0]) in wanted}
+    if missing := wanted - chosen.keys():
+        raise InputError(f"{listing}: lists {min(missing)!r}, which has no XML file in {folder}")
+    return folder, list(chosen.values())
+
+
+def _add_voc_file(content: SheetBuilder, file: str, root: Element) -> None:
+    name = parts_of(root.findtext("filename", ""))[-1]
+    content.add_image(file, name, root.findtext("size/width"), root.findtext("size/height"))
+    items = root.findall("object") or root.findall("objects/object")  # a person's parts have boxes too
+    if not items and root.find(".//bndbox") is not None:
+        raise InputError(f"{file}: has a <bndbox> outside the <object> elements of <annotation>")
+    for count, item in enumerate(items, 1):
+        place = f"{file}: object {count}"
+        if len(item.findall("bndbox")) > 1:
+            raise InputError(f"{place}: has several <bndbox> elements; give each an <object> of its own")
+        sides = ("xmin", "ymin", "xmax", "ymax")
+        corners = [number(item.findtext(f"bndbox/{side}"), place, f"<{side}>") for side in sides]
+        difficult = flag(item.findtext("difficult"), place, "<difficult>")
+        score = next(filter(None, map(item.findtext, SCORE_NAMES)), None)
+        content.add_box(place, item.findtext("name", ""), corners, score=score, difficult=difficult)
+        content.unread.update(
+            f"`{tag}` flags" for tag in ("truncated", "occluded") if item.findtext(tag) == "1"
+        )
+        if item.find("part") is not None:
+            content.unread.add("parts of objects")
+
+
+def _voc_images(annotations: Path) -> Path | None:
+    twins = (twin_folder(annotations, "annotations", name) for name in ("JPEGImages", "images"))
+    return next(filter(None, twins), None) or (
+        annotations if list_files(annotations, IMAGE_SUFFIXES) else None
+    )
+
+
+def _voc_file_names(own_names: list[str], stated: list[str], folder: Path | None) -> tuple[str, ...]:
+    on_disk = (
+        {os.path.splitext(name)[0]: name for name in list_files(folder, IMAGE_SUFFIXES)} if folder else {}
+    )
+    own_stems, stated_stems = list(map(stem_of, own_names)), set(map(stem_of, stated))
+    # Stated names that are all distinct and all new describe files that are simply named apart.
+    if len(stated_stems) == len(stated) and all(stated) and stated_stems.isdisjoint(own_stems):
+        return tuple(on_disk.get(own, name) for own, name in zip(own_names, stated, strict=True))
+    return tuple(
+        on_disk.get(own) or own + (os.path.splitext(name)[1] if suffix_of(name) in IMAGE_SUFFIXES else "")
+        for own, name in zip(own_names, stated, strict=True)
+    )
+
+
+def _write(target: Path, truth: GroundTruth) -> Written:
+    if unfit := [name for name in truth.classes.names if _NOT_IN_XML.search(name)]:
+        raise InputError(f"{target}: XML cannot hold the control characters in the class name {unfit[0]!r}")
+    names, corners = safe_names(target, truth.images), truth.xyxy.tolist()
+    class_rows, difficult = positions(truth.class_ids, truth.classes.ids), truth.difficult | truth.crowd
+    files = {}
+    for name, size, rows in zip(names, truth.images.sizes.tolist(), rows_by_image(truth), strict=True):
+        root = Element("annotation")
+        _add(root, filename=parts_of(name)[-1])
+        _add(SubElement(root, "size"), width=size[0], height=size[1], depth=3)
+        for row in rows:
+            item = SubElement(root, "object")
+            _add(item, name=truth.classes.names[class_rows[row]], difficult=int(difficult[row]))
+            _add(
+                SubElement(item, "bndbox"),
+                **dict(zip(("xmin", "ymin", "xmax", "ymax"), corners[row], strict=True)),
+            )
+        indent(root)
+        files[f"{without_image_suffix(name)}.xml"] = tostring(root, "unicode") + "\n"
+    write_files(target, files, ".xml")
+    areas_lost(target, truth, "VOC")
+    sizes_unknown(target, truth)
+    names_changed(target, truth, names)
+    if crowds := int(truth.crowd.sum()):
+        message = f"VOC has no crowd regions, so the {crowds:,} of them are `difficult`"
+        lose(target, "crowds-as-difficult", message)
+    if unused := len(truth.classes) - len(np.unique(class_rows)):
+        message = f"VOC has no list of classes, so the {unused:,} without objects are lost"
+        lose(target, "classes-dropped", message)
+    return Written(target, len(truth))
+
+
+def _add(parent: Element, **children: str | float) -> None:
+    for tag, value in children.items():
+        SubElement(parent, tag).text = value if isinstance(value, str) else as_text(value)

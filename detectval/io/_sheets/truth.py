@@ -1,0 +1,111 @@
+"""A sheet as ground truth."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from detectval.data import Classes, GroundTruth, Images
+from detectval.data.joining import (
+    FileImages,
+    Origin,
+    are_ids_of,
+    in_order,
+    loosely,
+    with_origin,
+)
+from detectval.errors import InputError, warn
+from detectval.io._disk.image_files import NOMINAL_SIDE, sizes_of
+from detectval.io._format import Request
+from detectval.io._sheets.sheet import Sheet
+
+_ROUNDING = 0.01  # how far past 0..1 a fraction may be before YOLO trainers drop its image
+
+
+def to_truth(sheet: Sheet, request: Request) -> GroundTruth:
+    if request.open_format and not (sheet.box_format or sheet.usual_format):
+        sheet = replace(sheet, usual_format=request.open_format, layout="given")
+    images = sheet.images
+    if sheet.normalised:
+        images = _with_sizes(images, request.skip_unreadable)
+        _unknown_sizes(sheet, images)
+        _outside_images(sheet)
+    boxes, box_format = sheet.pixel_boxes(images.sizes)
+    if (inverted := (boxes[:, 2:] < 0).any(axis=1)).any():
+        row = int(inverted.argmax())
+        fix = "" if sheet.layout == "stated" else "; if that is not its layout, pass --truth-box-format"
+        raise InputError(
+            f"{sheet.place(row)}: read as {box_format}, the box {sheet.boxes[row].tolist()} has a negative "
+            f"width or height{fix}"
+        )
+    truth = GroundTruth(
+        boxes,
+        sheet.labels,
+        images.ids[sheet.image_rows],
+        box_format="xywh",
+        areas=sheet.areas,
+        crowd=sheet.crowd,
+        difficult=sheet.difficult,
+        images=images,
+        classes=_classes(sheet, request.names),
+    )
+    _names_alike(sheet, truth)
+    return with_origin(truth, Origin(box_format, sheet.layout, unread=sheet.unread))
+
+
+def _with_sizes(images: Images, skip_unreadable: bool) -> Images:
+    sizes = sizes_of(images, np.arange(len(images)), skip_unreadable=skip_unreadable)
+    if sizes.all():
+        return images._with(sizes=sizes)
+    return FileImages._trusted(**{**vars(images), "sizes": sizes, "nominal": True})
+
+
+def _unknown_sizes(sheet: Sheet, images: Images) -> None:
+    unknown = int((~images.sizes.all(axis=1)).sum())
+    if not unknown:
+        return
+    message = (
+        f"{sheet.path}: the size of {unknown:,} of the {len(images):,} images is unknown, so a square of "
+        f"{NOMINAL_SIDE:g} pixels stands in. IoU is the same at any size, but the figures for small, medium "
+        "and large objects mean nothing, and VOC's are approximate. Name the images' folder with --images."
+    )
+    warn("image-sizes-unknown", message)
+
+
+def _outside_images(sheet: Sheet) -> None:
+    rows = np.flatnonzero(((sheet.boxes < -_ROUNDING) | (sheet.boxes > 1 + _ROUNDING)).any(axis=1))
+    if not len(rows):
+        return
+    message = (
+        f"{sheet.place(int(rows[0]))}: the box has numbers outside 0..1 ({len(rows):,} such boxes in all). "
+        "They are scored as given, but Ultralytics drops the whole image; clip them."
+    )
+    warn("labels-outside-image", message)
+
+
+def _classes(sheet: Sheet, names: Classes | None) -> Classes | None:
+    if sheet.labels.dtype.kind == "U":
+        found = np.unique(sheet.labels)
+        return Classes(found, names=found.tolist())._with(declared=False)
+    if names is None or (sheet.classes is not None and sheet.classes.named):
+        return sheet.classes
+    if sheet.numbering == "index" and not are_ids_of(sheet.labels, names):
+        return Classes(range(len(names)), names=in_order(names).names)
+    return names
+
+
+def _names_alike(sheet: Sheet, truth: GroundTruth) -> None:
+    """Where names are typed for each object, a slip makes a class of its own."""
+    if truth.classes.declared or not truth.classes.named:
+        return
+    seen: dict[str, str] = {}
+    for name in truth.classes.names:
+        other = seen.setdefault(loosely(name), name)
+        if other != name and len(name) > 1:  # "a" and "A" are two letters to read
+            message = (
+                f"{sheet.path}: {other!r} and {name!r} are scored as two classes. If they are one, spell "
+                "them alike."
+            )
+            warn("class-names-alike", message)
+            return
