@@ -1,7 +1,8 @@
 """The one place for Numba policy and threads.
 
 A `kernel` is compiled by Numba once per machine. Its machine code is cached, and later processes
-load that code without importing Numba, which alone takes longer than scoring COCO.
+load that code without importing Numba, which alone takes longer than scoring COCO. That is the fast path;
+`modes` can also run the same kernels on plain Numba, or as Python.
 
 Kernels and helpers are plain loops over arrays:
 - They never allocate: Python passes in outputs and scratch space. Views (`a[i]`, `a[i:j]`) are free.
@@ -9,15 +10,21 @@ Kernels and helpers are plain loops over arrays:
   position, and returns one number or None. Each combination of dtypes is compiled apart, so coerce
   at the boundary.
 - They release the GIL, divide as NumPy does, and check no bounds unless NUMBA_BOUNDSCHECK=1.
+- They must mean the same as Python. CONTRIBUTING.md lists what that asks of them.
 """
 
-from detectval._jit.functions import compile_listeners, helper, kernel
+from detectval._jit.ahead import compiling_ahead
+from detectval._jit.cores import usable_cores
+from detectval._jit.kernels import kernel
+from detectval._jit.marks import helper, subroutine
+from detectval._jit.modes import compile_listeners
 from detectval._jit.primitives import (
     bits_to_float,
     float_to_bits,
     leading_zeros,
     load_word,
     multiply_high,
+    store_word,
     trailing_zeros,
 )
 from detectval._jit.threads import run_parallel, split_evenly, thread_count
@@ -25,6 +32,7 @@ from detectval._jit.threads import run_parallel, split_evenly, thread_count
 __all__ = [
     "bits_to_float",
     "compile_listeners",
+    "compiling_ahead",
     "float_to_bits",
     "helper",
     "kernel",
@@ -33,6 +41,9 @@ __all__ = [
     "multiply_high",
     "run_parallel",
     "split_evenly",
+    "store_word",
+    "subroutine",
     "thread_count",
     "trailing_zeros",
+    "usable_cores",
 ]

@@ -34,16 +34,29 @@ def multiply_high(typing: Any, left: Any, right: Any) -> Any:
     return types.uint64(types.uint64, types.uint64), emit
 
 
+def _word_address(context: Any, builder: Any, array_type: Any, values: Any) -> Any:
+    array, start = context.make_array(array_type)(context, builder, values[0]), values[1]
+    if context.enable_boundscheck:
+        for byte in (start, builder.add(start, _WORD(7))):
+            cgutils.do_boundscheck(context, builder, byte, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [start]), _WORD.as_pointer())
+
+
 @intrinsic
 def load_word(typing: Any, data: Any, position: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array, start = context.make_array(data)(context, builder, values[0]), values[1]
-        if context.enable_boundscheck:
-            for byte in (start, builder.add(start, _WORD(7))):
-                cgutils.do_boundscheck(context, builder, byte, array.nitems)
-        return builder.load(builder.bitcast(builder.gep(array.data, [start]), _WORD.as_pointer()), align=1)
+        return builder.load(_word_address(context, builder, data, values), align=1)
 
     return types.uint64(data, types.int64), emit
+
+
+@intrinsic
+def store_word(typing: Any, data: Any, position: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _word_address(context, builder, data, values), align=1)
+        return context.get_dummy_value()
+
+    return types.none(data, types.int64, types.uint64), emit
 
 
 @intrinsic

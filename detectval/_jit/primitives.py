@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from detectval._jit.functions import primitive
+from detectval._jit.marks import primitive
 
 _WORD_BITS = 64
 
@@ -32,6 +32,12 @@ def multiply_high(left: Any, right: Any) -> Any:
 def load_word(data: Any, position: Any) -> Any:
     """Eight bytes of a uint8 array as one little-endian uint64."""
     return np.uint64(int.from_bytes(data[position : position + 8].tobytes(), "little"))
+
+
+@primitive
+def store_word(data: Any, position: Any, word: Any) -> None:
+    """One uint64 into eight bytes of a uint8 array, little-endian."""
+    data[position : position + 8] = np.array([word], "<u8").view(np.uint8)
 
 
 @primitive

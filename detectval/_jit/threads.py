@@ -6,15 +6,18 @@ workqueue layer aborts when two threads call in.
 
 from __future__ import annotations
 
+import contextvars
 import os
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._jit.cores import usable_cores
 from detectval.errors import InputError
 
 Task = TypeVar("Task")
@@ -25,7 +28,7 @@ def thread_count(requested: int | None = None) -> int:
     """`requested`, else DETECTVAL_THREADS, else the cores that this process may use."""
     chosen = (os.environ.get("DETECTVAL_THREADS") or None) if requested is None else requested
     if chosen is None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return usable_cores()
     if not str(chosen).isdecimal() or int(chosen) < 1:
         raise InputError(f"the number of threads must be a whole number from 1 up, not {chosen!r}")
     return int(chosen)
@@ -40,7 +43,10 @@ def split_evenly(starts: Array, parts: int) -> list[tuple[int, int]]:
 def run_parallel(
     function: Callable[[Task], Outcome], tasks: Sequence[Task], threads: int | None = None
 ) -> list[Outcome]:
-    """`function` over `tasks`, which are started in order. The calling thread works too."""
+    """`function` over `tasks`, which are started in order.
+
+    The calling thread works too, and the others see its context variables, such as where warnings go.
+    """
     extra_threads = min(thread_count(threads), len(tasks)) - 1
     if extra_threads < 1:
         return [function(task) for task in tasks]
@@ -56,12 +62,15 @@ def run_parallel(
         except BaseException as error:
             failures.append(error)
 
-    workers = [threading.Thread(target=work) for _ in range(extra_threads)]
-    for worker in workers:
-        worker.start()
+    contexts = [contextvars.copy_context() for _ in range(extra_threads)]
+    workers = [threading.Thread(target=context.run, args=(work,)) for context in contexts]
+    with suppress(RuntimeError):  # under a cap on memory or threads, those that did start do all the work
+        for worker in workers:
+            worker.start()
     work()
     for worker in workers:
-        worker.join()
+        if worker.ident is not None:
+            worker.join()
     if failures:
         raise failures[0]
     return outcomes

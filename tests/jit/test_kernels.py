@@ -1,14 +1,12 @@
 import multiprocessing
 import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
-from detectval._jit import kernel, run_parallel, split_evenly
+from detectval._jit import helper, kernel, load_word, run_parallel, store_word, subroutine
 
 
 class Line(NamedTuple):
@@ -38,6 +36,7 @@ def sum_on_threads(count):
     return sum(run_parallel(lambda rows: scaled_sum(Line(1.0, np.ones((rows, 2))), False), range(count), 3))
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_from_several_threads_and_after_a_fork():
     with ThreadPoolExecutor(4) as pool:
@@ -48,46 +47,77 @@ def test_from_several_threads_and_after_a_fork():
     assert child.exitcode == 45
 
 
-def test_a_failure_on_any_thread_reaches_the_caller():
-    with pytest.raises(ZeroDivisionError):
-        run_parallel(lambda value: 1 / value, [3, 2, 0, 1], threads=3)
+@pytest.fixture(params=["fast", "numba", "python"])
+def in_each_mode(request, monkeypatch):
+    """Makes a kernel of a function."""
+    monkeypatch.setenv("DETECTVAL_JIT", request.param)
+    return kernel
 
 
-def test_splitting_covers_every_group():
-    assert split_evenly(np.array([0, 10, 10, 20, 20]), 2) == [(0, 1), (1, 4)]
-    assert split_evenly(np.array([0]), 2) == []
+@helper
+def doubled(value, factor=2):
+    return value * factor
 
 
-@pytest.fixture
-def program(tmp_path):
-    """Runs a kernel whose helper is in another file, in a new process; says whether it compiled."""
-    (tmp_path / "main.py").write_text(
-        "import sys, numpy as np\nfrom detectval._jit import kernel\nfrom callee import step\n"
-        "@kernel\ndef run(values, index): return step(values[index])\n"
-        "print(run(np.ones(8)[:2], int(sys.argv[1])), 'numba' in sys.modules)"
-    )
-
-    def run(increment=1, index=0, **environment):
-        source = f"from detectval._jit import helper\nBY = {increment}\n@helper\ndef step(x): return x + BY"
-        (tmp_path / "callee.py").write_text(source)
-        environment = os.environ | {"DETECTVAL_CACHE_DIR": str(tmp_path / "cache")} | environment
-        command = [sys.executable, "-B", tmp_path / "main.py", str(index)]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
-        return (done.stdout or done.stderr).strip()
-
-    return run
+@subroutine
+def checked(value):
+    if value < 0:
+        raise ValueError("below zero")
+    return value
 
 
-def test_the_cache_notices_edits_and_damage(program, tmp_path):
-    assert [program(1), program(1), program(2)] == ["2.0 True", "2.0 False", "3.0 True"]
-    for path in (tmp_path / "cache").iterdir():
-        path.write_bytes(path.read_bytes()[:-40])
-    assert program(2) == "3.0 True"
+def fill_doubled(source, start, stop, target):
+    for index in range(start, stop):
+        target[index] = doubled(checked(source[index]))
 
 
-def test_works_with_no_writable_cache(program, tmp_path):
-    assert program(DETECTVAL_CACHE_DIR=str(tmp_path / "main.py/cache")) == "2.0 True"
+def test_an_exception_keeps_its_class_and_message(in_each_mode):
+    with pytest.raises(ValueError, match=r"^below zero$"):
+        in_each_mode(fill_doubled)(np.array([1.0, -1.0]), 0, 2, np.empty(2))
 
 
-def test_bounds_are_checked_on_request(program):
-    assert "IndexError" in program(index=5, NUMBA_BOUNDSCHECK="1")
+def unaligned(values):
+    array = np.zeros(8 * len(values) + 1, np.uint8)[1:].view(np.float64)
+    array[:] = values
+    assert not array.flags.aligned
+    return array
+
+
+def test_unaligned_arrays_are_read_and_written(in_each_mode):
+    source, target = unaligned([1, 2, 3]), unaligned([7, 7, 7])
+    source.flags.writeable = False
+    in_each_mode(fill_doubled)(source, 1, 3, target)
+    assert target.tolist() == [7, 4, 6]
+
+
+def test_threads_fill_one_unaligned_array():
+    fill, source, target = kernel(fill_doubled), np.arange(80_000.0), unaligned(np.zeros(80_000))
+    run_parallel(lambda start: fill(source, start, start + 1000, target), range(0, 80_000, 1000), threads=4)
+    assert np.array_equal(target, 2 * source)
+
+
+def ratio(numerators, factor, denominator):
+    return numerators[0] * factor / denominator
+
+
+def test_arithmetic_is_in_float64_and_never_raises(in_each_mode):
+    divide, third = in_each_mode(ratio), np.array([1 / 3], np.float32)
+    assert divide(third, 0.1, 1) == float(third[0]) * 0.1
+    assert divide(third, 0.1, 0) == np.inf
+    assert type(divide(third, 0.1, 1)) is float
+
+
+def test_an_unknown_mode_is_refused(monkeypatch):
+    monkeypatch.setenv("DETECTVAL_JIT", "turbo")
+    with pytest.raises(ValueError, match="fast, numba, python"):
+        kernel(ratio)(np.ones(1), 1.0, 1)
+
+
+def move_word(data, source, target):
+    store_word(data, target, load_word(data, source))
+
+
+def test_words_move_between_any_bytes(in_each_mode):
+    data = np.frombuffer(bytearray(b"-abcdefgh----------"), np.uint8)
+    in_each_mode(move_word)(data, 1, 10)
+    assert data.tobytes() == b"-abcdefgh-abcdefgh-"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import importlib.util
 import marshal
 import os
 import sys
@@ -17,8 +18,9 @@ import llvmlite
 import numpy as np
 
 from detectval._files import write_atomically
-from detectval._jit.functions import Compiled
-from detectval._jit.machine_code import MachineCode, processor
+from detectval._jit.arguments import Signature
+from detectval._jit.fast.machine_code import MachineCode, processor
+from detectval._jit.marks import Marked
 from detectval.errors import InputError
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -30,7 +32,7 @@ def folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "detectval")
 
 
-def path_for(kernel: Compiled, signature: tuple[Any, ...]) -> Path:
+def path_for(kernel: Marked, signature: Signature) -> Path:
     key = hashlib.sha256(_toolchain() + _layout(signature).encode())
     for part in _ingredients(kernel, set()):
         key.update(part)
@@ -50,15 +52,27 @@ def read(path: Path) -> MachineCode | None:
 def write(path: Path, code: MachineCode) -> None:
     payload = marshal.dumps(tuple(code))
     with suppress(InputError):  # with no writable folder, each process compiles for itself
-        write_atomically(path, hashlib.sha256(payload).digest() + payload)
+        write_atomically(path, hashlib.sha256(payload).digest() + payload, update=True)
 
 
 @functools.cache
 def _toolchain() -> bytes:
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     checks_bounds = os.environ.get("NUMBA_BOUNDSCHECK")
-    facts = (sys.version, sys.platform, llvmlite.__version__, processor(), checks_bounds)
+    versions = (sys.version, _numba_version(), llvmlite.__version__, np.__version__)
+    facts = (versions, sys.platform, processor(), checks_bounds)
     return hashlib.sha256(sources + repr(facts).encode()).digest()
+
+
+def _numba_version() -> str:
+    """Text that changes with Numba's version. To import Numba, or to search the metadata, takes too long."""
+    spec = importlib.util.find_spec("numba")
+    with suppress(OSError):
+        if spec and spec.origin:
+            return Path(spec.origin).with_name("_version.py").read_text("utf-8")
+    from importlib import metadata
+
+    return metadata.version("numba")
 
 
 def _layout(description: Any) -> str:
@@ -68,14 +82,15 @@ def _layout(description: Any) -> str:
     return f"{description!r}{getattr(description, '_fields', '')}"
 
 
-def _ingredients(marked: Compiled, seen: set[Compiled]) -> Iterator[bytes]:
+def _ingredients(marked: Marked, seen: set[Marked]) -> Iterator[bytes]:
     """The bytecode and constants of a function and of all that it calls, in whichever file."""
     seen.add(marked)
     code = marked.function.__code__
     yield code.co_code
-    yield repr((code.co_consts, code.co_names, code.co_varnames, marked.function.__defaults__)).encode()
+    defaults = marked.function.__defaults__
+    yield repr((code.co_consts, code.co_names, code.co_varnames, defaults, marked.inlined)).encode()
     for _, value in marked.globals_used():
-        if isinstance(value, Compiled):
+        if isinstance(value, Marked):
             if value not in seen:
                 yield from _ingredients(value, seen)
         elif isinstance(value, np.ndarray):

@@ -5,11 +5,12 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 import numpy as np
+
+from detectval._jit.arguments import Runner
 
 ENTRY = "detectval_entry"
 
@@ -23,7 +24,7 @@ class MachineCode(NamedTuple):
     object_file: bytes
     scalars: list[str]  # the dtypes of the arguments that are no arrays, with NamedTuples flattened
     returns: str | None
-    imports: list[str]  # C functions that it calls, such as exp
+    imports: list[str]  # C functions that it calls, such as exp and memset
 
 
 @functools.cache
@@ -45,29 +46,43 @@ def _new_engine() -> Any:
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
 
 
-def can_link(code: MachineCode) -> bool:
-    """Whether this process has every function that `code` calls; LLVM would abort on a missing one."""
+def missing_symbols(code: MachineCode) -> list[str]:
+    """The functions that `code` calls and this process lacks; LLVM would abort on the first of them."""
     if not _engines:
         _engines.append(_new_engine())  # the first engine makes the process's own symbols searchable
-    return all(llvm.address_of_symbol(name) for name in code.imports)
+    return [name for name in code.imports if not llvm.address_of_symbol(name)]
 
 
-def link(code: MachineCode, name: str) -> Callable[..., Any]:
-    if not can_link(code):
-        raise RuntimeError(f"kernel {name} calls functions that this process lacks, among {code.imports}")
+def link(code: MachineCode) -> Runner:
     engine = _new_engine()
     engine.add_object_file(llvm.ObjectFileRef.from_data(code.object_file))
     engine.finalize_object()
     _engines.append(engine)
 
     result_type, *scalar_types = map(np.ctypeslib.as_ctypes_type, [code.returns or "int64", *code.scalars])
-    prototype = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.POINTER(result_type), ctypes.py_object, *scalar_types)
+    prototype = ctypes.CFUNCTYPE(
+        ctypes.c_void_p, ctypes.POINTER(result_type), ctypes.py_object, *scalar_types
+    )
     entry = prototype(engine.get_function_address(ENTRY))  # ctypes releases the GIL for the call
 
-    def call(arrays: tuple[Any, ...], scalars: list[Any]) -> Any:
+    def run(arguments: tuple[Any, ...], arrays: list[Any], scalars: list[Any]) -> Any:
         result = result_type()
-        if entry(result, arrays, *scalars):
-            raise IndexError(f"kernel {name} failed a bounds check")
+        if raised := entry(result, tuple(arrays), *scalars):
+            raise _exception_at(raised)
         return result.value if code.returns else None
 
-    return call
+    return run
+
+
+class _Raised(ctypes.Structure):
+    """How Numba describes an exception: a constant of the kernel, which holds its class and arguments."""
+
+    _fields_ = (("pickled", ctypes.c_void_p), ("size", ctypes.c_int32))
+
+
+def _exception_at(address: int) -> BaseException:
+    import pickle
+
+    raised = _Raised.from_address(address)
+    kind, arguments, _ = pickle.loads(ctypes.string_at(raised.pickled, raised.size))
+    return kind(*arguments or ())

@@ -1,0 +1,66 @@
+"""Compiles, on the idle cores, the kernels that a command is about to need.
+
+Numba holds the GIL, so this takes processes. Each learns which kernels are needed by running a small
+rehearsal as Python, and fills the cache from the last kernel backwards. The command compiles from the first
+onwards, as it would alone, so it waits for nobody and loses nothing if a process fails.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from detectval._jit import kernels, modes
+from detectval._jit.threads import thread_count
+
+_MOST_PROCESSES = 3  # with more, the command's own first kernel is still the last to be ready
+_PROGRAM = """\
+import sys
+_, module, function, share, shares, *sys.path = sys.argv
+from importlib import import_module
+from detectval._jit.ahead import compile_share
+compile_share(getattr(import_module(module), function), int(share), int(shares))
+"""
+
+
+@contextmanager
+def compiling_ahead(rehearsal: Callable[[], object]) -> Iterator[None]:
+    """Once a kernel is missing from the cache inside, also compile those that `rehearsal` calls."""
+    with ExitStack() as cleanup:
+
+        @functools.cache
+        def start() -> None:
+            shares = min(thread_count() - 1, _MOST_PROCESSES) if modes.current() == modes.FAST else 0
+            with suppress(OSError):
+                for share in range(shares):
+                    _start_process(rehearsal, share, shares, cleanup)
+
+        modes.compile_listeners.append(start)
+        cleanup.callback(modes.compile_listeners.remove, start)
+        yield
+
+
+def _start_process(rehearsal: Callable[[], object], share: int, shares: int, cleanup: ExitStack) -> None:
+    from subprocess import DEVNULL, Popen
+
+    task = [rehearsal.__module__, rehearsal.__name__, str(share), str(shares)]
+    process = Popen(
+        [sys.executable, "-c", _PROGRAM, *task, *sys.path],
+        env=os.environ | {"DETECTVAL_JIT": modes.PYTHON},
+        stdin=DEVNULL,
+        stdout=DEVNULL,
+        stderr=DEVNULL,
+    )
+    cleanup.enter_context(process)
+    cleanup.callback(process.kill)
+
+
+def compile_share(rehearsal: Callable[[], object], share: int, shares: int) -> None:
+    from detectval._jit import fast
+
+    rehearsal()
+    for kernel, signature in kernels.called[::-1][share::shares]:
+        fast.load(kernel, signature, announce=lambda: None)

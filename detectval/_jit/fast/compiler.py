@@ -1,0 +1,139 @@
+"""Compiles a kernel to an object file that needs nothing of Numba at run time.
+
+Left alone, Numba optimises every helper and generates machine code for it, and then does both again in each
+caller. Here it only translates Python to LLVM's language, and LLVM runs once, on the whole kernel.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+import numpy as np
+from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher
+from numba.np.numpy_support import as_dtype
+
+from detectval._jit import lowering
+from detectval._jit.arguments import Signature
+from detectval._jit.fast.entry import entry_module, scalar_types
+from detectval._jit.fast.machine_code import ENTRY, MachineCode, target_machine
+from detectval._jit.fast.symbols import undefined_symbols
+from detectval._jit.marks import Marked, Primitive
+
+# Without Numba's runtime (`_nrt`) a kernel can neither allocate nor count references.
+_OPTIONS = {
+    "nopython": True,
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
+
+
+def compile_kernel(kernel: Marked, signature: Signature) -> MachineCode:
+    module, typed = _build(kernel, signature)
+    object_file = target_machine().emit_object(module)
+    return MachineCode(
+        object_file=object_file,
+        scalars=[as_dtype(leaf).name for leaf in scalar_types(typed.args)],
+        returns=None
+        if typed.return_type == types.none
+        else as_dtype(types.unliteral(typed.return_type)).name,
+        imports=undefined_symbols(object_file),
+    )
+
+
+def assembly(kernel: Marked, signature: Signature) -> str:
+    return target_machine().emit_assembly(_build(kernel, signature)[0])
+
+
+def _build(kernel: Marked, signature: Signature) -> tuple[Any, Any]:
+    """The optimised module, and the kernel's signature in Numba's types."""
+    dispatcher = _dispatcher(kernel)
+    argument_types = tuple(map(_numba_type, signature))
+    with _garbage_left_lying():
+        dispatcher.compile(argument_types)
+    compiled = dispatcher.overloads[argument_types]
+    module = llvm.parse_assembly(dispatcher.inspect_llvm(argument_types))
+    entry = entry_module(compiled)
+    entry.triple, entry.data_layout = module.triple, module.data_layout
+    module.link_in(llvm.parse_assembly(str(entry)))
+    _optimise(module)
+    return module, compiled.signature
+
+
+@contextmanager
+def _garbage_left_lying() -> Iterator[None]:
+    """Numba makes millions of small objects, which Python's collector would search again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _optimise(module: Any) -> None:
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and value.name != ENTRY:
+            value.linkage = "internal"  # so that it is dropped once nothing calls it
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization, options.slp_vectorization = True, False  # as in Numba
+    builder = llvm.create_pass_builder(target_machine(), options)
+    builder.getModulePassManager().run(module, builder)
+
+
+class _UnoptimisedLibrary(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Translator(Compiler):  # type: ignore[misc]
+    """Numba's pipeline on a private copy of its code generator, so that no other user of Numba notices."""
+
+    def __init__(self, typing: Any, target: Any, *others: Any) -> None:
+        super().__init__(typing, target, *others)
+        generator = copy.copy(target.codegen())
+        generator._library_class = _UnoptimisedLibrary
+        generator.set_env = lambda name, environment: None
+        self.state.targetctx = self.state.targetctx.subtarget(_internal_codegen=generator)
+
+
+class _Dispatcher(CPUDispatcher):  # type: ignore[misc]
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        """Numba would compile a helper anew for each constant that it is called with."""
+        plain_keywords = {name: types.unliteral(each) for name, each in keywords.items()}
+        return super().get_call_template(tuple(map(types.unliteral, arguments)), plain_keywords)
+
+
+@functools.cache
+def _dispatcher(marked: Marked) -> Any:
+    if isinstance(marked, Primitive):
+        return getattr(lowering, marked.function.__name__)
+    options = _OPTIONS | {"forceinline": marked.inlined}
+    return _Dispatcher(marked.calling(_dispatcher), targetoptions=options, pipeline_class=_Translator)
+
+
+def _numba_type(description: Any) -> Any:
+    if not isinstance(description, tuple):
+        return types.int64 if description is int else numba.from_dtype(np.dtype(description))
+    kind, detail = description
+    if isinstance(kind, np.dtype):
+        return types.Array(numba.from_dtype(kind), detail, "C")
+    return types.BaseTuple.from_types([_numba_type(field) for field in detail], kind)
