@@ -1,4 +1,4 @@
-"""What a report holds, whether it then becomes HTML, figures or CSV."""
+"""What a report says, whether it then becomes terminal text, HTML, figures or CSV."""
 
 from __future__ import annotations
 
@@ -7,25 +7,19 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
-    from detectval._arrays import Array
+    from pathlib import Path
+
+    from detectval.data.internal import Id
+    from detectval.detection import Evaluation, PRCurve
     from detectval.errors import Notice
-    from detectval.report._pictures import Picture
+    from detectval.report._pictures.picture import Picture
 
 CHART_HEIGHT = 3.5  # inches
 
 
-class Bar(float):
-    """A fraction in a table, shown with a bar of its length."""
-
-
-class Sparkline(NamedTuple):
-    """A curve within the unit square, in a table."""
-
-    x: Array
-    y: Array
-
-
 class Tile(NamedTuple):
+    """A headline number. A terminal has none, so a table must hold it too."""
+
     label: str
     value: str
     note: str
@@ -33,7 +27,7 @@ class Tile(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """The first `text_columns` hold names. A `total` row stays last when the others are sorted."""
+    """The first `text_columns` hold names. The `total` row stays last when the others are sorted."""
 
     title: str
     headers: Sequence[str]
@@ -41,26 +35,9 @@ class Table:
     note: str = ""
     text_columns: int = 1
     total: Sequence[Any] = ()
-    wide: bool = False
-
-
-@dataclass(frozen=True)
-class Chart:
-    """`name` is the stem of its file, and `draw` takes `ax`."""
-
-    name: str
-    title: str
-    draw: Callable[..., object]
-    note: str = ""
-    height: float = CHART_HEIGHT
-
-
-@dataclass(frozen=True)
-class Gallery:
-    name: str
-    title: str
-    pictures: Sequence[Picture]
-    note: str = ""
+    terminal_rows: int | None = None  # a terminal cannot scroll a table, so it may show only the first rows
+    sorted_by: int | None = None  # the column whose largest values a page starts with
+    curve_of: Callable[[str], PRCurve | None] | None = None  # a page draws it small, by the row's name
 
 
 @dataclass(frozen=True)
@@ -70,37 +47,69 @@ class Facts:
     note: str = ""
 
 
-Block: TypeAlias = Table | Chart | Gallery | Facts
+@dataclass(frozen=True)
+class Chart:
+    """`plot_<plot>(subject, **options)`. Where there are no figures, the `stand_in` is shown."""
+
+    plot: str
+    title: str
+    subject: Any
+    note: str = ""
+    height: float = CHART_HEIGHT
+    options: Mapping[str, Any] = field(default_factory=dict)
+    file_stem: str = ""  # needed if a page has this plot more than once
+    stand_in: Table | None = None
+
+    @property
+    def name(self) -> str:
+        return self.file_stem or self.plot
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """`pictures` reads the photos, so it is called only to show them. With none, the `stand_in` serves."""
+
+    name: str
+    title: str
+    pictures: Callable[[], Sequence[Picture]]
+    note: str
+    stand_in: Table
+
+
+Block: TypeAlias = Table | Facts | Chart | Gallery
 
 
 class Section:
-    """Blocks that are None or have nothing to show are dropped."""
+    """Blocks that are None, and tables without rows, are dropped."""
 
-    def __init__(self, title: str, *blocks: Block | None) -> None:
-        self.title = title
-        self.blocks = [block for block in blocks if block is not None and not _is_empty(block)]
+    def __init__(self, title: str, *blocks: Block | None, in_terminal: bool = True) -> None:
+        self.title, self.in_terminal = title, in_terminal
+        self.blocks = [each for each in blocks if each and (not isinstance(each, Table) or each.rows)]
 
 
-def _is_empty(block: Block) -> bool:
-    return (isinstance(block, Table) and not block.rows) or (
-        isinstance(block, Gallery) and not block.pictures
-    )
+class Scored(NamedTuple):
+    """An evaluation, and its images' files if they are known better than by the truth."""
+
+    evaluation: Evaluation
+    paths: Mapping[Id, Path] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Page:
-    """`findings` are plain sentences. `export` is the main table, with its numbers unrounded."""
-
     kind: str
     title: str
     scope: str
     tiles: Sequence[Tile]
     sections: Sequence[Section]
-    export: Table
+    export: Table  # what CSV holds
     settings: Mapping[str, Any]
     warnings: Sequence[Notice]
-    findings: Sequence[str] = field(default_factory=list)
+    findings: Sequence[str] = ()  # plain sentences
+    verdict: str = ""  # the answer, which comes first on a page and last in a terminal
+    unanalysed: Scored | None = None  # a full page adds its analyses
 
-
-def counted(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
+    def without_figures(self) -> list[Table | Facts]:
+        """What a terminal or a notebook shows."""
+        blocks = (block for section in self.sections if section.in_terminal for block in section.blocks)
+        shown = (each if isinstance(each, Table | Facts) else each.stand_in for each in blocks)
+        return [each for each in shown if each and (isinstance(each, Facts) or each.rows)]

@@ -33,7 +33,7 @@ def shapes(tmp_path_factory):
 def test_protocols_on_a_yolo_set_with_its_pictures(write, data):
     folder = data / "yolo-128"
     page, rows = write("eval", folder / "data.yaml", folder / "predictions/labels", "--protocol", "all")
-    assert "ultralytics 0.50 to 0.95 0.417 0.575 0.552 0.552" in text_of(page)
+    assert "ultralytics IoU 0.50:0.95 0.417 0.575 0.552 0.552" in text_of(page)
     assert charts_in(page) == BOXES and page.count("data:image/jpeg") >= 12
     assert len(rows) == 80 and len(page) < 5e6
 
@@ -118,8 +118,8 @@ def test_the_tabular_commands(write, tmp_path, command, table, charts, expected)
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--csv", "./table.csv"], "--csv would overwrite"),
-        (["--html", "table.csv"], "--html would overwrite"),
+        (["--csv", "./table.csv"], "would overwrite"),
+        (["--html", "table.csv"], "would overwrite"),
         (["--html", "out", "--csv", "out"], "would overwrite"),
         (["--html", "table.csv/report.html"], "cannot be written"),
         (["--plots", "table.csv/plots"], "cannot be written"),

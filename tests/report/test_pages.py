@@ -111,5 +111,17 @@ def test_what_is_no_result_is_refused():
 
 
 def test_the_terminal_does_not_wait_for_matplotlib():
-    code = "import sys, detectval.cli.eval, detectval.report._text; sys.exit('matplotlib' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+    code = (
+        "import sys; from tests.support.reports import known_result; "
+        "from detectval.report.internal import text_of; text_of(known_result()); print(*sys.modules)"
+    )
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    unneeded = {
+        "matplotlib",
+        "jinja2",
+        "PIL",
+        "detectval.analysis",
+        "detectval.inference",
+        "detectval.ranking",
+    }
+    assert not unneeded & set(loaded.split())

@@ -9,7 +9,7 @@ from sklearn import metrics
 
 import detectval as dv
 from detectval import report
-from detectval.report import _axes
+from detectval.report._plots import axes as _axes
 from tests.support.reports import NAMES, known_result, many_classes
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")

@@ -1,0 +1,1 @@
+"""Photos with shapes on them."""

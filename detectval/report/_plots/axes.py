@@ -1,0 +1,102 @@
+"""What the plots share: colours, tidy axes, and users' names as plain text."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from matplotlib import font_manager, rcParams
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from rich.cells import cell_len
+
+from detectval.errors import InputError
+from detectval.report._colours import GREY
+from detectval.report._names import NAME_WIDTH, short
+from detectval.report._page import CHART_HEIGHT
+
+CHART_WIDTH = 5.2  # inches: at this width, 9-point text can still be read on a phone
+UNIT_RANGE = (-0.01, 1.02)  # so that a line along 0 or 1 is not cut in half
+_LEGEND_WIDTH = 66  # in characters
+_LEGEND_KEY_WIDTH = 7
+_CJK_FONTS = (
+    "Noto Sans CJK SC",
+    "Noto Sans CJK JP",
+    "Noto Sans SC",
+    "Source Han Sans SC",
+    "Microsoft YaHei",
+    "Malgun Gothic",
+    "PingFang SC",
+    "Hiragino Sans GB",
+    "WenQuanYi Micro Hei",
+    "WenQuanYi Zen Hei",
+    "SimHei",
+    "Arial Unicode MS",
+    "Droid Sans Fallback",
+)
+
+
+def require(result: object, kinds: type | tuple[type, ...], what: str) -> None:
+    if not isinstance(result, kinds):
+        raise InputError(f"this plot takes {what}, not {type(result).__name__}")
+
+
+def axes(ax: Axes | None, xlabel: str = "", ylabel: str = "", *, grid: str | None = "both") -> Axes:
+    if ax is None:
+        ax = Figure((CHART_WIDTH, CHART_HEIGHT), layout="constrained").add_subplot()
+    ax.set(xlabel=xlabel, ylabel=ylabel, axisbelow=True)
+    ax.spines[["top", "right"]].set_visible(False)
+    if grid:
+        ax.grid(axis=grid, color=GREY, alpha=0.15, linewidth=0.7)  # type: ignore[arg-type]
+    return ax
+
+
+def say_empty(ax: Axes, message: str) -> Axes:
+    ax.text(0.5, 0.5, message, transform=ax.transAxes, ha="center", va="center", color=GREY)
+    return ax
+
+
+def literal() -> dict[str, Any]:
+    """Text properties under which `$x$` is no formula and Chinese has its glyphs."""
+    return {"parse_math": False, "usetex": False, "fontfamily": [*rcParams["font.family"], *_cjk_fonts()]}
+
+
+@functools.cache
+def _cjk_fonts() -> list[str]:
+    installed = set(font_manager.get_font_names())
+    return [name for name in _CJK_FONTS if name in installed][:2]
+
+
+def name_rows(ax: Axes, names: Iterable[object], width: int = NAME_WIDTH) -> range:
+    """Label rows from the top down, and return their places."""
+    labels = [short(name, width) for name in names]
+    ax.set_yticks(range(len(labels)), labels, **literal())
+    ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    return range(len(labels))
+
+
+def legend(ax: Axes, entries: Sequence[tuple[Any, str]], *, right: bool = False) -> None:
+    """Above the axes, where it hides nothing. From the `right`, it can reach over long row names."""
+    if not entries:
+        return
+    handles, labels = zip(*entries, strict=True)
+    columns = max(_LEGEND_WIDTH // (max(map(cell_len, labels)) + _LEGEND_KEY_WIDTH), 1)
+    # The labels are set afterwards, because matplotlib drops those that start with an underscore.
+    box = ax.legend(
+        handles,
+        [""] * len(labels),
+        loc="lower right" if right else "lower left",
+        bbox_to_anchor=(int(right), 1),
+        ncols=columns,
+        frameon=False,
+        borderaxespad=0.2,
+        borderpad=0,
+        columnspacing=1.2,
+        handlelength=1.6,
+        handletextpad=0.5,
+        labelspacing=0.3,
+    )
+    for text, label in zip(box.get_texts(), labels, strict=True):
+        text.set(text=label, **literal())

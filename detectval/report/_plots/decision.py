@@ -1,0 +1,109 @@
+"""Which detector, and which setting."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from detectval.analysis import Comparison, Tuning
+from detectval.analysis.internal import letter
+from detectval.errors import InputError
+from detectval.inference import Run
+from detectval.report._colours import BLUE, FAINT, GREY, INK, ORANGE
+from detectval.report._names import short
+from detectval.report._plots.axes import axes, legend, literal, name_rows, require, say_empty
+from detectval.report._selection import MOST_DIFFERENCES
+
+
+def plot_ap_against_fps(result: Comparison | Run, *, ax: Axes | None = None) -> Axes:
+    """Each timed model, with its intervals. A line joins those that no other beats on both."""
+    require(result, (Comparison, Run), "a comparison of models or a run")
+    front: tuple[str, ...]
+    if isinstance(result, Run):
+        ap, front = result.metrics["AP"], ()
+        models = [(result.model["name"], result.timing, ap, ap, ap)] if result.timing else []
+    else:
+        timed, front = [(each, each.speed.timing) for each in result.contenders if each.speed], result.front
+        models = [(e.name, timing, e.ap, e.metrics["AP"].low, e.metrics["AP"].high) for e, timing in timed]
+    if not models:
+        raise InputError("this result was not timed")
+    ax, points = axes(ax, "Frames per second", "AP"), {}
+    fastest = max(timing.fps for _, timing, *_ in models)
+    for name, timing, ap, low, high in models:
+        points[name], colour = (timing.fps, ap), BLUE if name in front or not front else GREY
+        ax.plot([timing.fps] * 2, [low, high], timing.fps_interval, [ap] * 2, color=colour, linewidth=1)
+        ax.plot(timing.fps, ap, "o", color=colour, markersize=7, zorder=3)
+        side = -1 if timing.fps > fastest * 0.7 else 1
+        look = {"textcoords": "offset points", "ha": "left" if side > 0 else "right", **literal()}
+        ax.annotate(short(name, 28), points[name], (6 * side, 6 if side > 0 else -13), **look)
+    if len(front) > 1:
+        [line] = ax.plot(*zip(*map(points.get, front), strict=True), color=BLUE, linestyle=":", linewidth=1)
+        legend(ax, [(line, "the front: none is both faster and more accurate")])
+    ax.set(xlim=(0, fastest * 1.3), ylim=(0, min(max(ax.get_ylim()[1], 0.05) * 1.2, 1.08)))
+    return ax
+
+
+def plot_differences(
+    result: Comparison, *, pair: int = 0, per_class: bool = False, ax: Axes | None = None
+) -> Axes:
+    """The differences of `result.pairs[pair]` and their intervals: in each metric, or in classes' AP.
+
+    Of many classes, those with an interval and the largest difference are shown.
+    """
+    require(result, Comparison, "what `analysis.compare` returns")
+    if pair not in range(len(result.pairs)):
+        raise InputError(f"pair must be from 0 to {len(result.pairs) - 1}, not {pair!r}")
+    chosen, letters = result.pairs[pair], {each.name: letter(at) for at, each in enumerate(result.contenders)}
+    source = chosen.per_class if per_class else chosen.metrics
+    changes = {name: each for name, each in source.items() if not math.isnan(each.difference)}
+    names = list(changes)
+    if per_class:
+        names = [name for name in names if not math.isnan(changes[name].low)] or names
+        names.sort(key=lambda name: -abs(changes[name].difference))
+        names = sorted(names[:MOST_DIFFERENCES], key=lambda name: -changes[name].difference)
+    first, second = letters[chosen.baseline], letters[chosen.other]
+    ax = axes(ax, f"{second} − {first} (above 0, {second} is better)", grid="x")
+    if not names:
+        return say_empty(ax, "No objects")
+    rows, entries = np.array(name_rows(ax, names)), []
+    values = np.array([(changes[name].difference, changes[name].low, changes[name].high) for name in names])
+    measurable = np.array([changes[name].is_measurable for name in names])
+    for which, colour, face, label in (
+        (measurable, BLUE, BLUE, "measurable"),
+        (~measurable, GREY, "white", "could be chance"),
+    ):
+        ax.hlines(rows[which], *values[which, 1:].T, color=colour, linewidth=1.5)
+        [dots] = ax.plot(values[which, 0], rows[which], "o", color=colour, markerfacecolor=face, markersize=5)
+        entries.append((dots, label))
+    ax.axvline(0, color=INK, linewidth=0.8, zorder=1)
+    reach = max(np.nanmax(np.abs(values)), 0.001) * 1.08
+    ax.set_xlim(-reach, reach)
+    ax.locator_params(axis="x", nbins=6)
+    legend(ax, entries)
+    return ax
+
+
+def plot_tuning(result: Tuning, *, ax: Axes | None = None) -> Axes:
+    """The objective over the score threshold on the search's images, one line for each NMS setting."""
+    require(result, Tuning, "what `analysis.tune` returns")
+    ax, objective = axes(ax, "Score threshold", result.objective), result.objective
+    entries: list[tuple[Any, str]] = []
+    for sweep in result.sweeps:
+        [line] = ax.plot(
+            sweep.score_thresholds, sweep.metrics[objective], color=FAINT, linewidth=0.8, zorder=1
+        )
+    for name, trial, colour, marker in (
+        ("default", result.search.default, ORANGE, "s"),
+        ("tuned", result.search.tuned, BLUE, "o"),
+    ):
+        for sweep in result.sweeps:
+            if sweep.suppression == trial.suppression:
+                ax.plot(sweep.score_thresholds, sweep.metrics[objective], color=colour)
+        [dot] = ax.plot(trial.score_threshold, trial.metrics[objective], marker, color=colour, zorder=3)
+        entries.append((dot, f"{name}: {trial}"))
+    ax.set_ylim(bottom=0)
+    legend(ax, [*entries, (line, "the other NMS settings")] if len(result.sweeps) > 2 else entries)
+    return ax

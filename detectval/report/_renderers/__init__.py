@@ -1,0 +1,1 @@
+"""Each way to show a `Page`, a file each."""

@@ -1,0 +1,152 @@
+"""A page as one HTML file."""
+
+from __future__ import annotations
+
+import base64
+import functools
+import hashlib
+import io
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from detectval._document import plain
+from detectval._text import printable
+from detectval._version import __version__
+from detectval.report._page import Block, Chart, Facts, Gallery, Page, Table
+from detectval.report._pictures.picture import CANVAS, STYLES, Picture, describe
+from detectval.report._wording import UNDEFINED, Bar, cell
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+    from detectval.detection import PRCurve
+
+_JPEG_QUALITY = 72
+_VALUES_SHOWN = 20
+_SPARKLINE_SIZE = (50, 16)
+_SPARKLINE_STEP = 4
+_HALF_CARD_CHARACTERS = 72
+_COLUMN_PADDING = 2  # in characters
+_BAR_CHARACTERS = 8
+
+
+class Card(NamedTuple):
+    block: Block
+    is_wide: bool
+    pictures: Sequence[Picture] = ()
+
+
+def render(page: Page) -> str:
+    from detectval.report._renderers.figures import svg
+
+    script = _asset("page.js")
+    sections = {section.title: _cards(section.blocks) for section in page.sections}
+    return (
+        _environment()
+        .get_template("page.html.jinja")
+        .render(
+            page=page,
+            sections={title: cards for title, cards in sections.items() if cards},
+            settings=Facts("", dict(_flat(plain(page.settings)))),
+            svg=lambda chart: Markup(svg(chart)),
+            style=Markup(_asset("page.css")),
+            script=Markup(script),
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            version=__version__,
+        )
+    )
+
+
+def _cards(blocks: Sequence[Block]) -> list[Card]:
+    cards = []
+    for block in blocks:
+        if isinstance(block, Gallery) and (pictures := block.pictures()):
+            cards.append(Card(block, True, pictures))
+        elif isinstance(block, Chart | Facts):
+            cards.append(Card(block, False))
+        elif (table := block.stand_in if isinstance(block, Gallery) else block).rows:
+            cards.append(Card(table, _is_wide(table)))
+    return cards
+
+
+def _is_wide(table: Table) -> bool:
+    """Whether it needs more than half of the page. A header may wrap, but only between its words."""
+    width = 0
+    for header, column in zip(table.headers, zip(*table.rows, strict=True), strict=True):
+        longest = max(map(len, [*header.split(), *map(cell, column)]))
+        width += longest + _COLUMN_PADDING + _BAR_CHARACTERS * isinstance(column[0], Bar)
+    return width > _HALF_CARD_CHARACTERS
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath(f"web/{name}").read_text(encoding="utf-8")
+
+
+@functools.cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__, "web"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(value),
+    )
+    environment.globals |= {"styles": STYLES, "canvas": CANVAS}
+    environment.filters |= {
+        "cell": _cell,
+        "sparkline": _sparkline,
+        "jpeg": _jpeg,
+        "kind": lambda block: type(block).__name__,
+        "describe": lambda box: describe(box, box.name),
+        "g": "{:.6g}".format,
+    }
+    return environment
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, Bar) and not math.isnan(value):
+        return Markup(f'<i class="bar" style="--part:{value:.0%}"></i>{cell(value)}')
+    return cell(value)
+
+
+def _sparkline(curve: PRCurve | None) -> str:
+    if curve is None:
+        return ""
+    width, height = _SPARKLINE_SIZE
+    points = zip((curve.recall * width).tolist(), ((1 - curve.precision) * height).tolist(), strict=True)
+    line = " ".join(f"{x:.3g},{y:.1f}" for x, y in list(points)[::_SPARKLINE_STEP])
+    return Markup(f'<svg viewBox="0 0 {width} {height}"><path d="M0,{height} {line} V{height}z"/></svg>')
+
+
+def _jpeg(pixels: Image.Image) -> Markup:
+    data = io.BytesIO()
+    pixels.save(data, "JPEG", quality=_JPEG_QUALITY)
+    return Markup(f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}")
+
+
+def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", _setting(value)
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, list):
+        parts = [
+            f"({_setting(each)})" if isinstance(each, list) else _setting(each)
+            for each in value[:_VALUES_SHOWN]
+        ]
+        return ", ".join(parts) + (
+            f" and {len(value) - len(parts):,} more" if len(value) > len(parts) else ""
+        )
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return UNDEFINED if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)

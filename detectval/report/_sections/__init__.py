@@ -1,0 +1,48 @@
+"""What to say about each kind of result, once for all renderers.
+
+A section only describes: it imports neither matplotlib nor Jinja, and reads no photo. To report a new kind of
+result, write a function from it to a `Page`, and add a line to `_PAGES`.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+from detectval.errors import InputError
+from detectval.report._page import Page
+
+# By the name of the result's class, so that showing one kind does not import the packages of the others.
+_PAGES = {
+    "Evaluation": "evaluation.evaluation_page",
+    "Analysis": "analysis.analysis_page",
+    "ProtocolComparison": "protocols.protocols_page",
+    "Run": "run.run_page",
+    "AnalyzedRun": "run.analysed_run_page",
+    "Speed": "speed.speed_page",
+    "Comparison": "comparison.comparison_page",
+    "Tuning": "tuning.tuning_page",
+    "ClassificationResult": "classification.classification_page",
+    "RankingResult": "ranking.ranking_page",
+    "RegressionResult": "regression.regression_page",
+}
+
+
+def page_of(result: Any) -> Page:
+    """What the result holds already."""
+    for kind in type(result).__mro__:
+        if kind.__name__ in _PAGES and kind.__module__.startswith("detectval."):
+            return _describe(_PAGES[kind.__name__], result)
+    raise InputError(f"there is no report for {type(result).__name__}, only for {', '.join(_PAGES)}")
+
+
+def full_page_of(result: Any) -> Page:
+    """With the analyses of a detector's mistakes, which are run if the result lacks them."""
+    page = page_of(result)
+    return _describe("analysis.analysed", page) if page.unanalysed else page
+
+
+def _describe(function: str, subject: Any) -> Page:
+    module, name = function.split(".")
+    page: Page = getattr(import_module(f"{__name__}.{module}"), name)(subject)
+    return page

@@ -1,0 +1,145 @@
+"""Which of several detectors is better, and whether that is chance."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, astuple
+from typing import TYPE_CHECKING, Any
+
+from detectval.analysis.internal import FEWEST_IMAGES, Contender, letter
+from detectval.report._page import Chart, Facts, Page, Section, Table, Tile
+from detectval.report._sections.evaluation import scoring_text
+from detectval.report._sections.model import model_facts
+from detectval.report._sections.speed import speed_blocks
+from detectval.report._selection import MOST_DIFFERENCES
+from detectval.report._wording import cell, counted, fps, signed
+
+if TYPE_CHECKING:
+    from detectval.analysis import Comparison, Difference, Estimate
+
+_STAR = "An asterisk marks an interval that leaves out 0."
+
+
+def comparison_page(result: Comparison) -> Page:
+    bootstrap, first = result.bootstrap, result.contenders[0].evaluation
+    contenders = {letter(index): each for index, each in enumerate(result.contenders)}
+    key = Facts("Detectors", {mark: each.name for mark, each in contenders.items()})
+    models = [model_facts(each.run.model, f"Model {mark}") for mark, each in contenders.items() if each.run]
+    metrics = _side_by_side(result, "metrics", "Every metric", "metric", _STAR)
+    return Page(
+        kind="Comparison",
+        title="Which detector is better?",
+        scope=f"{scoring_text(first)}: {counted(result.images, 'image')}, "
+        f"{100 * bootstrap.confidence:g}% intervals from {counted(bootstrap.resamples, 'resample')}",
+        tiles=[_contender_tile(each, mark) for mark, each in contenders.items()],
+        verdict=result.verdict,
+        sections=[
+            Section("Detectors", *(models if len(models) == len(contenders) else [key, *models])),
+            Section("Accuracy", *_difference_charts(result), metrics, _other_pairs(result)),
+            Section("Classes", _per_class(result)),
+            _speed_section(result),
+        ],
+        export=_class_export(result),
+        settings=first.settings | asdict(bootstrap),
+        warnings=result.warnings,
+    )
+
+
+def _estimate(value: Estimate) -> str:
+    return cell(value.value) + ("" if math.isnan(value.low) else f" ({value.low:.3f} to {value.high:.3f})")
+
+
+def _difference(change: Difference) -> str:
+    interval = "" if math.isnan(change.low) else f" ({signed(change.low)} to {signed(change.high)})"
+    return f"{signed(change.difference)}{interval}{' *' if change.is_measurable else ''}"
+
+
+def _contender_tile(contender: Contender, mark: str) -> Tile:
+    ap = contender.metrics["AP"]
+    interval = "" if math.isnan(ap.low) else f", from {ap.low:.3f} to {ap.high:.3f}"
+    speed = f"; {fps(contender.fps)} FPS" if contender.speed else ""
+    return Tile(f"{mark}: {contender.name}", cell(ap.value), f"AP{interval}{speed}")
+
+
+def _difference_charts(result: Comparison) -> Iterator[Chart]:
+    for index, pair in enumerate(result.pairs[: len(result.contenders) - 1]):
+        mark = letter(index + 1)
+        title, options = f"{mark} against A", {"pair": index}
+        note = f"A is {pair.baseline}, and {mark} is {pair.other}. Both were scored on the same resamples."
+        yield Chart("differences", title, result, note, options=options, file_stem=f"differences_{mark}")
+        if len(result.per_class) > 1:
+            note = f"Up to {MOST_DIFFERENCES} classes that differ most."
+            title, options = f"{title}, in the AP of classes", options | {"per_class": True}
+            yield Chart(
+                "differences", title, result, note, options=options, file_stem=f"class_differences_{mark}"
+            )
+
+
+def _side_by_side(result: Comparison, part: str, title: str, first: str, note: str) -> Table:
+    """Each contender's values, then each one's difference from the first."""
+    marks = [letter(index) for index in range(len(result.contenders))]
+    rows = [
+        [name]
+        + [_estimate(getattr(each, part)[name]) for each in result.contenders]
+        + [_difference(getattr(pair, part)[name]) for pair in result.pairs[: len(marks) - 1]]
+        for name in getattr(result, part)
+    ]
+    headers = [first, *marks, *(f"{mark} − A" for mark in marks[1:])]
+    return Table(title, headers, rows, note, text_columns=len(headers))
+
+
+def _per_class(result: Comparison) -> Table | None:
+    note = f"{_STAR} Among many classes, about {1 - result.bootstrap.confidence:.0%} get one by chance alone."
+    if any(math.isnan(change.low) for change in result.per_class.values()):
+        note += f" A class in fewer than {FEWEST_IMAGES} images has no interval."
+    table = _side_by_side(result, "per_class", "Every class", "class", f"These are APs. {note}")
+    return table if len(table.rows) > 1 else None
+
+
+def _other_pairs(result: Comparison) -> Table:
+    marks = {each.name: letter(index) for index, each in enumerate(result.contenders)}
+    rows = [
+        [f"{marks[pair.other]} - {marks[pair.baseline]}", _difference(pair.metrics["AP"])]
+        for pair in result.pairs[len(marks) - 1 :]
+    ]
+    return Table("The other pairs", ["pair", "difference in AP"], rows, text_columns=2)
+
+
+def _class_export(result: Comparison) -> Table:
+    columns: dict[str, Any] = {f"AP of {each.name}": each.per_class for each in result.contenders}
+    columns |= {f"AP of {pair.other} less {pair.baseline}": pair.per_class for pair in result.pairs}
+    headers = [name + end for name in columns for end in ("", ", low", ", high")]
+    rows = [
+        [name, *(value for each in columns.values() for value in astuple(each[name]))]
+        for name in result.per_class
+    ]
+    return Table("", ["class", *headers], rows)
+
+
+def _speed_section(result: Comparison) -> Section:
+    rows = [
+        [
+            each.name,
+            each.ap,
+            f"{each.run.timed_threshold:g}",
+            each.run.metrics["AP_timed"],
+            fps(each.fps),
+            "yes" if each.name in result.front else "no",
+        ]
+        for each in result.contenders
+        if each.run and each.speed
+    ]
+    if not rows:
+        return Section("Speed")
+    note = (
+        "The models took turns on the same frames. On the front, no other is both faster and more accurate."
+    )
+    return Section(
+        "Speed",
+        *speed_blocks(result, [each.speed for each in result.contenders if each.speed]),
+        Chart("ap_against_fps", "AP against FPS", result, "Lines are intervals."),
+        Table(
+            "Accuracy and speed", ["model", "AP", "timed at score", "AP there", "FPS", "front"], rows, note
+        ),
+    )

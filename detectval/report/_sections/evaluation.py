@@ -1,0 +1,134 @@
+"""A detector's metrics and classes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from detectval.detection.internal import NO_CAP, Metric, match_table, metrics_of
+from detectval.report._page import Chart, Page, Scored, Section, Table, Tile
+from detectval.report._selection import MOST_BARS, commonest
+from detectval.report._wording import Bar, cell, counted
+
+if TYPE_CHECKING:
+    from detectval.detection import Counts, Evaluation
+
+COUNT_HEADERS = ("TP", "FP", "FN", "precision", "recall", "F1")
+CLASSES = "Classes"  # the section that the analyses follow
+
+
+def evaluation_page(result: Evaluation) -> Page:
+    classes = _shown_classes(result)
+    return Page(
+        kind="Detection report",
+        title="How good is the detector?",
+        scope=f"{scoring_text(result)}: {sizes_text(result)}",
+        tiles=_tiles(result),
+        sections=[Section("Accuracy", _metrics(result), _class_chart(result)), Section(CLASSES, classes)],
+        export=classes,
+        settings=result.settings,
+        warnings=result.warnings,
+        unanalysed=Scored(result),
+    )
+
+
+def similarity_name(result: Evaluation) -> str:
+    return match_table(result).rules.similarity_name
+
+
+def condition(part: Any, similarity: str) -> str:
+    """The two thresholds at which the counts of an operating point or an analysis were taken."""
+    return f"at score ≥ {part.score_threshold:g} and {similarity} ≥ {part.iou_threshold:.2f}"
+
+
+def scoring_text(result: Evaluation) -> str:
+    rules = match_table(result).rules
+    return f"{rules.protocol} protocol, {rules.iou_type}"
+
+
+def sizes_text(result: Evaluation) -> str:
+    table = match_table(result)
+    sizes = (
+        counted(len(table.scope.images), "image"),
+        counted(int(table.object_counts[:, 0].sum()), "object"),
+        counted(len(result.detections), "detection"),
+    )
+    return ", ".join(sizes)
+
+
+def thresholds_text(result: Evaluation, between: str = ":") -> str:
+    thresholds = match_table(result).rules.iou_thresholds
+    low, high = min(thresholds), max(thresholds)
+    return f"{low:.2f}" if low == high else f"{low:.2f}{between}{high:.2f}"
+
+
+def count_cells(counts: Counts) -> list[float]:
+    return [counts.tp, counts.fp, counts.fn, counts.precision, counts.recall, counts.f1]
+
+
+def _tiles(result: Evaluation) -> list[Tile]:
+    point, similarity = result.operating_point(), similarity_name(result)
+    tiles = [Tile("AP", cell(result.metrics["AP"]), f"at {similarity} {thresholds_text(result, ' to ')}")]
+    if "AP50" in _named_aps(result):
+        tiles.append(Tile("AP50", cell(result.metrics["AP50"]), f"at {similarity} 0.50"))
+    rates = {"Precision": point.precision, "Recall": point.recall, "F1": point.f1}
+    at = f"at score ≥ {point.score_threshold:g}"
+    return tiles + [Tile(label, cell(rate), at) for label, rate in rates.items()]
+
+
+def _metrics(result: Evaluation) -> Table:
+    rules = match_table(result).rules
+    meanings, rows = metrics_of(rules), []
+    for name, value in result.metrics.items():
+        metric = meanings.get(name, Metric(iou_threshold=rules.usual_iou))
+        at = thresholds_text(result) if metric.iou_threshold is None else f"{metric.iou_threshold:.2f}"
+        cap = rules.max_detections[metric.cap]
+        rows.append(
+            [name, at, rules.area_ranges[metric.area].name, "any" if cap == NO_CAP else cap, Bar(value)]
+        )
+    note = "Each is a mean over the classes that have objects."
+    if "precision" in result.metrics:
+        note += " Precision and recall are taken where the mean F1 peaks."
+    headers = ["metric", rules.similarity_name, "size", "max detections", "value"]
+    return Table("Metrics", headers, rows, note, text_columns=3)
+
+
+def _class_chart(result: Evaluation) -> Chart | None:
+    count = len(commonest(result))
+    title = f"AP of the {MOST_BARS} commonest classes" if count > MOST_BARS else "AP of each class"
+    return Chart("class_ap", title, result, height=min(1.4 + 0.35 * count, 3.9)) if count > 1 else None
+
+
+def _named_aps(result: Evaluation) -> list[str]:
+    return [name for name in ("AP50", "AP75") if not math.isnan(result.metrics.get(name, math.nan))]
+
+
+def class_columns(result: Evaluation, names: Iterable[str]) -> tuple[list[str], list[list[Any]]]:
+    """The headers, and a row for each of these classes."""
+    point, named, rows = result.operating_point(), _named_aps(result), []
+    for name in names:
+        each = result.per_class[name]
+        aps = [Bar(each.ap), *(getattr(each, key.lower()) for key in named)]
+        rows.append([name, each.objects, *aps, *count_cells(point.per_class[name])])
+    return ["class", "objects", "AP", *named, *COUNT_HEADERS], rows
+
+
+def _shown_classes(result: Evaluation) -> Table:
+    point, metrics = result.operating_point(), result.metrics
+    shown = [name for name, each in result.per_class.items() if each.objects or point.per_class[name].fp]
+    at = condition(point, similarity_name(result))
+    note = f"Hits (TP), false alarms (FP) and misses (FN) are counted {at}."
+    if hidden := len(result.per_class) - len(shown):
+        note += f" Not shown: {counted(hidden, 'class', 'classes')} with no objects and no false alarms."
+    aps = [Bar(metrics["AP"]), *map(metrics.get, _named_aps(result))]
+    return Table(
+        "Every class",
+        *class_columns(result, shown),
+        note,
+        total=["all", point.tp + point.fn, *aps, *count_cells(point)],
+        sorted_by=1,
+        curve_of=lambda name: (
+            result.pr_curve(name, interpolated=True) if result.per_class[name].objects else None
+        ),
+    )

@@ -1,0 +1,68 @@
+"""What was run, and how."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from detectval.report._page import Facts
+
+_NAMES_SHOWN = 3
+_HASH_SHOWN = 12
+_SOURCES = {
+    "given": "as given",
+    "metadata": "from its metadata",
+    "shapes": "from its shapes",
+    "output": "from its output",
+    "metadata and output": "from its metadata and output",
+    "family": "the family's",
+}
+
+
+def model_facts(model: Mapping[str, Any], title: str = "Model", *, paired_by: str | None = None) -> Facts:
+    """A `Detector.record()`, with the source of everything that was inferred."""
+
+    def sourced(text: str, key: str) -> str:
+        source = model["sources"].get(key)
+        return f"{text} ({_SOURCES.get(source, source)})" if source else text
+
+    width, height = model["input_size"]
+    pixels = f"{model['channel_order'].upper()} / {model['divisor']:g}, {model['letterbox']} letterbox"
+    pairing = f", paired with the data set's by {paired_by}" if paired_by else ""
+    lines = {
+        "file": f"{model['name']}, SHA-256 {model['sha256'][:_HASH_SHOWN]}",
+        "back end": f"{_backend(model)}, threads {model['threads']}, batch {model['batch_size']}",
+        "head": sourced(model["head"], "head"),
+        "input": sourced(f"{width}x{height} {model['input_dtype']}", "input_size"),
+        "preprocessing": sourced(pixels, "preprocessing"),
+        "classes": sourced(_classes(model), "class_names") + pairing,
+        "postprocessing": _postprocessing(model),
+    }
+    return Facts(title, lines)
+
+
+def _backend(model: Mapping[str, Any]) -> str:
+    if model["backend"] == "callable":
+        return "a Python callable"
+    return f"{model['backend']} {model['backend_version']} on {model['device']}"
+
+
+def _classes(model: Mapping[str, Any]) -> str:
+    if not (names := model["class_names"]):
+        return f"{model['class_count']:,} without names" if model["class_count"] else "without names"
+    return f"{len(names):,}: {', '.join(names[:_NAMES_SHOWN])}{', ...' if len(names) > _NAMES_SHOWN else ''}"
+
+
+def _postprocessing(model: Mapping[str, Any]) -> str:
+    parts = [f"score above {model['score_threshold']:g}"]
+    if model["head"] == "end2end":
+        parts.append("no NMS")
+    else:
+        is_gaussian = model["nms"] == "soft-gaussian"
+        strength = f"sigma {model['sigma']:g}" if is_gaussian else f"IoU {model['iou_threshold']:g}"
+        parts.append("multi-label" if model["multi_label"] else "best class")
+        parts.append(
+            f"{model['nms']} NMS at {strength}{' across classes' if model['class_agnostic'] else ''}"
+        )
+    parts += [f"at most {model['max_detections']:,}", "clipped" if model["clip"] else "unclipped"]
+    return ", ".join(parts)

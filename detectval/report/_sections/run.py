@@ -1,0 +1,69 @@
+"""A model's accuracy together with its speed."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from detectval.report._page import Chart, Facts, Page, Scored, Section, Table, Tile
+from detectval.report._sections.evaluation import evaluation_page
+from detectval.report._sections.model import model_facts
+from detectval.report._sections.speed import conditions_facts, fps_tile, pace_finding, speed_blocks
+from detectval.report._wording import counted, fps
+
+if TYPE_CHECKING:
+    from detectval.analysis.internal import AnalyzedRun
+    from detectval.inference import Run
+
+
+def run_page(result: Run) -> Page:
+    page, speed = evaluation_page(result.evaluation), result.speed
+    model = model_facts(result.model, paired_by=result.predictions.class_rule)
+    timed = (
+        [*speed_blocks(speed, speed.rows), Chart("ap_against_fps", "AP against FPS", result)] if speed else []
+    )
+    page = replace(
+        page,
+        title=result.model["name"],
+        tiles=[*page.tiles, fps_tile(speed.fastest)] if speed else page.tiles,
+        findings=[pace_finding(speed.fastest)] if speed else [],
+        sections=[
+            *page.sections,
+            Section("Conditions", model, speed and conditions_facts(speed)),
+            Section("Speed", *timed, _two_settings(result)),
+        ],
+        settings={**page.settings, "model": result.model, "timed_threshold": result.timed_threshold},
+        warnings=result.warnings,
+        unanalysed=Scored(result.evaluation, result.predictions.paths),
+    )
+    rate = getattr(result, "throughput", None)  # a cluster's run has it
+    return _with_throughput(page, rate) if rate and rate.images else page
+
+
+def analysed_run_page(result: AnalyzedRun) -> Page:
+    from detectval.report._sections.analysis import with_analysis  # a plain run does without `analysis`
+
+    return replace(with_analysis(run_page(result.run), result.analysis), warnings=result.warnings)
+
+
+def _two_settings(result: Run) -> Table:
+    pace = result.speed and fps(result.speed.timing.fps)
+    rows = [
+        ["accuracy", f"{result.model['score_threshold']:g}", result.metrics["AP"], None],
+        ["speed", f"{result.timed_threshold:g}", result.metrics["AP_timed"], pace],
+    ]
+    note = (
+        "Published APs keep very low scores. A deployed model drops them, so the FPS goes with the second AP."
+    )
+    return Table("Accuracy and speed", ["setting for", "score above", "AP", "FPS"], rows, note)
+
+
+def _with_throughput(page: Page, rate: Any) -> Page:
+    lines = {
+        "throughput": f"{rate.fps:,.1f} images a second, with reading, transfer and the workers' start",
+        "work": f"{counted(rate.images, 'image')} in {rate.seconds:,.1f} seconds",
+        "cluster": f"{counted(rate.workers, 'worker')} on {counted(rate.hosts, 'host')}",
+    }
+    facts = Facts("On the cluster", lines, "For latency, use `detectval fps`.")
+    tile = Tile("Throughput", fps(rate.fps), f"images a second on {counted(rate.workers, 'worker')}")
+    return replace(page, tiles=[*page.tiles, tile], sections=[*page.sections, Section("Cluster", facts)])

@@ -1,0 +1,50 @@
+"""Numbers as every kind of report writes them."""
+
+from __future__ import annotations
+
+import math
+from decimal import ROUND_FLOOR, Decimal
+from numbers import Integral, Real
+
+from detectval._text import printable
+
+UNDEFINED = "-"
+_THRESHOLD_PLACES = Decimal("0.00001")
+
+
+class Bar(float):
+    """A fraction that a page shows with a bar of its length."""
+
+
+class Threshold(float):
+    """A score that is written rounded down, or it could shut out the very detection it was taken from."""
+
+
+def cell(value: object, digits: int = 3) -> str:
+    """Counts get separators, fractions `digits` places, and undefined values a dash."""
+    if not isinstance(value, Real) or isinstance(value, bool):
+        return UNDEFINED if value is None else printable(value)
+    if isinstance(value, Integral):
+        return f"{int(value):,}"
+    if math.isnan(value):
+        return UNDEFINED
+    if isinstance(value, Threshold):
+        exact = Decimal(repr(value))
+        return str(exact.quantize(_THRESHOLD_PLACES, ROUND_FLOOR)) if abs(value) <= 1 else repr(value)
+    return f"{float(value):.{digits}f}"
+
+
+def signed(change: float, digits: int = 3) -> str:
+    return UNDEFINED if math.isnan(change) else f"{round(change, digits) + 0.0:+.{digits}f}"  # never -0.000
+
+
+def counted(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def fps(value: float) -> str:
+    return cell(value, 2 if value < 10 else 1)
+
+
+def milliseconds(value: float) -> str:
+    return cell(value, 2 if value < 100 else 0)
