@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -108,8 +108,12 @@ class Page:
     verdict: str = ""  # the answer, which comes first on a page and last in a terminal
     unanalysed: Scored | None = None  # a full page adds its analyses
 
-    def without_figures(self) -> list[Table | Facts]:
+    @property
+    def brief(self) -> list[Table | Facts]:
         """What a terminal or a notebook shows."""
-        blocks = (block for section in self.sections if section.in_terminal for block in section.blocks)
-        shown = (each if isinstance(each, Table | Facts) else each.stand_in for each in blocks)
-        return [each for each in shown if each and (isinstance(each, Facts) or each.rows)]
+        return without_figures(block for each in self.sections if each.in_terminal for block in each.blocks)
+
+
+def without_figures(blocks: Iterable[Block]) -> list[Table | Facts]:
+    shown = (each if isinstance(each, Table | Facts) else each.stand_in for each in blocks)
+    return [each for each in shown if each and (isinstance(each, Facts) or each.rows)]

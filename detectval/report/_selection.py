@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 MOST_BARS = 15
 MOST_CURVES = 80
 MOST_CONFUSED = 12
-MOST_DIFFERENCES = 14
+MOST_DIFFERENCES = 20
 
 
 def commonest(result: Evaluation) -> list[str]:

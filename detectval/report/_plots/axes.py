@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import functools
+import io
+import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import ScalarFormatter
 from rich.cells import cell_len
 
 from detectval.errors import InputError
 from detectval.report._colours import GREY
-from detectval.report._names import NAME_WIDTH, short
+from detectval.report._names import NAME_WIDTH, short_names
 from detectval.report._page import CHART_HEIGHT
 
 CHART_WIDTH = 5.2  # inches: at this width, 9-point text can still be read on a phone
 UNIT_RANGE = (-0.01, 1.02)  # so that a line along 0 or 1 is not cut in half
+_NOTEBOOK_DPI = 110
+_SUFFIXES = {0: "", 6: "M", 9: "B"}
 _LEGEND_WIDTH = 66  # in characters
 _LEGEND_KEY_WIDTH = 7
 _CJK_FONTS = (
@@ -42,11 +47,44 @@ def require(result: object, kinds: type | tuple[type, ...], what: str) -> None:
         raise InputError(f"this plot takes {what}, not {type(result).__name__}")
 
 
+class _WholeNumbers(ScalarFormatter):
+    """Each tick says its whole value. Matplotlib would put a factor such as 1e7 where the legend is."""
+
+    def __init__(self) -> None:
+        super().__init__(useOffset=False)
+        self.set_scientific(False)
+
+    def format_ticks(self, values: Sequence[float]) -> list[str]:
+        reach = max(map(abs, values), default=0)
+        exponent = 0 if not reach or 1e-4 <= reach < 1e6 else 3 * math.floor(math.log10(reach) / 3)
+        labels = super().format_ticks([value / 10.0**exponent for value in values])
+        suffix = _SUFFIXES.get(exponent, f"e{exponent}")
+        return [label + suffix if value else label for label, value in zip(labels, values, strict=True)]
+
+
+class _NotebookFigure(Figure):
+    """A notebook shows it without pyplot, and so without `%matplotlib inline`."""
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        data = io.BytesIO()
+        self.savefig(data, format="png", dpi=2 * _NOTEBOOK_DPI)  # twice, for sharp screens
+        return data.getvalue(), {"width": round(self.get_figwidth() * _NOTEBOOK_DPI)}
+
+
+class _NotebookAxes(Axes):
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        return cast(_NotebookFigure, self.figure)._repr_png_()
+
+
 def axes(ax: Axes | None, xlabel: str = "", ylabel: str = "", *, grid: str | None = "both") -> Axes:
     if ax is None:
-        ax = Figure((CHART_WIDTH, CHART_HEIGHT), layout="constrained").add_subplot()
+        figure = _NotebookFigure((CHART_WIDTH, CHART_HEIGHT), layout="constrained")
+        ax = figure.add_subplot(axes_class=_NotebookAxes)
     ax.set(xlabel=xlabel, ylabel=ylabel, axisbelow=True)
     ax.spines[["top", "right"]].set_visible(False)
+    for axis in (ax.xaxis, ax.yaxis):
+        if type(axis.get_major_formatter()) is ScalarFormatter:
+            axis.set_major_formatter(_WholeNumbers())
     if grid:
         ax.grid(axis=grid, color=GREY, alpha=0.15, linewidth=0.7)  # type: ignore[arg-type]
     return ax
@@ -68,9 +106,11 @@ def _cjk_fonts() -> list[str]:
     return [name for name in _CJK_FONTS if name in installed][:2]
 
 
-def name_rows(ax: Axes, names: Iterable[object], width: int = NAME_WIDTH) -> range:
+def name_rows(
+    ax: Axes, names: Iterable[object], width: int = NAME_WIDTH, among: Iterable[object] = ()
+) -> range:
     """Label rows from the top down, and return their places."""
-    labels = [short(name, width) for name in names]
+    labels = short_names(names, width, among)
     ax.set_yticks(range(len(labels)), labels, **literal())
     ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)

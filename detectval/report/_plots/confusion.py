@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,8 +13,8 @@ from rich.cells import cell_len
 from detectval._arrays import Array
 from detectval.analysis import ConfusionMatrix, confusion_matrix
 from detectval.classification import ClassificationResult
-from detectval.report._colours import BLUE, FAINT, INK
-from detectval.report._names import short
+from detectval.report._colours import BLUE, FAINT, INK, VERMILION
+from detectval.report._names import short_names
 from detectval.report._plots.axes import axes, literal, name_rows
 from detectval.report._plots.detection import evaluation_of
 from detectval.report._selection import MOST_CONFUSED
@@ -22,68 +23,89 @@ _ROOMY = 7  # up to this many columns, counts are larger
 _LARGEST_KEPT = 2
 _NAME_WIDTH = 18
 _CHARACTERS_ACROSS = 40
-_SHADES = LinearSegmentedColormap.from_list("share", ["#eaf3fa", BLUE])
+_RIGHT = LinearSegmentedColormap.from_list("right", ["#eaf3fa", BLUE])
+_WRONG = LinearSegmentedColormap.from_list("wrong", ["#fdf1e7", VERMILION])
 _DARK = 0.65  # from this share up, a cell needs white text
+
+
+class Heatmap(NamedTuple):
+    """Only right answers lie on the diagonal."""
+
+    rows: list[str]
+    columns: list[str]
+    counts: Array
 
 
 def plot_confusion(result: Any, *, ax: Axes | None = None) -> Axes:
     """Counts, shaded by their share of the row. Of many classes, the largest and most confused are shown.
 
-    `result` is a classification, an evaluation of boxes, or its `analysis.confusion_matrix`.
+    `result` is a classification, an evaluation, or its `analysis.confusion_matrix`.
     """
     if isinstance(result, ClassificationResult):
-        names, matrix = _condensed(list(result.classes), result.confusion)
+        cells = result.confusion.nonzero()
+        heatmap = _condensed(result.classes, *cells, result.confusion[cells], background=[])
     else:
         found = result if isinstance(result, ConfusionMatrix) else confusion_matrix(evaluation_of(result))
-        names, matrix = _condensed(list(found.names), found.matrix)
-        names.append("(background)")
+        rows, columns, counts = found.cells.T
+        heatmap = _condensed(found.names, rows, columns, counts, background=["(background)"])
     ax = axes(ax, "Predicted", "Truth", grid=None)
-    totals = matrix.sum(axis=1, keepdims=True)
-    shares, edges = matrix / np.where(totals, totals, 1), np.arange(len(names) + 1) - 0.5
-    filled = np.ma.masked_equal(shares, 0)
-    ax.pcolormesh(edges, edges, filled, cmap=_SHADES, vmin=0, vmax=1)
-    ax.hlines(edges, edges[0], edges[-1], color=FAINT, linewidth=0.5)
-    ax.vlines(edges, edges[0], edges[-1], color=FAINT, linewidth=0.5)
-    is_roomy = len(names) <= _ROOMY
-    for row, column in np.argwhere(matrix).tolist():
-        ink, size = "white" if shares[row, column] >= _DARK else INK, 9 if is_roomy else 7
-        count = _count(matrix[row, column], is_roomy)
-        ax.text(column, row, count, ha="center", va="center", in_layout=False, color=ink, size=size)
-    places = name_rows(ax, names, _NAME_WIDTH)
-    labels = [short(name, _NAME_WIDTH) for name in names]
+    _draw_cells(ax, heatmap.counts)
+    name_rows(ax, heatmap.rows, max(map(cell_len, heatmap.rows), default=0))
+    labels = heatmap.columns
     fits = max(map(cell_len, labels), default=0) * len(labels) <= _CHARACTERS_ACROSS
     slant: dict[str, Any] = {} if fits else {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(places, labels, **slant | literal())
+    ax.set_xticks(range(len(labels)), labels, **slant | literal())
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     return ax
 
 
-def _condensed(names: list[Any], matrix: Array) -> tuple[list[Any], Array]:
-    """At most MOST_CONFUSED, then the others as one, then any background. Row and column totals are kept."""
-    count = len(names)
-    between, size = matrix[:count, :count], (matrix.sum(axis=0) + matrix.sum(axis=1))[:count]
-    used = np.flatnonzero(size)
-    kept = used
+def _draw_cells(ax: Axes, counts: Array) -> None:
+    totals = counts.sum(axis=1, keepdims=True)
+    shares, is_right = counts / np.where(totals, totals, 1), np.eye(*counts.shape, dtype=bool)
+    down, across = (np.arange(size + 1) - 0.5 for size in counts.shape)
+    for shown, shades in ((is_right, _RIGHT), (~is_right, _WRONG)):
+        ax.pcolormesh(across, down, np.ma.masked_equal(shares * shown, 0), cmap=shades, vmin=0, vmax=1)
+    ax.hlines(down, across[0], across[-1], color=FAINT, linewidth=0.5)
+    ax.vlines(across, down[0], down[-1], color=FAINT, linewidth=0.5)
+    is_roomy = counts.shape[1] <= _ROOMY
+    for row, column in np.argwhere(counts).tolist():
+        ink, size = "white" if shares[row, column] >= _DARK else INK, 9 if is_roomy else 7
+        count = _count(counts[row, column], is_roomy)
+        ax.text(column, row, count, ha="center", va="center", in_layout=False, color=ink, size=size)
+
+
+def _condensed(
+    names: Sequence[Any], rows: Array, columns: Array, counts: Array, background: list[str]
+) -> Heatmap:
+    """From the cells that are not empty. The classes that are left out share a row, and two columns."""
+    is_class = np.maximum(rows, columns) < len(names)
+    sizes = np.bincount(np.r_[rows, columns], np.r_[counts, counts], len(names))[: len(names)]
+    kept = used = np.flatnonzero(sizes)
     if len(used) > MOST_CONFUSED:
-        kept = np.array(_most_confused(between, used[np.argsort(-size[used], kind="stable")]))
-    has_others = len(kept) < len(used)
-    places = np.full(len(matrix), len(kept))
-    places[kept], places[count:] = np.arange(len(kept)), len(kept) + has_others
-    small = np.zeros((len(kept) + has_others + len(matrix) - count,) * 2, matrix.dtype)
-    rows, columns = matrix.nonzero()
-    np.add.at(small, (places[rows], places[columns]), matrix[rows, columns])
-    others = [f"({len(used) - len(kept):,} more)"] if has_others else []
-    return [*(names[label] for label in kept), *others], small
+        confused = np.flatnonzero(is_class & (rows != columns))
+        pairs = np.column_stack([rows, columns])[confused[np.argsort(-counts[confused], kind="stable")]]
+        kept = _most_confused(pairs, used[np.argsort(-sizes[used], kind="stable")])
+    labels, others = short_names((names[label] for label in kept), _NAME_WIDTH, names), len(used) - len(kept)
+    down = [*labels, *[f"({others:,} more)"] * bool(others), *background]
+    across = [*labels, *["(more, right)", "(more, wrong)"] * bool(others), *background]
+
+    def places(of: Array, among_others: Array | int, last: int) -> Array:
+        own = np.full(len(names) + 1, -1)
+        own[kept], own[-1] = np.arange(len(kept)), last
+        return np.where(own[of] < 0, len(kept) + among_others, own[of])
+
+    small = np.zeros((len(down), len(across)), counts.dtype)
+    np.add.at(
+        small, (places(rows, 0, len(down) - 1), places(columns, rows != columns, len(across) - 1)), counts
+    )
+    return Heatmap(down, across, small)
 
 
-def _most_confused(matrix: Array, largest_first: Array) -> list[int]:
+def _most_confused(pairs: Array, largest_first: Array) -> Array:
     """The few largest classes, then both classes of each most confused pair, then the next largest."""
-    pairs = np.argwhere(matrix)
-    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
-    pairs = pairs[np.argsort(-matrix[pairs[:, 0], pairs[:, 1]], kind="stable")]
     order = np.concatenate([largest_first[:_LARGEST_KEPT], pairs.ravel(), largest_first])
-    return list(dict.fromkeys(order.tolist()))[:MOST_CONFUSED]
+    return np.array(list(dict.fromkeys(order.tolist()))[:MOST_CONFUSED])
 
 
 def _count(value: float, is_roomy: bool) -> str:

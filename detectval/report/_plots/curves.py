@@ -15,7 +15,7 @@ from detectval.classification import ClassificationResult
 from detectval.classification.internal import Curve
 from detectval.errors import InputError
 from detectval.report._colours import BLUE, FAINT, GREY, INK, ORANGE, PALETTE
-from detectval.report._names import short
+from detectval.report._names import short_names
 from detectval.report._plots.axes import UNIT_RANGE, axes, legend, require, say_empty
 from detectval.report._plots.detection import evaluation_of
 from detectval.report._selection import MOST_CURVES, commonest
@@ -35,13 +35,14 @@ def plot_pr_curves(result: Any, *, classes: Iterable[Any] | None = None, ax: Axe
             name: (each.recall, np.r_[each.precision[1], each.precision[1:]]) for name, each in curves.items()
         }
         ax = axes(ax, "Recall", "Precision")
-        legend(ax, _draw_classes(ax, lines, "steps-pre"))
+        legend(ax, _draw_classes(ax, lines, result.classes, "steps-pre"))
         return ax
     evaluation = evaluation_of(result)
     names = commonest(evaluation)[:MOST_CURVES] if classes is None else _listed(classes)
     sampled = {name: evaluation.pr_curve(name, interpolated=True) for name in names}
     ax = axes(ax, "Recall", "Precision")
-    entries = _draw_classes(ax, {name: (each.recall, each.precision) for name, each in sampled.items()})
+    lines = {name: (each.recall, each.precision) for name, each in sampled.items()}
+    entries = _draw_classes(ax, lines, evaluation.per_class)
     if classes is None and len(names) > 1:
         pooled = operating_points(evaluation).curve
         [line] = ax.plot(pooled.recall, pooled.precision, color=INK, linewidth=2.4, zorder=3)
@@ -59,7 +60,7 @@ def plot_roc_curves(
     ax = axes(ax, "False positive rate", "True positive rate (recall)")
     ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
     lines = {name: (each.false_positive_rate, each.recall) for name, each in curves.items()}
-    legend(ax, _draw_classes(ax, lines))
+    legend(ax, _draw_classes(ax, lines, result.classes))
     return ax
 
 
@@ -78,15 +79,16 @@ def _class_curves(result: ClassificationResult, classes: Iterable[Any] | None) -
 
 
 def _draw_classes(
-    ax: Axes, lines: Mapping[Any, tuple[Array, Array]], drawstyle: str = "default"
+    ax: Axes, lines: Mapping[Any, tuple[Array, Array]], all_classes: Iterable[Any], drawstyle: str = "default"
 ) -> list[tuple[Any, str]]:
     ax.set(xlim=UNIT_RANGE, ylim=UNIT_RANGE)
     if not lines:
         say_empty(ax, "No objects")
     entries = []
-    for (name, points), colour in zip(lines.items(), PALETTE, strict=False):
+    labels = short_names(lines, _NAME_WIDTH, all_classes)
+    for label, points, colour in zip(labels, lines.values(), PALETTE, strict=False):
         [line] = ax.plot(*points, color=colour, linewidth=1.4, drawstyle=drawstyle)
-        entries.append((line, short(name, _NAME_WIDTH)))
+        entries.append((line, label))
     if rest := list(lines.values())[len(PALETTE) :]:
         x, y = (
             np.concatenate([np.append(each, math.nan) for each in axis]) for axis in zip(*rest, strict=True)

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from detectval.analysis import Comparison, Tuning
+from detectval.analysis import Comparison, Difference, Tuning
 from detectval.analysis.internal import letter
 from detectval.errors import InputError
 from detectval.inference import Run
 from detectval.report._colours import BLUE, FAINT, GREY, INK, ORANGE
-from detectval.report._names import short
+from detectval.report._names import short_names
 from detectval.report._plots.axes import axes, legend, literal, name_rows, require, say_empty
 from detectval.report._selection import MOST_DIFFERENCES
+
+_LABEL_WIDTH = 28
 
 
 def plot_ap_against_fps(result: Comparison | Run, *, ax: Axes | None = None) -> Axes:
@@ -32,13 +36,14 @@ def plot_ap_against_fps(result: Comparison | Run, *, ax: Axes | None = None) -> 
         raise InputError("this result was not timed")
     ax, points = axes(ax, "Frames per second", "AP"), {}
     fastest = max(timing.fps for _, timing, *_ in models)
-    for name, timing, ap, low, high in models:
+    labels = short_names((name for name, *_ in models), _LABEL_WIDTH)
+    for label, (name, timing, ap, low, high) in zip(labels, models, strict=True):
         points[name], colour = (timing.fps, ap), BLUE if name in front or not front else GREY
         ax.plot([timing.fps] * 2, [low, high], timing.fps_interval, [ap] * 2, color=colour, linewidth=1)
         ax.plot(timing.fps, ap, "o", color=colour, markersize=7, zorder=3)
         side = -1 if timing.fps > fastest * 0.7 else 1
         look = {"textcoords": "offset points", "ha": "left" if side > 0 else "right", **literal()}
-        ax.annotate(short(name, 28), points[name], (6 * side, 6 if side > 0 else -13), **look)
+        ax.annotate(label, points[name], (6 * side, 6 if side > 0 else -13), **look)
     if len(front) > 1:
         [line] = ax.plot(*zip(*map(points.get, front), strict=True), color=BLUE, linestyle=":", linewidth=1)
         legend(ax, [(line, "the front: none is both faster and more accurate")])
@@ -51,7 +56,7 @@ def plot_differences(
 ) -> Axes:
     """The differences of `result.pairs[pair]` and their intervals: in each metric, or in classes' AP.
 
-    Of many classes, those with an interval and the largest difference are shown.
+    Of many classes, the largest gains and the largest losses are shown, measurable ones first.
     """
     require(result, Comparison, "what `analysis.compare` returns")
     if pair not in range(len(result.pairs)):
@@ -59,31 +64,42 @@ def plot_differences(
     chosen, letters = result.pairs[pair], {each.name: letter(at) for at, each in enumerate(result.contenders)}
     source = chosen.per_class if per_class else chosen.metrics
     changes = {name: each for name, each in source.items() if not math.isnan(each.difference)}
-    names = list(changes)
-    if per_class:
-        names = [name for name in names if not math.isnan(changes[name].low)] or names
-        names.sort(key=lambda name: -abs(changes[name].difference))
-        names = sorted(names[:MOST_DIFFERENCES], key=lambda name: -changes[name].difference)
+    names = _most_different(changes) if per_class else list(changes)
     first, second = letters[chosen.baseline], letters[chosen.other]
     ax = axes(ax, f"{second} − {first} (above 0, {second} is better)", grid="x")
     if not names:
         return say_empty(ax, "No objects")
-    rows, entries = np.array(name_rows(ax, names)), []
+    rows, entries = np.array(name_rows(ax, names, among=source)), []
     values = np.array([(changes[name].difference, changes[name].low, changes[name].high) for name in names])
-    measurable = np.array([changes[name].is_measurable for name in names])
-    for which, colour, face, label in (
-        (measurable, BLUE, BLUE, "measurable"),
-        (~measurable, GREY, "white", "could be chance"),
+    measurable, unsure = np.array([changes[name].is_measurable for name in names]), np.isnan(values[:, 1])
+    for which, marker, colour, face, label in (
+        (measurable, "o", BLUE, BLUE, "measurable"),
+        (~measurable & ~unsure, "o", GREY, "white", "could be chance"),
+        (unsure, "x", GREY, GREY, "too rare to tell"),
     ):
         ax.hlines(rows[which], *values[which, 1:].T, color=colour, linewidth=1.5)
-        [dots] = ax.plot(values[which, 0], rows[which], "o", color=colour, markerfacecolor=face, markersize=5)
-        entries.append((dots, label))
+        [dots] = ax.plot(
+            values[which, 0], rows[which], marker, color=colour, markerfacecolor=face, markersize=5
+        )
+        entries += [(dots, label)] if which.any() else []
     ax.axvline(0, color=INK, linewidth=0.8, zorder=1)
     reach = max(np.nanmax(np.abs(values)), 0.001) * 1.08
     ax.set_xlim(-reach, reach)
     ax.locator_params(axis="x", nbins=6)
-    legend(ax, entries)
+    legend(ax, entries, right=True)
     return ax
+
+
+def _most_different(changes: Mapping[str, Difference]) -> list[str]:
+    """Gains and losses take turns, so that neither detector's wins crowd out the other's."""
+    ranked = sorted(
+        changes, key=lambda name: (not changes[name].is_measurable, -abs(changes[name].difference))
+    )
+    gains, losses, ties = (
+        [name for name in ranked if np.sign(changes[name].difference) == sign] for sign in (1, -1, 0)
+    )
+    in_turns = [name for turn in zip_longest(gains, losses) for name in turn if name is not None]
+    return sorted([*in_turns, *ties][:MOST_DIFFERENCES], key=lambda name: -changes[name].difference)
 
 
 def plot_tuning(result: Tuning, *, ax: Axes | None = None) -> Axes:

@@ -29,7 +29,8 @@ def plot_class_ap(result: Any, *, ax: Axes | None = None) -> Axes:
     ax = axes(ax, "AP", grid="x")
     if not names:
         return say_empty(ax, "No objects")
-    _bars(ax, names, [evaluation.per_class[name].ap for name in names], "{:.2f}")
+    rows = name_rows(ax, names, among=evaluation.per_class)
+    _bars(ax, rows, [evaluation.per_class[name].ap for name in names], "{:.2f}")
     mean = ax.axvline(evaluation.metrics["AP"], color=ORANGE, linestyle="--", zorder=0.9)
     ax.set(xlim=(0, 1.08), xticks=np.linspace(0, 1, 6))
     legend(ax, [(mean, f"mean of all classes, {evaluation.metrics['AP']:.3f}")])
@@ -39,18 +40,18 @@ def plot_class_ap(result: Any, *, ax: Axes | None = None) -> Axes:
 def plot_error_costs(result: Any, *, ax: Axes | None = None) -> Axes:
     """What fixing each type of error would add to AP, of an evaluation or its `analysis.error_breakdown`."""
     errors = result if isinstance(result, ErrorBreakdown) else error_breakdown(evaluation_of(result))
-    ax = axes(ax, f"Gain in AP at IoU {errors.iou_threshold:.2f} if this type alone were fixed", grid="x")
+    ax = axes(ax, f"Gain in AP{100 * errors.iou_threshold:.0f} if this type alone were fixed", grid="x")
     if np.isnan(errors.ap):
         return say_empty(ax, "No objects")
     costs = dict(zip(errors.costs, np.nan_to_num(list(errors.costs.values())).tolist(), strict=True))
     names = sorted(costs, key=lambda name: -costs[name])
-    _bars(ax, names, [costs[name] for name in names], "{:+.3f}")
+    _bars(ax, name_rows(ax, names), [costs[name] for name in names], "{:+.3f}")
     ax.set_xlim(min(0, *costs.values()), max(0.01, *costs.values()) * 1.18)
     return ax
 
 
-def _bars(ax: Axes, names: list[str], values: list[float], pattern: str) -> None:
-    bars = ax.barh(name_rows(ax, names), values, height=0.68, color=BLUE)
+def _bars(ax: Axes, rows: range, values: list[float], pattern: str) -> None:
+    bars = ax.barh(rows, values, height=0.68, color=BLUE)
     ax.bar_label(bars, fmt=pattern, padding=3, size="small", bbox={"color": ax.get_facecolor(), "pad": 0.5})
 
 
@@ -65,7 +66,7 @@ def plot_calibration(result: Any, *, ax: Axes | None = None) -> Axes:
     entries = []
     for name, curve, colour, marker in (
         ("share of hits", found.hit, BLUE, "o"),
-        ("Pr(Object) × IoU", found.iou, ORANGE, "s"),
+        ("Pr(Object) × overlap", found.iou, ORANGE, "s"),
     ):
         if curve:
             used = curve.counts > 0

@@ -62,6 +62,11 @@ def render(page: Page) -> str:
     )
 
 
+def fragment(blocks: Sequence[Table | Facts], page: Page | None = None) -> str:
+    """For a notebook's cell: it has no script, and its style reaches nothing else."""
+    return _environment().get_template("notebook.html.jinja").render(shown=blocks, page=page)
+
+
 def _cards(blocks: Sequence[Block]) -> list[Card]:
     cards = []
     for block in blocks:

@@ -13,7 +13,7 @@ _PLAIN_SIGNS = {" ≥ ": " >= ", " − ": " - ", " × ": " x "}  # a log's encod
 
 
 def render(page: Page) -> str:
-    blocks = (_table(each) if isinstance(each, Table) else _facts(each) for each in page.without_figures())
+    blocks = (_table(each) if isinstance(each, Table) else _facts(each) for each in page.brief)
     findings = "\n".join(map(_prose, page.findings))
     return "\n\n".join(filter(None, [_prose(page.scope), *blocks, findings, printable(page.verdict)]))
 

@@ -28,18 +28,26 @@ _PAGES = {
 }
 
 
+def has_page(result: Any) -> bool:
+    return _kind(result) is not None
+
+
 def page_of(result: Any) -> Page:
     """What the result holds already."""
-    for kind in type(result).__mro__:
-        if kind.__name__ in _PAGES and kind.__module__.startswith("detectval."):
-            return _describe(_PAGES[kind.__name__], result)
-    raise InputError(f"there is no report for {type(result).__name__}, only for {', '.join(_PAGES)}")
+    if not (kind := _kind(result)):
+        raise InputError(f"there is no report for {type(result).__name__}, only for {', '.join(_PAGES)}")
+    return _describe(_PAGES[kind], result)
 
 
 def full_page_of(result: Any) -> Page:
     """With the analyses of a detector's mistakes, which are run if the result lacks them."""
     page = page_of(result)
     return _describe("analysis.analysed", page) if page.unanalysed else page
+
+
+def _kind(result: Any) -> str | None:
+    ours = (each.__name__ for each in type(result).__mro__ if each.__module__.startswith("detectval."))
+    return next((name for name in ours if name in _PAGES), None)
 
 
 def _describe(function: str, subject: Any) -> Page:

@@ -106,7 +106,7 @@ def _confusions(result: ClassificationResult) -> list[Block]:
     ]
     headers = ["truth", "predicted", "samples", "share of the true class"]
     return [
-        confusion_chart(result, count, "Right answers lie on the diagonal.", whole),
+        confusion_chart(result, count, "Counts of samples.", whole),
         Table("Most confused pairs", headers, pairs, text_columns=2),
     ]
 

@@ -8,7 +8,7 @@ from dataclasses import asdict, astuple
 from typing import TYPE_CHECKING, Any
 
 from detectval.analysis.internal import FEWEST_IMAGES, Contender, letter
-from detectval.report._page import Chart, Facts, Page, Section, Table, Tile
+from detectval.report._page import CHART_HEIGHT, Chart, Facts, Page, Section, Table, Tile
 from detectval.report._sections.evaluation import scoring_text
 from detectval.report._sections.model import model_facts
 from detectval.report._sections.speed import speed_blocks
@@ -67,13 +67,16 @@ def _difference_charts(result: Comparison) -> Iterator[Chart]:
         mark = letter(index + 1)
         title, options = f"{mark} against A", {"pair": index}
         note = f"A is {pair.baseline}, and {mark} is {pair.other}. Both were scored on the same resamples."
-        yield Chart("differences", title, result, note, options=options, file_stem=f"differences_{mark}")
+        height = 4.2 if len(result.per_class) > len(result.metrics) else CHART_HEIGHT
+        yield Chart("differences", title, result, note, height, options, f"differences_{mark}")
         if len(result.per_class) > 1:
-            note = f"Up to {MOST_DIFFERENCES} classes that differ most."
-            title, options = f"{title}, in the AP of classes", options | {"per_class": True}
-            yield Chart(
-                "differences", title, result, note, options=options, file_stem=f"class_differences_{mark}"
-            )
+            signs = [each.difference for each in pair.per_class.values()]
+            higher = counted(sum(each > 0 for each in signs), "class", "classes")
+            note = f"{mark} has the higher AP in {higher}, and A in {sum(each < 0 for each in signs):,}."
+            if len(signs) > MOST_DIFFERENCES:
+                note += " Shown are the largest gains and losses, measurable ones first."
+            title, options = f"{title}, class by class", options | {"per_class": True}
+            yield Chart("differences", title, result, note, height, options, f"class_differences_{mark}")
 
 
 def _side_by_side(result: Comparison, part: str, title: str, first: str, note: str) -> Table:

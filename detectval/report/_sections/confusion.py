@@ -15,9 +15,9 @@ _TITLE = "Confusion matrix"
 
 
 def confusion_chart(result: Any, classes: int, note: str, stand_in: Table | None) -> Chart:
-    note += " Shades are shares of a row."
+    note += " Blue is right and orange is wrong; shades are shares of a row."
     if classes > MOST_CONFUSED:
-        note += " The largest and most confused classes are shown; the others count as one."
+        note += " The largest and most confused classes are shown; the others share a row, and two columns."
     return Chart("confusion", _TITLE, result, note, height=min(2.4 + 0.3 * classes, 4.6), stand_in=stand_in)
 
 

@@ -34,6 +34,18 @@ for (const filter of document.querySelectorAll("input[type=search]")) {
   });
 }
 
+// A table that goes on to the right says so, since a phone shows no scroll bar.
+for (const box of document.querySelectorAll(".scroll")) {
+  const hint = Object.assign(document.createElement("p"), { className: "hint", textContent: "Scroll for more columns →" });
+  const update = () => {
+    hint.hidden = box.scrollWidth <= box.clientWidth + 1;
+    box.classList.toggle("cut", box.scrollLeft + box.clientWidth < box.scrollWidth - 1);
+  };
+  box.before(hint);
+  box.addEventListener("scroll", update);
+  new ResizeObserver(update).observe(box);
+}
+
 for (const key of document.querySelectorAll(".key")) {
   key.addEventListener("change", () => {
     const off = Array.from(key.querySelectorAll("input:not(:checked)"), (box) => box.value);
