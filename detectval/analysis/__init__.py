@@ -7,6 +7,7 @@ from detectval.analysis._comparing.result import Comparison
 from detectval.analysis._mistakes.confusion import ConfusionMatrix, confusion_matrix
 from detectval.analysis._mistakes.errors import ErrorBreakdown, error_breakdown
 from detectval.analysis._mistakes.images import MissingLabels, WorstImages, missing_labels, worst_images
+from detectval.analysis._mistakes.table import matches
 from detectval.analysis._statistics.bootstrap import Difference, Estimate
 from detectval.analysis._statistics.calibration import Calibration, calibration
 from detectval.analysis._statistics.slices import Slices, slices
@@ -34,6 +35,7 @@ __all__ = [
     "compare_models",
     "confusion_matrix",
     "error_breakdown",
+    "matches",
     "missing_labels",
     "operating_points",
     "read_tags",

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from detectval._document import plain
-from detectval.analysis._matches import matches_of
+from detectval.analysis._lane import lane_of
 from detectval.analysis._mistakes.confusion import ConfusionMatrix, confusion_matrix
 from detectval.analysis._mistakes.errors import ErrorBreakdown, error_breakdown
 from detectval.analysis._mistakes.images import MissingLabels, WorstImages, missing_labels, worst_images
@@ -17,7 +17,10 @@ from detectval.analysis._statistics.slices import Slices, slices
 from detectval.analysis._tuning.thresholds import OperatingPoints, operating_points
 from detectval.data.internal import Id
 from detectval.detection import Evaluation
-from detectval.errors import Notice, warn
+from detectval.errors import Notice, collecting, warn
+
+if TYPE_CHECKING:
+    from detectval.inference import Run
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +31,12 @@ class Analysis:
     best_f: OperatingPoints
     for_precision: OperatingPoints | None
     for_recall: OperatingPoints | None
-    confusion: ConfusionMatrix | None
-    errors: ErrorBreakdown | None
+    confusion: ConfusionMatrix
+    errors: ErrorBreakdown
     calibration: Calibration | None
     slices: Slices | None
     worst_images: WorstImages
-    missing_labels: MissingLabels | None
+    missing_labels: MissingLabels
     warnings: tuple[Notice, ...]  # the evaluation's too
 
     @property
@@ -60,6 +63,26 @@ class Analysis:
         return f"Analysis({self.evaluation!r}, {self.best_f!r})"
 
 
+@dataclass(frozen=True, eq=False)
+class AnalyzedRun:
+    """A model's run with the analysis of its detections, as one result."""
+
+    run: Run
+    analysis: Analysis
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return self.run.metrics | self.analysis.metrics
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        return tuple(dict.fromkeys([*self.run.warnings, *self.analysis.warnings]))
+
+    def to_dict(self) -> dict[str, Any]:
+        more = {"analysis": self.analysis.to_dict()["analysis"], "warnings": plain(self.warnings)}
+        return self.run.to_dict() | more
+
+
 def analyze(
     result: Evaluation,
     *,
@@ -71,32 +94,32 @@ def analyze(
     iou_threshold: float | None = None,
 ) -> Analysis:
     """All analyses, at the evaluation's score threshold."""
-    matches, notices = matches_of(result, iou_threshold), list(result.warnings)
-    iou, has_boxes, can_calibrate = matches.iou_threshold, matches.has_boxes, has_probabilities(matches)
-    if not has_boxes:
-        left_out = "the confusion matrix, error types, missing labels and calibration against IoU"
-        notices.append(warn("analysis-needs-boxes", f"{left_out} are for boxes only, and are left out"))
-    if not can_calibrate:
-        notices.append(warn("scores-not-probabilities", "some scores are outside 0 to 1: no calibration"))
+    lane = lane_of(result, iou_threshold)
+    iou, can_calibrate = lane.iou_threshold, has_probabilities(lane)
 
     def for_target(**target: float | None) -> OperatingPoints | None:
         if None in target.values():
             return None
         points = operating_points(result, beta=beta, iou_threshold=iou, **target)
         if math.isnan(points.overall.score_threshold):
-            notices.append(warn("target-out-of-reach", f"no score threshold gives {points.goal} overall"))
+            warn("target-out-of-reach", f"no score threshold gives {points.goal} overall")
         return points
 
+    with collecting() as notices:
+        if not can_calibrate:
+            warn("scores-not-probabilities", "some scores are outside 0 to 1: no calibration")
+        for_precision = for_target(target_precision=target_precision)
+        for_recall = for_target(target_recall=target_recall)
     return Analysis(
         evaluation=result,
         best_f=operating_points(result, beta=beta, iou_threshold=iou),
-        for_precision=for_target(target_precision=target_precision),
-        for_recall=for_target(target_recall=target_recall),
-        confusion=confusion_matrix(result, iou_threshold=iou) if has_boxes else None,
-        errors=error_breakdown(result, iou_threshold=iou) if has_boxes else None,
+        for_precision=for_precision,
+        for_recall=for_recall,
+        confusion=confusion_matrix(result, iou_threshold=iou),
+        errors=error_breakdown(result, iou_threshold=iou),
         calibration=calibration(result, iou_threshold=iou) if can_calibrate else None,
         slices=slices(result, by=slice_by, tags=tags, iou_threshold=iou) if slice_by or tags else None,
         worst_images=worst_images(result, iou_threshold=iou),
-        missing_labels=missing_labels(result, iou_threshold=iou) if has_boxes else None,
-        warnings=tuple(notices),
+        missing_labels=missing_labels(result, iou_threshold=iou),
+        warnings=(*result.warnings, *notices),
     )

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import functools
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from detectval.cli._output import Output
+from detectval._files import write_atomically
+from detectval.cli._gates import detection_metrics
+from detectval.cli._output import Output, say
+from detectval.errors import InputError
 
 if TYPE_CHECKING:
+    from detectval.analysis import Analysis
     from detectval.detection import Evaluation
     from detectval.inference import Run
 
 _TARGET = click.FloatRange(0, 1, min_open=True)
+_MATCHES_SUFFIXES = (".csv", ".parquet")
 
 
 @dataclass(frozen=True)
@@ -26,23 +33,31 @@ class AnalysisOptions:
     target_recall: float | None
     slice_by: tuple[str, ...]
     tags: str | None
+    matches: str | None
 
     @property
     def wanted(self) -> bool:
         return any(vars(self).values())
 
-    def finish(self, output: Output, result: Evaluation | Run, text: Callable[[], str]) -> None:
-        """`output.finish`, with the analyses if any flag asks for them."""
-        if not self.wanted:
-            output.finish(result, text)
-            return
-        from detectval.analysis import analyze, read_tags
-        from detectval.analysis.internal import AnalyzedRun
+    def finish(self, output: Output, result: Evaluation | Run, text: object = None) -> None:
+        """`output.finish`, with the table of matches and the analyses if any flag asks for them."""
         from detectval.detection import Evaluation
-        from detectval.report.internal import analysis_text
 
         evaluation = result if isinstance(result, Evaluation) else result.evaluation
-        analysis = analyze(
+        whole: Any = result
+        if any(value for name, value in vars(self).items() if name != "matches"):
+            from detectval.analysis.internal import AnalyzedRun
+
+            analysis = self._analyze(evaluation)
+            whole = analysis if isinstance(result, Evaluation) else AnalyzedRun(result, analysis)
+        if self.matches:
+            _write_matches(evaluation, self.matches)
+        output.finish(whole, metrics=detection_metrics(evaluation, whole.metrics) if output.gates else None)
+
+    def _analyze(self, evaluation: Evaluation) -> Analysis:
+        from detectval.analysis import analyze, read_tags
+
+        return analyze(
             evaluation,
             beta=self.beta or 1.0,
             target_precision=self.target_precision,
@@ -50,12 +65,48 @@ class AnalysisOptions:
             slice_by=self.slice_by,
             tags=read_tags(self.tags, evaluation.truth) if self.tags else None,
         )
-        whole = analysis if isinstance(result, Evaluation) else AnalyzedRun(result, analysis)
-        output.finish(whole, lambda: f"{text()}\n\n{analysis_text(analysis)}")
+
+
+def _write_matches(evaluation: Evaluation, path: str) -> None:
+    from detectval.analysis import matches
+
+    columns = matches(evaluation)
+    if Path(path).suffix.lower() == ".csv":
+        from detectval.report.internal import csv_bytes
+
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        write_atomically(path, csv_bytes(list(columns), rows))
+    else:
+        write_atomically(path, _parquet_bytes(columns))
+    say(f"Wrote {len(columns['outcome']):,} rows to {path}")
+
+
+def _parquet_bytes(columns: dict[str, Any]) -> bytes:
+    import duckdb
+
+    # A column of text that has no rows would otherwise get no type.
+    typed = (
+        f'"{name}"::VARCHAR AS "{name}"' if each.dtype == object else f'"{name}"'
+        for name, each in columns.items()
+    )
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
+        database.register("matches", columns)
+        draft = Path(folder, "matches.parquet")  # DuckDB might take a user's path for a URL
+        try:
+            database.sql(f"SELECT {', '.join(typed)} FROM matches").write_parquet(str(draft))
+        except duckdb.Error as error:
+            raise InputError(f"the matches cannot be written as Parquet: {error}") from error
+        return draft.read_bytes()
+
+
+def _checked_matches_path(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
+    if path and Path(path).suffix.lower() not in _MATCHES_SUFFIXES:
+        raise click.BadParameter(f"{path} must end in {' or '.join(_MATCHES_SUFFIXES)}")
+    return path
 
 
 def analysis_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add --analyze and the flags that imply it; the command receives them as `analysis`."""
+    """Add --analyze, the flags that imply it, and --matches; the command receives them as `analysis`."""
 
     @click.option(
         "--analyze",
@@ -74,6 +125,12 @@ def analysis_options(command: Callable[..., None]) -> Callable[..., None]:
         "--slice-by", multiple=True, metavar="FIELD", help="Score each value of an image field. Repeatable."
     )
     @click.option("--tags", type=click.Path(dir_okay=False), help="Score each tag in this table of images.")
+    @click.option(
+        "--matches",
+        type=click.Path(dir_okay=False),
+        callback=_checked_matches_path,
+        help="Write a row for each detection from --at-score up and each miss, as .csv or .parquet.",
+    )
     @functools.wraps(command)
     def with_analysis(**options: Any) -> None:
         given = {field.name: options.pop(field.name) for field in fields(AnalysisOptions)}

@@ -6,9 +6,12 @@ import math
 import operator
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from detectval.errors import InputError
+
+if TYPE_CHECKING:
+    from detectval.detection import Counts, Evaluation
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, ">": operator.gt, "<": operator.lt}
 _CONDITION = re.compile(r"\s*(.*[^\s<>=])\s*(>=|<=|==|>|<)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
@@ -46,3 +49,17 @@ class Gate(NamedTuple):
             known = ", ".join(list(metrics)[:_NAMES_SHOWN]) + (", ..." if len(metrics) > _NAMES_SHOWN else "")
             raise InputError(f"--require names {self.metric!r}, which is not among the metrics: {known}")
         return alike[0]
+
+
+def detection_metrics(evaluation: Evaluation, own: Mapping[str, Any]) -> dict[str, Any]:
+    """A result's `own` metrics and, where these leave the name free, `recall`, `person.AP` and the like."""
+
+    def rates(counts: Counts) -> dict[str, float]:
+        return {"precision": counts.precision, "recall": counts.recall, "F1": counts.f1}
+
+    point = evaluation.operating_point()
+    more = rates(point)
+    for name, each in evaluation.per_class.items():
+        scores = {"AP": each.ap, "AP50": each.ap50, "AP75": each.ap75, "AR": each.ar}
+        more |= {f"{name}.{key}": value for key, value in (scores | rates(point.per_class[name])).items()}
+    return {**own, **more, **own}  # the result's own come first in the list of names, and win

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from detectval._files import distinct_names
 from detectval.cli._config import config_option
+from detectval.cli._gates import detection_metrics
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._model import ModelOptions, model_options, progress_bar, timing_options
 from detectval.cli._output import Output, output_options, settings_file
 from detectval.cli._scoring import iou_type_options, scoring_options
-from detectval.errors import InputError
+from detectval.errors import InputError, collecting, unheard, warn
 
 if TYPE_CHECKING:
     from detectval.analysis import Comparison
@@ -62,12 +64,12 @@ def command(
     """Compare result files or models with the first, by a paired bootstrap over the images of TRUTH.
 
     --require takes AP.difference, AP.low and AP.high, which are B less A; C.AP.low and so on for the others;
-    and B.AP or B.fps for a detector's own. Any other metric can stand for AP.
+    gained and lost; and B.AP, B.recall or B.fps for a detector's own. Any other metric can stand for AP, and
+    so can a class's, such as person.AP.
     """
     from detectval.analysis import compare_models
-    from detectval.analysis.internal import letter
+    from detectval.analysis.internal import attributed, letter
     from detectval.inference import load_detector
-    from detectval.report.internal import comparison_text
 
     letters = [letter(index) for index in range(len(paths))]
     specs = {
@@ -84,12 +86,17 @@ def command(
     if specs and iou_type != "bbox":
         raise InputError(f"models are run for boxes only; compare result files for --iou-type {iou_type}")
     ground_truth = inputs.truth(truth, iou_type=iou_type, skip_unreadable=skip_unreadable)
-    contenders = {
-        name: load_detector(specs[key])
-        if key in specs
-        else inputs.detections(path, ground_truth, iou_type=iou_type)
-        for key, name, path in zip(letters, _short_names(paths, letters), paths, strict=True)
-    }
+    contenders: dict[str, Any] = {}
+    notices = {}
+    for key, name, path in zip(letters, _short_names(paths, letters), paths, strict=True):
+        with collecting(unheard) as notices[name]:
+            contenders[name] = (
+                load_detector(specs[key])
+                if key in specs
+                else inputs.detections(path, ground_truth, iou_type=iou_type)
+            )
+    for notice in attributed(notices):
+        warn(*notice)
     with progress_bar("Detecting" if specs else "Resampling") as progress:
         result = compare_models(
             ground_truth,
@@ -105,7 +112,7 @@ def command(
             skip_unreadable=skip_unreadable,
             progress=progress,
         )
-    output.finish(result, lambda: comparison_text(result), _gate_metrics(result, letters))
+    output.finish(result, metrics=_gate_metrics(result, letters) if output.gates else None)
 
 
 def _is_model(path: Path) -> bool:
@@ -133,26 +140,27 @@ def _model_settings(config: str) -> dict[str, Any]:
 
 
 def _short_names(paths: Sequence[str], letters: Sequence[str]) -> list[str]:
-    """File names, or else paths from where they part, as in run1/best.onnx and run2/best.onnx."""
-    parts = [Path(os.path.abspath(path)).parts for path in paths]
-    for length in range(1, max(map(len, parts)) + 1):
-        names = ["/".join(each[-length:]) for each in parts]
-        if len(set(names)) == len(set(parts)):
-            break
+    """Such as run1/best.onnx and run2/best.onnx. A file that is given twice gets its letter too."""
+    names = distinct_names(paths)
     return [
         f"{name} ({key})" if names.count(name) > 1 else name for name, key in zip(names, letters, strict=True)
     ]
 
 
 def _gate_metrics(result: Comparison, letters: Sequence[str]) -> dict[str, float]:
-    metrics: dict[str, float] = {}
-    for prefix, pair in [
-        ("", result.pairs[0]),
-        *zip((f"{key}." for key in letters[1:]), result.pairs, strict=False),
-    ]:
-        for name, change in pair.metrics.items():
-            metrics |= {f"{prefix}{name}.{part}": value for part, value in vars(change).items()}
+    """A later name wins, so that a class called B cannot hide the detector B."""
+    pairs = [("", result.pairs[0]), *zip((f"{key}." for key in letters[1:]), result.pairs, strict=False)]
+    by_class = {f"{prefix}{name}.AP": each for prefix, pair in pairs for name, each in pair.per_class.items()}
+    overall = {f"{prefix}{name}": each for prefix, pair in pairs for name, each in pair.metrics.items()}
+    metrics = {
+        f"{name}.{part}": value
+        for name, change in (overall | by_class | overall).items()
+        for part, value in vars(change).items()
+    }
+    for prefix, pair in pairs:
+        assert pair.changes
+        metrics |= {f"{prefix}gained": pair.changes.gained, f"{prefix}lost": pair.changes.lost}
     for key, each in zip(letters, result.contenders, strict=True):
-        own = each.evaluation.metrics | (each.speed.timing.metrics if each.speed else {})
-        metrics |= {f"{key}.{name}": value for name, value in own.items()}
+        own = (each.run or each.evaluation).metrics | (each.speed.timing.metrics if each.speed else {})
+        metrics |= {f"{key}.{name}": value for name, value in detection_metrics(each.evaluation, own).items()}
     return metrics

@@ -70,7 +70,6 @@ def command(
     """
     from detectval.analysis import tune
     from detectval.inference import load_detector
-    from detectval.report.internal import tuning_text
 
     if "score_threshold" in scoring:
         raise InputError(
@@ -89,7 +88,7 @@ def command(
     save = save or _unused_name(Path(model).stem)
     write_atomically(save, f"# {result.verdict}\n{_as_config(model_options.given | result.options)}")
     say(f"Wrote {save}; use it with --config")
-    output.finish(result, lambda: tuning_text(result))
+    output.finish(result)
 
 
 def _unused_name(stem: str) -> str:

@@ -10,6 +10,7 @@ import detectval as dv
 from detectval.analysis import compare
 from detectval.analysis._statistics.bootstrap import Bootstrap
 from detectval.analysis._statistics.reweighting import Reweighter
+from detectval.detection.internal import match_table
 from tests.support.oracles import PROTOCOLS, duplicated, scene, scored
 from tests.support.reference import pycocotools_eval, stats_of
 from tests.support.scenes import awkward_pairs
@@ -19,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::detectval.errors.DetectvalWarni
 
 def reweighted(result, copies):
     weights = np.array([[copies[image]] for image in sorted(copies)])
-    scores = Reweighter(result._table, int(weights.max()))(weights)
+    scores = Reweighter(match_table(result), int(weights.max()))(weights)
     return {name: values.item() for name, values in scores.metrics.items()}
 
 

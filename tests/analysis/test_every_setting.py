@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 import detectval as dv
 from detectval.analysis import analyze, compare
-from detectval.report._text_analysis import analysis_text
-from detectval.report._text_comparison import comparison_text
+from detectval.report.internal import text_of
 from tests.support.oracles import PROTOCOLS, scene, scored
 from tests.support.scenes import awkward_pairs, columns_of
 
@@ -44,21 +43,20 @@ def assert_consistent(result, every_image):
     everything = result.operating_point(-1)
     if analysis.calibration:
         assert analysis.calibration.hit.counts.sum() == everything.tp + everything.fp
-    if result.settings["iou_type"] == "bbox":
-        matrix = analysis.confusion.matrix
-        hits = matrix.diagonal()
-        margins = np.column_stack([hits, matrix.sum(axis=0) - hits, matrix.sum(axis=1) - hits])[:-1]
-        assert list(map(tuple, margins.tolist())) == list(map(counts_of, point.per_class.values()))
-        assert sum(analysis.errors.counts.values()) - analysis.errors.counts["missed"] == everything.fp
-        single = len(result.settings["iou_thresholds"]) == 1
-        aps = [each.ap if single else each.ap50 for each in result.per_class.values() if each.objects]
-        assert analysis.errors.ap == pytest.approx(np.mean(aps or math.nan), nan_ok=True)
+    matrix = analysis.confusion.matrix
+    hits = matrix.diagonal()
+    margins = np.column_stack([hits, matrix.sum(axis=0) - hits, matrix.sum(axis=1) - hits])[:-1]
+    assert list(map(tuple, margins.tolist())) == list(map(counts_of, point.per_class.values()))
+    assert sum(analysis.errors.counts.values()) - analysis.errors.counts["missed"] == everything.fp
+    single = len(result.settings["iou_thresholds"]) == 1
+    aps = [each.ap if single else each.ap50 for each in result.per_class.values() if each.objects]
+    assert analysis.errors.ap == pytest.approx(np.mean(aps or math.nan), nan_ok=True)
 
     comparison = compare(result, result, resamples=8)
     assert not any(each.difference or each.is_measurable for each in comparison.per_class.values())
-    for each, text in ((analysis, analysis_text), (comparison, comparison_text)):
+    for each in (analysis, comparison):
         json.dumps(each.to_dict(), allow_nan=False)
-        assert "nan" not in text(each).split()
+        assert "nan" not in text_of(each).split()
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
@@ -109,9 +107,6 @@ def test_real_masks(data):
     folder = data / "coco2014-100"
     result = dv.evaluate(folder / "instances.json", folder / "segm_results.json", iou_type="segm")
     assert_consistent(result, result.truth.images.ids)
-    assert "analysis-needs-boxes" in [each.code for each in analyze(result).warnings]
-    with pytest.raises(dv.InputError, match="boxes"):
-        dv.analysis.confusion_matrix(result)
 
 
 def test_real_keypoints(data, tmp_path):

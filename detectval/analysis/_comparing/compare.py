@@ -11,23 +11,23 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import run_parallel
+from detectval.analysis._comparing.pairing import attributed, require_same_test
 from detectval.analysis._comparing.result import FEWEST_IMAGES, Comparison, Contender, Pair
-from detectval.analysis._matches import require_evaluation
 from detectval.analysis._statistics.bootstrap import Bootstrap, Difference
-from detectval.analysis._statistics.reweighting import Reweighted, Reweighter
+from detectval.analysis._statistics.reweighting import Reweighter
 from detectval.data.internal import join_ids, positions
 from detectval.detection import Evaluation
-from detectval.detection.internal import ByClass, MatchTable, metrics_of
-from detectval.errors import InputError, Notice, warn
+from detectval.detection.internal import ByClass, MatchTable, match_table, metrics_of
+from detectval.errors import InputError, collecting, warn
 
-_FEW_IMAGES = 30
+FEW_IMAGES = 30
 
 
 class _Scored(NamedTuple):
     """The metrics, and then the AP of each class with objects."""
 
     values: Array
-    samples: Array  # [value, resample]
+    samples: list[Array]  # for each value, one for each resample; none for a class in too few images
 
 
 def compare(
@@ -48,36 +48,39 @@ def compare(
     results, bootstrap = (result, other, *more), Bootstrap(resamples, seed, confidence)
     names = _checked_names(names, len(results))
     for name, each in zip(names, results, strict=True):
-        require_evaluation(each)
-        _require_same_test(result._table, each._table, f"{names[0]} and {name}")
+        require_same_test(result, each, f"{names[0]} and {name}")
     # Without a declared list, an evaluation knows only the images that its objects and detections name.
-    image_ids = np.unique(join_ids([each._table.scope.images.ids for each in results]))
+    image_ids = np.unique(join_ids([match_table(each).scope.images.ids for each in results]))
     if not len(image_ids):
         raise InputError("there are no images to compare on")
     scored = _resample(results, image_ids, bootstrap, threads)
 
-    metrics = list(metrics_of(result._table.rules))
-    classes = result.classes._take(np.flatnonzero(result._table.object_counts[:, 0]))
+    table = match_table(result)
+    metrics, classes = (
+        list(metrics_of(table.rules)),
+        table.classes._take(np.flatnonzero(table.object_counts[:, 0])),
+    )
     contenders, pairs = [], []
     for name, each, (values, samples) in zip(names, results, scored, strict=True):
         estimates = bootstrap.estimates(values, samples)
-        by_class = ByClass(classes, estimates[len(metrics) :])
-        contenders.append(Contender(name, each, dict(zip(metrics, estimates, strict=False)), by_class))
+        own = dict(zip(metrics, estimates, strict=False)), ByClass(classes, estimates[len(metrics) :])
+        contenders.append(Contender(name, each, *own))
     for first, second in combinations(range(len(results)), 2):
-        changes = _changes(scored[first], scored[second], bootstrap)
-        by_metric = dict(zip(metrics, changes, strict=False))
-        pairs.append(Pair(names[first], names[second], by_metric, ByClass(classes, changes[len(metrics) :])))
-    notices = [notice for each in results for notice in each.warnings]
-    notices += _doubts(result._table, len(image_ids))
-    return Comparison(
-        tuple(contenders), tuple(pairs), len(image_ids), bootstrap, tuple(dict.fromkeys(notices))
-    )
+        differences = _differences(scored[first], scored[second], bootstrap)
+        by_metric = dict(zip(metrics, differences, strict=False))
+        by_class = ByClass(classes, differences[len(metrics) :])
+        evaluations = (result, results[second]) if first == 0 else None
+        pairs.append(Pair(names[first], names[second], by_metric, by_class, evaluations))
+    with collecting() as doubts:
+        _warn_of_small_samples(table, len(image_ids))
+    notices = attributed({each.name: each.evaluation.warnings for each in contenders})
+    return Comparison(tuple(contenders), tuple(pairs), len(image_ids), bootstrap, (*notices, *doubts))
 
 
 def paired_ap(before: Evaluation, after: Evaluation, bootstrap: Bootstrap) -> Difference:
     """The headline's difference alone, for two evaluations that are known to share their images."""
-    first, second = _resample([before, after], before._table.scope.images.ids, bootstrap, None)
-    return _changes(first, second, bootstrap)[0]
+    first, second = _resample([before, after], match_table(before).scope.images.ids, bootstrap, None)
+    return _differences(first, second, bootstrap)[0]
 
 
 def letter(index: int) -> str:
@@ -91,21 +94,6 @@ def _checked_names(names: Sequence[str] | None, count: int) -> list[str]:
     if not len(listed) == len(set(listed)) == count:
         raise InputError(f"give {count} different names, one for each evaluation, not {names!r}")
     return listed
-
-
-def _require_same_test(first: MatchTable, second: MatchTable, both: str) -> None:
-    if differing := [name for name, rule in vars(first.rules).items() if rule != getattr(second.rules, name)]:
-        raise InputError(f"{both} differ in their {differing[0]}; evaluate both with the same settings")
-    images, others = first.scope.images, second.scope.images
-    if images.declared and others.declared and not np.array_equal(images.ids, others.ids):
-        raise InputError(f"{both} were scored on different images; a paired comparison needs the same ones")
-    if not all(map(np.array_equal, _objects(first), _objects(second))):
-        raise InputError(f"{both} were scored against different objects; use the same truth and classes")
-
-
-def _objects(table: MatchTable) -> tuple[Array, Array, Array]:
-    counts, truth, rows = table.object_counts[:, 0], table.scope.truth, table.object_rows
-    return counts[counts > 0], np.sort(truth.boxes[rows], axis=0), np.sort(truth.image_ids[rows])
 
 
 def _images_by_class(table: MatchTable) -> Array:
@@ -122,39 +110,43 @@ def _resample(
 ) -> list[_Scored]:
     draw = partial(bootstrap.weights, len(image_ids))
     most_copies = int(max(run_parallel(lambda batch: draw(batch).max(), bootstrap.batches, threads)))
-    reweighters = run_parallel(lambda each: Reweighter(each._table, most_copies), results, threads)
-    rows = [positions(each._table.scope.images.ids, image_ids) for each in results]
+    tables = list(map(match_table, results))
+    reweighters = run_parallel(lambda table: Reweighter(table, most_copies), tables, threads)
+    image_rows = [positions(table.scope.images.ids, image_ids) for table in tables]
+    metrics, is_common = list(metrics_of(tables[0].rules)), _images_by_class(tables[0]) >= FEWEST_IMAGES
+    labels = [np.flatnonzero(table.object_counts[:, 0]) for table in tables]
+    samples = np.empty((len(results), len(metrics) + is_common.sum(), bootstrap.resamples))
 
-    def score(batch: int) -> list[Reweighted]:
+    def score(batch: int) -> None:
         weights = draw(batch)
-        return [reweigh(weights[own]) for reweigh, own in zip(reweighters, rows, strict=True)]
+        for side, reweigh in enumerate(reweighters):
+            scores = reweigh(weights[image_rows[side]])
+            rows = [*scores.metrics.values(), scores.class_ap[labels[side][is_common]]]
+            samples[side, :, batch : batch + weights.shape[1]] = np.vstack(rows)
 
-    by_result = zip(*run_parallel(score, bootstrap.batches, threads), strict=True)
-    return list(map(_gathered, results, by_result))
+    def gathered(result: Evaluation, own_labels: Array, own_samples: Array) -> _Scored:
+        class_ap = np.array([each.ap for each in result.per_class.values()])[own_labels]
+        rows, is_sampled = iter(own_samples), [True] * len(metrics) + is_common.tolist()
+        values = np.concatenate([[result.metrics[name] for name in metrics], class_ap])
+        return _Scored(values, [next(rows) if sampled else np.empty(0) for sampled in is_sampled])
 
-
-def _gathered(result: Evaluation, batches: Sequence[Reweighted]) -> _Scored:
-    labels, metrics = np.flatnonzero(result._table.object_counts[:, 0]), list(batches[0].metrics)
-    samples = np.hstack([np.vstack([*each.metrics.values(), each.class_ap[labels]]) for each in batches])
-    samples[len(metrics) :][_images_by_class(result._table) < FEWEST_IMAGES] = np.nan
-    class_ap = np.array([each.ap for each in result.per_class.values()])[labels]
-    return _Scored(np.concatenate([[result.metrics[name] for name in metrics], class_ap]), samples)
-
-
-def _changes(before: _Scored, after: _Scored, bootstrap: Bootstrap) -> list[Difference]:
-    return bootstrap.differences(after.values - before.values, after.samples - before.samples)
+    run_parallel(score, bootstrap.batches, threads)
+    return list(map(gathered, results, labels, samples))
 
 
-def _doubts(table: MatchTable, images: int) -> list[Notice]:
-    if images < _FEW_IMAGES:
-        return [
-            warn("few-images", f"intervals from {images} images are too narrow; use {_FEW_IMAGES} or more")
-        ]
-    rare = _images_by_class(table) < FEWEST_IMAGES
-    if 2 * rare.sum() <= len(rare):
-        return []
-    message = (
-        f"{rare.sum():,} of the {len(rare):,} classes are in fewer than {FEWEST_IMAGES} images, so each AP "
-        "runs high and intervals are somewhat narrow; go by the differences, and doubt close ones"
+def _differences(before: _Scored, after: _Scored, bootstrap: Bootstrap) -> list[Difference]:
+    return bootstrap.differences(
+        after.values - before.values, map(np.subtract, after.samples, before.samples)
     )
-    return [warn("rare-classes", message)]
+
+
+def _warn_of_small_samples(table: MatchTable, images: int) -> None:
+    rare = _images_by_class(table) < FEWEST_IMAGES
+    if images < FEW_IMAGES:
+        warn("few-images", f"intervals from {images} images are too narrow; use {FEW_IMAGES} or more")
+    elif 2 * rare.sum() > len(rare):
+        warn(
+            "rare-classes",
+            f"{rare.sum():,} of the {len(rare):,} classes are in fewer than {FEWEST_IMAGES} images, so each "
+            "AP runs high and intervals are somewhat narrow; go by the differences, and doubt close ones",
+        )

@@ -8,13 +8,14 @@ from typing import Any
 
 from detectval._files import PathLike
 from detectval.analysis._comparing.compare import compare
+from detectval.analysis._comparing.pairing import attributed
 from detectval.analysis._comparing.result import Comparison
 from detectval.analysis._statistics.bootstrap import Bootstrap
 from detectval.data import Detections, GroundTruth
 from detectval.detection import evaluate
-from detectval.errors import InputError, Notice, warn
+from detectval.errors import InputError, collecting, unheard, warn
 from detectval.inference import Detector, Run, measure_speed, run
-from detectval.inference.internal import _SCORE_THRESHOLDS, FRAMES, sample_frames
+from detectval.inference.internal import _SCORE_THRESHOLDS, FRAMES, SpeedRow, sample_frames
 from detectval.timing import Schedule
 
 
@@ -41,44 +42,52 @@ def compare_models(
     if len(contenders) < 2:
         raise InputError(f"a comparison needs two detectors or more, not {len(contenders)}")
     models = {name: each for name, each in contenders.items() if isinstance(each, Detector)}
-    saved = {
-        name: evaluate(truth, each, **(scoring or {}))
-        for name, each in contenders.items()
-        if not isinstance(each, Detector)
-    }
+    runs: dict[str, Run] = {}
 
     def advance(done: int, total: int) -> None:
         if progress:
             progress(len(runs) * total + done, len(models) * total)
 
-    runs: dict[str, Run] = {}
-    for name, detector in models.items():
-        runs[name] = run(
-            truth,
-            detector,
-            images=images,
-            scoring=scoring,
-            timed=False,
-            timed_threshold=_chosen_threshold(detector),
-            skip_unreadable=skip_unreadable,
-            progress=advance,
-        )
-    results = [runs[name].evaluation if name in runs else saved[name] for name in contenders]
-    comparison = compare(*results, names=list(contenders), **asdict(bootstrap))
-    notices = [*(notice for each in runs.values() for notice in each.warnings), *comparison.warnings]
-    notices += _uneven_thresholds(models)
-
-    rows = {}
-    if timed and runs:
-        deployed = {name: models[name].adjusted(score_threshold=runs[name].timed_threshold) for name in runs}
-        paths = list(next(iter(runs.values())).predictions.paths.values())
-        speed = measure_speed(deployed, sample_frames(paths, frames), schedule=schedule)
-        rows = {row.label: row for row in speed.rows}
-        notices += speed.warnings
+    with collecting(unheard):  # each result keeps its own, and they are given below, under its name
+        saved = {
+            name: evaluate(truth, each, **(scoring or {}))
+            for name, each in contenders.items()
+            if not isinstance(each, Detector)
+        }
+        for name, detector in models.items():
+            runs[name] = run(
+                truth,
+                detector,
+                images=images,
+                scoring=scoring,
+                timed=False,
+                timed_threshold=_chosen_threshold(detector),
+                skip_unreadable=skip_unreadable,
+                progress=advance,
+            )
+    heard = {*truth.warnings, *attributed({name: each.warnings for name, each in contenders.items()})}
+    notices = attributed({name: (runs.get(name) or saved[name]).warnings for name in contenders})
+    with collecting() as later:
+        for notice in notices:
+            if notice not in heard:
+                warn(*notice)
+        results = [runs[name].evaluation if name in runs else saved[name] for name in contenders]
+        comparison = compare(*results, names=list(contenders), **asdict(bootstrap))
+        _warn_of_uneven_thresholds(models)
+        rows = _timed_in_turns(models, runs, frames, schedule) if timed and runs else {}
     filled = (
         replace(each, run=runs.get(each.name), speed=rows.get(each.name)) for each in comparison.contenders
     )
-    return replace(comparison, contenders=tuple(filled), warnings=tuple(dict.fromkeys(notices)))
+    return replace(comparison, contenders=tuple(filled), warnings=tuple(dict.fromkeys([*notices, *later])))
+
+
+def _timed_in_turns(
+    models: Mapping[str, Detector], runs: Mapping[str, Run], frames: int, schedule: Schedule | None
+) -> dict[str, SpeedRow]:
+    deployed = {name: models[name].adjusted(score_threshold=runs[name].timed_threshold) for name in runs}
+    paths = list(next(iter(runs.values())).predictions.paths.values())
+    speed = measure_speed(deployed, sample_frames(paths, frames), schedule=schedule)
+    return {row.label: row for row in speed.rows}
 
 
 def _chosen_threshold(detector: Detector) -> float | None:
@@ -87,10 +96,9 @@ def _chosen_threshold(detector: Detector) -> float | None:
     return None if spec.score_threshold == _SCORE_THRESHOLDS[spec.purpose] else spec.score_threshold
 
 
-def _uneven_thresholds(models: Mapping[str, Detector]) -> list[Notice]:
+def _warn_of_uneven_thresholds(models: Mapping[str, Detector]) -> None:
     cuts = {name: each.spec.score_threshold for name, each in models.items()}
-    if len(set(cuts.values())) < 2:
-        return []
-    listed = ", ".join(f"{name} at {cut:g}" for name, cut in cuts.items())
-    message = f"the models are cut at different scores ({listed}), and a higher cut alone lowers AP"
-    return [warn("score-thresholds-differ", message)]
+    if len(set(cuts.values())) > 1:
+        listed = ", ".join(f"{name} at {cut:g}" for name, cut in cuts.items())
+        message = f"the models are cut at different scores ({listed}), and a higher cut alone lowers AP"
+        warn("score-thresholds-differ", message)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from detectval._document import document, plain
+from detectval.analysis._comparing.changes import Changes, changes_between
 from detectval.analysis._statistics.bootstrap import Bootstrap, Difference, Estimate
 from detectval.detection import Evaluation
 from detectval.errors import Notice
@@ -35,6 +37,11 @@ class Contender:
         return self.metrics["AP"].value
 
     @property
+    def timed_ap(self) -> float:
+        """A model's AP at the score threshold at which it is timed."""
+        return self.run.metrics["AP_timed"] if self.run else math.nan
+
+    @property
     def fps(self) -> float:
         return self.speed.timing.fps if self.speed else math.nan
 
@@ -45,7 +52,7 @@ class Contender:
                 "metrics": self.metrics,
                 "per_class": self.per_class,
                 "model": self.run and self.run.model,
-                "AP_timed": self.run and self.run.metrics["AP_timed"],
+                "AP_timed": self.timed_ap,
                 "timing": self.speed and self.speed.to_dict()["timing"],
             }
         )
@@ -62,9 +69,16 @@ class Pair:
     other: str
     metrics: Mapping[str, Difference]
     per_class: Mapping[str, Difference]
+    _evaluations: tuple[Evaluation, Evaluation] | None = None
+
+    @cached_property
+    def changes(self) -> Changes | None:
+        """Why they differ, worked out on first use. Only a pair with the first contender has it."""
+        return changes_between(*self._evaluations, (self.baseline, self.other)) if self._evaluations else None
 
     def to_dict(self) -> dict[str, Any]:
-        return plain(vars(self))
+        names = ("baseline", "other", "metrics", "per_class", "changes")
+        return plain({name: getattr(self, name) for name in names})
 
     def __repr__(self) -> str:
         return f"Pair({self.other} - {self.baseline}: AP {self.metrics['AP']!r})"
@@ -72,7 +86,7 @@ class Pair:
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """`pairs` has every two contenders, in order. `metrics` and `per_class` are the first pair's."""
+    """`pairs` has every two contenders, in order. `metrics`, `per_class` and `changes` are of the first."""
 
     contenders: tuple[Contender, ...]
     pairs: tuple[Pair, ...]
@@ -87,6 +101,10 @@ class Comparison:
     @property
     def per_class(self) -> Mapping[str, Difference]:
         return self.pairs[0].per_class
+
+    @property
+    def changes(self) -> Changes | None:
+        return self.pairs[0].changes
 
     @property
     def front(self) -> tuple[str, ...]:
@@ -116,7 +134,8 @@ class Comparison:
             numbers = f"{change.difference:+.3f}, on too few images to tell if that is chance"
         if baseline.speed and other.speed:
             pace = _pace(baseline.speed, other.speed)
-            return f"{other.name} is {pace} {baseline.name}; its AP is {judgement} ({numbers})."
+            timed = _where_timed(baseline, other)
+            return f"{other.name} is {pace} {baseline.name}; its AP is {judgement} ({numbers}){timed}."
         than = "than" if change.difference else "from"
         return f"The AP of {other.name} is {judgement} {than} that of {baseline.name} ({numbers})."
 
@@ -139,6 +158,7 @@ class Comparison:
         return document(
             metrics=self.metrics,
             verdict=self.verdict,
+            changes=self.changes,
             contenders=self.contenders,
             pairs=self.pairs,
             front=self.front,
@@ -153,6 +173,17 @@ class Comparison:
 
 def _dominates(one: Contender, other: Contender) -> bool:
     return one.ap >= other.ap and one.fps >= other.fps and (one.ap, one.fps) != (other.ap, other.fps)
+
+
+def _where_timed(baseline: Contender, other: Contender) -> str:
+    """AP counts detections down to the lowest score, but speeds are measured at a threshold."""
+    if not (baseline.run and other.run):
+        return ""
+    cuts = dict.fromkeys(f"{each.timed_threshold:g}" for each in (other.run, baseline.run))
+    return (
+        f", and at score {' against '.join(cuts)}, where they were timed, it is {other.timed_ap:.3f} against "
+        f"{baseline.timed_ap:.3f} ({other.timed_ap - baseline.timed_ap:+.3f})"
+    )
 
 
 def _pace(baseline: SpeedRow, other: SpeedRow) -> str:

@@ -9,14 +9,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
-from detectval.analysis._matches import NO_OBJECT, OTHER_CLASS, cut_of, matches_of
+from detectval._jit import kernel
+from detectval.analysis._lane import Lane, cut_of, lane_of
+from detectval.analysis._neighbours import NONE, Pairs
 from detectval.detection import Evaluation
+from detectval.detection.internal import ByClass
 
 
 class Confusion(NamedTuple):
     truth: str
     predicted: str
     objects: int
+
+
+class CellMembers(NamedTuple):
+    """Each thing that a confusion matrix counts: its row and column there, and its rows in the inputs."""
+
+    truth: Array
+    predicted: Array
+    detections: Array  # NONE in the column of the background
+    objects: Array  # NONE in the row of the background
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,21 +82,47 @@ def confusion_matrix(
     Hits are the protocol's own. Then false alarms, best first, each take the missed object of another
     class that they overlap most, if by the IoU threshold at least.
     """
-    matches = matches_of(result, iou_threshold)
-    matches.require_boxes("the confusion matrix")
-    cut, background = cut_of(result, score_threshold), len(result.classes)
-    kept, missed = matches.scores >= cut, matches.missed_at(cut)
-    alarms = np.flatnonzero(matches.false_alarm & kept)
-    alarms = alarms[np.argsort(-matches.scores[alarms], kind="stable")]
-    nearest = matches.nearest(alarms, OTHER_CLASS, among=missed, claims_from=matches.iou_threshold)
-    confused = (nearest.objects != NO_OBJECT) & (nearest.ious >= matches.iou_threshold)
-    missed[nearest.objects[confused]] = False
+    lane, cut = lane_of(result, iou_threshold), cut_of(result, score_threshold)
+    members, side = cell_members(lane, ranked_mix_ups(lane), cut), len(result.classes) + 1
+    places, counts = np.unique(members.truth * side + members.predicted, return_counts=True)
+    cells = np.column_stack([*np.divmod(places, side), counts])
+    return ConfusionMatrix(class_names(result), cut, lane.iou_threshold, cells)
 
-    taken_for = np.full(len(alarms), background)
-    taken_for[confused] = matches.objects.labels[nearest.objects[confused]]
-    hits = matches.found.labels[matches.hit & kept]
-    rows = np.concatenate([hits, taken_for, matches.objects.labels[missed]])
-    columns = np.concatenate([hits, matches.found.labels[alarms], np.full(missed.sum(), background)])
-    places, counts = np.unique(rows * (background + 1) + columns, return_counts=True)
-    cells = np.column_stack([*np.divmod(places, background + 1), counts])
-    return ConfusionMatrix(tuple(result._labels), cut, matches.iou_threshold, cells)
+
+def class_names(result: Evaluation) -> tuple[str, ...]:
+    """As the keys of `per_class` have them, so that no two are alike."""
+    return tuple(ByClass(result.classes, range(len(result.classes))))
+
+
+def ranked_mix_ups(lane: Lane) -> Pairs:
+    """The false alarms that would match but for their class: the best first, each with its nearest first."""
+    pairs = lane.neighbours.mix_ups
+    entries, objects, similarities = (column[lane.false_alarm[pairs.entries]] for column in pairs)
+    order = np.lexsort((objects, -similarities, entries, -lane.scores[entries]))
+    return Pairs(entries[order], objects[order], similarities[order])
+
+
+def cell_members(lane: Lane, mix_ups: Pairs, score_threshold: float) -> CellMembers:
+    kept, missed = lane.scores >= score_threshold, lane.missed_at(score_threshold)
+    found = np.flatnonzero(lane.counted & ~missed)
+    taken_for = np.full(len(kept), NONE)
+    _take_missed_objects(mix_ups, kept, missed, taken_for)
+
+    alarms, misses = np.flatnonzero(lane.false_alarm & kept), np.flatnonzero(missed)
+    entries = np.concatenate([lane.hit_by[found], alarms, np.full(len(misses), NONE)])
+    objects = np.concatenate([found, taken_for[alarms], misses])
+    background = len(lane.table.classes)
+    return CellMembers(
+        truth=np.append(lane.object_labels, background)[objects],
+        predicted=np.append(lane.labels, background)[entries],
+        detections=np.append(lane.rows, NONE)[entries],
+        objects=objects,
+    )
+
+
+@kernel
+def _take_missed_objects(mix_ups: Pairs, kept: Array, missed: Array, taken_for: Array) -> None:
+    for pair in range(len(mix_ups.entries)):
+        entry, other = mix_ups.entries[pair], mix_ups.objects[pair]
+        if kept[entry] and missed[other] and taken_for[entry] == NONE:
+            taken_for[entry], missed[other] = other, False

@@ -11,16 +11,17 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import plain
-from detectval.analysis._matches import NO_OBJECT, OTHER_CLASS, SAME_CLASS, Matches, matches_of
+from detectval.analysis._lane import Lane, lane_of, scattered
+from detectval.analysis._neighbours import NONE
 from detectval.analysis._statistics.reweighting import mean_of_defined
-from detectval.analysis._weighted_ap import plain_ap
 from detectval.detection import Evaluation
+from detectval.detection.internal import plain_ap
 from detectval.errors import InputError
 
 BACKGROUND_IOU = 0.1
-_ALARM_TYPES = ("class", "localisation", "both", "duplicate", "background")
-_CLASS, _LOCALISATION, _BOTH, _DUPLICATE, _BACKGROUND = range(len(_ALARM_TYPES))
-_NO_ERROR = -1
+# An error's code is its place here.
+ERROR_TYPES = ("", "class", "localisation", "both", "duplicate", "background", "missed")
+NO_ERROR, CLASS, LOCALISATION, BOTH, DUPLICATE, BACKGROUND, MISSED = range(len(ERROR_TYPES))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,82 +47,78 @@ class ErrorBreakdown:
         return f"ErrorBreakdown(AP {self.ap:.3f} at IoU {self.iou_threshold:g}; costs: {costs})"
 
 
-class _Diagnosis(NamedTuple):
-    """By detection."""
+class Alarms(NamedTuple):
+    """The first three are by entry, and say nothing of hits and ignored detections."""
 
     types: Array
-    targets: Array  # the object that it would hit if fixed, or NO_OBJECT if a fix removes it
+    objects: Array  # the one that it is about, or NONE on the background
+    similarities: Array
+    nearly_found_by: Array  # by object: the best-scored error of class or localisation on it, or NONE
 
 
 def error_breakdown(
     result: Evaluation, *, iou_threshold: float | None = None, background_iou: float = BACKGROUND_IOU
 ) -> ErrorBreakdown:
     """Sort every false alarm and miss into a type, and score the result again with each type fixed."""
-    matches = matches_of(result, iou_threshold)
-    matches.require_boxes("the error breakdown")
+    lane = lane_of(result, iou_threshold)
     if not isinstance(background_iou, Real) or not 0 < float(background_iou) <= 1:
         raise InputError(f"background_iou is a fraction above 0 and up to 1, not {background_iou!r}")
-    types, targets = _diagnose(matches, background_iou)
-    undetected = matches.counted & np.isneginf(matches.found_at)
-    missed = undetected.copy()
-    missed[targets[targets != NO_OBJECT]] = False
+    alarms = sort_alarms(lane, background_iou)
+    undetected = lane.counted & (lane.hit_by == NONE)
+    missed = undetected & (alarms.nearly_found_by == NONE)
+    # An object without a hit goes to the detection that nearly found it. Other fixes remove a detection.
+    winnable = np.flatnonzero(undetected & ~missed)
+    targets = scattered(winnable, alarms.nearly_found_by[winnable], len(lane.hit), NONE)
 
-    ap, costs, counts = _ap_after(matches), {}, {}
-    for code, name in enumerate(_ALARM_TYPES):
-        chosen = types == code
-        costs[name] = _ap_after(matches, chosen, np.where(chosen, targets, NO_OBJECT)) - ap
+    ap, costs, counts = _ap_after(lane), {}, {}
+    for code in range(CLASS, MISSED):
+        chosen, name = alarms.types == code, ERROR_TYPES[code]
+        costs[name] = _ap_after(lane, chosen, np.where(chosen, targets, NONE)) - ap
         counts[name] = int(chosen.sum())
-    costs["missed"], counts["missed"] = _ap_after(matches, forgiven=missed) - ap, int(missed.sum())
+    costs["missed"], counts["missed"] = _ap_after(lane, forgiven=missed) - ap, int(missed.sum())
     return ErrorBreakdown(
-        matches.iou_threshold,
+        lane.iou_threshold,
         float(background_iou),
         ap,
         costs,
         counts,
-        false_alarm_cost=_ap_after(matches, matches.false_alarm) - ap,
-        miss_cost=_ap_after(matches, forgiven=undetected) - ap,
+        false_alarm_cost=_ap_after(lane, lane.false_alarm) - ap,
+        miss_cost=_ap_after(lane, forgiven=undetected) - ap,
     )
 
 
-def _diagnose(matches: Matches, background_iou: float) -> _Diagnosis:
-    alarms, iou = np.flatnonzero(matches.false_alarm), matches.iou_threshold
-    own, other = matches.nearest(alarms, SAME_CLASS), matches.nearest(alarms, OTHER_CLASS)
+def sort_alarms(lane: Lane, background_iou: float = BACKGROUND_IOU) -> Alarms:
+    own, other, passing = lane.neighbours.own_class, lane.neighbours.other_class, lane.passing_similarity
     first_that_holds = {
-        _LOCALISATION: (own.ious >= background_iou) & (own.ious < iou),
-        _CLASS: (other.ious >= iou) & (other.objects != NO_OBJECT),
-        _DUPLICATE: (own.ious >= iou) & (own.objects != NO_OBJECT),
-        _BACKGROUND: np.maximum(own.ious, other.ious) <= background_iou,
+        NO_ERROR: ~lane.false_alarm,
+        LOCALISATION: (own.similarities >= background_iou) & (own.similarities < passing),
+        CLASS: (other.similarities >= passing) & (other.objects != NONE),
+        DUPLICATE: (own.similarities >= passing) & (own.objects != NONE),
+        BACKGROUND: np.maximum(own.similarities, other.similarities) <= background_iou,
     }
-    types, targets = np.full(len(matches.hit), _NO_ERROR), np.full(len(matches.hit), NO_OBJECT)
-    types[alarms] = np.select(list(first_that_holds.values()), list(first_that_holds), _BOTH)
+    types = np.select(list(first_that_holds.values()), list(first_that_holds), BOTH).astype(np.int8)
+    own_or_other = [(types == LOCALISATION) | (types == DUPLICATE), (types == CLASS) | (types == BOTH)]
+    objects = np.select(own_or_other, [own.objects, other.objects], NONE)
+    similarities = np.select(own_or_other, [own.similarities, other.similarities], np.nan)
 
-    # An object without a hit goes to the best-scored detection that nearly found it, of either type.
-    aims = np.select(
-        [types[alarms] == _LOCALISATION, types[alarms] == _CLASS], [own.objects, other.objects], NO_OBJECT
-    )
-    near = np.flatnonzero(aims != NO_OBJECT)
-    near = near[np.isneginf(matches.found_at[aims[near]])]
-    near = near[np.lexsort((matches.table.rows[alarms[near]], -matches.scores[alarms[near]]))]
-    claimed, firsts = np.unique(aims[near], return_index=True)
-    targets[alarms[near[firsts]]] = claimed
-    return _Diagnosis(types, targets)
+    near = np.flatnonzero((types == LOCALISATION) | (types == CLASS))
+    near = near[np.lexsort((lane.rows[near], -lane.scores[near]))]
+    aimed_at, firsts = np.unique(objects[near], return_index=True)
+    return Alarms(types, objects, similarities, scattered(near[firsts], aimed_at, len(lane.counted), NONE))
 
 
 def _ap_after(
-    matches: Matches,
-    removed: Array | None = None,
-    targets: Array | None = None,
-    forgiven: Array | None = None,
+    lane: Lane, removed: Array | None = None, targets: Array | None = None, forgiven: Array | None = None
 ) -> float:
     """AP once the `removed` detections are gone or hit their `targets`, and `forgiven` objects are gone."""
-    table, labels, hit = matches.table, matches.found.labels.copy(), matches.hit.copy()
+    table, labels, hit = lane.table, lane.labels.copy(), lane.hit.copy()
     if targets is not None:
-        fixed = targets != NO_OBJECT
-        labels[fixed], hit[fixed] = matches.objects.labels[targets[fixed]], True
-    kept = np.flatnonzero(hit | (matches.false_alarm if removed is None else matches.false_alarm & ~removed))
-    if (labels != matches.found.labels).any():
-        by_image = [matches.found.images[kept]] if table.rules.score_ties == "by-image" else []
-        kept = kept[np.lexsort((table.rows[kept], *by_image, -matches.scores[kept], labels[kept]))]
-    counted = matches.counted if forgiven is None else matches.counted & ~forgiven
-    objects = np.bincount(matches.objects.labels[counted], minlength=len(table.classes))
+        fixed = targets != NONE
+        labels[fixed], hit[fixed] = lane.object_labels[targets[fixed]], True
+    kept = np.flatnonzero(hit | (lane.false_alarm if removed is None else lane.false_alarm & ~removed))
+    if (labels != lane.labels).any():
+        by_image = [lane.images[kept]] if table.rules.score_ties == "by-image" else []
+        kept = kept[np.lexsort((lane.rows[kept], *by_image, -lane.scores[kept], labels[kept]))]
+    counted = lane.counted if forgiven is None else lane.counted & ~forgiven
+    objects = np.bincount(lane.object_labels[counted], minlength=len(table.classes))
     return float(mean_of_defined(plain_ap(labels[kept], hit[kept], objects, table.rules)))

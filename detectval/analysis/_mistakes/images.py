@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,8 +12,9 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import plain
-from detectval.analysis._matches import OTHER_CLASS, SAME_CLASS, Matches, checked_count, cut_of, matches_of
+from detectval.analysis._lane import Lane, checked_count, cut_of, lane_of
 from detectval.analysis._mistakes.errors import BACKGROUND_IOU
+from detectval.data import Detections, GroundTruth
 from detectval.data.internal import Id
 from detectval.detection import Evaluation
 from detectval.detection.internal import checked_score
@@ -20,12 +22,14 @@ from detectval.detection.internal import checked_score
 CONFIDENT = 0.5
 
 
-class Box(NamedTuple):
-    """A detection, or an object, whose score is NaN."""
-
+class _NamedBox(NamedTuple):
     name: str
     score: float
     xywh: tuple[float, ...]
+
+
+class Box(_NamedBox):
+    """A detection, or an object, whose score is NaN. It unpacks as its name, its score and its box."""
 
     def to_dict(self) -> dict[str, Any]:
         return plain(self._asdict())
@@ -105,25 +109,12 @@ def worst_images(
     iou_threshold: float | None = None,
 ) -> WorstImages:
     """The images with most false alarms and misses; among equals, those with fewest hits."""
-    matches = matches_of(result, iou_threshold)
+    lane = lane_of(result, iou_threshold)
     cut, limit = cut_of(result, score_threshold), checked_count(limit, "limit", 0)
-    tp, fp, fn = counts_by_image(matches, cut).T
+    tp, fp, fn = lane.counts_by_image(cut).T
     total = int(np.count_nonzero(fp + fn))
     worst = np.lexsort((tp, -(fp + fn)))[: min(limit, total)].tolist()
-    kept, missed = np.flatnonzero(matches.scores >= cut), matches.missed_at(cut)
-
-    def marked(image: int) -> MarkedImage:
-        own, is_here = kept[matches.found.images[kept] == image], matches.objects.images == image
-        own = own[np.argsort(-matches.scores[own], kind="stable")]
-        return MarkedImage(
-            _image(matches, image),
-            hits=_detections(matches, own[matches.hit[own]]),
-            false_alarms=_detections(matches, own[matches.false_alarm[own]]),
-            misses=_objects(matches, is_here & missed),
-            ignored=_objects(matches, is_here & ~matches.counted),
-        )
-
-    return WorstImages(cut, matches.iou_threshold, total, tuple(map(marked, worst)))
+    return WorstImages(cut, lane.iou_threshold, total, tuple(marked_images(lane, worst, cut)))
 
 
 def missing_labels(
@@ -134,47 +125,51 @@ def missing_labels(
     iou_threshold: float | None = None,
 ) -> MissingLabels:
     """Confident false alarms where no object of any class is labelled, the most confident first."""
-    matches = matches_of(result, iou_threshold)
-    matches.require_boxes("the search for missing labels")
+    lane = lane_of(result, iou_threshold)
     cut, limit = checked_score(score_threshold), checked_count(limit, "limit", 0)
-    lonely = np.flatnonzero(matches.false_alarm & (matches.scores >= cut))
-    labelled = np.ones_like(matches.counted)  # a crowd or a difficult object is a label too
-    for relation in (SAME_CLASS, OTHER_CLASS):
-        lonely = lonely[matches.nearest(lonely, relation, among=labelled).ious <= BACKGROUND_IOU]
-    listed = lonely[np.argsort(-matches.scores[lonely], kind="stable")[:limit]]
-    images = (_image(matches, image) for image in matches.found.images[listed].tolist())
-    return MissingLabels(cut, len(lonely), tuple(map(Suspect, images, _detections(matches, listed))))
+    is_lonely = lane.neighbours.labelled.similarities <= BACKGROUND_IOU
+    lonely = np.flatnonzero(lane.false_alarm & (lane.scores >= cut) & is_lonely)
+    listed = lonely[np.argsort(-lane.scores[lonely], kind="stable")[:limit]]
+    images = (_image(lane, image) for image in lane.images[listed].tolist())
+    return MissingLabels(cut, len(lonely), tuple(map(Suspect, images, _detection_boxes(lane, listed))))
 
 
-def counts_by_image(matches: Matches, score_threshold: float) -> Array:
-    """TP, FP and FN, one row for each image."""
-    kept = matches.scores >= score_threshold
-    images = (
-        matches.found.images[matches.hit & kept],
-        matches.found.images[matches.false_alarm & kept],
-        matches.objects.images[matches.missed_at(score_threshold)],
-    )
-    return np.column_stack([np.bincount(each, minlength=len(matches.table.scope.images)) for each in images])
+def marked_images(lane: Lane, images: Iterable[int], score_threshold: float) -> Iterator[MarkedImage]:
+    kept, missed = np.flatnonzero(lane.scores >= score_threshold), lane.missed_at(score_threshold)
+    objects = lane.table.object_rows
+    for image in images:
+        own, present = kept[lane.images[kept] == image], objects[lane.object_images[objects] == image]
+        own = own[np.argsort(-lane.scores[own], kind="stable")]
+        yield MarkedImage(
+            _image(lane, image),
+            hits=_detection_boxes(lane, own[lane.hit[own]]),
+            false_alarms=_detection_boxes(lane, own[lane.false_alarm[own]]),
+            misses=object_boxes(lane, present[missed[present]]),
+            ignored=object_boxes(lane, present[~lane.counted[present]]),
+        )
 
 
-def _image(matches: Matches, row: int) -> Image:
-    images = matches.table.scope.images
+def object_boxes(lane: Lane, rows: Array) -> tuple[Box, ...]:
+    scope = lane.table.scope
+    return _boxes(lane, rows, scope.object_classes, np.full(len(rows), math.nan), scope.truth)
+
+
+def _detection_boxes(lane: Lane, entries: Array) -> tuple[Box, ...]:
+    scope, rows = lane.table.scope, lane.rows[entries]
+    return _boxes(lane, rows, scope.detection_classes, lane.scores[entries], scope.detections)
+
+
+def _boxes(
+    lane: Lane, rows: Array, labels: Array, scores: Array, table: GroundTruth | Detections
+) -> tuple[Box, ...]:
+    if not len(rows):
+        return ()
+    names = [lane.table.scope.classes.names[label] for label in labels[rows].tolist()]
+    return tuple(map(Box, names, scores.tolist(), map(tuple, table.boxes[rows].tolist())))
+
+
+def _image(lane: Lane, row: int) -> Image:
+    images = lane.table.scope.images
     file_name = images.file_names[row] if images.file_names else None
     path = images.folder / file_name if images.folder and file_name else None
-    return Image(images.ids[row].item(), file_name, path, tuple(images.sizes[row].tolist()))
-
-
-def _detections(matches: Matches, entries: Array) -> tuple[Box, ...]:
-    labels = matches.table.scope.detection_classes[matches.table.rows[entries]]
-    return _boxes(matches, labels, matches.scores[entries], matches.found.boxes[entries])
-
-
-def _objects(matches: Matches, chosen: Array) -> tuple[Box, ...]:
-    labels = matches.table.scope.object_classes[matches.table.object_rows[chosen]]
-    return _boxes(matches, labels, np.full(len(labels), math.nan), matches.objects.boxes[chosen])
-
-
-def _boxes(matches: Matches, labels: Array, scores: Array, boxes: Array) -> tuple[Box, ...]:
-    names = matches.table.scope.classes.names
-    rows = zip(labels.tolist(), scores.tolist(), boxes.tolist(), strict=True)
-    return tuple(Box(names[label], score, tuple(box)) for label, score, box in rows)
+    return Image(images.ids[row : row + 1].tolist()[0], file_name, path, tuple(images.sizes[row].tolist()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import plain
-from detectval.analysis._matches import checked_count
+from detectval.analysis._lane import checked_count
 from detectval.analysis._statistics.reweighting import SETS_PER_PASS
 from detectval.errors import InputError
 
@@ -72,7 +73,7 @@ class Bootstrap:
         draws = [np.bincount(random.integers(images, size=images), minlength=images) for _ in range(count)]
         return np.ascontiguousarray(np.array(draws, np.uint8).T)
 
-    def estimates(self, values: Array, samples: Array) -> list[Estimate]:
+    def estimates(self, values: Array, samples: Iterable[Array]) -> list[Estimate]:
         """Percentile intervals of samples [quantity, resample], moved so that their median is the value.
 
         A resample repeats some images and lacks others, and AP runs high on fewer distinct images. Left
@@ -82,18 +83,17 @@ class Bootstrap:
         ends = np.clip([values - (median - low), values + (high - median)], 0, 1)
         return [Estimate(*row) for row in np.column_stack([values, *ends]).tolist()]
 
-    def differences(self, values: Array, samples: Array) -> list[Difference]:
+    def differences(self, values: Array, samples: Iterable[Array]) -> list[Difference]:
         """Plain percentile intervals, since both sides of a difference run high together."""
         low, _, high = self._quantiles(samples)
         return [Difference(*row) for row in np.column_stack([values, low, high]).tolist()]
 
-    def _quantiles(self, samples: Array) -> Array:
+    def _quantiles(self, samples: Iterable[Array]) -> Array:
         """Low, median and high, over the resamples in which a quantity is defined."""
-        quantiles, defined = np.full((3, len(samples)), np.nan), ~np.isnan(samples).all(axis=1)
-        if defined.any():
-            tail = (1 - self.confidence) / 2
-            quantiles[:, defined] = np.nanquantile(samples[defined], [tail, 0.5, 1 - tail], axis=1)
-        return quantiles
+        tail, undefined = (1 - self.confidence) / 2, np.full(3, np.nan)
+        defined = (values[~np.isnan(values)] for values in samples)
+        rows = [np.quantile(each, [tail, 0.5, 1 - tail]) if len(each) else undefined for each in defined]
+        return np.array(rows).T
 
     def describe(self, change: Difference) -> str:
         """With as many places as it takes to show which side of 0 each end is on."""

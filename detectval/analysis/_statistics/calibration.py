@@ -10,7 +10,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import plain
-from detectval.analysis._matches import SAME_CLASS_CENTRE_INSIDE, Matches, checked_count, cut_of, matches_of
+from detectval.analysis._lane import Lane, checked_count, cut_of, lane_of
 from detectval.detection import Evaluation
 from detectval.errors import InputError
 
@@ -37,19 +37,19 @@ class Reliability:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Scores against being a `hit`, and against YOLO's target, Pr(Object) x `iou` (for boxes only)."""
+    """Scores against being a `hit`, and against YOLO's target, Pr(Object) x `iou`."""
 
     iou_threshold: float
     score_threshold: float
     hit: Reliability
-    iou: Reliability | None
+    iou: Reliability
 
     def to_dict(self) -> dict[str, Any]:
         return plain(vars(self))
 
     def __repr__(self) -> str:
-        against_iou = f", {self.iou.ece:.3f} against Pr(Object) x IoU" if self.iou else ""
-        return f"Calibration(ECE {self.hit.ece:.3f} against being a hit{against_iou})"
+        against_iou = f"{self.iou.ece:.3f} against Pr(Object) x IoU"
+        return f"Calibration(ECE {self.hit.ece:.3f} against being a hit, {against_iou})"
 
 
 def calibration(
@@ -63,26 +63,22 @@ def calibration(
 
     YOLO's target is a detection's best IoU with an object of its class whose centre it holds, or else 0.
     """
-    matches = matches_of(result, iou_threshold)
+    lane = lane_of(result, iou_threshold)
     bins, cut = checked_count(bins, "bins", 1, _MAX_BINS), cut_of(result, score_threshold)
-    if not has_probabilities(matches):
+    if not has_probabilities(lane):
         raise InputError(
-            f"calibration needs scores from 0 to 1, and these run from {matches.scores.min():g} "
-            f"to {matches.scores.max():g}"
+            f"calibration needs scores from 0 to 1, and these run from {lane.scores.min():g} "
+            f"to {lane.scores.max():g}"
         )
-    counted = np.flatnonzero(matches.hit | matches.false_alarm)
-    scores, edges = matches.scores[counted], np.arange(bins + 1) / bins
-    against_iou = None
-    if matches.has_boxes:
-        against_iou = _reliability(
-            scores, matches.nearest(counted, SAME_CLASS_CENTRE_INSIDE).ious, edges, cut
-        )
-    against_hit = _reliability(scores, matches.hit[counted], edges, cut)
-    return Calibration(matches.iou_threshold, cut, against_hit, against_iou)
+    counted = np.flatnonzero(lane.hit | lane.false_alarm)
+    scores, edges = lane.scores[counted], np.arange(bins + 1) / bins
+    against_iou = _reliability(scores, lane.neighbours.centred.similarities[counted], edges, cut)
+    against_hit = _reliability(scores, lane.hit[counted], edges, cut)
+    return Calibration(lane.iou_threshold, cut, against_hit, against_iou)
 
 
-def has_probabilities(matches: Matches) -> bool:
-    return bool(((matches.scores >= 0) & (matches.scores <= 1)).all())
+def has_probabilities(lane: Lane) -> bool:
+    return bool(((lane.scores >= 0) & (lane.scores <= 1)).all())
 
 
 def _reliability(scores: Array, targets: Array, edges: Array, cut: float) -> Reliability:

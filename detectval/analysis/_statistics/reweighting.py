@@ -6,25 +6,26 @@ copies next to one another. A slice is weights of 0 and 1; a bootstrap resample 
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import kernel
-from detectval.analysis._weighted_ap import (
+from detectval.detection.internal import (
     ALWAYS_FALSE,
-    FALSE_ALARM,
     HIT,
     IGNORED,
-    Walk,
-    credit_of,
+    MatchTable,
+    Metric,
+    RankedOutcomes,
+    metrics_of,
+    outcome_codes,
     weighted_ap,
 )
-from detectval.detection.internal import MatchTable, Metric, metrics_of
 
 SETS_PER_PASS = 128  # long enough for SIMD to pay, short enough that COCO's weights stay in the L2 cache
+_CLASSES_AT_ONCE = 256  # so that memory does not grow with classes times sets times thresholds
 
 
 class Reweighted(NamedTuple):
@@ -47,17 +48,16 @@ class Reweighter:
 
     def __init__(self, table: MatchTable, most_copies: int = 1) -> None:
         rules = table.rules
-        self._table, self._credit, self._most_copies = table, credit_of(rules), most_copies
-        self._metrics = metrics_of(rules)
-        self._labels = np.repeat(np.arange(len(table.classes)), np.diff(table.starts))
-        self._images = table.scope.detection_images[table.rows]
+        self._table, self._most_copies, self._metrics = table, most_copies, metrics_of(rules)
+        self._averaged = {name: table.classes_in(metric) for name, metric in self._metrics.items()}
+        self._labels, self._images = table.labels, table.images
         self._matched = np.flatnonzero(np.any([page["matched"] != 0 for page in table.pages], axis=0))
         self._ties = self._number_ties()
         self._tied_images = np.unique(self._images[self._ties > 0])
 
         areas = range(len(rules.area_ranges))
         outcomes = [outcome_codes(table, area, self._matched) for area in areas]
-        self._walks = [self._walk(area, outcomes[area]) for area in areas]
+        self._ranked = [self._rank(area, outcomes[area]) for area in areas]
         self._objects = [self._object_tally(area) for area in areas]
         self._hits = {
             name: self._hit_tally(metric, outcomes[metric.area])
@@ -69,22 +69,35 @@ class Reweighter:
         weights = np.ascontiguousarray(weights, np.uint8)
         copies = weights[self._tied_images, None] > np.arange(self._most_copies, dtype=np.uint8)[:, None]
         weights = np.concatenate([weights, copies.reshape(-1, weights.shape[1])])
-        objects = [_totals(tally, weights) for tally in self._objects]
+        sums, terms = np.zeros((2, len(self._metrics), weights.shape[1]))
+        class_ap = np.empty((len(self._table.classes), weights.shape[1]))
+        for first in range(0, len(class_ap), _CLASSES_AT_ONCE):
+            labels = slice(first, first + _CLASSES_AT_ONCE)
+            by_class, class_ap[labels] = self._score(labels, weights)
+            sums += np.nansum(by_class, axis=1)
+            terms += (~np.isnan(by_class)).sum(axis=1)
+        means = sums / np.where(terms, terms, np.nan)
+        return Reweighted(dict(zip(self._metrics, means, strict=True)), class_ap)
+
+    def _score(self, labels: slice, weights: Array) -> tuple[Array, Array]:
+        """For some of the classes, every metric as [metric, class, set], and AP as [class, set]."""
+        bounds = slice(labels.start, labels.stop + 1)
+        objects = [_totals(tally, bounds, weights) for tally in self._objects]
         ap = [
-            weighted_ap(walk, weights, counts, self._credit)
-            for walk, counts in zip(self._walks, objects, strict=True)
+            weighted_ap(ranked._replace(starts=ranked.starts[bounds]), weights, counts, self._table.rules)
+            for ranked, counts in zip(self._ranked, objects, strict=True)
         ]
-        metrics = {}
-        for name, metric in self._metrics.items():
+        by_class = np.full((len(self._metrics), *objects[0].shape), np.nan)
+        for values, (name, metric) in zip(by_class, self._metrics.items(), strict=True):
             counts, thresholds = objects[metric.area], self._thresholds(metric)
             if thresholds is None:
-                by_class = np.full(counts.shape, np.nan)
-            elif metric.is_recall:
-                by_class = _totals(self._hits[name], weights) / np.where(counts, counts, np.nan)
+                continue
+            if metric.is_recall:
+                values[:] = _totals(self._hits[name], bounds, weights) / np.where(counts, counts, np.nan)
             else:
-                by_class = ap[metric.area][:, thresholds].mean(axis=1)
-            metrics[name] = mean_of_defined(by_class)
-        return Reweighted(metrics, ap[0].mean(axis=1))
+                values[:] = ap[metric.area][:, thresholds].mean(axis=1)
+            values[~self._averaged[name][labels]] = np.nan
+        return by_class, ap[0].mean(axis=1)
 
     def _thresholds(self, metric: Metric) -> slice | None:
         if metric.iou_threshold is None:
@@ -106,7 +119,7 @@ class Reweighter:
         matters = (lengths > 1) & (np.bincount(runs[self._matched], minlength=len(lengths)) > 0)
         return runs * (matters[runs] & (self._most_copies > 1))
 
-    def _walk(self, area: int, outcomes: Array) -> Walk:
+    def _rank(self, area: int, outcomes: Array) -> RankedOutcomes:
         slots = np.full(len(self._labels), ALWAYS_FALSE, np.int32)
         slots[self._matched] = np.arange(len(self._matched))
         counts = self._table.outcomes(0, area).false_alarm
@@ -120,7 +133,7 @@ class Reweighter:
         run_starts = np.searchsorted(np.maximum.accumulate(self._ties), self._ties[tied])
         order = np.argsort(np.concatenate([entries, run_starts]), kind="stable")
         entries = np.concatenate([entries, tied])[order]
-        return Walk(
+        return RankedOutcomes(
             self._starts(self._labels[entries]), rows[order].astype(np.int32), slots[entries], outcomes
         )
 
@@ -137,17 +150,10 @@ class Reweighter:
     def _hit_tally(self, metric: Metric, outcomes: Array) -> _Tally:
         """Each detection within the metric's cap, with the share of thresholds at which it is a hit."""
         share = (outcomes[:, self._thresholds(metric) or slice(None)] == HIT).mean(axis=1)
-        ranks = self._table.pages[0]["rank"][self._matched]
+        ranks = self._table.ranks[self._matched]
         kept = (share > 0) & (ranks < self._table.rules.max_detections[metric.cap])
         entries = self._matched[kept]
         return _Tally(self._starts(self._labels[entries]), self._images[entries], share[kept])
-
-
-def outcome_codes(table: MatchTable, area: int, entries: Array | slice) -> Array:
-    """HIT, FALSE_ALARM or IGNORED, as [entry, threshold]."""
-    gathered = replace(table, pages=tuple(page[entries] for page in table.pages))  # once, for all thresholds
-    lanes = (gathered.outcomes(threshold, area) for threshold in range(len(table.rules.iou_thresholds)))
-    return np.column_stack([np.select(lane, [HIT, FALSE_ALARM], IGNORED).astype(np.int8) for lane in lanes])
 
 
 def mean_of_defined(values: Array) -> Array:
@@ -156,7 +162,8 @@ def mean_of_defined(values: Array) -> Array:
     return np.nansum(values, axis=0) / np.where(defined, defined, np.nan)
 
 
-def _totals(tally: _Tally, weights: Array) -> Array:
+def _totals(tally: _Tally, bounds: slice, weights: Array) -> Array:
+    tally = tally._replace(starts=tally.starts[bounds])
     totals = np.zeros((len(tally.starts) - 1, weights.shape[1]))
     _sum_by_class(tally, weights, totals)
     return totals

@@ -13,13 +13,12 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import plain
-from detectval.analysis._matches import cut_of, matches_of
-from detectval.analysis._mistakes.images import counts_by_image
+from detectval.analysis._lane import cut_of, lane_of
 from detectval.analysis._statistics.reweighting import SETS_PER_PASS, Reweighter, mean_of_defined
 from detectval.data import Images
 from detectval.data.internal import ABSENT, Id, positions
 from detectval.detection import Counts, Evaluation
-from detectval.detection.internal import _image_rows
+from detectval.detection.internal import image_rows, match_table
 from detectval.errors import InputError
 
 MAX_SLICES = 1000
@@ -67,20 +66,15 @@ def slices(
 
     `tags` maps a name to image ids, as `read_tags` returns. Slices may overlap.
     """
-    matches, images = matches_of(result, iou_threshold), result._table.scope.images
-    cut = cut_of(result, score_threshold)
-    members: dict[str, Array] = {}
-    for field in [by] if isinstance(by, str) else by:
-        members |= _by_field(images, field)
-    for name, ids in (tags or {}).items():
-        members[str(name)] = _rows_in_scope(result, ids)
+    lane, cut = lane_of(result, iou_threshold), cut_of(result, score_threshold)
+    images, members = lane.table.scope.images, slice_members(result, by, tags)
     if len(members) > MAX_SLICES:
         raise InputError(
             f"that makes {len(members):,} slices, and the limit is {MAX_SLICES:,}; "
             "slice by something that images share"
         )
 
-    reweigh, counts, names = Reweighter(result._table), counts_by_image(matches, cut), list(members)
+    reweigh, counts, names = Reweighter(match_table(result)), lane.counts_by_image(cut), list(members)
     whole_ap = np.array([each.ap for each in result.per_class.values()])
     per_slice = {}
     for first in range(0, len(names), SETS_PER_PASS):
@@ -94,14 +88,24 @@ def slices(
             own = Counts(*counts[members[name]].sum(axis=0).tolist())
             metrics = {metric: float(values[column]) for metric, values in scored.metrics.items()}
             per_slice[name] = Slice(len(members[name]), own.tp + own.fn, metrics, baselines[column], own)
-    return Slices(cut, matches.iou_threshold, per_slice)
+    return Slices(cut, lane.iou_threshold, per_slice)
+
+
+def slice_members(
+    result: Evaluation, by: str | Sequence[str] = (), tags: Mapping[str, Iterable[Id]] | None = None
+) -> dict[str, Array]:
+    """By the slice's name, its rows among the images that were scored."""
+    members: dict[str, Array] = {}
+    for field in [by] if isinstance(by, str) else by:
+        members |= _by_field(match_table(result).scope.images, field)
+    return members | {str(name): _rows_in_scope(result, ids) for name, ids in (tags or {}).items()}
 
 
 def _rows_in_scope(result: Evaluation, ids: Iterable[Id]) -> Array:
     """An unknown image is an error, but one that the evaluation left out is only left out."""
-    scored = result._table.scope.images
+    scored = match_table(result).scope.images
     known = result.truth.images if result.truth.images.declared else scored
-    rows = positions(known.ids[_image_rows(known, ids)], scored.ids)
+    rows = positions(known.ids[image_rows(known, ids)], scored.ids)
     return rows[rows != ABSENT]
 
 

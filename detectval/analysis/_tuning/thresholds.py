@@ -13,7 +13,8 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import plain
-from detectval.analysis._matches import matches_of
+from detectval.analysis._lane import Lane, lane_of
+from detectval.analysis._mistakes.confusion import class_names
 from detectval.detection import Counts, Evaluation
 from detectval.detection.internal import ByClass
 from detectval.errors import InputError
@@ -85,6 +86,30 @@ class OperatingPoints:
         )
 
 
+class ScoredHits(NamedTuple):
+    """Hits and false alarms by falling score, and the number of objects that they could hit."""
+
+    scores: Array
+    hit: Array
+    objects: int
+
+    def at(self, score_threshold: float) -> Choice:
+        kept = self.hit[self.scores >= score_threshold]
+        tp = int(kept.sum())
+        counts = Counts(tp, len(kept) - tp, self.objects - tp)
+        return Choice(counts.tp, counts.fp, counts.fn, score_threshold, counts.f1)
+
+
+class ThresholdReadout(NamedTuple):
+    """Each class's counts at each of some score thresholds."""
+
+    names: tuple[str, ...]
+    scores: Array
+    objects: Array  # by class
+    tp: Array  # [class, score]
+    fp: Array
+
+
 def operating_points(
     result: Evaluation,
     *,
@@ -99,23 +124,47 @@ def operating_points(
     `target_recall` the one with most precision. Of equally good thresholds, the highest wins.
     """
     goal = checked_goal(beta, target_precision, target_recall)
-    matches = matches_of(result, iou_threshold)
-    counted = np.flatnonzero(matches.hit | matches.false_alarm)
-    scores, hit, objects = matches.scores[counted], matches.hit[counted], matches.table.object_counts[:, 0]
-    spans = pairwise(np.searchsorted(counted, matches.table.starts).tolist())
+    lane = lane_of(result, iou_threshold)
+    counted = np.flatnonzero(lane.hit | lane.false_alarm)
+    scores, hit, objects = lane.scores[counted], lane.hit[counted], lane.table.object_counts[:, 0]
+    spans = pairwise(np.searchsorted(counted, lane.table.starts).tolist())
     per_class = [
-        _choose(scores[start:end], hit[start:end], count, goal)
+        choose_threshold(ScoredHits(scores[start:end], hit[start:end], count), goal)
         for (start, end), count in zip(spans, objects.tolist(), strict=True)
     ]
-    order = np.argsort(-scores)
-    pooled = scores[order], hit[order], int(objects.sum())
+    overall = pooled(lane)
     return OperatingPoints(
         goal,
-        matches.iou_threshold,
-        _choose(*pooled, goal),
+        lane.iou_threshold,
+        choose_threshold(overall, goal),
         ByClass(result.classes, per_class),
-        _curve(*pooled),
+        _curve(*overall),
     )
+
+
+def pooled(lane: Lane) -> ScoredHits:
+    counted = np.flatnonzero(lane.hit | lane.false_alarm)
+    counted = counted[np.argsort(-lane.scores[counted])]
+    return ScoredHits(lane.scores[counted], lane.hit[counted], int(lane.counted.sum()))
+
+
+def threshold_readout(
+    result: Evaluation, scores: Array | None = None, iou_threshold: float | None = None
+) -> ThresholdReadout:
+    """`scores` rise, and default to the hundredths from 0 to 1."""
+    lane, cuts = (
+        lane_of(result, iou_threshold),
+        np.arange(101) / 100 if scores is None else np.asarray(scores),
+    )
+    shape = len(result.classes), len(cuts) + 1
+    cells = lane.labels * np.int64(shape[1]) + np.searchsorted(cuts, lane.scores, side="right")
+
+    def from_each_cut_up(chosen: Array) -> Array:
+        between_cuts = np.bincount(cells[chosen], minlength=math.prod(shape)).reshape(shape)
+        return between_cuts[:, :0:-1].cumsum(axis=1)[:, ::-1]
+
+    tp, fp = from_each_cut_up(lane.hit), from_each_cut_up(lane.false_alarm)
+    return ThresholdReadout(class_names(result), cuts, lane.table.object_counts[:, 0], tp, fp)
 
 
 def checked_goal(beta: float, target_precision: float | None, target_recall: float | None) -> Goal:
@@ -129,7 +178,8 @@ def checked_goal(beta: float, target_precision: float | None, target_recall: flo
     return Goal(float(beta), target_precision, target_recall)
 
 
-def _choose(scores: Array, hit: Array, objects: int, goal: Goal) -> Choice:
+def choose_threshold(found: ScoredHits, goal: Goal) -> Choice:
+    scores, hit, objects = found
     ends = np.flatnonzero(np.diff(scores, append=-math.inf))  # no threshold can split equal scores
     hits, kept = np.cumsum(hit)[ends], ends + 1
     precision, recall = hits / kept, hits / max(objects, 1)

@@ -13,18 +13,28 @@ import numpy as np
 from detectval._arrays import Array, as_numbers, require_choice
 from detectval._files import PathLike
 from detectval._jit import run_parallel
-from detectval.analysis._comparing.compare import paired_ap
-from detectval.analysis._matches import matches_of
-from detectval.analysis._mistakes.images import counts_by_image
+from detectval.analysis._comparing.compare import FEW_IMAGES, paired_ap
+from detectval.analysis._lane import lane_of
 from detectval.analysis._statistics.bootstrap import Bootstrap, Difference
-from detectval.analysis._statistics.reweighting import mean_of_defined, outcome_codes
+from detectval.analysis._statistics.reweighting import mean_of_defined
 from detectval.analysis._tuning.candidates import KeptCandidates
 from detectval.analysis._tuning.result import Outcome, Suppression, Sweep, Trial, Tuning
-from detectval.analysis._weighted_ap import HIT, IGNORED, Walk, credit_of, weighted_ap
 from detectval.data import Detections, GroundTruth
 from detectval.detection import Evaluation, evaluate
-from detectval.detection.internal import MatchTable, Scope, match, scope_of, score
-from detectval.errors import InputError, warn
+from detectval.detection.internal import (
+    HIT,
+    IGNORED,
+    MatchTable,
+    RankedOutcomes,
+    Scope,
+    match,
+    match_table,
+    outcome_codes,
+    scope_of,
+    score,
+    weighted_ap,
+)
+from detectval.errors import InputError, collecting, warn
 from detectval.inference import Detector
 from detectval.ops.internal import as_fraction, as_positive
 from detectval.yolo import NMS_METHODS
@@ -33,7 +43,6 @@ OBJECTIVES = ("F1", "AP")
 _NMS_THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 _SIGMAS = (0.1, 0.3, 0.5, 0.7)
 _SCORE_THRESHOLDS = tuple(step / 100 for step in range(1, 96))
-_FEW_IMAGES = 30
 
 
 def tune(
@@ -65,7 +74,7 @@ def tune(
     cuts = [as_fraction(cut, "a score threshold") for cut in _listed(score_thresholds)]
     # Scoring nothing checks the options, and shows which objects count, before the network's long run.
     quietly: dict[str, Any] = scoring | {"diagnose": False}
-    everything = evaluate(truth, Detections.concatenate([]), **quietly)._table
+    everything = match_table(evaluate(truth, Detections.concatenate([]), **quietly))
     search_ids, held_ids = _split(everything, holdout, seed)
 
     steps = count(1)
@@ -79,7 +88,7 @@ def tune(
     )
     if not kept.needs_nms:
         grid = [default := Suppression()]
-    floor, rules = spec.score_threshold or 0.0, kept.run.evaluation._table.rules
+    floor, rules = spec.score_threshold or 0.0, match_table(kept.run.evaluation).rules
     default_cut = kept.run.timed_threshold if objective == "F1" else floor
     cuts = sorted({floor, default_cut, *(cut for cut in cuts if cut > floor)})
 
@@ -102,12 +111,12 @@ def tune(
         usual, *(each.best(objective) for each in sweeps), key=lambda trial: trial.metrics[objective]
     )
     before, after = hold_to_test(usual), hold_to_test(winner)
-    notices = list(kept.run.warnings)
-    if (fewest := min(len(held_ids), len(search_ids))) < _FEW_IMAGES:
-        message = (
-            f"one side of the split has only {fewest} images, so chance plays a large part in this result"
-        )
-        notices.append(warn("few-images", message))
+    with collecting() as notices:
+        if (fewest := min(len(held_ids), len(search_ids))) < FEW_IMAGES:
+            warn(
+                "few-images",
+                f"one side of the split has only {fewest} images, so chance plays a large part here",
+            )
     return Tuning(
         objective=objective,
         model=kept.run.model,
@@ -118,7 +127,7 @@ def tune(
         evaluation=after,
         holdout=float(holdout),
         bootstrap=bootstrap,
-        warnings=tuple(notices),
+        warnings=(*kept.run.warnings, *notices),
     )
 
 
@@ -162,8 +171,8 @@ def _metrics_by_cut(table: MatchTable, cuts: Array) -> dict[str, Array]:
     cleared = np.searchsorted(cuts.astype(np.float32), table.scores).astype(np.int32)  # as a detector cuts
     weights = (np.arange(len(cuts) + 1)[:, None] > np.arange(len(cuts))).astype(np.uint8)
     outcomes = outcome_codes(table, 0, slice(None))
-    walk = Walk(table.starts, cleared, np.arange(len(cleared), dtype=np.int32), outcomes)
-    ap = weighted_ap(walk, weights, objects.repeat(len(cuts), axis=1), credit_of(rules))
+    ranked = RankedOutcomes(table.starts, cleared, np.arange(len(cleared), dtype=np.int32), outcomes)
+    ap = weighted_ap(ranked, weights, objects.repeat(len(cuts), axis=1), rules)
     usual = outcomes[:, rules.iou_thresholds.index(rules.usual_iou)]
     hits, kept = (
         np.bincount(cleared[chosen], minlength=len(weights)) @ weights
@@ -189,7 +198,7 @@ def _retested(trial: Trial, result: Evaluation) -> Trial:
 
 
 def _paired_f1(before: Evaluation, after: Evaluation, bootstrap: Bootstrap) -> Difference:
-    counts = np.array([counts_by_image(matches_of(each, None), 0).T for each in (before, after)], np.float64)
+    counts = np.array([lane_of(each, None).counts_by_image(0).T for each in (before, after)], np.float64)
 
     def gain(weights: Array) -> Array:
         tp, fp, fn = (counts @ weights).swapaxes(0, 1)

@@ -1,0 +1,305 @@
+"""Why two detectors differ, object by object."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval._document import plain
+from detectval.analysis._comparing.pairing import paired_objects
+from detectval.analysis._lane import Lane, lane_of
+from detectval.analysis._mistakes.errors import CLASS, ERROR_TYPES, LOCALISATION, error_breakdown
+from detectval.analysis._mistakes.images import Box, Image, MarkedImage, marked_images, object_boxes
+from detectval.analysis._mistakes.inspection import Inspection
+from detectval.analysis._neighbours import NONE
+from detectval.analysis._tuning.thresholds import Choice, Goal, choose_threshold, pooled
+from detectval.detection import Evaluation
+from detectval.detection.internal import ByClass, Rules
+
+_IMAGES_SHOWN = 8
+_FATES = {
+    "class": "given another class",
+    "localisation": "placed badly",
+    "low_score": "found below the threshold",
+    "missed": "not found at all",
+}
+
+
+class Turnover(NamedTuple):
+    objects: int
+    gained: int
+    lost: int
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._asdict()
+
+
+class Shift(NamedTuple):
+    """Means of the other's less the baseline's, over the objects that both find.
+
+    Only one of the two hits need reach the score threshold, or the largest falls would go unseen.
+    """
+
+    objects: int
+    score: float
+    score_spread: float  # the mean size of the change, whichever way it goes
+    similarity: float  # to the object
+    x: float  # of the box's centre, in pixels
+    y: float
+    width: float  # as a fraction of the baseline's
+    height: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(self._asdict())
+
+
+class ErrorChange(NamedTuple):
+    """Counts are at the score threshold. Costs are in AP, over all scores."""
+
+    count_before: int
+    count_after: int
+    cost_before: float
+    cost_after: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(self._asdict())
+
+
+class Rethreshold(NamedTuple):
+    """Both at the score threshold, both at their best F1, and the other at the baseline's recall."""
+
+    baseline: Choice
+    other: Choice
+    baseline_best: Choice
+    other_best: Choice
+    other_at_recall: Choice
+
+    @property
+    def wins_back(self) -> bool:
+        """Whether some threshold gives the other both the baseline's recall and its precision."""
+        return not self.baseline.tp or self.other_at_recall.precision >= self.baseline.precision
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain({**self._asdict(), "wins_back": self.wins_back})
+
+
+@dataclass(frozen=True)
+class DifferentImage:
+    """`gained` and `lost` are objects."""
+
+    image: Image
+    gained: tuple[Box, ...]
+    lost: tuple[Box, ...]
+    baseline: MarkedImage
+    other: MarkedImage
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain({"image": self.image, "gained": self.gained, "lost": self.lost})
+
+
+@dataclass(frozen=True, eq=False)
+class Changes:
+    """An object is gained if only the other hits it at the score threshold, and lost if only the baseline."""
+
+    names: tuple[str, str]  # the baseline's and the other's
+    score_threshold: float
+    iou_threshold: float
+    gained: int
+    lost: int
+    both: int
+    per_class: Mapping[str, Turnover]
+    per_size: Mapping[str, Turnover]
+    lost_to: Mapping[str, int]  # what the other does with the lost objects
+    shift: Shift
+    errors: Mapping[str, ErrorChange]
+    rethreshold: Rethreshold
+    images: tuple[DifferentImage, ...]  # the most different first
+
+    @property
+    def summary(self) -> str:
+        return " ".join(filter(None, [self._turnover(), self._fates(), self._scores(), self._remedy()]))
+
+    def _turnover(self) -> str:
+        return (
+            f"At score {self.score_threshold:g}, {self.names[1]} gains {self.gained:,} and loses "
+            f"{self.lost:,} against the {self.both + self.lost:,} objects that {self.names[0]} finds."
+        )
+
+    def _fates(self) -> str:
+        fates = sorted(self.lost_to.items(), key=lambda fate: -fate[1])
+        listed = [
+            f"{count:,} {'is' if count == 1 else 'are'} {_FATES[fate]}" for fate, count in fates if count
+        ]
+        return f"Of those lost, {', '.join(listed)}." if listed else ""
+
+    def _scores(self) -> str:
+        if not self.shift.objects:
+            return ""
+        return (
+            f"On the objects that both find, its scores move by {self.shift.score:+.3f} on average, and its "
+            f"similarity to the truth by {self.shift.similarity:+.3f}."
+        )
+
+    def _remedy(self) -> str:
+        before, after, again = (
+            self.rethreshold.baseline,
+            self.rethreshold.other,
+            self.rethreshold.other_at_recall,
+        )
+        if not before.tp or (after.tp >= before.tp and after.precision >= before.precision):
+            return ""
+        if not again.tp:
+            return f"No threshold wins the loss back: it never reaches a recall of {before.recall:.3f}."
+        judgement = "A new threshold wins" if self.rethreshold.wins_back else "No threshold wins all of"
+        return (
+            f"{judgement} the loss back: from score {again.score_threshold:.3g} up it has recall "
+            f"{again.recall:.3f} and precision {again.precision:.3f}, against {before.recall:.3f} and "
+            f"{before.precision:.3f}."
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain({**vars(self), "summary": self.summary})
+
+    def __repr__(self) -> str:
+        return f"Changes({self.gained:,} gained and {self.lost:,} lost at score>={self.score_threshold:g})"
+
+
+class _Side(NamedTuple):
+    """One detector. `objects` lists the same objects in the same order on both sides."""
+
+    lane: Lane
+    inspection: Inspection
+    objects: Array
+
+    @property
+    def found_at(self) -> Array:
+        return self.lane.found_at[self.objects]
+
+
+def changes_between(baseline: Evaluation, other: Evaluation, names: tuple[str, str]) -> Changes:
+    """At the baseline's score threshold."""
+    results, cut = (baseline, other), baseline.score_threshold
+    before, after = (
+        _Side(lane_of(each, None), Inspection(each), objects)
+        for each, objects in zip(results, paired_objects(baseline, other), strict=True)
+    )
+    was_hit, is_hit = before.found_at >= cut, after.found_at >= cut
+    gained, lost = is_hit & ~was_hit, was_hit & ~is_hit
+    return Changes(
+        names,
+        cut,
+        before.lane.iou_threshold,
+        gained=int(gained.sum()),
+        lost=int(lost.sum()),
+        both=int((was_hit & is_hit).sum()),
+        per_class=_per_class(before, gained, lost),
+        per_size=_per_size(before, gained, lost),
+        lost_to=_fates(after, after.objects[lost], cut),
+        shift=_shift(before, after, was_hit | is_hit),
+        errors=_error_changes(before.inspection, after.inspection, cut),
+        rethreshold=_rethreshold(before.lane, after.lane, cut),
+        images=_most_different(before, after, gained, lost, cut),
+    )
+
+
+def _per_class(side: _Side, gained: Array, lost: Array) -> Mapping[str, Turnover]:
+    labels, places = np.unique(side.lane.object_labels[side.objects], return_inverse=True)
+    counts = [
+        np.bincount(each, minlength=len(labels)).tolist() for each in (places, places[gained], places[lost])
+    ]
+    return ByClass(side.lane.table.classes._take(labels), list(map(Turnover, *counts)))
+
+
+def _per_size(side: _Side, gained: Array, lost: Array) -> dict[str, Turnover]:
+    """By the evaluation's size ranges or, for a protocol that has none, by COCO's."""
+    table = side.lane.table
+    ranges = table.rules.area_ranges[1:]
+    areas = table.scope.truth.areas[side.objects]
+    if not ranges and (areas > 1).any():  # or else coordinates are fractions of the image, not pixels
+        ranges = Rules().area_ranges[1:]
+    inside = {name: (areas >= low) & (areas <= high) for name, low, high in ranges}
+    return {
+        name: Turnover(int(own.sum()), int(gained[own].sum()), int(lost[own].sum()))
+        for name, own in inside.items()
+    }
+
+
+def _fates(side: _Side, lost: Array, cut: float) -> dict[str, int]:
+    """A mistake that shows at the threshold comes before a hit below it, and that before a hidden mistake."""
+    objects = side.inspection.objects
+    error = np.append(side.inspection.detections.errors, NONE)[objects.nearly_found_by[lost]]
+    is_low = np.isfinite(objects.found_at[lost]) & (objects.nearly_found_at[lost] < cut)
+    counts = {"low_score": int(is_low.sum())}
+    counts |= {ERROR_TYPES[code]: int((error[~is_low] == code).sum()) for code in (CLASS, LOCALISATION)}
+    return counts | {"missed": len(lost) - sum(counts.values())}
+
+
+def _shift(before: _Side, after: _Side, either_shows: Array) -> Shift:
+    shared = either_shows & np.isfinite(before.found_at) & np.isfinite(after.found_at)
+    if not shared.any():
+        return Shift(0, *[math.nan] * (len(Shift._fields) - 1))
+
+    def hits(side: _Side) -> tuple[Array, Array, Array, Array]:
+        rows, found = (
+            side.inspection.objects.hit_by[side.objects[shared]],
+            side.inspection.evaluation.detections,
+        )
+        corners, sizes = np.hsplit(found.boxes[rows], 2)
+        return found.scores[rows], side.inspection.detections.similarities[rows], corners + sizes / 2, sizes
+
+    old, new = hits(before), hits(after)
+    scores, similarities, centres, sizes = (now - then for then, now in zip(old, new, strict=True))
+    growth = np.divide(sizes, old[-1], out=np.zeros_like(sizes), where=old[-1] > 0)
+    changes = np.column_stack([scores, np.abs(scores), similarities, centres, growth])
+    return Shift(len(scores), *changes.mean(axis=0).tolist())
+
+
+def _error_changes(before: Inspection, after: Inspection, cut: float) -> dict[str, ErrorChange]:
+    def counts(side: Inspection) -> list[int]:
+        errors = side.detections.errors[side.evaluation.detections.scores >= cut], side.object_errors(cut)
+        return np.bincount(np.concatenate(errors), minlength=len(ERROR_TYPES))[1:].tolist()
+
+    costs = (error_breakdown(side.evaluation).costs.values() for side in (before, after))
+    return dict(zip(ERROR_TYPES[1:], map(ErrorChange, counts(before), counts(after), *costs), strict=True))
+
+
+def _rethreshold(before: Lane, after: Lane, cut: float) -> Rethreshold:
+    old, new = pooled(before), pooled(after)
+    baseline = old.at(cut)
+    return Rethreshold(
+        baseline=baseline,
+        other=new.at(cut),
+        baseline_best=choose_threshold(old, Goal()),
+        other_best=choose_threshold(new, Goal()),
+        other_at_recall=choose_threshold(new, Goal(target_recall=baseline.recall)),
+    )
+
+
+def _most_different(
+    before: _Side, after: _Side, gained: Array, lost: Array, cut: float
+) -> tuple[DifferentImage, ...]:
+    """By the objects gained and lost, and the change in false alarms, among the images that both know."""
+    lanes = before.lane, after.lane
+    ids = (lane.table.scope.images.ids for lane in lanes)
+    _, old_rows, new_rows = np.intersect1d(*ids, return_indices=True)
+    images = before.lane.object_images[before.objects]
+    turnover = np.bincount(images[gained | lost], minlength=len(before.inspection.images))[old_rows]
+    alarms = after.lane.counts_by_image(cut)[new_rows, 1] - before.lane.counts_by_image(cut)[old_rows, 1]
+    distance = turnover + np.abs(alarms)
+    shown = np.lexsort((-turnover, -distance))[: min(_IMAGES_SHOWN, np.count_nonzero(distance))]
+
+    def boxes(chosen: Array, image: int) -> tuple[Box, ...]:
+        return object_boxes(before.lane, before.objects[chosen & (images == image)])
+
+    marked = (
+        marked_images(lane, rows[shown], cut) for lane, rows in zip(lanes, (old_rows, new_rows), strict=True)
+    )
+    return tuple(
+        DifferentImage(old.image, boxes(gained, image), boxes(lost, image), old, new)
+        for image, old, new in zip(old_rows[shown].tolist(), *marked, strict=True)
+    )
