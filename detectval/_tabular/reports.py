@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from detectval._arrays import Array
 from detectval._document import document
 from detectval._tabular.samples import Label
-from detectval.errors import Notice, warn
+from detectval.errors import Notice, collecting, warn
 
 Metrics: TypeAlias = dict[str, float]
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result", bound="Report")
 
 WORST_SHOWN = 10
 _NAMES_SHOWN = 5
@@ -67,6 +70,18 @@ class Report:
         return f"{type(self).__name__}({leading}, count={self.count}, warnings={len(self.warnings)})"
 
 
+def keeping_warnings(evaluate: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Gives the result the warnings that arose on the way to it."""
+
+    @functools.wraps(evaluate)
+    def keep(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        with collecting() as notices:
+            result = evaluate(*arguments, **options)
+        return replace(result, warnings=tuple(notices))
+
+    return keep
+
+
 def lead_with(patterns: Iterable[str], metrics: Metrics) -> tuple[tuple[str, ...], Metrics]:
     """The names that match `patterns`, and the metrics with these first."""
     headline = tuple(name for pattern in patterns for name in metrics if re.fullmatch(pattern, name))
@@ -79,8 +94,8 @@ def listing(items: Sequence[object], total: int | None = None) -> str:
     return ", ".join(map(str, items[:_NAMES_SHOWN])) + (f" and {rest:,} more" if rest > 0 else "")
 
 
-def warn_undefined(name: str, cause: str) -> Notice:
-    return warn("undefined-metric", f"{name} is undefined: {cause}")
+def warn_undefined(name: str, cause: str) -> None:
+    warn("undefined-metric", f"{name} is undefined: {cause}")
 
 
 def checked(value: float, name: str, cause: str) -> float:
@@ -90,44 +105,49 @@ def checked(value: float, name: str, cause: str) -> float:
     return float(value)
 
 
-def check_spelling(names: Iterable[Label], kind: str) -> list[Notice]:
-    """Names that differ only in case, spaces, leading zeros or a final stop were probably meant as one."""
+def spelling_key(name: object) -> str:
+    """Names that differ only in case, width, spaces, leading zeros or a final stop have one key."""
+    key = " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+    return re.sub(r"^0+(?=\d)|\.0?$", "", key)
+
+
+def check_spelling(names: Iterable[Label], kind: str) -> None:
     first: dict[str, Label] = {}
     for name in names:
-        key = " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
-        key = re.sub(r"^0+(?=\d)|\.0?$", "", key)
-        if (other := first.setdefault(key, name)) != name:
-            return [warn("labels-differ", f"{other!r} and {name!r} are scored as two {kind}; are they one?")]
-    return []
+        if (other := first.setdefault(spelling_key(name), name)) != name:
+            warn("labels-differ", f"{other!r} and {name!r} are scored as two {kind}; are they one?")
+            return
 
 
-def check_groups(groups: Mapping[Label, Group], headline: Sequence[str], overall: Metrics) -> list[Notice]:
+def check_groups(groups: Mapping[Label, Group], headline: Sequence[str], overall: Metrics) -> None:
+    check_spelling(groups, "groups")
     defined = [name for name in headline if not math.isnan(overall[name])]
     lacking = {
         group: names
         for group, scored in groups.items()
         if (names := [name for name in defined if math.isnan(scored.metrics[name])])
     }
-    notices = check_spelling(groups, "groups")
-    if not lacking:
-        return notices
-    names = list(dict.fromkeys(name for names in lacking.values() for name in names))
-    where = f"the samples are too few or too alike in {listing(list(map(repr, lacking)))}"
-    return [*notices, warn_undefined(f"in some groups, {' or '.join(names)}", where)]
+    if lacking:
+        names = list(dict.fromkeys(name for names in lacking.values() for name in names))
+        where = f"the samples are too few or too alike in {listing(list(map(repr, lacking)))}"
+        warn_undefined(f"in some groups, {' or '.join(names)}", where)
 
 
-def check_scores(scores: Array) -> list[Notice]:
+def check_scores(scores: Array) -> bool:
+    """Whether the scores put the samples in an order; if not, after a warning."""
     low, high = scores.min(), scores.max()
     if low == high:
-        return [warn("scores-all-equal", f"every score is {low:g}, so the scores put nothing in order")]
-    if low.is_integer() and high.is_integer() and ((scores == low) | (scores == high)).all():
-        message = (
+        warn("scores-all-equal", f"every score is {low:g}, so the scores put nothing in order")
+    elif low.is_integer() and high.is_integer() and ((scores == low) | (scores == high)).all():
+        warn(
+            "hard-labels-as-scores",
             f"the scores are all {low:g} or {high:g}, like hard labels, so metrics of order see a single "
-            "threshold; pass the model's probabilities or margins"
+            "threshold; pass the model's probabilities or margins",
         )
-        return [warn("hard-labels-as-scores", message)]
-    return []
+    else:
+        return True
+    return False
 
 
-def warn_not_beaten(name: str, value: float, baseline: float, dummy: str) -> Notice:
-    return warn("baseline-not-beaten", f"{name} is {value:.4g}, no better than {baseline:.4g} from {dummy}")
+def warn_not_beaten(name: str, value: float, baseline: float, dummy: str) -> None:
+    warn("baseline-not-beaten", f"{name} is {value:.4g}, no better than {baseline:.4g} from {dummy}")

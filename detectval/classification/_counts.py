@@ -32,7 +32,7 @@ class ClassMetrics(Fields):
     pr_auc: float = math.nan
 
 
-class Counts(NamedTuple):
+class LabelCounts(NamedTuple):
     """Per class: samples rightly predicted, truly in it, and predicted to be in it."""
 
     hits: Array
@@ -40,18 +40,18 @@ class Counts(NamedTuple):
     predicted: Array
 
     @classmethod
-    def of(cls, samples: Samples) -> Counts:
+    def of(cls, samples: Samples) -> LabelCounts:
         assert samples.predicted is not None
         hits = samples.tally(samples.truth, np.flatnonzero(samples.truth == samples.predicted))
         return cls(hits, samples.tally(samples.truth), samples.tally(samples.predicted))
 
-    def of_majority(self) -> Counts:
+    def of_majority(self) -> LabelCounts:
         """The counts of always predicting the largest class."""
         chosen = np.arange(len(self.support)) == self.support.argmax()
-        return Counts(self.support * chosen, self.support, self.support.sum() * chosen)
+        return LabelCounts(self.support * chosen, self.support, self.support.sum() * chosen)
 
-    def pooled(self) -> Counts:
-        return Counts(*(column.sum(keepdims=True) for column in self))
+    def pooled(self) -> LabelCounts:
+        return LabelCounts(*(column.sum(keepdims=True) for column in self))
 
     def rates(self, beta: float) -> dict[str, Array]:
         return {
@@ -86,13 +86,13 @@ def _of_the_others(sums: Array) -> Array:
     return sums.sum() - sums
 
 
-def matthews(counts: Counts) -> float:
+def matthews(counts: LabelCounts) -> float:
     hits, support, predicted = (column.astype(np.float64) for column in counts)
     spread = math.sqrt(support @ _of_the_others(support)) * math.sqrt(predicted @ _of_the_others(predicted))
     return float(np.clip(ratio(hits.sum() * support.sum() - support @ predicted, spread), -1, 1))
 
 
-def label_metrics(counts: Counts, positive: int | None, beta: float) -> Metrics:
+def label_metrics(counts: LabelCounts, positive: int | None, beta: float) -> Metrics:
     rates, pooled = counts.rates(beta), counts.pooled().rates(beta)
     metrics = {
         "accuracy": float(pooled["recall"][0]),

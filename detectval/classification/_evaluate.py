@@ -17,6 +17,7 @@ from detectval._tabular import (
     Metrics,
     as_counts,
     check_groups,
+    keeping_warnings,
     lead_with,
     listing,
     optional_labels,
@@ -25,13 +26,13 @@ from detectval._tabular import (
     split,
 )
 from detectval.classification._checks import check, rare_classes
-from detectval.classification._counts import ClassMetrics, Counts, confusion, label_metrics
+from detectval.classification._counts import ClassMetrics, LabelCounts, confusion, label_metrics
 from detectval.classification._curves import Curve, OperatingPoint, best_point
 from detectval.classification._failures import are_probabilities, confused_pairs, split_top_k, worst_samples
 from detectval.classification._result import ClassificationResult
 from detectval.classification._samples import Samples, prepare
 from detectval.classification._scores import Scored, score
-from detectval.errors import InputError, Notice, warn
+from detectval.errors import InputError, warn
 
 # Patterns of the metrics to lead with. Without a positive class, the braces stand for the macro mean.
 SCENARIOS = {
@@ -49,12 +50,13 @@ MAX_BETA = 1e6
 
 
 class _Summary(NamedTuple):
-    counts: Counts
+    counts: LabelCounts
     scored: Scored
     metrics: Metrics
     baseline: Metrics
 
 
+@keeping_warnings
 def evaluate(
     y_true: ArrayLike,
     y_pred: ArrayLike | None = None,
@@ -95,22 +97,22 @@ def evaluate(
     ns = tuple(n for n in _TOP_N if n < len(samples.truth)) if top_n is None else as_counts(top_n, "top_n")
 
     def summarise(part: Samples) -> _Summary:
-        counts = Counts.of(part)
+        counts = LabelCounts.of(part)
         scored = score(part, counts.support, ks, ns)
         metrics = label_metrics(counts, part.positive, beta) | scored.metrics
         baseline = label_metrics(counts.of_majority(), part.positive, beta) | scored.baseline
         return _Summary(counts, scored, metrics, baseline)
 
     counts, scored, metrics, baseline = summarise(samples)
-    notices = [*samples.notices, *check(samples, counts, metrics, baseline)]
+    check(samples, counts, metrics, baseline)
     leading = scenario or ("imbalanced" if len(rare_classes(counts.support)) else "balanced")
     headline, metrics = lead_with(_patterns(leading, samples, scored), metrics)
     by_group = {}
     for name, rows in split(groups).items():
         part = summarise(samples.take(rows))
         by_group[name] = Group(len(rows), part.metrics, part.baseline)
-    notices += check_groups(by_group, headline, metrics)
-    best = _best_thresholds(scored.positive_curve, beta, target_precision, target_recall, notices)
+    check_groups(by_group, headline, metrics)
+    best = _best_thresholds(scored.positive_curve, beta, target_precision, target_recall)
     matrix, per_class = confusion(samples), _per_class(names, counts, scored, beta)
     missed = [name for name, own in per_class.items() if own.recall < 1]
     has_split = scored.ranks is not None and ks[-1] > 1
@@ -131,7 +133,7 @@ def evaluate(
             "target_recall": target_recall,
             "weighted": samples.weights is not None,
         },
-        warnings=tuple(notices),
+        warnings=(),
         classes=tuple(names),
         positive=None if samples.positive is None else names[samples.positive],
         majority_class=names[counts.support.argmax()],
@@ -167,7 +169,7 @@ def _decide(samples: Samples, threshold: float | None) -> tuple[Samples, float |
             f"a threshold decides between two classes, but there are {len(samples.classes)} "
             f"({listing(list(map(repr, samples.classes)))}); correct the labels, or give predicted ones"
         )
-    scores, notices = samples.scores_of(samples.positive), samples.notices
+    scores = samples.scores_of(samples.positive)
     if threshold is None:
         threshold = _THRESHOLD
         if not are_probabilities(scores):
@@ -175,9 +177,9 @@ def _decide(samples: Samples, threshold: float | None) -> tuple[Samples, float |
                 f"the scores run from {scores.min():.4g} to {scores.max():.4g}, so the default threshold of "
                 f"{threshold} is arbitrary; set threshold (--threshold)"
             )
-            notices += (warn("scores-not-probabilities", message),)
+            warn("scores-not-probabilities", message)
     predicted = np.where(scores >= threshold, samples.positive, 1 - samples.positive)
-    return replace(samples, predicted=predicted, notices=notices), threshold
+    return replace(samples, predicted=predicted), threshold
 
 
 def _patterns(scenario: str, samples: Samples, scored: Scored) -> list[str]:
@@ -194,7 +196,9 @@ def _patterns(scenario: str, samples: Samples, scored: Scored) -> list[str]:
     return patterns
 
 
-def _per_class(names: list[Label], counts: Counts, scored: Scored, beta: float) -> dict[Label, ClassMetrics]:
+def _per_class(
+    names: list[Label], counts: LabelCounts, scored: Scored, beta: float
+) -> dict[Label, ClassMetrics]:
     columns: dict[str, Array] = counts.outcomes() | counts.rates(beta)
     return {
         name: ClassMetrics(
@@ -213,7 +217,7 @@ def _sweep(curve: Curve | None, beta: float) -> tuple[OperatingPoint, ...]:
 
 
 def _best_thresholds(
-    curve: Curve | None, beta: float, precision: float | None, recall: float | None, notices: list[Notice]
+    curve: Curve | None, beta: float, precision: float | None, recall: float | None
 ) -> dict[str, OperatingPoint]:
     if curve is None:
         return {}
@@ -222,5 +226,5 @@ def _best_thresholds(
         if target is not None:
             points[name] = best_point(curve, beta, **{name: target})
             if math.isnan(points[name].threshold):
-                notices.append(warn("target-not-reached", f"no threshold reaches a {name} of {target:g}"))
+                warn("target-not-reached", f"no threshold reaches a {name} of {target:g}")
     return points

@@ -18,7 +18,7 @@ from detectval._tabular import (
 )
 from detectval.classification import _curves
 from detectval.classification._checks import check_labels, check_logits
-from detectval.classification._counts import AVERAGES, Counts, confusion, label_metrics, mean_of_defined
+from detectval.classification._counts import AVERAGES, LabelCounts, confusion, label_metrics, mean_of_defined
 from detectval.classification._curves import Curve, OperatingPoint
 from detectval.classification._evaluate import MAX_BETA
 from detectval.classification._samples import Samples, check_positive, prepare
@@ -224,9 +224,9 @@ def best_threshold(
     return point
 
 
-def _counts(samples: Samples) -> Counts:
-    counts = Counts.of(samples)
-    tuple(check_labels(samples.classes, counts))
+def _counts(samples: Samples) -> LabelCounts:
+    counts = LabelCounts.of(samples)
+    check_labels(samples.classes, counts)
     return counts
 
 

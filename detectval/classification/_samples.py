@@ -19,7 +19,7 @@ from detectval._tabular import (
     require_not_negative,
     require_same_length,
 )
-from detectval.errors import InputError, Notice, warn
+from detectval.errors import InputError, warn
 
 MAX_CLASSES = 10_000  # the confusion matrix is dense
 _FRACTION = re.compile(r"[-+]?(\d*[.,]\d*[1-9]\d*([eE][-+]?\d+)?|\d+[eE]-\d+)")
@@ -34,7 +34,6 @@ class Samples:
     scores: Array | None  # of the positive class, or a column for each class
     weights: Array | None
     positive: int | None
-    notices: tuple[Notice, ...]
 
     @property
     def matrix(self) -> Array | None:
@@ -90,8 +89,8 @@ def prepare(
     if names != seen:
         codes = _recode(codes, seen, names)
     chosen = _default_positive(names) if positive is None else _position_of(positive, names)
-    notices = _check_fit(scores, names, chosen, assumed=positive is None)
-    return Samples(names, codes[0], None if predicted is None else codes[1], scores, weights, chosen, notices)
+    _check_fit(scores, names, chosen, assumed=positive is None)
+    return Samples(names, codes[0], None if predicted is None else codes[1], scores, weights, chosen)
 
 
 def _as_scores(values: ArrayLike) -> Array:
@@ -159,12 +158,11 @@ def _plainly_positive(names: list[Label]) -> Label | None:
     return next((name for name in names if str(name).lower() in _PLAINLY_POSITIVE), None)
 
 
-def check_positive(names: list[Label], positive: int, meaning: str) -> tuple[Notice, ...]:
+def check_positive(names: list[Label], positive: int, meaning: str) -> None:
     """For a positive class that the user has not named."""
-    if _plainly_positive(names) is not None:
-        return ()
-    message = f"{meaning} {names[positive]!r}; name the class with positive (--positive)"
-    return (warn("positive-class-assumed", message),)
+    if _plainly_positive(names) is None:
+        message = f"{meaning} {names[positive]!r}; name the class with positive (--positive)"
+        warn("positive-class-assumed", message)
 
 
 def _position_of(positive: Label, names: list[Label]) -> int:
@@ -176,21 +174,20 @@ def _position_of(positive: Label, names: list[Label]) -> int:
     raise InputError(f"the positive class {positive!r} is not one of the classes {listing(names)}")
 
 
-def _check_fit(
-    scores: Array | None, names: list[Label], positive: int | None, *, assumed: bool
-) -> tuple[Notice, ...]:
+def _check_fit(scores: Array | None, names: list[Label], positive: int | None, *, assumed: bool) -> None:
     if scores is None:
-        return ()
+        return
     if scores.ndim == 2:
         if scores.shape[1] != len(names):
             raise InputError(
                 f"there are {scores.shape[1]} columns of scores and {len(names)} classes ({listing(names)}); "
                 "name the class of each column with classes (--classes)"
             )
-        return ()
+        return
     if positive is None:
         raise InputError(
             f"one score per sample needs two classes, not {len(names)} ({listing(names)}); give a column "
             "of scores for each class, or name the class that the scores are for with positive (--positive)"
         )
-    return check_positive(names, positive, "high scores are taken to mean") if assumed else ()
+    if assumed:
+        check_positive(names, positive, "high scores are taken to mean")

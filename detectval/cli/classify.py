@@ -67,7 +67,6 @@ def command(
     """
     from detectval.classification import evaluate
     from detectval.cli._table_scores import read_outputs
-    from detectval.report.internal import classification_text as describe
 
     columns = Columns(table)
     y_true = columns.labels("y_true", columns.require(TRUTH, truth, "--truth"))
@@ -84,4 +83,4 @@ def command(
         ids=columns.ids(columns.find(ID, id, "--id")),
         **options,
     )
-    output.finish(result, lambda: describe(result))
+    output.finish(result)

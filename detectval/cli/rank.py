@@ -54,7 +54,6 @@ def command(
     TABLE is CSV, TSV, JSON Lines or Parquet, with a row for each pair of a query and an item.
     """
     from detectval.ranking import evaluate
-    from detectval.report.internal import ranking_text as describe
 
     columns = Columns(table)
     result = columns.evaluate(
@@ -66,7 +65,7 @@ def command(
         ids=columns.names("ids", columns.find(_ITEM, id, "--id")),
         **options,
     )
-    output.finish(result, lambda: describe(result))
+    output.finish(result)
 
 
 def _read_scores(columns: Columns, score: str | None, rank: str | None) -> Any:

@@ -49,7 +49,6 @@ def command(
     TABLE is CSV, TSV, JSON Lines or Parquet, with a row for each sample.
     """
     from detectval.regression import evaluate
-    from detectval.report.internal import regression_text as describe
 
     columns = Columns(table)
     is_series = scenario == "forecasting" or time is not None or series is not None
@@ -64,7 +63,7 @@ def command(
         tolerance=tolerance,
         scenario=scenario,
     )
-    output.finish(result, lambda: describe(result))
+    output.finish(result)
 
 
 def _read_times(columns: Columns, chosen: str | None) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,7 @@ from detectval._tabular import (
     check_spelling,
     encode,
     ids_at,
+    keeping_warnings,
     largest,
     lead_with,
     listing,
@@ -30,7 +31,7 @@ from detectval._tabular import (
     split,
     warn_not_beaten,
 )
-from detectval.errors import InputError, Notice, warn
+from detectval.errors import InputError, warn
 from detectval.ranking._lists import Items, Lists, prepare
 
 SCENARIOS = {
@@ -59,6 +60,7 @@ class RankingResult(Report):
         return self._document(task="ranking", empty_queries=self.empty_queries)
 
 
+@keeping_warnings
 def evaluate(
     relevance: ArrayLike,
     scores: ArrayLike,
@@ -83,7 +85,7 @@ def evaluate(
     items = prepare(relevance, scores, queries)
     groups, ids = _for_each_item(groups, "groups", items), _for_each_item(ids, "ids", items)
     lists = Lists(items)
-    per_query, notices = settle_empty(lists.metrics(ks), items, empty_queries)
+    per_query = settle_empty(lists.metrics(ks), items, empty_queries)
     by_chance = _filled(lists.random_metrics(ks), empty_queries)
     headline, metrics = lead_with(SCENARIOS[scenario], means(per_query))
     baseline = means(by_chance)
@@ -91,12 +93,13 @@ def evaluate(
         name: Group(len(rows), means(per_query, rows), means(by_chance, rows))
         for name, rows in split(_group_of_queries(groups, items, lists)).items()
     }
-    notices += check_scores(items.scores) or _check_ties(lists, ks[-1])
-    notices += check_spelling(items.names, "queries")
-    notices += _check_lists(items, lists, ids, None if k is None else ks[-1])
+    if check_scores(items.scores):
+        _check_ties(lists, ks[-1])
+    check_spelling(items.names, "queries")
+    _check_lists(items, lists, ids, None if k is None else ks[-1])
     if metrics["map"] <= baseline["map"] + _ROUNDING < 1:
-        notices.append(warn_not_beaten("mAP", metrics["map"], baseline["map"], "a random order"))
-    notices += check_groups(by_group, headline, metrics)
+        warn_not_beaten("mAP", metrics["map"], baseline["map"], "a random order")
+    check_groups(by_group, headline, metrics)
     return RankingResult(
         count=len(items.names),
         metrics=metrics,
@@ -105,7 +108,7 @@ def evaluate(
         groups=by_group,
         worst=_worst_queries(items, lists, per_query, ids),
         settings={"scenario": scenario, "k": ks, "empty_queries": empty_queries},
-        warnings=tuple(notices),
+        warnings=(),
         queries=tuple(items.names),
         empty_queries=int((lists.relevant == 0).sum()),
         per_query=per_query,
@@ -120,19 +123,18 @@ def means(per_query: dict[str, Array], rows: Array | slice = slice(None)) -> Met
     }
 
 
-def settle_empty(
-    per_query: dict[str, Array], items: Items, rule: str
-) -> tuple[dict[str, Array], list[Notice]]:
+def settle_empty(per_query: dict[str, Array], items: Items, rule: str) -> dict[str, Array]:
     """Apply the rule for queries with nothing relevant, and say so if there are any."""
     require_choice(rule, "empty_queries", EMPTY_QUERY_RULES)
     empty = [repr(items.names[code]) for code in np.flatnonzero(np.isnan(per_query["map"]))]
     if not empty:
-        return per_query, []
+        return per_query
     fate = "they score 0" if rule == "zero" else "their metrics are undefined and left out of the means"
     message = (
         f"{len(empty):,} of {len(items.names):,} queries have nothing relevant ({listing(empty)}); {fate}"
     )
-    return _filled(per_query, rule), [warn("queries-without-relevant", message)]
+    warn("queries-without-relevant", message)
+    return _filled(per_query, rule)
 
 
 def _filled(per_query: dict[str, Array], rule: str) -> dict[str, Array]:
@@ -170,32 +172,30 @@ def _group_of_queries(groups: Array | None, items: Items, lists: Lists) -> Array
     return of_query
 
 
-def _check_ties(lists: Lists, k: int) -> list[Notice]:
+def _check_ties(lists: Lists, k: int) -> None:
     mixed = (lists.block_relevant > 0) & (lists.block_relevant < lists.block_size)
     tied = len(np.unique(lists.block_query[mixed & (lists.block_position < k)]))
     if tied <= _MANY_TIED * len(lists.size):
-        return []
+        return
     message = (
         f"in {tied:,} of {len(lists.size):,} queries a relevant item ties with an irrelevant one in the top "
         f"{k}; row order does not break ties here, so other tools may give other numbers"
     )
-    return [warn("tied-scores", message)]
+    warn("tied-scores", message)
 
 
-def _check_lists(items: Items, lists: Lists, ids: Array | None, k: int | None) -> Iterator[Notice]:
+def _check_lists(items: Items, lists: Lists, ids: Array | None, k: int | None) -> None:
     if k is not None and (short := int((lists.size < k).sum())):
         message = f"{short:,} of {len(lists.size):,} queries have fewer than {k} items; precision@{k} counts"
-        yield warn("short-lists", f"{message} the empty places as misses")
+        warn("short-lists", f"{message} the empty places as misses")
     if (lists.relevant == lists.size).all():
-        yield warn(
-            "all-relevant", "every item is relevant, so any order is perfect; 0 marks an irrelevant item"
-        )
+        warn("all-relevant", "every item is relevant, so any order is perfect; 0 marks an irrelevant item")
     if ids is not None:
         names, (codes,) = encode(ids)
         pairs = np.sort(items.query * len(names) + codes)
         if len(repeats := pairs[1:][pairs[1:] == pairs[:-1]]):
             query, item = divmod(int(repeats[0]), len(names))
-            yield warn(
+            warn(
                 "repeated-items",
                 f"{len(repeats):,} rows repeat an item within its query, such as {names[item]!r} in "
                 f"{items.names[query]!r}; each row counts",

@@ -53,5 +53,5 @@ def _mean(
 ) -> float:
     ks = () if k is None else as_counts([k], "k")
     items = prepare(relevance, scores, queries)
-    per_query, _ = settle_empty(Lists(items).metrics(ks), items, rule)
+    per_query = settle_empty(Lists(items).metrics(ks), items, rule)
     return means(per_query)[f"{name}@{ks[0]}" if ks else name]

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from detectval._arrays import Array
 from detectval._tabular import WORST_SHOWN, Metrics, ids_at, listing, warn_not_beaten, warn_undefined
-from detectval.errors import Notice, warn
+from detectval.errors import warn
 from detectval.regression._errors import CONSTANT_TARGETS, Errors
 
 _HEAVY_TAIL = 1.3  # RMSE over MAE; Gaussian errors give sqrt(pi / 2), which is 1.25
@@ -32,10 +31,10 @@ def _named(ids: Array | None, rows: Array) -> str:
     return f"id {names}" if len(rows) == 1 else f"ids {names}"
 
 
-def check_tail(errors: Errors, rows: Array, metrics: Metrics, ids: Array | None) -> Iterator[Notice]:
+def check_tail(errors: Errors, rows: Array, metrics: Metrics, ids: Array | None) -> None:
     if len(rows):
         share = np.square(errors.signed[rows]).sum() / np.square(errors.signed).sum()
-        yield warn(
+        warn(
             "heavy-tailed-errors",
             f"RMSE exceeds MAE by {metrics['rmse'] / metrics['mae'] - 1:.0%} (Gaussian errors give 25%): "
             f"{share:.0%} of the squared error comes from {len(rows):,} of {len(errors.truth):,} samples, "
@@ -43,10 +42,10 @@ def check_tail(errors: Errors, rows: Array, metrics: Metrics, ids: Array | None)
         )
 
 
-def check_percentages(errors: Errors, ids: Array | None) -> Iterator[Notice]:
+def check_percentages(errors: Errors, ids: Array | None) -> None:
     size, relative = np.abs(errors.truth), errors.relative()
     if len(zeros := np.flatnonzero(size == 0)):
-        yield warn(
+        warn(
             "targets-near-zero",
             f"MAPE is undefined, and SMAPE unreliable: the target is zero for {len(zeros):,} of "
             f"{len(size):,} samples, namely {_named(ids, zeros)}. Read MAE instead",
@@ -55,7 +54,7 @@ def check_percentages(errors: Errors, ids: Array | None) -> Iterator[Notice]:
     is_small = size < _NEAR_ZERO * size.mean()
     if relative.mean() > _MAPE_INFLATION * (rest := relative[~is_small].mean()):
         small = np.flatnonzero(is_small)
-        yield warn(
+        warn(
             "targets-near-zero",
             f"targets near zero make percentage errors meaningless: MAPE is {relative.mean():.3g}, but "
             f"{rest:.3g} without {len(small):,} of {len(size):,} samples, namely "
@@ -63,14 +62,14 @@ def check_percentages(errors: Errors, ids: Array | None) -> Iterator[Notice]:
         )
 
 
-def check_baselines(metrics: Metrics, baseline: Metrics, last_value: Metrics) -> Iterator[Notice]:
+def check_baselines(metrics: Metrics, baseline: Metrics, last_value: Metrics) -> None:
     if math.isnan(metrics["r2"]):
-        yield warn_undefined("R2", CONSTANT_TARGETS)
+        warn_undefined("R2", CONSTANT_TARGETS)
     elif metrics["rmse"] >= baseline["rmse"]:
-        yield warn_not_beaten("RMSE", metrics["rmse"], baseline["rmse"], "always predicting the mean")
+        warn_not_beaten("RMSE", metrics["rmse"], baseline["rmse"], "always predicting the mean")
     relative = metrics.get("mae_over_last_value", 0.0)
     if math.isnan(relative):
-        yield warn_undefined("mae_over_last_value", "no series has two different values")
+        warn_undefined("mae_over_last_value", "no series has two different values")
     elif relative >= 1:
         mae = last_value["mae"]
-        yield warn_not_beaten("MAE after the first step", relative * mae, mae, "repeating the last value")
+        warn_not_beaten("MAE after the first step", relative * mae, mae, "repeating the last value")

@@ -17,6 +17,7 @@ from detectval._tabular import (
     Report,
     check_groups,
     ids_at,
+    keeping_warnings,
     largest,
     lead_with,
     optional_labels,
@@ -67,6 +68,7 @@ class RegressionResult(Report):
         )
 
 
+@keeping_warnings
 def evaluate(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -114,6 +116,10 @@ def evaluate(
     headline, metrics = lead_with(SCENARIOS[scenario], metrics)
     by_group = {name: Group(len(rows), *summarise(rows)[:2]) for name, rows in split(groups).items()}
     responsible = outliers(errors)
+    check_tail(errors, responsible, metrics, ids)
+    check_percentages(errors, ids)
+    check_baselines(metrics, baseline, last_value)
+    check_groups(by_group, headline, metrics)
     return RegressionResult(
         count=count,
         metrics=metrics,
@@ -122,12 +128,7 @@ def evaluate(
         groups=by_group,
         worst=_worst_samples(errors, ids),
         settings={"scenario": scenario, "tolerance": tolerance},
-        warnings=(
-            *check_tail(errors, responsible, metrics, ids),
-            *check_percentages(errors, ids),
-            *check_baselines(metrics, baseline, last_value),
-            *check_groups(by_group, headline, metrics),
-        ),
+        warnings=(),
         last_value_baseline=last_value,
         histogram=errors.histogram(),
         outliers=tuple(ids_at(ids, responsible[:_OUTLIERS_KEPT])),

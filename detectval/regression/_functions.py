@@ -35,7 +35,7 @@ def r2(y_true: ArrayLike, y_pred: ArrayLike) -> float:
 def mape(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     """The mean of |error| / |target|, as a fraction; undefined if a target is 0."""
     errors = Errors.checked(y_true, y_pred)
-    tuple(check_percentages(errors, None))
+    check_percentages(errors, None)
     return float(errors.relative().mean())
 
 
