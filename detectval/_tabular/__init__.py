@@ -1,5 +1,6 @@
 """The one table reader, and what classification, ranking and regression share."""
 
+from detectval._tabular.loading import TABLE_SUFFIXES
 from detectval._tabular.reports import (
     WORST_SHOWN,
     Fields,
@@ -33,13 +34,16 @@ from detectval._tabular.samples import (
     require_same_length,
     split,
 )
-from detectval._tabular.table import SUFFIXES, Table, name_key, read_table
+from detectval._tabular.table import InputTable, name_key, read_table
+
+Table = InputTable
 
 __all__ = [
-    "SUFFIXES",
+    "TABLE_SUFFIXES",
     "WORST_SHOWN",
     "Fields",
     "Group",
+    "InputTable",
     "Label",
     "Metrics",
     "Report",

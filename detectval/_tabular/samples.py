@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sized
+from collections.abc import Collection, Iterable, Sized
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -15,6 +15,7 @@ from detectval.errors import InputError
 Label: TypeAlias = int | str
 
 _LARGEST_EXACT_FLOAT = 2**53
+_ALWAYS_PADDED = 64  # characters
 _NARROW_RANGE = 1 << 20  # integers this close together are coded by a look-up table, without sorting
 
 
@@ -45,11 +46,22 @@ def as_values(values: ArrayLike, name: str) -> Array:
     return _flat(as_finite(values, name), name)
 
 
+def text_array(texts: Collection[str]) -> Array:
+    """NumPy's text, which pads all to the longest; or, where one is far longer than most, Python's."""
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    longest = int(lengths.max(initial=1))
+    is_wasteful = longest > _ALWAYS_PADDED and longest > 2 * lengths.mean()
+    return np.array(texts, object if is_wasteful else f"U{longest}")
+
+
 def as_labels(values: ArrayLike, name: str) -> Array:
-    """int64 if all are whole numbers or booleans, else text."""
+    """int64 if all are whole numbers or booleans, else a `text_array`."""
     _refuse_masked(values, name)
+    is_listed = isinstance(values, list | tuple)
+    if is_listed and set(map(type, values)) == {str}:
+        values, is_listed = text_array(values), False
     labels = _flat(as_array(values, name), name)
-    if labels.dtype.kind == "U" and isinstance(values, list | tuple):
+    if labels.dtype.kind == "U" and is_listed:
         labels = _flat(np.array(values, dtype=object), name)  # NumPy has spelt NaN and 2.0 as text
     if labels.dtype.kind in "bi" or (labels.dtype.kind in "uf" and _are_whole(labels)):
         return labels.astype(np.int64, copy=False)
@@ -59,8 +71,10 @@ def as_labels(values: ArrayLike, name: str) -> Array:
         items = labels.tolist()
         if set(map(type, items)) != {str}:
             items = [_label(item, name, row) for row, item in enumerate(items)]
-        labels = np.array(items)
-    if labels.dtype.kind == "U" and (blank := labels == "").any():
+        if set(map(type, items)) == {int}:
+            return np.array(items, np.int64)
+        labels = text_array(list(map(str, items)))
+    if (blank := labels == "").any():
         raise InputError(f"{name}[{blank.argmax()}] is missing")
     return labels
 
@@ -122,7 +136,7 @@ def encode(*columns: Array) -> tuple[list[Label], list[Array]]:
     """The sorted distinct labels, and each column as positions among them. Beside text, 2 is "2"."""
     if all(column.dtype.kind == "i" for column in columns):
         return _encode_integers(columns)
-    lists = [column.astype(str, copy=False).tolist() for column in columns]
+    lists = [(column.astype(str) if column.dtype.kind == "i" else column).tolist() for column in columns]
     names = sorted(set().union(*lists))
     position = {name: code for code, name in enumerate(names)}
     return names, [np.fromiter(map(position.__getitem__, items), np.int64, len(items)) for items in lists]

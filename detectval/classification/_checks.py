@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 
 import numpy as np
 
@@ -29,6 +30,9 @@ _FAILING_RECALL = 0.5
 _FAILING_GAP = 0.3
 _AGREEMENT = 0.9
 _LOG_SOFTMAX_ROUNDING = 0.02  # enough for bfloat16
+_LABEL_SEPARATOR = re.compile(r"[;,|+/&\n]")
+_BRACKETED = re.compile(r"[\[({](.*)[\])}]", re.DOTALL)
+_INTERVAL = re.compile(r"\([^,']*, [^,']*\]|\[[^,']*, [^,']*\)")  # as pandas.cut names its bins
 _NO_LABEL = ("NA", "N/A", "n/a", "nan", "NaN", "None", "?")
 
 
@@ -74,8 +78,30 @@ def check_labels(classes: list[Label], counts: LabelCounts) -> None:
         )
     else:
         check_spelling(classes, "classes")
+    if label_set := _label_set(classes):
+        warn(
+            "several-labels",
+            f"{label_set!r} seems to list several labels, but is scored as one class, which is right "
+            "only with the same labels in the same order; multi-label targets are not supported",
+        )
     if blanks := [name for name in classes if name in _NO_LABEL]:
         warn("missing-as-class", f"{blanks[0]!r} is scored as a class; does it mark a missing label?")
+
+
+def _label_set(classes: list[Label]) -> str | None:
+    """A class that is written as a list, or is made of other classes, or is another in a different order."""
+    names = set(map(str, classes))
+    seen: set[frozenset[str]] = set()
+    for name in map(str, classes):
+        listed = _BRACKETED.fullmatch(name)
+        inner = listed[1] if listed else name
+        separator = _LABEL_SEPARATOR if _LABEL_SEPARATOR.search(inner) else re.compile(" +")
+        parts = frozenset(part.strip(" '\"") for part in separator.split(inner))
+        is_list = listed is not None and not _INTERVAL.fullmatch(name)
+        if len(parts) > 1 and (is_list or parts <= names or parts in seen):
+            return name
+        seen.add(parts)
+    return None
 
 
 def check_logits(samples: Samples) -> None:

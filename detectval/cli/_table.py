@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from detectval._files import decoding_as
 from detectval.errors import InputError
 
 if TYPE_CHECKING:
@@ -52,15 +53,19 @@ def column_option(flag: str, meaning: str, usual: tuple[str, ...] = ()) -> Calla
 
 
 group_option = column_option("--group", "Also score each subgroup of this column.")
+encoding_option = click.option(
+    "--encoding", metavar="NAME", help="Of text that is not UTF-8, such as cp1252."
+)
 
 
 class Columns:
     """A table, and which column fills each argument of `evaluate`."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, encoding: str | None) -> None:
         from detectval._tabular import read_table
 
-        self.table = read_table(path)
+        with decoding_as(encoding):
+            self.table = read_table(path)
         self.used: dict[str, Any] = {}
         if not len(self.table):
             raise InputError(f"{path}: has no rows below its header ({self.table.listing()})")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from detectval._arrays import Array
 from detectval._tabular import listing, name_key
 from detectval.cli._table import PREDICTION, SCORE, Columns
 from detectval.errors import InputError, warn
@@ -14,6 +15,26 @@ from detectval.errors import InputError, warn
 _OF_A_CLASS = re.compile(
     r"(?:y_)?(?:score|probability|proba|prob|logit|p)s?(?:[\s_.:\-]+|(?=\d))(.+)", re.IGNORECASE
 )
+
+
+class _Labels(dict[Any, None]):
+    """The distinct labels of some columns, in order."""
+
+    def __init__(self, *columns: Array) -> None:
+        super().__init__(dict.fromkeys(sorted(set().union(*(column.tolist() for column in columns)))))
+        self._are_text = _kind_of(columns[0]) == "text"
+        self._by_key = {name_key(label): label for label in reversed(self)} if self._are_text else {}
+
+    def named(self, stem: str) -> Any:
+        """The label that `stem` spells, or else `stem` itself: a class that no row has."""
+        if self._are_text:
+            return stem if stem in self else self._by_key.get(name_key(stem), stem)
+        digits = {"false": "0", "true": "1"}.get(stem.lower(), stem)
+        return int(digits) if re.fullmatch(r"-?\d{1,18}", digits) else stem
+
+
+def _kind_of(labels: Array) -> str:
+    return labels.dtype.kind if labels.dtype.kind in "bi" else "text"
 
 
 def read_outputs(
@@ -25,7 +46,7 @@ def read_outputs(
     options: dict[str, Any],
 ) -> dict[str, Any]:
     """The arguments `y_pred`, `scores`, `classes` and `positive`. What the user has set comes first."""
-    table, labels = columns.table, np.unique(y_true).tolist()
+    table, labels = columns.table, _Labels(y_true)
     predicted = columns.find(PREDICTION, prediction, "--prediction")
     stems = _score_columns(columns, score, prefix, labels)
     if prediction is None and predicted is not None:
@@ -39,12 +60,12 @@ def read_outputs(
             f"Its columns are {table.listing()}"
         )
     y_pred = columns.labels("y_pred", predicted)
-    if y_pred is not None and y_pred.dtype.kind == y_true.dtype.kind:
-        labels = np.union1d(labels, y_pred).tolist()
+    if y_pred is not None and _kind_of(y_pred) == _kind_of(y_true):
+        labels = _Labels(y_true, y_pred)
     found = {"y_pred": y_pred, "positive": options["positive"]}
     if options["classes"] is not None:
-        found["classes"] = [_class_named(name, labels) for name in options["classes"]]
-    names, classes = list(stems), [_class_named(stem, labels) for stem in stems.values()]
+        found["classes"] = [labels.named(name) for name in options["classes"]]
+    names, classes = list(stems), [labels.named(stem) for stem in stems.values()]
     if len(names) > 1:
         if "classes" not in found:
             _require_a_column_each(columns, labels, classes)
@@ -54,12 +75,12 @@ def read_outputs(
                 f"--classes ({listing(names)}); leave --classes out, or rename the columns"
             )
         columns.used["scores"] = names
-        return {"classes": classes, **found, "scores": np.column_stack(list(map(table.numbers, names)))}
+        return {"classes": classes, **found, "scores": table.matrix(names)}
     if names and table.holds_lists(names[0]):
         columns.used["scores"] = names[0]
         return found | {"scores": table.vectors(names[0])}
     if names and classes[0] in labels:
-        if found["positive"] is not None and _class_named(found["positive"], labels) != classes[0]:
+        if found["positive"] is not None and labels.named(found["positive"]) != classes[0]:
             raise InputError(f"{table.path}: {names[0]!r} does not score the class {found['positive']!r}")
         found["positive"] = classes[0]
     if names and predicted and not score and found["positive"] is None and len(labels) > 2:
@@ -71,7 +92,7 @@ def read_outputs(
 
 
 def _score_columns(
-    columns: Columns, chosen: tuple[str, ...], prefix: str | None, labels: list[Any]
+    columns: Columns, chosen: tuple[str, ...], prefix: str | None, labels: _Labels
 ) -> dict[str, str]:
     """Each column of scores, with the part of its name that could be a class."""
     table = columns.table
@@ -90,11 +111,11 @@ def _score_columns(
 def _holds_scores(columns: Columns, column: str, y_true: Any) -> bool:
     """Whether predictions are lists, or fractions that are no class."""
     fraction = _first_fraction(columns, column)
-    return columns.table.holds_lists(column) if fraction is None else fraction not in y_true.astype(str)
+    return columns.table.holds_lists(column) if fraction is None else fraction not in _Labels(y_true)
 
 
-def _require_a_column_each(columns: Columns, labels: list[Any], classes: list[Any]) -> None:
-    if lacking := [label for label in labels if label not in classes]:
+def _require_a_column_each(columns: Columns, labels: _Labels, classes: list[Any]) -> None:
+    if lacking := sorted(set(labels) - set(classes)):
         raise InputError(
             f"{columns.table.path}: no column of scores is named after the class {lacking[0]!r}; list the "
             "columns with --score and their classes, in the same order, with --classes"
@@ -106,20 +127,20 @@ def _stem(column: str) -> str | None:
     return found[1] if found else None
 
 
-def _usual_columns(columns: Columns, labels: list[Any]) -> dict[str, str]:
+def _usual_columns(columns: Columns, labels: _Labels) -> dict[str, str]:
     """Columns named after the classes, with a usual prefix or none; failing those, one usual column."""
     free = [name for name in columns.table.columns if name not in columns.used.values()]
     families: dict[str, dict[str, str]] = {}
     for name in free:
         if stem := _stem(name):
             families.setdefault(name.removesuffix(stem).lower(), {})[name] = stem
-    bare = {name: name for name in free if name.isdecimal() or _class_named(name, labels) in labels}
+    bare = {name: name for name in free if name.isdecimal() or labels.named(name) in labels}
     if len(bare) >= max(len(labels), 2):
         families[""] = bare
     known = {
         prefix: stems
         for prefix, stems in families.items()
-        if any(_class_named(stem, labels) in labels or stem == "0" for stem in stems.values())
+        if any(labels.named(stem) in labels or stem == "0" for stem in stems.values())
     }
     if len(known) > 1:
         first, second = (next(iter(stems)) for stems in list(known.values())[:2])
@@ -139,6 +160,7 @@ def _check_for_absent_classes(columns: Columns, others: list[str]) -> None:
     for name in others:
         if "weight" not in name.lower() and _first_fraction(columns, name) is not None:
             warn("column-unused", f"{name!r} is not used; if it scores a class, list all such with --score")
+            return
 
 
 def _first_fraction(columns: Columns, column: str) -> str | None:
@@ -148,13 +170,3 @@ def _first_fraction(columns: Columns, column: str) -> str | None:
     except InputError:
         return None
     return str(columns.table.text(column)[fractions[0]]) if len(fractions) else None
-
-
-def _class_named(stem: str, labels: list[Any]) -> Any:
-    """The label that `stem` spells, or else `stem` itself: a class that no row has."""
-    if not isinstance(labels[0], str):
-        digits = {"false": "0", "true": "1"}.get(stem.lower(), stem)
-        return int(digits) if re.fullmatch(r"-?\d{1,18}", digits) else stem
-    if stem in labels:
-        return stem
-    return next((label for label in labels if name_key(label) == name_key(stem)), stem)

@@ -8,7 +8,7 @@ import click
 
 from detectval.cli._config import config_option
 from detectval.cli._output import Output, output_options
-from detectval.cli._table import ID, PREDICTION, TRUTH, Columns, column_option, group_option
+from detectval.cli._table import ID, PREDICTION, TRUTH, Columns, column_option, encoding_option, group_option
 from detectval.cli._types import CommaList
 from detectval.errors import warn
 
@@ -47,6 +47,7 @@ _SCENARIOS = ("balanced", "imbalanced", "screening", "risk", "action-recognition
 @click.option("--target-precision", type=float, help="Find the threshold of best recall at this precision.")
 @click.option("--target-recall", type=float, help="Find the threshold of best precision at this recall.")
 @click.option("--scenario", type=click.Choice(_SCENARIOS), help="Which metrics to lead with.")
+@encoding_option
 @config_option
 @output_options
 def command(
@@ -58,17 +59,18 @@ def command(
     weight: str | None,
     id: str | None,
     group: str | None,
+    encoding: str | None,
     output: Output,
     **options: Any,
 ) -> None:
     """Score a classifier from a table of true labels, and predicted labels or scores.
 
-    TABLE is CSV, TSV, JSON Lines or Parquet, with a row for each sample.
+    TABLE is CSV, TSV, Excel, JSON or Parquet, with a row for each sample.
     """
     from detectval.classification import evaluate
     from detectval.cli._table_scores import read_outputs
 
-    columns = Columns(table)
+    columns = Columns(table, encoding)
     y_true = columns.labels("y_true", columns.require(TRUTH, truth, "--truth"))
     options |= read_outputs(columns, y_true, prediction, score or (), score_prefix, options)
     weight = columns.find(("sample_weight sample_weights",), weight, "--weight")

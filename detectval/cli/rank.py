@@ -8,7 +8,15 @@ import click
 
 from detectval.cli._config import config_option
 from detectval.cli._output import Output, output_options
-from detectval.cli._table import PREDICTION, SCORE, TRUTH, Columns, column_option, group_option
+from detectval.cli._table import (
+    PREDICTION,
+    SCORE,
+    TRUTH,
+    Columns,
+    column_option,
+    encoding_option,
+    group_option,
+)
 from detectval.cli._types import CommaList
 from detectval.errors import InputError
 
@@ -36,6 +44,7 @@ _ITEM = ("item_id", "item", "doc_id", "doc", "document_id", "document", "video_i
     help="Leave queries with nothing relevant out of the means, or score them 0.",
 )
 @click.option("--scenario", type=click.Choice(_SCENARIOS), help="Which metrics to lead with.")
+@encoding_option
 @config_option
 @output_options
 def command(
@@ -46,16 +55,17 @@ def command(
     rank: str | None,
     id: str | None,
     group: str | None,
+    encoding: str | None,
     output: Output,
     **options: Any,
 ) -> None:
     """Score search, recommendation or retrieval from a table of queries, relevance and scores.
 
-    TABLE is CSV, TSV, JSON Lines or Parquet, with a row for each pair of a query and an item.
+    TABLE is CSV, TSV, Excel, JSON or Parquet, with a row for each pair of a query and an item.
     """
     from detectval.ranking import evaluate
 
-    columns = Columns(table)
+    columns = Columns(table, encoding)
     result = columns.evaluate(
         evaluate,
         relevance=columns.numbers("relevance", columns.require(_RELEVANCE, relevance, "--relevance")),

@@ -8,7 +8,7 @@ import click
 
 from detectval.cli._config import config_option
 from detectval.cli._output import Output, output_options
-from detectval.cli._table import ID, PREDICTION, TRUTH, Columns, column_option, group_option
+from detectval.cli._table import ID, PREDICTION, TRUTH, Columns, column_option, encoding_option, group_option
 from detectval.errors import InputError, warn
 
 _SCENARIOS = ("regression", "forecasting")
@@ -30,6 +30,7 @@ _SERIES = ("series series_id unique_id",)
     type=click.Choice(_SCENARIOS),
     help="Which metrics to lead with. Forecasting adds the last value as a baseline.",
 )
+@encoding_option
 @config_option
 @output_options
 def command(
@@ -42,15 +43,16 @@ def command(
     time: str | None,
     series: str | None,
     scenario: str | None,
+    encoding: str | None,
     output: Output,
 ) -> None:
     """Score a regression or a forecast from a table of true and predicted values.
 
-    TABLE is CSV, TSV, JSON Lines or Parquet, with a row for each sample.
+    TABLE is CSV, TSV, Excel, JSON or Parquet, with a row for each sample.
     """
     from detectval.regression import evaluate
 
-    columns = Columns(table)
+    columns = Columns(table, encoding)
     is_series = scenario == "forecasting" or time is not None or series is not None
     result = columns.evaluate(
         evaluate,

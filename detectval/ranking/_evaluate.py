@@ -165,9 +165,10 @@ def _group_of_queries(groups: Array | None, items: Items, lists: Lists) -> Array
     if (differs := groups != of_query[items.query]).any():
         row = differs.argmax()
         query = items.query[row]
+        first, second = groups[[lists.order[lists.start[query]], row]].tolist()
         raise InputError(
-            f"the query {items.names[query]!r} is in two groups, {of_query[query].item()!r} and "
-            f"{groups[row].item()!r}; a group must hold whole queries"
+            f"the query {items.names[query]!r} is in two groups, {first!r} and {second!r}; "
+            "a group must hold whole queries"
         )
     return of_query
 

@@ -22,7 +22,7 @@ def as_times(values: ArrayLike) -> Array:
         return as_labels(times, "time")
     if times.dtype.kind == "f":
         return as_values(times, "time")
-    names, (codes,) = encode(as_labels(values, "time").astype(str))
+    names, (codes,) = encode(as_labels(values, "time"))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # NumPy warns that it turns offsets into UTC, which is what is wanted
         return np.array([_as_date(str(name)) for name in names])[codes]

@@ -167,7 +167,12 @@ def test_errors_name_the_cause(read, content, message):
         ("a,b\n1,2\n1,NA\n", "t.csv", "line 3: .*missing value"),
         ("a,b\n1,TRUE\n1,NA\n", "t.csv", "line 3: .*missing value"),
         ("a,b\n", "t.parquet", "cannot be read as a table"),
-        ("PK", "t.xlsx", "save it as CSV"),
+        ("PK", "t.xlsx", "cannot be read as a workbook"),
+        ("PK", "t.zip", "save it as CSV"),
+        ("a,b\n", "t.csv.gz", "[Nn]ot a gzipped file"),
+        ('[{"b":1}, 2]', "t.json", "record 2 is not a JSON object"),
+        ('[{"b":1}, {"b":', "t.json", "cannot be read as a table"),
+        ('{"a":{"0":1},"b":{"0":2}}', "t.json", "orient='records'"),
     ],
 )
 def test_errors_in_labels_and_other_formats(read, content, name, message):
