@@ -18,6 +18,7 @@ from detectval.analysis._tuning.thresholds import (
     Choice,
     Goal,
     ScoredHits,
+    ThresholdReadout,
     choose_threshold,
     threshold_readout,
 )
@@ -37,6 +38,7 @@ __all__ = [
     "MarkedImage",
     "ScoredHits",
     "Suspect",
+    "ThresholdReadout",
     "attributed",
     "choose_threshold",
     "letter",

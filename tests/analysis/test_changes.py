@@ -89,7 +89,7 @@ def test_a_new_threshold_wins_back_scores_that_only_shrank():
     halved = [each | {"score": each["score"] / 2} for each in results]
     changes = changes_of(scored(dataset, results), scored(dataset, halved))
     lowest_hit = min(each["score"] for each in Verdicts(dataset, results).at(0.25)[0])
-    assert (changes.gained, changes.lost_to["localisation"] + changes.lost_to["missed"]) == (0, 0)
+    assert (changes.gained, changes.lost_to["low_score"]) == (0, changes.lost)
     assert changes.rethreshold.other_at_recall.score_threshold == lowest_hit / 2
     assert "A new threshold wins the loss back" in changes.summary
 

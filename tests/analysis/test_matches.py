@@ -90,7 +90,9 @@ def test_the_readout_has_each_class_at_each_score():
     readout, verdicts = threshold_readout(scored(*records)), Verdicts(*records)
     for column in (0, 30, 35, 100):
         for counts, kept in zip((readout.tp, readout.fp), verdicts.at(column / 100), strict=False):
-            assert Counter(dict(enumerate(counts[:, column]))) == Counter(each["category_id"] for each in kept)
+            assert Counter(dict(enumerate(counts[:, column]))) == Counter(
+                each["category_id"] for each in kept
+            )
 
 
 @pytest.mark.parametrize(("side", "span"), [(30, 2000), (400, 300)], ids=["sparse", "several buffers"])

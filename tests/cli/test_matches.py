@@ -37,7 +37,9 @@ def test_parquet_keeps_names_and_types_as_they_are(cli, case, tmp_path):
     hits = table.filter("outcome = 'hit'").select("class_name, score, object").fetchall()
     names = [each["name"] for each in dataset["categories"]]
     expected = Verdicts(dataset, results).at(0.25)[0]
-    assert set(hits) == {(names[each["category_id"]], each["score"], each["partner"] - 1) for each in expected}
+    assert set(hits) == {
+        (names[each["category_id"]], each["score"], each["partner"] - 1) for each in expected
+    }
     assert table.filter("outcome = 'miss'").select("score").distinct().fetchall() == [(None,)]
 
 

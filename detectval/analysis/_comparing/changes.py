@@ -199,7 +199,7 @@ def changes_between(baseline: Evaluation, other: Evaluation, names: tuple[str, s
         both=int((was_hit & is_hit).sum()),
         per_class=_per_class(before, gained, lost),
         per_size=_per_size(before, gained, lost),
-        lost_to=_fates(after, after.objects[lost], cut),
+        lost_to=_fates(before, after, lost, cut),
         shift=_shift(before, after, was_hit | is_hit),
         errors=_error_changes(before.inspection, after.inspection, cut),
         rethreshold=_rethreshold(before.lane, after.lane, cut),
@@ -229,14 +229,17 @@ def _per_size(side: _Side, gained: Array, lost: Array) -> dict[str, Turnover]:
     }
 
 
-def _fates(side: _Side, lost: Array, cut: float) -> dict[str, int]:
-    """A mistake that shows at the threshold comes before a hit below it, and that before a hidden mistake."""
-    objects = side.inspection.objects
-    error = np.append(side.inspection.detections.errors, NONE)[objects.nearly_found_by[lost]]
-    is_low = np.isfinite(objects.found_at[lost]) & (objects.nearly_found_at[lost] < cut)
+def _fates(before: _Side, after: _Side, lost: Array, cut: float) -> dict[str, int]:
+    """A hit below the threshold is the cause, unless a mistake that is new stands above it."""
+    was_mistaken, is_mistaken = (
+        side.inspection.objects.nearly_found_at[side.objects] >= cut for side in (before, after)
+    )
+    is_low = (np.isfinite(after.found_at) & (was_mistaken | ~is_mistaken))[lost]
+    mistakes = after.inspection.objects.nearly_found_by[after.objects[lost]]
+    error = np.append(after.inspection.detections.errors, NONE)[mistakes]
     counts = {"low_score": int(is_low.sum())}
     counts |= {ERROR_TYPES[code]: int((error[~is_low] == code).sum()) for code in (CLASS, LOCALISATION)}
-    return counts | {"missed": len(lost) - sum(counts.values())}
+    return counts | {"missed": len(error) - sum(counts.values())}
 
 
 def _shift(before: _Side, after: _Side, either_shows: Array) -> Shift:
