@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -52,11 +53,12 @@ def as_boxes(values: ArrayLike, name: str, dtype: DTypeLike = np.float64) -> Arr
     return boxes
 
 
-def require_finite(array: Array, name: str) -> None:
+def require_finite(array: Array, name: str, row_name: Callable[[int], str] | None = None) -> None:
     finite = np.isfinite(array)
     if not finite.all():
         row = int(np.argwhere(~np.atleast_1d(finite))[0, 0])
-        raise InputError(f"{name}[{row}] is not finite: {np.atleast_1d(array)[row].tolist()}")
+        where = f"{row_name(row)}: one of the {name}" if row_name else f"{name}[{row}]"
+        raise InputError(f"{where} is not finite: {np.atleast_1d(array)[row].tolist()}")
 
 
 def require_choice(value: object, name: str, choices: Any) -> None:

@@ -17,12 +17,28 @@ from detectval._arrays import (
     require_choice,
     require_finite,
 )
+from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES, Boxes, Shape
 from detectval.data._catalogues import Classes, Images
 from detectval.data._frozen import Frozen
-from detectval.data._ids import ABSENT, Id, as_ids, join_ids, positions
+from detectval.data._ids import ABSENT, Id, as_ids, is_text, join_ids, positions
 from detectval.errors import InputError, Notice
 
 Rows = TypeVar("Rows", bound="_BoxTable")
+Column = TypeVar("Column", bound="Array | Shape")
+
+
+class _ShapeColumn:
+    """Shows a column of shapes as users know it. The table keeps the `Shape` itself under the same name."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, table: _BoxTable | None, owner: type) -> Array | None:
+        shapes = None if table is None else vars(table).get(self._name)
+        return None if shapes is None else shapes.public()
+
+    def __set__(self, table: _BoxTable, value: Any) -> None:
+        raise AttributeError(f"{type(table).__name__} is immutable")
 
 
 class _BoxTable(Frozen):
@@ -31,11 +47,17 @@ class _BoxTable(Frozen):
     boxes: Array
     class_ids: Array
     image_ids: Array
-    masks: Array | None = None  # one COCO segmentation (polygons or run lengths) per row
-    keypoints: Array | None = None  # (rows, points, 3): x, y, visibility
+    masks = _ShapeColumn()  # one COCO segmentation (polygons or run lengths) per row
+    keypoints = _ShapeColumn()  # (rows, points, 3): x, y, visibility
+    corners = _ShapeColumn()  # (rows, 4, 2): of oriented boxes
     warnings: tuple[Notice, ...] = ()  # what was noticed on reading
     _read_as: str = "xywh"  # what the four numbers were taken for, so that other readings can be tried
     _origin: Any = None  # how a file was read, if they came from one: see io/_origin.py
+
+    def _set(self, **fields: Any) -> None:
+        for name in fields.keys() & OPTIONAL_SHAPES:
+            fields[name] = _as_shapes(name, fields[name])
+        super()._set(**fields)
 
     def _set_shared(
         self,
@@ -43,15 +65,15 @@ class _BoxTable(Frozen):
         box_format: str,
         class_ids: ArrayLike,
         image_ids: ArrayLike,
-        masks: Sequence[Any] | None,
-        keypoints: ArrayLike | None,
+        **shapes: Any,
     ) -> None:
+        self._set(**{name: values for name, values in shapes.items() if values is not None})
+        if boxes is None and self.shapes:
+            boxes, box_format = next(iter(self.shapes.values())).bounds(), "xywh"
         self._set(boxes=to_xywh(boxes, box_format), _read_as=box_format)
         self._set(class_ids=self._ids(class_ids, "class_ids"), image_ids=self._ids(image_ids, "image_ids"))
-        if masks is not None:
-            self._set(masks=self._one_per_box(np.fromiter(masks, object), "masks"))
-        if keypoints is not None:
-            self._set(keypoints=self._one_per_box(_as_keypoints(keypoints), "keypoints"))
+        for name, column in self.shapes.items():
+            self._one_per_box(column, name)
 
     def _ids(self, values: ArrayLike, name: str) -> Array:
         ids = as_ids(values, name)
@@ -65,7 +87,7 @@ class _BoxTable(Frozen):
         require_finite(numbers, name)
         return self._one_per_box(numbers.reshape(-1), name)
 
-    def _one_per_box(self, column: Array, name: str) -> Array:
+    def _one_per_box(self, column: Column, name: str) -> Column:
         if len(column) != len(self):
             raise InputError(f"{name} has {len(column)} entries for {len(self)} boxes")
         return column
@@ -75,6 +97,23 @@ class _BoxTable(Frozen):
         """The boxes as corners, in a new array."""
         return np.hstack([self.boxes[:, :2], self.boxes[:, :2] + self.boxes[:, 2:]])
 
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        """For use within detectval: the shapes held beside the boxes, by the name of their column."""
+        return {name: shapes for name in OPTIONAL_SHAPES if (shapes := vars(self).get(name)) is not None}
+
+    def shape(self, iou_type: str) -> Shape:
+        """For use within detectval: the shapes that this IoU type compares."""
+        return IOU_TYPES[iou_type].shape.held_by(self)
+
+    def outline(self, row: int) -> list[Array]:
+        """Lines of (x, y) points that draw a row's mask, skeleton or oriented box, or else its box."""
+        return next(iter(self.shapes.values()), Boxes(self.boxes)).outline(row)
+
+    def columns(self) -> dict[str, Any]:
+        """For use within detectval: every array or `Shape` that has an entry for each row."""
+        return {name: column for name in self._ROW_FIELDS if (column := vars(self).get(name)) is not None}
+
     def __len__(self) -> int:
         return len(self.boxes)
 
@@ -83,9 +122,12 @@ class _BoxTable(Frozen):
         if not isinstance(rows, slice):
             rows = np.atleast_1d(as_array(rows, "rows"))
             rows = rows if rows.size else rows.astype(np.intp)
-        columns = {name: getattr(self, name) for name in self._ROW_FIELDS}
+        taken = {name: column[rows] for name, column in self.columns().items()}
         return self._with(
-            **{name: np.ascontiguousarray(data[rows]) for name, data in columns.items() if data is not None}
+            **{
+                name: each if isinstance(each, Shape) else np.ascontiguousarray(each)
+                for name, each in taken.items()
+            }
         )
 
 
@@ -95,9 +137,10 @@ class GroundTruth(_BoxTable):
     One id in place of `class_ids` or `image_ids` holds for every box. `areas` default to width times
     height. `images` (ids, or an Images) and `classes` (names in order of id, a map from id to name, or
     a Classes) declare what exists; without them, whatever the objects or detections name exists.
+    `corners` of shape (N, 4, 2) are oriented boxes. With those, `masks` or `keypoints`, `boxes` may be None.
     """
 
-    _ROW_FIELDS = ("boxes", "class_ids", "image_ids", "areas", "crowd", "difficult", "masks", "keypoints")
+    _ROW_FIELDS = ("boxes", "class_ids", "image_ids", "areas", "crowd", "difficult", *OPTIONAL_SHAPES)
 
     areas: Array
     crowd: Array
@@ -117,10 +160,13 @@ class GroundTruth(_BoxTable):
         difficult: ArrayLike | None = None,
         masks: Sequence[Any] | None = None,
         keypoints: ArrayLike | None = None,
+        corners: ArrayLike | None = None,
         images: Images | ArrayLike | None = None,
         classes: Classes | Sequence[str] | Mapping[Id, str] | None = None,
     ) -> None:
-        self._set_shared(boxes, box_format, class_ids, image_ids, masks, keypoints)
+        self._set_shared(
+            boxes, box_format, class_ids, image_ids, masks=masks, keypoints=keypoints, corners=corners
+        )
         self._set(
             areas=self.boxes[:, 2] * self.boxes[:, 3] if areas is None else self._numbers(areas, "areas"),
             crowd=self._flags(crowd, "crowd"),
@@ -169,7 +215,7 @@ class GroundTruth(_BoxTable):
 class Detections(_BoxTable):
     """Scored boxes. One id in place of `class_ids` or `image_ids` holds for every box."""
 
-    _ROW_FIELDS = ("boxes", "scores", "class_ids", "image_ids", "areas", "masks", "keypoints")
+    _ROW_FIELDS = ("boxes", "scores", "class_ids", "image_ids", "areas", *OPTIONAL_SHAPES)
 
     scores: Array
     areas: Array | None = None  # for size ranges; None means width times height
@@ -185,8 +231,11 @@ class Detections(_BoxTable):
         areas: ArrayLike | None = None,
         masks: Sequence[Any] | None = None,
         keypoints: ArrayLike | None = None,
+        corners: ArrayLike | None = None,
     ) -> None:
-        self._set_shared(boxes, box_format, class_ids, image_ids, masks, keypoints)
+        self._set_shared(
+            boxes, box_format, class_ids, image_ids, masks=masks, keypoints=keypoints, corners=corners
+        )
         self._set(scores=self._numbers(scores, "scores"))
         if areas is not None:
             self._set(areas=self._numbers(areas, "areas"))
@@ -197,11 +246,11 @@ class Detections(_BoxTable):
         filled = [part for part in parts if len(part)] or [cls([], [], [], [])]
         columns = {}
         for name in cls._ROW_FIELDS:
-            pieces = [piece for part in filled if (piece := getattr(part, name)) is not None]
+            pieces = [piece for part in filled if (piece := vars(part).get(name)) is not None]
             if pieces and len(pieces) < len(filled):
                 raise InputError(f"only some of the detections have {name}")
             if pieces:
-                columns[name] = join_ids(pieces) if name.endswith("_ids") else np.concatenate(pieces)
+                columns[name] = join_column(pieces)
         return cls._trusted(**columns, _read_as=filled[0]._read_as)
 
     def __repr__(self) -> str:
@@ -233,13 +282,12 @@ def from_xywh(boxes: Array, box_format: str) -> Array:
     return numbers
 
 
-def _as_keypoints(values: ArrayLike) -> Array:
-    points = as_numbers(values, "keypoints").copy()
-    if not len(points):
-        return np.empty((0, 0, 3))
-    if points.ndim == 2 and points.shape[1] % 3 == 0:
-        points = points.reshape(len(points), -1, 3)
-    if points.ndim != 3 or points.shape[2] != 3:
-        raise InputError(f"keypoints must have shape (N, points, 3) or (N, 3 * points), not {points.shape}")
-    require_finite(points, "keypoints")
-    return points
+def join_column(pieces: Sequence[Any]) -> Any:
+    """The pieces of one column end to end, be they numbers, ids or shapes."""
+    if isinstance(pieces[0], Shape):
+        return pieces[0].concatenate(pieces)
+    return join_ids(list(pieces)) if any(map(is_text, pieces)) else np.concatenate(pieces)
+
+
+def _as_shapes(name: str, values: Any) -> Shape | None:
+    return values if values is None or isinstance(values, Shape) else OPTIONAL_SHAPES[name].of(values)

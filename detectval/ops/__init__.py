@@ -7,5 +7,17 @@ everything else in float64, so neither float16 nor small integers can overflow.
 from detectval.ops._boxes import box_area, clip_boxes, convert_boxes
 from detectval.ops._iou import box_iou, paired_iou
 from detectval.ops._nms import diou_nms, nms, soft_nms
+from detectval.ops._oriented import oriented_iou, oriented_nms
 
-__all__ = ["box_area", "box_iou", "clip_boxes", "convert_boxes", "diou_nms", "nms", "paired_iou", "soft_nms"]
+__all__ = [
+    "box_area",
+    "box_iou",
+    "clip_boxes",
+    "convert_boxes",
+    "diou_nms",
+    "nms",
+    "oriented_iou",
+    "oriented_nms",
+    "paired_iou",
+    "soft_nms",
+]

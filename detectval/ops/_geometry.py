@@ -57,13 +57,13 @@ def area(box: Box) -> Real:
 
 
 @helper
-def _intersection(a: Box, b: Box) -> Real:
+def intersection(a: Box, b: Box) -> Real:
     return area((larger(a[0], b[0]), larger(a[1], b[1]), smaller(a[2], b[2]), smaller(a[3], b[3])))
 
 
 @helper
 def _union(a: Box, b: Box) -> Real:
-    return area(a) + area(b) - _intersection(a, b)
+    return area(a) + area(b) - intersection(a, b)
 
 
 @helper
@@ -72,13 +72,25 @@ def _hull(a: Box, b: Box) -> Box:
 
 
 @helper
+def share(shared: Real, own_area: Real, other_area: Real, other_is_region: bool) -> Real:
+    """A shared area over the union or, against a region such as a crowd, over the first shape alone."""
+    return _ratio(shared, own_area if other_is_region else own_area + other_area - shared)
+
+
+@helper
+def overlap(a: Box, b: Box, a_area: Real, b_area: Real, b_is_region: bool) -> Real:
+    """Box IoU. With width times height for the areas, it is pycocotools' arithmetic to the bit."""
+    return share(intersection(a, b), a_area, b_area, b_is_region)
+
+
+@helper
 def iou(a: Box, b: Box) -> Real:
-    return _ratio(_intersection(a, b), _union(a, b))
+    return overlap(a, b, area(a), area(b), False)
 
 
 @helper
 def ioa(a: Box, b: Box) -> Real:
-    return _ratio(_intersection(a, b), area(a))
+    return _ratio(intersection(a, b), area(a))
 
 
 @helper

@@ -65,7 +65,7 @@ def soft_nms(
     """
     require_choice(method, "method", ("linear", "gaussian"))
     corners = as_corners(boxes, "boxes", box_format)
-    scores = _as_scores(scores, len(corners))
+    scores = as_scores(scores, len(corners))
     sigma = as_positive(sigma, "sigma")
     return decay(
         corners,
@@ -90,7 +90,7 @@ def _greedy(
 ) -> Array:
     boxes = as_float_boxes(boxes, "boxes")
     count = len(boxes)
-    scores = _as_scores(scores, count)
+    scores = as_scores(scores, count)
     classes, class_count = as_class_indices(class_ids, count)
     threshold, cap = (
         as_fraction(iou_threshold, "iou_threshold"),
@@ -112,7 +112,7 @@ def _one_per_box(column: Array, name: str, count: int) -> Array:
     return column.reshape(count)
 
 
-def _as_scores(values: ArrayLike, count: int) -> Array:
+def as_scores(values: ArrayLike, count: int) -> Array:
     return _one_per_box(as_floats(values, "scores"), "scores", count)
 
 

@@ -2,8 +2,10 @@
 
 from detectval.ops._boxes import as_corner_pair, as_floats
 from detectval.ops._checks import as_cap, as_fraction, as_positive, as_size
-from detectval.ops._geometry import HALF, box_in_row, iou, larger, smaller
+from detectval.ops._geometry import HALF, box_in_row, iou, larger, overlap, smaller
 from detectval.ops._nms import as_class_indices
+from detectval.ops._oriented import paired_oriented_iou, paired_probiou
+from detectval.ops._quadrilaterals import as_quadrilaterals, signed_areas
 from detectval.ops._ranking import INDEX_BITS, index_of, pack, score_of
 from detectval.ops._suppression import decay, suppress
 
@@ -16,14 +18,19 @@ __all__ = [
     "as_floats",
     "as_fraction",
     "as_positive",
+    "as_quadrilaterals",
     "as_size",
     "box_in_row",
     "decay",
     "index_of",
     "iou",
     "larger",
+    "overlap",
     "pack",
+    "paired_oriented_iou",
+    "paired_probiou",
     "score_of",
+    "signed_areas",
     "smaller",
     "suppress",
 ]

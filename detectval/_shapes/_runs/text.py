@@ -1,0 +1,149 @@
+"""COCO's compressed run lengths.
+
+The text holds each run in groups of five bits, low ones first, as the characters from "0" on. From the
+fourth run on, it holds the difference from the last run of the same colour.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval._jit import helper, kernel, run_parallel
+from detectval._shapes._ragged import Ragged, batches
+
+AREA, FIRST_PIXEL, END_PIXEL = range(3)  # the columns of a survey
+DAMAGED = -1
+
+_FIRST_CHARACTER, _CHARACTERS = ord("0"), 64
+_GROUP_BITS, _MOST_GROUPS = 5, 7
+_VALUE, _SIGN, _CONTINUES = 0x1F, 0x10, 0x20
+_PLAIN_RUNS = 3
+_CHARACTERS_PER_TASK = 1 << 20
+
+
+def encode(spans: Ragged, totals: Array) -> Ragged:
+    """Spans may be empty, touch or overlap, as long as their starts are in order and their ends too."""
+    text = np.empty((spans.lengths.sum() + len(totals)) * _MOST_GROUPS, np.uint8)
+    edges = np.zeros(len(totals) + 1, np.int64)
+    _encode(spans, totals, np.empty(spans.lengths.max(initial=0) + 1, np.int64), text, edges)
+    return Ragged(text[: edges[-1]].copy(), edges[:-1], edges[1:])
+
+
+def decode(text: Ragged) -> Ragged:
+    """The spans of texts that a survey has found sound."""
+    room = Ragged.of_lengths(np.empty(text.lengths.sum(), np.int32), text.lengths)
+    spans = room._replace(ends=np.empty_like(room.ends))
+    _decode(text, spans)
+    return spans
+
+
+def survey(text: Ragged, totals: Array, threads: int | None = None) -> Array:
+    """Each mask's area and the range of pixels that holds it. The area is DAMAGED unless the runs add up."""
+    findings, lengths = np.empty((len(totals), 3), np.int32), text.lengths
+
+    def look(rows: slice) -> None:
+        _survey(
+            text.take(rows), totals[rows], np.empty(lengths[rows].max(initial=0), np.int32), findings[rows]
+        )
+
+    run_parallel(look, batches(lengths, _CHARACTERS_PER_TASK), threads)
+    return findings
+
+
+@helper
+def _group_at(text: Array, at: int) -> Any:
+    return np.int64(np.uint8(text[np.uint64(at)] - _FIRST_CHARACTER))
+
+
+@helper
+def _long_number(text: Array, start: int) -> tuple[int, int]:
+    """The number that starts here, and where the next does, which is DAMAGED if this one is."""
+    value = 0
+    for place in range(min(_MOST_GROUPS, len(text) - start)):
+        group = _group_at(text, start + place)
+        if group >= _CHARACTERS:
+            break
+        value |= (group & _VALUE) << (place * _GROUP_BITS)
+        if group < _CONTINUES:
+            return value - ((group & _SIGN) << (place * _GROUP_BITS + 1)), start + place + 1
+    return 0, DAMAGED
+
+
+@helper
+def _read_runs(text: Array, run_ends: Array) -> tuple[int, int]:
+    """Gives the number of runs and their sum, which is DAMAGED if the text is."""
+    at = count = total = before_last = last = signs = 0
+    while at < len(text):
+        group = _group_at(text, at)
+        if group < _CONTINUES:
+            value, at = (group ^ _SIGN) - _SIGN, at + 1
+        else:
+            value, at = _long_number(text, at)
+            if at == DAMAGED:
+                return 0, DAMAGED
+        run = value + before_last
+        before_last, last = last if count >= _PLAIN_RUNS - 1 else 0, run
+        total, signs = total + run, signs | run
+        run_ends[np.uint64(count)] = total
+        count += 1
+    return count, DAMAGED if signs < 0 else total
+
+
+@kernel
+def _decode(text: Ragged, spans: Ragged) -> None:
+    for row in range(len(text.starts)):
+        count, _ = _read_runs(
+            text.values[text.starts[row] : text.ends[row]], spans.values[spans.starts[row] :]
+        )
+        spans.ends[row] = spans.starts[row] + (count & ~1)
+
+
+@kernel
+def _survey(text: Ragged, totals: Array, run_ends: Array, findings: Array) -> None:
+    for row in range(len(totals)):
+        count, total = _read_runs(text.values[text.starts[row] : text.ends[row]], run_ends)
+        area = 0
+        for span in range(count >> 1):
+            area += run_ends[2 * span + 1] - run_ends[2 * span]
+        findings[row, AREA] = area if total == totals[row] else DAMAGED
+        findings[row, FIRST_PIXEL] = run_ends[0] if count > 1 else 0
+        findings[row, END_PIXEL] = run_ends[(count & ~1) - 1] if count > 1 else 0
+
+
+@helper
+def _fill_runs(edges: Array, total: int, runs: Array) -> int:
+    """The lengths of background and mask in turn, of which only the first may be 0."""
+    count = reached = 0
+    for at in range(0, len(edges), 2):
+        start, end = edges[at], edges[at + 1]
+        if start == end:
+            continue
+        if count and start <= reached:
+            runs[count - 1] += end - reached
+        else:
+            runs[count], runs[count + 1] = start - reached, end - start
+            count += 2
+        reached = end
+    runs[count] = total - reached
+    return count + (reached < total)
+
+
+@helper
+def _write_number(value: int, text: Array, at: int) -> int:
+    while not -_SIGN <= value < _SIGN:
+        text[at] = _FIRST_CHARACTER + (value & _VALUE | _CONTINUES)
+        value, at = value >> _GROUP_BITS, at + 1
+    text[at] = _FIRST_CHARACTER + (value & _VALUE)
+    return at + 1
+
+
+@kernel
+def _encode(spans: Ragged, totals: Array, runs: Array, text: Array, edges: Array) -> None:
+    at = 0
+    for row in range(len(totals)):
+        for run in range(_fill_runs(spans.values[spans.starts[row] : spans.ends[row]], totals[row], runs)):
+            at = _write_number(runs[run] - (runs[run - 2] if run >= _PLAIN_RUNS else 0), text, at)
+        edges[row + 1] = at

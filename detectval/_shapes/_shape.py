@@ -1,0 +1,162 @@
+"""What every shape can do, and what every similarity offers the matcher."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+
+from detectval._arrays import Array, ArrayLike
+from detectval.errors import InputError
+
+RowName: TypeAlias = Callable[[int], str]  # what a message calls a row, such as "a.txt, line 3"
+Member = TypeVar("Member", bound="Shape")
+
+
+class Shape(ABC):
+    """A column of shapes of one kind, one for each row, in pixels. It never changes."""
+
+    field: ClassVar[str]  # the name of the column
+    noun: ClassVar[str]  # the plural, for sentences
+
+    @classmethod
+    @abstractmethod
+    def of(cls: type[Member], values: Any, name: RowName | None = None) -> Member:
+        """From what users pass for the column, with which it shares no numbers."""
+
+    @classmethod
+    @abstractmethod
+    def concatenate(cls: type[Member], parts: Sequence[Member]) -> Member:
+        """The rows of all parts, in order."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __getitem__(self: Member, rows: Any) -> Member:
+        """The rows picked by a slice, a mask or indices."""
+
+    @abstractmethod
+    def public(self) -> Array:
+        """The column as users see it, which `of` takes back."""
+
+    @abstractmethod
+    def bounds(self) -> Array:
+        """The upright box round each shape, as xywh."""
+
+    @abstractmethod
+    def outline(self, row: int) -> list[Array]:
+        """Lines of (x, y) points that draw the shape. A ring ends on its first point; one point is a dot."""
+
+    @abstractmethod
+    def mapped(self: Member, scale: ArrayLike, offset: ArrayLike, image_size: ArrayLike = None) -> Member:
+        """In the frame where a point is at (x, y) * scale + offset, on images of this width and height.
+
+        Each argument is one pair, or a pair for each row.
+        """
+
+    def areas(self) -> Array:
+        return self.bounds()[:, 2:].prod(axis=1)
+
+    def checked(self: Member, image_sizes: Array | None = None, name: RowName | None = None) -> Member:
+        """Ready to be measured on images of these widths and heights. A row of NaN will not be used."""
+        return self
+
+    def fingerprints(self) -> list[bytes]:
+        """For each row, bytes that are equal only for equal shapes."""
+        return [row.tobytes() for row in self.public()]
+
+    @classmethod
+    def held_by(cls: type[Member], table: ShapedRows) -> Member:
+        if isinstance(shapes := table.shapes.get(cls.field), cls):
+            return shapes
+        if not len(table.boxes):
+            return cls.of([])
+        raise InputError(
+            f"there are no {cls.noun} in {table!r}; give it `{cls.field}`, or read a file that has them with "
+            "the same iou_type"
+        )
+
+
+class ShapedRows(Protocol):
+    """Objects or detections, as far as shapes are concerned."""
+
+    @property
+    def boxes(self) -> Array: ...
+
+    @property
+    def areas(self) -> Any: ...
+
+    @property
+    def shapes(self) -> Mapping[str, Shape]: ...
+
+
+class Comparing(NamedTuple):
+    """What a similarity may need to know beside the shapes."""
+
+    object_image_sizes: Array | None = None  # by row: width and height, 0 if unknown, NaN if not scored
+    detection_image_sizes: Array | None = None
+    sigmas: Sequence[float] = ()
+    convention: str = "coco"  # or "ultralytics", which has an OKS of its own and ProbIoU
+    name_object: RowName = "object {}".format
+    name_detection: RowName = "detection {}".format
+    threads: int | None = None
+
+
+class Similarity(ABC):
+    """How alike detections and objects are. Making one checks the shapes of both."""
+
+    also_ignored: Array | None = None  # objects that this similarity cannot judge
+    object_areas: Array | None = None  # for size ranges, where the tables' own areas would mislead
+    detection_areas: Array | None = None
+
+    @abstractmethod
+    def __call__(
+        self, detection_rows: Array, object_rows: Array, is_region: Array, floor: float = 0.0
+    ) -> Array:
+        """A float64 for each pair. A pair that cannot reach `floor` may get 0.
+
+        Where the object is a region, such as a crowd, an overlap is measured against the detection alone.
+        """
+
+    def warn(self, detection_images: Array, object_images: Array) -> None:  # noqa: B027
+        """Of shapes that look misread. The arguments number each row's image, with -1 for none."""
+
+
+def read_only(array: Array) -> Array:
+    array = np.ascontiguousarray(array)
+    array.setflags(write=False)
+    return array
+
+
+def pair_for_each(pairs: ArrayLike, count: int) -> Array:
+    return np.broadcast_to(np.asarray(pairs, np.float64), (count, 2))
+
+
+def mapped_points(points: Array, scale: ArrayLike, offset: ArrayLike) -> Array:
+    """For points of shape (rows, points, 2)."""
+    return points * pair_for_each(scale, len(points))[:, None] + pair_for_each(offset, len(points))[:, None]
+
+
+def box_around(points: Array) -> Array:
+    """As xywh, for points of shape (rows, points, 2)."""
+    if not points.size:
+        return np.zeros((len(points), 4))
+    by_point = np.ascontiguousarray(points.swapaxes(0, 1))  # NumPy reduces the first axis fastest
+    corners = by_point.min(axis=0)
+    return np.hstack([corners, by_point.max(axis=0) - corners])
+
+
+def closed(ring: Array) -> Array:
+    return np.concatenate([ring, ring[:1]])
+
+
+def as_pairs(detection_rows: Array, object_rows: Array, is_region: Array) -> tuple[Array, Array, Array]:
+    """In the one set of dtypes that the kernels are compiled for."""
+    return (
+        np.ascontiguousarray(detection_rows, np.int64),
+        np.ascontiguousarray(object_rows, np.int64),
+        np.ascontiguousarray(np.broadcast_to(is_region, len(object_rows)), bool),
+    )

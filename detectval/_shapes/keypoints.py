@@ -1,0 +1,241 @@
+"""Keypoints, and object keypoint similarity (OKS)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detectval._arrays import Array, ArrayLike, as_numbers, require_finite
+from detectval._jit import helper, kernel, run_parallel
+from detectval._shapes._shape import (
+    Comparing,
+    RowName,
+    Shape,
+    ShapedRows,
+    Similarity,
+    as_pairs,
+    mapped_points,
+    read_only,
+)
+from detectval.errors import InputError, warn
+from detectval.ops.internal import larger, smaller
+
+_X, _Y, _VISIBILITY = range(3)
+_VISIBLE = 2
+_PAIRS_AT_ONCE = 1 << 13  # their terms fit in cache
+_LARGEST_FRACTION = 1.5  # points may lie somewhat outside their image
+_SURELY_PIXELS = 16
+_COCO_EPSILON, _ULTRALYTICS_EPSILON = float(np.spacing(1)), 1e-7
+_SHARE_OF_BOX = 0.53  # what Ultralytics takes a person to cover
+_ROUNDING_MARGIN = 1 - 1e-9
+
+_COCO_POINTS = 17
+_COCO_LIMBS = ([3, 1, 0, 2, 4], [9, 7, 5, 6, 8, 10], [15, 13, 11, 12, 14, 16], [5, 11], [6, 12])
+_LEAST_CONFIDENCE = 0.25  # a detection's third number is a confidence; below this, the point is a guess
+
+
+class Keypoints(Shape):
+    field = noun = "keypoints"
+
+    def __init__(self, points: Array, stated_counts: Array | None = None) -> None:
+        """`stated_counts` is COCO's `num_keypoints`, which pycocotools believes rather than the points."""
+        self.points = read_only(points)  # (rows, points, 3): x, y, visibility
+        self.stated_counts = stated_counts
+
+    @classmethod
+    def of(cls, values: Any, name: RowName | None = None) -> Keypoints:
+        """Points without a visibility are all visible."""
+        points = as_numbers(values, cls.field)
+        if points.ndim and not len(points):
+            return cls(np.empty((0, 0, 3)))
+        if points.ndim == 2 and points.shape[1] % 3 == 0:
+            points = points.reshape(len(points), -1, 3)
+        if points.ndim != 3 or points.shape[2] not in (2, 3):
+            raise InputError(
+                "keypoints must have shape (N, points, 3), (N, points, 2) or (N, 3 * points), "
+                f"not {points.shape}"
+            )
+        require_finite(points, cls.field, name)
+        return cls(
+            points.copy() if points.shape[2] == 3 else np.insert(points, _VISIBILITY, _VISIBLE, axis=2)
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Keypoints]) -> Keypoints:
+        parts = [part for part in parts if len(part)] or parts[:1]
+        if len(counts := sorted({part.points.shape[1] for part in parts})) > 1:
+            raise InputError(f"some poses have {counts[0]} keypoints and others {counts[-1]}")
+        is_stated = any(part.stated_counts is not None for part in parts)
+        stated = np.concatenate([part.counts() for part in parts]) if is_stated else None
+        return cls(np.concatenate([part.points for part in parts]), stated)
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __getitem__(self, rows: Any) -> Keypoints:
+        return Keypoints(self.points[rows], None if self.stated_counts is None else self.stated_counts[rows])
+
+    def public(self) -> Array:
+        return read_only(self.points)
+
+    def labelled(self) -> Array:
+        return np.count_nonzero(self.points[:, :, _VISIBILITY] > 0, axis=1)
+
+    def counts(self) -> Array:
+        """How many points of each row are labelled, or are said to be."""
+        return self.labelled() if self.stated_counts is None else self.stated_counts
+
+    def bounds(self) -> Array:
+        """Round all points, labelled or not, as in pycocotools."""
+        boxes = np.zeros((len(self), 4))
+        if self.points.size:
+            _fill_bounds(self.points, boxes)
+        return boxes
+
+    def outline(self, row: int) -> list[Array]:
+        """A dot for each point that is there, and the limbs if the points are as many as COCO's."""
+        points, is_there = (
+            self.points[row, :, :_VISIBILITY],
+            self.points[row, :, _VISIBILITY] >= _LEAST_CONFIDENCE,
+        )
+        chains = _COCO_LIMBS if len(points) == _COCO_POINTS else ()
+        limbs = [chain[at : at + 2] for chain in chains for at in range(len(chain) - 1)]
+        return [points[ends] for ends in limbs if is_there[ends].all()] + list(points[is_there, None])
+
+    def mapped(self, scale: ArrayLike, offset: ArrayLike, image_size: ArrayLike = None) -> Keypoints:
+        points = self.points.copy()
+        points[:, :, :_VISIBILITY] = mapped_points(points[:, :, :_VISIBILITY], scale, offset)
+        return Keypoints(points, self.stated_counts)
+
+
+class _Poses(NamedTuple):
+    found: Array
+    objects: Array
+    boxes: Array
+    scales: Array  # each object's area, and a little more
+    labelled: Array  # how many points of each object
+    variances: Array
+
+
+class KeypointSimilarity(Similarity):
+    """COCO ignores an object with no labelled point; for Ultralytics it is a miss."""
+
+    def __init__(self, truth: ShapedRows, found: ShapedRows, how: Comparing) -> None:
+        objects, poses = (_with_points(table, len(how.sigmas)) for table in (truth, found))
+        labelled = objects.labelled()
+        if how.convention == "ultralytics":
+            scales = truth.boxes[:, 2] * truth.boxes[:, 3] * _SHARE_OF_BOX + _ULTRALYTICS_EPSILON
+            self._term_counts, self._padding = labelled, _ULTRALYTICS_EPSILON
+        else:
+            scales = truth.areas + _COCO_EPSILON
+            self._term_counts, self._padding = np.where(labelled, labelled, len(how.sigmas)), 0.0
+            self.also_ignored = objects.counts() == 0
+        variances = (np.array(how.sigmas, np.float64) * 2) ** 2
+        self._poses = _Poses(poses.points, objects.points, truth.boxes, scales, labelled, variances)
+        self._threads = how.threads
+
+    def __call__(
+        self, detection_rows: Array, object_rows: Array, is_region: Array, floor: float = 0.0
+    ) -> Array:
+        """NumPy takes the exponentials and the sums, since Numba's differ from them in the last bit.
+
+        Its order of summing depends on the number of terms, so pairs go in groups with equally many.
+        """
+        detection_rows, object_rows, _ = as_pairs(detection_rows, object_rows, is_region)
+        similarities = np.zeros(len(object_rows))
+        term_counts = self._term_counts[object_rows]
+
+        def compare(pairs: Array) -> None:
+            count = int(term_counts[pairs[0]])
+            exponents = np.empty((len(pairs), count))
+            least_sum = floor * count * _ROUNDING_MARGIN
+            kept = _keep_promising(self._poses, detection_rows, object_rows, least_sum, pairs, exponents)
+            similarities[pairs[:kept]] = np.exp(exponents[:kept]).sum(axis=1) / (count + self._padding)
+
+        groups = [np.flatnonzero(term_counts == count) for count in np.unique(self._term_counts) if count]
+        tasks = [
+            group[at : at + _PAIRS_AT_ONCE] for group in groups for at in range(0, len(group), _PAIRS_AT_ONCE)
+        ]
+        run_parallel(compare, tasks, self._threads if len(object_rows) > _PAIRS_AT_ONCE else 1)
+        return similarities
+
+    def warn(self, detection_images: Array, object_images: Array) -> None:
+        """Of points that were left as fractions of the image, as YOLO's pose labels hold them."""
+        found, objects = (points[:, :, :_VISIBILITY] for points in (self._poses.found, self._poses.objects))
+        if found[:1].max(initial=0) > _LARGEST_FRACTION:  # the first pose nearly always settles it
+            return
+        if 0 < found.max(initial=0) <= _LARGEST_FRACTION and objects.max(initial=0) > _SURELY_PIXELS:
+            warn(
+                "keypoints-look-normalised",
+                "The detections' keypoints look like fractions of the image, but the truth's are in pixels.",
+            )
+
+
+def _with_points(table: ShapedRows, count: int) -> Keypoints:
+    poses = Keypoints.held_by(table)
+    if not len(poses):
+        return Keypoints(np.empty((0, count, 3)))
+    if poses.points.shape[1] != count:
+        raise InputError(
+            f"{table!r} has {poses.points.shape[1]} keypoints each, but there are {count} sigmas. Truth "
+            "and detections need the same points, and keypoint_sigmas (--keypoint-sigmas) one value for each"
+        )
+    return poses
+
+
+@kernel
+def _fill_bounds(points: Array, boxes: Array) -> None:
+    for row in range(len(points)):
+        for axis in range(2):
+            low = high = points[row, 0, axis]
+            for point in range(1, points.shape[1]):
+                low, high = smaller(low, points[row, point, axis]), larger(high, points[row, point, axis])
+            boxes[row, axis], boxes[row, axis + 2] = low, high - low
+
+
+@helper
+def _beyond_reach(value: float, start: float, extent: float) -> float:
+    """How far `value` lies outside one side of a box that is grown by its own length either way."""
+    return larger(0.0, (start - extent) - value) + larger(0.0, value - (start + extent * 2))
+
+
+@helper
+def _fill_exponents(poses: _Poses, detection: int, row: int, exponents: Array) -> None:
+    """pycocotools' arithmetic, operation for operation."""
+    found, wanted, box = poses.found[detection], poses.objects[row], poses.boxes[row]
+    term = 0
+    for point in range(len(poses.variances)):
+        if not poses.labelled[row]:
+            across = _beyond_reach(found[point, _X], box[0], box[2])
+            down = _beyond_reach(found[point, _Y], box[1], box[3])
+        elif wanted[point, _VISIBILITY] > 0:
+            across, down = found[point, _X] - wanted[point, _X], found[point, _Y] - wanted[point, _Y]
+        else:
+            continue
+        exponents[term] = -((across * across + down * down) / poses.variances[point] / poses.scales[row] / 2)
+        term += 1
+
+
+@helper
+def _may_reach(exponents: Array, least_sum: float) -> bool:
+    """By exp(x) <= (1 + x / 8) ** 2 for x from -8 to 0, and exp(x) < 0.001 below that."""
+    most = 0.0
+    for exponent in exponents:
+        root = larger(1 + exponent / 8, 0.0)
+        most += root * root + 0.001
+    return not most < least_sum
+
+
+@kernel
+def _keep_promising(
+    poses: _Poses, detection_rows: Array, object_rows: Array, least_sum: float, pairs: Array, exponents: Array
+) -> int:
+    """Moves the pairs whose terms may add up to `least_sum` to the front, with their exponents."""
+    kept = 0
+    for place in range(len(pairs)):
+        pairs[kept] = pair = pairs[place]
+        _fill_exponents(poses, detection_rows[pair], object_rows[pair], exponents[kept])
+        kept += _may_reach(exponents[kept], least_sum)
+    return kept

@@ -1,0 +1,125 @@
+"""IoU and non-maximum suppression for oriented boxes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from detectval._arrays import Array, ArrayLike, require_choice
+from detectval._jit import kernel, run_parallel
+from detectval.ops._checks import as_cap, as_fraction
+from detectval.ops._gaussians import as_gaussians, probiou
+from detectval.ops._geometry import share, smaller
+from detectval.ops._nms import as_class_indices, as_scores
+from detectval.ops._quadrilaterals import (
+    Quadrilaterals,
+    as_quadrilaterals,
+    hull_overlap,
+    prepare,
+    quadrilateral_iou,
+)
+from detectval.ops._ranking import best_first, index_of
+
+_PAIRS_PER_TASK = 1 << 17
+
+
+def oriented_iou(a: ArrayLike, b: ArrayLike, *, kind: str = "iou") -> Array:
+    """The overlap of every oriented box of `a` with every one of `b`, as float64 of shape (len(a), len(b)).
+
+    Boxes are corners of shape (N, 4, 2), or rows of cx, cy, width, height and radians, clockwise with y
+    down. "iou" is exact for any quadrilateral whose sides do not cross. "probiou" is Ultralytics' measure,
+    of the smallest rectangle round each.
+    """
+    require_choice(kind, "kind", ("iou", "probiou"))
+    describe, fill = (prepare, _fill_ious) if kind == "iou" else (as_gaussians, _fill_probious)
+    first, second = as_quadrilaterals(a, "a"), as_quadrilaterals(b, "b")
+    rows, others, overlaps = describe(first), describe(second), np.empty((len(first), len(second)))
+    step = max(_PAIRS_PER_TASK // max(len(second), 1), 1)
+    run_parallel(lambda top: fill(rows, top, others, overlaps[top : top + step]), range(0, len(first), step))
+    return overlaps
+
+
+def oriented_nms(
+    boxes: ArrayLike,
+    scores: ArrayLike,
+    *,
+    iou_threshold: float = 0.5,
+    class_ids: ArrayLike | None = None,
+    max_detections: int | None = None,
+) -> Array:
+    """`nms` for oriented boxes, given as for `oriented_iou`, by their exact IoU."""
+    corners = as_quadrilaterals(boxes, "boxes")
+    count = len(corners)
+    order = best_first(as_scores(scores, count))
+    classes, class_count = as_class_indices(class_ids, count)
+    threshold = as_fraction(iou_threshold, "iou_threshold")
+    kept = np.empty(as_cap(max_detections, "max_detections", count), np.int64)
+    classes = classes if class_count > 1 else np.zeros(count, np.int64)
+    return kept[: _suppress(prepare(corners), order, classes, threshold, kept)]
+
+
+def paired_oriented_iou(a: Array, b: Array, rows: Array, other_rows: Array, is_region: Array) -> Array:
+    """For corners that are sound already. Against a region, the overlap is a share of the box of `a`."""
+    ious = np.empty(len(rows))
+    _fill_paired_ious(prepare(a), prepare(b), rows, other_rows, is_region, ious)
+    return ious
+
+
+def paired_probiou(a: Array, b: Array, rows: Array, other_rows: Array) -> Array:
+    ious = np.empty(len(rows))
+    _fill_paired_probious(as_gaussians(a), as_gaussians(b), rows, other_rows, ious)
+    return ious
+
+
+@kernel
+def _fill_ious(a: Quadrilaterals, top: int, b: Quadrilaterals, ious: Array) -> None:
+    for row in range(len(ious)):
+        line = ious[row]
+        for other in range(len(line)):  # apart from the next, this loop vectorises
+            line[other] = hull_overlap(a, top + row, b, other)
+        for other in range(len(line)):
+            if line[other] > 0:
+                line[other] = quadrilateral_iou(a, top + row, b, other, False)
+
+
+@kernel
+def _fill_probious(a: Array, top: int, b: Array, ious: Array) -> None:
+    for row in range(len(ious)):
+        for other in range(len(b)):
+            ious[row, other] = probiou(a[top + row], b[other])
+
+
+@kernel
+def _fill_paired_ious(
+    a: Quadrilaterals, b: Quadrilaterals, rows: Array, other_rows: Array, is_region: Array, ious: Array
+) -> None:
+    for pair in range(len(ious)):
+        row, other = rows[pair], other_rows[pair]
+        may_overlap = hull_overlap(a, row, b, other) > 0
+        ious[pair] = quadrilateral_iou(a, row, b, other, is_region[pair]) if may_overlap else 0.0
+
+
+@kernel
+def _fill_paired_probious(a: Array, b: Array, rows: Array, other_rows: Array, ious: Array) -> None:
+    for pair in range(len(ious)):
+        ious[pair] = probiou(a[rows[pair]], b[other_rows[pair]])
+
+
+@kernel
+def _suppress(boxes: Quadrilaterals, order: Array, classes: Array, threshold: float, kept: Array) -> int:
+    count = 0
+    for key in order:
+        if count == len(kept):
+            break
+        row, is_kept = index_of(key), True
+        for other in kept[:count]:
+            area, other_area = boxes.areas[row], boxes.areas[other]
+            at_most = smaller(hull_overlap(boxes, row, boxes, other), smaller(area, other_area))
+            if classes[row] != classes[other] or share(at_most, area, other_area, False) <= threshold * 0.999:
+                continue
+            if quadrilateral_iou(boxes, other, boxes, row, False) > threshold:
+                is_kept = False
+                break
+        if is_kept:
+            kept[count] = row
+            count += 1
+    return count

@@ -1,0 +1,155 @@
+"""Quadrilaterals whose sides do not cross: their checks, areas and exact overlap."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from detectval._arrays import Array, ArrayLike, as_numbers, require_finite
+from detectval._jit import helper, kernel
+from detectval.errors import InputError
+from detectval.ops._geometry import box_in_column, intersection, larger, share, smaller
+
+_CORNERS = 4
+_ALONG_WIDTH, _ALONG_HEIGHT = np.array([-0.5, 0.5, 0.5, -0.5]), np.array([-0.5, -0.5, 0.5, 0.5])
+_LEFT, _RIGHT, _Y_AT_LEFT, _SLOPE, _DIRECTION = range(5)  # what is kept of each side
+_NARROWEST = 1e-150  # a side that is narrower counts as upright, so that no slope overflows
+_ROUNDING = 2e-15  # of a sum, as a share of its terms
+_THINNEST_TWIST = 1e-4  # of the squared extent; rounding the corners of a sliver can twist it this much
+
+
+class Quadrilaterals(NamedTuple):
+    sides: Array  # (rows, 5, 4)
+    hulls: Array  # (4, rows): the upright box round each, as xyxy
+    areas: Array
+
+
+def as_quadrilaterals(values: ArrayLike, name: str, row_name: Callable[[int], str] | None = None) -> Array:
+    """Sound float64 corners of shape (N, 4, 2), from those or from cx, cy, width, height and radians."""
+    numbers = as_numbers(values, name)
+    if numbers.shape in ((5,), (8,), (4, 2)):
+        numbers = numbers[None]
+    if numbers.shape != (0,) and numbers.shape[1:] not in ((5,), (8,), (4, 2)):
+        raise InputError(
+            f"{name} must have shape (N, 4, 2) for corners, or (N, 5) for cx, cy, width, height and radians, "
+            f"not {numbers.shape}"
+        )
+    require_finite(numbers, name, row_name)
+    row_name = row_name or f"{name}[{{}}]".format
+    if numbers.shape[1:] == (5,):
+        if (is_negative := numbers[:, 2:4] < 0).any():
+            raise InputError(f"{row_name(is_negative.any(axis=1).argmax())}: the width or height is negative")
+        return _corners_of(numbers)
+    corners = numbers.reshape(-1, _CORNERS, 2)
+    if (row := _first_twisted(corners)) >= 0:
+        raise InputError(
+            f"{row_name(row)}: the sides of the oriented box cross each other: {corners[row].tolist()}. Give "
+            "the corners in order round the box"
+        )
+    return corners
+
+
+def _corners_of(rectangles: Array) -> Array:
+    x, y, width, height, angle = rectangles.T[:, :, None]
+    along, across, cos, sin = width * _ALONG_WIDTH, height * _ALONG_HEIGHT, np.cos(angle), np.sin(angle)
+    return np.stack([x + (along * cos - across * sin), y + (along * sin + across * cos)], axis=2)
+
+
+def signed_areas(corners: Array) -> Array:
+    """Half the cross product of the diagonals; positive if the corners run clockwise with y down."""
+    one, other = corners[:, 2] - corners[:, 0], corners[:, 3] - corners[:, 1]
+    return (one[:, 0] * other[:, 1] - one[:, 1] * other[:, 0]) / 2
+
+
+def prepare(corners: Array) -> Quadrilaterals:
+    areas = signed_areas(corners)
+    prepared = Quadrilaterals(np.empty((len(areas), 5, _CORNERS)), np.empty((4, len(areas))), np.abs(areas))
+    _describe_sides(corners, np.sign(areas), prepared)
+    return prepared
+
+
+@helper
+def _turn(corners: Array, at: int) -> float:
+    """Twice the signed area of the triangle of a corner and its neighbours."""
+    before, here, after = corners[(at + 3) & 3], corners[at], corners[(at + 1) & 3]
+    return (here[0] - before[0]) * (after[1] - here[1]) - (here[1] - before[1]) * (after[0] - here[0])
+
+
+@kernel
+def _first_twisted(corners: Array) -> int:
+    """Sides cross exactly if the outline turns left at two corners and right at the other two."""
+    for row in range(len(corners)):
+        points, extent = corners[row], 0.0
+        for at in range(1, _CORNERS):
+            extent = larger(extent, abs(points[at, 0] - points[0, 0]) + abs(points[at, 1] - points[0, 1]))
+        least, lefts, rights = _THINNEST_TWIST * extent * extent, 0, 0
+        for at in range(_CORNERS):
+            turn = _turn(points, at)
+            lefts, rights = lefts + (turn < -least), rights + (turn > least)
+        if lefts == 2 and rights == 2:
+            return row
+    return -1
+
+
+@kernel
+def _describe_sides(corners: Array, windings: Array, prepared: Quadrilaterals) -> None:
+    for row in range(len(corners)):
+        sides, hulls = prepared.sides[row], prepared.hulls
+        left, top, right, bottom = np.inf, np.inf, -np.inf, -np.inf
+        for at in range(_CORNERS):
+            x, y = corners[row, at, 0], corners[row, at, 1]
+            next_x, next_y = corners[row, (at + 1) & 3, 0], corners[row, (at + 1) & 3, 1]
+            sides[_LEFT, at], sides[_RIGHT, at] = smaller(x, next_x), larger(x, next_x)
+            sides[_Y_AT_LEFT, at] = y if x < next_x else next_y
+            sides[_SLOPE, at] = (next_y - y) / (next_x - x) if abs(next_x - x) > _NARROWEST else 0.0
+            sides[_DIRECTION, at] = windings[row] if x < next_x else -windings[row]
+            left, top, right, bottom = smaller(left, x), smaller(top, y), larger(right, x), larger(bottom, y)
+        hulls[0, row], hulls[1, row], hulls[2, row], hulls[3, row] = left, top, right, bottom
+
+
+@helper
+def _gap(a: Array, i: int, b: Array, j: int, x: float) -> float:
+    """How far side i of a lies below side j of b at x. Only differences enter, so offsets cost no digits."""
+    rise = a[_SLOPE, i] * (x - a[_LEFT, i]) - b[_SLOPE, j] * (x - b[_LEFT, j])
+    return (a[_Y_AT_LEFT, i] - b[_Y_AT_LEFT, j]) + rise
+
+
+@helper
+def _twice_area_between(a: Array, i: int, b: Array, j: int) -> float:
+    """Over the stretch of x that both sides span: a trapezoid, or two triangles if they cross."""
+    left, right = larger(a[_LEFT, i], b[_LEFT, j]), smaller(a[_RIGHT, i], b[_RIGHT, j])
+    first, last = _gap(a, i, b, j, left), _gap(a, i, b, j, right)
+    both = abs(first) + abs(last)
+    heights = both + 2 * first * last / both if first * last < 0 else both
+    return (right - left) * heights if right > left else 0.0
+
+
+@helper
+def _shared_area(a: Array, b: Array, at_most: float) -> float:
+    """The signed sum of the areas between every side of a and every side of b.
+
+    On an upright line, the stretches [p, q] and [r, s] share (|p - s| + |q - r| - |p - r| - |q - s|) / 2.
+    Summing that over x needs no clipping and no case for shared sides, and holds for concave shapes.
+    """
+    signed = unsigned = 0.0
+    for i in range(_CORNERS):
+        for j in range(_CORNERS):
+            between = _twice_area_between(a, i, b, j)
+            signed, unsigned = signed - a[_DIRECTION, i] * b[_DIRECTION, j] * between, unsigned + between
+    shared, noise = signed / 4, unsigned * _ROUNDING
+    return 0.0 if shared <= noise else at_most if shared >= at_most - noise else shared
+
+
+@helper
+def hull_overlap(a: Quadrilaterals, row: int, b: Quadrilaterals, other: int) -> float:
+    return intersection(box_in_column(a.hulls, row), box_in_column(b.hulls, other))
+
+
+@helper
+def quadrilateral_iou(a: Quadrilaterals, row: int, b: Quadrilaterals, other: int, is_region: bool) -> float:
+    area, other_area = a.areas[row], b.areas[other]
+    return share(
+        _shared_area(a.sides[row], b.sides[other], smaller(area, other_area)), area, other_area, is_region
+    )
