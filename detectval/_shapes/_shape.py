@@ -121,6 +121,10 @@ class Similarity(ABC):
         Where the object is a region, such as a crowd, an overlap is measured against the detection alone.
         """
 
+    @abstractmethod
+    def reach(self) -> tuple[Array, Array]:
+        """An xywh box for each detection and each object; a pair whose boxes are apart is below 0.01."""
+
     def warn(self, detection_images: Array, object_images: Array) -> None:  # noqa: B027
         """Of shapes that look misread. The arguments number each row's image, with -1 for none."""
 
@@ -147,6 +151,10 @@ def box_around(points: Array) -> Array:
     by_point = np.ascontiguousarray(points.swapaxes(0, 1))  # NumPy reduces the first axis fastest
     corners = by_point.min(axis=0)
     return np.hstack([corners, by_point.max(axis=0) - corners])
+
+
+def grown(boxes: Array, margins: Array) -> Array:
+    return boxes + margins[:, None] * np.array([-1, -1, 2, 2])
 
 
 def closed(ring: Array) -> Array:

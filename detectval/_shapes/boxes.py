@@ -80,6 +80,9 @@ class BoxIoU(Similarity):
     ) -> Array:
         return self._found.iou(self._objects, detection_rows, object_rows, is_region)
 
+    def reach(self) -> tuple[Array, Array]:
+        return self._found.xywh, self._objects.xywh
+
 
 @helper
 def _edges(xywh: Array) -> Any:

@@ -16,6 +16,7 @@ from detectval._shapes._shape import (
     ShapedRows,
     Similarity,
     as_pairs,
+    grown,
     mapped_points,
     read_only,
 )
@@ -29,6 +30,7 @@ _LARGEST_FRACTION = 1.5  # points may lie somewhat outside their image
 _SURELY_PIXELS = 16
 _COCO_EPSILON, _ULTRALYTICS_EPSILON = float(np.spacing(1)), 1e-7
 _SHARE_OF_BOX = 0.53  # what Ultralytics takes a person to cover
+_NEGLIGIBLE_EXPONENT = 4.7  # exp(-4.7) < 0.01
 _ROUNDING_MARGIN = 1 - 1e-9
 
 _COCO_POINTS = 17
@@ -160,6 +162,14 @@ class KeypointSimilarity(Similarity):
         ]
         run_parallel(compare, tasks, self._threads if len(object_rows) > _PAIRS_AT_ONCE else 1)
         return similarities
+
+    def reach(self) -> tuple[Array, Array]:
+        poses = self._poses
+        boxes = Keypoints(poses.objects).bounds()
+        unlabelled = poses.boxes[poses.labelled == 0]
+        boxes[poses.labelled == 0] = grown(unlabelled, unlabelled[:, 2:].max(axis=1))
+        margins = np.sqrt(2 * _NEGLIGIBLE_EXPONENT * poses.variances.max(initial=0) * np.abs(poses.scales))
+        return Keypoints(poses.found).bounds(), grown(boxes, margins)
 
     def warn(self, detection_images: Array, object_images: Array) -> None:
         """Of points that were left as fractions of the image, as YOLO's pose labels hold them."""

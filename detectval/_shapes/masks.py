@@ -141,10 +141,9 @@ class Masks(Shape):
     def checked(
         self, image_sizes: Array | None = None, name: RowName | None = None, threads: int | None = None
     ) -> Masks:
-        packed, is_used = self._packed, np.ones(len(self), bool)
+        packed, is_used = self._packed, _is_used(image_sizes, len(self))
         if image_sizes is not None:
             image_sizes = pair_for_each(image_sizes, len(self))
-            is_used = ~np.isnan(image_sizes[:, 0])
             if (is_placed := self.is_polygon & (image_sizes[:, 0] > 0)).any():
                 sizes = packed.sizes.copy()
                 sizes[is_placed] = _as_sizes(image_sizes[is_placed], np.count_nonzero(is_placed))
@@ -213,6 +212,10 @@ class Masks(Shape):
             return Masks.from_bitmaps(bitmaps, origins, sizes[rows, ::-1])._packed
 
         return Masks(by_form(self._packed.forms, convert))
+
+
+def _is_used(image_sizes: Array | None, count: int) -> Array:
+    return ~np.isnan(pair_for_each(0 if image_sizes is None else image_sizes, count)[:, 0])
 
 
 def _as_sizes(image_size: ArrayLike, count: int) -> Array:
@@ -285,6 +288,16 @@ class MaskIoU(Similarity):
 
     def _compare(self, found: _Unpacked, objects: _Unpacked, is_region: Array) -> Array:
         return _ratio(found.shared_with(objects), found.areas, objects.areas, is_region)
+
+    def reach(self) -> tuple[Array, Array]:
+        found, objects = np.zeros((len(self._found), 4)), np.zeros((len(self._objects), 4))
+        for boxes, masks, image_sizes in (
+            (found, self._found, self._how.detection_image_sizes),
+            (objects, self._objects, self._how.object_image_sizes),
+        ):
+            is_used = _is_used(image_sizes, len(masks))
+            boxes[is_used] = masks[is_used].bounds()
+        return found, objects
 
     def warn(self, detection_images: Array, object_images: Array) -> None:
         """Of masks that were left at the network's resolution, or at any other that is not the truth's."""

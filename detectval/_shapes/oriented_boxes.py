@@ -17,6 +17,7 @@ from detectval._shapes._shape import (
     as_pairs,
     box_around,
     closed,
+    grown,
     mapped_points,
     read_only,
 )
@@ -75,3 +76,9 @@ class OrientedIoU(Similarity):
         if self._is_probabilistic:
             return paired_probiou(self._found.corners, self._objects.corners, *pairs[:2])
         return paired_oriented_iou(self._found.corners, self._objects.corners, *pairs)
+
+    def reach(self) -> tuple[Array, Array]:
+        found, objects = self._found.bounds(), self._objects.bounds()
+        if self._is_probabilistic:  # a Gaussian reaches beyond its box
+            return grown(found, found[:, 2:].max(axis=1)), grown(objects, objects[:, 2:].max(axis=1))
+        return found, objects

@@ -2,6 +2,7 @@
 
 from detectval.ops._boxes import as_corner_pair, as_floats
 from detectval.ops._checks import as_cap, as_fraction, as_positive, as_size
+from detectval.ops._gaussians import as_gaussians, probiou
 from detectval.ops._geometry import HALF, box_in_row, iou, larger, overlap, smaller
 from detectval.ops._nms import as_class_indices
 from detectval.ops._oriented import paired_oriented_iou, paired_probiou
@@ -17,6 +18,7 @@ __all__ = [
     "as_corner_pair",
     "as_floats",
     "as_fraction",
+    "as_gaussians",
     "as_positive",
     "as_quadrilaterals",
     "as_size",
@@ -29,6 +31,7 @@ __all__ = [
     "pack",
     "paired_oriented_iou",
     "paired_probiou",
+    "probiou",
     "score_of",
     "signed_areas",
     "smaller",
