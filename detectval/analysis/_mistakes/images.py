@@ -12,6 +12,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import plain
+from detectval._shapes import Boxes
 from detectval.analysis._lane import Lane, checked_count, cut_of, lane_of
 from detectval.analysis._mistakes.errors import BACKGROUND_IOU
 from detectval.data import Detections, GroundTruth
@@ -30,6 +31,14 @@ class _NamedBox(NamedTuple):
 
 class Box(_NamedBox):
     """A detection, or an object, whose score is NaN. It unpacks as its name, its score and its box."""
+
+    _source: tuple[Any, int] | None = None  # shapes, and its row among them
+
+    @property
+    def outline(self) -> list[Array]:
+        """The shape that was scored, as lines of points in pixels."""
+        shapes, row = self._source or (Boxes(np.array([self.xywh], np.float64)), 0)
+        return shapes.outline(row)
 
     def to_dict(self) -> dict[str, Any]:
         return plain(self._asdict())
@@ -165,7 +174,11 @@ def _boxes(
     if not len(rows):
         return ()
     names = [lane.table.scope.classes.names[label] for label in labels[rows].tolist()]
-    return tuple(map(Box, names, scores.tolist(), map(tuple, table.boxes[rows].tolist())))
+    boxes = tuple(map(Box, names, scores.tolist(), map(tuple, table.boxes[rows].tolist())))
+    shapes = table.shape(lane.table.rules.iou_type)[rows]
+    for row, box in enumerate(boxes):
+        box._source = shapes, row
+    return boxes
 
 
 def _image(lane: Lane, row: int) -> Image:
