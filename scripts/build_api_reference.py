@@ -39,11 +39,20 @@ def _is_described(member: object) -> bool:
     return bool(text) and not text.startswith(f"{getattr(member, '__name__', '')}(")
 
 
+def _list_inherited_members(module: pdoc.doc.Module) -> None:
+    """Base classes are private and have no page, so each class shows what it takes from them."""
+    for each in module.members.values():
+        if isinstance(each, pdoc.doc.Class):
+            each.own_members = [part for part in each.members.values() if "detectval" in part.taken_from[0]]
+
+
 def write_pages(modules: list[ModuleType], folder: Path) -> None:
     for module in modules:  # pdoc would miss the names that are imported on first use
         vars(module).update({name: getattr(module, name) for name in module.__all__})
     pdoc.render.configure(docformat="markdown", show_source=False, footer_text=detectval.__version__)
     documented = {module.__name__: pdoc.doc.Module(module) for module in modules}
+    for module in documented.values():
+        _list_inherited_members(module)
     pages = {
         f"{name.replace('.', '/')}.html": pdoc.render.html_module(each, documented)
         for name, each in documented.items()
