@@ -14,6 +14,7 @@ Kernels and helpers are plain loops over arrays:
 """
 
 from detectval._jit.ahead import compiling_ahead
+from detectval._jit.collector import collector_paused
 from detectval._jit.cores import usable_cores
 from detectval._jit.kernels import kernel
 from detectval._jit.marks import helper, subroutine
@@ -31,6 +32,7 @@ from detectval._jit.threads import run_parallel, split_evenly, thread_count
 
 __all__ = [
     "bits_to_float",
+    "collector_paused",
     "compile_listeners",
     "compiling_ahead",
     "float_to_bits",

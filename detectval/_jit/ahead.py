@@ -8,12 +8,14 @@ onwards, as it would alone, so it waits for nobody and loses nothing if a proces
 from __future__ import annotations
 
 import functools
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from detectval._jit import kernels, modes
+from detectval._jit.collector import collector_paused
 from detectval._jit.threads import thread_count
 
 _MOST_PROCESSES = 3  # with more, the command's own first kernel is still the last to be ready
@@ -28,7 +30,10 @@ compile_share(getattr(import_module(module), function), int(share), int(shares))
 
 @contextmanager
 def compiling_ahead(rehearsal: Callable[[], object]) -> Iterator[None]:
-    """Once a kernel is missing from the cache inside, also compile those that `rehearsal` calls."""
+    """Once a kernel is missing from the cache inside, also compile those that `rehearsal` calls.
+
+    This is for commands only: a library should not start processes, or keep garbage for good.
+    """
     with ExitStack() as cleanup:
 
         @functools.cache
@@ -37,6 +42,8 @@ def compiling_ahead(rehearsal: Callable[[], object]) -> Iterator[None]:
             with suppress(OSError):
                 for share in range(shares):
                     _start_process(rehearsal, share, shares, cleanup)
+            cleanup.enter_context(collector_paused())
+            cleanup.callback(gc.freeze)  # to collect Numba's objects at exit would take most of a second
 
         modes.compile_listeners.append(start)
         cleanup.callback(modes.compile_listeners.remove, start)
@@ -61,6 +68,7 @@ def _start_process(rehearsal: Callable[[], object], share: int, shares: int, cle
 def compile_share(rehearsal: Callable[[], object], share: int, shares: int) -> None:
     from detectval._jit import fast
 
+    gc.disable()
     rehearsal()
     for kernel, signature in kernels.called[::-1][share::shares]:
         fast.load(kernel, signature, announce=lambda: None)

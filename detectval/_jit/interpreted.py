@@ -10,11 +10,14 @@ import numpy as np
 
 from detectval._jit.arguments import Runner, converted
 from detectval._jit.marks import Marked
+from detectval.errors import InputError
 
 _MACHINE_TYPES = {int: np.int64, float: np.float64}
 
 
 def load(kernel: Marked) -> Runner:
+    if np.lib.NumpyVersion(np.__version__) < "2.0.0":  # it turns a uint64 beside an int into a float
+        raise InputError("to run kernels as Python needs NumPy 2 or later")
     function = _python_version(kernel)
 
     def run(arguments: tuple[Any, ...], arrays: list[Any], scalars: list[Any]) -> Any:

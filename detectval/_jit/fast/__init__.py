@@ -10,6 +10,7 @@ import functools
 from collections.abc import Callable
 
 from detectval._jit.arguments import Runner, Signature
+from detectval._jit.collector import collector_paused
 from detectval._jit.fast import cache, machine_code
 from detectval._jit.marks import Marked
 
@@ -22,8 +23,9 @@ def load(kernel: Marked, signature: Signature, announce: Callable[[], None]) -> 
     code = cache.read(cache.path_for(kernel, signature))
     if code is None or machine_code.missing_symbols(code):
         announce()
-        _pass_self_test()
-        code = _compiled(kernel, signature)
+        with collector_paused():
+            _pass_self_test()
+            code = _compiled(kernel, signature)
     return _linked(kernel, code)
 
 

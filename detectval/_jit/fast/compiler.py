@@ -8,9 +8,6 @@ from __future__ import annotations
 
 import copy
 import functools
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -60,8 +57,7 @@ def _build(kernel: Marked, signature: Signature) -> tuple[Any, Any]:
     """The optimised module, and the kernel's signature in Numba's types."""
     dispatcher = _dispatcher(kernel)
     argument_types = tuple(map(_numba_type, signature))
-    with _garbage_left_lying():
-        dispatcher.compile(argument_types)
+    dispatcher.compile(argument_types)
     compiled = dispatcher.overloads[argument_types]
     module = llvm.parse_assembly(dispatcher.inspect_llvm(argument_types))
     entry = entry_module(compiled)
@@ -69,18 +65,6 @@ def _build(kernel: Marked, signature: Signature) -> tuple[Any, Any]:
     module.link_in(llvm.parse_assembly(str(entry)))
     _optimise(module)
     return module, compiled.signature
-
-
-@contextmanager
-def _garbage_left_lying() -> Iterator[None]:
-    """Numba makes millions of small objects, which Python's collector would search again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _optimise(module: Any) -> None:

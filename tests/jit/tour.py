@@ -1,0 +1,110 @@
+"""Runs commands and public functions on small inputs, until every kernel of the package has been called.
+
+`python -m tests.jit.tour FILE`, in an empty folder, saves what they gave for test_modes.py to compare.
+"""
+
+import contextlib
+import io
+import json
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+from click.testing import CliRunner
+
+import detectval as dv
+from detectval._jit import kernels, modes
+from detectval._jit.marks import Marked
+from detectval.cli import main
+from tests.support import shapes
+
+IOU_TYPES = ("bbox", "segm", "keypoints")
+PROTOCOLS = ("voc07", "voc12", "ultralytics")
+
+
+def command(*arguments):
+    outcome = CliRunner().invoke(main, [*map(str, arguments), "--json"], catch_exceptions=False)
+    assert outcome.exit_code == 0, outcome.stderr
+    return json.loads(outcome.stdout)
+
+
+def commands(rng):
+    dataset, results = shapes.scene(1, images=12)
+    shapes.save(Path(), dataset, results)
+    boxes = [{key: each[key] for key in ("image_id", "category_id", "bbox", "score")} for each in results]
+    Path("boxes.json").write_text(json.dumps(boxes))
+    Path("fewer.json").write_text(json.dumps(boxes[::2], indent=1))
+    for iou_type in IOU_TYPES:
+        yield command("eval", "gt.json", "dt.json", "--iou-type", iou_type, "--analyze")
+    for protocol in PROTOCOLS:
+        yield command("eval", "gt.json", "boxes.json", "--protocol", protocol)
+    yield command("compare", "gt.json", "boxes.json", "fewer.json", "--resamples", 100)
+
+
+def drop_in(rng):
+    for iou_type in IOU_TYPES[:3]:
+        truth = dv.compat.COCO("gt.json")
+        evaluation = dv.compat.COCOeval(truth, truth.loadRes("dt.json"), iou_type)
+        evaluation.evaluate()
+        evaluation.accumulate()
+        yield evaluation.eval["recall"], [each["dtMatches"] for each in evaluation.evalImgs if each]
+
+
+def crowded_images(rng):
+    """With ids far apart, and enough boxes for the kernels that small inputs are spared."""
+    image_ids = rng.integers(1, 10**12, 40).repeat(150)
+    boxes = rng.uniform(5, 60, (len(image_ids), 4))
+    columns = {"image_ids": image_ids, "class_ids": rng.integers(0, 3, len(boxes))}
+    truth = dv.GroundTruth(boxes[::30], **{name: column[::30] for name, column in columns.items()})
+    yield dv.evaluate(truth, dv.Detections(boxes + 1, scores=rng.random(len(boxes)), **columns)).metrics
+
+
+def operations(rng):
+    for count in (12, 1500):
+        sized = rng.uniform(5, 60, (count, 4))
+        boxes = dv.ops.convert_boxes(sized, "xywh", "xyxy")
+        scores, classes = rng.random(count), rng.integers(0, 3, count)
+        yield dv.ops.box_area(boxes), dv.ops.paired_iou(boxes, boxes[::-1])
+        yield [dv.ops.box_iou(boxes[:9], boxes, kind=kind) for kind in ("iou", "giou", "diou", "ciou")]
+        yield dv.ops.nms(boxes, scores), dv.ops.nms(boxes.astype("f"), scores.astype("f"), class_ids=classes)
+        yield dv.ops.diou_nms(boxes, scores), dv.ops.soft_nms(boxes[:99], scores[:99])
+        yield dv.yolo.confidence(boxes[:3], boxes)
+
+
+def heads(rng):
+    batch = np.empty((3, 64, 64), np.float32)
+    frame = dv.yolo.preprocess(rng.integers(0, 256, (30, 50, 3), np.uint8), batch)
+    yield batch
+    rows = rng.random((1, 84, 16), np.float32) ** 3  # the cells of an input of 64 by 64
+    boxed = rows * np.array([60] * 4 + [1] * 12, np.float32)
+    grid = dv.yolo.Darknet([[(10, 13), (16, 30)]], (16,))
+    outputs = [(boxed.transpose(0, 2, 1).copy(), "yolov8"), (boxed, "yolov5"), (rows, "yolox")]
+    for output, head in [*outputs, ([rng.normal(0, 1, (1, 16, 4, 4)).astype("f")], grid)]:
+        for multi_label in (False, True):
+            options = {"multi_label": multi_label, "letterboxes": frame, "clip": True}
+            (found,) = dv.yolo.postprocess(output, head=head, **options)
+            assert len(found)
+            yield found.boxes, found.scores, found.class_ids
+
+
+STOPS = (commands, drop_in, crowded_images, operations, heads)
+
+
+def reached_from(marked):
+    yield f"{marked.__module__}.{marked.__name__}"
+    for _, callee in marked.globals_used():
+        if isinstance(callee, Marked):
+            yield from reached_from(callee)
+
+
+def travel():
+    warnings.simplefilter("ignore", dv.DetectvalWarning)
+    with contextlib.redirect_stdout(io.StringIO()):
+        results = {stop.__name__: list(stop(np.random.default_rng(0))) for stop in STOPS}
+    called = sorted({name for kernel, _ in kernels.called for name in reached_from(kernel)})
+    return {"mode": modes.current(), "kernels": called, "results": results}
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).write_text(json.dumps(travel(), default=lambda array: array.tolist()))
