@@ -24,21 +24,26 @@ class Inputs:
     names: str | None = None
     split: str | None = None
     images: str | None = None
+    encoding: str | None = None
+    hierarchy: str | None = None
+    image_labels: str | None = None
 
     def truth(self, path: str, **more: Any) -> GroundTruth:
-        from detectval.io.internal import read_truth, truth_request
+        from detectval.io.internal import read_truth
 
         # --box-format is about the detections, so it never overrides what the truth says of itself.
-        options = {"names": self.names, "split": self.split, "images": self.images, **more}
-        return read_truth(
-            path, truth_request(box_format=self.truth_box_format, open_format=self.box_format, **options)
-        )
+        formats = {"box_format": self.truth_box_format, "open_format": self.box_format}
+        options = self._options("names", "split", "images", "encoding", "hierarchy", "image_labels")
+        return read_truth(path, **{**formats, **options, **more})
 
     def detections(self, path: str, truth: GroundTruth, **more: Any) -> Detections:
         from detectval.io import read_detections
 
-        options = {name: getattr(self, name) for name in ("box_format", "class_ids", "score_column", "names")}
+        options = self._options("box_format", "class_ids", "score_column", "names", "encoding")
         return read_detections(path, truth, **{**options, **more})
+
+    def _options(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
 
 
 def input_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -65,10 +70,21 @@ def input_options(command: Callable[..., None]) -> Callable[..., None]:
         type=click.Path(dir_okay=False),
         help="Names for numbered classes: one a line, a data.yaml or a COCO file.",
     )
-    @click.option(
-        "--split", metavar="NAME", help="The part of a YOLO or VOC data set. Default for YOLO: val."
-    )
+    @click.option("--split", metavar="NAME", help="The part of a data set, such as train. Default: val.")
     @click.option("--images", type=click.Path(file_okay=False), help="The folder of the truth's images.")
+    @click.option(
+        "--encoding", metavar="NAME", help="That of the text files, such as cp1252. Default: UTF-8."
+    )
+    @click.option(
+        "--hierarchy",
+        type=click.Path(dir_okay=False),
+        help="Open Images' JSON file of classes and subclasses.",
+    )
+    @click.option(
+        "--image-labels",
+        type=click.Path(dir_okay=False),
+        help="Open Images' table of the classes that are known to be in each image, or not to be.",
+    )
     @functools.wraps(command)
     def with_inputs(**options: Any) -> None:
         inputs = Inputs(**{field.name: options.pop(field.name) for field in fields(Inputs)})

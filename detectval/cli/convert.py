@@ -25,34 +25,61 @@ if TYPE_CHECKING:
     help="Default: coco for a .json file, voc for a folder named like voc or Annotations, else yolo.",
 )
 @click.option("--truth", metavar="PATH", help="SOURCE holds detections; write them as COCO results for this.")
+@click.option(
+    "--iou-type",
+    type=click.Choice(["bbox", "segm", "keypoints", "obb"], case_sensitive=False),
+    help="The shape to keep; bbox keeps none. Default: those of the source that the target can hold.",
+)
 @input_options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document instead of a line.")
 def command(
-    source: str, target: str, to: str | None, truth: str | None, inputs: Inputs, as_json: bool
+    source: str,
+    target: str,
+    to: str | None,
+    truth: str | None,
+    iou_type: str | None,
+    inputs: Inputs,
+    as_json: bool,
 ) -> None:
-    """Convert boxes to COCO, YOLO or VOC, and say what the target cannot hold."""
+    """Convert labels to COCO, YOLO or VOC, and say what the target cannot hold."""
     from detectval.io import convert
 
     with announcing_compilation():
         if truth is not None:
-            result = _convert_detections(source, Path(target), to, truth, inputs)
+            result = _convert_detections(source, Path(target), to, truth, iou_type, inputs)
         elif inputs.class_ids or inputs.score_column:
             raise InputError("--class-ids and --score-column are about detections, which need --truth")
         else:
-            options = {"split": inputs.split, "images": inputs.images, "names": inputs.names}
+            options = {
+                "split": inputs.split,
+                "images": inputs.images,
+                "names": inputs.names,
+                "encoding": inputs.encoding,
+            }
             result = convert(
-                source, target, to=to, box_format=inputs.truth_box_format or inputs.box_format, **options
+                source,
+                target,
+                to=to,
+                iou_type=iou_type,
+                box_format=inputs.truth_box_format or inputs.box_format,
+                **options,
             )
     counts = ", ".join(f"{name} {count:,}" for name, count in result.metrics.items())
     line = printable(f"Wrote {result.target} as {result.format.upper()}: {counts}")
     Output(as_json, gates=()).finish(result, lambda: line)
 
 
-def _convert_detections(source: str, target: Path, to: str | None, truth: str, inputs: Inputs) -> Conversion:
+def _convert_detections(
+    source: str, target: Path, to: str | None, truth: str, iou_type: str | None, inputs: Inputs
+) -> Conversion:
+    from detectval.data.joining import origin_of
     from detectval.io import Conversion, write_detections
 
     if to not in (None, "coco") or target.suffix.lower() not in (".json", ".jsonl", ".gz"):
         raise InputError(f"{target}: detections are written as COCO results, to a .json, .jsonl or .gz file")
-    found = inputs.detections(source, inputs.truth(truth))
+    ground_truth = inputs.truth(truth)
+    found = inputs.detections(source, ground_truth, iou_type=iou_type or "bbox")
+    if iou_type is None and (shapes := origin_of(found).shapes):
+        found = inputs.detections(source, ground_truth, iou_type=shapes[0])
     write_detections(target, found)
     return Conversion(target, "coco", {"detections": len(found)}, found.warnings)

@@ -28,6 +28,11 @@ class Origin:
     box_format: str = "xywh"  # what the four numbers were taken for
     layout: Layout | None = None  # None for a table that was made in memory
     numbering: Numbering | None = None
-    shapes: tuple[str, ...] = ()  # the IoU types, besides bbox, that the file has shapes for
+    shapes: tuple[
+        str, ...
+    ] = ()  # the IoU types, besides bbox, that the file has shapes for, the closest first
     unread: tuple[str, ...] = ()  # what else the file holds and the table does not, such as "attributes"
+    keypoint_count: int = 0  # how many points the file gives each object, whether or not they were read
+    keypoint_values: int = 3  # how many numbers a point has there
+    keypoint_sigmas: tuple[float, ...] = ()  # if the file states them
     parent_classes: tuple[int | str, ...] = ()  # ids that only group others, as the first of Roboflow's does

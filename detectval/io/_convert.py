@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,16 +14,17 @@ import numpy as np
 
 from detectval._arrays import require_choice
 from detectval._document import document
-from detectval._files import PathLike, protecting_inputs
+from detectval._files import PathLike, decoding_as, protecting_inputs
+from detectval._shapes import IOU_TYPES, OrientedBoxes
 from detectval.data import Classes, GroundTruth
 from detectval.data.internal import ABSENT, is_text, join_ids, positions
 from detectval.data.joining import has_nominal_sizes, in_order, rows_by_name, suffix_of
-from detectval.errors import InputError, Notice, collecting
+from detectval.errors import InputError, Notice, collecting, unheard
 from detectval.io._disk.image_files import sizes_of
 from detectval.io._disk.names import YAML_SUFFIXES, Names, as_classes
-from detectval.io._formats import format_named, recognise
+from detectval.io._formats import format_named, is_path, recognise
 from detectval.io._losses import lose
-from detectval.io._reading import read_truth, truth_request
+from detectval.io._reading import read_truth
 
 _TARGETS = ("coco", "yolo", "voc")
 _MOST_CLASS_NUMBERS = 100_000
@@ -55,35 +58,70 @@ def convert(
     images: PathLike | None = None,
     names: Names | None = None,
     box_format: str | None = None,
+    iou_type: str | None = None,
+    encoding: str | None = None,
 ) -> Conversion:
     """Write ground truth as "coco", "yolo" or "voc"; by default, as the target's name suggests.
 
-    `names` also sets the order of the classes. The other options are those of read_ground_truth.
+    Shapes are kept where the target can hold them; `iou_type` picks one, and "bbox" none. `names` also
+    sets the order of the classes. The other options are those of read_ground_truth.
     """
     target = Path(target)
     to = to or format_of(target)
     require_choice(to, "to", _TARGETS)
-    if isinstance(source, GroundTruth):
-        truth = source
-        unread = [name for name in ("masks", "keypoints") if getattr(truth, name) is not None]
-    else:
-        # A source that is one split already lends only the target the split's name.
-        has_splits = os.path.isdir(source) or suffix_of(source) in YAML_SUFFIXES
-        truth = read_truth(source, truth_request(split if has_splits else None, images, names, box_format))
-        member, read = recognise(Path(source), scored=False)
-        shapes, others = member.extras(read, truth)
-        unread = ["masks" if name == "segm" else name for name in (*shapes, *others)]
+    member = format_named(to)
+    if iou_type is not None:
+        require_choice(iou_type, f"for {member.title}, iou_type", member.iou_types)
+    wanted = member.iou_types if iou_type is None else (iou_type,)
+    with decoding_as(encoding):
+        if isinstance(source, GroundTruth):
+            truth, unread = source, []
+        else:
+            options = {"images": images, "names": names, "box_format": box_format}
+            truth, unread = _read(source, split, wanted, iou_type, options)
+        order = None if names is None else as_classes(names)
+    truth, dropped = _with_shapes_for(truth, wanted, member.shapes_at_once)
     if has_nominal_sizes(truth.images):
         raise InputError(f"{source}: converting needs the images' sizes; name their folder with --images")
     sizes = sizes_of(truth.images, np.arange(len(truth.images)), skip_unreadable=True)
-    truth = _with_all_classes(truth._with(images=truth.images._with(sizes=sizes)), names)
+    truth = _with_all_classes(truth._with(images=truth.images._with(sizes=sizes)), order)
     with collecting() as notices:
-        if unread:
-            message = f"only boxes are converted, so the source's {' and '.join(unread)} are left out"
-            lose(target, "shapes-not-converted", message)
-        written = format_named(to).write(target, truth, split or "val")
+        if left_out := [*dropped, *unread]:
+            lose(target, "shapes-not-converted", f"the source's {' and '.join(left_out)} are left out")
+        written = member.write(target, truth, split or "val")
     metrics = {"images": len(truth.images), "objects": written.objects, "classes": len(truth.classes)}
     return Conversion(written.path, to, metrics, (*truth.warnings, *notices))
+
+
+def _read(
+    source: Any, split: str | None, wanted: Sequence[str], chosen: str | None, options: dict[str, Any]
+) -> tuple[GroundTruth, list[str]]:
+    """The truth with those of the wanted shapes that the source has, and words for what else it has."""
+    is_folder = is_path(source) and os.path.isdir(source)
+    member, found, left = recognise(source, scored=False, split=split if is_folder else None)
+    # A file that is one split already lends only the target the split's name.
+    options["split"] = left if is_folder else split if member.has_splits(found) else None
+    source = found.path if is_path(source) else source
+    truth = read_truth(source, iou_type=chosen or "bbox", **options)
+    shapes, others = member.extras(found, truth)
+    unread = []
+    for name in shapes:
+        if name == chosen or (name == "segm" and OrientedBoxes.field in truth.shapes):
+            continue  # the masks of oriented boxes are those very corners
+        if chosen is None and name in wanted:
+            with suppress(InputError), collecting(unheard):  # faulty shapes do not hold up the boxes
+                shaped = read_truth(source, iou_type=name, **options)
+                truth = shaped._with(warnings=truth.warnings, **truth.shapes)
+                continue
+        unread.append(IOU_TYPES[name].noun)
+    return truth, [*unread, *others]
+
+
+def _with_shapes_for(truth: GroundTruth, wanted: Sequence[str], most: int) -> tuple[GroundTruth, list[str]]:
+    """The truth with no more shapes than the target holds, and words for the others."""
+    fields = [field for name in wanted if (field := IOU_TYPES[name].shape.field) in truth.shapes]
+    dropped = {field: shapes.noun for field, shapes in truth.shapes.items() if field not in fields[:most]}
+    return truth._with(**dict.fromkeys(dropped)), list(dropped.values())
 
 
 def format_of(target: Path) -> str:
@@ -98,7 +136,7 @@ def format_of(target: Path) -> str:
     return "voc" if looks_like_voc and suffix not in YAML_SUFFIXES else "yolo"
 
 
-def _with_all_classes(truth: GroundTruth, names: Names | None) -> GroundTruth:
+def _with_all_classes(truth: GroundTruth, names: Classes | None) -> GroundTruth:
     """The truth with every class that its objects have declared, in the order to write."""
     classes = truth.classes
     undeclared = np.unique(truth.class_ids[positions(truth.class_ids, classes.ids) == ABSENT])
@@ -106,7 +144,7 @@ def _with_all_classes(truth: GroundTruth, names: Names | None) -> GroundTruth:
         all_names = [*classes.names, *map(str, undeclared.tolist())]
         classes = Classes(join_ids([classes.ids, undeclared]), names=all_names if classes.named else None)
     if names is not None and classes.named:
-        return _renumbered(truth, classes, in_order(as_classes(names)))
+        return _renumbered(truth, classes, in_order(names))
     if not (classes.named or classes.declared or is_text(classes.ids)) and len(classes):
         # Bare class numbers are a detector's own, so those that do not occur keep their places.
         lowest, highest = int(classes.ids.min()), int(classes.ids.max())

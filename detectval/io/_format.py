@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from detectval.data import Classes, Detections, GroundTruth
 from detectval.data.joining import origin_of
+from detectval.errors import InputError
 from detectval.io._disk.source import Source
 
 
@@ -23,10 +24,15 @@ class Request:
     images: Path | None = None
     skip_unreadable: bool = False
     open_format: str | None = None  # a box format that holds only where neither the file nor its boxes say
+    has_image_labels: bool = False  # whether Open Images' other files come with it
     # For detections:
     class_ids: str | None = None
     score_column: str | None = None
     truth: GroundTruth | None = None
+
+
+class UnknownContent(InputError):
+    """A file that `may_be` of a format is not. The message is completed with the list of what is read."""
 
 
 class Written(NamedTuple):
@@ -38,8 +44,8 @@ class Format:
     title: str  # how messages name it
     holds_truth = True
     holds_detections = False
-    iou_types: tuple[str, ...] = ("bbox",)  # the shapes that it can hold
-    has_splits = False  # whether --split picks a part of one file; a folder can always have parts
+    iou_types: tuple[str, ...] = ("bbox",)  # the shapes that it can write, those that it prefers first
+    shapes_at_once = 3  # how many of them one object can have
 
     def recognises(self, source: Source) -> bool:
         """Whether the content shows this format and no other."""
@@ -47,6 +53,10 @@ class Format:
 
     def may_be(self, source: Source) -> bool:
         """Whether to try this format, if none recognises the source."""
+        return False
+
+    def has_splits(self, source: Source) -> bool:
+        """Whether the reader sees to `request.split` itself. If not, a split is a subfolder or a file."""
         return False
 
     def read_truth(self, source: Source, request: Request) -> GroundTruth:

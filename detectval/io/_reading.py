@@ -3,29 +3,32 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from detectval._arrays import BOX_FORMATS, require_choice
-from detectval._files import PathLike, reading
+from detectval._files import PathLike, decoding_as, reading
+from detectval._shapes import IOU_TYPES
 from detectval.data import Detections, GroundTruth
-from detectval.data.joining import (
-    NUMBERINGS,
-)
-from detectval.errors import InputError, collecting
-from detectval.io._disk.names import (
-    Names,
-    as_classes,
-)
+from detectval.data.joining import NUMBERINGS
+from detectval.errors import InputError, Notice, collecting
+from detectval.io._disk.names import Names, as_classes
 from detectval.io._disk.source import Source
-from detectval.io._format import Format, Request
-from detectval.io._formats import recognise
+from detectval.io._format import Format, Request, UnknownContent
+from detectval.io._formats import is_path, recognise, what_is_read
 
-_IOU_TYPES = ("bbox", "segm", "keypoints")
-_SCORE_COLUMNS = ("second", "last")
+_CHOICES: dict[str, Collection[str]] = {
+    "iou_type": IOU_TYPES,
+    "box_format": BOX_FORMATS,
+    "class_ids": NUMBERINGS,
+    "score_column": ("second", "last"),
+}
 
 
 def read_ground_truth(
-    path: PathLike,
+    path: PathLike | Any,
     *,
     split: str | None = None,
     images: PathLike | None = None,
@@ -33,46 +36,63 @@ def read_ground_truth(
     box_format: str | None = None,
     iou_type: str = "bbox",
     skip_unreadable: bool = False,
+    encoding: str | None = None,
+    hierarchy: PathLike | None = None,
+    image_labels: PathLike | None = None,
 ) -> GroundTruth:
-    """Read COCO JSON, a YOLO data set, VOC or CVAT XML, a folder of text rows, or a table.
+    """Read ground truth from a file or folder in any known format, or from a data frame with a row a box.
 
-    `split` picks a part of a YOLO or VOC data set, and `images` is the images' folder. `names` (a file, a
-    list or a map) is for numbered classes that have none. `box_format` is for text rows, tables
-    whose headers leave it open, and COCO files that break COCO's convention.
-    With `skip_unreadable`, an image whose size cannot be read is no error.
+    `split` picks a part of a data set, and `images` is the images' folder. `names` (a file, a list or a
+    map) is for numbered classes that have none. `box_format` is for text rows, tables whose headers leave
+    it open, and COCO files that break COCO's convention. `iou_type` says which shape to read beside the
+    boxes. With `skip_unreadable`, an image whose size cannot be read is no error. `encoding` is that of
+    the text, if not UTF-8. `hierarchy` and `image_labels` are Open Images' files of those names.
     """
-    request = truth_request(split, images, names, box_format, iou_type, skip_unreadable)
-    return read_truth(path, request)
+    return read_truth(
+        path,
+        split=split,
+        images=images,
+        names=names,
+        box_format=box_format,
+        iou_type=iou_type,
+        skip_unreadable=skip_unreadable,
+        encoding=encoding,
+        hierarchy=hierarchy,
+        image_labels=image_labels,
+    )
 
 
-def truth_request(
+def read_truth(
+    path: PathLike | Any,
+    *,
     split: str | None = None,
     images: PathLike | None = None,
     names: Names | None = None,
-    box_format: str | None = None,
-    iou_type: str = "bbox",
-    skip_unreadable: bool = False,
-    open_format: str | None = None,
-) -> Request:
-    _require_choices(box_format=(box_format, BOX_FORMATS))
+    encoding: str | None = None,
+    hierarchy: PathLike | None = None,
+    image_labels: PathLike | None = None,
+    **options: Any,
+) -> GroundTruth:
+    """`options` are any other fields of a Request, such as `open_format`, which is not public."""
     if images is not None and not os.path.isdir(images):
         raise InputError(f"{images}: is not a folder of images")
-    classes = None if names is None else as_classes(names)
-    folder = None if images is None else Path(images)
-    return Request(iou_type, box_format, classes, split, folder, skip_unreadable, open_format)
-
-
-def read_truth(path: PathLike, request: Request) -> GroundTruth:
-    with collecting() as notices, reading(path):
-        member, source = _recognise(path, request, scored=False)
-        if request.split is not None and not member.has_splits and not os.path.isdir(path):
-            raise InputError(f"{path}: has no splits; --split is for a data.yaml or a data set's folder")
+    with _reading(path, encoding, scored=False) as notices:
+        member, source, split = recognise(path, scored=False, split=split)
+        request = Request(
+            names=None if names is None else as_classes(names),
+            split=split,
+            images=None if images is None else Path(images),
+            has_image_labels=hierarchy is not None or image_labels is not None,
+            **options,
+        )
+        _check(request, member, source)
         truth = member.read_truth(source, request)
+        truth = with_open_images_files(truth, hierarchy=hierarchy, image_labels=image_labels)
     return truth._with(warnings=tuple(notices))
 
 
 def read_detections(
-    path: PathLike,
+    path: PathLike | Any,
     truth: GroundTruth,
     *,
     box_format: str | None = None,
@@ -80,44 +100,54 @@ def read_detections(
     names: Names | None = None,
     score_column: str | None = None,
     iou_type: str = "bbox",
+    encoding: str | None = None,
 ) -> Detections:
-    """Read COCO results, a folder of text rows, XML or a table, with the truth's image and class ids.
+    """Read detections in any known format, or from a data frame, with the truth's image and class ids.
 
     `box_format` is "xywh", "xyxy" or "cxcywh". `class_ids` says whether class numbers are the truth's ids
     ("id") or positions from 0 or 1 ("index", "index+1"). `names` (a file, a list or a map) names them, so
     that they join by name. `score_column` is "second" or "last", for text rows.
     """
-    _require_choices(
-        box_format=(box_format, BOX_FORMATS),
-        class_ids=(class_ids, NUMBERINGS),
-        score_column=(score_column, _SCORE_COLUMNS),
-    )
     if not isinstance(truth, GroundTruth):
         raise InputError(
             f"truth must be a GroundTruth, as read_ground_truth gives, not {type(truth).__name__}"
         )
-    classes = None if names is None else as_classes(names)
-    request = Request(
-        iou_type, box_format, classes, class_ids=class_ids, score_column=score_column, truth=truth
-    )
-    with collecting() as notices, reading(path):
-        member, source = _recognise(path, request, scored=True)
+    with _reading(path, encoding, scored=True) as notices:
+        member, source, _ = recognise(path, scored=True)
+        classes = None if names is None else as_classes(names)
+        request = Request(
+            iou_type, box_format, classes, class_ids=class_ids, score_column=score_column, truth=truth
+        )
+        _check(request, member, source)
         found = member.read_detections(source, request, truth)
     return found._with(warnings=tuple(notices))
 
 
-def _require_choices(**options: tuple[str | None, tuple[str, ...]]) -> None:
-    for name, (value, choices) in options.items():
-        if value is not None:
+def with_open_images_files(
+    truth: GroundTruth, *, hierarchy: PathLike | None = None, image_labels: PathLike | None = None
+) -> GroundTruth:
+    """The truth with the classes of Open Images' hierarchy, and the images of its image labels."""
+    if hierarchy is None and image_labels is None:
+        return truth
+    from detectval.io._formats.open_images import with_hierarchy, with_image_labels
+
+    truth = truth if image_labels is None else with_image_labels(truth, image_labels)
+    return truth if hierarchy is None else with_hierarchy(truth, hierarchy)
+
+
+@contextmanager
+def _reading(path: Any, encoding: str | None, *, scored: bool) -> Iterator[list[Notice]]:
+    try:
+        with collecting() as notices, decoding_as(encoding), reading(path if is_path(path) else ""):
+            yield notices
+    except UnknownContent as error:
+        raise InputError(f"{str(error).rstrip('.')}. {what_is_read(scored=scored)}") from None
+
+
+def _check(request: Request, member: Format, source: Source) -> None:
+    for name, choices in _CHOICES.items():
+        if (value := getattr(request, name)) is not None:
             require_choice(value, name, choices)
-
-
-def _recognise(path: PathLike, request: Request, *, scored: bool) -> tuple[Format, Source]:
-    require_choice(request.iou_type, "iou_type", _IOU_TYPES)
-    member, source = recognise(Path(path), scored=scored)
-    if not (member.holds_detections if scored else member.holds_truth):
-        holds = "ground truth, which comes first" if scored else "detections, which come second"
-        raise InputError(f"{path}: is {member.title}, a format of {holds}")
-    if request.iou_type not in member.iou_types:
-        raise InputError(f"{path}: only boxes are read from this format; {request.iou_type} needs COCO JSON")
-    return member, source
+    if not (member.holds_detections if source.scored else member.holds_truth):
+        holds = "ground truth, which comes first" if source.scored else "detections, which come second"
+        raise InputError(f"{source.path}: is {member.title}, a format of {holds}")

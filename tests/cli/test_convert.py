@@ -39,7 +39,11 @@ def test_to_yolo(cli, source, tmp_path):
         "classes-renumbered",
     ]
     description = yaml.safe_load((tmp_path / "out/data.yaml").read_bytes())
-    assert description == {"val": "images/val", "names": {0: "no", 1: "größe", 2: "unused"}}
+    assert description == {
+        "train": "images/train",
+        "val": "images/val",
+        "names": {0: "no", 1: "größe", 2: "unused"},
+    }
     assert (tmp_path / "out/labels/val/a.txt").read_text() == "1 0.5 0.5 0.5 0.5\n"
     assert (tmp_path / "out/labels/val/b.txt").read_text() == ""
     assert (tmp_path / "out/images/val/b.jpg").read_bytes() == (source.parent / "images/b.jpg").read_bytes()

@@ -174,9 +174,9 @@ def test_ultralytics_results_against_coco_keep_their_classes_and_join_by_stem(jo
     assert codes(found) == ["image-ids-set-aside"]
 
 
-def test_only_coco_holds_masks(tmp_path):
-    with pytest.raises(dv.InputError, match="needs COCO"):
-        read_ground_truth(write(tmp_path, {"a.xml": voc("a.jpg")}), iou_type="segm")
+def test_a_file_of_boxes_holds_no_masks(tmp_path):
+    with pytest.raises(dv.InputError, match="holds no masks"):
+        read_ground_truth(write(tmp_path, {"a.xml": voc("a.jpg", ("cat", (1, 2, 3, 4)))}), iou_type="segm")
 
 
 def test_coco_files_load_no_other_reader(tmp_path):

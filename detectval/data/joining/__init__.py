@@ -26,6 +26,7 @@ from detectval.data.joining._images import (
     has_nominal_sizes,
     join_images,
     require_real_sizes,
+    warn_of_ids_that_fit_stems,
 )
 from detectval.data.joining._model_classes import ClassMap, map_classes
 from detectval.data.joining._origins import origin_of, with_origin
@@ -56,6 +57,7 @@ __all__ = [
     "rows_by_name",
     "stem_of",
     "suffix_of",
+    "warn_of_ids_that_fit_stems",
     "with_origin",
     "without_image_suffix",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import compress
@@ -29,6 +30,7 @@ class ClassJoin:
     def __init__(self, path: PathLike, truth: GroundTruth, place: Callable[[int], str]) -> None:
         self.path, self.place = path, place
         self.truth, self._object_classes = truth.classes, truth.class_ids
+        self._parents = np.array(origin_of(truth).parent_classes)
 
     def ids_of(
         self, labels: Array, listed: Classes | None, names: Classes | None, chosen: str | None, usual: str
@@ -36,11 +38,17 @@ class ClassJoin:
         """The truth's id for each label.
 
         `listed` is the file's list of classes and `names` the user's. `chosen` is the user's numbering and
-        `usual` the format's. The user's word on what the numbers mean overrides the file's own list.
+        `usual` the format's: also "name" where digits stand in the place of a name, and "id or name" where
+        that is open. The user's word on what the numbers mean overrides the file's own list.
         """
         own = names or (listed if listed is not None and listed.named and chosen is None else None)
         if not len(labels) or (not len(self.truth) and not is_text(labels)):
             return labels
+        if usual in ("name", "id or name") and not is_text(labels):
+            if chosen is None and self._are_names(labels, own, sure=usual == "name"):
+                distinct, inverse = np.unique(labels.astype(str), return_inverse=True)
+                return self._of_gathered_names(distinct)[inverse]
+            usual = "id"
         if is_text(labels):
             distinct, inverse = np.unique(labels, return_inverse=True)
             # "3" is the number 3, unless the list that it is looked up in is one of text.
@@ -57,7 +65,37 @@ class ClassJoin:
         if self._has_name_ids and chosen in (None, "id"):
             return self._require_known(labels)
         numbering = chosen or usual
-        return labels if numbering == "id" else self._by_position(labels, numbering)
+        if numbering not in ("index", "index+1"):
+            return labels
+        # A YOLO export has no parent class, unless its numbers show that it counts one.
+        is_plain = positions(self.truth.ids, self._parents) == ABSENT
+        if chosen is None and not is_plain.all() and labels.max() < is_plain.sum():
+            return in_order(self.truth._take(is_plain)).ids[labels]
+        return self._by_position(labels, numbering)
+
+    def _are_names(self, numbers: Array, own: Classes | None, *, sure: bool) -> bool:
+        """Whether the numbers are the names of classes that are called by digits, as coins or dice are."""
+        distinct = np.unique(numbers)
+        known = np.isin(distinct.astype(str), self.truth.names)
+        if not self.truth.named or not (known.any() if sure else known.all()):
+            return False
+        if own is not None:
+            return sure and set(distinct.astype(str).tolist()) <= set(own.names)
+        rows = positions(distinct, self.truth.ids)
+        if sure or (rows == ABSENT).any():
+            return True
+        if other := [
+            (n, name)
+            for n, name in zip(distinct, self.truth._take(rows).names, strict=True)
+            if str(n) != name
+        ]:
+            message = (
+                f"{self.path}: its classes were taken as ids, so that {other[0][0]} is the class called "
+                f"{other[0][1]!r}, but they fit the classes' names too. Confirm it with --class-ids id, "
+                "or put names in a column called class_name."
+            )
+            warn("class-ids-or-names", message)
+        return False
 
     @property
     def _has_name_ids(self) -> bool:
@@ -127,6 +165,9 @@ class ClassJoin:
                 f"{self.path}: its classes are names, such as {str(distinct[0])!r}, but the ground truth has "
                 "only numbers; list the truth's names with --names FILE"
             )
+        return self._of_gathered_names(distinct)
+
+    def _of_gathered_names(self, distinct: Array) -> Array:
         gathered = Classes(distinct, names=distinct.tolist())._with(declared=False)
         return self._of_names(gathered, np.ones(len(distinct), bool))
 
@@ -210,7 +251,7 @@ def rows_by_name(
 
 
 def loosely(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", composed(name)).casefold() or name
+    return re.sub(r"[\s_\u200b\ufeff-]+", "", unicodedata.normalize("NFKC", name)).casefold() or name
 
 
 def _are_alike(own: Classes, truth: Classes) -> bool:

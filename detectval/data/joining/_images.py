@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -14,12 +16,15 @@ from detectval.data._ids import ABSENT, first_repeat, is_text, join_ids, positio
 from detectval.data.joining._file_names import composed, parts_of, stem_of, without_image_suffix
 from detectval.errors import InputError, warn
 
+_NUMBER = re.compile(r"[0-9]{1,18}")
+_GLIMPSE = 32  # file names that are looked at before all are
+
 
 class FileImages(Images):
     """Images of a format that has no ids, so that theirs are made from their file names."""
 
     nominal: bool = False  # the boxes on images of unknown size were scaled to a stand-in size
-    keypoint_values: int = 0  # how many numbers follow the box in a row of a pose data set
+    measured: bool = False  # the sizes were read from the image files, not from the labels
 
 
 def has_nominal_sizes(images: Images) -> bool:
@@ -42,6 +47,27 @@ def are_all_known(ids: Array, images: Images) -> bool:
     """Results come image by image, so only the ids that start a run are looked up."""
     starts = np.concatenate([ids[:1], ids[1:][ids[1:] != ids[:-1]]])
     return not (positions(starts, images.ids) == ABSENT).any()
+
+
+def warn_of_ids_that_fit_stems(path: PathLike, ids: Array, images: Images) -> None:
+    """YOLOv5 gives 10.jpg the id 10, which a COCO file may well use for another image."""
+    names = images.file_names
+    if not names or is_text(ids) or is_text(images.ids) or not len(ids):
+        return
+    glimpse = {row: stem_of(names[row]) for row in range(0, len(names), len(names) // _GLIMPSE + 1)}
+    if all(not _NUMBER.fullmatch(stem) or int(stem) == images.ids[row] for row, stem in glimpse.items()):
+        return
+    stems = np.array([int(stem) if _NUMBER.fullmatch(stem) else ABSENT for stem in map(stem_of, names)])
+    used = np.unique(ids)
+    rows = positions(used, images.ids)
+    if np.isin(used, stems).all() and (other := stems[rows] != used).any():
+        first = int(other.argmax())
+        message = (
+            f"{path}: its image ids were taken as the ground truth's, in which {used[first]} is "
+            f"{names[rows[first]]!r}. They fit the stems of the file names too, and would then mean other "
+            "images. If they are stems, as YOLOv5 writes them, give each record its `file_name`."
+        )
+        warn("image-ids-or-stems", message)
 
 
 def join_images(
@@ -79,21 +105,35 @@ def _shown(images: Images, row: int) -> str:
     return repr(images.ids[row].item()) + (f" ({name})" if name else "")
 
 
-def _loose_stem(name: str) -> str:
-    stem = composed(stem_of(name)).casefold()
-    return (stem.lstrip("0") or "0") if stem.isdecimal() else stem
+def _loose_stem(stem: str) -> str:
+    return (stem.lstrip("0") or "0") if stem.isdecimal() else stem.casefold()
+
+
+def _steps(name: str) -> tuple[str, ...]:
+    """The stem, and then the folders upwards. VoTT and Label Studio write a space as %20."""
+    return tuple(parts_of(without_image_suffix(composed(unquote(name))))[::-1])
+
+
+def _endings(name: str) -> list[tuple[str, ...]]:
+    """The ends of the path, from the whole of it down to the stem."""
+    stem, *folders = _steps(name)
+    return [(_loose_stem(stem), *folders[:depth]) for depth in range(len(folders), -1, -1)]
 
 
 def _rows_by_name(wanted: Sequence[str], known: Sequence[str], place: Callable[[int], str]) -> Array:
-    """Stems must agree. If several do, the closest path wins."""
-    by_stem, by_path = defaultdict(list), defaultdict(list)
+    """Stems must agree. If several do, the path with the longest common ending wins."""
+    by_ending, by_flat_name = defaultdict(list), defaultdict(list)
     for row, name in enumerate(known):
-        by_stem[_loose_stem(name)].append(row)
-        by_path[_last_steps(name)].append(row)
+        for ending in _endings(name):
+            by_ending[ending].append(row)
+        # Ultralytics saves the rows of cam1/x.jpg as cam1_x.txt.
+        steps = _steps(name)
+        for depth in range(2, len(steps) + 1):
+            by_flat_name["_".join(steps[depth - 1 :: -1])].append(row)
     rows = np.full(len(wanted), ABSENT, np.int32)
     for index, name in enumerate(wanted):
-        # Videos share their frames' stems, so the folder is looked up too, to keep this linear.
-        candidates = by_path.get(_last_steps(name)) or by_stem.get(_loose_stem(name), [])
+        candidates = next(filter(None, map(by_ending.get, _endings(name))), None)
+        candidates = candidates or by_flat_name.get(_steps(name)[0], [])
         if len(candidates) > 1:
             likeness = [_likeness(name, known[row]) for row in candidates]
             best = max(likeness)
@@ -101,25 +141,16 @@ def _rows_by_name(wanted: Sequence[str], known: Sequence[str], place: Callable[[
         if len(candidates) > 1:
             raise InputError(
                 f"{place(index)}: the image {name!r} could be the truth's {known[candidates[0]]!r} or its "
-                f"{known[candidates[1]]!r}; give its folder as well"
+                f"{known[candidates[1]]!r}; give its folder and its extension as well"
             )
         if candidates:
             rows[index] = candidates[0]
     return rows
 
 
-def _steps(name: str) -> list[str]:
-    return parts_of(without_image_suffix(composed(name)))[::-1]
-
-
-def _last_steps(name: str) -> tuple[str, ...]:
-    return tuple(_steps(name)[:2])
-
-
-def _likeness(name: str, other: str) -> tuple[int, bool, bool]:
+def _likeness(name: str, other: str) -> tuple[bool, ...]:
     steps, others = _steps(name), _steps(other)
-    agreeing = [step == each for step, each in zip(steps, others, strict=False)]
-    return [*agreeing, False].index(False), steps == others, parts_of(name)[-1] == parts_of(other)[-1]
+    return steps[0] == others[0], steps == others, parts_of(name)[-1] == parts_of(other)[-1]
 
 
 def _require_distinct(path: PathLike, own: Images, truth: Images, rows: Array) -> None:
@@ -146,9 +177,10 @@ def _with_strangers(
     if own.file_names and (positions(strangers, truth.ids) != ABSENT).any():  # those ids mean other images
         strangers = np.array(own.file_names)[absent]
     ids = join_ids([truth.ids, strangers])[np.where(absent, len(truth) + absent.cumsum() - 1, rows)]
+    unless = ", unless Open Images' rules leave them out" if "pos_category_ids" in truth.fields else ""
     message = (
         f"{path}: {count:,} of the images with detections are not in the ground truth, such as "
-        f"{_shown(own, first)}. As it lists only images with labels, they count as background."
+        f"{_shown(own, first)}. As it lists only images with labels, they count as background{unless}."
     )
     warn("images-taken-as-background", message)
     return rows, ids

@@ -8,9 +8,15 @@ from pathlib import Path
 
 from detectval._files import PathLike, reading
 from detectval.data.joining import suffix_of
+from detectval.errors import InputError
+
+# Marks a folder while `convert` writes to it.
+UNFINISHED = "detectval-unfinished"
 
 
-def list_files(folder: PathLike, suffixes: Container[str] | None = None, *, deep: bool = True) -> list[str]:
+def list_files(
+    folder: PathLike, suffixes: Container[str] | None = None, *, deep: bool = True, unfinished: bool = False
+) -> list[str]:
     """Sorted paths relative to `folder`, with `/` between steps. Hidden files and folders are left out."""
     found: list[str] = []
     waiting, seen = [""], set()
@@ -22,6 +28,11 @@ def list_files(folder: PathLike, suffixes: Container[str] | None = None, *, deep
         seen.add(real)
         with reading(here), os.scandir(here) as entries:
             for entry in entries:
+                if entry.name == UNFINISHED and not unfinished:
+                    raise InputError(
+                        f"{here}: holds only a part of a data set, since its conversion "
+                        "did not finish; run it again"
+                    )
                 if entry.name.startswith("."):
                     continue
                 if not entry.is_dir():

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from detectval._files import read_text
-from detectval.data import Classes
+from detectval._files import read_text, reading, text_encoding
 from detectval.data.joining import (
     IMAGE_SUFFIXES,
     composed,
@@ -20,14 +18,13 @@ from detectval.io._disk.folders import list_files, twin_folder
 from detectval.io._disk.names import (
     is_names_file,
     names_file_in,
-    names_in_yaml,
-    read_names,
 )
 from detectval.io._disk.source import is_note
-from detectval.io._disk.text_lines import starts_with_a_row
-from detectval.io._disk.yaml_maps import read_yaml_as_text
+from detectval.io._disk.splits import chosen_split, is_split, shortened, subfolders
+from detectval.io._disk.text_lines import number_in, starts_with_a_row, words_of
+from detectval.io._format import UnknownContent
 
-SPLIT_FOLDER = re.compile(r"(train|val|valid|validation|test)[-_]?[0-9]*", re.IGNORECASE)
+_ROW_WORDS, _NOTE_START = 5, 200
 _IMAGE_LIST = re.compile(r"(train|val|valid|trainval|test)[-_]?(dev)?([0-9]{4})?\.txt", re.IGNORECASE)
 
 
@@ -37,6 +34,8 @@ class LabelFiles:
 
     labels: dict[str, str | None] = field(default_factory=dict)  # by the image's path
     have_images: bool = True  # if not, the label files' paths, without suffix, stand for them
+    listed: bool = False  # whether a list names the images, so that it is known which there are
+    _folders: dict[str, tuple[Path, dict[str, str]]] = field(default_factory=dict)
     strays: list[str] = field(default_factory=list)  # label files that belong to no image
 
     def add_folders(self, labels: Path, images: Path | None) -> None:
@@ -47,28 +46,49 @@ class LabelFiles:
             self.labels |= {os.path.splitext(file)[0]: file for file in files.values()}
             return
         keys = list(map(pairing_key, pictures))
+        by_stem = {key.rpartition("/")[2]: file for key, file in files.items()}
+        if files.keys().isdisjoint(keys) and len(by_stem) == len(files):  # only one side has subfolders
+            files, keys = by_stem, [key.rpartition("/")[2] for key in keys]
         for picture, key in zip(pictures, keys, strict=True):
             self.labels[os.path.join(str(images), picture)] = files.get(key)
         self.strays += [files[key] for key in sorted(files.keys() - keys) if starts_with_a_row(files[key])]
 
     def add_list(self, listing: Path, root: Path, images: Path | None) -> None:
-        @functools.cache
-        def locate(folder: str) -> tuple[Path, dict[str, str]]:
-            here = _first_folder([base / folder for base in (listing.parent, root, root.parent, Path())])
-            return images or here, label_files(labels_of(here), deep=False)
+        lines = filter(None, map(str.strip, read_text(listing).split("\n")))
+        bases = [listing.parent, root, root.parent, Path()]
+        self.add_images([line for line in lines if not line.startswith("# ")], bases, images)
 
-        for line in filter(None, map(str.strip, read_text(listing).split("\n"))):
-            if line.startswith("# "):
-                continue
-            folder, name = os.path.split(line.replace("\\", "/"))
-            here, files = locate(folder)
+    def add_images(self, paths: list[str], bases: list[Path], images: Path | None) -> None:
+        """`paths` may be relative to any of `bases`. If the images are elsewhere, they are in `images`."""
+        for path in paths:
+            folder, name = os.path.split(path.replace("\\", "/"))
+            if folder not in self._folders:
+                here = _listed_folder(folder, bases)
+                self._folders[folder] = images or here, label_files(labels_of(here), deep=False)
+            here, files = self._folders[folder]
             self.labels[os.path.join(here, name)] = files.get(pairing_key(name))
+        self.listed, self.have_images = True, any(map(os.path.exists, self.labels))
+
+
+def _listed_folder(stated: str, bases: list[Path]) -> Path:
+    """CVAT starts its lists' paths with data/, and others with the folders of another machine."""
+    places = [base / spelling for spelling in shortened(stated) for base in bases]
+    return next(
+        (each for each in places if each.is_dir() or twin_folder(each, "images", "labels")), places[0]
+    )
 
 
 def check_pairing(path: Path, files: LabelFiles) -> None:
     bare = [image for image, labels in files.labels.items() if labels is None]
     if not files.labels:
-        raise InputError(f"{path}: holds no labels: no data.yaml, and no .txt or .xml file")
+        raise UnknownContent(f"{path}: holds no labels")
+    owners: dict[str, str] = {}
+    for image, labels in files.labels.items():
+        if labels is not None and owners.setdefault(labels, image) != image:
+            raise InputError(
+                f"{path}: the images {owners[labels]} and {image} have the same name, and so one label file; "
+                "rename one"
+            )
     if len(bare) == len(files.labels):
         other = f", though there are others, such as {files.strays[0]}" if files.strays else ""
         raise InputError(
@@ -98,11 +118,18 @@ def label_files(folder: Path, *, deep: bool = True) -> dict[str, str]:
     for name in list_files(folder, (".txt",), deep=deep):
         file, own_name = os.path.join(folder, name), name.rpartition("/")[2]
         is_list = is_names_file(own_name) or _IMAGE_LIST.fullmatch(own_name)
-        if is_note(own_name) or (is_list and _holds_a_list(file)):
+        if (is_note(own_name) and _holds_a_note(file)) or (is_list and _holds_a_list(file)):
             continue
         if files.setdefault(pairing_key(name), file) != file:
             raise InputError(f"{file}: is for the same image as {files[pairing_key(name)]}; remove one")
     return files
+
+
+def _holds_a_note(file: str) -> bool:
+    """It could also be the labels of license.jpg. Notes come in any encoding, and are not read."""
+    with reading(file), open(file, encoding=text_encoding(), errors="replace") as text:
+        words = words_of(text.read(_NOTE_START).strip().partition("\n")[0] or "?")
+    return len(words) < _ROW_WORDS or None in map(number_in, words[1:])
 
 
 def _holds_a_list(file: str) -> bool:
@@ -133,30 +160,19 @@ def images_of(folder: Path) -> Path:
 def enter_split(folder: Path, split: str | None) -> Path:
     """Step into the split, which is either above `labels` or below it."""
     above = folder / "labels" if (folder / "labels").is_dir() else folder
-    folders = sorted(entry.name for entry in above.iterdir() if entry.is_dir())
-    splits = [name for name in folders if SPLIT_FOLDER.fullmatch(name)]
-    if split in folders:
-        return above / str(split)
-    if split is None and len(splits) < 2:
-        return above / splits[0] if splits and not label_files(above, deep=False) else above
-    chosen = [name for name in splits if name.lower().startswith(split or "val")]
-    if len(chosen) != 1:
-        known = f"choose one of {', '.join(splits)} with --split" if splits else "it has no splits"
-        raise InputError(f"{folder}: has no one split {split or 'val'!r}; {known}")
-    return above / chosen[0]
+    splits = [name for name in subfolders(above) if name == split or is_split(name)]
+    if split is None and (not splits or (len(splits) == 1 and label_files(above, deep=False))):
+        return above
+    return above / chosen_split(folder, splits, split)
 
 
-def names_near(labels: Path) -> Classes | None:
+def names_file_near(labels: Path) -> Path | None:
     """The list of names among the labels, or in a folder above, up to the data set's own."""
     labels = Path(os.path.abspath(labels))
     levels = 3 if labels.parent.name.lower() == "labels" else 2
     for folder in [labels, *labels.parents][:levels]:
         if (file := names_file_in(folder)) and _holds_a_list(str(file)):
-            return read_names(file)
+            return file
         if (folder / "labels").is_dir() and (data := folder / "data.yaml").is_file():
-            return names_in_yaml(data, read_yaml_as_text(data))
+            return data
     return None
-
-
-def _first_folder(folders: list[Path]) -> Path:
-    return next((folder for folder in folders if os.path.isdir(folder)), folders[0])

@@ -70,11 +70,14 @@ def _names_in_lines(path: PathLike) -> Classes:
 
 
 def _names_in_json(path: PathLike) -> Classes | None:
-    """A COCO file or its categories, a list of names, or a map."""
+    """A COCO file or its categories, Transformers' config.json, a list of names, or a map."""
     from detectval.io import _coco_json as coco
 
     content = coco.parse(path, coco.read_bytes(path))[0]
-    listed = content.get("categories", content) if isinstance(content, dict) else content
+    keys = [
+        key for key in ("categories", "id2label", "label2id") if isinstance(content, dict) and key in content
+    ]
+    listed = content[keys[0]] if keys else content
     if isinstance(listed, dict):
         return _names_in_map(path, {key: str(n) if isinstance(n, int) else n for key, n in listed.items()})
     if isinstance(listed, list) and all(isinstance(name, str) for name in listed):

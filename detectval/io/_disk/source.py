@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from detectval._files import reading, text_encoding
 from detectval.data.joining import suffix_of
@@ -25,19 +26,29 @@ class Source:
 
     path: Path
     scored: bool  # whether detections are wanted, or ground truth
+    frame: Any = None  # a data frame, or COCO's dicts, in place of a file
+
+    @property
+    def content(self) -> Any:
+        """What the reader of tables takes."""
+        return self.path if self.frame is None else self.frame
 
     @cached_property
     def is_folder(self) -> bool:
-        return self.path.is_dir()
+        return self.frame is None and self.path.is_dir()
 
     @cached_property
     def suffix(self) -> str:
         """In lower case, and that of the content if the file is compressed. A folder has none."""
+        if self.frame is not None:
+            return ".csv"
         return "" if self.is_folder else suffix_of(self.path.name.lower().removesuffix(".gz"))
 
     @cached_property
     def head(self) -> str:
         """The start of the text. It is empty for a folder, and for a pipe, which can be read only once."""
+        if self.frame is not None:
+            return ",".join(map(str, getattr(self.frame, "column_names", self.frame.columns)))
         if not self.path.is_file():
             return ""
         with reading(self.path), open(self.path, "rb") as file:
@@ -62,14 +73,13 @@ class Source:
         return frozenset(_JSON_KEY.findall(self.head) if self.head.startswith(("[", "{")) else ())
 
     def files(self, *suffixes: str) -> list[str]:
-        """The folder's files of these kinds at any depth, as sorted relative paths."""
-        return [name for name in self._all_files if suffix_of(name) in suffixes]
+        """The folder's files at any depth, or those of these kinds, as sorted relative paths."""
+        return [name for name in self._all_files if not suffixes or suffix_of(name) in suffixes]
 
     def sample(self, suffix: str) -> Source:
         """A file that shows what a folder holds: the first of its kind with content. A file is its own."""
         for name in self.files(suffix):
-            own_name = name.rpartition("/")[2]
-            if not is_names_file(own_name) and not is_note(own_name):
+            if not is_companion(name):
                 with suppress(OSError):
                     if os.path.getsize(self.path / name) > len("[ ]\r\n"):
                         return self._inside.setdefault(name, Source(self.path / name, self.scored))
@@ -82,6 +92,12 @@ class Source:
     @cached_property
     def _inside(self) -> dict[str, Source]:
         return {}
+
+
+def is_companion(name: str) -> bool:
+    """Whether the file is called like one that only comes with labels: a note, or a list of names."""
+    own_name = name.rpartition("/")[2]
+    return is_names_file(own_name) or is_note(own_name)
 
 
 def is_note(file_name: str) -> bool:

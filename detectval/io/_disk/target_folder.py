@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from detectval._files import reading, write_atomically
@@ -20,7 +20,7 @@ from detectval.data.joining import (
     without_image_suffix,
 )
 from detectval.errors import InputError
-from detectval.io._disk.folders import list_files
+from detectval.io._disk.folders import UNFINISHED, list_files
 from detectval.io._disk.names import is_names_file
 
 _UNSAFE = re.compile(
@@ -68,15 +68,22 @@ def _first_clash(names: list[str]) -> tuple[int, int] | None:
     return None
 
 
-def write_files(folder: Path, contents: Mapping[str, str], suffix: str) -> None:
-    """Files that are there already must be these very ones, or two data sets would be mixed."""
-    for name in list_files(folder, (suffix,)):
+@contextmanager
+def writing_files(folder: Path, contents: Mapping[str, str], suffix: str) -> Iterator[None]:
+    """Write the files, in a folder that no reader takes for a whole data set until the block has ended.
+
+    Files that are there already must be these very ones, or two data sets would be mixed.
+    """
+    for name in list_files(folder, (suffix,), unfinished=True):
         with reading(folder / name):
             is_same = name in contents and (folder / name).read_bytes() == contents[name].encode()
         if not is_same and (name in contents or not is_names_file(name)):
             raise InputError(f"{folder}: holds other labels already, such as {name}; choose a new folder")
+    write_atomically(folder / UNFINISHED, "The conversion to this folder did not finish. Run it again.\n")
     for name, text in contents.items():
         write_atomically(folder / name, text, update=True)  # what is there is the same
+    yield
+    (folder / UNFINISHED).unlink()
 
 
 def place_images(folder: Path, images: Images, names: list[str]) -> int:

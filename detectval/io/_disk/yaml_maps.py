@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
-from detectval._files import PathLike, reading
+from detectval._files import PathLike, reading, text_encoding
 from detectval.errors import InputError
 
 NO_VALUE = ("", "null", "~")
@@ -42,8 +44,11 @@ def _read_map(path: PathLike, loader: Any) -> dict[str, Any]:
     import yaml
 
     try:
-        with reading(path), open(path, "rb") as file:
-            content = yaml.load(file, loader)
+        with reading(path):
+            raw = Path(path).read_bytes()
+            # YAML itself allows UTF-16, with a byte order mark.
+            text = raw if raw.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else raw.decode(text_encoding())
+        content = yaml.load(text, loader)
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path}: is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(content, dict):

@@ -6,22 +6,39 @@ import importlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+from detectval.data import Detections, GroundTruth
+from detectval.data.joining import IMAGE_SUFFIXES, suffix_of
 from detectval.errors import InputError
 from detectval.io._disk.folders import list_files
-from detectval.io._disk.source import Source
+from detectval.io._disk.source import Source, is_companion
+from detectval.io._disk.splits import chosen_split, is_split, subfolders
 from detectval.io._format import Format
 
 # Each is a module of this folder that defines FORMAT. They are asked in this order, and imported only then,
 # so that a COCO file waits for no other.
 FORMATS = (
     "coco",
+    "yolo",
     "cvat",
     "voc",
-    "yolo",
+    "dota",
+    "open_images",
     "table",
 )
-_WHOLE_SET_SUFFIXES = (".json", ".jsonl", ".ndjson", ".gz", ".csv", ".tsv", ".parquet", ".pq")
+_WHOLE_SET_SUFFIXES = (
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".gz",
+    ".csv",
+    ".tsv",
+    ".parquet",
+    ".pq",
+    ".xlsx",
+    ".odgt",
+)
 
 
 def format_named(name: str) -> Format:
@@ -29,24 +46,64 @@ def format_named(name: str) -> Format:
     return member
 
 
-def recognise(path: Path, *, scored: bool) -> tuple[Format, Source]:
-    """The format, and what to read: a folder that holds just one file of a whole set stands for that."""
-    if not os.path.exists(path):
-        raise InputError(f"{path}: cannot be read: No such file or directory")
-    source = Source(path, scored)
-    if member := next(_candidates(source), None):
-        return member, source
-    if not source.is_folder:
-        raise InputError(f"{path}: is in no known format. {what_is_read(scored=scored)}")
-    whole = list_files(path, _WHOLE_SET_SUFFIXES, deep=False)
-    if len(whole) == 1:
-        return recognise(path / whole[0], scored=scored)
-    if whole:
-        raise InputError(f"{path}: holds no .txt or .xml files; name one of its files, such as {whole[0]}")
-    if scored and any(not name.startswith(".") for name in os.listdir(path)):
-        raise InputError(f"{path}: holds no detections: no .txt, .xml, .json or table file")
-    # A folder of images, or the empty output of a detector that found nothing.
-    return format_named("yolo"), source
+def recognise(given: Any, *, scored: bool, split: str | None = None) -> tuple[Format, Source, str | None]:
+    """The format of a path or a data frame, what to read, and the split if that is still to be chosen."""
+    if given is None or isinstance(given, GroundTruth | Detections):
+        raise InputError(f"a path, a data frame or COCO's dicts are needed here, not {type(given).__name__}")
+    if not is_path(given) and not hasattr(given, "columns"):
+        return (
+            format_named("coco"),
+            Source(Path("the results" if scored else "the ground truth"), scored, given),
+            None,
+        )
+    if not is_path(given):
+        source = Source(Path("the data frame"), scored, given)
+    elif os.path.exists(given):
+        source = Source(Path(given), scored)
+    else:
+        raise InputError(f"{given}: cannot be read: No such file or directory")
+    member = next(_candidates(source), None)
+    if member is not None and member.has_splits(source):
+        return member, source, split
+    if source.is_folder and not scored and (part := _split_folder(source.path, split)):
+        return recognise(part, scored=False)
+    if member is None and source.is_folder and (whole := _whole_set_file(source.path, split)):
+        return recognise(whole[0], scored=scored, split=whole[1])
+    # A folder of images has its labels elsewhere, and a detector that found nothing leaves an empty one.
+    if member is None and source.is_folder and (not scored or all(map(is_companion, source.files()))):
+        return format_named("yolo"), source, split
+    if member is None:
+        cause = "holds no detections" if source.is_folder else "is in no known format"
+        raise InputError(f"{source.path}: {cause}. {what_is_read(scored=scored)}")
+    if split is not None:
+        raise InputError(f"{source.path}: has no splits; --split is for a data.yaml or a data set's folder")
+    return member, source, None
+
+
+def is_path(given: object) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
+def _split_folder(folder: Path, split: str | None) -> Path | None:
+    """The split's subfolder. Those of a COCO data set hold only its images."""
+    parts = [name for name in subfolders(folder) if name == split or is_split(name)]
+    parts = [name for name in parts if not set(map(suffix_of, list_files(folder / name))) <= IMAGE_SUFFIXES]
+    return folder / chosen_split(folder, parts, split) if parts else None
+
+
+def _whole_set_file(folder: Path, split: str | None) -> tuple[Path, str | None] | None:
+    """The file that a folder stands for, and the split unless the file's name has settled it."""
+    names = list_files(folder, _WHOLE_SET_SUFFIXES, deep=False)
+    if not names and (folder / "annotations").is_dir():
+        return _whole_set_file(folder / "annotations", split)
+    # As in instances_val2017.json, which lies beside captions_val2017.json.
+    names = [name for name in names if name.startswith("instances")] or names
+    by_split = {name.partition(".")[0].rpartition("_")[2]: name for name in names}
+    if names and len(by_split) == len(names) and all(map(is_split, by_split)):
+        return folder / by_split[chosen_split(folder, by_split, split)], None
+    if len(names) > 1:
+        raise InputError(f"{folder}: holds no .txt or .xml files; name one of its files, such as {names[0]}")
+    return (folder / names[0], split) if names else None
 
 
 def _candidates(source: Source) -> Iterator[Format]:

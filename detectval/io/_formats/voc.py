@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from itertools import product
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -22,12 +23,14 @@ from detectval.data.joining import (
 from detectval.errors import InputError
 from detectval.io._disk.folders import list_files, twin_folder
 from detectval.io._disk.image_files import file_images
-from detectval.io._disk.source import Source
-from detectval.io._disk.target_folder import as_text, rows_by_image, safe_names, write_files
+from detectval.io._disk.source import Source, is_companion
+from detectval.io._disk.splits import chosen_split, is_split, subfolders, warn_of_merged_splits
+from detectval.io._disk.target_folder import as_text, rows_by_image, safe_names, writing_files
 from detectval.io._format import Request, Written
 from detectval.io._losses import areas_lost, lose, names_changed, sizes_unknown
 from detectval.io._sheets import Sheet, SheetFormat
 from detectval.io._sheets.builder import SheetBuilder, number
+from detectval.io._sheets.outlines import turned
 from detectval.io._sheets.xml_files import SCORE_NAMES, flag, parse_xml, root_tag
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -38,10 +41,13 @@ class Voc(SheetFormat):
     holds_detections = True
 
     def recognises(self, source: Source) -> bool:
-        return root_tag(source) == "annotation"
+        return not _has_yolo_labels(source) and root_tag(source) == "annotation"
 
     def may_be(self, source: Source) -> bool:
-        return source.suffix == ".xml" or bool(source.files(".xml") and not (source.path / "labels").is_dir())
+        return source.suffix == ".xml" or bool(source.files(".xml") and not _has_yolo_labels(source))
+
+    def has_splits(self, source: Source) -> bool:
+        return source.is_folder
 
     def read(self, source: Source, request: Request) -> Sheet:
         path = source.path
@@ -72,14 +78,23 @@ class Voc(SheetFormat):
 FORMAT = Voc()
 
 
+def _has_yolo_labels(source: Source) -> bool:
+    """Sets that were converted keep their XML files beside the rows that are trained on."""
+    return any(name.startswith("labels/") and not is_companion(name) for name in source.files(".txt"))
+
+
 def _annotation_files(path: Path, split: str | None) -> tuple[Path, list[str]]:
-    folder = path / "Annotations" if (path / "Annotations").is_dir() else path
+    inner = [name for name in subfolders(path) if name.lower() in ("annotations", "labels")]
+    folder = path / inner[0] if inner else path
     names = list_files(folder, (".xml",))
+    splits = [name for name in dict.fromkeys(name.partition("/")[0] for name in names) if is_split(name)]
     if split is None:
+        warn_of_merged_splits(path, splits)
         return folder, names
-    if (folder / split).is_dir():
-        return folder / split, list_files(folder / split, (".xml",))
     listing = Path(os.path.abspath(folder)).parent / "ImageSets" / "Main" / f"{split}.txt"
+    if (folder / split).is_dir() or not listing.parent.is_dir():
+        folder /= split if (folder / split).is_dir() else chosen_split(path, splits, split)
+        return folder, list_files(folder, (".xml",))
     wanted = {line.strip() for line in read_text(listing).split("\n")} - {""}
     chosen = {stem: name for name in names if (stem := os.path.splitext(name)[0]) in wanted}
     if missing := wanted - chosen.keys():
@@ -97,11 +112,14 @@ def _add_voc_file(content: SheetBuilder, file: str, root: Element) -> None:
         place = f"{file}: object {count}"
         if len(item.findall("bndbox")) > 1:
             raise InputError(f"{place}: has several <bndbox> elements; give each an <object> of its own")
-        sides = ("xmin", "ymin", "xmax", "ymax")
-        corners = [number(item.findtext(f"bndbox/{side}"), place, f"<{side}>") for side in sides]
-        difficult = flag(item.findtext("difficult"), place, "<difficult>")
-        score = next(filter(None, map(item.findtext, SCORE_NAMES)), None)
-        content.add_box(place, item.findtext("name", ""), corners, score=score, difficult=difficult)
+        label, score = item.findtext("name", ""), next(filter(None, map(item.findtext, SCORE_NAMES)), None)
+        more = {"score": score, "difficult": flag(item.findtext("difficult"), place, "<difficult>")}
+        if item.find("robndbox") is None:
+            content.add_box(place, label, _numbers(item, place, "bndbox", "xmin ymin xmax ymax"), **more)
+        else:  # roLabelImg's
+            x, y, width, height, radians = _numbers(item, place, "robndbox", "cx cy w h angle")
+            corners = turned([x - width / 2, y - height / 2, width, height], radians)
+            content.add_oriented_box(place, label, corners, **more)
         content.unread.update(
             f"`{tag}` flags" for tag in ("truncated", "occluded") if item.findtext(tag) == "1"
         )
@@ -109,8 +127,13 @@ def _add_voc_file(content: SheetBuilder, file: str, root: Element) -> None:
             content.unread.add("parts of objects")
 
 
+def _numbers(item: Element, place: str, parent: str, tags: str) -> list[float]:
+    return [number(item.findtext(f"{parent}/{tag}"), place, f"<{tag}>") for tag in tags.split()]
+
+
 def _voc_images(annotations: Path) -> Path | None:
-    twins = (twin_folder(annotations, "annotations", name) for name in ("JPEGImages", "images"))
+    pairs = product(("annotations", "labels"), ("JPEGImages", "images", "data"))
+    twins = (twin_folder(annotations, old, new) for old, new in pairs)
     return next(filter(None, twins), None) or (
         annotations if list_files(annotations, IMAGE_SUFFIXES) else None
     )
@@ -149,8 +172,8 @@ def _write(target: Path, truth: GroundTruth) -> Written:
             )
         indent(root)
         files[f"{without_image_suffix(name)}.xml"] = tostring(root, "unicode") + "\n"
-    write_files(target, files, ".xml")
-    areas_lost(target, truth, "VOC")
+    with writing_files(target, files, ".xml"):
+        areas_lost(target, truth, "VOC")
     sizes_unknown(target, truth)
     names_changed(target, truth, names)
     if crowds := int(truth.crowd.sum()):

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._shapes import Masks
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data.internal import ABSENT
 from detectval.data.joining import (
     ClassJoin,
     Numbering,
-    Origin,
     has_nominal_sizes,
     in_order,
     join_images,
@@ -21,7 +21,7 @@ from detectval.data.joining import (
     with_origin,
 )
 from detectval.errors import InputError, warn
-from detectval.io._disk.image_files import sizes_of
+from detectval.io._disk.image_files import sizes_of, warn_of_wrong_sizes
 from detectval.io._disk.names import names_file_in, read_names
 from detectval.io._format import Request
 from detectval.io._sheets.sheet import Sheet
@@ -45,19 +45,22 @@ def to_detections(sheet: Sheet, request: Request, truth: GroundTruth) -> Detecti
             f"{sheet.place(firsts[unsized.argmax()])}: the box is in fractions of the image's size, which "
             "the ground truth does not give; name the images' folder with --images"
         )
-    boxes, box_format = sheet.pixel_boxes(sizes)
+    if sheet.normalised:
+        warn_of_wrong_sizes(sheet.path, truth.images, rows[rows != ABSENT])
+    columns, box_format = sheet.geometry(sizes, request.iou_type)
     classes = ClassJoin(sheet.path, truth, sheet.place)
     labels = classes.ids_of(sheet.labels, sheet.classes, names, class_ids, sheet.numbering)
     if sheet.classes is None and names is None and class_ids is None:
         _unused_names(sheet, truth.classes)
     found = Detections._trusted(
-        boxes=boxes,
+        **columns,
+        areas=columns[Masks.field].areas() if Masks.field in columns else None,
         scores=sheet.scores,
         class_ids=labels,
         image_ids=ids[np.searchsorted(used, sheet.image_rows)],
     )
     numbering = Numbering(sheet.labels, labels, sheet.classes, names, sheet.numbering)
-    return with_origin(found, Origin(box_format, sheet.layout, numbering))
+    return with_origin(found, sheet.origin(box_format, numbering))
 
 
 def _sizes(own: Images, rows: Array, truth: Images, *, read: bool) -> Array:

@@ -3,173 +3,161 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from itertools import islice, product
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, product
+from typing import NamedTuple
 
 import numpy as np
 
 from detectval._arrays import BOX_FORMATS, Array
-from detectval._files import PathLike
+from detectval._files import PathLike, read_text
+from detectval._shapes import Ragged, RowName
 from detectval.data import Images
 from detectval.errors import InputError, warn
 from detectval.io._disk.names import as_labels
-from detectval.io._disk.text_lines import lines_of, number_in, rows_of, words_of
+from detectval.io._disk.text_lines import number_in, words_of
 from detectval.io._sheets.layouts import fits, is_ruled_out, misfits
+from detectval.io._sheets.row_layouts import BOX_VALUES, Expected, row_shape, settle
+from detectval.io._sheets.row_shapes import boxes_in, with_shapes
 from detectval.io._sheets.sheet import LARGEST_FRACTION, Sheet
 
-_BOX_VALUES = 4
-_FEWEST_POLYGON_VALUES = 6
 _LARGEST_CLASS = 2**53
 
 
-@dataclass
-class RowReader:
-    """Gathers the rows of many files. A row's values are its box, and its score if `scored`."""
+class _Rows(NamedTuple):
+    """One file's. A row's first number is its class, or 0 if the class is a name."""
 
-    scored: bool
-    score_column: str | None = None
-    keypoint_values: int = 0
-    _blocks: list[Array] = field(default_factory=list)  # per file: the class number, then the values
-    _named: dict[int, str] = field(default_factory=dict)  # the rows whose class is a name
-    _difficult: list[int] = field(default_factory=list)
-    _unread: set[str] = field(default_factory=set)
-    _count: int = 0
+    numbers: Array
+    lengths: list[int]
+    lines: list[int]
+    names: list[str]  # empty for a class number
+    difficult: list[bool]
 
-    def read(
-        self, path: PathLike, files: Sequence[str | None], images: Images, box_format: str | None
-    ) -> Sheet:
-        """`files` has one entry for each of `images`."""
-        for file in files:
-            self._blocks.append(self._read_file(file))
-            self._count += len(self._blocks[-1])
-        table = np.concatenate([self._read_file(None), *self._blocks])
-        image_rows = np.repeat(np.arange(len(files)), [len(block) for block in self._blocks])
 
-        def place(row: int) -> str:
-            file = str(files[image_rows[row]])
-            earlier = row - int(np.searchsorted(image_rows, image_rows[row]))
-            return f"{file}: line {next(islice(rows_of(lines_of(file)), earlier, None))[0]}"
+def read_rows(
+    path: PathLike, files: Sequence[str | None], images: Images, box_format: str | None, expected: Expected
+) -> Sheet:
+    """`files` has one entry for each of `images`."""
+    parts = [_parse_file(file, expected.scored) for file in files]
+    image_rows = np.repeat(np.arange(len(files)), [len(part.lines) for part in parts])
+    lengths, lines, difficult = (
+        np.fromiter(chain.from_iterable(getattr(part, name) for part in parts), np.int64)
+        for name in ("lengths", "lines", "difficult")
+    )
+    numbers, ends = np.concatenate([np.empty(0), *(part.numbers for part in parts)]), lengths.cumsum()
+    names = [name for part in parts for name in part.names]
+    kept = np.flatnonzero(~_commented_out(path, names))
+    starts, image_rows, lines = (ends - lengths)[kept], image_rows[kept], lines[kept]
 
-        difficult = np.zeros(len(table), bool)
-        difficult[self._difficult] = True
-        sheet = Sheet(path, table[:, 1:], table[:, 0], image_rows, images, place, difficult=difficult)
-        _check_numbers(sheet)
-        normalised = _is_normalised(sheet, sheet.boxes[:, 1:4] if self.scored else sheet.boxes)
-        if "polygons" in self._unread and box_format not in (None, "cxcywh"):
-            raise InputError(f"{path}: holds YOLO polygons, so its boxes cannot be {box_format}")
-        sheet = replace(
-            sheet,
-            labels=self._labels(sheet, normalised),
-            box_format=box_format or ("cxcywh" if normalised else None),
-            layout="stated" if "polygons" in self._unread else "given" if box_format else "assumed",
-            normalised=normalised,
-            numbering="index" if normalised else "id",
-            unread=tuple(sorted(self._unread)),
-        )
-        return _checked_fractions(_split_scores(sheet, self.score_column)) if self.scored else sheet
+    def place(row: int) -> str:
+        return f"{files[image_rows[row]]}: line {lines[row]}"
 
-    def _labels(self, sheet: Sheet, normalised: bool) -> Array:
-        ids = sheet.labels.astype(np.int64)
-        if not self._named:
-            return ids
-        if normalised and len(self._named) < len(ids):
-            row, name = next(iter(self._named.items()))
-            raise InputError(f"{sheet.place(row)}: the class is {name[:40]!r}, but other rows have numbers")
-        return as_labels([self._named.get(row) or str(number) for row, number in enumerate(ids.tolist())])
+    rows = Ragged(numbers, starts + 1, ends[kept])
+    _check_numbers(numbers[starts], rows, place)
+    layout = settle(rows, image_rows, expected, place)
+    values = boxes_in(layout)
+    if layout.scores is not None:
+        order = (layout.scores, values) if expected.score_column == "second" else (values, layout.scores)
+        values = np.column_stack(order)
+    sheet = Sheet(path, values, numbers[starts].astype(np.int64), image_rows, images, place)
+    normalised = _is_normalised(sheet, values[:, 1:4] if expected.scored else values)
+    sheet = replace(
+        sheet,
+        labels=_labels(sheet, [names[row] for row in kept] if any(names) else [], normalised),
+        difficult=difficult[kept] > 0,
+        box_format=box_format or ("cxcywh" if normalised else None),
+        layout="given" if box_format else "assumed",
+        normalised=normalised,
+        numbering="index" if normalised else "id or name",
+    )
+    sheet = with_shapes(sheet, layout)
+    if sheet.layout == "stated" and sheet.box_format != "cxcywh":
+        raise InputError(f"{path}: holds YOLO polygons, so its boxes cannot be {box_format}")
+    if not expected.scored:
+        return sheet
+    return _checked_fractions(
+        _split_scores(sheet, expected.score_column or ("last" if sheet.shapes else None))
+    )
 
-    def _read_file(self, file: str | None) -> Array:
-        width = 1 + _BOX_VALUES + self.scored
-        lines = lines_of(file) if file else []
-        if not any(map(str.strip, lines)):
-            return np.empty((0, width))
+
+def _parse_file(file: str | None, scored: bool) -> _Rows:
+    text = read_text(file) if file else ""
+    split = [line.split() for line in text.split("\n")]
+    lines = [number for number, words in enumerate(split, 1) if words]
+    if "_" not in text:  # Python reads 1_0 as ten
+        with suppress(ValueError):  # names, commas or a fault: these are taken row by row
+            numbers = np.array(list(chain.from_iterable(split)), np.float64)
+            lengths = [len(words) for words in split if words]
+            if min(lengths, default=2) > 1:
+                return _Rows(numbers, lengths, lines, [""] * len(lines), [False] * len(lines))
+    rows = {}
+    for number, line in enumerate(text.split("\n"), 1):
         try:
-            block = np.loadtxt(lines, ndmin=2, comments=None)
-            if block.shape[1] == width:
-                return block
-        except ValueError:
-            pass  # names, polygons or a fault: these are taken row by row
-        rows: list[list[float]] = []
-        for number, line in rows_of(lines):
-            try:
-                rows.append(self._parse(line, self._count + len(rows)))
-            except InputError as error:
+            if line.strip() and not line.lstrip().startswith(("# ", "#\t")):
+                rows[number] = _parse_line(line, scored)
+        except InputError as error:
+            if not line.lstrip().startswith("#"):
                 raise InputError(f"{file}: line {number}: {error}") from None
-        return np.array(rows).reshape(-1, width)
-
-    def _parse(self, line: str, row: int) -> list[float]:
-        words = words_of(line)
-        if words[-1].lower() == "difficult" and not self.scored:
-            self._difficult.append(row)
-            words.pop()
-        numbers = [number_in(word) for word in words]
-        start = max([1, *(place + 1 for place, number in enumerate(numbers) if number is None)])
-        values = [number for number in numbers[start:] if number is not None]
-        if start == 1 and words and numbers[0] is not None:
-            return [numbers[0], *self._box_values(values)]
-        if len(values) != _BOX_VALUES + self.scored:
-            raise InputError(f"a row must be {self._shape}, not {line.strip()[:80]!r}")
-        self._named[row] = " ".join(words[:start]).strip("\"'")
-        return [0, *values]
-
-    @property
-    def _shape(self) -> str:
-        return "a class, a score and four numbers" if self.scored else "a class and four numbers"
-
-    def _box_values(self, values: list[float]) -> list[float]:
-        count = len(values) - self.scored
-        if count == _BOX_VALUES:
-            return values
-        if count < _FEWEST_POLYGON_VALUES:
-            raise InputError(
-                f"a row must be {self._shape}, but this has {len(values) + 1} values{self._hint(values)}"
-            )
-        if not self.scored:
-            return self._box_of_shape(values)
-        if self.score_column == "second":
-            return [values[0], *self._box_of_shape(values[1:])]
-        return [*self._box_of_shape(values[:-1]), values[-1]]
-
-    def _hint(self, values: list[float]) -> str:
-        if self.scored and len(values) == _BOX_VALUES:
-            return ". Ultralytics saves scores with save_conf=True; if these are labels, they come first"
-        if not self.scored and len(values) == _BOX_VALUES + 1:
-            return ". If these are detections with scores, they come second"
-        return ""
-
-    def _box_of_shape(self, values: list[float]) -> list[float]:
-        if self._is_pose(values[_BOX_VALUES:]):
-            self._unread.add("keypoints")
-            return values[:_BOX_VALUES]
-        if len(values) % 2 or not all(abs(value) < LARGEST_FRACTION for value in values):
-            raise InputError(
-                f"a row must be {self._shape}, or have a polygon of x y pairs in 0..1 in place of the four, "
-                f"but this has {len(values) + 1 + self.scored} values"
-            )
-        self._unread.add("polygons")
-        left, right, top, bottom = min(values[::2]), max(values[::2]), min(values[1::2]), max(values[1::2])
-        return [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
-
-    def _is_pose(self, points: list[float]) -> bool:
-        if self.keypoint_values:
-            return len(points) == self.keypoint_values
-        visibilities = set(points[2::3])
-        could_be_polygon = len(points) % 2 == 0 and 2 not in visibilities and any(points)
-        return len(points) % 3 == 0 and visibilities <= {0, 1, 2} and not could_be_polygon
+    values, names, difficult = map(list, zip(*rows.values(), strict=True)) if rows else ([], [], [])
+    return _Rows(
+        np.array(list(chain.from_iterable(values))), list(map(len, values)), list(rows), names, difficult
+    )
 
 
-def _check_numbers(sheet: Sheet) -> None:
-    classes = sheet.labels
+def _parse_line(line: str, scored: bool) -> tuple[list[float], str, bool]:
+    words = words_of(line)
+    if difficult := words[-1].lower() == "difficult" and not scored:
+        words.pop()
+    numbers = [number_in(word) for word in words]
+    start = max([1, *(place + 1 for place, number in enumerate(numbers) if number is None)])
+    values = [number for number in numbers[start:] if number is not None]
+    if start == 1 and values and numbers[0] is not None:
+        return [numbers[0], *values], "", difficult
+    name = " ".join(words[:start]).strip("\"'")
+    if len(values) != BOX_VALUES + scored or not name:
+        raise InputError(f"a row must be {row_shape(scored)}, not {line.strip()[:80]!r}")
+    return [0, *values], name, difficult
+
+
+def _commented_out(path: PathLike, names: list[str]) -> Array:
+    """`#1` is a class's name, unless the other rows have numbers or the same name without the sign."""
+    distinct = set(names)
+    marked = {
+        name for name in distinct if name[:1] == "#" and ("" in distinct or name.lstrip("#") in distinct)
+    }
+    if not marked:
+        return np.zeros(len(names), bool)
+    dropped = np.array([name in marked for name in names])
+    message = (
+        f"{path}: {dropped.sum():,} of the rows start with #, as in {min(marked)!r}, and are left out as "
+        "comments. If that is a class, rename it."
+    )
+    warn("rows-commented-out", message)
+    return dropped
+
+
+def _labels(sheet: Sheet, names: list[str], normalised: bool) -> Array:
+    if not any(names):
+        return sheet.labels
+    if normalised and not all(names):
+        row, name = next((row, name) for row, name in enumerate(names) if name)
+        raise InputError(f"{sheet.place(row)}: the class is {name[:40]!r}, but other rows have numbers")
+    return as_labels([name or str(number) for name, number in zip(names, sheet.labels.tolist(), strict=True)])
+
+
+def _check_numbers(classes: Array, rows: Ragged, place: RowName) -> None:
     wrong = ~((classes >= 0) & (classes < _LARGEST_CLASS) & (classes == np.floor(classes)))
     if wrong.any():
         row = int(wrong.argmax())
+        padding = "; if such rows only pad a batch, remove them" if classes[row] == -1 else ""
         raise InputError(
-            f"{sheet.place(row)}: the class must be a name or a whole number from 0 up, not {classes[row]:g}"
+            f"{place(row)}: the class must be a name or a whole number from 0 up, not {classes[row]:g}"
+            f"{padding}"
         )
-    if not (finite := np.isfinite(sheet.boxes)).all():
-        row = int(finite.all(axis=1).argmin())
-        raise InputError(
-            f"{sheet.place(row)}: numbers must be finite, with no NaN and no comma between thousands"
-        )
+    if not (finite := np.isfinite(rows.values)).all():
+        row = min(int(np.searchsorted(rows.ends, finite.argmin(), "right")), len(classes) - 1)
+        raise InputError(f"{place(row)}: numbers must be finite, with no NaN and no comma between thousands")
 
 
 def _is_normalised(sheet: Sheet, coordinates: Array) -> bool:

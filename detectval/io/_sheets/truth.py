@@ -6,32 +6,39 @@ from dataclasses import replace
 
 import numpy as np
 
+from detectval._arrays import Array
+from detectval._shapes import Keypoints, Shape
 from detectval.data import Classes, GroundTruth, Images
 from detectval.data.joining import (
     FileImages,
-    Origin,
     are_ids_of,
     in_order,
     loosely,
     with_origin,
 )
 from detectval.errors import InputError, warn
-from detectval.io._disk.image_files import NOMINAL_SIDE, sizes_of
+from detectval.io._disk.image_files import NOMINAL_SIDE, sizes_of, with_file_names
 from detectval.io._format import Request
 from detectval.io._sheets.sheet import Sheet
 
+_SHARE_OF_BOX = 0.53
 _ROUNDING = 0.01  # how far past 0..1 a fraction may be before YOLO trainers drop its image
 
 
 def to_truth(sheet: Sheet, request: Request) -> GroundTruth:
     if request.open_format and not (sheet.box_format or sheet.usual_format):
         sheet = replace(sheet, usual_format=request.open_format, layout="given")
-    images = sheet.images
+    sheet = _with_digits_as_names(sheet, request.names)
+    images = with_file_names(sheet.images) if request.images else sheet.images
     if sheet.normalised:
         images = _with_sizes(images, request.skip_unreadable)
-        _unknown_sizes(sheet, images)
+        if not request.has_image_labels:  # Open Images' rules have no size ranges
+            _unknown_sizes(sheet, images)
         _outside_images(sheet)
-    boxes, box_format = sheet.pixel_boxes(images.sizes)
+    elif request.iou_type != "bbox":
+        images = images._with(sizes=sizes_of(images, np.arange(len(images)), skip_unreadable=True))
+    columns, box_format = sheet.geometry(images.sizes, request.iou_type)
+    boxes = columns.pop("boxes")
     if (inverted := (boxes[:, 2:] < 0).any(axis=1)).any():
         row = int(inverted.argmax())
         fix = "" if sheet.layout == "stated" else "; if that is not its layout, pass --truth-box-format"
@@ -44,21 +51,37 @@ def to_truth(sheet: Sheet, request: Request) -> GroundTruth:
         sheet.labels,
         images.ids[sheet.image_rows],
         box_format="xywh",
-        areas=sheet.areas,
+        areas=_areas(boxes, columns) if sheet.areas is None else sheet.areas,
         crowd=sheet.crowd,
         difficult=sheet.difficult,
         images=images,
         classes=_classes(sheet, request.names),
+        **columns,
     )
     _names_alike(sheet, truth)
-    return with_origin(truth, Origin(box_format, sheet.layout, unread=sheet.unread))
+    return with_origin(truth, sheet.origin(box_format))
+
+
+def _areas(boxes: Array, shapes: dict[str, Shape]) -> Array | None:
+    """OKS needs the area of the object itself, which Ultralytics takes to be a share of its box."""
+    if Keypoints.field in shapes:
+        return boxes[:, 2] * boxes[:, 3] * _SHARE_OF_BOX
+    return next((column.areas() for column in shapes.values()), None)
+
+
+def _with_digits_as_names(sheet: Sheet, names: Classes | None) -> Sheet:
+    """Digits in the place of a name are names if the user's list has them as such, and else its numbers."""
+    if sheet.numbering != "name" or names is None or names.names == tuple(names.ids.astype(str).tolist()):
+        return sheet
+    texts = sheet.labels.astype(str)
+    return replace(sheet, labels=texts) if np.isin(texts, names.names).all() else sheet
 
 
 def _with_sizes(images: Images, skip_unreadable: bool) -> Images:
     sizes = sizes_of(images, np.arange(len(images)), skip_unreadable=skip_unreadable)
     if sizes.all():
-        return images._with(sizes=sizes)
-    return FileImages._trusted(**{**vars(images), "sizes": sizes, "nominal": True})
+        return images._with(sizes=sizes, measured=not images.sizes.any())
+    return FileImages._trusted(**{**vars(images), "sizes": sizes, "nominal": True, "measured": True})
 
 
 def _unknown_sizes(sheet: Sheet, images: Images) -> None:
@@ -101,7 +124,7 @@ def _names_alike(sheet: Sheet, truth: GroundTruth) -> None:
         return
     seen: dict[str, str] = {}
     for name in truth.classes.names:
-        other = seen.setdefault(loosely(name), name)
+        other = seen.setdefault(loosely(name).strip(".,;:!'\""), name)
         if other != name and len(name) > 1:  # "a" and "A" are two letters to read
             message = (
                 f"{sheet.path}: {other!r} and {name!r} are scored as two classes. If they are one, spell "

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
 
-from detectval._files import reading
+from detectval._files import reading, text_encoding
 from detectval.errors import InputError
 from detectval.io._disk.source import Source
 
+_DECLARATION = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["']([-\w]+)""")
 _FLAGS = {"": False, "0": False, "false": False, "no": False, "unspecified": False}
 _FLAGS |= {"1": True, "true": True, "yes": True}
 SCORE_NAMES = ("score", "confidence", "conf")
@@ -17,7 +20,7 @@ SCORE_NAMES = ("score", "confidence", "conf")
 def root_tag(source: Source) -> str:
     """That of the file, or of a folder's first XML file; empty if there is none."""
     sample = source.sample(".xml")
-    found = re.search(r"<(?:\w+:)?(\w+)", re.sub(r"(?s)<!--.*?-->", "", sample.head))
+    found = re.search(r"<(?:\w+:)?(\w+)", re.sub(r"(?s)<!--.*?-->", "", sample.head.replace("\0", "")))
     return found[1].lower() if found and sample.suffix == ".xml" else ""
 
 
@@ -25,8 +28,11 @@ def parse_xml(file: str) -> Element:
     from defusedxml import DefusedXmlException, ElementTree
 
     with reading(file):
+        raw = Path(file).read_bytes()
         try:
-            root: Element = ElementTree.parse(file, forbid_dtd=True).getroot()
+            root: Element = ElementTree.fromstring(raw.decode(_encoding_of(raw)), forbid_dtd=True)
+        except UnicodeError:
+            raise
         except DefusedXmlException as error:
             raise InputError(f"{file}: has a DOCTYPE, which can declare entities; remove it") from error
         except (ParseError, LookupError, ValueError) as error:
@@ -34,6 +40,16 @@ def parse_xml(file: str) -> Element:
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()  # early labelImg wrote <Difficult>
     return root
+
+
+def _encoding_of(raw: bytes) -> str:
+    """That which the file declares, as XML has it, unless that is the default. Expat knows too few."""
+    if raw.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        return "utf-16"
+    declared = _DECLARATION.match(raw)
+    return (
+        declared[1].decode() if declared and not declared[1].lower().startswith(b"utf") else text_encoding()
+    )
 
 
 def flag(text: str | None, place: str, name: str) -> bool:

@@ -1,0 +1,106 @@
+"""The shapes, labels and subsets in CVAT's XML, which are the same for images and for video."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval.errors import InputError, warn
+from detectval.io._disk.source import Source
+from detectval.io._disk.splits import chosen_split, warn_of_merged_splits
+from detectval.io._sheets.builder import SheetBuilder, number
+from detectval.io._sheets.outlines import turned
+from detectval.io._sheets.xml_files import SCORE_NAMES, flag
+
+_ELLIPSE_POINTS = 64
+
+
+def label_names(root: Element) -> list[str]:
+    """Those of a skeleton's points have a parent, and are no classes."""
+    labels = (label for label in root.iterfind("meta//labels/label") if not label.findtext("parent"))
+    return [name for label in labels if (name := label.findtext("name", "").strip())]
+
+
+def in_split(source: Source, items: list[Element], split: str | None) -> list[Element]:
+    """A project's export marks each image or track with its subset."""
+    subsets = list(dict.fromkeys(filter(None, (item.get("subset") for item in items))))
+    if split is None:
+        warn_of_merged_splits(source.path, subsets)
+        return items
+    subset = chosen_split(source.path, subsets, split)
+    return [item for item in items if item.get("subset") == subset]
+
+
+def add_shape(content: SheetBuilder, place: str, label: str, shape: Element) -> bool:
+    """Whether the shape has an area, and so was added."""
+
+    def numbers(*names: str) -> list[float]:
+        return [number(shape.get(name), place, name) for name in names]
+
+    if shape.tag not in ("box", "ellipse", "mask", "polygon"):
+        return False
+    more, turn = (
+        _attributes(content, place, shape),
+        math.radians(number(shape.get("rotation", 0), place, "rotation")),
+    )
+    if shape.tag == "box":
+        left, top, right, bottom = numbers("xtl", "ytl", "xbr", "ybr")
+        if turn:
+            content.add_oriented_box(
+                place, label, turned([left, top, right - left, bottom - top], turn), **more
+            )
+        else:
+            content.add_box(place, label, [left, top, right, bottom], **more)
+    elif shape.tag == "ellipse":
+        box, ring = _ellipse(*numbers("cx", "cy", "rx", "ry"), turn)
+        content.add_box(place, label, box, rings=[ring], **more)
+    elif shape.tag == "mask":
+        left, top, width, height = numbers("left", "top", "width", "height")
+        box = [left, top, left + width, top + height]
+        content.add_mask(place, label, box, lambda: _pixels(place, shape, int(width), int(height)), **more)
+    else:
+        points = [point.partition(",")[::2] for point in shape.get("points", "").strip("; ").split(";")]
+        ring = np.array([[number(value, place, "a point") for value in point] for point in points])
+        content.add_polygons(place, label, [ring], **more)
+    return True
+
+
+def _attributes(content: SheetBuilder, place: str, shape: Element) -> dict[str, Any]:
+    extras = {item.get("name", "").lower(): item.text for item in shape.iterfind("attribute")}
+    if extras.keys() - {"difficult", "iscrowd", "is_crowd", *SCORE_NAMES} or shape.get("occluded") == "1":
+        content.unread.add("attributes")
+    return {
+        "score": next(filter(None, (extras.get(name) or shape.get(name) for name in SCORE_NAMES)), None),
+        "crowd": flag(extras.get("iscrowd") or extras.get("is_crowd"), place, "iscrowd"),
+        "difficult": flag(extras.get("difficult"), place, "difficult"),
+    }
+
+
+def _ellipse(x: float, y: float, across: float, down: float, turn: float) -> tuple[list[float], Array]:
+    """Its exact box, and a ring of points on it."""
+    cos, sin = math.cos(turn), math.sin(turn)
+    half_width, half_height = math.hypot(across * cos, down * sin), math.hypot(across * sin, down * cos)
+    angles = np.linspace(0, 2 * np.pi, _ELLIPSE_POINTS, endpoint=False)
+    ring = np.column_stack([across * np.cos(angles), down * np.sin(angles)]) @ [[cos, sin], [-sin, cos]]
+    return [x - half_width, y - half_height, x + half_width, y + half_height], ring + np.array([x, y])
+
+
+def _pixels(place: str, shape: Element, width: int, height: int) -> Array:
+    """Runs go row by row through the box, and the first is of background."""
+    runs = [int(number(run, place, "rle")) for run in shape.get("rle", "").split(",")]
+    if min(*runs, width, height) < 0 or sum(runs) != width * height:
+        raise InputError(f"{place}: the runs of `rle` must add up to the mask's width times its height")
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width)
+
+
+def warn_of_skipped(source: Source, tags: list[str]) -> None:
+    if tags:
+        kinds = ", ".join(sorted(set(tags)))
+        warn(
+            "shapes-left-out",
+            f"{source.path}: {len(tags):,} of the shapes have no box and are left out: {kinds}.",
+        )

@@ -1,0 +1,29 @@
+"""Shapes as files give them, made into columns only if they are asked for."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from detectval._arrays import Array, ArrayLike
+
+QUADRILATERAL_VALUES = 8
+_ROUNDING = 1e-9
+
+
+def turned(boxes: ArrayLike, radians: ArrayLike) -> Array:
+    """The corners, (N, 4, 2), of xywh boxes that are turned clockwise about their centres."""
+    boxes, radians = np.reshape(boxes, (-1, 4)), np.reshape(radians, (-1, 1))
+    cos, sin = np.cos(radians), np.sin(radians)
+    across, down = boxes[:, 2:3] / 2 * [-1, 1, 1, -1], boxes[:, 3:] / 2 * [-1, -1, 1, 1]
+    offsets = np.stack([across * cos - down * sin, across * sin + down * cos], axis=2)
+    return (boxes[:, :2] + boxes[:, 2:] / 2)[:, None] + offsets
+
+
+def hulls(corners: Array) -> Array:
+    """As xyxy."""
+    return np.hstack([corners.min(axis=1), corners.max(axis=1)])
+
+
+def are_upright(corners: Array) -> bool:
+    """Whether all sides run along the axes, so that upright boxes say the same."""
+    return bool((np.abs(corners - np.roll(corners, 1, axis=1)).min(axis=2) < _ROUNDING).all())

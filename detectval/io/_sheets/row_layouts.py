@@ -1,0 +1,227 @@
+"""What the numbers after a row's class are: a box, a polygon or a pose, and perhaps a score and a track id.
+
+It is decided once for a whole set. One row rarely tells a pose from a polygon, but all of them together do.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval._shapes import Ragged, RowName
+from detectval.errors import InputError, warn
+from detectval.io._sheets.sheet import LARGEST_FRACTION
+
+BOX_VALUES = 4
+_FEWEST_POLYGON_VALUES = 6
+_NO_POINT = -1  # how face detectors' labels mark a landmark that is not there
+_BOX_MARGIN = 1.25  # keypoints may lie a little outside their box
+_MOST_ON_BOX = 0.7
+_ROWS_SAMPLED, _SIDES_SAMPLED = 200, 32
+_NO_SCORE = "Ultralytics saves scores with save_conf=True; if these are labels, they come first"
+
+
+class Expected(NamedTuple):
+    """What is known before the rows are looked at."""
+
+    scored: bool = False
+    score_column: str | None = None
+    iou_type: str = "bbox"
+    keypoint_count: int = 0  # from kpt_shape, or from the ground truth
+    keypoint_values: int = 3
+
+
+class RowLayout(NamedTuple):
+    geometry: Ragged  # each row's box, polygon, or box and keypoints
+    scores: Array | None
+    keypoint_values: int  # 2 or 3 numbers a point, or 0 if rows that are longer than a box are polygons
+
+
+def settle(rows: Ragged, files: Array, expected: Expected, place: RowName) -> RowLayout:
+    """`files` numbers each row's file."""
+    if not expected.scored:
+        layout = RowLayout(rows, None, _pose_values(rows, expected, place))
+    elif expected.score_column == "second":
+        geometry = Ragged(rows.values, rows.starts + 1, rows.ends)
+        layout = RowLayout(geometry, rows.values[rows.starts], _pose_values(geometry, expected, place))
+    else:
+        layout = _with_last_as_score(rows, files, expected, place)
+    _check_lengths(layout, expected, place)
+    return layout
+
+
+def matrix(rows: Ragged, chosen: Array, width: int) -> Array:
+    """The first `width` numbers of the chosen rows."""
+    return rows.values[rows.starts[chosen, None] + np.arange(width)]
+
+
+def _without_last(rows: Ragged, where: Array | bool = True) -> Ragged:
+    return Ragged(rows.values, rows.starts, rows.ends - where)
+
+
+def _with_last_as_score(rows: Ragged, files: Array, expected: Expected, place: RowName) -> RowLayout:
+    _refuse_bare_poses(rows, expected, place, "")
+    if (tracked := _ends_in_track_id(rows, files, expected)).any():
+        rows = _without_last(rows, tracked)
+        hint = "; the last number is taken for a track id (if it is the score, pass --score-column last)"
+        _refuse_bare_poses(rows, expected, place, hint)
+        if not _could_be_scored(rows, expected):
+            raise InputError(f"{place(int(tracked.argmax()))}: the row has no score{hint}. {_NO_SCORE}")
+    geometry = _without_last(rows)
+    return RowLayout(geometry, rows.values[geometry.ends], _pose_values(geometry, expected, place, 1))
+
+
+def _ends_in_track_id(rows: Ragged, files: Array, expected: Expected) -> Array:
+    """A tracker's id follows the score. It is a whole number, and no two rows of a frame share it."""
+    last, none = rows.values[rows.ends - 1], np.zeros(len(files), bool)
+    is_whole = (last == np.floor(last)) & (last >= 0) & (rows.lengths > BOX_VALUES)
+    tracked = ~np.isin(files, files[~is_whole]) if is_whole.any() else none
+    if not tracked.any() or (np.abs(matrix(rows, tracked, BOX_VALUES)) >= LARGEST_FRACTION).any():
+        return none
+    if _could_be_scored(rows, expected):
+        pairs = np.column_stack([files, last])[tracked]
+        are_ids = tracked.all() and last.max() > 1 and len(np.unique(pairs, axis=0)) == len(pairs)
+        return tracked if are_ids and expected.score_column is None else none
+    if (rows.lengths <= BOX_VALUES + 2).all():  # frames with no track yet have no ids
+        return tracked & (rows.lengths == BOX_VALUES + 2)
+    return tracked if tracked.all() or last[tracked].max() > 1 else none
+
+
+def _could_be_scored(rows: Ragged, expected: Expected) -> bool:
+    return bool((rows.lengths % 2).all() or _pose_values(_without_last(rows), expected, None, 1))
+
+
+def _refuse_bare_poses(rows: Ragged, expected: Expected, place: RowName, hint: str) -> None:
+    """Their last point's confidence would pass for a score, and the rest for a polygon."""
+    if _pose_values(rows, expected, None, -1) and not _pose_values(_without_last(rows), expected, None, 1):
+        raise InputError(f"{place(0)}: the row is a box and keypoints, with no score{hint}. {_NO_SCORE}")
+
+
+def _pose_values(rows: Ragged, expected: Expected, place: RowName | None, slack: int = 0) -> int:
+    """How many numbers a keypoint has, or 0 if these are no poses. Without `place`, nothing is said.
+
+    Rows of odd length could still be polygons, with `slack` numbers more: a score that is none, or is one.
+    """
+    lengths = rows.lengths[rows.lengths > BOX_VALUES]
+    if not len(lengths):
+        return 0
+    if expected.keypoint_count and not expected.scored:
+        return expected.keypoint_values
+    counts = np.bincount(lengths)
+    length = int(counts.argmax())
+    if counts[length] * 2 <= len(lengths):
+        return 0
+    for values in (expected.keypoint_values, 3, 2):
+        if length == BOX_VALUES + expected.keypoint_count * values:
+            return values
+    usual = np.flatnonzero(rows.lengths == length)
+    numbers = matrix(rows, usual, length)
+    if _has_visibility_flags(numbers):
+        return 3
+    sample = usual[:: len(usual) // _ROWS_SAMPLED + 1]
+    rival = matrix(rows, sample, length + slack * (length % 2))
+    could_be_polygons = _could_be_polygons(rival) and not (numbers == _NO_POINT).any()
+    if could_be_polygons and expected.iou_type not in ("bbox", "keypoints"):
+        return 0
+    shares = {values: _share_on_boxes(matrix(rows, sample, length), values) for values in (3, 2)}
+    values = max(shares, key=shares.__getitem__)
+    is_wanted = expected.iou_type == "keypoints"
+    if shares[values] < _MOST_ON_BOX or (could_be_polygons and not is_wanted and not _are_tangled(rival)):
+        return 0
+    if place is not None and is_wanted and shares[2] == shares[3]:
+        raise InputError(
+            f"{place(int(usual[0]))}: a keypoint could have 2 numbers or 3; give kpt_shape in data.yaml"
+        )
+    if place is not None and could_be_polygons and not is_wanted and length % 2 == 0:
+        count = (length - BOX_VALUES) // values
+        message = (
+            f"{place(int(usual[0]))}: the rows were read as a box and {count} keypoints, since they would be "
+            f"tangled as polygons. Confirm it with `kpt_shape: [{count}, {values}]` in the truth's data.yaml."
+        )
+        warn("keypoints-inferred", message)
+    return values
+
+
+def _has_visibility_flags(numbers: Array) -> bool:
+    points = numbers[:, BOX_VALUES:]
+    flags = points[:, 2::3]
+    if points.shape[1] % 3 or not np.isin(flags, (0, 1, 2)).all():
+        return False
+    # A polygon along the image's edge has 0 and 1 in those places too.
+    is_sure = (flags == 2).any() or not points.any() or (numbers.shape[1] % 2 and flags.size > 1)
+    return bool(is_sure or _share_on_boxes(numbers, 3) >= _MOST_ON_BOX)
+
+
+def _could_be_polygons(numbers: Array) -> bool:
+    length = numbers.shape[1]
+    return (
+        length % 2 == 0
+        and length >= _FEWEST_POLYGON_VALUES
+        and bool((np.abs(numbers) < LARGEST_FRACTION).all())
+    )
+
+
+def _share_on_boxes(numbers: Array, values: int) -> float:
+    """Of the points that are there, the share that lies on its row's box."""
+    if (numbers.shape[1] - BOX_VALUES) % values or (numbers[:, 2:BOX_VALUES] <= 0).mean() > 1 - _MOST_ON_BOX:
+        return 0.0
+    points = numbers[:, BOX_VALUES:].reshape(len(numbers), -1, values)
+    is_there = (points >= 0).all(axis=2) & points[..., :2].any(axis=2) & (points[..., 2:] > 0).all(axis=2)
+    reach = numbers[:, None, 2:BOX_VALUES] / 2 * _BOX_MARGIN
+    is_on = (np.abs(points[..., :2] - numbers[:, None, :2]) <= reach).all(axis=2)
+    return float(is_on[is_there].mean()) if is_there.any() else float((points == _NO_POINT).all())
+
+
+def _are_tangled(numbers: Array) -> bool:
+    """Whether most rows, as polygons, cross themselves or have a spike where a box's size would stand."""
+    points = numbers.reshape(len(numbers), -1, 2)
+    starts = points[:, :_SIDES_SAMPLED]
+    sides = np.roll(points, -1, axis=1)[:, :_SIDES_SAMPLED] - starts
+
+    def turns(ends: Array) -> Array:
+        offsets = ends[:, None] - starts[:, :, None]
+        return sides[:, :, None, 0] * offsets[..., 1] - sides[:, :, None, 1] * offsets[..., 0]
+
+    splits = turns(starts) * turns(starts + sides) < -1e-18  # whether one side's line parts another's ends
+    crossed = (splits & splits.swapaxes(1, 2)).any(axis=(1, 2))
+    others = np.delete(points, 1, axis=1)
+    low, high = others.min(axis=1), others.max(axis=1)
+    beyond = np.maximum(low - points[:, 1], points[:, 1] - high).max(axis=1)
+    return bool((crossed | (beyond > 2 * (high - low).max(axis=1))).mean() >= 0.5)
+
+
+def _check_lengths(layout: RowLayout, expected: Expected, place: RowName) -> None:
+    rows, lengths = layout.geometry, layout.geometry.lengths
+    if (lengths == BOX_VALUES).all():
+        return
+    if layout.keypoint_values:
+        usual = int(np.bincount(lengths[lengths != BOX_VALUES]).argmax())
+        count = (usual - BOX_VALUES) // layout.keypoint_values
+        count = count if expected.scored else expected.keypoint_count or count
+        fits = lengths == BOX_VALUES + count * layout.keypoint_values
+        longer = f", and then {count} keypoints of {layout.keypoint_values} numbers"
+    else:
+        large = np.concatenate([[0], np.cumsum(np.abs(rows.values) >= LARGEST_FRACTION)])
+        fits = (
+            (lengths >= _FEWEST_POLYGON_VALUES)
+            & (lengths % 2 == 0)
+            & (large[rows.ends] == large[rows.starts])
+        )
+        longer = ", or have a polygon of x y pairs in 0..1 in place of the four"
+    if (wrong := ~fits & (lengths != BOX_VALUES)).any():
+        row = int(wrong.argmax())
+        length, hint = int(lengths[row]), ""
+        if expected.scored and length % 2 and length != BOX_VALUES + 1 and not layout.keypoint_values:
+            hint = f". It seems to have no score: {_NO_SCORE}"
+        elif not expected.scored and length % 2 and length > BOX_VALUES and not layout.keypoint_values:
+            hint = ". If these are detections with scores, they come second"
+        shape = row_shape(expected.scored) + (longer if length > BOX_VALUES + 1 else "")
+        raise InputError(
+            f"{place(row)}: a row must be {shape}, but this has {length + 1 + expected.scored} values{hint}"
+        )
+
+
+def row_shape(scored: bool) -> str:
+    return "a class, a score and four numbers" if scored else "a class and four numbers"
