@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,13 +14,19 @@ Array: TypeAlias = NDArray[Any]
 ArrayLike: TypeAlias = Any  # torch is optional, so its tensors cannot be named here
 
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh")
+_ALWAYS_PADDED = 32  # characters
 
 
 def as_array(values: ArrayLike, name: str) -> Array:
     """`values` in its own dtype, without a copy where possible."""
     if type(values) is np.ndarray:
         return values
-    if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
+    refuse_masked(values, name)
+    if (
+        isinstance(values, list | tuple)
+        and values
+        and (hasattr(values[0], "detach") or _may_be_masked(values[0]))
+    ):
         values = [as_array(item, name) for item in values]
     elif hasattr(values, "detach"):
         values = values.detach().cpu()
@@ -30,6 +36,24 @@ def as_array(values: ArrayLike, name: str) -> Array:
         return np.asarray(values)
     except ValueError as error:
         raise InputError(f"{name} must have rows of equal length") from error
+
+
+def _may_be_masked(values: ArrayLike) -> bool:
+    return isinstance(values, np.ndarray) and type(values) is not np.ndarray  # which spares importing np.ma
+
+
+def refuse_masked(values: ArrayLike, name: str) -> None:
+    """NumPy would drop the mask, and what lies under it would be scored."""
+    if _may_be_masked(values) and np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries; leave those rows out of every column, or fill them in")
+
+
+def text_array(texts: Collection[str]) -> Array:
+    """NumPy's text, which pads all to the longest; or, where one is far longer than most, Python's."""
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+    longest = int(lengths.max(initial=1))
+    is_wasteful = longest > _ALWAYS_PADDED and longest > 2 * lengths.mean()
+    return np.array(texts, object if is_wasteful else f"U{longest}")
 
 
 def as_numbers(values: ArrayLike, name: str, dtype: DTypeLike = np.float64) -> Array:

@@ -82,6 +82,37 @@ def iou_contest(count: int) -> Contest:
     return Contest(f"IoU, {count:,} x {count:,}", 2, jobs, calls=3)
 
 
+def turned_boxes(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Clustered oriented boxes with angles in radians, the same in degrees for powerboxes, and scores."""
+    boxes, scores = clustered_boxes(count)
+    upright = ops.convert_boxes(boxes.astype(np.float64), "xyxy", "cxcywh")
+    angles = upright[:, 0] / 200 + np.random.default_rng(0).normal(0, 0.08, count)  # alike within a cluster
+    ours, theirs = (np.column_stack([upright, each]) for each in (angles, np.degrees(angles)))
+    return ours, theirs, scores.astype(np.float64)
+
+
+def oriented_iou_contest(count: int) -> Contest:
+    ours, theirs = (np.split(boxes, 2) for boxes in turned_boxes(2 * count)[:2])
+    jobs = {
+        OURS: lambda: ops.oriented_iou(*ours),
+        "powerboxes": lambda: powerboxes.rotated_iou_distance(*theirs),
+        "powerboxes threaded": lambda: powerboxes.parallel_rotated_iou_distance(*theirs),
+    }
+    np.testing.assert_allclose(1 - jobs["powerboxes"](), jobs[OURS](), atol=1e-6)
+    return Contest(f"oriented IoU, {count:,} x {count:,}", 2, jobs, calls=3)
+
+
+def oriented_nms_contest(count: int) -> Contest:
+    ours, theirs, scores = turned_boxes(count)
+    jobs = {
+        OURS: lambda: ops.oriented_nms(ours, scores, iou_threshold=NMS_IOU),
+        "powerboxes": lambda: powerboxes.rotated_nms(theirs, scores, NMS_IOU, 0.0),
+        "powerboxes R-tree": lambda: powerboxes.rtree_rotated_nms(theirs, scores, NMS_IOU, 0.0),
+    }
+    np.testing.assert_array_equal(jobs["powerboxes"](), jobs[OURS]())
+    return Contest(f"oriented NMS, {count:,} boxes", 3, jobs, calls=3)
+
+
 def postprocess_contest(output: np.ndarray, threshold: float, multi_label: bool) -> Contest:
     frames = np.split(output, len(output))
     tensors = [torch.from_numpy(frame.copy()) for frame in frames]
@@ -108,6 +139,8 @@ def contests(head: Path, quick: bool) -> Iterator[Contest]:
     for count, target in [(300, 1)] if quick else [(300, 1), (3_000, 5), (30_000, 5)]:
         yield nms_contest(count, target)
     yield iou_contest(100 if quick else 2_000)
+    yield oriented_iou_contest(100 if quick else 1_000)
+    yield oriented_nms_contest(300 if quick else 3_000)
     output = np.load(head)["output"]
     yield postprocess_contest(output, 0.25, False)
     yield postprocess_contest(output, 0.001, True)

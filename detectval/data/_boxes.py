@@ -187,9 +187,9 @@ class GroundTruth(_BoxTable):
         rows = positions(self.image_ids, images.ids)
         if (rows == ABSENT).any():
             row = int(np.argmax(rows == ABSENT))
-            unknown = self.image_ids[row].item()
+            unknown = self.image_ids.item(row)
             raise InputError(f"object {row} is on image {unknown!r}, which is not among the images")
-        if self.image_ids.dtype.kind != images.ids.dtype.kind:
+        if is_text(self.image_ids) != is_text(images.ids):
             self._set(image_ids=images.ids[rows])
         return images
 
@@ -203,7 +203,7 @@ class GroundTruth(_BoxTable):
         labelled_by_name = (
             len(self) and (positions(self.class_ids, as_ids(classes, "classes")) != ABSENT).all()
         )
-        by_name = labelled_by_name and self.class_ids.dtype.kind == "U"
+        by_name = labelled_by_name and is_text(self.class_ids)
         return Classes(classes if by_name else range(len(classes)), names=classes)
 
     def __repr__(self) -> str:

@@ -1,4 +1,7 @@
-"""Users' ids, which are all int64 or all text, and their positions in a list of known ids."""
+"""Users' ids, which are all int64 or all text, and their positions in a list of known ids.
+
+Text is a `text_array`, which may hold Python's strings: take one id with `ids.item(row)`.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from detectval._arrays import Array, ArrayLike, as_array
+from detectval._arrays import Array, ArrayLike, as_array, text_array
 from detectval._jit import helper, kernel
 from detectval.errors import InputError
 
@@ -16,6 +19,7 @@ Id: TypeAlias = int | str
 
 ABSENT = -1
 COCO_IDS = np.array([id_ for id_ in range(1, 91) if id_ not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)])
+_PLAIN_TYPES = {int, float, str}
 _INT64 = np.iinfo(np.int64)
 _LARGEST_EXACT_FLOAT = 2**53
 _DECIMAL = re.compile(r"(-?[0-9]{1,19})(\.0+)?")  # a column of floats is saved as 7.0
@@ -26,13 +30,16 @@ _FEW_IDS = 4096  # below this NumPy's binary search is quicker than building a t
 
 def as_ids(values: ArrayLike, name: str) -> Array:
     """A fresh 1-D array of int64, or of text if any id is text or too large for int64."""
+    kinds = set(map(type, values)) if isinstance(values, list | tuple) else set()
+    if str in kinds and kinds <= _PLAIN_TYPES:  # NumPy would pad the text, and spell 2.0 as "2.0"
+        return _from_items(values, name)
     ids = as_array(values, name)
     if ids.ndim == 2 and ids.shape[1] == 1:
         ids = ids[:, 0]
     elif ids.ndim > 1:
         raise InputError(f"{name} must be a flat list, not of shape {ids.shape}")
-    elif ids.dtype.kind != "i" and isinstance(values, list | tuple) and _holds_plain_values(values):
-        return _from_items(values, name)  # NumPy has rounded huge integers, or spelt 2.0 as "2.0"
+    elif ids.dtype.kind != "i" and kinds and kinds <= _PLAIN_TYPES:
+        return _from_items(values, name)  # NumPy has rounded huge integers
     ids = np.atleast_1d(ids)
     if ids.dtype.kind == "U" and ids.size:
         return ids.copy()
@@ -41,16 +48,14 @@ def as_ids(values: ArrayLike, name: str) -> Array:
     return _from_items(ids.tolist(), name)
 
 
-def _holds_plain_values(values: Any) -> bool:
-    return set(map(type, values)) <= {int, float, str}
-
-
 def _are_small_whole_numbers(ids: Array) -> bool:
     wide = ids.astype(np.float64)
     return bool(((np.abs(wide) < _LARGEST_EXACT_FLOAT) & (wide == np.floor(wide))).all())
 
 
 def _from_items(items: Any, name: str) -> Array:
+    if set(map(type, items)) == {str}:
+        return text_array(items)
     ids: list[Id] = []
     for row, item in enumerate(items):
         if isinstance(item, str):
@@ -63,11 +68,11 @@ def _from_items(items: Any, name: str) -> Array:
             raise InputError(f"{name}[{row}] must be a whole number or text, not {item!r}")
     if all(isinstance(item, int) and _INT64.min <= item <= _INT64.max for item in ids):
         return np.array(ids, dtype=np.int64)
-    return np.array([str(item) for item in ids])
+    return text_array([str(item) for item in ids])
 
 
 def is_text(ids: Array) -> bool:
-    return ids.dtype.kind == "U"
+    return ids.dtype.kind in "UO"
 
 
 def join_ids(parts: list[Array]) -> Array:
@@ -75,13 +80,17 @@ def join_ids(parts: list[Array]) -> Array:
     parts = [part for part in parts if len(part)]
     if any(map(is_text, parts)):
         parts = [part if is_text(part) else part.astype(str) for part in parts]
+        if max(part.itemsize for part in parts) * sum(map(len, parts)) > 2 * sum(
+            part.nbytes for part in parts
+        ):
+            return text_array([text for part in parts for text in part.tolist()])
     return np.concatenate(parts) if parts else np.empty(0, np.int64)
 
 
 def first_repeat(ids: Array) -> Id | None:
     ordered = np.sort(ids)
     repeats = ordered[1:][ordered[1:] == ordered[:-1]]
-    return repeats[0].item() if len(repeats) else None
+    return repeats.item(0) if len(repeats) else None
 
 
 def positions(ids: Array, known: Array) -> Array:

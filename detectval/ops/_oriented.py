@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike, require_choice
-from detectval._jit import kernel, run_parallel
+from detectval._jit import helper, kernel, run_parallel
 from detectval.ops._checks import as_cap, as_fraction
 from detectval.ops._gaussians import as_gaussians, probiou
-from detectval.ops._geometry import share, smaller
+from detectval.ops._geometry import Box, box_in_column, box_in_row, intersection, smaller
 from detectval.ops._nms import as_class_indices, as_scores
 from detectval.ops._quadrilaterals import (
     Quadrilaterals,
@@ -18,8 +20,10 @@ from detectval.ops._quadrilaterals import (
     quadrilateral_iou,
 )
 from detectval.ops._ranking import best_first, index_of
+from detectval.ops._suppression import ROUNDING_MARGIN, class_of, regroup, room_for_strips, strip_at
 
 _PAIRS_PER_TASK = 1 << 17
+_AREA, _GONE = 4, -1.0
 
 
 def oriented_iou(a: ArrayLike, b: ArrayLike, *, kind: str = "iou") -> Array:
@@ -53,8 +57,10 @@ def oriented_nms(
     classes, class_count = as_class_indices(class_ids, count)
     threshold = as_fraction(iou_threshold, "iou_threshold")
     kept = np.empty(as_cap(max_detections, "max_detections", count), np.int64)
-    classes = classes if class_count > 1 else np.zeros(count, np.int64)
-    return kept[: _suppress(prepare(corners), order, classes, threshold, kept)]
+    prepared = prepare(corners)
+    hulls = np.ascontiguousarray(prepared.hulls.T)
+    scratch = *room_for_strips(hulls, class_count), np.empty(count, np.int64)
+    return kept[: _suppress(prepared, hulls, order, classes, class_count, threshold, *scratch, kept)]
 
 
 def paired_oriented_iou(a: Array, b: Array, rows: Array, other_rows: Array, is_region: Array) -> Array:
@@ -104,22 +110,45 @@ def _fill_paired_probious(a: Array, b: Array, rows: Array, other_rows: Array, io
         ious[pair] = probiou(a[rows[pair]], b[other_rows[pair]])
 
 
+@helper
+def _may_exceed(hull: Box, area: float, columns: Array, slot: Any, threshold: float) -> bool:
+    """Two boxes share no more than their hulls do, nor than either's area."""
+    other_area = columns[_AREA, slot]
+    at_most = smaller(intersection(hull, box_in_column(columns, slot)), smaller(area, other_area))
+    return at_most > threshold * ROUNDING_MARGIN * (area + other_area - at_most)
+
+
 @kernel
-def _suppress(boxes: Quadrilaterals, order: Array, classes: Array, threshold: float, kept: Array) -> int:
+def _suppress(
+    boxes: Quadrilaterals,
+    hulls: Array,
+    order: Array,
+    classes: Array,
+    class_count: int,
+    threshold: float,
+    columns: Array,
+    slots: Array,
+    starts: Array,
+    rows: Array,
+    kept: Array,
+) -> int:
+    """Lays the hulls in strips as for upright boxes. A box once kept or dropped has the area _GONE."""
+    strips = regroup(hulls, classes, class_count, columns, slots, starts)
+    for row in range(len(slots)):
+        rows[slots[row]], columns[_AREA, slots[row]] = row, boxes.areas[row]
     count = 0
     for key in order:
-        if count == len(kept):
-            break
-        row, is_kept = index_of(key), True
-        for other in kept[:count]:
-            area, other_area = boxes.areas[row], boxes.areas[other]
-            at_most = smaller(hull_overlap(boxes, row, boxes, other), smaller(area, other_area))
-            if classes[row] != classes[other] or share(at_most, area, other_area, False) <= threshold * 0.999:
-                continue
-            if quadrilateral_iou(boxes, other, boxes, row, False) > threshold:
-                is_kept = False
-                break
-        if is_kept:
-            kept[count] = row
-            count += 1
+        row = index_of(key)
+        if columns[_AREA, slots[row]] == _GONE or count == len(kept):
+            continue
+        kept[count], columns[_AREA, slots[row]] = row, _GONE
+        count += 1
+        hull, area, label = box_in_row(hulls, row), boxes.areas[row], class_of(classes, class_count, row)
+        first = starts[strip_at(strips, label, hull[0] - strips.widest_box)]
+        for slot in range(np.uint64(first), np.uint64(starts[strip_at(strips, label, hull[2]) + 1])):
+            if (
+                _may_exceed(hull, area, columns, slot, threshold)
+                and quadrilateral_iou(boxes, row, boxes, rows[slot], False) > threshold
+            ):
+                columns[_AREA, slot] = _GONE
     return count

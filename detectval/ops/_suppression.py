@@ -16,7 +16,7 @@ from detectval.ops._geometry import Real, box_in_column, box_in_row, diou, iou, 
 from detectval.ops._ranking import index_of
 
 _BOXES_PER_STRIP = 16  # thinner strips would save less than one vector instruction
-_ROUNDING_MARGIN = 0.999  # a computed IoU may exceed the true one by a few units in the last place
+ROUNDING_MARGIN = 0.999  # a computed IoU may exceed the true one by a few units in the last place
 
 
 class Strips(NamedTuple):
@@ -40,7 +40,7 @@ def suppress(
         class_count,
         boxes.dtype.type(threshold),
         by_diou,
-        *_scratch(boxes, class_count),
+        *room_for_strips(boxes, class_count),
         kept,
     )
     return kept[:count]
@@ -61,7 +61,7 @@ def decay(
     kept, kept_scores = np.empty(cap, np.int64), np.empty(cap)
     rule = _Decay(boxes.dtype.type(0 if sigma else threshold), sigma, float(scores.dtype.type(floor)))
     heap = _Heap(np.empty(len(boxes)), np.empty(len(boxes), np.int64))
-    columns, slots, starts = _scratch(boxes, class_count)
+    columns, slots, starts = room_for_strips(boxes, class_count)
     count = _soft(
         boxes, scores.astype(np.float64), order, classes, class_count, rule,
         columns, slots, starts, np.empty(len(boxes)), heap, kept, kept_scores,
@@ -69,7 +69,7 @@ def decay(
     return kept[:count], kept_scores[:count]
 
 
-def _scratch(boxes: Array, class_count: int) -> tuple[Array, Array, Array]:
+def room_for_strips(boxes: Array, class_count: int) -> tuple[Array, Array, Array]:
     """Room for the regrouped boxes with a flag each, each box's place there, and each strip's start."""
     count = len(boxes)
     strips = max(count // _BOXES_PER_STRIP, class_count)
@@ -88,24 +88,24 @@ def _lay_strips(boxes: Array, class_count: int) -> Strips:
 
 
 @helper
-def _strip_at(strips: Strips, class_index: int, x: Real) -> int:
+def strip_at(strips: Strips, class_index: int, x: Real) -> int:
     within_class = smaller(larger((x - strips.origin) * strips.per_pixel, 0.0), strips.per_class - 1.0)
     return class_index * strips.per_class + int(within_class)
 
 
 @helper
-def _class_of(classes: Array, class_count: int, row: int) -> int:
+def class_of(classes: Array, class_count: int, row: int) -> int:
     return classes[row] if class_count > 1 else 0
 
 
 @helper
-def _regroup(
+def regroup(
     boxes: Array, classes: Array, class_count: int, columns: Array, slots: Array, starts: Array
 ) -> Strips:
     """A counting sort by strip. Strip s ends up in columns starts[s]:starts[s + 1]."""
     strips = _lay_strips(boxes, class_count)
     for row in range(len(boxes)):
-        slots[row] = _strip_at(strips, _class_of(classes, class_count, row), boxes[row, 0])
+        slots[row] = strip_at(strips, class_of(classes, class_count, row), boxes[row, 0])
         starts[slots[row] + 2] += 1
     for strip in range(2, len(starts)):
         starts[strip] += starts[strip - 1]
@@ -124,12 +124,12 @@ def _within_reach(strips: Strips, starts: Array, class_index: int, box: Any, thr
     IoU is at most that of the two x intervals. So a left edge d further right needs d < (1 - t) * width,
     and one d further left needs d < (1 - t) * its own width, which is below width / t.
     """
-    least = threshold * _ROUNDING_MARGIN
+    least = threshold * ROUNDING_MARGIN
     left = np.float64(box[0])
     width = larger(box[2] - left, 0.0)
     other_width = smaller(width / least, strips.widest_box)
-    first = _strip_at(strips, class_index, left - (1 - least) * other_width)
-    last = _strip_at(strips, class_index, left + (1 - least) * width)
+    first = strip_at(strips, class_index, left - (1 - least) * other_width)
+    last = strip_at(strips, class_index, left + (1 - least) * width)
     # Unsigned, or the check for negative indices would keep loops over them from vectorising.
     return range(np.uint64(starts[first]), np.uint64(starts[last + 1]))
 
@@ -147,7 +147,7 @@ def _greedy(
     starts: Array,
     kept: Array,
 ) -> int:
-    strips = _regroup(boxes, classes, class_count, columns, slots, starts)
+    strips = regroup(boxes, classes, class_count, columns, slots, starts)
     worst_overlap = columns[4]  # of each box with any that was kept
     worst_overlap[:] = 0
     count = 0
@@ -160,7 +160,7 @@ def _greedy(
         kept[count] = row
         count += 1
         box = box_in_row(boxes, row)
-        nearby = _within_reach(strips, starts, _class_of(classes, class_count, row), box, threshold)
+        nearby = _within_reach(strips, starts, class_of(classes, class_count, row), box, threshold)
         if by_diou:  # never above IoU, so the same reach holds
             for slot in nearby:
                 worst_overlap[slot] = larger(diou(box, box_in_column(columns, slot)), worst_overlap[slot])
@@ -231,7 +231,7 @@ def _soft(
     kept_scores: Array,
 ) -> int:
     """Scores only fall, so a row whose score is up to date when it reaches the top is the best of all."""
-    strips = _regroup(boxes, classes, class_count, columns, slots, starts)
+    strips = regroup(boxes, classes, class_count, columns, slots, starts)
     for rank in range(len(order)):  # a sorted array is a heap
         row = index_of(order[rank])
         heap.scores[rank], heap.rows[rank], current[slots[row]] = scores[row], row, scores[row]
@@ -247,6 +247,6 @@ def _soft(
         _replace_top(heap, size, heap.scores[size], heap.rows[size])
         current[slots[row]] = 0  # out of play
         box = box_in_row(boxes, row)
-        nearby = _within_reach(strips, starts, _class_of(classes, class_count, row), box, rule.threshold)
+        nearby = _within_reach(strips, starts, class_of(classes, class_count, row), box, rule.threshold)
         _lower_scores(box, columns, nearby, rule, current)
     return count

@@ -1,6 +1,7 @@
 """Seeded COCO files with boxes, masks and keypoints that are full of ties, crowds and near misses."""
 
 import json
+import warnings
 
 import numpy as np
 from pycocotools import mask as coco_masks
@@ -15,8 +16,14 @@ def run_lengths(polygons, height=HEIGHT, width=WIDTH):
     return {"size": mask["size"], "counts": mask["counts"].decode()}
 
 
+def decode(mask):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # of the way in which pycocotools calls NumPy
+        return coco_masks.decode(mask)
+
+
 def plain_run_lengths(polygons):
-    pixels = coco_masks.decode(run_lengths(polygons)).ravel(order="F")
+    pixels = decode(run_lengths(polygons)).ravel(order="F")
     edges = np.flatnonzero(np.diff(pixels, prepend=0))
     return {"size": [HEIGHT, WIDTH], "counts": np.diff([0, *edges, len(pixels)]).tolist()}
 
