@@ -52,7 +52,7 @@ class Images(Frozen):
         if file_names is not None:
             self._set(file_names=_one_each(tuple(map(str, file_names)), ids, "file_names"))
         if fields:
-            self._set(fields={name: _one_each(tuple(values), ids, name) for name, values in fields.items()})
+            self._set(fields=_one_each_of(fields, ids))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -66,23 +66,35 @@ class Images(Frozen):
             ids=self.ids[rows],
             sizes=self.sizes[rows],
             file_names=self.file_names and tuple(self.file_names[row] for row in chosen),
-            fields={name: tuple(values[row] for row in chosen) for name, values in self.fields.items()},
+            fields=_taken(self.fields, chosen),
         )
 
 
 class Classes(Frozen):
-    """The classes of a data set. Without `names`, each class is called by its id."""
+    """The classes of a data set. Without `names`, each class is called by its id.
+
+    `fields` maps any other property, such as LVIS's `frequency`, to one value per class.
+    """
 
     ids: Array
     names: tuple[str, ...]
     named: bool
+    fields: Mapping[str, Sequence[Any]] = MappingProxyType({})
     # False when the list was gathered from the objects, so that other classes may well exist.
     declared: bool = True
 
-    def __init__(self, ids: ArrayLike, *, names: Sequence[str] | None = None) -> None:
+    def __init__(
+        self,
+        ids: ArrayLike,
+        *,
+        names: Sequence[str] | None = None,
+        fields: Mapping[str, Sequence[Any]] | None = None,
+    ) -> None:
         ids = _unique_ids(ids, "class")
         shown = tuple(map(str, ids.tolist() if names is None else names))
         self._set(ids=ids, names=_one_each(shown, ids, "names"), named=names is not None)
+        if fields:
+            self._set(fields=_one_each_of(fields, ids))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -92,7 +104,11 @@ class Classes(Frozen):
 
     def _take(self, rows: Array) -> Classes:
         chosen = np.arange(len(self))[rows].tolist()
-        return self._with(ids=self.ids[rows], names=tuple(self.names[row] for row in chosen))
+        return self._with(
+            ids=self.ids[rows],
+            names=tuple(self.names[row] for row in chosen),
+            fields=_taken(self.fields, chosen),
+        )
 
 
 def _unique_ids(values: ArrayLike, kind: str) -> Array:
@@ -100,6 +116,14 @@ def _unique_ids(values: ArrayLike, kind: str) -> Array:
     if (repeat := first_repeat(ids)) is not None:
         raise InputError(f"the {kind} id {repeat!r} is repeated; each {kind} needs an id of its own")
     return ids
+
+
+def _taken(fields: Mapping[str, Sequence[Any]], rows: list[int]) -> dict[str, tuple[Any, ...]]:
+    return {name: tuple(values[row] for row in rows) for name, values in fields.items()}
+
+
+def _one_each_of(fields: Mapping[str, Sequence[Any]], ids: Array) -> dict[str, tuple[Any, ...]]:
+    return {name: _one_each(tuple(values), ids, name) for name, values in fields.items()}
 
 
 def _one_each(values: tuple[Any, ...], ids: Array, name: str) -> tuple[Any, ...]:
