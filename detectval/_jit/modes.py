@@ -57,7 +57,7 @@ def _why_no_machine_code() -> str | None:
     try:
         llvm.check_jit_execution()
     except OSError as error:
-        return f"This process is denied executable memory ({os.strerror(error.errno)})"
+        return f"This process is denied executable memory ({os.strerror(error.errno or 0)})"
     return None
 
 

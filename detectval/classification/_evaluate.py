@@ -31,7 +31,7 @@ from detectval.classification._curves import Curve, OperatingPoint, best_point
 from detectval.classification._failures import are_probabilities, confused_pairs, split_top_k, worst_samples
 from detectval.classification._result import ClassificationResult
 from detectval.classification._samples import Samples, prepare
-from detectval.classification._scores import Scored, score
+from detectval.classification._scores import ScoreMetrics, score
 from detectval.errors import InputError, warn
 
 # Patterns of the metrics to lead with. Without a positive class, the braces stand for the macro mean.
@@ -51,7 +51,7 @@ MAX_BETA = 1e6
 
 class _Summary(NamedTuple):
     counts: LabelCounts
-    scored: Scored
+    scored: ScoreMetrics
     metrics: Metrics
     baseline: Metrics
 
@@ -182,7 +182,7 @@ def _decide(samples: Samples, threshold: float | None) -> tuple[Samples, float |
     return replace(samples, predicted=predicted), threshold
 
 
-def _patterns(scenario: str, samples: Samples, scored: Scored) -> list[str]:
+def _patterns(scenario: str, samples: Samples, scored: ScoreMetrics) -> list[str]:
     require_choice(scenario, "scenario", SCENARIOS)
     mean, ovr = ("_macro", "_ovr_macro") if samples.positive is None else ("", "")
     patterns = [pattern.format(mean=mean, ovr=ovr) for pattern in SCENARIOS[scenario]]
@@ -197,7 +197,7 @@ def _patterns(scenario: str, samples: Samples, scored: Scored) -> list[str]:
 
 
 def _per_class(
-    names: list[Label], counts: LabelCounts, scored: Scored, beta: float
+    names: list[Label], counts: LabelCounts, scored: ScoreMetrics, beta: float
 ) -> dict[Label, ClassMetrics]:
     columns: dict[str, Array] = counts.outcomes() | counts.rates(beta)
     return {

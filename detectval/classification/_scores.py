@@ -16,7 +16,7 @@ _POINTS_KEPT = 500  # of each curve: enough for a plot
 
 
 @dataclass
-class Scored:
+class ScoreMetrics:
     metrics: Metrics = field(default_factory=dict)
     baseline: Metrics = field(default_factory=dict)
     areas: dict[int, Metrics] = field(default_factory=dict)  # by class
@@ -74,9 +74,9 @@ def area_means(areas: dict[int, Metrics], support: Array) -> Metrics:
     return means
 
 
-def score(samples: Samples, support: Array, top_k: tuple[int, ...], top_n: tuple[int, ...]) -> Scored:
+def score(samples: Samples, support: Array, top_k: tuple[int, ...], top_n: tuple[int, ...]) -> ScoreMetrics:
     """The metrics of the scores, beside those of giving every sample the classes' shares as its scores."""
-    scored = Scored()
+    scored = ScoreMetrics()
     if samples.scores is None:
         return scored
     shares = ratio(support, support.sum())

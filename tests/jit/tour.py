@@ -43,7 +43,7 @@ def commands(rng):
 
 
 def drop_in(rng):
-    for iou_type in IOU_TYPES[:3]:
+    for iou_type in IOU_TYPES:
         truth = dv.compat.COCO("gt.json")
         evaluation = dv.compat.COCOeval(truth, truth.loadRes("dt.json"), iou_type)
         evaluation.evaluate()
@@ -72,6 +72,12 @@ def operations(rng):
         yield dv.yolo.confidence(boxes[:3], boxes)
 
 
+def oriented_boxes(rng):
+    boxes, scores = rng.uniform(5, 60, (40, 5)), rng.random(40)
+    yield [dv.ops.oriented_iou(boxes, boxes, kind=kind) for kind in ("iou", "probiou")]
+    yield dv.ops.oriented_nms(boxes, scores, iou_threshold=0.3)
+
+
 def heads(rng):
     batch = np.empty((3, 64, 64), np.float32)
     frame = dv.yolo.preprocess(rng.integers(0, 256, (30, 50, 3), np.uint8), batch)
@@ -88,7 +94,7 @@ def heads(rng):
             yield found.boxes, found.scores, found.class_ids
 
 
-STOPS = (commands, drop_in, crowded_images, operations, heads)
+STOPS = (commands, drop_in, crowded_images, operations, oriented_boxes, heads)
 
 
 def reached_from(marked):
