@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from detectval.analysis.internal import ThresholdReadout
     from detectval.data.internal import Id
     from detectval.detection import Evaluation, PRCurve
     from detectval.errors import Notice
@@ -74,16 +75,30 @@ class Gallery:
     pictures: Callable[[], Sequence[Picture]]
     note: str
     stand_in: Table
+    layout: Literal["photos", "crops", "pairs"] = "photos"
 
 
-Block: TypeAlias = Table | Facts | Chart | Gallery
+@dataclass(frozen=True)
+class Readout:
+    """The counts of a class at a score threshold that the reader moves. Only a page can show it."""
+
+    title: str
+    counts: Callable[[], ThresholdReadout]
+    score_threshold: float  # where it starts
+    note: str
+    stand_in: None = None
+
+
+Block: TypeAlias = Table | Facts | Chart | Gallery | Readout
 
 
 class Section:
     """Blocks that are None, and tables without rows, are dropped."""
 
-    def __init__(self, title: str, *blocks: Block | None, in_terminal: bool = True) -> None:
-        self.title, self.in_terminal = title, in_terminal
+    def __init__(
+        self, title: str, *blocks: Block | None, only_in: Literal["page", "terminal"] | None = None
+    ) -> None:
+        self.title, self.only_in = title, only_in
         self.blocks = [each for each in blocks if each and (not isinstance(each, Table) or each.rows)]
 
 
@@ -111,7 +126,9 @@ class Page:
     @property
     def brief(self) -> list[Table | Facts]:
         """What a terminal or a notebook shows."""
-        return without_figures(block for each in self.sections if each.in_terminal for block in each.blocks)
+        return without_figures(
+            block for each in self.sections if each.only_in != "page" for block in each.blocks
+        )
 
 
 def without_figures(blocks: Iterable[Block]) -> list[Table | Facts]:

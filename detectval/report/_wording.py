@@ -1,4 +1,4 @@
-"""Numbers as every kind of report writes them."""
+"""Numbers and terms as every kind of report writes them."""
 
 from __future__ import annotations
 
@@ -9,6 +9,14 @@ from numbers import Integral, Real
 from detectval._text import printable
 
 UNDEFINED = "-"
+ERROR_MEANINGS = {
+    "class": "on an object, under another class",
+    "localisation": "the right class, placed too loosely",
+    "both": "another class, and placed too loosely",
+    "duplicate": "on an object that has a hit already",
+    "background": "where nothing is labelled",
+    "missed": "an object that nothing came near",
+}
 _THRESHOLD_PLACES = Decimal("0.00001")
 
 

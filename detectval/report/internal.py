@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from detectval.report._page import without_figures
 from detectval.report._renderers import terminal
 from detectval.report._renderers.spreadsheet import csv_bytes
 from detectval.report._sections import has_page, page_of
+from detectval.report._wording import ERROR_MEANINGS
 
-__all__ = ["csv_bytes", "notebook_html", "text_of"]
+if TYPE_CHECKING:
+    from detectval._arrays import Array
+    from detectval.data import Detections
+    from detectval.data.internal import Id
+
+__all__ = ["ERROR_MEANINGS", "csv_bytes", "draw_detections", "notebook_html", "text_of"]
 
 
 def text_of(result: Any) -> str:
@@ -29,6 +36,15 @@ def notebook_html(result: Any) -> str | None:
     describe = PARTS.get(type(result).__name__)
     shown = without_figures(describe(result)) if describe else []
     return fragment(shown) if shown else None
+
+
+def draw_detections(
+    frame: Array, detections: Detections, names: Mapping[Id, str] | Sequence[str] = ()
+) -> Array:
+    """A copy of a BGR frame with each detection's shape, class and score. `names` go by class id."""
+    from detectval.report._pictures.frames import drawn
+
+    return drawn(frame, detections, names if isinstance(names, Mapping) else dict(enumerate(names)))
 
 
 # The commands that do not call `text_of` yet.

@@ -76,10 +76,10 @@ def test_the_filter_finds_a_class_among_1200(show):
 
 def test_boxes_can_be_hidden_and_pictures_enlarged(show):
     page = show()
-    hits, figure = page.locator(".frame .hits rect:visible"), page.locator(".gallery figure")
+    hits, figure = page.locator(".frame .hits path:visible"), page.locator(".gallery figure")
     assert hits.count() == 3
     page.get_by_label("hit", exact=True).uncheck()
-    assert hits.count() == 0 and page.locator(".frame .boxes.misses rect:visible").count() == 3
+    assert hits.count() == 0 and page.locator(".frame .marks.misses path:visible").count() == 3
     before = figure.bounding_box()["width"]
     figure.click()
     assert figure.bounding_box()["width"] > 2 * before
@@ -102,3 +102,37 @@ def test_in_print_every_table_is_whole(show, classes):
         "(all) => all.map((e) => Math.max(e.scrollWidth - e.clientWidth, e.scrollHeight - e.clientHeight))"
     )
     assert max(page.locator(".scroll").evaluate_all(spare)) <= 1
+
+
+def test_a_filter_does_not_hold_in_print(show):
+    page = show(80)
+    page.locator("#classes input").fill("类别 79")
+    rows = page.locator("#classes tbody tr:visible")
+    assert rows.count() == 1
+    page.emulate_media(media="print")
+    assert rows.count() == 80
+
+
+@pytest.mark.parametrize(("width", "is_cut"), [(PHONE, True), (DESK, False)])
+def test_a_table_that_is_cut_off_says_so(show, width, is_cut):
+    from playwright.sync_api import expect
+
+    expect(show(width=width).locator("#classes .hint")).to_be_visible(visible=is_cut)
+
+
+def test_the_readout_follows_class_threshold_and_precision(show):
+    readout = show().locator(".readout")
+
+    def values():
+        return " ".join(readout.locator("output").all_inner_texts())
+
+    assert values() == "0.25 3 2 3 0.600 0.500 0.545"
+    readout.get_by_label("Class").select_option(
+        f"{NAMES[0]} (3)"
+    )  # hits at 0.95 and 0.85, a false alarm at 0.9
+    readout.get_by_label("Score threshold").fill("90")
+    assert values() == "0.9 1 1 2 0.500 0.333 0.400"
+    readout.get_by_label("Precision of at least").fill("0.9")
+    assert values() == "0.95 1 0 2 1.000 0.333 0.500"
+    readout.get_by_label("Class").select_option(f"{NAMES[1]} (1)")
+    assert readout.locator(".unreached").is_visible()

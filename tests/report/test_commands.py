@@ -7,8 +7,8 @@ from detectval import demo
 from tests.support.reports import charts_in, text_of
 
 BRIEF = ("--warmup-seconds=0", "--min-seconds=0", "--min-calls=2")
-ANY_SHAPE = {"pr_curves", "thresholds", "calibration"}
-BOXES = ANY_SHAPE | {"class_ap", "error_costs", "confusion"}
+ONE_CLASS = {"pr_curves", "thresholds", "calibration", "error_costs", "confusion"}
+DETECTION = ONE_CLASS | {"class_ap"}
 SPEED = {"stages", "latency"}
 
 
@@ -34,18 +34,17 @@ def test_protocols_on_a_yolo_set_with_its_pictures(write, data):
     folder = data / "yolo-128"
     page, rows = write("eval", folder / "data.yaml", folder / "predictions/labels", "--protocol", "all")
     assert "ultralytics IoU 0.50:0.95 0.417 0.575 0.552 0.552" in text_of(page)
-    assert charts_in(page) == BOXES and page.count("data:image/jpeg") >= 12
+    assert charts_in(page) == DETECTION and page.count("data:image/jpeg") >= 12
     assert len(rows) == 80 and len(page) < 5e6
 
 
-def test_masks_leave_out_what_needs_boxes_without_a_warning(write, data):
+def test_masks_get_every_analysis_and_show_a_failed_gate(write, data):
     folder = data / "coco2014-100"
     files = folder / "instances.json", folder / "segm_results.json"
     page, _ = write("eval", *files, "--iou-type", "segm", "--require", "AP>=0.9", status=1)
     text = text_of(page)
     assert "segm_results.json on instances.json" in text and "AP 0.320" in text
-    assert charts_in(page) == ANY_SHAPE | {"class_ap"}
-    assert "for boxes only" in text and "analysis-needs-boxes" not in text
+    assert charts_in(page) == DETECTION and 'class="region"' in page
     assert "gate FAILED: AP>=0.9" in text
 
 
@@ -58,21 +57,21 @@ def test_keypoints_are_matched_by_oks(write, data, tmp_path):
     ]
     (tmp_path / "exact.json").write_text(json.dumps(exact))
     page, [person] = write("eval", truth, tmp_path / "exact.json", "--iou-type", "keypoints")
-    assert "AP 1.000 at OKS 0.50 to 0.95" in text_of(page) and charts_in(page) == ANY_SHAPE
+    assert "AP 1.000 at OKS 0.50 to 0.95" in text_of(page) and charts_in(page) == ONE_CLASS
     assert int(person["TP"]) == len(people)
 
 
 def test_run_and_then_eval_with_slices(write, shapes, tmp_path):
     saved = tmp_path / "results.json"
     page, rows = write("run", shapes.model, shapes.truth, "--save", saved, *BRIEF)
-    assert charts_in(page) == BOXES | SPEED | {"ap_against_fps"} and "data:image/jpeg" in page
+    assert charts_in(page) == DETECTION | SPEED | {"ap_against_fps"} and "data:image/jpeg" in page
     moved = tmp_path / "far from the images.json"
     moved.write_bytes(shapes.truth.read_bytes())
     flags = "--images", shapes.images, "--slice-by", "lighting", "--target-precision", "0.9"
     page, again = write("eval", moved, saved, *flags, "--plots", tmp_path / "plots")
     assert "lighting=day" in page and "threshold for precision >= 0.9" in text_of(page)
     assert "data:image/jpeg" in page and again == rows
-    assert {path.stem for path in (tmp_path / "plots").iterdir()} >= BOXES | {"worst_images"}
+    assert {path.stem for path in (tmp_path / "plots").iterdir()} >= DETECTION | {"worst_images"}
 
 
 def test_a_sweep(write, shapes):
@@ -103,10 +102,15 @@ def test_a_tuning(write, shapes, tmp_path):
             "classify",
             "label,score\n0,0.1\n0,0.6\n1,0.35\n1,0.8\n",
             {"confusion", "roc_curves", "pr_curves"},
-            "roc_auc 0.750",
+            "ROC AUC 0.750",
         ),
-        ("regress", "y_true,y_pred\n1,2\n2,2\n3,5\n", {"error_histogram", "predictions"}, "mae 1.000"),
-        ("rank", "query,relevance,score\na,0,0.9\na,1,0.5\nb,1,0.7\nb,0,0.2\n", {"cutoffs"}, "mrr 0.750"),
+        ("regress", "y_true,y_pred\n1,2\n2,2\n3,5\n", {"error_histogram", "predictions"}, "MAE 1.000"),
+        (
+            "rank",
+            "query,relevance,score\na,0,0.9\na,1,0.5\nb,1,0.7\nb,0,0.2\n",
+            {"cutoffs"},
+            "Mean reciprocal rank 0.750",
+        ),
     ],
 )
 def test_the_tabular_commands(write, tmp_path, command, table, charts, expected):

@@ -1,3 +1,5 @@
+import io
+import pickle
 import warnings
 
 import matplotlib as mpl
@@ -9,8 +11,9 @@ from sklearn import metrics
 
 import detectval as dv
 from detectval import report
+from detectval.report import _fonts
 from detectval.report._plots import axes as _axes
-from tests.support.reports import NAMES, known_result, many_classes
+from tests.support.reports import NAMES, known_result, legend_of, many_classes, two_detectors
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 LABELS, SCORES = [0, 0, 1, 1, 0, 1], [0.1, 0.6, 0.35, 0.8, 0.2, 0.7]
@@ -18,10 +21,6 @@ LABELS, SCORES = [0, 0, 1, 1, 0, 1], [0.1, 0.6, 0.35, 0.8, 0.2, 0.7]
 
 def cells(ax):
     return {tuple(text.get_position()[::-1]): int(text.get_text()) for text in ax.texts}
-
-
-def legend_of(ax):
-    return [text.get_text() for text in ax.get_legend().get_texts()]
 
 
 @pytest.mark.parametrize(
@@ -54,6 +53,48 @@ def test_the_heatmap_of_many_classes_keeps_every_count():
     ax = report.plot_confusion(many_classes(1200))
     assert [label.get_text() for label in ax.get_yticklabels()][-2:] == ["(1,188 more)", "(background)"]
     assert sum(cells(ax).values()) == 1200
+
+
+def test_errors_among_the_other_classes_stay_off_the_diagonal():
+    counts = cells(report.plot_confusion(many_classes(1200)))
+    assert sum(count for (row, column), count in counts.items() if row == column) == 800  # two in three
+
+
+def test_so_do_false_alarms_of_the_other_classes():
+    truth = many_classes(40).truth
+    elsewhere = dv.Detections([[60, 60, 90, 90]] * 40, [0.9] * 40, range(40), range(40))
+    counts = cells(report.plot_confusion(dv.evaluate(truth, elsewhere)))
+    assert sum(counts.values()) == 80 and all(row != column for row, column in counts)
+
+
+def test_so_do_the_errors_of_a_classifier():
+    truth = list(range(40))
+    counts = cells(report.plot_confusion(dv.classification.evaluate(truth, truth[::-1])))
+    assert sum(counts.values()) == 40 and all(row != column for row, column in counts)
+
+
+def test_rare_classes_and_the_losers_wins_are_drawn():
+    ax = report.plot_differences(two_detectors(classes_of_a=10, classes_of_b=25), per_class=True)
+    names = [label.get_text() for label in ax.get_yticklabels()]
+    assert names[10:] == [f"a{each}" for each in range(10)] and legend_of(ax) == ["too rare to tell"]
+
+
+@pytest.mark.parametrize(
+    ("scale", "label"), [(1e7, "20M"), (1e-7, "200e-9"), (1e3, "2000"), (1e15, "2.0e15")]
+)
+def test_ticks_carry_their_own_factor(scale, label):
+    values = np.arange(4) * scale
+    ax = report.plot_predictions(dv.regression.evaluate(values, values[::-1]))
+    ax.figure.draw_without_rendering()
+    assert not ax.xaxis.get_offset_text().get_text() and not ax.yaxis.get_offset_text().get_text()
+    assert label in [each.get_text() for each in ax.get_yticklabels()]
+
+
+def test_a_plot_shows_itself_in_a_notebook():
+    ax = report.plot_class_ap(known_result())
+    for shown in (ax, ax.figure, pickle.loads(pickle.dumps(ax))):
+        data, size = shown._repr_png_()
+        assert Image.open(io.BytesIO(data)).width == 2 * size["width"]
 
 
 def test_a_classes_curve_is_the_interpolated_one():
@@ -100,11 +141,13 @@ def test_names_are_neither_formulas_nor_hidden():
 @pytest.mark.parametrize("has_font", [True, False])
 def test_chinese_is_drawn_or_warned_of_once(tmp_path, monkeypatch, has_font):
     if not has_font:
-        monkeypatch.setattr(_axes, "_cjk_fonts", list)
+        monkeypatch.setattr(_axes, "cjk_fonts", list)
     result = dv.classification.evaluate(["猫", "狗", "猫"], ["猫", "狗", "狗"])
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         [path] = report.save_plots(result, tmp_path / "图")
-    assert [each.message.code for each in caught] == ([] if _axes._cjk_fonts() else ["plot-font-missing"])
+    assert [each.message.code for each in caught] == (
+        [] if has_font and _fonts.cjk_fonts() else ["plot-font-missing"]
+    )
     with Image.open(path) as picture:
         assert (path.name, picture.format) == ("confusion.png", "PNG")

@@ -6,6 +6,8 @@ from html import unescape
 import detectval as dv
 
 NAMES = ("交通信号灯", "<script>alert(1)</script>", "$x^$", "=SUM(A1)", "_[bold]")
+SIGNS = [f"speed_limit_{limit}_km_h_road_sign" for limit in (30, 50, 80, 120)]
+TURNS = [f"禁止机动车辆向{side}转弯通行的交通标志" for side in "左右"]
 FILE_NAME = "<b>街&.png"
 
 
@@ -39,3 +41,28 @@ def charts_in(page):
 def text_of(page):
     visible = re.sub(r"<(style|script)>.*?</\1>", "", page, flags=re.DOTALL)
     return " ".join(unescape(re.sub(r"<[^>]*>", " ", visible)).split())
+
+
+def one_hit_each(names):
+    """One object of each class, down one image, and a detection exactly on it."""
+    ids = list(range(len(names)))
+    boxes = [[100, 100 * each + 50, 160, 100 * each + 90] for each in ids]
+    truth = dv.GroundTruth(boxes, ids, 1, images=dv.Images([1], sizes=[[600, 600]]), classes=names)
+    return dv.evaluate(truth, dv.Detections(boxes, [0.9] * len(ids), ids, 1))
+
+
+def legend_of(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def two_detectors(classes_of_a=3, classes_of_b=25):
+    """Each class has one object, which only A or only B finds. Both find "common", on all 6 images."""
+    names = [f"a{each}" for each in range(classes_of_a)] + [f"b{each}" for each in range(classes_of_b)]
+    class_ids = [*range(len(names)), *[len(names)] * 6]
+    image_ids = [0] * len(names) + list(range(6))
+    boxes = [[20 * place, 0, 20 * place + 15, 15] for place in range(len(class_ids))]
+    truth = dv.GroundTruth(boxes, class_ids, image_ids, classes=[*names, "common"])
+    found = dv.Detections(boxes, [0.9] * len(boxes), class_ids, image_ids)
+    of_a = [row for row in range(len(boxes)) if not classes_of_a <= row < len(names)]
+    results = (dv.evaluate(truth, each) for each in (found[of_a], found[classes_of_a:]))
+    return dv.analysis.compare(*results, resamples=20)

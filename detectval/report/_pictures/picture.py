@@ -1,9 +1,9 @@
-"""Images with hits, false alarms and misses on them."""
+"""A photo with hits, false alarms and misses on it, described for both HTML and matplotlib."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,12 +11,14 @@ import numpy as np
 from rich.cells import cell_len
 
 from detectval.report._colours import SKY, VERMILION
-from detectval.report._names import short
+from detectval.report._names import short_names
+from detectval.report._pictures.outlines import anchor_of, thinned
 from detectval.report._wording import counted
 
 if TYPE_CHECKING:
     from PIL.Image import Image as Pixels
 
+    from detectval._arrays import Array
     from detectval.analysis.internal import Box, Image, MarkedImage, Suspect
     from detectval.report._pictures.photos import Photos
 
@@ -25,6 +27,8 @@ _LONGEST_SIDE = 640  # pixels: twelve pictures then stay under 4 MB, even if the
 _CROP_SIDE = 240
 _CROP_CONTEXT = 1.8  # a crop's side, over that of its box
 _MOST_BOXES = 400  # of one kind on one picture
+_MOST_POINTS = 8000  # of all outlines on one picture
+_FEWEST_POINTS = 12  # of one outline
 _MOST_LABELS = 14
 _LABELS_ACROSS = 30  # a label's height is the width of the picture's frame over this
 _FRAME_ASPECT = 4 / 3
@@ -46,7 +50,9 @@ STYLES = {
     "hits": MarkStyle("hit", SKY, ()),
     "false_alarms": MarkStyle("false alarm", VERMILION, (), "white"),
     "misses": MarkStyle("miss", "#f0e442", (3, 2)),
+    "found_alone": MarkStyle("found by this one alone", "#3ddc84", ()),
 }
+_OUTCOMES = ("ignored", "hits", "false_alarms", "misses")
 
 
 class Rectangle(NamedTuple):
@@ -60,44 +66,47 @@ class Rectangle(NamedTuple):
         return across and self.y < other.y + other.height and other.y < self.y + self.height
 
 
+class Mark(NamedTuple):
+    """An object or a detection. `lines` draw its shape, and `bounds` enclose it."""
+
+    name: str
+    score: float
+    bounds: Rectangle
+    lines: Sequence[Array]
+
+    def text(self, name: str = "") -> str:
+        return (name or self.name) + ("" if math.isnan(self.score) else f" {self.score:.2f}")
+
+
 class Label(NamedTuple):
-    kind: str
+    style: str
     text: str
     place: Rectangle
 
 
 @dataclass(frozen=True)
 class Picture:
-    """`pixels` fill `view`, which is in the boxes' coordinates. Without them the canvas is blank."""
+    """`pixels` fill `view`, which is in the marks' coordinates. Without them the canvas is blank."""
 
     name: str
     caption: str
     view: Rectangle
     pixels: Pixels | None
-    boxes: Mapping[str, Sequence[Box]]  # by a key of STYLES
-    is_crop: bool = False
-
-    def labels(self) -> Iterator[Label]:
-        """For the largest mistakes, as far as they fit without covering each other."""
-        view, placed = self.view, list[Rectangle]()
-        height = max(view.width, view.height * _FRAME_ASPECT) / _LABELS_ACROSS
-        mistakes = [(kind, box) for kind in ("false_alarms", "misses") for box in self.boxes.get(kind, ())]
-        for kind, box in sorted(mistakes, key=lambda each: -each[1].xywh[2] * each[1].xywh[3]):
-            text = describe(box, short(box.name))
-            width = (cell_len(text) + 1) * height * _CHARACTER_WIDTH
-            x = max(min(box.xywh[0], view.x + view.width - width), view.x)
-            place = Rectangle(x, max(box.xywh[1] - height, view.y), width, height)
-            if not self.is_crop and len(placed) < _MOST_LABELS and not any(map(place.overlaps, placed)):
-                placed.append(place)
-                yield Label(kind, text, place)
+    marks: Mapping[str, Sequence[Mark]]  # by a key of STYLES
+    labels: Sequence[Label] = ()
 
 
-def describe(box: Box, name: str) -> str:
-    return name if math.isnan(box.score) else f"{name} {box.score:.2f}"
-
-
-def marked_picture(marked: MarkedImage, photos: Photos) -> Picture:
-    boxes = {kind: getattr(marked, kind)[:_MOST_BOXES] for kind in STYLES}
+def marked_picture(
+    marked: MarkedImage,
+    photos: Photos,
+    classes: Collection[str] = (),
+    found_alone: Sequence[Box] | None = None,
+) -> Picture:
+    """Labels tell all `classes` apart. Any `found_alone` are labelled in place of the mistakes."""
+    boxes = {style: getattr(marked, style) for style in _OUTCOMES}
+    boxes |= {} if found_alone is None else {"found_alone": found_alone}
+    most_points = max(_MOST_POINTS // max(sum(map(len, boxes.values())), 1), _FEWEST_POINTS)
+    marks = {style: [_mark(box, most_points) for box in each[:_MOST_BOXES]] for style, each in boxes.items()}
     pixels = photos.read(marked.image)
     view = _frame(marked.image, pixels, [box for each in boxes.values() for box in each])
     if pixels:
@@ -107,9 +116,31 @@ def marked_picture(marked: MarkedImage, photos: Photos) -> Picture:
         counted(len(marked.false_alarms), "false alarm"),
         counted(len(marked.misses), "miss", "misses"),
     ]
-    if any(len(getattr(marked, kind)) > _MOST_BOXES for kind in STYLES):
+    if any(len(each) > _MOST_BOXES for each in boxes.values()):
         counts.append(f"up to {_MOST_BOXES} of each drawn")
-    return Picture(image_name(marked.image), ", ".join(counts), view, pixels, boxes)
+    styles = ("false_alarms", "misses") if found_alone is None else ("found_alone",)
+    labels = _labels([(style, mark) for style in styles for mark in marks[style]], view, classes)
+    return Picture(image_name(marked.image), ", ".join(counts), view, pixels, marks, labels)
+
+
+def _mark(box: Box, most_points: int = _MOST_POINTS) -> Mark:
+    return Mark(box.name, box.score, Rectangle(*box.xywh), thinned(box.outline, most_points))
+
+
+def _labels(marks: list[tuple[str, Mark]], view: Rectangle, classes: Collection[str]) -> list[Label]:
+    """For the largest marks, as far as they fit without covering each other."""
+    marks = sorted(marks, key=lambda each: -each[1].bounds.width * each[1].bounds.height)
+    names = short_names((mark.name for _, mark in marks), among=classes)
+    height, labels = max(view.width, view.height * _FRAME_ASPECT) / _LABELS_ACROSS, list[Label]()
+    for (style, mark), name in zip(marks, names, strict=True):
+        text, (x, y) = mark.text(name), anchor_of(mark.lines, mark.bounds)
+        width = (cell_len(text) + 1) * height * _CHARACTER_WIDTH
+        place = Rectangle(
+            max(min(x, view.x + view.width - width), view.x), max(y - height, view.y), width, height
+        )
+        if len(labels) < _MOST_LABELS and not any(place.overlaps(each.place) for each in labels):
+            labels.append(Label(style, text, place))
+    return labels
 
 
 def cropped_picture(suspect: Suspect, photos: Photos) -> Picture | None:
@@ -124,14 +155,9 @@ def cropped_picture(suspect: Suspect, photos: Photos) -> Picture | None:
     scales = np.tile([pixels.width / frame.width, pixels.height / frame.height], 2)
     corners = np.minimum(scales * (left, top, left + across, top + down), pixels.size * 2).tolist()
     size = [math.ceil(_CROP_SIDE * side / max(across, down)) for side in (across, down)]
-    return Picture(
-        describe(suspect.box, suspect.box.name),
-        image_name(suspect.image),
-        Rectangle(left, top, across, down),
-        pixels.resize(size, box=tuple(corners)),
-        {"false_alarms": [suspect.box]},
-        is_crop=True,
-    )
+    crop, mark = pixels.resize(size, box=tuple(corners)), _mark(suspect.box)
+    view = Rectangle(left, top, across, down)
+    return Picture(mark.text(), image_name(suspect.image), view, crop, {"false_alarms": [mark]})
 
 
 def image_name(image: Image) -> str:

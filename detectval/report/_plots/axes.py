@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import io
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
-from matplotlib import font_manager, rcParams
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
@@ -16,6 +15,7 @@ from rich.cells import cell_len
 
 from detectval.errors import InputError
 from detectval.report._colours import GREY
+from detectval.report._fonts import cjk_fonts
 from detectval.report._names import NAME_WIDTH, short_names
 from detectval.report._page import CHART_HEIGHT
 
@@ -25,21 +25,6 @@ _NOTEBOOK_DPI = 110
 _SUFFIXES = {0: "", 6: "M", 9: "B"}
 _LEGEND_WIDTH = 66  # in characters
 _LEGEND_KEY_WIDTH = 7
-_CJK_FONTS = (
-    "Noto Sans CJK SC",
-    "Noto Sans CJK JP",
-    "Noto Sans SC",
-    "Source Han Sans SC",
-    "Microsoft YaHei",
-    "Malgun Gothic",
-    "PingFang SC",
-    "Hiragino Sans GB",
-    "WenQuanYi Micro Hei",
-    "WenQuanYi Zen Hei",
-    "SimHei",
-    "Arial Unicode MS",
-    "Droid Sans Fallback",
-)
 
 
 def require(result: object, kinds: type | tuple[type, ...], what: str) -> None:
@@ -97,13 +82,7 @@ def say_empty(ax: Axes, message: str) -> Axes:
 
 def literal() -> dict[str, Any]:
     """Text properties under which `$x$` is no formula and Chinese has its glyphs."""
-    return {"parse_math": False, "usetex": False, "fontfamily": [*rcParams["font.family"], *_cjk_fonts()]}
-
-
-@functools.cache
-def _cjk_fonts() -> list[str]:
-    installed = set(font_manager.get_font_names())
-    return [name for name in _CJK_FONTS if name in installed][:2]
+    return {"parse_math": False, "usetex": False, "fontfamily": [*rcParams["font.family"], *cjk_fonts()]}
 
 
 def name_rows(

@@ -88,17 +88,12 @@ def _condensed(
         kept = _most_confused(pairs, used[np.argsort(-sizes[used], kind="stable")])
     labels, others = short_names((names[label] for label in kept), _NAME_WIDTH, names), len(used) - len(kept)
     down = [*labels, *[f"({others:,} more)"] * bool(others), *background]
-    across = [*labels, *["(more, right)", "(more, wrong)"] * bool(others), *background]
-
-    def places(of: Array, among_others: Array | int, last: int) -> Array:
-        own = np.full(len(names) + 1, -1)
-        own[kept], own[-1] = np.arange(len(kept)), last
-        return np.where(own[of] < 0, len(kept) + among_others, own[of])
-
+    across = [*labels, "(others, right)", *background, "(others, wrong)"] if others else down
+    places = np.full(len(names) + 1, len(kept))
+    places[kept], places[-1] = np.arange(len(kept)), len(down) - 1
+    is_wrong_other = ~np.isin(columns, [*kept, len(names)]) & (rows != columns)
     small = np.zeros((len(down), len(across)), counts.dtype)
-    np.add.at(
-        small, (places(rows, 0, len(down) - 1), places(columns, rows != columns, len(across) - 1)), counts
-    )
+    np.add.at(small, (places[rows], np.where(is_wrong_other, len(across) - 1, places[columns])), counts)
     return Heatmap(down, across, small)
 
 

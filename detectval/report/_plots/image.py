@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.path import Path
 
 from detectval.analysis.internal import MarkedImage
+from detectval.report._pictures.outlines import is_region
 from detectval.report._pictures.photos import Photos
-from detectval.report._pictures.picture import CANVAS, STYLES, MarkStyle, Picture, marked_picture
+from detectval.report._pictures.picture import CANVAS, STYLES, Mark, MarkStyle, Picture, marked_picture
 from detectval.report._plots.axes import axes, literal, require
+
+_TINT = 0.2
 
 
 def plot_image(image: MarkedImage, *, ax: Axes | None = None) -> Axes:
@@ -28,25 +33,30 @@ def draw_picture(picture: Picture, ax: Axes) -> Axes:
         ax.imshow(np.asarray(picture.pixels), extent=(left, left + across, top + down, top))
     ax.set(xlim=(left, left + across), ylim=(top + down, top), xticks=[], yticks=[], aspect="equal")
     ax.set_facecolor(CANVAS)
-    for kind, boxes in picture.boxes.items():
-        outlines = [
-            [(x, y), (x + w, y), (x + w, y + h), (x, y + h)] for x, y, w, h in (b.xywh for b in boxes)
-        ]
-        style: dict[str, Any] = {"edgecolors": STYLES[kind].colour, "linestyles": [_line_style(STYLES[kind])]}
-        ax.add_collection(PolyCollection(outlines, facecolors="none", linewidths=1.2, **style), autolim=False)
-    for kind, text, place in picture.labels():
-        patch = {"facecolor": STYLES[kind].colour, "linewidth": 0, "pad": 0.8}
-        ink = STYLES[kind].ink
+    for key, marks in picture.marks.items():
+        _draw_marks(ax, marks, STYLES[key])
+    for key, text, place in picture.labels:
+        patch = {"facecolor": STYLES[key].colour, "linewidth": 0, "pad": 0.8}
         x, y = place.x + place.height / 4, place.y + place.height / 2
-        ax.text(x, y, text, size=6, va="center", color=ink, bbox=patch, clip_on=True, **literal())
+        ax.text(x, y, text, size=6, va="center", color=STYLES[key].ink, bbox=patch, clip_on=True, **literal())
     return ax
 
 
-def draw_key(figure: Figure) -> None:
-    lines = [Line2D([], [], color=kind.colour, linestyle=_line_style(kind), lw=2) for kind in STYLES.values()]
-    names = [kind.name for kind in STYLES.values()]
-    figure.legend(lines, names, loc="upper right", ncols=len(lines), facecolor=CANVAS, labelcolor="white")
+def _draw_marks(ax: Axes, marks: Sequence[Mark], style: MarkStyle) -> None:
+    paths = [Path.make_compound_path(*map(Path, mark.lines)) for mark in marks]
+    tints = [(style.colour, _TINT * is_region(mark.lines)) for mark in marks]
+    look: dict[str, Any] = {"edgecolors": style.colour, "linestyles": [_line_style(style)], "linewidths": 1.2}
+    ax.add_collection(PathCollection(paths, facecolors=tints, **look), autolim=False)
+    if dots := [line[0] for mark in marks for line in mark.lines if len(line) == 1]:
+        ax.plot(*np.transpose(dots), "o", color=style.colour, markersize=2.5, scalex=False, scaley=False)
 
 
-def _line_style(kind: MarkStyle) -> Any:
-    return (0, kind.dashes) if kind.dashes else "solid"
+def draw_key(figure: Figure, pictures: Sequence[Picture]) -> None:
+    styles = [style for key, style in STYLES.items() if any(each.marks.get(key) for each in pictures)]
+    lines = [Line2D([], [], color=style.colour, linestyle=_line_style(style), lw=2) for style in styles]
+    names = [style.name for style in styles]
+    figure.legend(lines, names, loc="upper right", ncols=len(STYLES), facecolor=CANVAS, labelcolor="white")
+
+
+def _line_style(style: MarkStyle) -> Any:
+    return (0, style.dashes) if style.dashes else "solid"

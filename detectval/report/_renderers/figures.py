@@ -14,9 +14,9 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 import detectval.report._plots as plots
-from detectval.errors import warn
 from detectval.report._colours import GREY, INK
-from detectval.report._names import short
+from detectval.report._fonts import warn_of_missing_font
+from detectval.report._names import short_names
 from detectval.report._page import Chart, Gallery, Page
 from detectval.report._pictures.picture import Picture
 from detectval.report._plots.axes import CHART_WIDTH, literal
@@ -39,7 +39,7 @@ _DPI = 160
 _GALLERY_DPI = 110
 _TITLE_HEIGHT = 0.3  # inches
 _PICTURE_SIZE = (4.2, 3.6)
-_GALLERY_COLUMNS = 3
+_GALLERY_COLUMNS = {"photos": 3, "crops": 4, "pairs": 2}
 _CAPTION_WIDTH = 50
 _MISSING_GLYPH = r"Glyph \d+ .*missing from"
 _styling = threading.Lock()  # matplotlib's style belongs to the whole process
@@ -80,13 +80,11 @@ def png_files(page: Page) -> dict[str, bytes]:
                 figure = _figure(block, block.height + _TITLE_HEIGHT)
                 files[f"{block.name}.png"] = _png(figure, block.title, _DPI)
             elif isinstance(block, Gallery) and (pictures := block.pictures()):
-                files[f"{block.name}.png"] = _png(_contact_sheet(pictures), block.title, _GALLERY_DPI)
+                files[f"{block.name}.png"] = _png(
+                    _contact_sheet(pictures, _GALLERY_COLUMNS[block.layout]), block.title, _GALLERY_DPI
+                )
     if missing_glyphs:
-        warn(
-            "plot-font-missing",
-            "some characters of names are drawn as boxes, for lack of a font; the HTML report shows them. "
-            "For Chinese, Japanese or Korean, install Noto Sans CJK and delete matplotlib's font cache",
-        )
+        warn_of_missing_font()
     return files
 
 
@@ -103,16 +101,15 @@ def _figure(chart: Chart, height: float) -> Figure:
     return figure
 
 
-def _contact_sheet(pictures: Sequence[Picture]) -> Figure:
-    rows, (width, height) = math.ceil(len(pictures) / _GALLERY_COLUMNS), _PICTURE_SIZE
+def _contact_sheet(pictures: Sequence[Picture], columns: int) -> Figure:
+    rows, (width, height) = math.ceil(len(pictures) / columns), _PICTURE_SIZE
     total = rows * height + 2 * _TITLE_HEIGHT
-    figure = Figure((_GALLERY_COLUMNS * width, total))
+    figure = Figure((columns * width, total))
     top = 1 - 3 * _TITLE_HEIGHT / total
-    grid = figure.add_gridspec(
-        rows, _GALLERY_COLUMNS, left=0.01, right=0.99, bottom=0.01, top=top, wspace=0.03
-    )
-    for index, picture in enumerate(pictures):
+    grid = figure.add_gridspec(rows, columns, left=0.01, right=0.99, bottom=0.01, top=top, wspace=0.03)
+    names = short_names((each.name for each in pictures), _CAPTION_WIDTH)
+    for index, (name, picture) in enumerate(zip(names, pictures, strict=True)):
         ax = draw_picture(picture, figure.add_subplot(grid[index]))
-        ax.set_title(f"{short(picture.name, _CAPTION_WIDTH)}\n{picture.caption}", size="medium", **literal())
-    draw_key(figure)
+        ax.set_title(f"{name}\n{picture.caption}", size="medium", **literal())
+    draw_key(figure, pictures)
     return figure

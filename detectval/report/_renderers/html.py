@@ -6,7 +6,9 @@ import base64
 import functools
 import hashlib
 import io
+import json
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,8 +19,9 @@ from markupsafe import Markup
 from detectval._document import plain
 from detectval._text import printable
 from detectval._version import __version__
-from detectval.report._page import Block, Chart, Facts, Gallery, Page, Table
-from detectval.report._pictures.picture import CANVAS, STYLES, Picture, describe
+from detectval.report._page import Block, Chart, Facts, Gallery, Page, Readout, Table
+from detectval.report._pictures.outlines import is_region
+from detectval.report._pictures.picture import CANVAS, STYLES, Mark, Picture
 from detectval.report._wording import UNDEFINED, Bar, cell
 
 if TYPE_CHECKING:
@@ -30,7 +33,9 @@ _JPEG_QUALITY = 72
 _VALUES_SHOWN = 20
 _SPARKLINE_SIZE = (50, 16)
 _SPARKLINE_STEP = 4
-_HALF_CARD_CHARACTERS = 72
+_MOST_READ_OUT = 1500  # classes, each of which adds half a kilobyte
+_HALF_CARD_CHARACTERS = 66
+_WRAPPED_CHARACTERS = 28  # a longer cell takes more lines
 _COLUMN_PADDING = 2  # in characters
 _BAR_CHARACTERS = 8
 
@@ -45,7 +50,9 @@ def render(page: Page) -> str:
     from detectval.report._renderers.figures import svg
 
     script = _asset("page.js")
-    sections = {section.title: _cards(section.blocks) for section in page.sections}
+    sections = {
+        section.title: _cards(section.blocks) for section in page.sections if section.only_in != "terminal"
+    }
     return (
         _environment()
         .get_template("page.html.jinja")
@@ -72,8 +79,8 @@ def _cards(blocks: Sequence[Block]) -> list[Card]:
     for block in blocks:
         if isinstance(block, Gallery) and (pictures := block.pictures()):
             cards.append(Card(block, True, pictures))
-        elif isinstance(block, Chart | Facts):
-            cards.append(Card(block, False))
+        elif isinstance(block, Chart | Facts | Readout):
+            cards.append(Card(block, isinstance(block, Readout)))
         elif (table := block.stand_in if isinstance(block, Gallery) else block).rows:
             cards.append(Card(table, _is_wide(table)))
     return cards
@@ -82,8 +89,10 @@ def _cards(blocks: Sequence[Block]) -> list[Card]:
 def _is_wide(table: Table) -> bool:
     """Whether it needs more than half of the page. A header may wrap, but only between its words."""
     width = 0
-    for header, column in zip(table.headers, zip(*table.rows, strict=True), strict=True):
-        longest = max(map(len, [*header.split(), *map(cell, column)]))
+    for header, column in zip(
+        table.headers, zip(*filter(None, [*table.rows, table.total]), strict=True), strict=True
+    ):
+        longest = min(max(map(len, [*header.split(), *map(cell, column)])), _WRAPPED_CHARACTERS)
         width += longest + _COLUMN_PADDING + _BAR_CHARACTERS * isinstance(column[0], Bar)
     return width > _HALF_CARD_CHARACTERS
 
@@ -108,7 +117,8 @@ def _environment() -> Environment:
         "sparkline": _sparkline,
         "jpeg": _jpeg,
         "kind": lambda block: type(block).__name__,
-        "describe": lambda box: describe(box, box.name),
+        "paths": _paths,
+        "readout": _readout,
         "g": "{:.6g}".format,
     }
     return environment
@@ -127,6 +137,27 @@ def _sparkline(curve: PRCurve | None) -> str:
     points = zip((curve.recall * width).tolist(), ((1 - curve.precision) * height).tolist(), strict=True)
     line = " ".join(f"{x:.3g},{y:.1f}" for x, y in list(points)[::_SPARKLINE_STEP])
     return Markup(f'<svg viewBox="0 0 {width} {height}"><path d="M0,{height} {line} V{height}z"/></svg>')
+
+
+def _paths(mark: Mark) -> dict[str, str]:
+    """SVG's path data, by the class that styles it. A dot is a line of no length with a round cap."""
+    paths: dict[str, str] = defaultdict(str)
+    strokes = "region" if is_region(mark.lines) else "line"
+    for line in mark.lines:
+        points = " ".join(f"{x:.5g},{y:.5g}" for x, y in line.tolist())
+        paths["dot" if len(line) == 1 else strokes] += f"M{points}h0"
+    return paths
+
+
+def _readout(block: Readout) -> str:
+    """As JSON for the page's script: all classes together, and then the commonest."""
+    counts = block.counts()
+    columns = counts.objects, counts.tp, counts.fp
+    commonest = [at for at in (-counts.objects).argsort(kind="stable")[:_MOST_READ_OUT] if counts.objects[at]]
+    rows = [["all classes", *(column.sum(axis=0).tolist() for column in columns)]]
+    rows += [[printable(counts.names[at]), *(column[at].tolist() for column in columns)] for at in commonest]
+    content = {"scores": counts.scores.tolist(), "start": block.score_threshold, "rows": rows}
+    return json.dumps(content, separators=(",", ":"))
 
 
 def _jpeg(pixels: Image.Image) -> Markup:

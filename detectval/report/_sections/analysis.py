@@ -20,7 +20,7 @@ from detectval.report._sections.evaluation import (
     similarity_name,
 )
 from detectval.report._sections.thresholds import thresholds_section
-from detectval.report._wording import Bar, Threshold, cell, counted
+from detectval.report._wording import ERROR_MEANINGS, Bar, Threshold, cell, counted
 
 _ENOUGH_OBJECTS = 10  # for a class to be called weak
 _WEAKEST_NAMED = 3
@@ -92,7 +92,7 @@ def _findings(analysis: Analysis) -> Iterator[str]:
         costs = {name: cost for name, cost in errors.costs.items() if round(cost, 3) > 0}
         if worst := max(costs, key=costs.__getitem__, default=None):
             yield (
-                f'The costliest type of error is "{worst}" ({mistakes.ERROR_MEANINGS[worst]}): fixing it '
+                f'The costliest type of error is "{worst}" ({ERROR_MEANINGS[worst]}): fixing it '
                 f"would add {costs[worst]:.3f} to AP at {similarity_name(result)} {errors.iou_threshold:.2f}."
             )
     solid = sorted(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from detectval.analysis.internal import FEWEST_IMAGES, Contender, letter
 from detectval.report._page import CHART_HEIGHT, Chart, Facts, Page, Section, Table, Tile
+from detectval.report._sections.changes import changes_section
 from detectval.report._sections.evaluation import scoring_text
 from detectval.report._sections.model import model_facts
 from detectval.report._sections.speed import speed_blocks
@@ -27,17 +28,21 @@ def comparison_page(result: Comparison) -> Page:
     key = Facts("Detectors", {mark: each.name for mark, each in contenders.items()})
     models = [model_facts(each.run.model, f"Model {mark}") for mark, each in contenders.items() if each.run]
     metrics = _side_by_side(result, "metrics", "Every metric", "metric", _STAR)
+    changes = {letter(at + 1): pair.changes for at, pair in enumerate(result.pairs) if pair.changes}
     return Page(
         kind="Comparison",
         title="Which detector is better?",
         scope=f"{scoring_text(first)}: {counted(result.images, 'image')}, "
         f"{100 * bootstrap.confidence:g}% intervals from {counted(bootstrap.resamples, 'resample')}",
         tiles=[_contender_tile(each, mark) for mark, each in contenders.items()],
+        findings=[each.summary for each in changes.values()],
         verdict=result.verdict,
         sections=[
-            Section("Detectors", *(models if len(models) == len(contenders) else [key, *models])),
+            Section("Detectors", key, only_in="terminal"),
+            Section("Models", *models),
             Section("Accuracy", *_difference_charts(result), metrics, _other_pairs(result)),
             Section("Classes", _per_class(result)),
+            *(changes_section(each, result.contenders[0], mark) for mark, each in changes.items()),
             _speed_section(result),
         ],
         export=_class_export(result),

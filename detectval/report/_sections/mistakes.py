@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,20 +14,12 @@ from detectval.report._pictures.picture import Picture, cropped_picture, image_n
 from detectval.report._sections.confusion import confusion_chart, confusion_table
 from detectval.report._sections.evaluation import condition, similarity_name
 from detectval.report._selection import MOST_CONFUSED
-from detectval.report._wording import cell, counted
+from detectval.report._wording import ERROR_MEANINGS, cell, counted
 
 if TYPE_CHECKING:
     from detectval.analysis import Analysis, ConfusionMatrix, ErrorBreakdown, MissingLabels, WorstImages
     from detectval.data.internal import Id
 
-ERROR_MEANINGS = {
-    "class": "on an object, under another class",
-    "localisation": "the right class, placed too loosely",
-    "both": "another class, and placed too loosely",
-    "duplicate": "on an object that has a hit already",
-    "background": "where nothing is labelled",
-    "missed": "an object that nothing came near",
-}
 _PAIRS_SHOWN = 14
 _SUSPECTS_SHOWN = 12
 
@@ -75,11 +67,13 @@ def images_section(analysis: Analysis, paths: Mapping[Id, Path] | None) -> Secti
         each.image for each in (missing.suspects if missing else ())
     ]
     photos = Photos(wanted, result.truth.images, paths)
-    gallery = worst_images_gallery(worst, similarity_name(result), photos)
+    gallery = worst_images_gallery(worst, similarity_name(result), photos, result.per_class)
     return Section("Images", gallery, missing and missing_labels_gallery(missing, photos))
 
 
-def worst_images_gallery(worst: WorstImages, similarity: str, photos: Photos) -> Gallery:
+def worst_images_gallery(
+    worst: WorstImages, similarity: str, photos: Photos, classes: Collection[str] = ()
+) -> Gallery:
     title, images = "The images with most mistakes", worst.images
     note = (
         f"{len(images)} of the {counted(worst.total, 'image')} with mistakes {condition(worst, similarity)}."
@@ -89,7 +83,7 @@ def worst_images_gallery(worst: WorstImages, similarity: str, photos: Photos) ->
     ]
     table = Table(title, ["image", "TP", "FP", "FN"], rows, note)
     return Gallery(
-        "worst_images", title, lambda: [marked_picture(each, photos) for each in images], note, table
+        "worst_images", title, lambda: [marked_picture(each, photos, classes) for each in images], note, table
     )
 
 
@@ -107,4 +101,4 @@ def missing_labels_gallery(missing: MissingLabels, photos: Photos) -> Gallery:
     )
     rows = [[image_name(image), box.name, box.score, *map(round, box.xywh)] for image, box in suspects]
     table = Table(title, ["image", "class", "score", "x", "y", "width", "height"], rows, note, text_columns=2)
-    return Gallery("missing_labels", title, crops, note, table)
+    return Gallery("missing_labels", title, crops, note, table, "crops")

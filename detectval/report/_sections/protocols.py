@@ -25,7 +25,7 @@ def protocols_page(result: ProtocolComparison) -> Page:
     """A page goes on with the first protocol's report."""
     name, first = next(iter(result.results.items()))
     page = evaluation_page(first)
-    details = [Section(each.title, *each.blocks, in_terminal=False) for each in page.sections]
+    details = [Section(each.title, *each.blocks, only_in="page") for each in page.sections]
     return replace(
         page,
         scope=f"{sizes_text(first)}; the details follow the {name} protocol",

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from detectval.report._page import Chart, Section, Table
+from detectval.analysis.internal import threshold_readout
+from detectval.report._page import Chart, Readout, Section, Table
 from detectval.report._sections.evaluation import COUNT_HEADERS, count_cells, similarity_name
 from detectval.report._selection import MOST_CURVES, commonest
 from detectval.report._wording import Threshold
@@ -13,6 +14,8 @@ from detectval.report._wording import Threshold
 if TYPE_CHECKING:
     from detectval.analysis import Analysis, OperatingPoints
     from detectval.analysis.internal import Choice
+
+_PLACES = 10  # so that the hundredths are the numbers that a user would type
 
 
 def thresholds_section(analysis: Analysis) -> Section:
@@ -27,6 +30,12 @@ def thresholds_section(analysis: Analysis) -> Section:
         "Thresholds",
         Chart("pr_curves", "Precision against recall", result, curves),
         Chart("thresholds", "Precision, recall and F1 against the threshold", best, trade),
+        Readout(
+            "Try a threshold",
+            lambda: threshold_readout(result, best.curve.scores[::2].round(_PLACES), best.iou_threshold),
+            result.score_threshold,
+            f"Choose a class, then move the threshold or ask for a precision. Counts are at {at}.",
+        ),
         *(thresholds_table(each, similarity) for each in goals),
     )
 

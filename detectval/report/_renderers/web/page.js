@@ -4,14 +4,13 @@ const alphabet = new Intl.Collator(undefined, { numeric: true });
 // Undefined values stay last, whichever way a column is sorted.
 function sortBy(header) {
   const table = header.closest("table");
-  const isText = header.classList.contains("text");
-  const before = header.getAttribute("aria-sort");
-  const ascending = before ? before === "descending" : isText;
-  const sign = ascending ? 1 : -1;
   const rows = Array.from(table.tBodies[0].rows, (row) => {
     const text = row.cells[header.cellIndex].textContent;
-    return { row, text, number: isText ? NaN : parseFloat(text.replaceAll(",", "")) };
+    return { row, text, number: header.cellIndex === 0 ? NaN : parseFloat(text.replaceAll(",", "")) };
   });
+  const before = header.getAttribute("aria-sort");
+  const ascending = before ? before === "descending" : rows.every((each) => isNaN(each.number));
+  const sign = ascending ? 1 : -1;
   rows.sort((a, b) =>
     isNaN(a.number) - isNaN(b.number) ||
     sign * (isNaN(a.number) ? alphabet.compare(a.text, b.text) : a.number - b.number));
@@ -46,10 +45,40 @@ for (const box of document.querySelectorAll(".scroll")) {
   new ResizeObserver(update).observe(box);
 }
 
+// The counts were taken in Python at each of the slider's stops. This only looks them up.
+for (const readout of document.querySelectorAll(".readout")) {
+  const { scores, start, rows } = JSON.parse(readout.dataset.counts);
+  const [chooser, slider, target] = readout.querySelectorAll("select, input");
+  const rate = (part, whole) => (whole ? (part / whole).toFixed(3) : "-");
+  const show = () => {
+    const [, objects, hits, alarms] = rows[chooser.selectedIndex];
+    const [tp, fp] = [hits[slider.value], alarms[slider.value]];
+    const counts = [tp, fp, objects - tp].map((count) => count.toLocaleString("en"));
+    const rates = [rate(tp, tp + fp), rate(tp, objects), rate(2 * tp, tp + fp + objects)];
+    const values = [scores[slider.value], ...counts, ...rates];
+    readout.querySelectorAll("output").forEach((output, at) => (output.value = values[at]));
+  };
+  // The most recall at that precision and, among equals, the highest threshold.
+  const seek = () => {
+    const [, , hits, alarms] = rows[chooser.selectedIndex];
+    const reaches = (at) => hits[at] > 0 && hits[at] / (hits[at] + alarms[at]) >= target.valueAsNumber;
+    const lowest = scores.findIndex((_, at) => reaches(at));
+    if (lowest >= 0) slider.value = hits.lastIndexOf(hits[lowest]);
+    readout.querySelector(".unreached").hidden = lowest >= 0 || target.value === "";
+    show();
+  };
+  chooser.append(...rows.map(([name, objects]) => new Option(`${name} (${objects.toLocaleString("en")})`)));
+  slider.max = scores.length - 1;
+  slider.value = Math.max(scores.findIndex((score) => score >= start), 0);
+  slider.addEventListener("input", () => { target.value = ""; seek(); });
+  for (const control of [chooser, target]) control.addEventListener("input", seek);
+  show();
+}
+
 for (const key of document.querySelectorAll(".key")) {
   key.addEventListener("change", () => {
     const off = Array.from(key.querySelectorAll("input:not(:checked)"), (box) => box.value);
-    for (const group of key.closest("article").querySelectorAll(".frame g")) {
+    for (const group of key.closest("article").querySelectorAll(".frame svg > g")) {
       group.classList.toggle("off", off.some((name) => group.classList.contains(name)));
     }
   });
