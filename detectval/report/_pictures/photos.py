@@ -40,7 +40,7 @@ class Photos:
 
     @cached_property
     def _located(self) -> Mapping[Id, Path | None]:
-        from detectval.inference.internal import image_paths
+        from detectval.io.internal import image_paths
 
         if self.paths is not None:
             return self.paths
