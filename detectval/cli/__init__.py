@@ -16,7 +16,19 @@ from detectval.cli._output import collecting_warnings
 
 __all__ = ["main"]
 
-_COMMANDS = ("demo", "eval", "run", "fps", "compare", "tune", "convert", "classify", "rank", "regress")
+_COMMANDS = (
+    "demo",
+    "eval",
+    "explore",
+    "run",
+    "fps",
+    "compare",
+    "tune",
+    "convert",
+    "classify",
+    "rank",
+    "regress",
+)
 
 
 class _Commands(click.Group):

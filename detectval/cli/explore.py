@@ -1,0 +1,95 @@
+"""detectval explore"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import threading
+import webbrowser
+from pathlib import Path
+from typing import Any
+
+import click
+
+from detectval._files import distinct_names
+from detectval.cli._config import config_option
+from detectval.cli._inputs import Inputs, input_options
+from detectval.cli._output import announcing_compilation, printing, say
+from detectval.cli._scoring import iou_type_options, scoring_options
+
+
+@click.command("explore")
+@click.argument("truth")
+@click.argument("first", metavar="A")
+@click.argument("second", metavar="[B]", required=False)
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, help="Where to listen.  [default: a free port]"
+)
+@click.option("--browser/--no-browser", default=True, help="Open the page, besides printing its URL.")
+@click.option(
+    "--marks",
+    type=click.Path(dir_okay=False),
+    help="Where marks are kept.  [default: a file for this truth, among your settings]",
+)
+@click.option(
+    "--slice-by", multiple=True, metavar="FIELD", help="Filter by this image field too. Repeatable."
+)
+@click.option("--tags", type=click.Path(dir_okay=False), help="Filter by the tags in this table of images.")
+@scoring_options()
+@iou_type_options
+@input_options
+@config_option
+def command(
+    truth: str,
+    first: str,
+    second: str | None,
+    port: int,
+    browser: bool,
+    marks: str | None,
+    slice_by: tuple[str, ...],
+    tags: str | None,
+    scoring: dict[str, Any],
+    inputs: Inputs,
+) -> None:
+    """Browse the hits, false alarms and misses of saved detections.
+
+    Every number on the page leads to its pictures. With B, it shows what each finds that the other misses.
+    The page is served to this machine only, until Ctrl-C.
+    """
+    from detectval.analysis import read_tags
+    from detectval.detection import evaluate
+    from detectval.explorer.internal import MarkFile, Study, listen, serve
+
+    paths = [first] if second is None else [first, second]
+    truth_name, *names = distinct_names([truth, *paths])
+    mark_file = MarkFile(marks or _usual_marks(truth, inputs.split))
+    listener, url = listen(port)
+    with listener, announcing_compilation():
+        ground_truth = inputs.truth(truth, iou_type=scoring["iou_type"])
+        results = [
+            (
+                name,
+                evaluate(
+                    ground_truth,
+                    inputs.detections(path, ground_truth, iou_type=scoring["iou_type"]),
+                    **scoring,
+                ),
+            )
+            for name, path in zip(names, paths, strict=True)
+        ]
+        study = Study(
+            truth_name, results, slice_by=slice_by, tags=read_tags(tags, ground_truth) if tags else None
+        )
+        with printing():
+            click.echo(url)
+        say(f"Marks are kept in {mark_file.path}. Ctrl-C stops the explorer.")
+        if browser:  # a browser in the terminal would block until it is closed
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        serve(study, mark_file, listener)
+
+
+def _usual_marks(truth: str, split: str | None) -> Path:
+    """Not beside the truth: the data set stays as it is, and its folder may be read-only."""
+    path = Path(os.path.realpath(truth))
+    key = hashlib.sha256(os.fsencode(f"{path}\0{split or ''}")).hexdigest()[:12]
+    return Path(click.get_app_dir("detectval"), "marks", f"{path.stem[:60]}-{key}.json")

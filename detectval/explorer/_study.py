@@ -1,0 +1,154 @@
+"""The evaluations that are explored, in the order and the columns that filters need."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval.analysis.internal import OUTCOMES, Inspection, slice_members
+from detectval.data import Images
+from detectval.data.internal import ABSENT, Id, join_ids, positions
+from detectval.detection import Evaluation
+from detectval.errors import InputError
+from detectval.explorer._view import View, look_up
+
+HIT, FALSE_ALARM, IGNORED = map(OUTCOMES.index, ("hit", "false_alarm", "ignored"))
+NONE = -1
+_COCO_SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
+_MOST_SLICES_OF_A_FIELD = 30
+
+
+class Rows(NamedTuple):
+    """What can be filtered by, of detections or of objects."""
+
+    images: Array  # rows of `Study.images`
+    labels: Array  # places in `Study.class_names`
+    areas: Array
+
+
+class Contender:
+    """One set of detections at one IoU threshold. Its columns hold those in scope, by falling score."""
+
+    def __init__(self, result: Evaluation, iou: float | None, study: Study) -> None:
+        self.inspection = inspection = Inspection(result, iou)
+        judged, objects, found = inspection.detections, inspection.objects, result.detections
+        # Detections can add images and classes to a truth that declares none, so each has its own lists.
+        images = np.append(positions(inspection.images.ids, study.images.ids), NONE).astype(np.int32)
+        labels = np.array([*map(study.label, inspection.class_names), NONE], np.int32)
+        self.shared_labels = labels
+
+        rows = np.flatnonzero((images[judged.images] != ABSENT) & (judged.labels != NONE))
+        self.rows = rows = rows[np.argsort(-found.scores[rows], kind="stable")].astype(np.int32)
+        self.scores, self.outcomes, self.errors = (
+            found.scores[rows],
+            judged.outcomes[rows],
+            judged.errors[rows],
+        )
+        own_areas = found.boxes[:, 2] * found.boxes[:, 3] if found.areas is None else found.areas
+        areas, hits = own_areas[rows], self.outcomes == HIT
+        areas[hits] = result.truth.areas[judged.objects[rows[hits]]]  # so that TP and FN add up in each size
+        self.detections = Rows(images[judged.images[rows]], labels[judged.labels[rows]], areas)
+        self.objects = Rows(images[objects.images], labels[objects.labels], result.truth.areas)
+
+    def kept(self, score: float) -> int:
+        """How many detections score at least this."""
+        return len(self.scores) - int(np.searchsorted(self.scores[::-1], score))
+
+    @cached_property
+    def places(self) -> Array:
+        """By row of the input, and for NONE: the place in these columns."""
+        places = np.full(len(self.inspection.evaluation.detections) + 1, NONE, np.int32)
+        places[self.rows] = np.arange(len(self.rows))
+        return places
+
+
+class Study:
+    """One or two named evaluations against the same truth."""
+
+    def __init__(
+        self,
+        truth_name: str,
+        results: Sequence[tuple[str, Evaluation]],
+        *,
+        slice_by: Sequence[str] = (),
+        tags: Mapping[str, Iterable[Id]] | None = None,
+    ) -> None:
+        self.truth_name = truth_name
+        self.names = [name for name, _ in results]
+        self.results = [result for _, result in results]
+        first = self.results[0]
+        self.truth, self.default_score = first.truth, first.score_threshold
+        inspections = [Inspection(result) for result in self.results]
+        self.default_iou = inspections[0].iou_threshold
+        self.images = _all_images([each.images for each in inspections])
+        self.file_names = self.images.file_names or tuple(map(str, self.images.ids.tolist()))
+        self.class_names = tuple(dict.fromkeys(name for each in inspections for name in each.class_names))
+        self._labels = {name: label for label, name in enumerate(self.class_names)}
+        _, *ranges = first.settings["area_ranges"].items()
+        self.sizes = {name: (low or 0, np.inf if high is None else high) for name, (low, high) in ranges}
+        self.sizes = self.sizes or _COCO_SIZES
+        fields = dict.fromkeys([*slice_by, *_fields_with_few_values(self.images.fields)])
+        self.slices = {
+            name: positions(inspections[0].images.ids[rows], self.images.ids)
+            for name, rows in slice_members(first, list(fields), tags).items()
+        }
+        self._contenders = self.default_iou, [Contender(result, None, self) for result in self.results]
+        self._changing_iou = threading.Lock()
+
+    def contenders(self, view: View) -> list[Contender]:
+        """Only the latest IoU threshold is kept, to bound the memory."""
+        iou = self.default_iou if view.iou is None else view.iou
+        with self._changing_iou:
+            if self._contenders[0] != iou:
+                self._contenders = iou, [Contender(result, iou, self) for result in self.results]
+            return self._contenders[1]
+
+    def shown(self, view: View) -> Contender:
+        return look_up(dict(zip("AB", self.contenders(view), strict=False)), view.model, "model")
+
+    def score(self, view: View) -> float:
+        return self.default_score if view.score is None else view.score
+
+    def label(self, class_name: str) -> int:
+        return look_up(self._labels, class_name, "class")
+
+    def within(self, rows: Rows, view: View, *, any_class: bool = False) -> Array:
+        """Which of `rows` pass the view's filters."""
+        passes = rows.images != NONE
+        if view.class_name is not None and not any_class:
+            passes &= rows.labels == self.label(view.class_name)
+        if view.size is not None:
+            low, high = look_up(self.sizes, view.size, "size")
+            passes &= (rows.areas >= low) & (rows.areas <= high)
+        if view.slice is not None or view.file:
+            passes &= self.chosen_images(view)[rows.images]
+        return passes
+
+    def chosen_images(self, view: View) -> Array:
+        wanted = view.file.casefold()
+        chosen = np.array([wanted in name.casefold() for name in self.file_names] or [False])
+        if view.slice is not None:
+            chosen &= np.isin(np.arange(len(chosen)), look_up(self.slices, view.slice, "slice"))
+        return chosen
+
+    def image_row(self, row: int) -> int:
+        if not 0 <= row < len(self.images):
+            raise InputError(f"there is no image {row} in these files")
+        return row
+
+
+def _all_images(lists: Sequence[Images]) -> Images:
+    if lists[0].declared or len(lists) == 1:
+        return lists[0]
+    return Images(np.unique(join_ids([each.ids for each in lists])))
+
+
+def _fields_with_few_values(fields: Mapping[str, Sequence[object]]) -> list[str]:
+    """Those that group images, as the weather does and a URL does not."""
+    counts = {name: len(set(map(str, values))) for name, values in fields.items()}
+    return [name for name, count in counts.items() if 1 < count <= _MOST_SLICES_OF_A_FIELD]
