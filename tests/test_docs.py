@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from detectval._jit.cache import folder as kernel_cache
+from detectval._jit.fast.cache import folder as kernel_cache
 
 ROOT = Path(__file__).parents[1]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
