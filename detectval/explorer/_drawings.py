@@ -96,6 +96,7 @@ def _object(study: Study, side: Contender, row: int, score: float) -> Drawing:
         "name": _name(study, side.objects.labels[row]),
         "error": error if outcome == "miss" else "",
         "found_at": found_at,
+        "taken_for": None if explained_by == NONE else _class_of(study, side, explained_by),
         "similarity": None if hit_by == NONE else float(side.inspection.detections.similarities[hit_by]),
         **_geometry(study.truth.boxes[row], study.truth.outline(row)),
     }
@@ -107,7 +108,7 @@ def _detection(study: Study, side: Contender, row: int, score: float) -> Drawing
     return {
         "key": f"d{row}",
         "outcome": OUTCOMES[judged.outcomes[row]] if found.scores[row] >= score else "below",
-        "name": _name(study, side.detections.labels[side.places[row]]),
+        "name": _class_of(study, side, row),
         "error": ERROR_TYPES[judged.errors[row]],
         "score": float(found.scores[row]),
         "similarity": float(judged.similarities[row]),
@@ -127,6 +128,10 @@ def _mark(mark: Mark) -> Drawing:
         "name": mark.class_name,
         **_geometry(np.array(mark.box), [ring]),
     }
+
+
+def _class_of(study: Study, side: Contender, detection: int) -> str:
+    return _name(study, side.detections.labels[side.places[detection]])
 
 
 def _name(study: Study, label: int) -> str:

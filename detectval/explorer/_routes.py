@@ -21,7 +21,8 @@ from detectval.explorer._marks import Mark, MarkFile
 from detectval.explorer._photos import Photos
 from detectval.explorer._study import Study
 from detectval.explorer._view import View, parsed
-from detectval.report.internal import ERROR_MEANINGS, csv_bytes
+from detectval.report._sections.mistakes import ERROR_MEANINGS
+from detectval.report.internal import csv_bytes
 
 Coordinate = Annotated[float, msgspec.Meta(ge=-1e12, le=1e12)]
 

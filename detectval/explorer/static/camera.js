@@ -8,7 +8,10 @@ let sight = whole;
 
 export function aim(box = sight) {
   sight = box;
-  for (const canvas of byId("panes").querySelectorAll("svg")) canvas.setAttribute("viewBox", sight.join(" "));
+  for (const canvas of byId("panes").querySelectorAll("svg")) {
+    canvas.setAttribute("viewBox", sight.join(" "));
+    canvas.style.setProperty("--pixel", 1 / canvas.getScreenCTM().a); // keeps text at its size on the screen
+  }
 }
 
 export const frame = (width, height) => aim((whole = [0, 0, width, height]));

@@ -35,6 +35,13 @@ export function draw(shape) {
   );
 }
 
+/** A detection's name goes at the top of its box and a label's at the foot, so that a pair does not collide. */
+export function caption(shape) {
+  const [x, top, , height] = shape.box;
+  const place = "score" in shape ? { y: top, dy: "1.1em" } : { y: top + height, dy: "-0.4em" };
+  return svg("text", { class: shape.outcome, x, dx: "0.3em", ...place }, title(shape));
+}
+
 export const swatch = (outcome) => html("i", { class: `swatch ${outcome}` });
 
 export const title = (shape) => ("score" in shape ? `${shape.name} ${fixed(shape.score)}` : shape.name);
@@ -45,10 +52,11 @@ export function verdict(shape) {
   const parts = [OUTCOMES[shape.outcome]];
   if (shape.outcome === "false_alarm") {
     const isOtherClass = shape.partner && shape.partner_name !== shape.name;
-    parts.push(isOtherClass ? `${shape.error}, on ${shape.partner_name}` : shape.error, overlap);
+    parts.push(isOtherClass ? `${shape.error}: labelled ${shape.partner_name}` : shape.error, overlap);
   } else if (shape.outcome === "miss") {
-    if (shape.error !== "missed") parts.push(`${shape.error} error`);
-    else parts.push(shape.found_at === null ? "nothing came near" : `found only at ${fixed(shape.found_at)}`);
+    if (shape.error === "class") parts.push(`class: taken for ${shape.taken_for}`);
+    else if (shape.error !== "missed") parts.push(shape.error);
+    else if (shape.found_at !== null) parts.push(`found only at ${fixed(shape.found_at)}`);
   } else if (shape.outcome === "found") {
     parts.push(`found at ${fixed(shape.found_at)}`, overlap);
   } else {

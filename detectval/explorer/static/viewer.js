@@ -4,7 +4,7 @@ import * as camera from "./camera.js";
 import { byId, count, html, onKeys, show, svg } from "./dom.js";
 import { focusCard, grid, loadMore, open, subjectOf } from "./grid.js";
 import { isMarked, kindFor, onMarks, toggleKind, toggleMark } from "./marks.js";
-import { draw, shapeAt, swatch, title, verdict } from "./shapes.js";
+import { caption, draw, shapeAt, swatch, title, verdict } from "./shapes.js";
 import { address, ask, go, isCompared, overview, shownModel, view } from "./view.js";
 
 const SLACK = 4; // pixels of the screen: how far a click may move, or miss a tiny shape
@@ -45,6 +45,9 @@ function showChoice() {
       group.classList.toggle("chosen", isChosen);
       group.classList.toggle("related", Boolean(shape) && !isChosen && (own.partner ?? own.key) === objectKey && objectKey[0] === "o");
     }
+    const inFront = [...canvas.querySelectorAll(".related"), ...canvas.querySelectorAll(".chosen")];
+    canvas.querySelectorAll("text").forEach((text) => text.remove());
+    canvas.append(...inFront, ...inFront.map((group) => caption(find(model, group.dataset.shape))));
   });
   const markButton = (each) => {
     const text = kindFor(each) === "wrong" ? `The label ${each.name} is wrong (w)` : `A label ${each.name} is missing (m)`;
@@ -133,8 +136,8 @@ function showPanes() {
     const picture = svg("image", { href: `photo/${photo.image}`, width, height, preserveAspectRatio: "none" });
     const canvas = svg("svg", {}, picture, visible(model).toReversed().map(draw));
     followPointer(canvas, model);
-    const caption = html("figcaption", {}, html("b", { class: `letter model-${model}` }, "AB"[model]), overview.models[model].name);
-    return html("figure", {}, isCompared() && caption, canvas);
+    const heading = html("figcaption", {}, html("b", { class: `letter model-${model}` }, "AB"[model]), overview.models[model].name);
+    return html("figure", {}, isCompared() && heading, canvas);
   };
   show(byId("panes"), photo.panes.map(pane));
   camera.aim();
