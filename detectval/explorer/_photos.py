@@ -12,7 +12,8 @@ from PIL import Image
 
 from detectval.data import Images
 from detectval.errors import InputError
-from detectval.inference.internal import image_paths, read_image
+from detectval.inference.internal import read_image
+from detectval.io.internal import image_paths
 
 _CANVAS = "#39434e"
 _CROP_SIDE = 320  # pixels

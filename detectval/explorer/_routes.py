@@ -21,8 +21,7 @@ from detectval.explorer._marks import Mark, MarkFile
 from detectval.explorer._photos import Photos
 from detectval.explorer._study import Study
 from detectval.explorer._view import View, parsed
-from detectval.report._sections.mistakes import ERROR_MEANINGS
-from detectval.report.internal import csv_bytes
+from detectval.report.internal import ERROR_MEANINGS, csv_bytes
 
 Coordinate = Annotated[float, msgspec.Meta(ge=-1e12, le=1e12)]
 
@@ -151,7 +150,7 @@ class Api:
         except msgspec.DecodeError as error:
             raise InputError(f"this is not a mark: {error}") from error
         study, row = self._study, self._study.image_row(marking.image)
-        image_id, file_name = study.images.ids[row : row + 1].tolist()[0], printable(study.file_names[row])
+        image_id, file_name = study.images.ids.item(row), printable(study.file_names[row])
         self._marks.set(
             Mark(marking.kind, image_id, file_name, marking.name, marking.box), present=marking.present
         )

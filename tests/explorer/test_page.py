@@ -49,8 +49,9 @@ def page(browser, url, expect):
 
 def point_at(page, x, y):
     """Where a point of the photo is on the screen."""
-    script = "(svg, at) => { const p = new DOMPoint(...at).matrixTransform(svg.getScreenCTM()); return [p.x, p.y] }"
-    return page.locator("#panes svg").first.evaluate(script, [x, y])
+    script = "(svg, at) => new DOMPoint(...at).matrixTransform(svg.getScreenCTM()).toJSON()"
+    point = page.locator("#panes svg").first.evaluate(script, [x, y])
+    return point["x"], point["y"]
 
 
 def test_numbers_lead_to_pictures_and_the_url_keeps_the_view(page, expect):
