@@ -15,7 +15,8 @@ from detectval.io import convert, read_detections, read_ground_truth
 from tests.io.samples import lines
 from tests.support.datasets import coco, codes, write
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
+# The second comes from within pycocotools.
+pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning", "ignore:__array__")
 
 SIZE = (200, 100)
 DIAMOND = [0.5, 0.2, 0.7, 0.5, 0.5, 0.8, 0.3, 0.5]

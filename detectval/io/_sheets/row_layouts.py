@@ -19,6 +19,7 @@ _FEWEST_POLYGON_VALUES = 6
 _NO_POINT = -1  # how face detectors' labels mark a landmark that is not there
 _BOX_MARGIN = 1.25  # keypoints may lie a little outside their box
 _MOST_ON_BOX = 0.7
+_CERTAIN = 2.0
 _ROWS_SAMPLED, _SIDES_SAMPLED = 200, 32
 _NO_SCORE = "Ultralytics saves scores with save_conf=True; if these are labels, they come first"
 
@@ -39,16 +40,28 @@ class RowLayout(NamedTuple):
     keypoint_values: int  # 2 or 3 numbers a point, or 0 if rows that are longer than a box are polygons
 
 
+class _Poses(NamedTuple):
+    """How well rows fit the reading as a box and keypoints."""
+
+    values: int = 0  # numbers a point, or 0 if they do not fit
+    fit: float = 0.0  # the share of points that lie on their box, or _CERTAIN
+    could_be_polygons: bool = False
+    could_be_either: bool = False  # whether 2 numbers a point fit as well as 3
+
+
 def settle(rows: Ragged, files: Array, expected: Expected, place: RowName) -> RowLayout:
     """`files` numbers each row's file."""
     if not expected.scored:
-        layout = RowLayout(rows, None, _pose_values(rows, expected, place))
+        geometry, scores, poses = rows, None, _as_poses(rows, expected)
     elif expected.score_column == "second":
-        geometry = Ragged(rows.values, rows.starts + 1, rows.ends)
-        layout = RowLayout(geometry, rows.values[rows.starts], _pose_values(geometry, expected, place))
+        geometry, scores = Ragged(rows.values, rows.starts + 1, rows.ends), rows.values[rows.starts]
+        poses = _as_poses(geometry, expected)
     else:
-        layout = _with_last_as_score(rows, files, expected, place)
+        geometry, poses = _before_the_score(rows, files, expected, place)
+        scores = rows.values[geometry.ends]
+    layout = RowLayout(geometry, scores, poses.values)
     _check_lengths(layout, expected, place)
+    _own_up_to_doubt(geometry, poses, expected, place)
     return layout
 
 
@@ -61,87 +74,80 @@ def _without_last(rows: Ragged, where: Array | bool = True) -> Ragged:
     return Ragged(rows.values, rows.starts, rows.ends - where)
 
 
-def _with_last_as_score(rows: Ragged, files: Array, expected: Expected, place: RowName) -> RowLayout:
-    _refuse_bare_poses(rows, expected, place, "")
-    if (tracked := _ends_in_track_id(rows, files, expected)).any():
-        rows = _without_last(rows, tracked)
-        hint = "; the last number is taken for a track id (if it is the score, pass --score-column last)"
-        _refuse_bare_poses(rows, expected, place, hint)
-        if not _could_be_scored(rows, expected):
-            raise InputError(f"{place(int(tracked.argmax()))}: the row has no score{hint}. {_NO_SCORE}")
-    geometry = _without_last(rows)
-    return RowLayout(geometry, rows.values[geometry.ends], _pose_values(geometry, expected, place, 1))
+def _before_the_score(
+    rows: Ragged, files: Array, expected: Expected, place: RowName
+) -> tuple[Ragged, _Poses]:
+    tracked = _ends_in_track_id(rows, files, expected)
+    rows = _without_last(rows, tracked)
+    poses, bare_poses = _as_poses(_without_last(rows), expected, 1), _as_poses(rows, expected, -1)
+    # A last point's confidence would pass for a score, and the numbers before it for a polygon.
+    if bare_poses.fit > poses.fit or (tracked.any() and not _could_be_scored(rows, expected)):
+        what = "is a box and keypoints, with" if bare_poses.values else "has"
+        hint = "; its last number is taken for a track id (if it is the score, pass --score-column last)"
+        hint = hint if tracked.any() else ""
+        raise InputError(f"{place(int(tracked.argmax()))}: the row {what} no score{hint}. {_NO_SCORE}")
+    return _without_last(rows), poses
 
 
 def _ends_in_track_id(rows: Ragged, files: Array, expected: Expected) -> Array:
     """A tracker's id follows the score. It is a whole number, and no two rows of a frame share it."""
     last, none = rows.values[rows.ends - 1], np.zeros(len(files), bool)
     is_whole = (last == np.floor(last)) & (last >= 0) & (rows.lengths > BOX_VALUES)
-    tracked = ~np.isin(files, files[~is_whole]) if is_whole.any() else none
+    tracked = ~np.isin(files, files[~is_whole]) if is_whole.any() else none  # a frame may have no track yet
     if not tracked.any() or (np.abs(matrix(rows, tracked, BOX_VALUES)) >= LARGEST_FRACTION).any():
         return none
+    pairs = np.column_stack([files, last])[tracked]
+    are_ids = last[~tracked].max(initial=0) <= 1 < last.max() and len(np.unique(pairs, axis=0)) == len(pairs)
+    if are_ids and expected.score_column is None:
+        return tracked
     if _could_be_scored(rows, expected):
-        pairs = np.column_stack([files, last])[tracked]
-        are_ids = tracked.all() and last.max() > 1 and len(np.unique(pairs, axis=0)) == len(pairs)
-        return tracked if are_ids and expected.score_column is None else none
-    if (rows.lengths <= BOX_VALUES + 2).all():  # frames with no track yet have no ids
-        return tracked & (rows.lengths == BOX_VALUES + 2)
-    return tracked if tracked.all() or last[tracked].max() > 1 else none
+        return none
+    return tracked if are_ids or tracked.all() else tracked & (rows.lengths == BOX_VALUES + 2)
 
 
 def _could_be_scored(rows: Ragged, expected: Expected) -> bool:
-    return bool((rows.lengths % 2).all() or _pose_values(_without_last(rows), expected, None, 1))
+    return bool((rows.lengths % 2).all() or _as_poses(_without_last(rows), expected, 1).values)
 
 
-def _refuse_bare_poses(rows: Ragged, expected: Expected, place: RowName, hint: str) -> None:
-    """Their last point's confidence would pass for a score, and the rest for a polygon."""
-    if _pose_values(rows, expected, None, -1) and not _pose_values(_without_last(rows), expected, None, 1):
-        raise InputError(f"{place(0)}: the row is a box and keypoints, with no score{hint}. {_NO_SCORE}")
-
-
-def _pose_values(rows: Ragged, expected: Expected, place: RowName | None, slack: int = 0) -> int:
-    """How many numbers a keypoint has, or 0 if these are no poses. Without `place`, nothing is said.
-
-    Rows of odd length could still be polygons, with `slack` numbers more: a score that is none, or is one.
-    """
-    lengths = rows.lengths[rows.lengths > BOX_VALUES]
-    if not len(lengths):
-        return 0
-    if expected.keypoint_count and not expected.scored:
-        return expected.keypoint_values
-    counts = np.bincount(lengths)
+def _as_poses(rows: Ragged, expected: Expected, slack: int = 0) -> _Poses:
+    """Rows of odd length could still be polygons, with `slack` numbers more: a score that is none, or is."""
+    counts = np.bincount(rows.lengths[rows.lengths > BOX_VALUES], minlength=1)
     length = int(counts.argmax())
-    if counts[length] * 2 <= len(lengths):
-        return 0
+    if length and expected.keypoint_count and not expected.scored:
+        return _Poses(expected.keypoint_values, _CERTAIN)
+    if counts[length] * 2 <= counts.sum():
+        return _Poses()
     for values in (expected.keypoint_values, 3, 2):
         if length == BOX_VALUES + expected.keypoint_count * values:
-            return values
+            return _Poses(values, _CERTAIN)
     usual = np.flatnonzero(rows.lengths == length)
-    numbers = matrix(rows, usual, length)
-    if _has_visibility_flags(numbers):
-        return 3
+    if _has_visibility_flags(numbers := matrix(rows, usual, length)):
+        return _Poses(3, _CERTAIN)
     sample = usual[:: len(usual) // _ROWS_SAMPLED + 1]
     rival = matrix(rows, sample, length + slack * (length % 2))
-    could_be_polygons = _could_be_polygons(rival) and not (numbers == _NO_POINT).any()
-    if could_be_polygons and expected.iou_type not in ("bbox", "keypoints"):
-        return 0
     shares = {values: _share_on_boxes(matrix(rows, sample, length), values) for values in (3, 2)}
     values = max(shares, key=shares.__getitem__)
-    is_wanted = expected.iou_type == "keypoints"
-    if shares[values] < _MOST_ON_BOX or (could_be_polygons and not is_wanted and not _are_tangled(rival)):
-        return 0
-    if place is not None and is_wanted and shares[2] == shares[3]:
-        raise InputError(
-            f"{place(int(usual[0]))}: a keypoint could have 2 numbers or 3; give kpt_shape in data.yaml"
-        )
-    if place is not None and could_be_polygons and not is_wanted and length % 2 == 0:
-        count = (length - BOX_VALUES) // values
+    is_open = expected.iou_type != "keypoints" and _could_be_polygons(rival) and _NO_POINT not in numbers
+    if shares[values] < _MOST_ON_BOX or (
+        is_open and (expected.iou_type != "bbox" or not _are_tangled(rival))
+    ):
+        return _Poses()
+    return _Poses(values, shares[values], is_open and length % 2 == 0, shares[2] == shares[3])
+
+
+def _own_up_to_doubt(rows: Ragged, poses: _Poses, expected: Expected, place: RowName) -> None:
+    if not poses.values:
+        return
+    row = int(rows.lengths.argmax())
+    if poses.could_be_either and expected.iou_type == "keypoints":
+        raise InputError(f"{place(row)}: a keypoint could have 2 numbers or 3; give kpt_shape in data.yaml")
+    if poses.could_be_polygons:
+        count = (rows.lengths[row] - BOX_VALUES) // poses.values
         message = (
-            f"{place(int(usual[0]))}: the rows were read as a box and {count} keypoints, since they would be "
-            f"tangled as polygons. Confirm it with `kpt_shape: [{count}, {values}]` in the truth's data.yaml."
+            f"{place(row)}: the rows were read as a box and {count} keypoints, since as polygons they would "
+            f"be tangled. Confirm it with `kpt_shape: [{count}, {poses.values}]` in the truth's data.yaml."
         )
         warn("keypoints-inferred", message)
-    return values
 
 
 def _has_visibility_flags(numbers: Array) -> bool:
@@ -213,7 +219,7 @@ def _check_lengths(layout: RowLayout, expected: Expected, place: RowName) -> Non
     if (wrong := ~fits & (lengths != BOX_VALUES)).any():
         row = int(wrong.argmax())
         length, hint = int(lengths[row]), ""
-        if expected.scored and length % 2 and length != BOX_VALUES + 1 and not layout.keypoint_values:
+        if expected.scored and length % 2 and not layout.keypoint_values:
             hint = f". It seems to have no score: {_NO_SCORE}"
         elif not expected.scored and length % 2 and length > BOX_VALUES and not layout.keypoint_values:
             hint = ". If these are detections with scores, they come second"
