@@ -68,6 +68,14 @@ class Shape(ABC):
         """For each row, bytes that are equal only for equal shapes."""
         return [row.tobytes() for row in self.public()]
 
+    def arrays(self) -> dict[str, Array | None]:
+        """All that the column holds. Pickles keep it, so `of_arrays` must go on taking these names."""
+        return {"values": self.public()}
+
+    @classmethod
+    def of_arrays(cls: type[Member], arrays: Mapping[str, Array]) -> Member:
+        return cls.of(arrays["values"])
+
     @classmethod
     def held_by(cls: type[Member], table: ShapedRows) -> Member:
         if isinstance(shapes := table.shapes.get(cls.field), cls):

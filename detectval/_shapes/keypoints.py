@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,6 +81,13 @@ class Keypoints(Shape):
 
     def public(self) -> Array:
         return read_only(self.points)
+
+    def arrays(self) -> dict[str, Array | None]:
+        return {"points": self.points, "stated_counts": self.stated_counts}
+
+    @classmethod
+    def of_arrays(cls, arrays: Mapping[str, Array]) -> Keypoints:
+        return cls(arrays["points"], arrays.get("stated_counts"))
 
     def labelled(self) -> Array:
         return np.count_nonzero(self.points[:, :, _VISIBILITY] > 0, axis=1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -110,6 +110,13 @@ class Masks(Shape):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Masks, (self._packed.without_gaps(), self._given)
+
+    def arrays(self) -> dict[str, Array | None]:
+        return {"given": self._given, **self._packed.arrays()}
+
+    @classmethod
+    def of_arrays(cls, arrays: Mapping[str, Array]) -> Masks:
+        return cls(Packed.of_arrays(arrays), arrays.get("given"))
 
     @property
     def sizes(self) -> Array:

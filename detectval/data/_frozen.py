@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from detectval.data._saving import is_stamped, load_arrays, save_arrays, stamped
+
 Table = TypeVar("Table", bound="Frozen")
 
 
@@ -35,5 +37,19 @@ class Frozen:
     def __delattr__(self, name: str) -> None:
         raise AttributeError(f"{type(self).__name__} is immutable")
 
+    def _saved(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """The fields that are not arrays, as builtins and public types. `_loaded` is the way back."""
+        return fields
+
+    def _loaded(self, saved: dict[str, Any]) -> dict[str, Any]:
+        return saved
+
+    def __getstate__(self) -> dict[str, Any]:
+        arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        others = {name: value for name, value in vars(self).items() if name not in arrays}
+        return stamped({"arrays": save_arrays(arrays), "others": self._saved(others)})
+
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if is_stamped(state):
+            state = load_arrays(state["arrays"]) | self._loaded(dict(state["others"]))
         self._set(**state)

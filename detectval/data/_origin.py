@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from detectval._arrays import Array
-from detectval.data._catalogues import Classes
+from detectval.data._lists import Classes
+from detectval.data._saving import load_arrays, save_arrays
 
 # Who settled the box format: the file, which no flag overrides; the user; or a convention.
 Layout = Literal["stated", "given", "assumed"]
+_NUMBERS = ("written", "joined")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +30,21 @@ class Origin:
     box_format: str = "xywh"  # what the four numbers were taken for
     layout: Layout | None = None  # None for a table that was made in memory
     numbering: Numbering | None = None
-    shapes: tuple[
-        str, ...
-    ] = ()  # the IoU types, besides bbox, that the file has shapes for, the closest first
+    shapes: tuple[str, ...] = ()  # the IoU types, besides bbox, that the file can serve, the closest first
     unread: tuple[str, ...] = ()  # what else the file holds and the table does not, such as "attributes"
     keypoint_count: int = 0  # how many points the file gives each object, whether or not they were read
     keypoint_values: int = 3  # how many numbers a point has there
     keypoint_sigmas: tuple[float, ...] = ()  # if the file states them
     parent_classes: tuple[int | str, ...] = ()  # ids that only group others, as the first of Roboflow's does
+
+    def saved(self) -> dict[str, Any]:
+        numbering = self.numbering and vars(self.numbering) | save_arrays(
+            {name: getattr(self.numbering, name) for name in _NUMBERS}
+        )
+        return vars(self) | {"numbering": numbering}
+
+    @classmethod
+    def loaded(cls, saved: dict[str, Any]) -> Origin:
+        if numbering := saved["numbering"]:
+            numbering = Numbering(**numbering | load_arrays({name: numbering[name] for name in _NUMBERS}))
+        return cls(**saved | {"numbering": numbering})

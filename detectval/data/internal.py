@@ -1,7 +1,8 @@
 """What `data` offers the other packages of detectval. None of it is public."""
 
-from detectval.data._boxes import from_xywh, join_column, to_xywh
 from detectval.data._ids import ABSENT, COCO_IDS, Id, as_ids, first_repeat, is_text, join_ids, positions
+from detectval.data._rows import from_xywh, join_column, to_xywh
+from detectval.data._saving import load_array, load_arrays, save_array, save_arrays
 
 __all__ = [
     "ABSENT",
@@ -13,6 +14,10 @@ __all__ = [
     "is_text",
     "join_column",
     "join_ids",
+    "load_array",
+    "load_arrays",
     "positions",
+    "save_array",
+    "save_arrays",
     "to_xywh",
 ]

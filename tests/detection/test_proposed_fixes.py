@@ -6,8 +6,8 @@ import re
 import numpy as np
 import pytest
 
-from detectval.data._boxes import from_xywh
 from detectval.data._ids import COCO_IDS
+from detectval.data._rows import from_xywh
 from tests.support.datasets import write
 from tests.support.reference import pycocotools_eval
 from tests.support.scenes import simulated

@@ -15,13 +15,15 @@ from detectval._shapes._runs.pixels import spans_of_stack
 from detectval._shapes._runs.polygons import Polygons
 from detectval._shapes._runs.text import encode
 
-# The forms. What is none of the first three is refused only once it is scored, as boxes may be all that is.
+# The forms, whose numbers pickles hold. What is none of the first three is refused only once it is scored,
+# since only the boxes may be.
 TEXT, POLYGONS, COUNTS, NOT_A_MASK, NOT_FLAGS, NOT_A_SIZE = range(6)
 FAULTS = {
     NOT_A_MASK: "is neither a list of polygons nor run lengths",
     NOT_FLAGS: "must be polygons, run lengths, or a 2-D array of only 0 and 1",
     NOT_A_SIZE: "must have a size that is its height and width",
 }
+_RAGGED = ("text", "coordinates", "lengths")
 
 
 class Packed(NamedTuple):
@@ -69,6 +71,18 @@ class Packed(NamedTuple):
         return Packed(
             self.forms, self.sizes, self.text.packed(), self.coordinates.packed(), self.lengths.packed()
         )
+
+    def arrays(self) -> dict[str, Array]:
+        arrays = {"forms": self.forms, "sizes": self.sizes}
+        for name in _RAGGED:
+            column = getattr(self, name).packed()
+            arrays |= {name: column.values, f"{name}_per_row": column.lengths}
+        return arrays
+
+    @classmethod
+    def of_arrays(cls, arrays: Mapping[str, Array]) -> Packed:
+        columns = (Ragged.of_lengths(arrays[name], arrays[f"{name}_per_row"]) for name in _RAGGED)
+        return cls(arrays["forms"], arrays["sizes"], *columns)
 
     @property
     def totals(self) -> Array:

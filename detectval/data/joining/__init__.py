@@ -1,5 +1,6 @@
 """The one join of images and of classes, for readers, models and the diagnosis. None of it is public."""
 
+from detectval.data._lists import FileImages
 from detectval.data._origin import Layout, Numbering, Origin
 from detectval.data.joining._classes import (
     NUMBERINGS,
@@ -21,7 +22,6 @@ from detectval.data.joining._file_names import (
     without_image_suffix,
 )
 from detectval.data.joining._images import (
-    FileImages,
     are_all_known,
     has_nominal_sizes,
     join_images,

@@ -12,10 +12,10 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._files import PathLike
-from detectval.data._boxes import GroundTruth
-from detectval.data._catalogues import Classes
 from detectval.data._ids import ABSENT, is_text, join_ids, positions
+from detectval.data._lists import Classes
 from detectval.data._origin import Numbering
+from detectval.data._rows import GroundTruth
 from detectval.data.joining._file_names import composed
 from detectval.data.joining._origins import origin_of
 from detectval.errors import InputError, collecting, unheard, warn

@@ -11,20 +11,13 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._files import PathLike
-from detectval.data._catalogues import Images
 from detectval.data._ids import ABSENT, first_repeat, is_text, join_ids, positions
+from detectval.data._lists import FileImages, Images
 from detectval.data.joining._file_names import composed, parts_of, stem_of, without_image_suffix
 from detectval.errors import InputError, warn
 
 _NUMBER = re.compile(r"[0-9]{1,18}")
 _GLIMPSE = 32  # file names that are looked at before all are
-
-
-class FileImages(Images):
-    """Images of a format that has no ids, so that theirs are made from their file names."""
-
-    nominal: bool = False  # the boxes on images of unknown size were scaled to a stand-in size
-    measured: bool = False  # the sizes were read from the image files, not from the labels
 
 
 def has_nominal_sizes(images: Images) -> bool:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from detectval._arrays import Array
-from detectval.data._boxes import Detections, GroundTruth
-from detectval.data._catalogues import Classes
 from detectval.data._ids import ABSENT, is_text
+from detectval.data._lists import Classes
+from detectval.data._rows import Detections, GroundTruth
 from detectval.data.joining._classes import detector_classes, in_order, listing, loosely, rows_by_name
 from detectval.errors import InputError, warn
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TypeVar
 
-from detectval.data._boxes import Detections, GroundTruth
 from detectval.data._origin import Origin
+from detectval.data._rows import Detections, GroundTruth
 
 Boxes = TypeVar("Boxes", GroundTruth, Detections)
 

@@ -15,6 +15,8 @@ from detectval.data._frozen import Frozen
 from detectval.data._ids import as_ids, first_repeat
 from detectval.errors import InputError
 
+_FROM_FILE_NAMES = "ids_from_file_names"
+
 
 class Images(Frozen):
     """The images of a data set, those without objects included.
@@ -22,6 +24,8 @@ class Images(Frozen):
     `sizes` holds (width, height) rows, with 0 for unknown. `file_names` are relative to `folder`, if
     that is known. `fields` maps any other property to one value per image.
     """
+
+    __module__ = "detectval.data"  # pickles name the public home, which will not move
 
     ids: Array
     sizes: Array
@@ -69,12 +73,37 @@ class Images(Frozen):
             fields=_taken(self.fields, chosen),
         )
 
+    def _saved(self, fields: dict[str, Any]) -> dict[str, Any]:
+        folder = None if self.folder is None else self.folder.as_posix()
+        return fields | {"folder": folder, "fields": dict(self.fields)}
+
+    def _loaded(self, saved: dict[str, Any]) -> dict[str, Any]:
+        if saved.pop(_FROM_FILE_NAMES, False):
+            object.__setattr__(self, "__class__", FileImages)
+        return saved | {"folder": None if saved["folder"] is None else Path(saved["folder"])}
+
+
+class FileImages(Images):
+    """Images of a format that has no ids, so that theirs are made from their file names."""
+
+    nominal: bool = False  # the boxes on images of unknown size were scaled to a stand-in size
+    measured: bool = False  # the sizes were read from the image files, not from the labels
+
+    def _saved(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return super()._saved(fields) | {_FROM_FILE_NAMES: True}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """This class is private, so it is saved as Images with a mark."""
+        return Images, ([],), self.__getstate__()
+
 
 class Classes(Frozen):
     """The classes of a data set. Without `names`, each class is called by its id.
 
     `fields` maps any other property, such as LVIS's `frequency`, to one value per class.
     """
+
+    __module__ = "detectval.data"
 
     ids: Array
     names: tuple[str, ...]

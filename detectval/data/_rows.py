@@ -18,9 +18,11 @@ from detectval._arrays import (
     require_finite,
 )
 from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES, Boxes, Shape
-from detectval.data._catalogues import Classes, Images
 from detectval.data._frozen import Frozen
 from detectval.data._ids import ABSENT, Id, as_ids, is_text, join_ids, positions
+from detectval.data._lists import Classes, Images
+from detectval.data._origin import Origin
+from detectval.data._saving import load_arrays, save_arrays
 from detectval.errors import InputError, Notice
 
 Rows = TypeVar("Rows", bound="_BoxTable")
@@ -52,12 +54,24 @@ class _BoxTable(Frozen):
     corners = _ShapeColumn()  # (rows, 4, 2): of oriented boxes
     warnings: tuple[Notice, ...] = ()  # what was noticed on reading
     _read_as: str = "xywh"  # what the four numbers were taken for, so that other readings can be tried
-    _origin: Any = None  # how a file was read, if they came from one: see io/_origin.py
+    _origin: Origin | None = None  # how a file was read, if they came from one
 
     def _set(self, **fields: Any) -> None:
         for name in fields.keys() & OPTIONAL_SHAPES:
             fields[name] = _as_shapes(name, fields[name])
         super()._set(**fields)
+
+    def _saved(self, fields: dict[str, Any]) -> dict[str, Any]:
+        shapes = {name: save_arrays(column.arrays()) for name, column in self.shapes.items()}
+        return fields | shapes | {"_origin": self._origin and self._origin.saved()}
+
+    def _loaded(self, saved: dict[str, Any]) -> dict[str, Any]:
+        shapes = {
+            name: shape.of_arrays(load_arrays(saved[name]))
+            for name, shape in OPTIONAL_SHAPES.items()
+            if saved.get(name)
+        }
+        return saved | shapes | {"_origin": saved["_origin"] and Origin.loaded(saved["_origin"])}
 
     def _set_shared(
         self,
@@ -140,6 +154,7 @@ class GroundTruth(_BoxTable):
     `corners` of shape (N, 4, 2) are oriented boxes. With those, `masks` or `keypoints`, `boxes` may be None.
     """
 
+    __module__ = "detectval.data"  # pickles name the public home, which will not move
     _ROW_FIELDS = ("boxes", "class_ids", "image_ids", "areas", "crowd", "difficult", *OPTIONAL_SHAPES)
 
     areas: Array
@@ -215,6 +230,7 @@ class GroundTruth(_BoxTable):
 class Detections(_BoxTable):
     """Scored boxes. One id in place of `class_ids` or `image_ids` holds for every box."""
 
+    __module__ = "detectval.data"
     _ROW_FIELDS = ("boxes", "scores", "class_ids", "image_ids", "areas", *OPTIONAL_SHAPES)
 
     scores: Array
