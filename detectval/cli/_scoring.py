@@ -10,7 +10,19 @@ import click
 
 from detectval.cli._types import CommaList
 
-PROTOCOLS = ("coco", "voc07", "voc12", "ultralytics", "ultralytics-8.3")
+# Spelt out so that --help need not load NumPy. A test holds them equal to the library's tables.
+PROTOCOLS = (
+    "coco",
+    "voc07",
+    "voc12",
+    "ultralytics",
+    "ultralytics-8.3",
+    "lvis",
+    "lvis-fixed",
+    "openimages",
+    "dota",
+)
+IOU_TYPES = ("bbox", "segm", "keypoints", "obb", "boundary")
 _MAX_STEPS = 1000
 
 
@@ -90,23 +102,27 @@ def scoring_options(
 
 
 def iou_type_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the flags for masks and keypoints to `scoring`. Goes below `scoring_options`."""
+    """Add the flags for other shapes than boxes to `scoring`. Goes below `scoring_options`."""
 
     @click.option(
         "--iou-type",
-        type=click.Choice(["bbox", "segm", "keypoints"], case_sensitive=False),
+        type=click.Choice(IOU_TYPES, case_sensitive=False),
         default="bbox",
         show_default=True,
-        help="Match by boxes, masks or keypoints.",
+        help="Match by boxes, masks, keypoints, oriented boxes or masks' boundaries. dota implies obb.",
     )
     @click.option(
         "--keypoint-sigmas",
         type=CommaList(click.FLOAT),
-        help="How loosely each keypoint is judged. Default: COCO's 17 for people.",
+        help="How loosely each keypoint is judged. Default: the data set's, or else the protocol's.",
     )
     @functools.wraps(command)
     def with_iou_type(scoring: dict[str, Any], **options: Any) -> None:
         more = {name: options.pop(name) for name in ("iou_type", "keypoint_sigmas")}
+        if scoring["protocol"] in PROTOCOLS:  # the files are read with it, so it must be settled first
+            from detectval.detection.internal import iou_type_under
+
+            more["iou_type"] = iou_type_under(scoring["protocol"], more["iou_type"])
         command(scoring=scoring | more, **options)
 
     return with_iou_type

@@ -10,6 +10,7 @@ from detectval.cli._analysis import AnalysisOptions, analysis_options
 from detectval.cli._config import config_option
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._output import Output, output_options
+from detectval.cli._rehearsal import compiling_on_all_cores
 from detectval.cli._scoring import iou_type_options, scoring_options
 from detectval.errors import InputError
 
@@ -25,6 +26,7 @@ _EVERY_PROTOCOL = "all"
 @input_options
 @output_options
 @config_option
+@compiling_on_all_cores()
 def command(
     truth_path: str,
     detections_path: str,
@@ -35,7 +37,6 @@ def command(
 ) -> None:
     """Score saved detections: mAP, and a table per class."""
     from detectval.detection import compare_protocols, evaluate
-    from detectval.report.internal import evaluation_text, protocols_text
 
     truth = inputs.truth(truth_path, iou_type=scoring["iou_type"])
     found = inputs.detections(detections_path, truth, iou_type=scoring["iou_type"])
@@ -43,8 +44,6 @@ def command(
         if analysis.wanted:
             raise InputError("the analyses follow one protocol; choose it in place of --protocol all")
         del scoring["protocol"]
-        comparison = compare_protocols(truth, found, **scoring)
-        output.finish(comparison, lambda: protocols_text(comparison))
+        output.finish(compare_protocols(truth, found, **scoring))
     else:
-        result = evaluate(truth, found, **scoring)
-        analysis.finish(output, result, lambda: evaluation_text(result))
+        analysis.finish(output, evaluate(truth, found, **scoring))

@@ -20,8 +20,8 @@ from detectval.detection.internal import (
     AreaRange,
     MatchTable,
     Rules,
+    precision_and_scores,
     recall_by_cap,
-    sample_curves,
 )
 
 _UNDEFINED = -1
@@ -33,14 +33,9 @@ def accumulate(table: MatchTable, params: Any) -> dict[str, Any]:
     if not len(points) or (np.diff(points) < 0).any():
         raise Unusual
     table = replace(table, rules=replace(table.rules, recall_points=tuple(points.tolist())))
-    caps, is_undefined = table.rules.max_detections, table.object_counts == 0
+    caps = table.rules.max_detections
     counts = [len(params.iouThrs), len(points), len(params.catIds), len(params.areaRng), len(caps)]
-    precision, scores = np.empty(counts), np.empty(counts)
-    for index, cap in enumerate(caps):
-        curves = sample_curves(table, cap, with_scores=True)
-        for target, source in zip((precision, scores), curves, strict=True):
-            source[is_undefined] = _UNDEFINED
-            target[..., index] = source.transpose(2, 3, 0, 1).reshape(counts[:-1])
+    precision, scores = precision_and_scores(table).reshape(2, *counts)
     recall = np.nan_to_num(recall_by_cap(table), nan=_UNDEFINED).transpose(2, 0, 1, 3)
     recall = np.ascontiguousarray(recall).reshape(counts[:1] + counts[2:])
     return {"counts": counts, "precision": precision, "recall": recall, "scores": scores}

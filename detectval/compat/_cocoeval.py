@@ -17,7 +17,7 @@ from detectval.compat._deferred import Deferred, inherits
 from detectval.compat._per_image import MATCHED_TO_ID_ZERO, PerImage
 from detectval.compat._records import Unusual
 from detectval.compat._translate import problem_of
-from detectval.detection.internal import MaskIoU, match, similarity_for
+from detectval.detection.internal import match
 
 _DEFERRED = ("_gts", "_dts", "ious", "evalImgs")
 # If one of these is replaced, it must be called, and so the inherited loop runs.
@@ -32,19 +32,12 @@ class _Matches:
         self.params = _snapshot(params)
         self._problem = problem_of(coco_truth, coco_results, params)
         scope, rules = self._problem.scope, self._problem.rules
-        self._similarity = similarity = (
-            MaskIoU(scope, (self._problem.object_ids, self._problem.detection_ids))
-            if rules.iou_type == "segm"
-            else similarity_for(scope, rules)
-        )
-        also_ignored = similarity.also_ignored if similarity else None
-        self.table = match(scope, rules, similarity=similarity, also_ignored=also_ignored)
-        if similarity:
-            similarity.warn()
+        self.table = match(scope, rules, row_ids=(self._problem.object_ids, self._problem.detection_ids))
+        self.table.warn_of_shapes()
 
     @cached_property
     def per_image(self) -> PerImage:
-        return PerImage(self._problem, self.table, self._similarity, self.params)
+        return PerImage(self._problem, self.table, self.params)
 
 
 class COCOeval(PlainCOCOeval):  # type: ignore[misc]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._shapes import Keypoints
 from detectval.compat._coco import untouched_file
 from detectval.compat._deferred import inherits
 from detectval.compat._records import (
@@ -24,7 +25,7 @@ from detectval.compat._records import (
 from detectval.compat._unparsed import ResultsFile, TruthFile
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data.internal import ABSENT, positions
-from detectval.detection.internal import IOU_TYPES, NO_CAP, AreaRange, Rules, Scope
+from detectval.detection.internal import NO_CAP, AreaRange, Rules, Scope
 
 
 class Problem(NamedTuple):
@@ -41,16 +42,13 @@ def problem_of(coco_truth: Any, coco_results: Any, params: Any) -> Problem:
     objects = _columns(coco_truth, params, TruthFile, object_columns)
     found = _columns(coco_results, params, ResultsFile, detection_columns)
     object_ids, detection_ids = objects.pop("ids"), found.pop("ids")
-    truth_type = GroundTruth
-    if rules.iou_type == "keypoints":
-        from detectval.detection.internal import CountedTruth
-
-        truth_type = CountedTruth
+    if "keypoint_counts" in objects:
+        objects["keypoints"] = Keypoints(objects["keypoints"], objects.pop("keypoint_counts"))
     sizes = _image_sizes(coco_truth, coco_results, params.imgIds) if rules.iou_type == "segm" else None
     images, classes = Images(np.arange(len(params.imgIds)), sizes=sizes), Classes(range(len(params.catIds)))
     difficult = np.zeros(len(object_ids), bool)
     scope = Scope(
-        truth_type._trusted(**objects, difficult=difficult, images=images, classes=classes),
+        GroundTruth._trusted(**objects, difficult=difficult, images=images, classes=classes),
         Detections._trusted(**found),
         images,
         classes,
@@ -63,7 +61,7 @@ def problem_of(coco_truth: Any, coco_results: Any, params: Any) -> Problem:
 def _rules(params: Any) -> Rules:
     has_keypoints = params.iouType == "keypoints"
     if (
-        params.iouType not in IOU_TYPES
+        params.iouType not in ("bbox", "segm", "keypoints")
         or params.useCats not in (0, 1)
         or (has_keypoints and not params.useCats)  # pycocotools then compares nothing
         or 0 in map(len, (params.imgIds, params.catIds, params.areaRng, params.iouThrs))

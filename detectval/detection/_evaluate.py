@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
-import functools
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
-from detectval._files import PathLike
+from detectval._files import PathLike, decoding_as
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import Id
 from detectval.detection import _diagnosis
-from detectval.detection._curves.summary import summarise
-from detectval.detection._evaluation import Evaluation
-from detectval.detection._matching.layout import match
+from detectval.detection._evaluation import DEPLOYMENT_SCORE, Evaluation, score
 from detectval.detection._protocols import rules_for
 from detectval.detection._protocols.options import checked_score
-from detectval.detection._protocols.rules import Rules
-from detectval.detection._scoping import Scope, scope_of
+from detectval.detection._scoping import scope_of
 from detectval.errors import InputError, collecting
-
-DEPLOYMENT_SCORE = 0.25  # what YOLO tools predict with by default
 
 
 def evaluate(
-    truth: GroundTruth | PathLike,
-    detections: Detections | PathLike,
+    truth: GroundTruth | PathLike | Any,
+    detections: Detections | PathLike | Any,
     *,
     protocol: str = "coco",
     iou_type: str = "bbox",
@@ -36,19 +30,28 @@ def evaluate(
     images: Iterable[Id] | None = None,
     classes: Iterable[Id] | None = None,
     class_agnostic: bool = False,
+    hierarchy: PathLike | None = None,
+    image_labels: PathLike | None = None,
+    encoding: str | None = None,
     score_threshold: float = DEPLOYMENT_SCORE,
     diagnose: bool = True,
     threads: int | None = None,
 ) -> Evaluation:
-    """Score detections against ground truth; either may be a path.
+    """Score detections against ground truth.
 
-    `protocol` is coco, voc07, voc12, ultralytics or ultralytics-8.3, and gives the defaults of
-    `iou_thresholds`, `area_ranges` (name to bounds, in square pixels) and `max_detections` (all caps, or
-    only the largest). `images` (ids) and `classes` (names or ids) choose subsets. `score_threshold` is where
-    TP, FP and FN are reported; it has no effect on AP. Nor has `threads` on anything. `diagnose` looks
-    for mistakes in the input, and warns of them.
+    Either may be a path or a DataFrame. The truth may also be a COCO dict or object, and the detections a
+    list of COCO's result dicts or what `loadRes` returns.
 
-    `iou_type` is bbox, segm (masks) or keypoints. `keypoint_sigmas` default to COCO's 17 for people.
+    `protocol` is coco, voc07, voc12, ultralytics, ultralytics-8.3, lvis, lvis-fixed, openimages or dota, and
+    gives the defaults of `iou_thresholds`, `area_ranges` (name to bounds, in square pixels) and
+    `max_detections` (all caps, or only the largest). `hierarchy` and `image_labels` are Open Images' files.
+    `encoding` is that of text files which are not UTF-8.
+    `images` (ids) and `classes` (names or ids) choose subsets. `score_threshold` is where TP, FP and FN are
+    reported; it has no effect on AP. Nor has `threads` on anything. `diagnose` looks for mistakes in the
+    input, and warns of them.
+
+    `iou_type` is bbox, segm (masks), boundary (masks' outlines), keypoints or obb (oriented boxes), which
+    dota implies. `keypoint_sigmas` default to the data set's, or else to the protocol's.
     """
     rules = rules_for(
         protocol,
@@ -60,7 +63,8 @@ def evaluate(
         class_agnostic=class_agnostic,
     )
     score_threshold = checked_score(score_threshold)
-    truth, detections = _load(truth, detections, iou_type)
+    truth = as_truth(truth, rules.iou_type, hierarchy, image_labels, encoding)
+    detections = _as_detections(detections, truth, rules.iou_type, encoding)
     scope = scope_of(truth, detections, images, classes)
     subsets = {
         "images": None if images is None else scope.images.ids,
@@ -68,33 +72,34 @@ def evaluate(
     }
     with collecting() as notices:
         result = replace(score(scope, rules, threads), score_threshold=score_threshold, _subsets=subsets)
-        if (measure := result._table.measure) and measure.by_shape:
-            measure.by_shape.warn()
+        result._table.warn_of_shapes()
         if diagnose:
-            _diagnosis.diagnose(result, functools.partial(score, threads=threads))
+            _diagnosis.diagnose(result, scope, threads)
     return replace(result, warnings=(*truth.warnings, *detections.warnings, *notices))
 
 
-def score(scope: Scope, rules: Rules, threads: int | None = None) -> Evaluation:
-    """The bare evaluation, with no reading and no warnings."""
-    table = match(scope, rules, threads=threads)
-    summary = summarise(table, threads)
-    return Evaluation(summary.metrics, (), DEPLOYMENT_SCORE, table, summary)
-
-
-def _load(
-    truth: GroundTruth | PathLike, detections: Detections | PathLike, iou_type: str
-) -> tuple[GroundTruth, Detections]:
-    if isinstance(truth, str | os.PathLike):
+def as_truth(
+    truth: Any, iou_type: str, hierarchy: PathLike | None, image_labels: PathLike | None, encoding: str | None
+) -> GroundTruth:
+    if isinstance(truth, Detections | list | tuple):
+        raise InputError(f"the truth comes first and the detections second, not {type(truth).__name__} first")
+    if not isinstance(truth, GroundTruth):
         from detectval.io import read_ground_truth
 
-        truth = read_ground_truth(truth, iou_type=iou_type)
-    if not isinstance(truth, GroundTruth):
-        raise InputError(f"the truth comes first, as a GroundTruth or a path, not {type(truth).__name__}")
-    if isinstance(detections, str | os.PathLike):
-        from detectval.io import read_detections
+        truth = read_ground_truth(truth, iou_type=iou_type, encoding=encoding)
+    if hierarchy is not None or image_labels is not None:
+        from detectval.io.internal import with_open_images_files
 
-        detections = read_detections(detections, truth, iou_type=iou_type)
-    if not isinstance(detections, Detections):
-        raise InputError(f"detections must be a Detections or a path, not {type(detections).__name__}")
-    return truth, detections
+        with decoding_as(encoding):
+            truth = with_open_images_files(truth, hierarchy=hierarchy, image_labels=image_labels)
+    return truth
+
+
+def _as_detections(detections: Any, truth: GroundTruth, iou_type: str, encoding: str | None) -> Detections:
+    if isinstance(detections, Detections):
+        return detections
+    if isinstance(detections, GroundTruth):
+        raise InputError("the detections must have scores, but a GroundTruth was given for them")
+    from detectval.io import read_detections
+
+    return read_detections(detections, truth, iou_type=iou_type, encoding=encoding)

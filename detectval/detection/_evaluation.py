@@ -12,17 +12,20 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._document import document, plain
 from detectval.data import Classes, Detections, GroundTruth
-from detectval.data.internal import Id
+from detectval.data.internal import Id, as_ids
 from detectval.detection._curves.operating_point import OperatingPoint, operating_point
 from detectval.detection._curves.pr_curve import PRCurve, pr_curve
 from detectval.detection._curves.sampled import UNDEFINED_CELL, precision_and_scores
-from detectval.detection._curves.summary import Summary, mean_of
-from detectval.detection._matching.layout import match
+from detectval.detection._curves.summary import Summary, summarise
+from detectval.detection._matching.match import match
 from detectval.detection._matching.table import MatchTable
 from detectval.detection._protocols.options import checked_score, checked_thresholds
-from detectval.detection._protocols.rules import Metric
-from detectval.detection._scoping import ByClass
+from detectval.detection._protocols.rules import AreaRange, Rules
+from detectval.detection._scoping import ByClass, Scope, scope_of
 from detectval.errors import InputError, Notice
+
+DEPLOYMENT_SCORE = 0.25  # what YOLO tools predict with by default
+_SAVED_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ class ClassResult:
 @dataclass(frozen=True, eq=False)
 class Evaluation:
     """The scores of one set of detections. Whatever `metrics` does not need is computed on first use."""
+
+    __module__ = "detectval.detection"  # pickles name the public home, which will not move
 
     metrics: dict[str, float]
     warnings: tuple[Notice, ...]
@@ -75,20 +80,23 @@ class Evaluation:
     @cached_property
     def per_class(self) -> Mapping[str, ClassResult]:
         """By class name; a class id works as a key too."""
-        return ByClass(self.classes, [self._class_result(label) for label in range(len(self.classes))])
+        table, summary = self._table, self._summary
 
-    def _class_result(self, label: int) -> ClassResult:
-        table = self._table
-        objects = int(table.object_counts[label, 0])
-        labels = np.array([label] if objects else [], np.intp)
-        wanted = (Metric(), Metric(iou_threshold=0.5), Metric(iou_threshold=0.75), Metric(is_recall=True))
-        return ClassResult(
-            self.classes.ids[label].item(),
-            self.classes.names[label],
-            objects,
-            int(table.starts[label + 1] - table.starts[label]),
-            *(mean_of(metric, self._summary, table.rules, labels) for metric in wanted),
+        def ap_at(iou_threshold: float) -> Array:
+            index = table.rules.threshold_index(iou_threshold)
+            return np.full(len(self.classes), np.nan) if index is None else summary.class_ap_at[:, index]
+
+        recall = np.ascontiguousarray(summary.recall[:, 0, :, -1]).mean(axis=1)
+        numbers = (
+            table.object_counts[:, 0],
+            np.diff(table.starts),
+            summary.class_ap,
+            ap_at(0.5),
+            ap_at(0.75),
+            recall,
         )
+        columns = self.classes.ids.tolist(), self.classes.names, *(each.tolist() for each in numbers)
+        return ByClass(self.classes, list(map(ClassResult, *columns)))
 
     def operating_point(
         self, score_threshold: float | None = None, *, iou_threshold: float | None = None, area: str = "all"
@@ -109,13 +117,6 @@ class Evaluation:
     @cached_property
     def _labels(self) -> ByClass[int]:
         return ByClass(self.classes, range(len(self.classes)))
-
-    def _rematch(self, rules: Any, with_partners: bool) -> Any:
-        table = match(self._table.scope, rules, measure=self._table.measure)
-        by_row = np.empty(len(self.detections), np.int32)
-        by_row[table.rows] = table.partners(0).objects
-        vars(table)["partners"] = by_row
-        return table
 
     @property
     def precision(self) -> Array:
@@ -153,9 +154,42 @@ class Evaluation:
             warnings=self.warnings,
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The input and the rules, under their names in `settings`. Loading scores them again."""
+        rules = self._table.rules
+        return {
+            "version": _SAVED_VERSION,
+            "truth": self.truth,
+            "detections": self.detections,
+            "rules": vars(rules) | {"area_ranges": [tuple(area) for area in rules.area_ranges]},
+            "subsets": {name: None if ids is None else ids.tolist() for name, ids in self._subsets.items()},
+            "score_threshold": self.score_threshold,
+            "warnings": [tuple(notice) for notice in self.warnings],
+        }
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        if saved["version"] > _SAVED_VERSION:
+            raise InputError("this Evaluation was saved by a later release of detectval; upgrade to load it")
+        areas = tuple(AreaRange(*area) for area in saved["rules"]["area_ranges"])
+        subsets = {name: None if ids is None else as_ids(ids, name) for name, ids in saved["subsets"].items()}
+        scope = scope_of(saved["truth"], saved["detections"], **subsets)
+        vars(self).update(
+            vars(score(scope, Rules(**saved["rules"] | {"area_ranges": areas}))),
+            warnings=tuple(Notice(*notice) for notice in saved["warnings"]),
+            score_threshold=saved["score_threshold"],
+            _subsets=subsets,
+        )
+
     def __repr__(self) -> str:
         shown = ", ".join(f"{name}={value:.3f}" for name, value in list(self.metrics.items())[:3])
         return f"Evaluation({self._table.rules.protocol}: {shown}; {len(self.classes):,} classes)"
+
+
+def score(scope: Scope, rules: Rules, threads: int | None = None) -> Evaluation:
+    """The bare evaluation, with no reading and no warnings."""
+    table = match(scope, rules, threads=threads)
+    summary = summarise(table, threads)
+    return Evaluation(summary.metrics, (), DEPLOYMENT_SCORE, table, summary)
 
 
 def match_table(result: Evaluation) -> MatchTable:
@@ -177,8 +211,10 @@ def match_table_at(result: Evaluation, iou_threshold: float | None) -> tuple[Mat
 
 def flatten(result: Evaluation, *, prefix: str = "", per_class: bool = False) -> dict[str, float]:
     """The metrics and, if asked, each class's AP, as plain floats under names that start with `prefix`."""
+    if not hasattr(result, "per_class" if per_class else "metrics"):
+        raise InputError(f"flatten takes what `evaluate` or `compute` returns, not {type(result).__name__}")
     flat = dict(result.metrics)
     if per_class:
         # Not under "AP/": loggers that keep a file for each name cannot have a folder of that name too.
         flat |= {f"class_AP/{name}": scores.ap for name, scores in result.per_class.items()}
-    return {prefix + name: float(value) for name, value in flat.items()}
+    return {f"{prefix}{name}": float(value) for name, value in flat.items()}

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from detectval._document import document
-from detectval._files import PathLike
-from detectval.data import Detections, GroundTruth
-from detectval.detection._evaluate import evaluate, score
-from detectval.detection._evaluation import Evaluation
+from detectval.detection._evaluate import evaluate
+from detectval.detection._evaluation import Evaluation, score
 from detectval.detection._protocols import PROTOCOLS, rules_for
+from detectval.detection._protocols.options import with_options
+from detectval.detection._protocols.rules import Rules
 from detectval.errors import InputError, Notice
 
-_RULE_OPTIONS = ("iou_thresholds", "area_ranges", "max_detections", "class_agnostic")
-
+_EXPLAINED = ("ultralytics", "ultralytics-8.3")
 # From COCO's rules to Ultralytics', one cause at a time: the rules that each step changes.
 _STEPS = {
     "crowds": ("crowds", "area_ranges"),
@@ -24,6 +24,7 @@ _STEPS = {
     "matching": ("matching", "iou_ties"),
     "interpolation": ("interpolation",),
 }
+_SIMILARITY_STEP = {"similarity": ("similarity", "keypoint_sigmas")}  # only where there are two ways
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,27 +64,38 @@ class ProtocolComparison:
         return f"ProtocolComparison({shown})"
 
 
-def compare_protocols(
-    truth: GroundTruth | PathLike, detections: Detections | PathLike, **options: Any
-) -> ProtocolComparison:
-    """Score under every protocol. The options are those of `evaluate`, and hold for all of them."""
-    if options.get("iou_type", "bbox") != "bbox":
-        raise InputError("protocols are compared on boxes; masks and keypoints have only COCO's")
+def compare_protocols(truth: Any, detections: Any, **options: Any) -> ProtocolComparison:
+    """Score under every protocol that takes this input. The options are those of `evaluate`, for all of them.
+
+    Oriented boxes are also scored as `ultralytics-true-iou`: Ultralytics' rules with IoU in place of ProbIoU.
+    """
+    if "protocol" in options:
+        raise InputError("compare_protocols scores under every protocol; to choose one, call evaluate")
     coco = evaluate(truth, detections, protocol="coco", **options)
-    changes = {name: options[name] for name in _RULE_OPTIONS if name in options}
+    base = coco._table.rules
+    changes = {name: options[name] for name in inspect.signature(with_options).parameters if name in options}
+
+    def under(rules: Rules) -> Evaluation:
+        bare = score(coco._table.scope, rules, options.get("threads"))
+        return replace(bare, score_threshold=coco.score_threshold, _subsets=coco._subsets)
+
     results = {"coco": coco}
-    for name in PROTOCOLS.keys() - results.keys():
-        bare = score(coco._table.scope, rules_for(name, **changes), options.get("threads"))
-        results[name] = replace(bare, score_threshold=coco.score_threshold, _subsets=coco._subsets)
-    gaps = {name: _split_gap(coco, results[name]) for name in PROTOCOLS if name.startswith("ultralytics")}
-    return ProtocolComparison({name: results[name] for name in PROTOCOLS}, gaps)
+    for name, protocol in PROTOCOLS.items():
+        has_facts = protocol.own_facts is None or protocol.own_facts(coco.truth)
+        if name not in results and base.iou_type in protocol.iou_types and has_facts:
+            results[name] = under(rules_for(name, iou_type=base.iou_type, **changes))
+    if (theirs := results["ultralytics"]._table.rules).similarity_name != base.similarity_name:
+        results["ultralytics-true-iou"] = under(replace(theirs, similarity=base.similarity))
+    return ProtocolComparison(results, {name: _split_gap(coco, results[name]) for name in _EXPLAINED})
 
 
 def _split_gap(coco: Evaluation, other: Evaluation) -> dict[str, float]:
-    rules, before = coco._table.rules, coco.metrics["AP"]
+    rules, goal, before = coco._table.rules, other._table.rules, coco.metrics["AP"]
     causes = {}
-    for cause, fields in _STEPS.items():
-        changed = replace(rules, **{name: getattr(other._table.rules, name) for name in fields})
+    for cause, fields in (
+        _STEPS if goal.similarity == rules.similarity else _STEPS | _SIMILARITY_STEP
+    ).items():
+        changed = replace(rules, **{name: getattr(goal, name) for name in fields})
         after = before if changed == rules else score(coco._table.scope, changed).metrics["AP"]
         causes[cause] = after - before
         rules, before = changed, after

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from detectval._arrays import Array
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data.internal import ABSENT, Id, as_ids, join_ids, positions
+from detectval.data.internal import ABSENT, Id, as_ids, is_text, join_ids, positions
 from detectval.errors import InputError
 
 Value = TypeVar("Value")
 
+PADDING_CLASS = -1
 _NAMES_SHOWN = 10
+# Any large odd numbers serve.
+_HASH_WEIGHTS = np.array(
+    [0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0xD6E8FEB86659FD93], np.uint64
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,30 @@ class Scope:
     detection_images: Array
     detection_classes: Array
 
+    def with_truth(self, truth: GroundTruth) -> Scope:
+        """The same images and classes, with other objects."""
+        images, classes = _locate(truth, self.images, self.classes)
+        return replace(self, truth=truth, object_images=images, object_classes=classes)
+
+    @cached_property
+    def repeated_objects(self) -> Array:
+        """A mask of the objects in the scope that repeat an earlier one: its image, class, box and shapes."""
+        truth, cells = self.truth, self.cells(self.object_images, self.object_classes)
+        words = truth.boxes.view(np.uint64)
+        hashes = (words ^ words >> np.uint64(32)) @ _HASH_WEIGHTS + cells.view(np.uint64)
+        ordered, repeated = np.sort(hashes), np.zeros(len(truth), bool)
+        if len(shared := ordered[1:][ordered[1:] == ordered[:-1]]):
+            rows = np.flatnonzero(np.isin(hashes, shared) & (cells >= 0))
+            plain = map(bytes, np.column_stack([cells[rows], truth.crowd[rows], truth.boxes[rows]]))
+            keys = zip(plain, *(shape[rows].fingerprints() for shape in truth.shapes.values()), strict=True)
+            firsts: dict[tuple[bytes, ...], int] = {}
+            repeated[rows] = [firsts.setdefault(key, place) != place for place, key in enumerate(keys)]
+        return repeated
+
+    def cells(self, images: Array, classes: Array) -> Array:
+        """One number for each pair of places among the images and the classes; negative outside the scope."""
+        return images * np.int64(len(self.classes)) + classes
+
 
 def scope_of(
     truth: GroundTruth,
@@ -39,46 +69,69 @@ def scope_of(
     images: Iterable[Id] | None = None,
     classes: Iterable[Id] | None = None,
 ) -> Scope:
-    all_images, all_classes = _all_images(truth, detections), _all_classes(truth, detections)
-    chosen_images = _in_id_order(all_images, None if images is None else image_rows(all_images, images))
-    chosen_classes = _in_id_order(all_classes, None if classes is None else _class_rows(all_classes, classes))
+    all_images, all_classes = images_of(truth, detections), _classes_of(truth, detections)
+    chosen = (
+        _in_id_order(all_images, None if images is None else image_rows(all_images, images)),
+        _in_id_order(all_classes, None if classes is None else _class_rows(all_classes, classes)),
+    )
+    scope = Scope(truth, detections, *chosen, *_locate(truth, *chosen), *_locate(detections, *chosen))
+    if scope.detection_images.min(initial=0) == ABSENT:
+        require_known_images(detections, all_images)
+    return scope
 
-    def locate(table: GroundTruth | Detections) -> tuple[Array, Array]:
-        image, label = (
-            positions(table.image_ids, chosen_images.ids),
-            positions(table.class_ids, chosen_classes.ids),
-        )
-        if table is detections and image.min(initial=0) == ABSENT:
-            _require_known_images(detections, all_images)
-        if label.min(initial=0) == ABSENT:
-            image[label == ABSENT] = ABSENT
-        return image, label
 
-    return Scope(truth, detections, chosen_images, chosen_classes, *locate(truth), *locate(detections))
+def without(dropped: Array | None, images: Array) -> Array:
+    """The images of some rows, with ABSENT for those that a mask drops."""
+    return images if dropped is None else np.where(dropped, np.int32(ABSENT), images)
+
+
+def _locate(table: GroundTruth | Detections, images: Images, classes: Classes) -> tuple[Array, Array]:
+    image, label = positions(table.image_ids, images.ids), positions(table.class_ids, classes.ids)
+    if label.min(initial=0) == ABSENT:
+        image[label == ABSENT] = ABSENT
+    return image, label
 
 
 def _in_id_order(table: Any, rows: Array | None) -> Any:
+    if rows is None and (table.ids[1:] > table.ids[:-1]).all():
+        return table
     rows = np.arange(len(table)) if rows is None else rows
     return table._take(rows[np.argsort(table.ids[rows])])
 
 
-def _all_images(truth: GroundTruth, detections: Detections) -> Images:
+def images_of(truth: GroundTruth, detections: Detections) -> Images:
     if truth.images.declared:
         return truth.images
     return Images(_union(truth.images.ids, detections.image_ids))._with(declared=False)
 
 
-def _all_classes(truth: GroundTruth, detections: Detections) -> Classes:
+def _classes_of(truth: GroundTruth, detections: Detections) -> Classes:
     if truth.classes.declared:
         return truth.classes
-    return Classes(_union(truth.classes.ids, detections.class_ids))._with(declared=False)
+    ids = _union(truth.classes.ids, detections.class_ids)
+    if not is_text(ids) and PADDING_CLASS in ids:
+        tables = truth, detections
+        if all(
+            len(padding_rows(each)) == np.count_nonzero(each.class_ids == PADDING_CLASS) for each in tables
+        ):
+            ids = ids[ids != PADDING_CLASS]
+    return Classes(ids)._with(declared=False)
+
+
+def padding_rows(table: GroundTruth | Detections) -> Array:
+    """The rows that only fill a batch up to a fixed size: of class -1, and with no size or no score."""
+    rows = (
+        np.empty(0, np.intp) if is_text(table.class_ids) else np.flatnonzero(table.class_ids == PADDING_CLASS)
+    )
+    is_empty = (table.boxes[rows, 2:] <= 0).any(axis=1)
+    return rows[is_empty | (table.scores[rows] <= 0) if isinstance(table, Detections) else is_empty]
 
 
 def _union(known: Array, more: Array) -> Array:
     return join_ids([known, np.unique(more[positions(more, known) == ABSENT])])
 
 
-def _require_known_images(detections: Detections, images: Images) -> None:
+def require_known_images(detections: Detections, images: Images) -> None:
     unknown = np.flatnonzero(positions(detections.image_ids, images.ids) == ABSENT)
     if len(unknown):
         raise InputError(
@@ -87,14 +140,16 @@ def _require_known_images(detections: Detections, images: Images) -> None:
         )
 
 
-def _listed(values: Any) -> list[Any]:
+def as_list(values: Any) -> list[Any]:
     values = values.tolist() if hasattr(values, "tolist") else values
     items = [values] if isinstance(values, str | int) else values
+    if not isinstance(items, Iterable):
+        raise InputError(f"images and classes are chosen by a list of ids or names, not by {values!r}")
     return [item.tolist() if hasattr(item, "tolist") else item for item in items]
 
 
 def image_rows(images: Images, wanted: Iterable[Id]) -> Array:
-    ids = as_ids(_listed(wanted), "images")
+    ids = as_ids(as_list(wanted), "images")
     rows = positions(ids, images.ids)
     if (rows == ABSENT).any():
         raise InputError(f"the ground truth has no image {ids[rows == ABSENT][0].item()!r}")
@@ -103,7 +158,7 @@ def image_rows(images: Images, wanted: Iterable[Id]) -> Array:
 
 def _class_rows(classes: Classes, wanted: Iterable[Id]) -> Array:
     rows = ByClass(classes, range(len(classes)))
-    return np.unique(np.array([rows[key] for key in _listed(wanted)], np.intp))
+    return np.unique(np.array([rows[key] for key in as_list(wanted)], np.intp))
 
 
 class UnknownClassError(InputError, KeyError):

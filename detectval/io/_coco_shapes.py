@@ -13,9 +13,10 @@ from pycocotools import mask as coco_masks
 
 from detectval._arrays import Array
 from detectval._files import PathLike
+from detectval._shapes import Keypoints
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import positions
-from detectval.detection.internal import CountedTruth, compress, is_compressed, measure
+from detectval.detection.internal import compress, is_compressed, measure
 from detectval.errors import InputError, warn
 from detectval.io import _coco_json as coco
 from detectval.io._coco_truth import ANNOTATION, Annotation, Dataset, decode, to_truth
@@ -85,9 +86,7 @@ def read_keypoints_truth(path: PathLike) -> GroundTruth:
         points = _keypoints(annotations, ANNOTATION)
     stated = np.array([each.num_keypoints for each in annotations], np.float64)
     counts = np.where(np.isnan(stated), (points[:, :, 2] > 0).sum(axis=1), stated)
-    truth = CountedTruth._trusted(
-        **vars(to_truth(path, dataset)) | {"keypoints": points}, keypoint_counts=counts
-    )
+    truth = to_truth(path, dataset)._with(keypoints=Keypoints(points, counts))
     if missing := sum(each.area is None for each in annotations):
         message = (
             f"{path}: {missing:,} of the objects have no area, so OKS is scaled by their boxes. That is more "

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import detectval as dv
-from detectval.detection._matching.layout import match
+from detectval.detection._matching.match import match
 from detectval.detection._protocols import rules_for
 from detectval.detection._scoping import scope_of
 from tests.support.reference import pycocotools_eval, stats_of

@@ -200,4 +200,4 @@ def test_scoring_boxes_does_not_load_the_mask_reader(tmp_path):
     files = save(tmp_path, *scene(0))
     loaded = subprocess.run([sys.executable, "-c", program, *files], capture_output=True, text=True).stdout
     assert "detectval.detection._matching" in loaded
-    assert not any(name in loaded for name in ("io._coco_shapes", "detection._masks"))
+    assert not any(name in loaded for name in ("io._coco_shapes", "pycocotools"))

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import detectval as dv
-from detectval.detection._matching import layout
+from detectval.detection._matching import entries
 from scripts.make_workload import Size, generate
 from tests.support.reference import COCO_KEYS, assert_same_arrays, pycocotools_eval, stats_of
 from tests.support.scenes import awkward_pairs, columns_of
@@ -88,7 +88,7 @@ def shuffled():
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
 def test_any_thread_count(shuffled, threads, monkeypatch):
-    monkeypatch.setattr(layout, "_ROWS_PER_TASK", 500)
+    monkeypatch.setattr(entries, "_ROWS_PER_TASK", 500)
     result = evaluate(*shuffled[:2], threads=threads)
     assert stats_of(result.metrics) == shuffled[2].stats.tolist()
     assert_same_arrays(result, shuffled[2])

@@ -21,6 +21,8 @@ def _ratio(part: int, whole: int) -> float:
 
 @dataclass(frozen=True)
 class Counts:
+    """Hits (tp), false alarms (fp) and misses (fn), with the precision, recall and F1 that they give."""
+
     tp: int
     fp: int
     fn: int

@@ -1,4 +1,4 @@
-"""COCO's precision at fixed recall points, read from the match table."""
+"""COCO's precision at fixed recall points, and recall under each cap, read from the match table."""
 
 from __future__ import annotations
 
@@ -8,61 +8,68 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import helper, kernel, run_parallel, trailing_zeros
-from detectval.detection._matching.layout import tasks_over
-from detectval.detection._matching.table import LANES_PER_PAGE, MatchTable, lane_pages
+from detectval.detection._matching.lanes import ALL_LANES, LANES_PER_PAGE
+from detectval.detection._matching.table import MatchTable
+from detectval.ops.internal import larger
 
 UNDEFINED_CELL = -1  # pycocotools' mark, kept in the arrays that mirror its own
 _EPSILON = float(np.spacing(1))
 _ONE = np.uint64(1)
+_ENTRIES_FOR_THREADS = 1 << 15
 
 
-class Sampled(NamedTuple):
-    """Each is indexed [class, area, threshold, recall point], and means nothing where no object counts."""
+class Samples(NamedTuple):
+    """Where the curves of one area range and cap go."""
 
-    precision: Array
-    scores: Array  # with no recall points unless asked for
+    precision: Array  # [threshold, recall point, column]
+    scores: Array  # the same, or with no columns if they are not wanted
+    columns: Array  # by class; negative for one that is left out
 
 
-class _Progress(NamedTuple):
-    """By lane, along one class's detections."""
+class _Curves(NamedTuple):
+    """One class's curves in some neighbouring lanes, while its entries go by."""
 
-    counted: Array
+    points: Array
+    counted: Array  # by lane, but for the entries that count in all lanes
     hits: Array
     points_reached: Array
+    precision: Array  # [lane, point]: the best since that point was reached and before the next was
+    scores: Array
 
 
-def sample_curves(
-    table: MatchTable, cap: int, *, with_scores: bool = False, threads: int | None = None
-) -> Sampled:
-    rules, points = table.rules, np.array(table.rules.recall_points, np.float64)
-    shape = (len(table.classes), len(rules.area_ranges), len(rules.iou_thresholds))
-    precision = np.empty((shape[0], shape[1] * shape[2], len(points)))
-    scores = np.zeros((*precision.shape[:2], len(points) if with_scores else 0))
-    objects = np.repeat(table.object_counts, shape[2], axis=1)
+def sample_curves(table: MatchTable, area: int, cap: int, samples: Samples) -> None:
+    points, count = np.array(table.rules.recall_points, np.float64), len(table.rules.iou_thresholds)
+    objects, done = table.object_counts[:, area].copy(), 0
+    while done < count:  # an area range's lanes may lie on several pages
+        page, first_bit = divmod(area * count + done, LANES_PER_PAGE)
+        lanes = min(count - done, LANES_PER_PAGE - first_bit)
+        curves = _Curves(points, *np.empty((3, lanes), np.int64), *np.empty((2, lanes, len(points))))
+        own = Samples(samples.precision[done:], samples.scores[done:], samples.columns)
+        _sample(table.pages[page], table.starts, objects, first_bit, cap, curves, own)
+        done += lanes
 
-    def run(task: tuple[int, int]) -> None:
-        own, starts = slice(*task), table.starts[task[0] : task[1] + 1]
-        for page, (entries, (lane_areas, _)) in enumerate(zip(table.pages, lane_pages(rules), strict=True)):
-            progress = _Progress(*np.empty((len(_Progress._fields), len(lane_areas)), np.int64))
-            first_lane = page * LANES_PER_PAGE
-            _sample(
-                entries, starts, cap, points, first_lane, objects[own], progress, precision[own], scores[own]
-            )
 
-    run_parallel(run, tasks_over(table.starts + np.arange(len(table.starts)) * len(points)), threads)
-    return Sampled(precision.reshape(*shape, len(points)), scores.reshape(*shape, scores.shape[-1]))
+def threads_worth_starting(table: MatchTable, threads: int | None) -> int | None:
+    work = len(table.rows) + len(table.classes) * len(table.rules.recall_points)
+    return threads if work > _ENTRIES_FOR_THREADS else 1
 
 
 def precision_and_scores(table: MatchTable) -> Array:
     """pycocotools' two arrays, each indexed [threshold, recall point, class, area range, cap]."""
-    rules = table.rules
-    shape = (len(rules.iou_thresholds), len(rules.recall_points), *table.object_counts.shape)
-    arrays = np.empty((2, *shape, len(rules.max_detections)))
-    for index, cap in enumerate(rules.max_detections):
-        for target, source in zip(arrays, sample_curves(table, cap, with_scores=True), strict=True):
-            source[table.object_counts == 0] = UNDEFINED_CELL
-            target[..., index] = source.transpose(2, 3, 0, 1)
-    return arrays
+    rules, is_defined = table.rules, table.object_counts > 0
+    cells = (*is_defined.shape, len(rules.max_detections))
+    arrays = np.full(
+        (2, len(rules.iou_thresholds), len(rules.recall_points), np.prod(cells)), float(UNDEFINED_CELL)
+    )
+    columns = np.where(is_defined[:, :, None], np.arange(arrays.shape[-1]).reshape(cells), -1)
+
+    def sample(task: tuple[int, ...]) -> None:
+        area, cap = task
+        samples = Samples(arrays[0], arrays[1], columns[:, area, cap].copy())
+        sample_curves(table, area, rules.max_detections[cap], samples)
+
+    run_parallel(sample, list(np.ndindex(cells[1:])), threads_worth_starting(table, None))
+    return arrays.reshape(*arrays.shape[:-1], *cells)
 
 
 def recall_by_cap(table: MatchTable) -> Array:
@@ -94,81 +101,72 @@ def _count_hits(entries: Array, starts: Array, caps: Array, first_lane: int, hit
 
 
 @helper
-def _record_hit(
-    lane: int, score: float, objects: int, points: Array, progress: _Progress, precision: Array, scores: Array
-) -> None:
-    progress.hits[lane] += 1
-    hits, reached = progress.hits[lane], progress.points_reached[lane]
-    while reached < len(points) and points[reached] <= hits / objects:
-        if len(scores):
-            scores[reached] = score
-        reached += 1
-    progress.points_reached[lane] = reached
-    if reached:
-        precision[reached - 1] = max(precision[reached - 1], hits / (progress.counted[lane] + _EPSILON))
-
-
-@helper
-def _sample_class(
-    entries: Array,
-    cap: int,
-    points: Array,
-    objects: Array,
-    progress: _Progress,
-    precision: Array,
-    scores: Array,
-) -> None:
-    """Precision only rises at a hit, so the envelope is the running maximum over hits alone."""
-    counted = progress.counted
-    for entry in entries:
-        if entry.rank >= cap:
-            continue
-        counts_in: Any = ~entry.ignored
-        for lane in range(len(counted)):
-            counted[lane] += np.int64(counts_in >> np.uint64(lane) & _ONE)
-        lanes = entry.matched & counts_in
-        while lanes:
-            lane = trailing_zeros(lanes)
-            _record_hit(lane, entry.score, objects[lane], points, progress, precision[lane], scores[lane])
-            lanes &= lanes - _ONE
-    for lane in range(len(counted)):
-        for point in range(progress.points_reached[lane] - 1, 0, -1):
-            precision[lane, point - 1] = max(precision[lane, point - 1], precision[lane, point])
-
-
-@helper
-def _start_class(
-    entries: Array, cap: int, points: Array, progress: _Progress, precision: Array, scores: Array
-) -> None:
+def _start_curves(entries: Array, cap: int, curves: _Curves) -> None:
     """The first detection reaches recall 0, even if it is ignored."""
     first = 0
     while first < len(entries) and entries[first].rank >= cap:
         first += 1
     reached = 0
-    while first < len(entries) and reached < len(points) and points[reached] <= 0:
+    while first < len(entries) and reached < len(curves.points) and curves.points[reached] <= 0:
         reached += 1
-    for lane in range(len(progress.hits)):
-        progress.counted[lane], progress.hits[lane], progress.points_reached[lane] = 0, 0, reached
-        for point in range(len(points)):
-            precision[lane, point] = 0
-        for point in range(min(reached, scores.shape[1])):
-            scores[lane, point] = entries[first].score
+    for lane in range(len(curves.hits)):
+        curves.counted[lane], curves.hits[lane], curves.points_reached[lane] = 0, 0, reached
+        for point in range(reached):
+            curves.precision[lane, point], curves.scores[lane, point] = 0, entries[first].score
+
+
+@helper
+def _record_hit(lane: int, score: float, counted: int, objects: int, curves: _Curves) -> None:
+    curves.hits[lane] += 1
+    hits, reached = curves.hits[lane], curves.points_reached[lane]
+    recall, precision = hits / objects, hits / (counted + _EPSILON)
+    while reached < len(curves.points) and curves.points[reached] <= recall:
+        curves.precision[lane, reached], curves.scores[lane, reached] = 0, score
+        reached += 1
+    curves.points_reached[lane] = reached
+    if reached:
+        curves.precision[lane, reached - 1] = larger(curves.precision[lane, reached - 1], precision)
+
+
+@helper
+def _follow_entries(entries: Array, objects: int, first_bit: int, cap: int, curves: _Curves) -> None:
+    """Nearly all entries count in every lane or in none and hit nothing, which takes no branch."""
+    shift, every_lane = np.uint64(first_bit), ALL_LANES >> np.uint64(LANES_PER_PAGE - len(curves.hits))
+    counted_everywhere = 0
+    for entry in entries:
+        counts_in: Any = ~entry.ignored >> shift & every_lane * np.uint64(entry.rank < cap)
+        counted_everywhere += np.int64(counts_in == every_lane)
+        lanes = counts_in * np.uint64(counts_in != every_lane)
+        while lanes:
+            curves.counted[trailing_zeros(lanes)] += 1
+            lanes &= lanes - _ONE
+        lanes = entry.matched >> shift & counts_in
+        while lanes:
+            lane = trailing_zeros(lanes)
+            _record_hit(lane, entry.score, counted_everywhere + curves.counted[lane], objects, curves)
+            lanes &= lanes - _ONE
+
+
+@helper
+def _write_envelopes(curves: _Curves, column: int, samples: Samples) -> None:
+    """Precision only rises at a hit, so the envelope is the running maximum over hits alone."""
+    for lane in range(len(curves.hits)):
+        best = 0.0
+        for point in range(len(curves.points) - 1, -1, -1):
+            is_reached = point < curves.points_reached[lane]
+            best = larger(best, curves.precision[lane, point]) if is_reached else 0.0
+            samples.precision[lane, point, column] = best
+            if samples.scores.shape[2]:
+                samples.scores[lane, point, column] = curves.scores[lane, point] if is_reached else 0.0
 
 
 @kernel
 def _sample(
-    entries: Array,
-    starts: Array,
-    cap: int,
-    points: Array,
-    first_lane: int,
-    objects: Array,
-    progress: _Progress,
-    precision: Array,
-    scores: Array,
+    entries: Array, starts: Array, objects: Array, first_bit: int, cap: int, curves: _Curves, samples: Samples
 ) -> None:
-    for label in range(len(starts) - 1):
-        own = entries[starts[label] : starts[label + 1]]
-        own_precision, own_scores = precision[label][first_lane:], scores[label][first_lane:]
-        _start_class(own, cap, points, progress, own_precision, own_scores)
-        _sample_class(own, cap, points, objects[label][first_lane:], progress, own_precision, own_scores)
+    for label in range(len(objects)):
+        if samples.columns[label] >= 0:
+            own = entries[starts[label] : starts[label + 1]]
+            _start_curves(own, cap, curves)
+            _follow_entries(own, objects[label], first_bit, cap, curves)
+            _write_envelopes(curves, samples.columns[label], samples)

@@ -5,41 +5,51 @@ Each check starts from a cheap sign, and only then pays for evidence, such as th
 
 from __future__ import annotations
 
-from detectval.detection._diagnosis import results, truth
-from detectval.detection._diagnosis.case import Case, Rescore
+from detectval.detection._diagnosis import left_out, results, truth
+from detectval.detection._diagnosis.case import Case
+from detectval.detection._diagnosis.exchanged import exchanged_classes
 from detectval.detection._diagnosis.misreading import misreadings
 from detectval.detection._diagnosis.synonyms import synonyms
 from detectval.detection._evaluation import Evaluation
+from detectval.detection._protocols import PROTOCOLS
+from detectval.detection._scoping import Scope
 from detectval.errors import warn
 
-_TRUTH_CHECKS = (
+_CHECKS = (
+    left_out.shapes,
+    left_out.protocol_facts,
+    left_out.crowds,
+    left_out.padding,
     truth.no_objects,
+    truth.sizeless_objects,
     truth.placeholder_areas,
     truth.undeclared_classes,
     truth.repeated_objects,
     truth.more_objects_than_cap,
-)
-_RESULT_CHECKS = (
     results.no_detections,
     results.equal_scores,
+    results.scores_above_one,
     results.written_twice,
     results.partial_coverage,
     results.cut_at_high_score,
 )
 # A misreading, where one is found, explains these.
 _SYMPTOMS = {
-    "detection-classes": (results.undeclared_classes, synonyms),
+    "detection-classes": (results.undeclared_classes, synonyms, exchanged_classes),
     "detection-boxes": (results.negative_sizes,),
     "truth-boxes": (truth.negative_sizes, truth.corners_as_sizes),
 }
 
 
-def diagnose(result: Evaluation, rescore: Rescore) -> None:
-    case = Case(result, rescore)
+def diagnose(result: Evaluation, given: Scope, threads: int | None) -> None:
+    """`given` is the scope before the protocol adapted it."""
+    case = Case(result, given, threads)
     explained = misreadings(case)
-    checks = [check for part, checks in _SYMPTOMS.items() if part not in explained for check in checks]
-    found = [*explained.values(), *(check(case) for check in (*checks, *_TRUTH_CHECKS, *_RESULT_CHECKS))]
-    notices = dict(filter(None, found))
+    symptoms = [check for part, checks in _SYMPTOMS.items() if part not in explained for check in checks]
+    doubts = PROTOCOLS[case.rules.protocol].doubts(given.truth)
+    notices = dict(
+        filter(None, [*explained.values(), *doubts, *(check(case) for check in (*symptoms, *_CHECKS))])
+    )
     if "repeated-detections" in notices:  # doubled rows spoil the counts that this one rests on
         notices.pop("partial-results", None)
     for code, message in notices.items():

@@ -2,41 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from detectval._arrays import Array
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import ABSENT, positions
-from detectval.detection._evaluation import Evaluation
+from detectval.data.joining import origin_of
+from detectval.detection._evaluation import Evaluation, score
 from detectval.detection._protocols.rules import Rules
-from detectval.detection._scoping import Scope, scope_of
-
-Rescore: TypeAlias = Callable[[Scope, Rules], Evaluation]
+from detectval.detection._scoping import Scope, padding_rows, scope_of
 
 _IDS_SHOWN = 5
 
 
 class Case:
-    def __init__(self, result: Evaluation, rescore: Rescore) -> None:
-        self.result, self._rescore = result, rescore
+    def __init__(self, result: Evaluation, given: Scope, threads: int | None) -> None:
+        self.result, self.given, self._threads = result, given, threads
         self.table = result._table
         self.scope, self.rules = self.table.scope, self.table.rules
         self.truth, self.detections = result.truth, result.detections
         self.ap = result.metrics["AP"]
+        self.compares_boxes = self.table.measure is not None and self.table.measure.is_fused
+        self.loosest = int(np.argmin(self.rules.iou_thresholds))
+        self.loose_class_ap = result._summary.class_ap_at[:, self.loosest]
 
-    def ap_with(
+    def rescored(
         self,
         *,
         truth: GroundTruth | None = None,
         detections: Detections | None = None,
         images: Array | None = None,
-        **rules: Any,
-    ) -> float:
-        """The AP with these parts replaced, and all else as it was."""
+        rules: Rules | None = None,
+        **rule_changes: Any,
+    ) -> Evaluation:
+        """With these parts replaced, and all else as it was."""
         subsets = self.result._subsets
         scope = scope_of(
             self.truth if truth is None else truth,
@@ -44,34 +46,35 @@ class Case:
             subsets.get("images") if images is None else images,
             subsets.get("classes"),
         )
-        return self._rescore(scope, replace(self.rules, **rules)).metrics["AP"]
+        return score(scope, replace(rules or self.rules, **rule_changes), self._threads)
+
+    def ap_with(self, **changes: Any) -> float:
+        return self.rescored(**changes).metrics["AP"]
 
     @property
     def box_flags(self) -> str | None:
         """What to type for the detections' boxes to be read as {}, if any flag does that."""
-        if _layout(self.detections) == "stated":
+        truth = origin_of(self.truth)
+        if origin_of(self.detections).layout == "stated":
             return None
-        if _layout(self.truth) == "given":  # perhaps by --box-format, so the truth must be held as it is
-            return f"--box-format {{}} --truth-box-format {self.truth._read_as}"
+        if truth.layout == "given":  # perhaps by --box-format, so the truth must be held as it is
+            return f"--box-format {{}} --truth-box-format {truth.box_format}"
         return "--box-format {}"
 
     @property
     def truth_box_flags(self) -> str | None:
-        return "--truth-box-format {}" if _layout(self.truth) in ("given", "assumed") else None
+        return "--truth-box-format {}" if origin_of(self.truth).layout in ("given", "assumed") else None
 
     def would_be(self, ap: float) -> str:
         return f"AP would be {ap:.3f}, not {self.ap:.3f}"
 
     def of_undeclared_class(self, table: GroundTruth | Detections) -> Array:
-        """The rows whose class the ground truth does not list."""
+        """The rows whose class the ground truth does not list, but for padding."""
         located = self.scope.object_classes if table is self.truth else self.scope.detection_classes
         if not self.truth.classes.declared or located.min(initial=0) != ABSENT:
             return np.empty(0, np.intp)
-        return np.flatnonzero(positions(table.class_ids, self.truth.classes.ids) == ABSENT)
-
-
-def _layout(table: GroundTruth | Detections) -> str | None:
-    return table._origin.layout if table._origin else None
+        rows = np.flatnonzero(positions(table.class_ids, self.truth.classes.ids) == ABSENT)
+        return np.setdiff1d(rows, padding_rows(table), assume_unique=True)
 
 
 def some_of(ids: Array) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from detectval._arrays import BOX_FORMATS, Array
 from detectval.data.internal import from_xywh, to_xywh
+from detectval.data.joining import origin_of
 from detectval.detection._diagnosis.probe import Probe
 from detectval.detection._diagnosis.scales import Resizing, resizings
 
@@ -50,11 +51,11 @@ def network_readings(probe: Probe) -> Iterator[BoxReading]:
     if not sizes.all() or looks_normalised(found.boxes):
         return
     objects, pairs = probe.objects.boxes[probe.pair_objects], probe.pair_detections
-    for name, also in _formats(found._read_as):
+    for name, also in _formats(origin_of(found).box_format):
         for resizing in resizings(
-            _reread(found._read_as, name, found.boxes, sizes)[pairs], objects, sizes[pairs]
+            _reread(origin_of(found).box_format, name, found.boxes, sizes)[pairs], objects, sizes[pairs]
         ):
-            mapped = functools.partial(_from_network, found._read_as, name, resizing)
+            mapped = functools.partial(_from_network, origin_of(found).box_format, name, resizing)
             looks_like = f"they were left at the network's scale ({resizing.description})"
             yield BoxReading("network-scale", looks_like, f"mapped back to the image{also}", mapped)
 

@@ -14,6 +14,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import positions
+from detectval.data.joining import origin_of
 from detectval.detection._diagnosis.case import Case
 from detectval.detection._diagnosis.layouts import (
     BoxReading,
@@ -22,18 +23,14 @@ from detectval.detection._diagnosis.layouts import (
     network_readings,
 )
 from detectval.detection._diagnosis.numberings import ClassReading, class_readings, relabelling
-from detectval.detection._diagnosis.probe import Probe
+from detectval.detection._diagnosis.probe import CHANCE_DEVIATIONS, CONSISTENT_SHARE, Probe
 from detectval.errors import Notice
 
 _SOUND_AP = 0.5  # at the loosest threshold; misread boxes stay far below it
 _SOUND_FIT = 0.6  # per probed detection
 _SAMPLE = 1000
-_CHANCE_DEVIATIONS = 3
-_NEARLY_PERFECT_FIT = 0.75
 _LEAST_AP_GAIN = 0.01
 _LEAST_AP_RATIO = 1.1
-_CONSISTENT_SHARE = 0.75
-_VOTES_PER_CLASS = 2
 _OVERHANG = 0.02  # of its own size, that a label may stick out of the image
 _LEAST_GAIN_TO_PREFER = 1.02  # among readings that fit about equally, the likelier one is named
 
@@ -50,7 +47,7 @@ def misreadings(case: Case) -> dict[str, Notice]:
         return {}
     probe = Probe(case.scope)
     overlaps = probe.overlaps(probe.detections.boxes, probe.objects.boxes)
-    box_fix = _best_box_fix(case, probe, overlaps) if case.rules.iou_type == "bbox" else None
+    box_fix = _best_box_fix(case, probe, overlaps) if case.compares_boxes else None
     class_fix = _best_class_fix(case, probe, box_fix.overlaps if box_fix else overlaps)
     if box_fix or class_fix:
         ap = case.ap_with(**_corrected(case, box_fix, class_fix))
@@ -62,9 +59,8 @@ def misreadings(case: Case) -> dict[str, Notice]:
 
 
 def _is_suspicious(case: Case) -> bool:
-    loosest = int(np.argmin(case.rules.iou_thresholds))
     has_objects = case.table.object_counts[:, 0] > 0
-    if case.result._summary.ap_terms[has_objects, 0, loosest].mean() < _SOUND_AP:
+    if case.loose_class_ap[has_objects].mean() < _SOUND_AP:
         return True
     # Large boxes near the origin overlap well even when their far corner is taken for a size.
     sample = case.detections.boxes[:: len(case.detections) // _SAMPLE + 1]
@@ -75,18 +71,13 @@ def _is_suspicious(case: Case) -> bool:
     return bool(silent.any() or len(case.of_undeclared_class(case.detections)))
 
 
-def _beats(fit: float, as_given: float, probe: Probe) -> bool:
-    few_but_clear = as_given == 0 and fit >= _NEARLY_PERFECT_FIT * max(len(probe.detections), 2)
-    return few_but_clear or fit - as_given >= _CHANCE_DEVIATIONS * math.sqrt(as_given + 1)
-
-
 def _best_box_fix(case: Case, probe: Probe, overlaps: Array) -> _BoxFix | None:
     as_given = probe.fit(overlaps)
     if not len(overlaps) or as_given >= _SOUND_FIT * len(probe.detections):
         return None
     found, objects = probe.detections, probe.objects
     readings = [
-        *box_readings(found.boxes, probe.detection_sizes, found._read_as, case.box_flags),
+        *box_readings(found.boxes, probe.detection_sizes, origin_of(found).box_format, case.box_flags),
         *network_readings(probe),
     ]
     fixes = [
@@ -96,7 +87,9 @@ def _best_box_fix(case: Case, probe: Probe, overlaps: Array) -> _BoxFix | None:
         for reading in readings
     ] + [
         _BoxFix(reading, True, probe.overlaps(found.boxes, reading.apply(objects.boxes, probe.object_sizes)))
-        for reading in box_readings(objects.boxes, probe.object_sizes, objects._read_as, case.truth_box_flags)
+        for reading in box_readings(
+            objects.boxes, probe.object_sizes, origin_of(objects).box_format, case.truth_box_flags
+        )
     ]
     fits = np.array([probe.fit(fix.overlaps) for fix in fixes])
     # Moving the detections off by half their size fits as well as moving the objects back, but for the edges.
@@ -109,7 +102,7 @@ def _best_box_fix(case: Case, probe: Probe, overlaps: Array) -> _BoxFix | None:
     ]
     best = int(np.argmax(merits * _LEAST_GAIN_TO_PREFER >= merits.max()))
     fix = fixes[best]
-    if not _beats(fits[best], as_given, probe):
+    if not probe.beats(fits[best], as_given):
         return None
     # The bias is fitted to these very boxes, so it must win by more than one of them.
     if fix.reading.code == "network-scale" and _fit_unbiased(probe, fix) > fits[best] + 1:
@@ -147,33 +140,20 @@ def _best_class_fix(case: Case, probe: Probe, overlaps: Array) -> ClassReading |
     fits = [probe.fit(overlaps * probe.agreeing(reading.apply(ids))) for reading in readings]
     best, located = max(fits, default=0), probe.fit(overlaps)
     # A wrong numbering puts nearly every well-placed box right; a poor classifier has no such cure.
-    if best >= _CONSISTENT_SHARE * located and (_beats(best, as_given, probe) or _mends_all(as_given, best)):
+    if best >= CONSISTENT_SHARE * located and (probe.beats(best, as_given) or _mends_all(as_given, best)):
         return readings[fits.index(best)]
-    voted = _majority_reading(probe, overlaps)
-    if voted and as_given < (1 - _CONSISTENT_SHARE) * located:
+    found_ids, true_ids = probe.majority(overlaps)
+    if len(found_ids) and as_given < (1 - CONSISTENT_SHARE) * located:
+        voted = relabelling(found_ids, true_ids)
         fit = probe.fit(overlaps * probe.agreeing(voted.apply(ids)))
-        if fit >= _CONSISTENT_SHARE * located and _beats(fit, as_given, probe):
+        if fit >= CONSISTENT_SHARE * located and probe.beats(fit, as_given):
             return voted
     return None
 
 
 def _mends_all(as_given: float, fit: float) -> bool:
     """A gain that is small beside a dominant class, yet too large for a few stray labels."""
-    return fit - as_given >= _CHANCE_DEVIATIONS**2 / 2
-
-
-def _majority_reading(probe: Probe, overlaps: Array) -> ClassReading | None:
-    """Each detected class as the class it mostly lies on, if no two share one."""
-    hits = np.flatnonzero(overlaps)
-    found_ids, found = np.unique(probe.detections.class_ids[probe.pair_detections[hits]], return_inverse=True)
-    true_ids, true = np.unique(probe.objects.class_ids[probe.pair_objects[hits]], return_inverse=True)
-    if not len(hits) or len(hits) < _VOTES_PER_CLASS * len(found_ids):
-        return None
-    votes = np.zeros((len(found_ids), len(true_ids)))
-    np.add.at(votes, (found, true), overlaps[hits])
-    winners = votes.argmax(axis=1)
-    mutual = votes.argmax(axis=0)[winners] == np.arange(len(found_ids))
-    return relabelling(found_ids[mutual], true_ids[winners[mutual]])
+    return fit - as_given >= CHANCE_DEVIATIONS**2 / 2
 
 
 def _corrected(case: Case, box_fix: _BoxFix | None, class_fix: ClassReading | None) -> dict[str, Any]:
@@ -215,7 +195,7 @@ def _notices(box_fix: _BoxFix | None, class_fix: ClassReading | None, outcome: s
 def _different_units(case: Case) -> dict[str, Notice]:
     """Fractions against pixels are wrong even where no image size is known to prove it."""
     truth_is, found_is = looks_normalised(case.truth.boxes), looks_normalised(case.detections.boxes)
-    if truth_is == found_is or case.rules.iou_type != "bbox" or case.ap > 0:
+    if truth_is == found_is or not case.compares_boxes or case.ap > 0:
         return {}
     if truth_is:
         message = "The ground truth's boxes look normalised, but the detections' are in pixels. Scale either."

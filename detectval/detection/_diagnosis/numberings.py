@@ -11,7 +11,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval.data import Classes, Detections, GroundTruth
 from detectval.data.internal import ABSENT, COCO_IDS, is_text, positions
-from detectval.data.joining import ids_under
+from detectval.data.joining import ids_under, origin_of
 
 _FIRST_POSITIONS = {"index": 0, "index+1": 1}
 
@@ -24,8 +24,8 @@ class ClassReading(NamedTuple):
 
 def class_readings(found: Detections, truth: GroundTruth) -> Iterator[ClassReading]:
     """Other numberings. One that a flag can undo comes before an equal one that none can."""
-    origin = found._origin
-    numbering = origin.numbering if origin else None
+    origin = origin_of(found)
+    numbering = origin.numbering
     written, joined = (numbering.written, numbering.joined) if numbering else (found.class_ids,) * 2
     rows = _one_row_each(written)
     numbers, given = _as_numbers(written[rows]), joined[rows]
@@ -50,7 +50,9 @@ def class_readings(found: Detections, truth: GroundTruth) -> Iterator[ClassReadi
             )
     for choice, first in _FIRST_POSITIONS.items():
         ids = _translate(np.arange(len(listed)) + first, listed, numbers)
-        yield reading(_describe(choice, listed), "taken so" if origin else f"with --class-ids {choice}", ids)
+        yield reading(
+            _describe(choice, listed), "taken so" if origin.layout else f"with --class-ids {choice}", ids
+        )
     if not is_text(given):
         for step, fix in ((1, "with 1 added to each"), (-1, "with 1 taken from each")):
             yield reading("they are off by one", fix, given + step)
@@ -88,7 +90,7 @@ def _describe(choice: str, ids: Array) -> str:
     return f"{described}, which puts them off by one" if is_off_by_one else described
 
 
-def relabelling(found_ids: Array, true_ids: Array) -> ClassReading:
+def relabelling(found_ids: Array, true_ids: Array, *, others_stay: bool = False) -> ClassReading:
     """The reading in which each of `found_ids` stands for the matching one of `true_ids`."""
     example = np.flatnonzero(found_ids.astype(str) != true_ids.astype(str))[:1]
     pair = "".join(
@@ -98,11 +100,11 @@ def relabelling(found_ids: Array, true_ids: Array) -> ClassReading:
     return ClassReading(
         f"they follow another list of classes{pair}. Pass the detector's own list with --names",
         f"with just {len(found_ids):,} classes matched by where their boxes lie",
-        functools.partial(_translate, found_ids, true_ids),
+        functools.partial(_translate, found_ids, true_ids, others_stay=others_stay),
     )
 
 
-def _translate(sources: Array, targets: Array, ids: Array) -> Array:
+def _translate(sources: Array, targets: Array, ids: Array, *, others_stay: bool = False) -> Array:
     rows = positions(ids, sources)
     nowhere = "" if is_text(targets) else min(targets.min(), 0) - 1
-    return np.where(rows == ABSENT, nowhere, targets[rows])
+    return np.where(rows == ABSENT, ids if others_stay else nowhere, targets[rows])

@@ -9,11 +9,14 @@ import numpy as np
 from detectval._arrays import Array
 from detectval.data.internal import ABSENT, positions
 from detectval.detection._diagnosis.case import Case, first_of_each, some_of
-from detectval.detection._diagnosis.signs import count_negative_sizes, mark_images_with_twins
+from detectval.detection._diagnosis.signs import mark_images_with_twins, negative_size_count
 from detectval.errors import Notice
 
 _FEWEST = 3  # fewer of anything may be chance
 _SAMPLE = 1000
+
+_ROUNDED_ONE = 1.001
+_LEAST_PERCENT = 15  # logits stay below this
 
 _REPEATED_SHARE = 0.1
 _TWINS_SAMPLE = 20_000
@@ -60,7 +63,7 @@ def undeclared_classes(case: Case) -> Notice | None:
 
 def negative_sizes(case: Case) -> Notice | None:
     boxes = case.detections.boxes
-    if case.rules.iou_type != "bbox" or not (count := count_negative_sizes(boxes)):
+    if not case.compares_boxes or not (count := negative_size_count(case.detections)):
         return None
     ordered = np.hstack([boxes[:, :2] + np.minimum(boxes[:, 2:], 0), np.abs(boxes[:, 2:])])
     ap = case.ap_with(detections=case.detections._with(boxes=ordered))
@@ -80,6 +83,19 @@ def equal_scores(case: Case) -> Notice | None:
         "equal-scores",
         f"All {len(scores):,} detections have the same score, {scores[0]:g}, so AP depends on their order "
         f"(in reverse it is {backwards:.3f}). Save the model's real scores.",
+    )
+
+
+def scores_above_one(case: Case) -> Notice | None:
+    scores, threshold = case.detections.scores, case.result.score_threshold
+    if (highest := scores.max(initial=0)) <= _ROUNDED_ONE or not 0 < threshold <= 1:
+        return None
+    looks_like = "percent" if scores.min() >= 0 and _LEAST_PERCENT < highest <= 100 else "logits"
+    return Notice(
+        "scores-above-one",
+        f"Scores reach {highest:g}, as if they were {looks_like}. AP does not mind, but the counts, "
+        f"precision and recall are taken at {threshold:g}, which {np.mean(scores >= threshold):.0%} "
+        "of the detections pass. Bring the scores into 0 to 1, or give --at-score on their scale.",
     )
 
 

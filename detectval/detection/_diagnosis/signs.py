@@ -4,10 +4,18 @@ from __future__ import annotations
 
 from detectval._arrays import Array
 from detectval._jit import kernel
+from detectval.data import Detections, GroundTruth
+from detectval.detection._scoping import padding_rows
+
+
+def negative_size_count(table: GroundTruth | Detections) -> int:
+    """Padding is not counted."""
+    count = _count_negative_sizes(table.boxes)
+    return count and count - _count_negative_sizes(table.boxes[padding_rows(table)])
 
 
 @kernel
-def count_negative_sizes(boxes: Array) -> int:
+def _count_negative_sizes(boxes: Array) -> int:
     count = 0
     for row in range(len(boxes)):
         count += (boxes[row, 2] < 0) | (boxes[row, 3] < 0)

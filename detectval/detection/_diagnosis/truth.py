@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from detectval.data.internal import ABSENT
-from detectval.detection._diagnosis.case import Case, first_of_each, some_of
-from detectval.detection._diagnosis.signs import count_negative_sizes
+from detectval.data.joining import origin_of
+from detectval.detection._diagnosis.case import Case, some_of
+from detectval.detection._diagnosis.signs import negative_size_count
 from detectval.errors import Notice
 
 _CHEAP_TO_RESCORE = 100_000  # detections
@@ -14,10 +14,6 @@ _SAMPLE = 1000
 _FEWEST_BOXES = 10
 _OVERHANG = 1.02  # labels may stick out of the image a little
 _OUTSIDE_SHARE = 0.2
-# Any large odd numbers serve.
-_HASH_WEIGHTS = np.array(
-    [0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0xD6E8FEB86659FD93], np.uint64
-)
 
 
 def no_objects(case: Case) -> Notice | None:
@@ -44,28 +40,24 @@ def undeclared_classes(case: Case) -> Notice | None:
 
 
 def repeated_objects(case: Case) -> Notice | None:
-    scope, boxes = case.scope, case.truth.boxes
-    words = boxes.view(np.uint64)
-    cells = scope.object_images.astype(np.int64) * len(scope.classes) + scope.object_classes
-    hashes = np.sort((words ^ words >> np.uint64(32)) @ _HASH_WEIGHTS + cells.view(np.uint64))
-    if not (hashes[1:] == hashes[:-1]).any():
-        return None
-    kept = first_of_each(cells, boxes, case.truth.crowd) | (scope.object_images == ABSENT)
+    truth, kept = case.given.truth, ~case.given.repeated_objects  # not the copies that a protocol makes
     if kept.all():
         return None
     if case.rules.repeated_objects == "dropped":
         change, ap = "This protocol drops them; if they counted", case.ap_with(repeated_objects="counted")
     else:
-        change, ap = "Each counts as an object to find; without them", case.ap_with(truth=case.truth[kept])
+        change, ap = "Each counts as an object to find; without them", case.ap_with(truth=truth[kept])
     return Notice(
         "repeated-objects",
         f"{np.count_nonzero(~kept):,} of the labels are exact duplicates of another (images "
-        f"{some_of(case.truth.image_ids[~kept])}). {change}, {case.would_be(ap)}. Remove the repeated rows.",
+        f"{some_of(truth.image_ids[~kept])}). {change}, {case.would_be(ap)}. Remove the repeated rows.",
     )
 
 
 def more_objects_than_cap(case: Case) -> Notice | None:
     table, cap = case.table, case.rules.max_detections[-1]
+    if case.rules.cap_per == "whole-class":
+        return None
     counted = table.object_counted[0]
     images = case.scope.object_images[table.object_rows[counted]].astype(np.int64)
     if np.bincount(images).max(initial=0) <= cap:
@@ -90,12 +82,32 @@ def more_objects_than_cap(case: Case) -> Notice | None:
 
 
 def negative_sizes(case: Case) -> Notice | None:
-    if not (count := count_negative_sizes(case.truth.boxes)):
+    if not (count := negative_size_count(case.truth)):
         return None
     return Notice(
         "negative-truth-sizes",
         f"{count:,} of {len(case.truth):,} objects have a negative width or height, so nothing can match "
         "them. Put each box's corners in order.",
+    )
+
+
+def sizeless_objects(case: Case) -> Notice | None:
+    """Labelling tools export an annotation that was never drawn with the box 0, 0, 0, 0."""
+    boxes, table = case.truth.boxes, case.table
+    is_empty = (boxes[:, 2] == 0) | (boxes[:, 3] == 0)
+    if not case.compares_boxes or not is_empty.any():
+        return None
+    if case.rules.inclusive_pixels:  # a side of 0 is then one pixel
+        is_empty = ~boxes.any(axis=1)
+    counted = table.object_rows[table.object_counted[0]]
+    if not len(rows := counted[is_empty[counted]]):
+        return None
+    ap = case.ap_with(truth=case.truth[np.delete(np.arange(len(boxes)), rows)])
+    return Notice(
+        "sizeless-objects",
+        f"{len(rows):,} of {len(boxes):,} objects have a width or height of zero (images "
+        f"{some_of(case.truth.image_ids[rows])}). Nothing can match them, so each counts as a miss; without "
+        f"them, {case.would_be(ap)}. Remove the empty annotations.",
     )
 
 
@@ -117,7 +129,7 @@ def placeholder_areas(case: Case) -> Notice | None:
 
 def corners_as_sizes(case: Case) -> Notice | None:
     """When the detections share the mistake, they still match, and only the image's edges give it away."""
-    if case.truth._read_as != "xywh":
+    if origin_of(case.truth).box_format != "xywh":
         return None
     rows = case.table.object_rows[:: len(case.table.object_rows) // _SAMPLE + 1]
     boxes, sizes = case.truth.boxes[rows], case.scope.images.sizes[case.scope.object_images[rows]] * _OVERHANG

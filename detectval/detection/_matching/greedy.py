@@ -1,8 +1,4 @@
-"""The matching kernel.
-
-A lane is one pair of area range and IoU threshold. Up to 64 lanes are the bits of one word, so the
-greedy matching of all of them is a handful of bit operations for each candidate object.
-"""
+"""The matching kernel. The greedy matching of a page's lanes is a few bit operations for each candidate."""
 
 from __future__ import annotations
 
@@ -12,85 +8,80 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import helper, kernel
-from detectval.detection._matching.ordering import DROPPED
+from detectval.detection._matching.lanes import ALL_LANES, LANES_PER_PAGE, Lanes, lanes_reached
+from detectval.detection._matching.objects import Objects
+from detectval.detection._matching.table import PAIRING
+from detectval.detection._protocols.rules import Rules
+from detectval.ops.internal import overlap
 
-_NO_LANES = np.uint64(0)
-
-
-class Lanes(NamedTuple):
-    thresholds: Array
-    of_threshold: Array  # the lanes of each threshold
-    area_bounds: Array
-    of_area: Array  # the lanes of each area range
+_NONE = -1
 
 
-class Policy(NamedTuple):
+class Page(NamedTuple):
+    """What is being matched, and how far that has come."""
+
+    lanes: Lanes
+    entries: Array
+    ignored: Array  # by object: the lanes in which it does not count
+    taken: Array  # by object: the lanes in which it is matched so far
+
+
+class _Policy(NamedTuple):
     lowest_threshold: float
     extra_pixel: float
     best_only: bool
     later_wins_ties: bool
 
 
-class Objects(NamedTuple):
-    """In order of image, then class."""
-
-    starts: Array  # by image
-    rows: Array
-    classes: Array
-    edges: Array  # rows of left, top, right, bottom and area, so that the IoU loop vectorises
-    is_region: Array
-    is_reusable: Array
-    ignored: Array  # the lanes in which the object does not count
-    taken: Array  # the lanes in which it is matched so far
-
-
-class Ranked(NamedTuple):
-    """Detections: `rows` and `ranks` are in order of image, then score; the rest are by row."""
-
-    starts: Array  # by image
-    rows: Array
-    ranks: Array
-    classes: Array
-    scores: Array
-    boxes: Array
-    areas: Array  # empty for width times height
-    given: Array  # similarities, where boxes do not decide
-    given_starts: Array  # where each detection's run of `given` starts; empty where boxes decide
-
-
-class Scratch(NamedTuple):
-    first_object: Array  # by class, for the image at hand
-    object_count: Array
+class _Scratch(NamedTuple):
     similarities: Array
     candidates: Array
-
-
-class Output(NamedTuple):
-    entries: Array
-    cursors: Array  # by class: where its next entry goes
     pairings: Array
-    pairing_count: Array  # one number, which goes on counting when `pairings` is full
+    cursors: Array  # the next pairing, and the next of the given similarities
+
+
+def match_contenders(
+    contenders: Array, boxes: Array, given: Array, objects: Objects, rules: Rules, page: Page
+) -> list[Array]:
+    """Match them in turn, and return the pairings in parts.
+
+    `given` holds the similarity of each contender with each of its objects. If it is empty, boxes decide.
+    """
+    policy = _Policy(
+        lowest_threshold=float(page.lanes.thresholds.min()),
+        extra_pixel=float(rules.inclusive_pixels),
+        best_only=rules.matching == "best-only",
+        later_wins_ties=rules.iou_ties == "later",
+    )
+    most, cursors, parts = int(contenders["count"].max(initial=0)), np.zeros(2, np.int64), []
+    while len(contenders):  # one round, unless detections have many partners each
+        cursors[0], pairings = 0, np.empty(len(contenders) + 2 * LANES_PER_PAGE, PAIRING)
+        scratch = _Scratch(np.empty(most), np.empty(most, np.int64), pairings, cursors)
+        contenders = contenders[_match(contenders, boxes, given, objects, policy, page, scratch) :]
+        parts.append(pairings[: cursors[0]])
+    return parts
 
 
 @helper
 def _box_iou(box: Array, extra_pixel: float, objects: Objects, first: int, ious: Array) -> None:
-    """pycocotools' arithmetic, operation for operation."""
     width, height = box[2] + extra_pixel, box[3] + extra_pixel
-    left, top, right, bottom, area = box[0], box[1], box[0] + width, box[1] + height, width * height
-    edges = objects.edges
+    own, edges = (box[0], box[1], box[0] + width, box[1] + height), objects.edges
     for offset in range(len(ious)):
         other = np.uint64(first + offset)
-        across = min(right, edges[2, other]) - max(left, edges[0, other])
-        down = min(bottom, edges[3, other]) - max(top, edges[1, other])
-        shared = across * down
-        union = area + edges[4, other] - shared
-        iou = shared / (area if objects.is_region[other] else union)
-        ious[offset] = iou if (across > 0) & (down > 0) else 0.0
+        theirs = edges[0, other], edges[1, other], edges[2, other], edges[3, other]
+        ious[offset] = overlap(own, theirs, width * height, edges[4, other], objects.is_region[other])
 
 
 @helper
-def _rank_candidates(similarities: Array, policy: Policy, candidates: Array) -> int:
-    """Put the objects that reach the lowest threshold in `candidates`, best first; return how many count."""
+def _rank_candidates(similarities: Array, policy: _Policy, candidates: Array) -> int:
+    """Put the objects that reach the lowest threshold in `candidates`, best first; return how many."""
+    count = total = 0
+    for offset in range(len(similarities)):  # this loop vectorises, and nearly always settles it
+        passes = np.int64(similarities[offset] >= policy.lowest_threshold)
+        count, total = count + passes, total + passes * offset
+    if count < 2:
+        candidates[0] = total
+        return count
     count = 0
     for offset in range(len(similarities)):
         value = similarities[offset]
@@ -104,107 +95,85 @@ def _rank_candidates(similarities: Array, policy: Policy, candidates: Array) -> 
                 place -= 1
             candidates[place] = offset
             count += 1
-    return min(count, 1) if policy.best_only else count
+    return count
 
 
 @helper
-def _lanes_reached(similarity: float, lanes: Lanes) -> Any:
-    reached = _NO_LANES
-    for index in range(len(lanes.thresholds)):
-        reached |= lanes.of_threshold[index] * np.uint64(similarity >= lanes.thresholds[index])
-    return reached
+def _keep_best(candidates: Array, is_region: Array) -> int:
+    """Leave the best ordinary object, and after it the best region; return how many that is."""
+    ordinary = region = _NONE
+    for place in range(len(candidates) - 1, -1, -1):
+        if is_region[candidates[place]]:
+            region = candidates[place]
+        else:
+            ordinary = candidates[place]
+    count = 0
+    for best in (ordinary, region):
+        if best != _NONE:
+            candidates[count] = best
+            count += 1
+    return count
 
 
 @helper
-def _lanes_out_of_range(area: float, lanes: Lanes) -> Any:
-    outside = _NO_LANES
-    for index in range(len(lanes.of_area)):
-        is_outside = (area < lanes.area_bounds[index, 0]) | (area > lanes.area_bounds[index, 1])
-        outside |= lanes.of_area[index] * np.uint64(is_outside)
-    return outside
-
-
-@helper
-def _record_pairing(row: int, partner: int, similarity: float, lanes: Any, output: Output) -> None:
-    count = output.pairing_count[0]
-    if count < len(output.pairings):
-        pairing = output.pairings[count]
-        pairing.similarity, pairing.lanes, pairing.detection, pairing.object = similarity, lanes, row, partner
-    output.pairing_count[0] = count + 1
+def _pair(
+    entry: Any, other: int, similarity: float, won: Any, objects: Objects, page: Page, scratch: _Scratch
+) -> None:
+    """A group is hit once, and only by a score above 0. The rest of what it absorbs is ignored."""
+    cannot_hit = objects.is_region[other] and entry.score <= 0
+    entry.matched |= won
+    entry.ignored = entry.ignored & ~won | won & (
+        ALL_LANES if cannot_hit else page.ignored[other] | page.taken[other]
+    )
+    page.taken[other] |= won
+    pairing = scratch.pairings[scratch.cursors[0]]
+    pairing.similarity, pairing.lanes = similarity, won
+    pairing.detection, pairing.object = entry.row, objects.rows[other]
+    scratch.cursors[0] += 1
 
 
 @helper
 def _claim(
-    row: int,
-    candidates: Array,
-    similarities: Array,
-    objects: Objects,
-    first: int,
-    lanes: Lanes,
-    output: Output,
-) -> Any:
-    """Take the best free object in each lane. Returns the lanes matched, and the ignored among them."""
-    matched, matched_ignored = _NO_LANES, _NO_LANES
-    for among_ignored in range(2):  # a regular object beats any ignored one
+    contender: Any, candidates: Array, similarities: Array, objects: Objects, page: Page, scratch: _Scratch
+) -> None:
+    """Take the best free object in each lane. A regular object beats any ignored one."""
+    entry = page.entries[contender.entry]
+    rounds = 2 if len(candidates) > 1 else 1
+    for among_ignored in range(rounds):
         for offset in candidates:
-            other = first + offset
-            eligible = objects.ignored[other] if among_ignored else ~objects.ignored[other]
-            won = _lanes_reached(similarities[offset], lanes) & eligible & ~objects.taken[other] & ~matched
+            other = contender.first + offset
+            # Where the first round left a regular object, the second cannot take it either.
+            eligible = ALL_LANES if among_ignored == rounds - 1 else ~page.ignored[other]
+            free = ALL_LANES if objects.is_reusable[other] else ~page.taken[other]
+            won = lanes_reached(similarities[offset], page.lanes) & eligible & free & ~entry.matched
             if won:
-                matched |= won
-                matched_ignored |= won & objects.ignored[other]
-                if not objects.is_reusable[other]:
-                    objects.taken[other] |= won
-                _record_pairing(row, objects.rows[other], similarities[offset], won, output)
-    return matched, matched_ignored
-
-
-@helper
-def _match_one(
-    row: int, found: Ranked, objects: Objects, lanes: Lanes, policy: Policy, scratch: Scratch, output: Output
-) -> Any:
-    label = found.classes[row]
-    first, count = scratch.first_object[label], scratch.object_count[label]
-    if count == 0:
-        return _NO_LANES, _NO_LANES
-    if len(found.given_starts):
-        similarities = found.given[found.given_starts[row] : found.given_starts[row] + count]
-    else:
-        similarities = scratch.similarities[:count]
-        _box_iou(found.boxes[row], policy.extra_pixel, objects, first, similarities)
-    candidates = scratch.candidates[: _rank_candidates(similarities, policy, scratch.candidates)]
-    return _claim(row, candidates, similarities, objects, first, lanes, output)
+                _pair(entry, other, similarities[offset], won, objects, page, scratch)
 
 
 @kernel
-def match_images(
-    first_image: int,
-    end_image: int,
-    found: Ranked,
+def _match(
+    contenders: Array,
+    boxes: Array,
+    given: Array,
     objects: Objects,
-    lanes: Lanes,
-    policy: Policy,
-    scratch: Scratch,
-    output: Output,
-) -> None:
-    """Match these images, appending each detection's entry at its class's cursor."""
-    for image in range(first_image, end_image):
-        for other in range(objects.starts[image + 1] - 1, objects.starts[image] - 1, -1):
-            scratch.first_object[objects.classes[other]] = other
-            scratch.object_count[objects.classes[other]] += 1
-            objects.taken[other] = _NO_LANES
-
-        for place in range(found.starts[image], found.starts[image + 1]):
-            if found.ranks[place] == DROPPED:
-                continue
-            row = found.rows[place]
-            matched, matched_ignored = _match_one(row, found, objects, lanes, policy, scratch, output)
-            area = found.areas[row] if len(found.areas) else found.boxes[row, 2] * found.boxes[row, 3]
-            entry = output.entries[output.cursors[found.classes[row]]]
-            output.cursors[found.classes[row]] += 1
-            entry.score, entry.row, entry.rank = found.scores[row], row, found.ranks[place]
-            entry.matched = matched
-            entry.ignored = matched_ignored | (_lanes_out_of_range(area, lanes) & ~matched)
-
-        for other in range(objects.starts[image], objects.starts[image + 1]):
-            scratch.object_count[objects.classes[other]] = 0
+    policy: _Policy,
+    page: Page,
+    scratch: _Scratch,
+) -> int:
+    """Returns how many were matched before the room for pairings ran short."""
+    for place in range(len(contenders)):
+        if scratch.cursors[0] + LANES_PER_PAGE > len(scratch.pairings):  # each pairing wins a lane at least
+            return place
+        contender = contenders[place]
+        if len(given):
+            similarities = given[scratch.cursors[1] : scratch.cursors[1] + contender.count]
+            scratch.cursors[1] += contender.count
+        else:
+            similarities = scratch.similarities[: contender.count]
+            _box_iou(boxes[contender.row], policy.extra_pixel, objects, contender.first, similarities)
+        count = _rank_candidates(similarities, policy, scratch.candidates)
+        if policy.best_only and count > 1:
+            count = _keep_best(scratch.candidates[:count], objects.is_region[contender.first :])
+        if count:
+            _claim(contender, scratch.candidates[:count], similarities, objects, page, scratch)
+    return len(contenders)

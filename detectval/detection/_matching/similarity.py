@@ -2,62 +2,81 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._shapes import IOU_TYPES, Boxes, Comparing, RowName, Similarity
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._scoping import Scope
 
 
-class Cells(NamedTuple):
-    detection_rows: Array
-    detection_starts: Array
-    detection_ends: Array
-    object_rows: Array
-    object_starts: Array
-    object_ends: Array
-
-
 class PairSimilarity:
-    def __init__(self, scope: Scope, rules: Rules, row_ids: tuple[Array, Array] | None = None) -> None:
-        self._scope, self._rules = scope, rules
-        self.by_shape = similarity_for(scope, rules, row_ids)
-        self.also_ignored = self.by_shape.also_ignored if self.by_shape else None
+    """Making one checks the shapes in the scope. Messages call a row by its number, or by its `row_ids`."""
+
+    def __init__(
+        self, scope: Scope, rules: Rules, row_ids: tuple[Array, Array] | None, threads: int | None
+    ) -> None:
+        self._scope, self._rules, self._row_ids, self._threads = scope, rules, row_ids, threads
+        self._iou_type = IOU_TYPES[rules.iou_type]
+        # The matcher takes the IoU of boxes itself, as it goes. All other similarities are handed to it.
+        self.is_fused = self._iou_type.shape is Boxes
+        self.is_region = scope.truth.crowd & (rules.crowds in ("region", "group"))
+        self.also_ignored = None if self.is_fused else self._of_shapes.also_ignored
 
     def __call__(
         self, detection_rows: Array, object_rows: Array, *, plain: bool = False, floor: float = 0.0
     ) -> Array:
-        if self.by_shape:
-            places = np.arange(len(object_rows))
-            return self.by_shape(Cells(detection_rows, places, places + 1, object_rows, places, places + 1))
-        scope, rules = self._scope, self._rules
-        grown = np.array([0, 0, 1, 1]) * rules.inclusive_pixels
-        found, objects = (
-            scope.detections.boxes[detection_rows] + grown,
-            scope.truth.boxes[object_rows] + grown,
-        )
-        ends = np.minimum(found[:, :2] + found[:, 2:], objects[:, :2] + objects[:, 2:])
-        shared = np.maximum(ends - np.maximum(found[:, :2], objects[:, :2]), 0).prod(axis=1)
-        area = found[:, 2] * found[:, 3]
-        is_region = scope.truth.crowd[object_rows] & (rules.crowds == "region" and not plain)
-        union = np.where(is_region, area, area + objects[:, 2] * objects[:, 3] - shared)
-        return shared / np.where(shared > 0, union, 1)
+        """A pair that cannot reach `floor` may get 0."""
+        is_region = self.is_region[object_rows]
+        if plain and self._rules.crowds != "group":  # a group is an object, which a part of it finds
+            is_region[:] = False
+        return self._of_shapes(detection_rows, object_rows, is_region, floor)
 
     def reach(self) -> tuple[Array, Array]:
-        grown = np.array([-1e9, -1e9, 2e9, 2e9] if self.by_shape else [0, 0, 1, 1])
-        return self._scope.detections.boxes + grown, self._scope.truth.boxes + grown
+        return self._of_shapes.reach()
+
+    def warn(self) -> None:
+        """Of shapes that look misread."""
+        if not self.is_fused:
+            self._of_shapes.warn(self._scope.detection_images, self._scope.object_images)
+
+    def sized_scope(self) -> Scope:
+        """The scope, with the areas that the size ranges go by."""
+        if self.is_fused:
+            return self._scope
+        truth, found, similarity = self._scope.truth, self._scope.detections, self._of_shapes
+        if similarity.object_areas is not None:
+            truth = truth._with(areas=similarity.object_areas)
+        if similarity.detection_areas is not None:
+            found = found._with(areas=similarity.detection_areas)
+        elif self._rules.detection_sizes == "shapes":
+            sizes = self._scope.images.sizes[self._scope.detection_images]
+            found = found._with(areas=found.shape(self._rules.iou_type).checked(sizes).areas())
+        return replace(self._scope, truth=truth, detections=found)
+
+    @cached_property
+    def _of_shapes(self) -> Similarity:
+        scope, rules = self._scope, self._rules
+        truth, found = scope.truth, scope.detections
+        if rules.inclusive_pixels:
+            truth, found = (
+                table._with(boxes=table.boxes + np.array([0, 0, 1, 1])) for table in (truth, found)
+            )
+        sizes = np.vstack([scope.images.sizes, [np.nan, np.nan]])  # the last row is for what is ABSENT
+        how = Comparing(
+            object_image_sizes=sizes.take(scope.object_images, axis=0),
+            detection_image_sizes=sizes.take(scope.detection_images, axis=0),
+            sigmas=rules.keypoint_sigmas,
+            convention=rules.similarity,
+            name_object=_namer("object", self._row_ids and self._row_ids[0]),
+            name_detection=_namer("detection", self._row_ids and self._row_ids[1]),
+            threads=self._threads,
+        )
+        return self._iou_type.similarity(truth, found, how)
 
 
-def similarity_for(scope: Scope, rules: Rules, row_ids: tuple[Array, Array] | None = None) -> Any:
-    """What the matcher compares by, if not boxes."""
-    if rules.iou_type == "segm":
-        from detectval.detection._masks import MaskIoU
-
-        return MaskIoU(scope, row_ids)
-    if rules.iou_type == "keypoints":
-        from detectval.detection._keypoints import KeypointSimilarity
-
-        return KeypointSimilarity(scope, rules.keypoint_sigmas)
-    return None
+def _namer(noun: str, ids: Array | None) -> RowName:
+    return lambda row: f"{noun} {row}" if ids is None else f"{noun} with id {ids[row]}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,11 +10,11 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.data import Classes
+from detectval.detection._matching.lanes import LANES_PER_PAGE
 from detectval.detection._matching.similarity import PairSimilarity
-from detectval.detection._protocols.rules import Metric, Rules
+from detectval.detection._protocols.rules import FREQUENCY, Metric, Rules
 from detectval.detection._scoping import Scope
 
-LANES_PER_PAGE = 64
 NO_PARTNER = -1
 
 # What became of one detection. One record, not five columns: sorting then moves one cache line each.
@@ -127,9 +126,16 @@ class MatchTable:
         assert self.measure is not None
         return self.measure.reach()
 
+    def warn_of_shapes(self) -> None:
+        """Of shapes that look misread, such as masks of another size than their image."""
+        assert self.measure is not None
+        self.measure.warn()
+
     def classes_in(self, metric: Metric) -> Array:
         """A mask of the classes that a metric takes in, whether or not they have objects."""
-        return np.ones(len(self.classes), bool)
+        if metric.frequency is None:
+            return np.ones(len(self.classes), bool)
+        return np.array(self.classes.fields.get(FREQUENCY, [""] * len(self.classes))) == metric.frequency
 
     @cached_property
     def _entries_by_row(self) -> Array:
@@ -140,10 +146,3 @@ class MatchTable:
     def _page_and_bit(self, threshold: int, area: int) -> tuple[int, np.uint64]:
         page, bit = divmod(area * len(self.rules.iou_thresholds) + threshold, LANES_PER_PAGE)
         return page, np.uint64(1 << bit)
-
-
-def lane_pages(rules: Rules) -> Iterator[tuple[Array, Array]]:
-    """For each page, the area index and the threshold index of each of its lanes."""
-    count = len(rules.area_ranges) * len(rules.iou_thresholds)
-    for first in range(0, count, LANES_PER_PAGE):
-        yield np.divmod(np.arange(first, min(first + LANES_PER_PAGE, count)), len(rules.iou_thresholds))

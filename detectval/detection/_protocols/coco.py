@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
+from detectval._shapes import IOU_TYPES
+from detectval.data.joining import origin_of
 from detectval.detection._protocols.rules import (
     AR,
     COCO_AREAS,
@@ -14,6 +18,7 @@ from detectval.detection._protocols.rules import (
     at_named_thresholds,
     by_size,
 )
+from detectval.detection._scoping import Scope
 
 # Nose, then both eyes, ears, shoulders, elbows, wrists, hips, knees and ankles. Dividing gives COCO's bits.
 PERSON_SIGMAS = tuple(
@@ -24,7 +29,14 @@ _KEYPOINT_RULES = {
     "area_ranges": tuple(area for area in COCO_AREAS if area.name != "small"),
     "max_detections": (20,),
     "keypoint_sigmas": PERSON_SIGMAS,
+    "set_by_truth": ("keypoint_sigmas",),
 }
+
+
+def _adapt(scope: Scope, rules: Rules) -> tuple[Scope, Rules]:
+    """A data set may state sigmas of its own."""
+    stated = "keypoint_sigmas" in rules.set_by_truth and origin_of(scope.truth).keypoint_sigmas
+    return scope, replace(rules, keypoint_sigmas=stated) if stated else rules
 
 
 def _metrics(rules: Rules) -> dict[str, Metric]:
@@ -35,4 +47,6 @@ def _metrics(rules: Rules) -> dict[str, Metric]:
     return ap_family(rules) | recalls | by_size("AR", AR, rules)
 
 
-COCO = Protocol(Rules(), {"bbox": {}, "segm": {}, "keypoints": _KEYPOINT_RULES}, _metrics)
+COCO = Protocol(
+    Rules(), {name: {} for name in IOU_TYPES} | {"keypoints": _KEYPOINT_RULES}, _metrics, adapt=_adapt
+)

@@ -35,7 +35,8 @@ def with_options(
         rules = replace(rules, area_ranges=_checked_areas(area_ranges, rules.area_ranges[0]))
     if max_detections is not None:
         rules = replace(rules, max_detections=_checked_caps(max_detections, rules.max_detections))
-    return rules
+    chosen = {"keypoint_sigmas": keypoint_sigmas, "max_detections": max_detections}
+    return replace(rules, set_by_truth=tuple(name for name in rules.set_by_truth if chosen[name] is None))
 
 
 def checked_score(value: Any) -> float:

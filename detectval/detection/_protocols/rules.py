@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from detectval._arrays import require_choice
-from detectval.errors import InputError
+from detectval._arrays import Array, require_choice
+from detectval._shapes import IOU_TYPES
+from detectval.data import GroundTruth
+from detectval.detection._scoping import Scope
+from detectval.errors import Notice
 
 NO_CAP = int(np.iinfo(np.int32).max)
+FREQUENCY = "frequency"  # the field of the classes that `Metric.frequency` chooses by
 _SAME_THRESHOLD = 1e-9  # COCO's 0.9 is really 0.8999999999999999
 _HIGHEST_THRESHOLD = 1 - 1e-10  # pycocotools' allowance for rounding in an IoU of 1
+_SIMILARITY_NAMES = {("obb", "ultralytics"): "ProbIoU"}
 _SIZE_SUFFIXES = {"small": "s", "medium": "m", "large": "l"}
 
 
@@ -44,12 +49,17 @@ class Rules:
     iou_thresholds: tuple[float, ...] = tuple(np.linspace(0.5, 0.95, 10).tolist())
     area_ranges: tuple[AreaRange, ...] = COCO_AREAS  # the first gives the headline
     max_detections: tuple[int, ...] = (1, 10, 100)  # rising; the last gives the headline
-    cap_per: Literal["class", "image"] = "class"
+    # A cap holds for each class on each image, for each image, or for each class over all images.
+    cap_per: Literal["class", "image", "whole-class"] = "class"
     class_agnostic: bool = False
-    # A region absorbs the detections inside it; an ignored object, those that match it.
-    crowds: Literal["region", "ignored", "dropped"] = "region"
-    difficult: Literal["counted", "ignored"] = "counted"
+    # A region absorbs the detections inside it; an ignored object, those that match it. A group is a
+    # region that counts as one object, which the first detection inside it hits.
+    crowds: Literal["region", "group", "ignored", "dropped", "counted"] = "region"
+    difficult: Literal["counted", "ignored", "ignored-once"] = "counted"  # once: it absorbs one detection
     repeated_objects: Literal["counted", "dropped"] = "counted"
+    similarity: Literal["coco", "ultralytics"] = "coco"  # whose way of comparing turned boxes and poses
+    detection_sizes: Literal["given", "shapes"] = "given"  # what the area ranges go by
+    match_at: Literal["threshold", "above-threshold"] = "threshold"
     inclusive_pixels: bool = False
     # Whether a detection whose best object is taken may go on to the next best.
     matching: Literal["best-free", "best-only"] = "best-free"
@@ -58,6 +68,7 @@ class Rules:
     interpolation: str = "coco"
     recall_points: tuple[float, ...] = tuple(np.linspace(0, 1, 101).tolist())  # rising
     keypoint_sigmas: tuple[float, ...] = ()
+    set_by_truth: tuple[str, ...] = ()  # the rules above that `Protocol.adapt` has yet to settle
 
     def threshold_index(self, iou_threshold: float) -> int | None:
         gaps = [abs(threshold - iou_threshold) for threshold in self.iou_thresholds]
@@ -65,7 +76,10 @@ class Rules:
 
     def passing_similarity(self, threshold: int) -> float:
         """The least similarity that matches at the threshold of this index."""
-        return min(self.iou_thresholds[threshold], _HIGHEST_THRESHOLD)
+        value = self.iou_thresholds[threshold]
+        if self.match_at == "above-threshold":
+            return math.nextafter(value, math.inf)
+        return min(value, _HIGHEST_THRESHOLD)
 
     def area_index(self, name: str) -> int:
         names = [area.name for area in self.area_ranges]
@@ -79,10 +93,13 @@ class Rules:
 
     @property
     def similarity_name(self) -> str:
-        return "OKS" if self.keypoint_sigmas else "IoU"
+        return _SIMILARITY_NAMES.get(
+            (self.iou_type, self.similarity), IOU_TYPES[self.iou_type].similarity_name
+        )
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value != ()} | {
+        settled = asdict(replace(self, set_by_truth=()))
+        return {name: value for name, value in settled.items() if value != ()} | {
             "area_ranges": {name: [low, high] for name, low, high in self.area_ranges},
             "max_detections": [cap for cap in self.max_detections if cap != NO_CAP],
             "recall_points": len(self.recall_points),
@@ -124,18 +141,24 @@ def ap_family(rules: Rules) -> dict[str, Metric]:
     return {"AP": AP} | at_named_thresholds("AP", AP) | by_size("AP", AP, rules)
 
 
+class Screened(NamedTuple):
+    """Masks over the rows of the truth and the detections. None makes no exception."""
+
+    dropped_objects: Array | None = None
+    dropped_detections: Array | None = None
+    excused: Array | None = None  # detections that are ignored unless they match
+
+
 @dataclass(frozen=True)
 class Protocol:
     rules: Rules
-    # The IoU types that it scores, each with the rules that differ for it. The first is the default.
+    # The IoU types that it scores, each with the rules that differ for it.
     iou_types: Mapping[str, Mapping[str, Any]]
     metrics: Callable[[Rules], dict[str, Metric]]
     reports_peak_f1: bool = False  # adds the precision and recall at the score where the mean F1 peaks
-
-    def rules_for(self, iou_type: str) -> Rules:
-        if iou_type not in self.iou_types:
-            raise InputError(
-                f"the {self.rules.protocol} protocol scores {' or '.join(self.iou_types)} only; "
-                f"{iou_type} needs the coco protocol"
-            )
-        return replace(self.rules, iou_type=iou_type, **self.iou_types[iou_type])
+    # Fits the truth and the rules to each other. A second call must change nothing more.
+    adapt: Callable[[Scope, Rules], tuple[Scope, Rules]] = lambda scope, rules: (scope, rules)
+    screen: Callable[[Scope, Rules], Screened] = lambda scope, rules: Screened()
+    # For a protocol that needs more than objects: what a ground truth holds of that, in words.
+    own_facts: Callable[[GroundTruth], str | None] | None = None
+    doubts: Callable[[GroundTruth], Iterable[Notice]] = lambda truth: ()

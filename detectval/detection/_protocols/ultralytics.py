@@ -4,21 +4,65 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
+from detectval.data.internal import ABSENT
+from detectval.data.joining import origin_of
+from detectval.detection._protocols.coco import PERSON_SIGMAS
 from detectval.detection._protocols.rules import ANY_AREA, Protocol, Rules, ap_family
+from detectval.detection._scoping import Scope
+
+_VALUES_OF_A_PERSONS_POINT = 3  # COCO's sigmas are used only for 17 points of x, y and visibility
+
+
+def _adapt(scope: Scope, rules: Rules) -> tuple[Scope, Rules]:
+    if "max_detections" in rules.set_by_truth:
+        rules = replace(rules, max_detections=(max(rules.max_detections[-1], _most_objects(scope)),))
+    if "keypoint_sigmas" in rules.set_by_truth:
+        rules = replace(rules, keypoint_sigmas=_sigmas(scope))
+    return scope, rules
+
+
+def _most_objects(scope: Scope) -> int:
+    """On any one image, of those that a YOLO data set would keep."""
+    labelled = (scope.object_images != ABSENT) & ~scope.truth.crowd & ~scope.repeated_objects
+    return int(np.bincount(scope.object_images[labelled]).max(initial=0))
+
+
+def _sigmas(scope: Scope) -> tuple[float, ...]:
+    origin = origin_of(scope.truth)
+    poses = (scope.truth if len(scope.truth) else scope.detections).keypoints
+    count = len(PERSON_SIGMAS) if poses is None or not poses.size else poses.shape[1]
+    if (count, origin.keypoint_values) == (len(PERSON_SIGMAS), _VALUES_OF_A_PERSONS_POINT):
+        return origin.keypoint_sigmas or PERSON_SIGMAS
+    return origin.keypoint_sigmas or (1 / count,) * count
+
+
+def _release(name: str, set_by_truth: tuple[str, ...], rules: Rules) -> Protocol:
+    poses = {"keypoint_sigmas": PERSON_SIGMAS, "set_by_truth": (*set_by_truth, "keypoint_sigmas")}
+    return Protocol(
+        replace(rules, protocol=name, interpolation=name, set_by_truth=set_by_truth),
+        {
+            "bbox": {},
+            "segm": {},
+            "keypoints": {"similarity": "ultralytics", **poses},
+            "obb": {"similarity": "ultralytics"},
+            "boundary": {},
+        },
+        ap_family,
+        reports_peak_f1=True,
+        adapt=_adapt,
+    )
+
 
 _RULES = Rules(
-    "ultralytics",
     area_ranges=ANY_AREA,
     max_detections=(300,),
     cap_per="image",
     crowds="dropped",
     repeated_objects="dropped",
     iou_ties="earlier",
-    interpolation="ultralytics",
 )
 
-ULTRALYTICS = Protocol(_RULES, {"bbox": {}}, ap_family, reports_peak_f1=True)
-ULTRALYTICS_8_3 = replace(
-    ULTRALYTICS,
-    rules=replace(_RULES, protocol="ultralytics-8.3", matching="best-only", interpolation="ultralytics-8.3"),
-)
+ULTRALYTICS = _release("ultralytics", ("max_detections",), _RULES)
+ULTRALYTICS_8_3 = _release("ultralytics-8.3", (), replace(_RULES, matching="best-only"))

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES, Masks
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data.internal import ABSENT, Id, is_text, positions
-from detectval.detection._keypoints import _keypoints_of
+from detectval.detection._matching.similarity import PairSimilarity
+from detectval.detection._protocols import adapted
 from detectval.detection._protocols.rules import Rules
-from detectval.detection._run_lengths import RunLengths, compress, measure
-from detectval.detection._scoping import _all_images, _require_known_images
-from detectval.errors import InputError, Notice
+from detectval.detection._scoping import images_of, require_known_images, scope_of
+from detectval.errors import Notice
 
-# The fields of a GroundTruth or a Detections. Its "image_ids" are positions among the batch's images.
-Columns: TypeAlias = dict[str, Array]
+# The arrays and shapes of a GroundTruth or a Detections. "image_ids" are positions among the batch's images.
+Columns: TypeAlias = dict[str, Any]
 ClassNames: TypeAlias = dict[Id, str | None]
-Table = TypeVar("Table", GroundTruth, Detections)
 
-_SHAPE_COLUMNS = {"masks": "segm", "keypoints": "keypoints", "keypoint_counts": "keypoints"}  # by IoU type
+NEVER_UNNOTICED = "corners"  # kept even where boxes are scored, so that the diagnosis can say so
 _ID_ORDERS: WeakKeyDictionary[Images, Array] = WeakKeyDictionary()
 
 
@@ -34,30 +34,57 @@ class Batch(NamedTuple):
     listed_images: Images | None = None  # all that the truth lists, with rows here or not
     declared_classes: ClassNames | None = None
     warnings: tuple[Notice, ...] = ()
+    described_classes: Classes | None = None  # the truth's, if they have fields, as LVIS's do
+    keypoint_sigmas: tuple[float, ...] = ()  # if the truth decides them, and not as the protocol would
 
 
-def batch_of_columns(truth: GroundTruth, found: Detections, rules: Rules) -> Batch:
+def batch_of_columns(
+    truth: GroundTruth, found: Detections, rules: Rules, also_seen: Array | None = None
+) -> Batch:
     """The batch's images are those with a row: a slice of a GroundTruth still lists all the others."""
-    listed = _all_images(truth, found)
-    object_images, found_images = (_rows_in(listed, table.image_ids) for table in (truth, found))
+    listed = images_of(truth, found)
+    object_images, found_images = (rows_in(listed, table.image_ids) for table in (truth, found))
     if found_images.min(initial=0) == ABSENT:
-        _require_known_images(found, listed)
-    if rules.iou_type == "segm":
-        truth = with_run_lengths(truth, listed.sizes[object_images], "object {}")
-        found = with_run_lengths(found, listed.sizes[found_images], "detection {}")
-    with_rows, places = np.unique(np.concatenate([object_images, found_images]), return_inverse=True)
-    return Batch(
-        image_count=len(with_rows),
-        image_ids=listed.ids[with_rows],
-        objects=columns_of(truth, rules) | {"image_ids": places[: len(truth)]},
-        detections=columns_of(found, rules) | {"image_ids": places[len(truth) :]},
+        require_known_images(found, listed)
+    rows = [object_images, found_images, *([] if also_seen is None else [also_seen])]
+    seen, places = np.unique(np.concatenate(rows), return_inverse=True)
+    object_places, found_places, _ = np.split(places, [len(truth), len(truth) + len(found)])
+    numbered = Images._trusted(ids=np.arange(len(seen)), sizes=listed.sizes[seen])
+    return checked_batch(
+        truth._with(image_ids=object_places, images=numbered), found._with(image_ids=found_places), rules
+    )._replace(
+        image_ids=listed.ids[seen],
         listed_images=listed,
         declared_classes=names_by_id(truth.classes) if truth.classes.declared else None,
         warnings=(*truth.warnings, *found.warnings),
+        described_classes=truth.classes if getattr(truth.classes, "fields", None) else None,
     )
 
 
-def _rows_in(listed: Images, ids: Array) -> Array:
+def checked_batch(truth: GroundTruth, found: Detections, rules: Rules) -> Batch:
+    """Of tables whose images are numbered from 0. What would make scoring fail later is refused now."""
+    field, sigmas = IOU_TYPES[rules.iou_type].shape.field, rules.keypoint_sigmas
+    if field in OPTIONAL_SHAPES:
+        scope, settled = adapted(scope_of(truth, found), rules)
+        PairSimilarity(scope, settled, None, 1)
+        sigmas = settled.keypoint_sigmas
+    objects, detections = (_kept_columns(table, field, truth.images) for table in (truth, found))
+    own_sigmas = () if sigmas == rules.keypoint_sigmas else sigmas
+    return Batch(len(truth.images), None, objects, detections, keypoint_sigmas=own_sigmas)
+
+
+def _kept_columns(table: GroundTruth | Detections, field: str, images: Images) -> Columns:
+    columns = {
+        name: each
+        for name, each in table.columns().items()
+        if name in (field, NEVER_UNNOTICED) or name not in OPTIONAL_SHAPES
+    }
+    if isinstance(masks := columns.get(field), Masks):  # as run lengths, and no longer the caller's objects
+        columns[field] = masks.checked(images.sizes[table.image_ids]).drawn()
+    return columns
+
+
+def rows_in(listed: Images, ids: Array) -> Array:
     """`positions`, but the list is sorted once: doing that for each of its slices would be quadratic."""
     if is_text(ids) == is_text(listed.ids) and len(listed):
         if (order := _ID_ORDERS.get(listed)) is None:
@@ -65,15 +92,6 @@ def _rows_in(listed: Images, ids: Array) -> Array:
         rows = order.take(np.searchsorted(listed.ids, ids, sorter=order), mode="clip")
         return np.where(listed.ids[rows] == ids, rows, ABSENT)
     return positions(ids, listed.ids)
-
-
-def columns_of(table: GroundTruth | Detections, rules: Rules) -> Columns:
-    """The columns that these rules read. What would make scoring fail later is refused now."""
-    unread = [name for name, iou_type in _SHAPE_COLUMNS.items() if iou_type != rules.iou_type]
-    if rules.iou_type == "keypoints":
-        _keypoints_of(table, len(rules.keypoint_sigmas))
-    columns = {name: getattr(table, name) for name in table._ROW_FIELDS if name not in unread}
-    return {name: column for name, column in columns.items() if column is not None}
 
 
 def image_lists(batches: Iterable[Batch]) -> list[Images]:
@@ -84,20 +102,3 @@ def image_lists(batches: Iterable[Batch]) -> list[Images]:
 def names_by_id(classes: Classes) -> ClassNames:
     ids = classes.ids.tolist()
     return dict(zip(ids, classes.names, strict=True)) if classes.named else dict.fromkeys(ids)
-
-
-def with_run_lengths(table: Table, image_sizes: Array, record_name: str) -> Table:
-    if not len(table):
-        return table
-    if table.masks is None:
-        raise InputError(f"there are no masks in {table!r}, and iou_type is 'segm'")
-    return table._with(masks=np.fromiter(run_lengths(table.masks, image_sizes, record_name)[0], object))
-
-
-def run_lengths(masks: Iterable[Any], image_sizes: Array, record_name: str) -> tuple[list[RunLengths], Array]:
-    """Checked masks that share no memory with the caller's, and their areas."""
-    compressed = [
-        dict(compress(mask, record_name.format(row), *size))
-        for row, (mask, size) in enumerate(zip(masks, image_sizes.tolist(), strict=True))
-    ]
-    return compressed, measure(compressed, np.arange(len(compressed)), record_name)[1]

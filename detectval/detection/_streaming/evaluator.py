@@ -16,16 +16,17 @@ from detectval._document import plain
 from detectval._jit import thread_count
 from detectval.data import Classes, Detections, GroundTruth
 from detectval.data.internal import ABSENT, Id, join_ids, positions
-from detectval.detection._evaluate import evaluate
+from detectval.detection._evaluate import as_truth, evaluate
 from detectval.detection._evaluation import Evaluation
 from detectval.detection._protocols import rules_for
-from detectval.detection._protocols.options import checked_score
-from detectval.detection._scoping import _listed
+from detectval.detection._protocols.options import checked_score, with_options
+from detectval.detection._scoping import as_list, padding_rows
 from detectval.detection._streaming.batch import Batch, ClassNames, batch_of_columns, names_by_id
-from detectval.detection._streaming.image_dicts import ImageDict, batches_of_dicts
+from detectval.detection._streaming.image_dicts import batches_of_dicts
+from detectval.detection._streaming.known_truth import KnownTruth
 from detectval.detection._streaming.pooling import pool
 from detectval.detection._streaming.state import State, decode, encode
-from detectval.errors import InputError
+from detectval.errors import InputError, collecting
 
 # One lock for all evaluators, so that a fork can wait for it: no DataLoader worker inherits it held.
 _changing = threading.RLock()
@@ -38,6 +39,7 @@ if hasattr(os, "register_at_fork"):
 class Evaluator:
     """Collects batches and scores them as `evaluate` would score them all at once, whose options it takes.
 
+    With a `truth` (a path, or anything else that `evaluate` takes), `update` needs only the predictions.
     `class_names` is a list (for labels from 0), a map from label to name, or a Classes. `box_format` is that
     of the boxes in dicts. The order of the images, and how they are shared among evaluators, has no effect.
     """
@@ -46,6 +48,7 @@ class Evaluator:
 
     def __init__(
         self,
+        truth: Any = None,
         *,
         class_names: Classes | Sequence[str] | Mapping[Id, str] | None = None,
         box_format: str = "xyxy",
@@ -55,28 +58,39 @@ class Evaluator:
         self._box_format = box_format
         self._classes = None if class_names is None else _as_classes(class_names)
         self._options = _with_defaults(options)
-        rule_names = inspect.signature(rules_for).parameters
+        rule_names = ["protocol", "iou_type", *list(inspect.signature(with_options).parameters)[1:]]
         self._rules = rules_for(**{name: self._options[name] for name in rule_names})
         checked_score(self._options["score_threshold"])
         thread_count(self._options["threads"])
+        reading = self._rules.iou_type, *map(self._options.get, ("hierarchy", "image_labels", "encoding"))
+        self._known = None if truth is None else KnownTruth(as_truth(truth, *reading))
         self.reset()
 
-    def update(
-        self, truth: GroundTruth | Sequence[ImageDict], found: Detections | Sequence[ImageDict | Detections]
-    ) -> None:
-        """Add whole images: a GroundTruth and a Detections, or two lists with one dict for each image.
+    def update(self, truth: Any = None, found: Any = None) -> None:
+        """Add whole images: a GroundTruth and a Detections, or two lists with one entry for each image.
 
         The truth's dicts hold "boxes" and "labels", and may hold "image_id", "iscrowd", "area" and
-        "difficult". The others hold "boxes", "scores" and "labels". If this raises, nothing is added.
+        "difficult". The others hold "boxes", "scores" and "labels". An entry may also be Ultralytics'
+        Results, supervision's Detections or a target from a Hugging Face image processor.
+
+        An Evaluator that was given its truth takes the predictions alone: a map from image id or file name
+        to such entries, or a list of entries that name their images. If this raises, nothing is added.
         """
-        if isinstance(truth, GroundTruth) and isinstance(found, Detections):
+        if self._known is not None:
+            if (truth is None) == (found is None):
+                raise InputError(
+                    "this Evaluator has its truth already, so update takes the predictions alone"
+                )
+            batches = [self._known.batch(found if truth is None else truth, self._box_format, self._rules)]
+        elif isinstance(truth, GroundTruth) and isinstance(found, Detections):
             batches = [batch_of_columns(truth, found, self._rules)]
         elif isinstance(truth, list | tuple) and isinstance(found, list | tuple):
             batches = batches_of_dicts(truth, found, self._box_format, self._rules)
         else:
             raise InputError(
                 "the truth comes first, then the detections: a GroundTruth and a Detections, or two lists "
-                f"with one dict for each image, not {type(truth).__name__} and {type(found).__name__}"
+                f"with one dict for each image, not {type(truth).__name__} and {type(found).__name__}. A "
+                "file of ground truth goes to the Evaluator itself"
             )
         for batch in batches:
             self._require_named_labels(batch)
@@ -86,7 +100,14 @@ class Evaluator:
         """Score all that has been added. More can be added afterwards."""
         with _changing:
             batches, declared = list(self._batches), self._declared
-        return evaluate(*pool(batches, self._classes or _with_labels(declared, batches)), **self._options)
+        with collecting() as notices:
+            truth, found = pool(batches, self._classes or _with_labels(declared, batches))
+            if self._known is not None:
+                seen = [batch.image_ids for batch in batches if batch.image_ids is not None]
+                self._known.warn_of_unseen(join_ids(seen))
+        sigmas = next((batch.keypoint_sigmas for batch in batches if batch.keypoint_sigmas), None)
+        options = self._options | {"keypoint_sigmas": sigmas} if sigmas else self._options
+        return evaluate(truth._with(warnings=(*truth.warnings, *notices)), found, **options)
 
     def reset(self) -> None:
         """Forget all images, and keep the options."""
@@ -123,10 +144,11 @@ class Evaluator:
         """Objects of an unlisted class would go unscored, and the usual cause shifts every name by one."""
         if self._classes is not None:
             labels = batch.objects["class_ids"]
-            if len(unnamed := labels[positions(labels, self._classes.ids) == ABSENT]):
+            unnamed = labels[positions(labels, self._classes.ids) == ABSENT]
+            if len(unnamed) > len(padding_rows(GroundTruth._trusted(**batch.objects))):
                 raise InputError(
-                    f"the truth has the label {unnamed[0].item()!r}, which class_names lacks; a list names "
-                    "the labels from 0, so give a map from label to name for any others"
+                    f"the truth has the label {max(unnamed.tolist())!r}, which class_names lacks; a list "
+                    "names the labels from 0, so give a map from label to name for any others"
                 )
 
     def _settings(self) -> dict[str, Any]:
@@ -138,11 +160,12 @@ class Evaluator:
     def __getstate__(self) -> dict[str, Any]:
         with _changing:
             batches = list(self._batches)
-        return encode(State({"box_format": self._box_format, **self._options}, self._classes, batches))
+        options = {"box_format": self._box_format, **self._options}
+        return encode(State(options, self._classes, batches, self._known and self._known.truth))
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         state = decode(saved)
-        Evaluator.__init__(self, class_names=state.classes, **state.options)
+        Evaluator.__init__(self, state.truth, class_names=state.classes, **state.options)
         self._add(state.batches)
 
     def __repr__(self) -> str:
@@ -157,9 +180,13 @@ def _with_defaults(options: dict[str, Any]) -> dict[str, Any]:
     for name in options:
         require_choice(name, "an Evaluator's option", ["class_names", "box_format", *defaults])
     subsets = {
-        name: _listed(options[name]) for name in ("images", "classes") if options.get(name) is not None
+        name: as_list(options[name]) for name in ("images", "classes") if options.get(name) is not None
     }
-    return copy.deepcopy(defaults | options | subsets)
+    paths = {name: os.fspath(value) for name, value in options.items() if isinstance(value, os.PathLike)}
+    try:
+        return copy.deepcopy(defaults | options | subsets | paths)
+    except TypeError as error:
+        raise InputError(f"an Evaluator's options must be plain values and lists: {error}") from None
 
 
 def _as_classes(names: Classes | Iterable[str] | Mapping[Id, str]) -> Classes:

@@ -8,25 +8,27 @@ from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
-from pycocotools import mask as coco_masks
 
 from detectval._arrays import Array, as_array
+from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES, Masks, Shape
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data.internal import as_ids
 from detectval.detection._protocols.rules import Rules
-from detectval.detection._streaming.batch import Batch, columns_of, run_lengths, with_run_lengths
+from detectval.detection._streaming.batch import NEVER_UNNOTICED, Batch, checked_batch
+from detectval.detection._streaming.libraries import Converted, as_image_dict
 from detectval.errors import InputError
 
 ImageDict: TypeAlias = Mapping[str, Any]
 
-_MASK_THRESHOLD = 0.5  # Mask R-CNN gives probabilities, which torchvision's reference scripts cut here
 _OBJECT_OPTIONS = {"area": "areas", "iscrowd": "crowd", "difficult": "difficult"}
-_NO_CLASSES = Classes([])
+_ANY_CLASSES = Classes([])._with(declared=False)
 
 
 def batches_of_dicts(
     truth: Sequence[Any], found: Sequence[Any], box_format: str, rules: Rules
 ) -> list[Batch]:
+    field = IOU_TYPES[rules.iou_type].shape.field
+    truth, found = ([as_image_dict(image, field) for image in side] for side in (truth, found))
     _require_pairs(truth, found)
     if not truth:
         return []
@@ -37,6 +39,12 @@ def batches_of_dicts(
         return [
             _read_one(place, truth[place], found[place], box_format, rules) for place in range(len(truth))
         ]
+
+
+def detections_of_image(image: Any, box_format: str, rules: Rules) -> Detections:
+    if not isinstance(image, Mapping | Detections):
+        raise InputError(f"expected a dict, Ultralytics' Results or a Detections, not {type(image).__name__}")
+    return _detections([image], box_format, rules)
 
 
 def _require_pairs(truth: Sequence[Any], found: Sequence[Any]) -> None:
@@ -75,34 +83,26 @@ def _read(truth: Sequence[ImageDict], found: Sequence[Any], box_format: str, rul
         detections = _detections(found, box_format, rules)
     except InputError as error:
         raise InputError(f"in the {side}, {error}") from None
-    ids = _image_ids(truth, found)
-    return Batch(len(truth), ids, columns_of(objects, rules), columns_of(detections, rules))
+    return checked_batch(objects, detections, rules)._replace(image_ids=_image_ids(truth, found))
 
 
 def _objects(images: Sequence[ImageDict], box_format: str, rules: Rules) -> GroundTruth:
     rows = _Rows(images)
     options = {name: rows.column(key) for key, name in _OBJECT_OPTIONS.items() if rows.has(key)}
-    return GroundTruth(
-        **rows.shared(box_format, rules) | options, images=Images(np.arange(len(images))), classes=_NO_CLASSES
-    )
+    arguments = rows.shared(box_format, rules)
+    if "keypoints" in arguments and sum(rows.counts):  # the extent of a pose is no stand-in for its box
+        arguments |= {"boxes": rows.column("boxes"), "areas": None}
+    return GroundTruth(**arguments | options, images=Images(np.arange(len(images))), classes=_ANY_CLASSES)
 
 
 def _detections(images: Sequence[Any], box_format: str, rules: Rules) -> Detections:
     if all(isinstance(image, Detections) for image in images):
         places = np.repeat(np.arange(len(images)), [len(image) for image in images])
-        found = Detections.concatenate(images)._with(image_ids=places)
-        return (
-            with_run_lengths(found, np.zeros((len(found), 2)), "mask {}")
-            if rules.iou_type == "segm"
-            else found
-        )
+        return Detections.concatenate(images)._with(image_ids=places)
     if any(isinstance(image, Detections) for image in images):
         raise InputError("the images are dicts and Detections mixed")
     rows = _Rows(images)
-    found = Detections(**rows.shared(box_format, rules), scores=rows.column("scores"))
-    if found.keypoints is not None and len(found):  # COCO sizes a pose by the extent of its points
-        return found._with(areas=np.ptp(found.keypoints[:, :, :2], axis=1).prod(axis=1))
-    return found
+    return Detections(**rows.shared(box_format, rules), scores=rows.column("scores"))
 
 
 class _Rows:
@@ -120,14 +120,24 @@ class _Rows:
         arguments = {
             "class_ids": self.column("labels"),
             "image_ids": np.repeat(np.arange(len(self.images)), self.counts),
+            "boxes": None,
         }
-        if rules.iou_type == "segm":
-            arguments |= _mask_arguments(self._filled("masks"))
-        elif rules.iou_type == "keypoints":
-            arguments["keypoints"] = self.column("keypoints")
-        if self.has("boxes") or "boxes" not in arguments:
+        kind = IOU_TYPES[rules.iou_type].shape
+        if kind.field in OPTIONAL_SHAPES:
+            shapes = self._shapes(kind)
+            arguments |= {kind.field: shapes, "areas": shapes.areas()}
+        elif self.has(NEVER_UNNOTICED):
+            arguments[NEVER_UNNOTICED] = self.column(NEVER_UNNOTICED)
+        if self.has("boxes") or kind.field not in OPTIONAL_SHAPES:
             arguments |= {"boxes": self.column("boxes"), "box_format": self._box_format(box_format)}
         return arguments
+
+    def _shapes(self, kind: type[Shape]) -> Shape:
+        if kind is Masks and (
+            stacks := self._filled(kind.field)
+        ):  # images differ in size, so they do not join
+            return Masks.concatenate(list(map(_as_masks, stacks)))
+        return kind.of(self.column(kind.field))
 
     def column(self, key: str) -> Any:
         parts = self._filled(key)
@@ -148,7 +158,11 @@ class _Rows:
         try:
             return [image[key] for image in self.images]
         except KeyError:
-            raise InputError(f"the key {key!r} is missing") from None
+            # Libraries leave out the masks or scores of an image that has no rows.
+            counts = [1] * len(self.images) if key == "labels" else self.counts
+            if any(count and key not in image for image, count in zip(self.images, counts, strict=True)):
+                raise InputError(f"the key {key!r} is missing") from None
+            return [image.get(key, ()) for image in self.images]
 
     def _filled(self, key: str) -> list[Any]:
         """The values of the images that have rows. Empty ones come in any shape and type."""
@@ -162,7 +176,10 @@ class _Rows:
 
     def _box_format(self, usual: str) -> str:
         """torchvision's BoundingBoxes know their own format."""
-        formats = {getattr(getattr(boxes, "format", None), "name", usual) for boxes in self._values("boxes")}
+        formats = {
+            "xyxy" if isinstance(image, Converted) else getattr(getattr(boxes, "format", None), "name", usual)
+            for image, boxes in zip(self.images, self._values("boxes"), strict=True)
+        }
         if len(formats) > 1:
             raise InputError("the images' boxes differ in format")
         return formats.pop().lower()
@@ -178,38 +195,20 @@ def _lengths(parts: list[Any], key: str) -> list[int]:
         raise InputError(f"{key} must have one entry for each box, not be a single value") from None
 
 
-def _mask_arguments(stacks: list[Any]) -> dict[str, Any]:
-    """Run lengths, which are a thousandth of the pixels, with the areas and boxes that they imply."""
-    each = [mask for stack in stacks for mask in _single_masks(stack)]
-    masks, areas = run_lengths(each, np.zeros((len(each), 2)), "mask {}")
-    return {
-        "masks": masks,
-        "areas": areas,
-        "boxes": list(map(coco_masks.toBbox, masks)),
-        "box_format": "xywh",
-    }
-
-
-def _single_masks(stack: Any) -> Any:
-    if isinstance(stack, list | tuple) and isinstance(stack[0], Mapping):
+def _as_masks(stack: Any) -> Masks:
+    """As run lengths, which are a thousandth of the pixels."""
+    if isinstance(stack, Masks):
         return stack
-    pixels = as_array(stack, "masks")
-    pixels = pixels[:, 0] if pixels.ndim == 4 and pixels.shape[1] == 1 else pixels
-    if pixels.ndim != 3 or pixels.dtype.kind not in "biuf" or not pixels.size:
-        raise InputError(
-            f"masks must be numbers of shape (N, height, width), not {pixels.dtype} {pixels.shape}"
-        )
-    if pixels.dtype.kind == "f" and not 0 <= pixels.min() <= pixels.max() <= 1:
-        raise InputError("masks of floats must be probabilities from 0 to 1, not logits or NaN")
-    flags = pixels > _MASK_THRESHOLD if pixels.dtype.kind == "f" else pixels.astype(bool)
-    return coco_masks.encode(np.asfortranarray(flags.transpose(1, 2, 0)).view(np.uint8))
+    if isinstance(stack, list | tuple) and isinstance(stack[0], Mapping):
+        return Masks.of(stack).drawn()
+    return Masks.from_pixels(stack)
 
 
 def _image_ids(truth: Sequence[ImageDict], found: Sequence[Any]) -> Array | None:
     ids = []
     for pair in zip(truth, found, strict=True):
         given = [
-            _one_id(side["image_id"])
+            image_id_of(side["image_id"])
             for side in pair
             if not isinstance(side, Detections) and "image_id" in side
         ]
@@ -221,10 +220,10 @@ def _image_ids(truth: Sequence[ImageDict], found: Sequence[Any]) -> Array | None
     return as_ids(ids, "image_id") if ids else None
 
 
-def _one_id(value: Any) -> Any:
+def image_id_of(value: Any) -> Any:
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list | tuple):
         if len(value) != 1:
             raise InputError(f"image_id must be one id, not {len(value)}")
-        return _one_id(value[0])
+        return image_id_of(value[0])
     return value

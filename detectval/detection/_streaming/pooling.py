@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._shapes import Shape
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data.internal import join_ids, positions
-from detectval.detection._keypoints import CountedTruth
-from detectval.detection._matching.ordering import group
+from detectval.data.internal import ABSENT, join_column, join_ids, positions
+from detectval.detection._ordering import group, spread
 from detectval.detection._streaming.batch import Batch, Columns, image_lists
-from detectval.errors import Notice, warn
-
-# What stands in for a column in the batches that lack it.
-_OPTIONAL_COLUMNS: dict[str, Callable[[Columns], Array]] = {
-    "areas": lambda part: part["boxes"][:, 2] * part["boxes"][:, 3],
-    "keypoint_counts": lambda part: (part["keypoints"][:, :, 2] > 0).sum(axis=1),
-}
+from detectval.errors import warn
 
 
 def pool(batches: Sequence[Batch], classes: Classes | None) -> tuple[GroundTruth, Detections]:
@@ -29,20 +23,20 @@ def pool(batches: Sequence[Batch], classes: Classes | None) -> tuple[GroundTruth
     objects = _Side([batch.objects for batch in batches], counts, GroundTruth([], [], []))
     found = _Side([batch.detections for batch in batches], counts, Detections([], [], [], []))
     if batches and batches[0].image_ids is None:
-        chosen, notices = _in_order_of_content(objects, found)
+        chosen = _in_order_of_content(objects, found)
         ids = np.arange(len(chosen))
     else:
         seen = join_ids([batch.image_ids for batch in batches if batch.image_ids is not None])
-        chosen, notices = _one_copy_of_each(seen, objects, found)
+        chosen = _one_copy_of_each(seen, objects, found)
         ids = seen[chosen]
     object_columns = objects.take(chosen, ids)
     if classes is None:
         classes = Classes(np.unique(object_columns["class_ids"]))._with(declared=False)
-    truth = (CountedTruth if "keypoint_counts" in object_columns else GroundTruth)._trusted(
+    truth = GroundTruth._trusted(
         **object_columns,
         images=_all_images(ids, batches),
-        classes=classes,
-        warnings=(*sorted({notice for batch in batches for notice in batch.warnings}), *notices),
+        classes=_with_fields(classes, batches),
+        warnings=tuple(sorted({notice for batch in batches for notice in batch.warnings})),
     )
     return truth, Detections._trusted(**found.take(chosen, ids))
 
@@ -59,16 +53,18 @@ class _Side:
             for part, first in zip(parts, firsts[:-1], strict=True)
             if len(part["boxes"])
         ]
-        self.columns = _joined(filled) if filled else _columns(empty)
+        self.columns = _joined(filled) if filled else empty.columns()
         self.rows, self.starts = group(self.columns.pop("image_ids").astype(np.int32), int(firsts[-1]))
         self.sizes = np.diff(self.starts)
 
     def take(self, copies: Array, ids: Array) -> Columns:
         """The rows of these copies, under these image ids."""
         sizes = self.sizes[copies]
-        shifts = self.starts[copies] - (np.cumsum(sizes) - sizes)
-        rows = self.rows[np.arange(sizes.sum()) + np.repeat(shifts, sizes)]
-        taken = {name: column.take(rows, axis=0) for name, column in self.columns.items()}
+        rows = self.rows[spread(self.starts[copies], sizes)]
+        taken = {
+            name: column[rows] if isinstance(column, Shape) else column.take(rows, axis=0)
+            for name, column in self.columns.items()
+        }
         return taken | {"image_ids": np.repeat(ids, sizes)}
 
     def contents(self, copies: Array) -> list[tuple[bytes, ...]]:
@@ -79,52 +75,59 @@ class _Side:
         return list(zip(*(_bytes_by_span(columns[name], spans) for name in sorted(columns)), strict=True))
 
 
-def _bytes_by_span(column: Array, spans: list[tuple[int, int]]) -> list[bytes]:
-    if column.dtype == object:
-        return [repr(column[start:end].tolist()).encode() for start, end in spans]
+def _bytes_by_span(column: Array | Shape, spans: list[tuple[int, int]]) -> list[bytes]:
+    if isinstance(column, Shape):
+        fingerprints = column.fingerprints()
+        return [b"".join(fingerprints[start:end]) for start, end in spans]
     content, row_size = column.tobytes(), column[:1].nbytes
     return [content[start * row_size : end * row_size] for start, end in spans]
 
 
-def _columns(table: GroundTruth | Detections) -> Columns:
-    return {name: column for name in table._ROW_FIELDS if (column := getattr(table, name)) is not None}
-
-
 def _joined(parts: list[Columns]) -> Columns:
-    for name, implied in _OPTIONAL_COLUMNS.items():
-        if any(name in part for part in parts):
-            parts = [part if name in part else part | {name: implied(part)} for part in parts]
-    return {
-        name: (join_ids if name == "class_ids" else np.concatenate)([part[name] for part in parts])
-        for name in parts[0]
-    }
+    if any("areas" in part for part in parts):
+        parts = [
+            part if "areas" in part else part | {"areas": part["boxes"][:, 2:].prod(axis=1)} for part in parts
+        ]
+    shared = [name for name in parts[0] if all(name in part for part in parts)]
+    return {name: join_column([part[name] for part in parts]) for name in shared}
 
 
-def _in_order_of_content(objects: _Side, found: _Side) -> tuple[Array, list[Notice]]:
+def _with_fields(classes: Classes, batches: Sequence[Batch]) -> Classes:
+    """The classes with what the batches' truth says of them, such as LVIS's frequencies."""
+    described = next((batch.described_classes for batch in batches if batch.described_classes), None)
+    if (
+        described is None
+        or classes.fields
+        or ((rows := positions(classes.ids, described.ids)) == ABSENT).any()
+    ):
+        return classes
+    return classes._with(fields=described._take(rows).fields)
+
+
+def _in_order_of_content(objects: _Side, found: _Side) -> Array:
     """Ids break score ties between images. Where there are none, what the images hold must do it."""
     copies = np.arange(len(objects.sizes))
     keys = list(zip(found.contents(copies), objects.contents(copies), strict=True))
     order = sorted(range(len(keys)), key=keys.__getitem__)
     # Without detections, whose scores hardly ever repeat, two images can well be alike.
     twins = sum(keys[one] == keys[other] for one, other in pairwise(order) if found.sizes[one])
-    notices = []
     if twins:
         message = (
             f"{twins:,} of {len(keys):,} images repeat the objects and detections of another, and all are "
             "counted; if a sampler padded the data, give each target an image_id to count them once"
         )
-        notices.append(warn("identical-images", message))
-    return np.array(order, np.intp), notices
+        warn("identical-images", message)
+    return np.array(order, np.intp)
 
 
-def _one_copy_of_each(ids: Array, objects: _Side, found: _Side) -> tuple[Array, list[Notice]]:
+def _one_copy_of_each(ids: Array, objects: _Side, found: _Side) -> Array:
     """Copies can differ, as GPUs' results do. The fullest is kept, and content settles ties, not arrival."""
     distinct, chosen, images, counts = np.unique(
         ids, return_index=True, return_inverse=True, return_counts=True
     )
     repeats = np.flatnonzero(counts[images] > 1)
     if not len(repeats):
-        return chosen, []
+        return chosen
     sizes = (objects.sizes + found.sizes)[repeats].tolist()
     versions: dict[int, set[tuple[bytes, ...]]] = {}
     for _, labels, _, copy in sorted(
@@ -134,15 +137,15 @@ def _one_copy_of_each(ids: Array, objects: _Side, found: _Side) -> tuple[Array, 
         versions.setdefault(images[copy], set()).add(labels)
 
     message = f"{_images(distinct[counts > 1])} came more than once, and each counts once"
-    notices = [warn("repeated-images", message)]
+    warn("repeated-images", message)
     if clashes := sorted(image for image, labels in versions.items() if len(labels) > 1):
         message = (
             f"{_images(distinct[clashes])} came with different objects each time, and only one version is "
             "scored; an id must name one image in the whole data set, not a place in a batch, all of an "
             "image's rows belong in one update, and reset() belongs between epochs"
         )
-        notices.append(warn("image-id-reused", message))
-    return chosen, notices
+        warn("image-id-reused", message)
+    return chosen
 
 
 def _images(ids: Array) -> str:

@@ -2,7 +2,8 @@
 
 The state is made of Python's own types, under keys that are spelt out here and follow no class's fields. An
 array is its type, its shape and its bytes, since NumPy's own pickles change between releases. To change
-the layout, raise VERSION and have `decode` bring older states up to date.
+the layout, raise VERSION and have `decode` bring older states up to date. Keys that only some evaluators
+need are left out of the others.
 """
 
 from __future__ import annotations
@@ -13,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
-from detectval.data import Classes, Images
+from detectval._shapes import OPTIONAL_SHAPES, Keypoints, Shape
+from detectval.data import Classes, GroundTruth, Images
 from detectval.detection._streaming.batch import Batch, Columns, image_lists
 from detectval.errors import InputError, Notice
 
@@ -31,7 +33,9 @@ _SAVED_NAMES = {
     "masks": "masks",
     "keypoints": "keypoints",
     "keypoint_counts": "keypoint_counts",
+    "corners": "corners",
 }
+_LATER_OPTIONS = ("hierarchy", "image_labels", "encoding")
 _COLUMN_NAMES = {saved: name for name, saved in _SAVED_NAMES.items()}
 
 
@@ -39,33 +43,54 @@ class State(NamedTuple):
     options: dict[str, Any]  # the Evaluator's public arguments, but for class_names
     classes: Classes | None
     batches: list[Batch]
+    truth: GroundTruth | None = None
 
 
 def encode(state: State) -> dict[str, Any]:
     lists = image_lists(state.batches)
-    places: dict[Images | None, int] = {images: place for place, images in enumerate(lists)}
+    described = list(dict.fromkeys(filter(None, (batch.described_classes for batch in state.batches))))
+    places: dict[Any, int] = {
+        each: place for shared in (lists, described) for place, each in enumerate(shared)
+    }
     return {
         "version": VERSION,
-        "options": _builtin(state.options),
+        "options": {
+            name: _builtin(value)
+            for name, value in state.options.items()
+            if value is not None or name not in _LATER_OPTIONS
+        },
         "classes": None if state.classes is None else _encode_classes(state.classes),
         "image_lists": [_encode_images(images) for images in lists],
-        "batches": [_encode_batch(batch, places.get(batch.listed_images)) for batch in state.batches],
-    }
+        "batches": [_encode_batch(batch, places) for batch in state.batches],
+    } | _if_any(class_lists=list(map(_encode_classes, described)) or None, truth=state.truth)
 
 
 def decode(saved: dict[str, Any]) -> State:
     if saved["version"] > VERSION:
         raise InputError("this Evaluator was saved by a later release of detectval; upgrade to load it")
-    lists, classes = [_decode_images(images) for images in saved["image_lists"]], saved["classes"]
+    lists = list(map(_decode_images, saved["image_lists"]))
+    described = list(map(_decode_classes, saved.get("class_lists", ())))
     return State(
         options=saved["options"],
-        classes=None if classes is None else Classes(classes["ids"], names=classes["names"]),
-        batches=[_decode_batch(batch, lists) for batch in saved["batches"]],
+        classes=None if saved["classes"] is None else _decode_classes(saved["classes"]),
+        batches=[_decode_batch(batch, lists, described) for batch in saved["batches"]],
+        truth=saved.get("truth"),
     )
 
 
+def _if_any(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
 def _encode_classes(classes: Classes) -> dict[str, Any]:
-    return {"ids": classes.ids.tolist(), "names": list(classes.names) if classes.named else None}
+    names = list(classes.names) if classes.named else None
+    return {"ids": classes.ids.tolist(), "names": names} | _if_any(
+        fields=_builtin(getattr(classes, "fields", {})) or None
+    )
+
+
+def _decode_classes(saved: dict[str, Any]) -> Classes:
+    return Classes(saved["ids"], names=saved["names"], **_if_any(fields=saved.get("fields")))
 
 
 def _encode_images(images: Images) -> dict[str, Any]:
@@ -90,19 +115,19 @@ def _decode_images(saved: dict[str, Any]) -> Images:
     return images._with(declared=saved["complete"])
 
 
-def _encode_batch(batch: Batch, image_list: int | None) -> dict[str, Any]:
+def _encode_batch(batch: Batch, places: dict[Any, int]) -> dict[str, Any]:
     return {
         "image_count": batch.image_count,
         "image_ids": None if batch.image_ids is None else _encode_array(batch.image_ids),
-        "image_list": image_list,
+        "image_list": places.get(batch.listed_images),
         "objects": _encode_columns(batch.objects),
         "detections": _encode_columns(batch.detections),
         "class_names": batch.declared_classes,
         "warnings": [[notice.code, notice.message] for notice in batch.warnings],
-    }
+    } | _if_any(class_list=places.get(batch.described_classes), keypoint_sigmas=batch.keypoint_sigmas or None)
 
 
-def _decode_batch(saved: dict[str, Any], lists: list[Images]) -> Batch:
+def _decode_batch(saved: dict[str, Any], lists: list[Images], described: list[Classes]) -> Batch:
     return Batch(
         image_count=saved["image_count"],
         image_ids=None if saved["image_ids"] is None else _decode_array(saved["image_ids"]),
@@ -111,20 +136,31 @@ def _decode_batch(saved: dict[str, Any], lists: list[Images]) -> Batch:
         detections=_decode_columns(saved["detections"]),
         declared_classes=saved["class_names"],
         warnings=tuple(Notice(code, message) for code, message in saved["warnings"]),
+        described_classes=described[saved["class_list"]] if "class_list" in saved else None,
+        keypoint_sigmas=saved.get("keypoint_sigmas", ()),
     )
 
 
 def _encode_columns(columns: Columns) -> dict[str, Any]:
+    arrays = {name: each.public() if isinstance(each, Shape) else each for name, each in columns.items()}
+    arrays |= _if_any(keypoint_counts=getattr(columns.get("keypoints"), "stated_counts", None))
     return {
-        _SAVED_NAMES[name]: column.tolist() if name == "masks" else _encode_array(column)
-        for name, column in columns.items()
+        _SAVED_NAMES[name]: array.tolist() if array.dtype == object else _encode_array(array)
+        for name, array in arrays.items()
     }
 
 
 def _decode_columns(saved: dict[str, Any]) -> Columns:
+    columns = {
+        _COLUMN_NAMES[name]: each if name == "masks" else _decode_array(each) for name, each in saved.items()
+    }
+    if "keypoint_counts" in columns:
+        columns["keypoints"] = Keypoints(columns["keypoints"], columns.pop("keypoint_counts"))
     return {
-        _COLUMN_NAMES[name]: np.fromiter(column, object) if name == "masks" else _decode_array(column)
-        for name, column in saved.items()
+        name: OPTIONAL_SHAPES[name].of(each)
+        if name in OPTIONAL_SHAPES and not isinstance(each, Shape)
+        else each
+        for name, each in columns.items()
     }
 
 

@@ -23,6 +23,18 @@ def group(keys: Array, count: int) -> tuple[Array, Array]:
     return rows[: starts[count]], starts[: count + 1]
 
 
+def group_twice(keys: Array, count: int, inner_keys: Array, inner_count: int) -> tuple[Array, Array]:
+    """As `group`, with each key's rows in order of their inner keys."""
+    by_inner, _ = group(inner_keys, inner_count)
+    order, starts = group(keys.take(by_inner), count)
+    return by_inner.take(order), starts
+
+
+def spread(firsts: Array, counts: Array) -> Array:
+    """The ranges of `counts` numbers from each of `firsts`, end to end."""
+    return np.arange(counts.sum()) + np.repeat(firsts - (counts.cumsum() - counts), counts)
+
+
 @helper
 def _end_of_run(keys: Array, start: int) -> int:
     end = start + 1
@@ -106,6 +118,16 @@ def rank_in_images(
             own_ranks[place] = rank if rank < cap else DROPPED
         for row in own_rows:
             seen[classes[row]] = 0
+
+
+def beyond_cap(keys: Array, count: int, scores: Array, cap: int) -> Array:
+    """A mask of the rows that are not among the `cap` best of their key. Of equal scores the earlier wins."""
+    beyond = np.zeros(len(keys), bool)
+    rows, starts = group(keys, count)
+    for key in np.flatnonzero(np.diff(starts) > cap).tolist():
+        own = rows[starts[key] : starts[key + 1]]
+        beyond[own[np.argsort(-scores[own], kind="stable")[cap:]]] = True
+    return beyond
 
 
 def sort_classes(entries: Array, starts: Array) -> None:

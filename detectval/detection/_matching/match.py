@@ -1,0 +1,116 @@
+"""From a scope and rules to the match table."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval._jit import run_parallel, thread_count
+from detectval.data import Classes
+from detectval.detection._matching.entries import CONTENDER, Ranked, Task, enter, rank, tasks_over
+from detectval.detection._matching.greedy import Page, match_contenders
+from detectval.detection._matching.lanes import Lanes, pages_of_lanes
+from detectval.detection._matching.objects import Objects, counted_by_area, lay_out_objects
+from detectval.detection._matching.similarity import PairSimilarity
+from detectval.detection._matching.table import ENTRY, PAIRING, MatchTable
+from detectval.detection._ordering import sort_classes, spread
+from detectval.detection._protocols import PROTOCOLS, adapted
+from detectval.detection._protocols.rules import Rules
+from detectval.detection._scoping import Scope
+
+_ANY_CLASS = Classes([0], names=["all"])
+
+
+def match(
+    scope: Scope,
+    rules: Rules,
+    *,
+    threads: int | None = None,
+    row_ids: tuple[Array, Array] | None = None,
+    measure: PairSimilarity | None = None,
+) -> MatchTable:
+    """Messages call objects and detections by their `row_ids`. An earlier table's `measure` saves time."""
+    threads = thread_count(threads)
+    scope, rules = adapted(scope, rules)
+    measure = measure or PairSimilarity(scope, rules, row_ids, threads)
+    sized = measure.sized_scope()
+    screened = PROTOCOLS[rules.protocol].screen(sized, rules)
+    classes = _ANY_CLASS if rules.class_agnostic else scope.classes
+    objects = lay_out_objects(scope, rules, screened.dropped_objects, measure.is_region)
+    counted = counted_by_area(sized.truth, rules, objects.rows, measure.also_ignored)
+    found, tasks = rank(sized, rules, screened, len(classes), threads)
+    matcher = _Matcher(found, tasks, objects, rules, measure, len(classes), threads)
+    pages, pairings = zip(*(matcher.page(lanes, counted) for lanes in pages_of_lanes(rules)), strict=True)
+    counts = [np.bincount(objects.classes[in_area], minlength=len(classes)) for in_area in counted]
+    return MatchTable(
+        rules=rules,
+        scope=scope,
+        classes=classes,
+        starts=matcher.starts,
+        pages=pages,
+        object_rows=objects.rows,
+        object_classes=objects.classes,
+        object_counted=counted,
+        object_counts=np.column_stack(counts),
+        pairings=pairings,
+        measure=measure,
+    )
+
+
+class _Matcher:
+    """What all pages of one table share."""
+
+    def __init__(
+        self,
+        found: Ranked,
+        tasks: list[Task],
+        objects: Objects,
+        rules: Rules,
+        measure: PairSimilarity,
+        class_count: int,
+        threads: int,
+    ) -> None:
+        self._found, self._tasks, self._objects = found, tasks, objects
+        self._rules, self._measure, self._threads = rules, measure, threads
+        kept = np.array([task.kept for task in tasks], np.int64).reshape(len(tasks), class_count)
+        self.starts = np.concatenate([[0], kept.sum(axis=0).cumsum()])
+        self._cursors = self.starts[:-1] + kept.cumsum(axis=0) - kept  # by task and class
+        self._given: list[Array] = []  # by task
+
+    def page(self, lanes: Lanes, counted: Array) -> tuple[Array, Array]:
+        """The entries and the pairings of these lanes."""
+        found, objects, indices = self._found, self._objects, range(len(self._tasks))
+        ignored = (~counted * lanes.of_area[:, None]).sum(axis=0, dtype=np.uint64)
+        page = Page(lanes, np.empty(self.starts[-1], ENTRY), ignored, np.zeros_like(ignored))
+
+        def enter_task(index: int) -> Array:
+            return enter(self._tasks[index], found, objects, lanes, self._cursors[index], page.entries)
+
+        def match_task(contenders: Array, given: Array) -> list[Array]:
+            return match_contenders(contenders, found.boxes, given, objects, self._rules, page)
+
+        if self._measure.is_fused:
+            parts = run_parallel(lambda at: match_task(enter_task(at), np.empty(0)), indices, self._threads)
+        else:
+            contenders = run_parallel(enter_task, indices, self._threads)
+            given = self._given = self._given or self._similarities(contenders, lanes.thresholds.min())
+            parts = run_parallel(lambda at: match_task(contenders[at], given[at]), indices, self._threads)
+        self._sort(page.entries)
+        return page.entries, np.concatenate([np.empty(0, PAIRING), *(part for own in parts for part in own)])
+
+    def _similarities(self, by_task: list[Array], floor: float) -> list[Array]:
+        contenders = np.concatenate([np.empty(0, CONTENDER), *by_task])
+        object_rows = self._objects.rows.take(spread(contenders["first"], contenders["count"]))
+        given = self._measure(contenders["row"].repeat(contenders["count"]), object_rows, floor=float(floor))
+        return np.split(given, np.cumsum([own["count"].sum() for own in by_task[:-1]], dtype=np.int64))
+
+    def _sort(self, entries: Array) -> None:
+        starts = self.starts
+        if self._rules.score_ties == "by-row":
+            classes = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+            entries[:] = entries[np.lexsort((entries["row"], classes))]
+        run_parallel(
+            lambda span: sort_classes(entries, starts[span[0] : span[1] + 1]),
+            tasks_over(starts),
+            self._threads,
+        )

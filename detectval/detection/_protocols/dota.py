@@ -1,0 +1,13 @@
+"""The rules of DOTA's task 1, as its devkit has them: VOC 2007's, on quadrilaterals."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from detectval.detection._protocols.voc import VOC07
+
+DOTA = replace(
+    VOC07,
+    rules=replace(VOC07.rules, protocol="dota", inclusive_pixels=False, match_at="above-threshold"),
+    iou_types={"obb": {}},
+)

@@ -1,0 +1,92 @@
+"""The rules of LVIS, as lvis-api has them, and its fixed AP (Dave et al., 2021)."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval.data import GroundTruth
+from detectval.data.internal import ABSENT, positions
+from detectval.detection._ordering import beyond_cap
+from detectval.detection._protocols.federated import NOT_EXHAUSTIVE, NOT_PRESENT, among, listed_cells
+from detectval.detection._protocols.rules import (
+    AP,
+    AR,
+    FREQUENCY,
+    Metric,
+    Protocol,
+    Rules,
+    Screened,
+    ap_family,
+    by_size,
+)
+from detectval.detection._scoping import Scope
+from detectval.errors import InputError
+
+_FREQUENCIES = ("r", "c", "f")  # rare, common and frequent
+
+
+def _metrics(rules: Rules) -> dict[str, Metric]:
+    by_frequency = {f"AP{group}": AP._replace(frequency=group) for group in _FREQUENCIES}
+    return ap_family(rules) | by_frequency | {"AR": AR} | by_size("AR", AR, rules)
+
+
+def _own_facts(truth: GroundTruth) -> str | None:
+    if NOT_EXHAUSTIVE not in truth.images.fields:
+        return None
+    return f"LVIS's lists of the classes that were checked on each image ({NOT_PRESENT} and {NOT_EXHAUSTIVE})"
+
+
+def _require_facts(scope: Scope) -> None:
+    lacking = [name for name in (NOT_PRESENT, NOT_EXHAUSTIVE) if name not in scope.images.fields]
+    if lacking and len(scope.images):
+        raise InputError(f"LVIS's rules need {lacking[0]} for every image, and the ground truth has none")
+    frequencies = scope.classes.fields.get(FREQUENCY, [None] * len(scope.classes))
+    for name, frequency in zip(scope.classes.names, frequencies, strict=True):
+        if frequency not in _FREQUENCIES:
+            raise InputError(
+                f"LVIS's rules need a {FREQUENCY} of r, c or f for every class, but {name!r} has "
+                f"{'none' if frequency is None else repr(frequency)}"
+            )
+
+
+def _beyond_cap(scope: Scope, rules: Rules) -> Array:
+    """The cut comes before all else, so detections that will not be scored use up places too."""
+    found, cap = scope.detections, rules.max_detections[-1]
+    if rules.cap_per == "whole-class":
+        return beyond_cap(scope.detection_classes, len(scope.classes), found.scores, cap)
+    images = scope.detection_images
+    if images.min(initial=0) == ABSENT:
+        images = positions(found.image_ids, scope.images.ids)
+    return beyond_cap(images, len(scope.images), found.scores, cap)
+
+
+def _screen(scope: Scope, rules: Rules) -> Screened:
+    _require_facts(scope)
+    # lvis-api loads only the annotations and results whose area is above 0.
+    objects = (scope.truth.areas > 0) & (scope.object_images != ABSENT)
+    with_objects = scope.cells(scope.object_images, scope.object_classes)[objects]
+    cells = scope.cells(scope.detection_images, scope.detection_classes)
+    kept = among(cells, with_objects, listed_cells(scope, NOT_PRESENT)) & ~_beyond_cap(scope, rules)
+    rows = np.flatnonzero(kept)
+    areas = scope.detections.areas
+    kept[rows] = (scope.detections.boxes[rows, 2:].prod(axis=1) if areas is None else areas[rows]) > 0
+    excused = np.zeros(len(kept), bool)
+    excused[rows] = among(cells[rows], listed_cells(scope, NOT_EXHAUSTIVE))
+    return Screened(~objects, ~kept, excused)
+
+
+_RULES = Rules("lvis", max_detections=(300,), cap_per="image", crowds="counted", difficult="ignored-once")
+
+LVIS = Protocol(
+    _RULES, {"bbox": {}, "segm": {}, "boundary": {}}, _metrics, screen=_screen, own_facts=_own_facts
+)
+
+_SIZED_BY_MASKS = {"detection_sizes": "shapes"}
+LVIS_FIXED = replace(
+    LVIS,
+    rules=replace(_RULES, protocol="lvis-fixed", max_detections=(10_000,), cap_per="whole-class"),
+    iou_types={"bbox": {}, "segm": _SIZED_BY_MASKS, "boundary": _SIZED_BY_MASKS},
+)

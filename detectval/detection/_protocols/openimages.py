@@ -1,0 +1,129 @@
+"""The rules of the Open Images challenge, as TensorFlow's Object Detection API has them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval.data import Classes, GroundTruth
+from detectval.data.internal import ABSENT, positions
+from detectval.detection._ordering import spread
+from detectval.detection._protocols.federated import NOT_PRESENT, PRESENT, among, cells_of, unlisted
+from detectval.detection._protocols.rules import ANY_AREA, Protocol, Rules, Screened, ap_alone
+from detectval.detection._scoping import Scope
+from detectval.errors import Notice
+
+_PARENTS = "parents"
+_ANCESTORS = "ancestors"  # a field of the classes once the boxes have been copied to them
+_LOWEST_SCORE = -10
+_COPIED_SHARE = 0.2  # of the boxes; a file that has not been expanded has next to no copies
+
+
+def _own_facts(truth: GroundTruth) -> str | None:
+    if PRESENT not in truth.images.fields:
+        return None
+    return "Open Images' group-of boxes, class hierarchy and lists of the classes checked on each image"
+
+
+def _ancestors(classes: Classes) -> list[tuple[int | str, ...]]:
+    """By class. One that stands in several places of the hierarchy has the ancestors of all of them."""
+    parents = dict(zip(classes.ids.tolist(), classes.fields[_PARENTS], strict=True))
+
+    def above(id_: int | str) -> tuple[int | str, ...]:
+        found = [id_]
+        for known in found:  # the list grows on the way
+            found += [parent for parent in parents.get(known, ()) if parent not in found]
+        return tuple(found[1:])
+
+    return [above(id_) for id_ in parents]
+
+
+def _relatives(class_ids: Array, sources: Array, targets: Array) -> tuple[Array, Array]:
+    """Every target that is paired with each of `class_ids`: the row that it comes from, and its id."""
+    order = np.argsort(sources, kind="stable")
+    firsts, ends = (np.searchsorted(sources, class_ids, side, sorter=order) for side in ("left", "right"))
+    counts = ends - firsts
+    return np.repeat(np.arange(len(class_ids)), counts), targets[order[spread(firsts, counts)]]
+
+
+def _lineage(classes: Classes) -> tuple[Array, Array]:
+    """The ids of every pair of a class and one of its ancestors."""
+    owners, ancestors = unlisted(classes.fields.get(_ANCESTORS, ()), _PARENTS)
+    return classes.ids[owners], ancestors.astype(classes.ids.dtype)
+
+
+def _expand(scope: Scope, rules: Rules) -> tuple[Scope, Rules]:
+    """Copy each box to every ancestor of its class. The copies come after the given rows."""
+    truth = scope.truth
+    if _PARENTS not in truth.classes.fields or _ANCESTORS in truth.classes.fields:
+        return scope, rules
+    classes = truth.classes._with(
+        fields={**truth.classes.fields, _ANCESTORS: tuple(_ancestors(truth.classes))}
+    )
+    copied, class_ids = _relatives(truth.class_ids, *_lineage(classes))
+    expanded = truth[np.concatenate([np.arange(len(truth)), copied])]._with(
+        class_ids=np.concatenate([truth.class_ids, class_ids]), classes=classes
+    )
+    return scope.with_truth(expanded), rules
+
+
+def _labelled_cells(scope: Scope) -> Iterator[Array]:
+    """A class that is present implies its ancestors, and one that is absent rules out its descendants."""
+    below, above = _lineage(scope.truth.classes)
+    for field, implied in ((PRESENT, (below, above)), (NOT_PRESENT, (above, below))):
+        images, class_ids = unlisted(scope.images.fields.get(field, ()), field)
+        if len(images):
+            rows, relatives = _relatives(class_ids, *implied)
+            yield cells_of(scope, images, class_ids)
+            yield cells_of(scope, images[rows], relatives)
+
+
+def _screen(scope: Scope, rules: Rules) -> Screened:
+    found = scope.detections
+    with_objects = scope.cells(scope.object_images, scope.object_classes)[scope.object_images != ABSENT]
+    cells = scope.cells(scope.detection_images, scope.detection_classes)
+    is_sound = (found.boxes[:, 2] > 0) & (found.boxes[:, 3] > 0) & (found.scores > _LOWEST_SCORE)
+    return Screened(dropped_detections=~(is_sound & among(cells, with_objects, *_labelled_cells(scope))))
+
+
+def _doubts(truth: GroundTruth) -> Iterator[Notice]:
+    if not any(any(map(len, truth.images.fields.get(name, ()))) for name in (PRESENT, NOT_PRESENT)):
+        yield Notice(
+            "no-image-labels",
+            "There are no image labels, so a detection counts only where its class has a box, and AP is "
+            "higher than the challenge's. Pass the file of image labels with --image-labels.",
+        )
+    # A box that was copied to its ancestors stands on its image under several classes.
+    images = positions(truth.image_ids, truth.images.ids)
+    copies = len(truth) - len(np.unique(np.column_stack([images, truth.boxes]), axis=0))
+    looks_expanded = copies > _COPIED_SHARE * len(truth)
+    if _PARENTS not in truth.classes.fields and not looks_expanded:
+        yield Notice(
+            "no-hierarchy",
+            "The boxes have not been copied to their classes' ancestors, as the challenge does before "
+            "scoring. Pass the class hierarchy with --hierarchy.",
+        )
+    elif _PARENTS in truth.classes.fields and looks_expanded and _ANCESTORS not in truth.classes.fields:
+        yield Notice(
+            "expanded-twice",
+            f"{copies:,} of {len(truth):,} boxes repeat another's place, as if the file had been expanded by "
+            "the hierarchy already. If so, --hierarchy doubles its objects; leave it out.",
+        )
+
+
+_RULES = Rules(
+    "openimages",
+    iou_thresholds=(0.5,),
+    area_ranges=ANY_AREA,
+    max_detections=(10_000,),
+    crowds="group",
+    matching="best-only",
+    iou_ties="earlier",
+    interpolation="voc12",
+)
+
+OPEN_IMAGES = Protocol(
+    _RULES, {"bbox": {}}, ap_alone, adapt=_expand, screen=_screen, own_facts=_own_facts, doubts=_doubts
+)

@@ -1,0 +1,133 @@
+"""The whole ground truth, given once, and predictions that come for a few of its images at a time."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval._shapes import IOU_TYPES
+from detectval.data import Detections, GroundTruth, Images
+from detectval.data.internal import ABSENT, as_ids, positions
+from detectval.data.joining import (
+    ClassMap,
+    join_images,
+    listing,
+    loosely,
+    map_classes,
+    parts_of,
+    require_real_sizes,
+)
+from detectval.detection._ordering import group, spread
+from detectval.detection._protocols.rules import Rules
+from detectval.detection._streaming.batch import Batch, batch_of_columns, rows_in
+from detectval.detection._streaming.image_dicts import detections_of_image, image_id_of
+from detectval.detection._streaming.libraries import as_image_dict
+from detectval.errors import InputError, collecting, warn
+
+_SOURCE = "the predictions"
+
+
+class KnownTruth:
+    def __init__(self, truth: GroundTruth) -> None:
+        self.truth = truth
+        self._rows, self._starts = group(positions(truth.image_ids, truth.images.ids), len(truth.images))
+        self._class_maps: dict[tuple[str, ...], ClassMap] = {}
+
+    def batch(self, predictions: Any, box_format: str, rules: Rules) -> Batch:
+        """The predictions with the objects of their images."""
+        with collecting() as notices:
+            if isinstance(predictions, Detections):
+                found, images = predictions, self._image_rows(np.unique(predictions.image_ids).tolist())
+            else:
+                found, images = self._by_image(predictions, box_format, rules)
+        objects = self.truth[self._rows[spread(self._starts[images], np.diff(self._starts)[images])]]
+        found = found._with(warnings=(*found.warnings, *notices))
+        return batch_of_columns(objects, found, rules, also_seen=images)
+
+    def _by_image(self, predictions: Any, box_format: str, rules: Rules) -> tuple[Detections, Array]:
+        if not isinstance(predictions, Mapping | list | tuple) or "scores" in _keys_of(predictions):
+            raise InputError(
+                "the predictions must be a list with one entry for each image, a map from image id to such "
+                f"entries, or a Detections, not a single {type(predictions).__name__}"
+            )
+        given = predictions.values() if isinstance(predictions, Mapping) else predictions
+        images = [as_image_dict(image, IOU_TYPES[rules.iou_type].shape.field) for image in given]
+        keys = list(map(_key_of, images)) if given is predictions else list(map(image_id_of, predictions))
+        rows = self._image_rows(keys)
+        if len(np.unique(rows)) < len(rows):
+            raise InputError("the predictions hold one image twice")
+        parts = []
+        for key, image, id_ in zip(keys, images, self.truth.images.ids[rows], strict=True):
+            try:
+                found = self._under_truths_classes(detections_of_image(image, box_format, rules), image)
+            except InputError as error:
+                raise InputError(f"the predictions for image {key!r}: {error}") from None
+            parts.append(found._with(image_ids=np.full(len(found), id_)))
+        found = Detections.concatenate(parts)
+        require_real_sizes(_SOURCE, self.truth.images, found.image_ids)
+        return found, rows
+
+    def _image_rows(self, keys: Sequence[Any]) -> Array:
+        """Keys are ids or file names."""
+        rows = rows_in(self.truth.images, as_ids(list(keys), "image_id"))
+        for place in np.flatnonzero(rows == ABSENT).tolist():
+            name = str(keys[place])
+            if (row := self._by_file_name.get((parts_of(name) or [""])[-1])) is None:
+                declared = self.truth.images._with(declared=True)
+                (row,), _ = join_images(_SOURCE, Images([name]), declared, lambda _: _SOURCE)
+            rows[place] = row
+        return rows
+
+    @cached_property
+    def _by_file_name(self) -> dict[str, int]:
+        """The names that need no folder. The full join goes through all images, for each that is asked."""
+        names = [(parts_of(name) or [""])[-1] for name in self.truth.images.file_names or ()]
+        uses = Counter(names)
+        return {name: row for row, name in enumerate(names) if uses[name] == 1}
+
+    def _under_truths_classes(self, found: Detections, image: Any) -> Detections:
+        """Predictions that name their classes are joined by name. Other labels are the truth's own ids."""
+        if names := getattr(image, "class_names", None):
+            if names not in self._class_maps:
+                self._class_maps[names] = map_classes(names, len(names), self.truth)
+            return self._class_maps[names].apply(found)
+        if getattr(image, "label_names", None) is None or not self.truth.classes.named:
+            return found
+        names = list(map(str, image.label_names))
+        rows = np.array([self._by_class_name.get(loosely(name), ABSENT) for name in names], np.intp)
+        for name in {name for name, row in zip(names, rows, strict=True) if row == ABSENT}:
+            warn("unknown-class-names", f"The ground truth has no class {listing([name])}; it goes unscored.")
+        return found[rows != ABSENT]._with(class_ids=self.truth.classes.ids[rows[rows != ABSENT]])
+
+    @cached_property
+    def _by_class_name(self) -> dict[str, int]:
+        return {loosely(name): row for row, name in enumerate(self.truth.classes.names)}
+
+    def warn_of_unseen(self, seen: Array) -> None:
+        ids = self.truth.images.ids
+        if len(unseen := ids[positions(ids, seen) == ABSENT]):
+            warn(
+                "images-not-seen",
+                f"{len(unseen):,} of the ground truth's {len(ids):,} images, such as {unseen[0].item()!r}, "
+                "have had no predictions, not even empty ones, and are not scored.",
+            )
+
+
+def _keys_of(predictions: Any) -> Any:
+    return predictions if isinstance(predictions, Mapping) else ()
+
+
+def _key_of(image: Any) -> Any:
+    if isinstance(image, Mapping) and "image_id" in image:
+        return image_id_of(image["image_id"])
+    if getattr(image, "path", None):
+        return image.path
+    raise InputError(
+        "the predictions must say which image they are for: give each an image_id, or pass a map from image "
+        "id or file name to predictions"
+    )
