@@ -1,8 +1,10 @@
 """How good is a detector, how fast is it, what goes wrong, and which one to ship."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from detectval._pickles import MovedModules
 from detectval._version import __version__
 from detectval.errors import DetectvalWarning, InputError
 
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
     )
     from detectval.data import Classes, Detections, GroundTruth, Images
     from detectval.detection import Evaluator, evaluate
+
+sys.meta_path.append(MovedModules())
 
 _HOMES = {
     "Classes": "data",
