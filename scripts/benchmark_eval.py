@@ -1,7 +1,7 @@
-"""COCO scoring beside the fastest evaluators: time in a warm process, as a command, and peak memory.
+"""Boxes, masks, keypoints and LVIS beside the fastest evaluators: warm, as a command, and peak memory.
 
     pip install ultrafast-pycocotools hotcoco vernier faster-coco-eval
-    python scripts/benchmark_eval.py [--quick] [--only PART]
+    python scripts/benchmark_eval.py [--quick] [--largest] [--only PART]
 
 Needs Linux or macOS, for the peak memory of a child process.
 """
@@ -12,6 +12,7 @@ import argparse
 import compileall
 import functools
 import importlib.util
+import json
 import math
 import os
 import subprocess
@@ -21,26 +22,55 @@ import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from benchmarking import OURS, interleaved, lead, print_machine, print_table, workload
+from benchmarking import OURS, interleaved, lead, print_machine, print_table, shaped_workload, silenced
 from evaluators import EVALUATORS
 
 FAST = [OURS, "ultrafast-pycocotools", "hotcoco", "vernier"]
 SLOW = ["faster-coco-eval", "pycocotools"]
-WORKLOADS = ["coco", "coco-unrounded", "dense", "many-classes", "coco-x10"]
-FEWER_ROUNDS = {"coco-x10": 3}  # a round takes most of a minute
+FLAGS = {"lvis": ["--protocol", "lvis"]}
 ROUNDING = 1e-12  # some peers sum in another order
 MAXRSS_PER_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024
 
 
-def paths(name: str) -> list[str]:
-    return list(map(str, workload(name)))
+class Job(NamedTuple):
+    task: str
+    load: str
+    rounds: int = 9
+
+    @property
+    def paths(self) -> list[str]:
+        return list(map(str, shaped_workload(self.load, self.task)))
+
+    def __str__(self) -> str:
+        return f"{self.task}, `{self.load}`"
 
 
-def command_line(name: str, load: str) -> list[str]:
+JOBS = [
+    Job("bbox", "coco"),
+    Job("segm", "coco", 5),
+    Job("keypoints", "coco"),
+    Job("bbox", "dense"),
+    Job("lvis", "many-classes"),
+    Job("bbox", "coco-unrounded"),
+    Job("bbox", "many-classes"),
+    Job("bbox", "coco-x10", 3),  # a round takes most of a minute
+]
+QUICK_JOBS = [Job(task, "small", 1) for task in ("bbox", "segm", "keypoints", "lvis")]
+
+
+def command_line(name: str, job: Job) -> list[str]:
     if name == OURS:
-        return [str(Path(sys.executable).with_name("detectval")), "eval", *paths(load)]
-    return [sys.executable, str(Path(__file__).with_name("evaluators.py")), name, *paths(load)]
+        return [
+            sys.executable,
+            "-m",
+            OURS,
+            "eval",
+            *job.paths,
+            *FLAGS.get(job.task, ["--iou-type", job.task]),
+        ]
+    return [sys.executable, str(Path(__file__).with_name("evaluators.py")), name, job.task, *job.paths]
 
 
 def peak_megabytes(command: Sequence[str], **environment: str) -> float:
@@ -59,9 +89,10 @@ def timed_and_checked(jobs: Mapping[str, Callable[[], Sequence[float]]], rounds:
     def keep(name: str) -> None:
         numbers[name] = [-1 if math.isnan(value) else value for value in jobs[name]()]
 
-    seconds = interleaved({name: functools.partial(keep, name) for name in jobs}, rounds)
+    with silenced():
+        seconds = interleaved({name: functools.partial(keep, name) for name in jobs}, rounds)
     for name, theirs in numbers.items():
-        gap = max(abs(a - b) for a, b in zip(numbers[OURS], theirs, strict=True))
+        gap = max(abs(a - b) for a, b in zip(numbers[OURS], theirs[: len(numbers[OURS])], strict=True))
         if gap > (0 if name == "pycocotools" else ROUNDING):
             raise SystemExit(f"{name} differs by {gap}")
     return seconds
@@ -71,52 +102,63 @@ def row(title: str, seconds: Mapping[str, float]) -> list[str]:
     return [title, *(f"{value:.3f}" for value in seconds.values()), f"{lead(seconds):.2f}x"]
 
 
-def from_files(load: str, names: Sequence[str], rounds: int) -> list[str]:
-    jobs = {name: functools.partial(EVALUATORS[name].from_files, *paths(load)) for name in names}
-    return row(f"files, `{load}`", timed_and_checked(jobs, rounds))
+def from_files(job: Job, names: Sequence[str]) -> list[str]:
+    runs = {name: functools.partial(EVALUATORS[name].run, *job.paths, job.task) for name in names}
+    return row(f"files, {job}", timed_and_checked(runs, job.rounds))
 
 
-def from_memory(load: str, rounds: int) -> list[str]:
-    loaded = {name: EVALUATORS[name].load(*paths(load)) for name in FAST}
-    jobs = {name: functools.partial(EVALUATORS[name].score, *loaded[name]) for name in FAST}
-    return row(f"loaded, `{load}`", timed_and_checked(jobs, rounds))
+def from_a_list(job: Job) -> list[str]:
+    """The truth is a file. Each evaluator has a list of its own, since some add to the dicts."""
+    truth, content = job.paths[0], Path(job.paths[1]).read_bytes()
+    runs = {
+        name: functools.partial(EVALUATORS[name].run, truth, json.loads(content), job.task) for name in FAST
+    }
+    return row(f"a list of dicts, {job}", timed_and_checked(runs, job.rounds))
 
 
-def commands(loads: Sequence[str], rounds: int) -> None:
+def already_loaded(job: Job) -> list[str]:
+    loaded = {name: EVALUATORS[name].load(*job.paths) for name in FAST}
+    runs = {name: functools.partial(EVALUATORS[name].score, *loaded[name]) for name in FAST}
+    return row(f"loaded, {job}", timed_and_checked(runs, job.rounds))
+
+
+def commands(jobs: Sequence[Job]) -> None:
     # An installed package has its bytecode; a checkout may not.
     compileall.compile_dir(Path(importlib.util.find_spec(OURS).origin).parent, quiet=1)
-    jobs = {name: functools.partial(peak_megabytes, command_line(name, loads[0])) for name in FAST}
-    print_table(["seconds", *FAST, "lead"], [row(f"command, `{loads[0]}`", interleaved(jobs, rounds))])
+    runs = {name: functools.partial(peak_megabytes, command_line(name, jobs[0])) for name in FAST}
+    print_table(["seconds", *FAST, "lead"], [row(f"command, {jobs[0]}", interleaved(runs, jobs[0].rounds))])
 
     rows = []
-    for load in dict.fromkeys([loads[0], loads[-1]]):
-        ours, *theirs = (peak_megabytes(command_line(name, load)) for name in FAST)
-        rows.append([f"`{load}`", *(f"{size:.0f}" for size in (ours, *theirs)), f"{ours / min(theirs):.2f}"])
+    for job in jobs:
+        peak_megabytes(command_line(OURS, job))  # compiling is not part of it
+        ours, *theirs = (peak_megabytes(command_line(name, job)) for name in FAST)
+        rows.append([job, *(f"{size:.0f}" for size in (ours, *theirs)), f"{ours / min(theirs):.2f}"])
     print_table(["peak MB", *FAST, "share of the leanest"], rows)
 
     with tempfile.TemporaryDirectory() as empty:
         start = time.perf_counter()
-        peak_megabytes(command_line(OURS, loads[0]), DETECTVAL_CACHE_DIR=empty)
+        peak_megabytes(command_line(OURS, jobs[0]), DETECTVAL_CACHE_DIR=empty)
         print(f"First run, compiling: {time.perf_counter() - start:.1f} s\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="a small workload, to try the script")
+    parser.add_argument("--largest", action="store_true", help="add `coco-x10`, which takes minutes")
     parser.add_argument("--only", choices=["commands", "warm", "slow-peers"])
     options = parser.parse_args()
-    loads, rounds = (["small"], 1) if options.quick else (WORKLOADS, 9)
+    jobs = QUICK_JOBS if options.quick else JOBS if options.largest else JOBS[:-1]
     warnings.simplefilter("ignore")  # `dense` has more objects an image than COCO's cap
 
     print_machine(FAST + SLOW)
     # Commands go first: a child's peak memory starts from that of its parent.
     if options.only in (None, "commands"):
-        commands(loads, rounds)
+        commands(jobs)
     if options.only in (None, "warm"):
-        rows = [from_files(load, FAST, FEWER_ROUNDS.get(load, rounds)) for load in loads]
-        print_table(["seconds", *FAST, "lead"], [*rows, from_memory(loads[0], rounds)])
+        rows = [from_files(job, FAST) for job in jobs]
+        print_table(["seconds", *FAST, "lead"], [*rows, from_a_list(jobs[0]), already_loaded(jobs[0])])
     if options.only in (None, "slow-peers"):
-        print_table(["seconds", OURS, *SLOW, "lead"], [from_files(loads[0], [OURS, *SLOW], 1)])
+        print_table(["seconds", OURS, *SLOW, "lead"], [from_files(jobs[0]._replace(rounds=1), [OURS, *SLOW])])
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import os
 import platform
@@ -10,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -44,6 +45,31 @@ def workload(name: str, skill: float = 1.0) -> tuple[Path, Path]:
         maker = Path(__file__).with_name("make_workload.py")
         subprocess.run([sys.executable, maker, name, folder, "--skill", str(skill)], check=True)
     return folder / "gt.json", folder / "dt.json"
+
+
+def shaped_workload(name: str, task: str) -> tuple[Path, Path]:
+    """A workload with the masks, keypoints or LVIS fields that a task needs: segm, keypoints or lvis."""
+    plain = workload(name)[0].parent
+    folder = plain if task == "bbox" else plain.with_name(f"{name}-{task}")
+    if not (folder / "dt.json").exists():
+        subprocess.run(
+            [sys.executable, Path(__file__).with_name("add_shapes.py"), task, plain, folder], check=True
+        )
+    return folder / "gt.json", folder / "dt.json"
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Native code prints past sys.stdout."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    try:
+        with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
+            os.dup2(nowhere.fileno(), 1)
+            yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 def print_machine(packages: Iterable[str]) -> None:

@@ -1,8 +1,8 @@
-"""Feeds the result scanner mutated files, with bounds checks on, and holds what it accepts against `json`.
+"""Feeds the JSON scanner mutated files, with bounds checks on, and holds what it accepts against `json`.
 
     python scripts/fuzz_scanner.py [--seconds 60] [--seed 0] [FILE ...]
 
-Each FILE, a small COCO result file, is one more starting point.
+Each FILE, a small COCO file, is one more starting point.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from pathlib import Path
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from tests.support.scanning import SEEDS, check_any_bytes, mutated
+from tests.support.scanning import BOX_KEYS, SCHEMA, SEEDS, check_any_bytes, mutated
 
 BLOCK_SIZES = (16, 64, 256, 1 << 20)  # small ones put cuts inside strings and nested values
 CORPUS_LIMIT = 5_000
@@ -36,9 +36,10 @@ def main() -> None:
     deadline = time.monotonic() + options.seconds
     while time.monotonic() < deadline:
         content, block_bytes = mutated(chance.choice(corpus), chance), chance.choice(BLOCK_SIZES)
+        keys = chance.choice([BOX_KEYS, tuple(SCHEMA)])  # what is not read is skipped, by other code
         tried += 1
         try:
-            is_accepted = check_any_bytes(content, block_bytes=block_bytes, threads=1)
+            is_accepted = check_any_bytes(content, keys, block_bytes=block_bytes, threads=1)
         except Exception:
             print(f"Failed in blocks of {block_bytes} bytes on {content!r}")
             raise

@@ -33,8 +33,7 @@ def accumulate(table: MatchTable, params: Any) -> dict[str, Any]:
     if not len(points) or (np.diff(points) < 0).any():
         raise Unusual
     table = replace(table, rules=replace(table.rules, recall_points=tuple(points.tolist())))
-    caps = table.rules.max_detections
-    counts = [len(params.iouThrs), len(points), len(params.catIds), len(params.areaRng), len(caps)]
+    counts = [len(params.iouThrs), len(points), len(params.catIds), len(params.areaRng), len(params.maxDets)]
     precision, scores = precision_and_scores(table).reshape(2, *counts)
     recall = np.nan_to_num(recall_by_cap(table), nan=_UNDEFINED).transpose(2, 0, 1, 3)
     recall = np.ascontiguousarray(recall).reshape(counts[:1] + counts[2:])

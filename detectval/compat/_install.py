@@ -2,8 +2,8 @@
 
 from pycocotools import coco, cocoeval
 
-from detectval.compat._coco import COCO
 from detectval.compat._cocoeval import COCOeval
+from detectval.compat._dataset import COCO
 
 
 def install() -> None:

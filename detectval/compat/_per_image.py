@@ -3,104 +3,160 @@
 from __future__ import annotations
 
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
 from detectval.compat._translate import Problem
-from detectval.detection.internal import MatchTable
+from detectval.detection.internal import NO_PARTNER, MatchTable
 
 # In dtMatches and gtMatches, 0 means no match. This is true and positive, and int() makes it 0 again.
 MATCHED_TO_ID_ZERO = 0.5
-_UNMATCHED = -1
+
+
+class Cell(NamedTuple):
+    """An image and a class that have objects or detections."""
+
+    label: int
+    image: int
+    found: slice  # in order of falling score
+    objects: slice
+    first_pair: int
+
+
+class _InArea(NamedTuple):
+    """The outcomes in one area range. The arrays are by threshold; ignored objects come last in a cell."""
+
+    found_matches: Array
+    found_ignored: Array
+    object_matches: Array
+    object_ids: list[Any]
+    object_ignored: Array
 
 
 class PerImage:
-    """A cell is a pair of class and image that has objects or detections."""
-
     def __init__(self, problem: Problem, table: MatchTable, params: Any) -> None:
         self._problem, self._table, self._params = problem, table, params
         self._class_ids = params.catIds if params.useCats else [-1]
         scope, image_count, rows = table.scope, len(params.imgIds), table.object_rows
-        first_keys = np.arange(len(table.classes)) * image_count
-        detection_keys = np.repeat(first_keys, np.diff(table.starts)) + scope.detection_images[table.rows]
-        object_keys = first_keys[table.object_classes] + scope.object_images[rows]
-        self._entries = np.lexsort((table.pages[0]["rank"], detection_keys))
+        found_keys = table.labels.astype(np.int64) * image_count + table.images
+        object_keys = table.object_classes.astype(np.int64) * image_count + scope.object_images[rows]
+        self._entries = np.lexsort((table.ranks, found_keys))
         self._objects = np.lexsort((rows, scope.object_classes[rows], object_keys))
-        self._object_keys = object_keys[self._objects]
-        keys = np.union1d(detection_keys, object_keys)
+        found_keys, self._object_keys = found_keys[self._entries], object_keys[self._objects]
+        self._found_rows, self._object_rows = table.rows[self._entries], rows[self._objects]
+        self._found_ids = problem.detection_ids[self._found_rows].tolist()
+        self._scores = table.scores[self._entries].tolist()
 
-        def spans(sorted_keys: Array) -> tuple[Array, Array]:
-            return np.searchsorted(sorted_keys, keys, "left"), np.searchsorted(sorted_keys, keys, "right")
+        keys = np.sort(np.concatenate([found_keys, self._object_keys]))
+        keys = keys[np.diff(keys, prepend=-1) != 0]
+        self._found_edges = np.append(found_keys.searchsorted(keys), len(found_keys))
+        self._object_edges = np.append(self._object_keys.searchsorted(keys), len(self._object_keys))
+        self.cells = self._cells(*np.divmod(keys, image_count))
+        self._similarities: Array | None = None
+        self._areas: list[_InArea] | None = None
 
-        detection_spans, object_spans = spans(detection_keys[self._entries]), spans(self._object_keys)
-        self._detection_rows, self._object_rows = table.rows[self._entries], rows[self._objects]
-        # Each row: class, image, first and end detection, first and end object.
-        self._layout = np.column_stack([*np.divmod(keys, image_count), *detection_spans, *object_spans])
+    def _cells(self, labels: Array, images: Array) -> dict[tuple[Any, Any], Cell]:
+        pairs = np.diff(self._found_edges) * np.diff(self._object_edges)
+        spans = (
+            map(slice, edges, edges[1:])
+            for edges in (self._found_edges.tolist(), self._object_edges.tolist())
+        )
+        cells = map(Cell, labels.tolist(), images.tolist(), *spans, (pairs.cumsum() - pairs).tolist())
+        return {(self._params.imgIds[cell.image], self._class_ids[cell.label]): cell for cell in cells}
+
+    def matrix(self, cell: Cell | None) -> Any:
+        """The similarity of each detection to each object, in a new array; [] without both."""
+        if cell is None or cell.found.start == cell.found.stop or cell.objects.start == cell.objects.stop:
+            return []
+        if self._similarities is None:
+            self._similarities = self._table.similarity(*self._pairs())
+        height, width = cell.found.stop - cell.found.start, cell.objects.stop - cell.objects.start
+        return (
+            self._similarities[cell.first_pair : cell.first_pair + height * width].reshape(-1, width).copy()
+        )
+
+    def has_matrix(self, cell: Cell, given: Any) -> bool:
+        """Whether `given` is still what `matrix` gave."""
+        own = self.matrix(cell)
+        if not len(own) or not isinstance(given, np.ndarray):
+            return len(own) == len(given) == 0
+        return bool(own.shape == given.shape and own.tobytes() == given.tobytes())
+
+    def area_of(self, bounds: Any, cap: int) -> int | None:
+        """The index of the area range, if the matching had this one and this cap."""
+        ranges = self._params.areaRng
+        is_known = cap == self._params.maxDets[-1] and type(bounds) is list and type(ranges[0]) is list
+        return ranges.index(bounds) if is_known and bounds in ranges else None
+
+    def _pairs(self) -> tuple[Array, Array]:
+        """The detection row and the object row of every entry of every cell's matrix."""
+        heights = np.diff(self._found_edges)
+        widths = np.repeat(np.diff(self._object_edges), heights)
+        shifts = np.repeat(self._object_edges[:-1], heights) - (widths.cumsum() - widths)
+        places = np.arange(widths.sum()) + np.repeat(shifts, widths)
+        return np.repeat(self._found_rows, widths), self._object_rows[places]
+
+    def record(self, cell: Cell, area: int) -> dict[str, Any]:
+        if self._areas is None:
+            self._areas = self._outcomes()
+        label, image, found, objects, _ = cell
+        found_matches, found_ignored, object_matches, object_ids, object_ignored = self._areas[area]
+        return {
+            "image_id": self._params.imgIds[image],
+            "category_id": self._class_ids[label],
+            "aRng": self._params.areaRng[area],
+            "maxDet": self._params.maxDets[-1],
+            "dtIds": self._found_ids[found],
+            "gtIds": object_ids[objects],
+            "dtMatches": found_matches[:, found],
+            "gtMatches": object_matches[:, objects],
+            "dtScores": self._scores[found],
+            "gtIgnore": object_ignored[objects] if objects.start < objects.stop else np.empty(0),
+            "dtIgnore": found_ignored[:, found],
+        }
+
+    def _outcomes(self) -> list[_InArea]:
+        table, problem = self._table, self._problem
+        partners = table.partners_by_lane()[:, :, self._entries]
+        found_matches = _marks(problem.object_ids)[partners]
+        ignored = _ignored_by_lane(table, self._entries).reshape(partners.shape)
+        # A crowd has many partners. The last is named, as the last assignment is the one that stays.
+        areas, thresholds, entries = np.nonzero(partners != NO_PARTNER)
+        by_object_row = np.zeros((*partners.shape[:2], len(problem.object_ids)))
+        found_marks = _marks(problem.detection_ids[self._found_rows])
+        by_object_row[areas, thresholds, partners[areas, thresholds, entries]] = found_marks[entries]
+
+        outcomes = []
+        for area, is_ignored in enumerate(~table.object_counted[:, self._objects]):
+            order = np.lexsort((is_ignored, self._object_keys))
+            rows = self._object_rows[order]
+            objects = (
+                by_object_row[area][:, rows],
+                problem.object_ids[rows].tolist(),
+                is_ignored[order].astype(int),
+            )
+            outcomes.append(_InArea(found_matches[area], ignored[area], *objects))
+        return outcomes
 
     def ious(self) -> dict[tuple[Any, Any], Any]:
-        image_ids, class_ids = self._params.imgIds, self._class_ids
-        ious: dict[tuple[Any, Any], Any] = {key: [] for key in product(image_ids, class_ids)}
-        _, _, starts, ends, firsts, lasts = self._layout.T
-        counts = np.repeat(lasts - firsts, ends - starts)  # by detection: the objects of its cell
-        objects = np.arange(counts.sum()) + np.repeat(
-            np.repeat(lasts, ends - starts) - counts.cumsum(), counts
-        )
-        similarities = self._table.similarity(self._detection_rows.repeat(counts), self._object_rows[objects])
-        place = 0
-        for label, image, start, end, first, last in self._layout[
-            (starts < ends) & (firsts < lasts)
-        ].tolist():
-            values = similarities[place : place + (end - start) * (last - first)]
-            ious[image_ids[image], class_ids[label]] = values.reshape(end - start, last - first).copy()
-            place += len(values)
-        return ious
+        return {
+            key: self.matrix(self.cells.get(key)) for key in product(self._params.imgIds, self._class_ids)
+        }
 
     def eval_images(self) -> list[dict[str, Any] | None]:
-        params, partners = self._params, self._table.partners_by_lane()
-        image_count, area_count = len(params.imgIds), len(params.areaRng)
-        found_ids = self._problem.detection_ids[self._detection_rows]
-        object_ids = self._problem.object_ids[self._object_rows]
-        found_marks, object_marks = _marks(found_ids), _marks(object_ids)
-        listed_ids, scores = found_ids.tolist(), self._table.scores[self._entries].tolist()
-        layout = self._layout.tolist()
-        records: list[dict[str, Any] | None] = [None] * (len(self._class_ids) * area_count * image_count)
-        for area, bounds in enumerate(params.areaRng):
-            object_ignored = ~self._table.object_counted[area, self._objects]
-            ignored, found_partners, object_partners = self._outcomes(area, partners[area])
-            order = np.lexsort((object_ignored, self._object_keys))  # ignored objects come last
-            found_matches, object_matches = (
-                object_marks[found_partners],
-                found_marks[object_partners[:, order]],
-            )
-            ordered_ids, flags = object_ids[order].tolist(), object_ignored[order].astype(int)
-            for label, image, start, end, first, last in layout:
-                records[(label * area_count + area) * image_count + image] = {
-                    "image_id": params.imgIds[image],
-                    "category_id": self._class_ids[label],
-                    "aRng": bounds,
-                    "maxDet": params.maxDets[-1],
-                    "dtIds": listed_ids[start:end],
-                    "gtIds": ordered_ids[first:last],
-                    "dtMatches": found_matches[:, start:end],
-                    "gtMatches": object_matches[:, first:last],
-                    "dtScores": scores[start:end],
-                    "gtIgnore": flags[first:last] if first < last else np.empty(0),
-                    "dtIgnore": ignored[:, start:end],
-                }
+        images, areas = len(self._params.imgIds), len(self._params.areaRng)
+        records: list[dict[str, Any] | None] = [None] * (len(self._class_ids) * areas * images)
+        for cell, area in product(self.cells.values(), range(areas)):
+            records[(cell.label * areas + area) * images + cell.image] = self.record(cell, area)
         return records
 
-    def _outcomes(self, area: int, partners: Array) -> tuple[Array, Array, Array]:
-        """By threshold: which detections are ignored, their partners, and the objects' partners."""
-        ignored = np.array([self._table.lane(at, area, self._entries)[1] for at in range(len(partners))])
-        places = np.full(len(self._table.scope.truth) + 1, _UNMATCHED)
-        places[self._object_rows] = np.arange(len(self._objects))
-        found_partners = places[partners[:, self._entries]]
-        object_partners = np.full((len(partners), len(self._objects)), _UNMATCHED)
-        thresholds, matched = np.nonzero(found_partners != _UNMATCHED)
-        object_partners[thresholds, found_partners[thresholds, matched]] = matched  # a crowd keeps its last
-        return ignored, found_partners, object_partners
+
+def _ignored_by_lane(table: MatchTable, entries: Array) -> Array:
+    words = np.column_stack([page["ignored"][entries] for page in table.pages]).astype("<u8")
+    lanes = len(table.rules.area_ranges) * len(table.rules.iou_thresholds)
+    return np.unpackbits(words.view(np.uint8), axis=1, count=lanes, bitorder="little").T.astype(bool, "C")
 
 
 def _marks(ids: Array) -> Array:

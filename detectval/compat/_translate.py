@@ -2,30 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._shapes import Keypoints
-from detectval.compat._coco import untouched_file
+from detectval.compat._dataset import untouched_source
 from detectval.compat._deferred import inherits
 from detectval.compat._records import (
+    COMPARED_KEYS,
     Columns,
-    Field,
     Unusual,
-    as_objects,
     detection_columns,
-    fields_of,
+    detection_keys,
+    faults_as_unusual,
     numbers,
     object_columns,
+    object_keys,
 )
-from detectval.compat._unparsed import ResultsFile, TruthFile
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data.internal import ABSENT, positions
+from detectval.data.internal import ABSENT, is_text, positions
 from detectval.detection.internal import NO_CAP, AreaRange, Rules, Scope
+from detectval.io.internal import annotations_of
 
 
 class Problem(NamedTuple):
@@ -39,12 +39,11 @@ class Problem(NamedTuple):
 
 def problem_of(coco_truth: Any, coco_results: Any, params: Any) -> Problem:
     rules = _rules(params)
-    objects = _columns(coco_truth, params, TruthFile, object_columns)
-    found = _columns(coco_results, params, ResultsFile, detection_columns)
+    objects = _columns(coco_truth, params, is_truth=True)
+    found = _columns(coco_results, params, is_truth=False)
     object_ids, detection_ids = objects.pop("ids"), found.pop("ids")
-    if "keypoint_counts" in objects:
-        objects["keypoints"] = Keypoints(objects["keypoints"], objects.pop("keypoint_counts"))
-    sizes = _image_sizes(coco_truth, coco_results, params.imgIds) if rules.iou_type == "segm" else None
+    has_masks = "segmentation" in object_keys(params.iouType)
+    sizes = _image_sizes(coco_truth, coco_results, params.imgIds) if has_masks else None
     images, classes = Images(np.arange(len(params.imgIds)), sizes=sizes), Classes(range(len(params.catIds)))
     difficult = np.zeros(len(object_ids), bool)
     scope = Scope(
@@ -61,11 +60,11 @@ def problem_of(coco_truth: Any, coco_results: Any, params: Any) -> Problem:
 def _rules(params: Any) -> Rules:
     has_keypoints = params.iouType == "keypoints"
     if (
-        params.iouType not in ("bbox", "segm", "keypoints")
+        params.iouType not in COMPARED_KEYS
         or params.useCats not in (0, 1)
         or (has_keypoints and not params.useCats)  # pycocotools then compares nothing
         or 0 in map(len, (params.imgIds, params.catIds, params.areaRng, params.iouThrs))
-        or len(set(params.catIds)) < len(params.catIds)
+        or any(len(set(ids)) < len(ids) for ids in (params.imgIds, params.catIds))
     ):
         raise Unusual
     sigmas = numbers(params.kpt_oks_sigmas, "kpt_oks_sigmas") if has_keypoints else np.empty(0)
@@ -87,29 +86,21 @@ def caps_of(params: Any) -> tuple[int, ...]:
     return tuple(min(int(cap), NO_CAP) for cap in caps)
 
 
-def _columns(coco: Any, params: Any, kind: type, read: Callable[[Field, str], Columns]) -> Columns:
+def _columns(coco: Any, params: Any, *, is_truth: bool) -> Columns:
     """Dicts are read anew each time, as there is no telling whether they have been changed."""
     is_plain = inherits(coco, "getAnnIds", "loadAnns", "annToRLE")
-    file = untouched_file(coco)
-    if is_plain and file is not None and isinstance(file, kind):
-        return _on_images(file.columns(params.iouType), params.imgIds, len(coco.imgs))
+    source = untouched_source(coco)
+    if is_plain and source is not None and source.holds_truth == is_truth:
+        return source.columns(params.iouType, params.imgIds)
     # pycocotools searches the list of classes for every annotation, which a set makes quick.
     classes = {"catIds": set(params.catIds) if is_plain else params.catIds} if params.useCats else {}
     records = coco.loadAnns(coco.getAnnIds(imgIds=params.imgIds, **classes))
-    field = fields_of(records)
-    keys = {"ids": "id", "image_ids": "image_id", "class_ids": "category_id"}
-    columns = read(field, params.iouType) | {name: as_objects(field(key)) for name, key in keys.items()}
-    if params.iouType == "segm" and not inherits(coco, "annToRLE"):
-        columns["masks"] = as_objects(list(map(coco.annToRLE, records)))
-    return columns
-
-
-def _on_images(columns: Columns, image_ids: Sequence[Any], all_images: int) -> Columns:
-    """Those who evaluate batch by batch should not pay for the whole file at every step."""
-    if len(image_ids) >= all_images:
-        return dict(columns)
-    rows = np.flatnonzero(_places(columns["image_ids"], image_ids) != ABSENT)
-    return {name: column[rows] for name, column in columns.items()}
+    keys = (object_keys if is_truth else detection_keys)(params.iouType)
+    if "segmentation" in keys and not inherits(coco, "annToRLE"):
+        records = [record | {"segmentation": coco.annToRLE(record)} for record in records]
+    with faults_as_unusual():
+        annotations = annotations_of(records, keys, "{}")
+        return (object_columns if is_truth else detection_columns)(annotations, params.iouType)
 
 
 def _locate(columns: Columns, params: Any) -> tuple[Array, Array]:
@@ -124,10 +115,16 @@ def _places(ids: Array, wanted: Sequence[Any]) -> Array:
     known = np.asarray(wanted)
     if ids.dtype == known.dtype == np.int64:
         return positions(ids, known)
+    if is_text(ids) and not all(isinstance(key, str) for key in wanted):
+        raise Unusual  # any numbers among the text have become text too
     places = {key: place for place, key in enumerate(known.tolist() if known.dtype.kind == "i" else wanted)}
     return np.fromiter(map(places.get, ids.tolist(), repeat(ABSENT)), np.int32, len(ids))
 
 
 def _image_sizes(coco_truth: Any, coco_results: Any, image_ids: Sequence[Any]) -> list[list[float]]:
-    images = (coco_results.imgs.get(id_, {}) | coco_truth.imgs.get(id_, {}) for id_ in image_ids)
+    images = [coco_truth.imgs.get(id_, {}) for id_ in image_ids]
+    if not all("width" in image and "height" in image for image in images):
+        images = [
+            coco_results.imgs.get(id_, {}) | image for id_, image in zip(image_ids, images, strict=True)
+        ]
     return [[max(image.get(side) or 0, 0) for side in ("width", "height")] for image in images]

@@ -23,6 +23,7 @@ def test_attributes_whichever_is_touched_first(tmp_path, first, field):
     )
 
 
+@pytest.mark.filterwarnings("ignore:__array__")
 def test_methods(files):
     def use(api):
         truth, found = load(api, files)
@@ -153,3 +154,29 @@ def test_threads_that_touch_at_once_get_one_set_of_dicts(files):
         answers = list(pool.map(truth.__getattribute__, ["anns", "dataset"] * 8))
     first = answers[1]["annotations"][0]
     assert all(anns[first["id"]] is first for anns in answers[::2])
+
+
+@pytest.mark.parametrize("iou_type", ["bbox", "segm"])
+def test_a_list_of_boxes_is_followed_without_an_index(tmp_path, iou_type):
+    files = save(tmp_path, *scene(3, ["bbox"]))
+
+    def use(api):
+        truth, results = api.COCO(files[0]), json.loads(files[1].read_bytes())
+        found = truth.loadRes(results)
+        added = [(each["id"], each["area"], each["iscrowd"]) for each in results]
+        for each in results[::2]:
+            each.update(score=1 - each["score"], area=5)
+        kept = [results.pop() for _ in range(3)]
+        outcome = finished(api.COCOeval(truth, found, iou_type))
+        assert api is PYCOCOTOOLS or "anns" not in vars(found)
+        outlines = [each["segmentation"] for each in found.anns.values()] if iou_type == "bbox" else None
+        return added, outcome, outlines, len(kept), len(found.dataset["annotations"]), found.imgs, found.cats
+
+    assert_same_on_both(use)
+
+
+def test_a_pickle_of_loaded_results_keeps_their_dicts_shared(files):
+    truth = compat.COCO(files[0])
+    found = pickle.loads(pickle.dumps(truth.loadRes(json.loads(files[1].read_bytes()))))
+    assert found.anns[1] is found.dataset["annotations"][0]
+    assert list(found.cats) == list(truth.cats)

@@ -284,7 +284,7 @@ def test_annotation_id_zero_counts_like_any_other(tmp_path, route):
 
 def test_a_nan_box_is_scored_as_in_pycocotools_with_a_warning():
     files = CASES / "nan-box/gt.json", CASES / "nan-box/dt.json"
-    with pytest.warns(dv.DetectvalWarning, match="bbox holds NaN"):
+    with pytest.warns(dv.DetectvalWarning, match="holds NaN"):
         assert_same_on_both(lambda api: finished(started(api, files)))
 
 

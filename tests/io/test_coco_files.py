@@ -2,11 +2,14 @@
 
 import gzip
 import json
+import os
+import tracemalloc
 
 import pytest
 
 import detectval as dv
-from detectval.io import _coco_json
+from detectval.io import _json
+from detectval.io._scanner import blocks
 from tests.conftest import ROOT
 
 CASE = ROOT / "tests/cases/clean-control"
@@ -71,7 +74,7 @@ def test_repeated_annotation_ids_are_all_scored(pair, score):
         ({"bbox": [1, 2, 3, None]}, r"dt.json: record 3.*bbox"),
         ({"score": float("inf")}, r"dt.json: record 3: score must be finite"),
         ({"score": "high"}, r"dt.json: record 3.*score"),
-        ({"category_id": 1.5}, r"dt.json: category_id\[3\].*1.5"),
+        ({"category_id": 1.5}, r"dt.json: record 3: category_id.*1.5"),
         ({"image_id": 404}, r"dt.json: record 3.*404"),
     ],
 )
@@ -126,6 +129,124 @@ def test_swapped_files(pair, score):
 
 
 def test_the_size_limit_holds_after_unpacking(pair, score, monkeypatch):
-    monkeypatch.setattr(_coco_json, "MAX_BYTES", 100_000)
+    monkeypatch.setattr(_json, "MAX_BYTES", 100_000)
     with pytest.raises(dv.InputError, match="limit"):
         score(pair[0], gzip.compress(b"[" + b" " * 200_000 + b"]"), "dt.json.gz")
+
+
+def test_an_archive_past_the_limit_is_refused_before_it_is_held(pair, score, monkeypatch):
+    score(*pair)  # so that what is loaded once is not counted
+    monkeypatch.setattr(_json, "MAX_BYTES", 60 << 20)
+    monkeypatch.setattr(_json, "_HELD_UNMEASURED", 1 << 20)
+    packed = gzip.compress(b"[") + gzip.compress(b" " * (1 << 20)) * 64
+    tracemalloc.start()
+    try:
+        with pytest.raises(dv.InputError, match="limit"):
+            score(pair[0], packed, "dt.json.gz")
+        assert tracemalloc.get_traced_memory()[1] < 30 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_large_archive_within_the_limit_is_read_whole(pair, score, monkeypatch):
+    monkeypatch.setattr(_json, "_HELD_UNMEASURED", 250)
+    monkeypatch.setattr(_json, "_GZIP_CHUNK", 100)
+    assert score(pair[0], gzip.compress(json.dumps(pair[1]).encode()), "dt.json.gz") == AP
+
+
+@pytest.mark.parametrize(
+    ("side", "key", "earlier"),
+    [
+        (0, "annotations", "[]"),
+        (0, "images", "[]"),
+        (0, "width", "1"),
+        (0, "bbox", "[0,0,1,1]"),
+        (1, "score", "7"),
+    ],
+)
+def test_a_repeated_key_is_named(pair, score, side, key, earlier):
+    texts = list(map(json.dumps, pair))
+    texts[side] = texts[side].replace(f'"{key}":', f'"{key}": {earlier}, "{key}":', 1)
+    with pytest.warns(dv.DetectvalWarning, match=f"the key '{key}' is repeated"):
+        assert score(*map(str.encode, texts)) == AP
+
+
+def _read_while(change, folder, monkeypatch):
+    """The scores read from a file of many blocks, with `change` made to it after the first."""
+    path, truth = folder / "dt.json", dv.GroundTruth([[0, 0, 10, 10]], [1], [1])
+    record = '{"image_id":1,"category_id":1,"bbox":[0,0,10,10],"score":0.25}'
+    path.write_text(text := f"[{','.join([record] * 40_000)}]")
+    os.utime(path, (0, 0))
+    pending, scan_records = [text.replace("0.25", "0.75")], blocks.scan_records
+
+    def scan_then_change(*arguments):
+        if pending:
+            change(path, pending.pop())
+        return scan_records(*arguments)
+
+    monkeypatch.setenv("DETECTVAL_THREADS", "1")
+    monkeypatch.setattr(blocks, "scan_records", scan_then_change)
+    return set(dv.io.read_detections(path, truth).scores.tolist())
+
+
+if os.name != "nt":  # Windows does not let an open file be replaced
+
+    def test_a_file_that_is_replaced_while_it_is_read_gives_one_version(tmp_path, monkeypatch):
+        def replace(path, text):
+            (tmp_path / "new").write_text(text)
+            os.replace(tmp_path / "new", path)
+
+        assert _read_while(replace, tmp_path, monkeypatch) == {0.25}
+
+
+def test_a_file_that_is_rewritten_while_it_is_read_is_refused(tmp_path, monkeypatch):
+    with pytest.raises(dv.InputError, match="changed while it was being read"):
+        _read_while(lambda path, text: path.write_text(text), tmp_path, monkeypatch)
+
+
+def test_a_named_encoding(pair, tmp_path):
+    pair[0]["categories"][0]["name"] = "größe"
+    (tmp_path / "gt.json").write_text(json.dumps(pair[0], ensure_ascii=False), "cp1252")
+    with pytest.raises(dv.InputError, match="--encoding"):
+        dv.io.read_ground_truth(tmp_path / "gt.json")
+    assert dv.io.read_ground_truth(tmp_path / "gt.json", encoding="cp1252").classes.names[0] == "größe"
+
+
+@pytest.mark.parametrize("key", ["weather", "supercategory"])
+def test_a_field_that_is_nested_too_deeply_to_write_is_an_error(pair, tmp_path, key):
+    nested = []
+    for _ in range(200_000):
+        nested = [nested]
+    pair[0]["images" if key == "weather" else "categories"][0][key] = nested
+    with pytest.raises(dv.InputError, match="nested too deeply"):
+        dv.io.convert(dv.io.read_ground_truth(pair[0]), tmp_path / "out.json")
+    assert not (tmp_path / "out.json").exists()
+
+
+def _name_the_classes(truth, results, spell):
+    """As SAHI does: the numbers are the model's own, here in the opposite order."""
+    names = {each["id"]: each["name"] for each in truth["categories"]}
+    for each in results:
+        each.update(
+            category_id=max(names) - each["category_id"], category_name=spell(names[each["category_id"]])
+        )
+
+
+@pytest.mark.parametrize("spell", [str, str.upper])
+def test_category_name_joins_by_name(pair, score, spell):
+    _name_the_classes(*pair, spell)
+    assert score(*pair) == AP
+
+
+@pytest.mark.parametrize("spell", [str, "Klasse {}".format])
+def test_a_category_name_that_the_truth_does_not_know_leaves_the_ids(pair, score, spell):
+    for each in pair[1]:
+        each["category_name"] = spell(each["category_id"])
+    assert score(*pair) == AP
+
+
+def test_one_class_with_two_names_is_refused(pair, score):
+    _name_the_classes(*pair, str)
+    pair[1].append(pair[1][0] | {"category_name": "other"})
+    with pytest.raises(dv.InputError, match=r"is called 'other' here, but .* in record 0"):
+        score(*pair)

@@ -3,52 +3,108 @@
 import io
 import json
 
-import numpy as np
+from detectval.errors import collecting, unheard
+from detectval.io._coco.annotations import SCHEMA
+from detectval.io._coco.from_text import scan_document
+from detectval.io._scanner import Form
 
-from detectval.io._scanner import scan
+PIECES = (
+    b'{ } [ ] , : " \\ \\\\ \\u00 e E - + . / 0 9 1e9 null true false NaN \x00 \xff }, {" [] {} [['.split()
+)
 
 
-def scan_bytes(content, **options):
-    return scan(lambda: io.BytesIO(content), **options)
+def scan_bytes(content, keys=tuple(SCHEMA), **options):
+    with collecting(unheard):
+        return scan_document("file", io.BytesIO(content), lambda first: keys, **options)
 
 
-def assert_same_as_json(found, content):
+def values_by_record(annotations, key):
+    """What was read under a key, with None for a record that has nothing there."""
+    found = [None] * annotations.count
+    if key in annotations:
+        values, lengths, rows = annotations.columns[key]
+        rows = range(annotations.count) if rows is None else rows.tolist()
+        is_masks = SCHEMA[key] is Form.RINGS
+        flat = json.loads(json.dumps(list(values.public()))) if is_masks else values.tolist()
+        lengths, start = [lengths] * len(rows) if isinstance(lengths, int) else lengths.tolist(), 0
+        for row, length in zip(rows, lengths, strict=True):
+            found[row] = flat[start : start + length] if SCHEMA[key] is Form.LIST else flat[start]
+            start += length
+        assert start == len(flat)
+    return found
+
+
+def _expected(record, key):
+    outer, _, inner = key.partition(".")
+    value = record.get(outer)
+    if inner:
+        value = value.get(inner) if isinstance(value, dict) else None
+    if isinstance(value, dict):
+        value = {
+            name: value[name] for name in ("size", "counts") if value.get(name) not in (None, [])
+        } or None
+    return None if value == [] else value if SCHEMA[key] is Form.LABEL else _as_floats(value)
+
+
+def _as_floats(value):
+    if isinstance(value, list):
+        return list(map(_as_floats, value))
+    return float(value) if isinstance(value, int) else value
+
+
+def _as_ids(labels):
+    """One text, or one number beyond int64, makes all the ids text."""
+    labels = [int(label) if isinstance(label, float) else label for label in labels]
+    if all(label is None or (isinstance(label, int) and -(2**63) <= label < 2**63) for label in labels):
+        return labels
+    return [None if label is None else str(label).rstrip("\0") for label in labels]
+
+
+def assert_same_as_json(document, content, keys=tuple(SCHEMA)):
     # Text that the scanner skips is never decoded.
     records = json.loads(content.decode("utf-8-sig", errors="replace"))
-    assert len(found) == len(records)
-    assert found.boxes.tolist() == [[float(side) for side in record["bbox"]] for record in records]
-    assert found.scores.tolist() == [float(record["score"]) for record in records]
-    for ids, key in ((found.image_ids, "image_id"), (found.class_ids, "category_id")):
-        expected = [value if isinstance(value := record[key], str) else int(value) for record in records]
-        assert ids.tolist() == np.array(expected, ids.dtype if ids.dtype.kind == "i" else str).tolist()
+    if document.header is not None:
+        header, records = records, records.pop("annotations")
+        assert json.dumps(document.header) == json.dumps(header)
+    for key in keys:
+        expected, found = [_expected(record, key) for record in records], values_by_record(document[0], key)
+        if SCHEMA[key] is Form.LABEL:
+            expected, found = _as_ids(expected), _as_ids(found)
+        assert found == expected, key
 
 
-def check_any_bytes(content, **options):
+def check_any_bytes(content, keys=tuple(SCHEMA), **options):
     """Whatever the scanner accepts, `json` must accept with the same values. Returns whether it did."""
-    found = scan_bytes(content, **options)
-    if found is not None:
-        assert_same_as_json(found, content)
-    return found is not None
+    document = scan_bytes(content, keys, **options)
+    if document is not None:
+        assert_same_as_json(document, content, keys)
+    return document is not None
 
 
 def mutated(content, random):
-    pieces = b'{ } [ ] , : " \\ \\u00 e E - + . 0 9 1e9 null true NaN \x00 \xff }, {"'.split()
     content = bytearray(content)
     for _ in range(random.randint(1, 3)):
         at = random.randrange(len(content) + 1)
         start = random.randrange(len(content) + 1)
         insert = random.choice(
-            [b"", b" ", random.choice(pieces), content[start : start + random.randint(1, 70)]]
+            [b"", b" ", random.choice(PIECES), content[start : start + random.randint(1, 70)]]
         )
         content[at : at + random.choice([0, 0, 1, 1, 5, len(content)])] = insert
     return bytes(content)
 
 
+BOX_KEYS = ("image_id", "category_id", "bbox", "score")
 SEEDS = [
     b'[{"image_id": 1, "category_id": 2, "bbox": [1.5, 2, 3e2, -4.25E-1], "score": 0.123456789012345678},\n'
-    b' {"image_id": 20, "category_id": 3.0, "bbox": [0, 0.0, 12345678901234567890123, 1], "score": 1}]',
+    b' {"image_id": 20, "category_id": 3.0, "bbox": [0, 0.0, 12345678901234567890123, 1234.567], '
+    b'"score": 1}]',
     b'[{"a":{"b":[{"a":1},{"a":[]},{}],"c":"\\"}, {\\u00e9\\n"},"score":1e-5,"bbox":[1,2,3,4],'
     b'"category_id":"x",'
     b'"image_id":"b\\u00e9"},{"a":[true,false,null,-0.5e+3],"image_id":"b\\u00e9","category_id":"y","score":0,'
     b'"bbox":[4,3,2,1]}]',
+    b'{"images":[{"id":1}],"annotations":[{"id":90071992547409931,"iscrowd":false,'
+    b'"segmentation":[[1,2.5,30,40.25,-5,6],[7,8]],"attributes":{"x":[1],"rotation":45.0}},'
+    b'{"id":2,"segmentation":{"counts":[1,2,3],"size":[2,3]},"keypoints":[1,2,0],"area":null},'
+    b'{"id":3,"segmentation":{"size":[4,5],"counts":"01\\\\\\\\O10000000a\\\\"},"attributes":{}},'
+    b'{"id":4,"segmentation":[]}],"categories":[{"id":1}]}',
 ]

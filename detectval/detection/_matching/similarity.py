@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -79,4 +79,8 @@ class PairSimilarity:
 
 
 def _namer(noun: str, ids: Array | None) -> RowName:
-    return lambda row: f"{noun} {row}" if ids is None else f"{noun} with id {ids[row]}"
+    return partial(_name, noun, ids)  # unlike a lambda, this can be pickled
+
+
+def _name(noun: str, ids: Array | None, row: int) -> str:
+    return f"{noun} {row}" if ids is None else f"{noun} with id {ids[row]}"

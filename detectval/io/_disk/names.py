@@ -71,9 +71,10 @@ def _names_in_lines(path: PathLike) -> Classes:
 
 def _names_in_json(path: PathLike) -> Classes | None:
     """A COCO file or its categories, Transformers' config.json, a list of names, or a map."""
-    from detectval.io import _coco_json as coco
+    from detectval.io._coco.catalogues import to_classes
+    from detectval.io._json import naming, parse, read_bytes
 
-    content = coco.parse(path, coco.read_bytes(path))[0]
+    content = parse(path, read_bytes(path))[0]
     keys = [
         key for key in ("categories", "id2label", "label2id") if isinstance(content, dict) and key in content
     ]
@@ -82,9 +83,8 @@ def _names_in_json(path: PathLike) -> Classes | None:
         return _names_in_map(path, {key: str(n) if isinstance(n, int) else n for key, n in listed.items()})
     if isinstance(listed, list) and all(isinstance(name, str) for name in listed):
         return names_in_yaml(path, {"names": listed})
-    categories = coco.convert(path, listed, list[coco.Category])
-    with coco.naming(path):
-        return coco.to_classes(categories)
+    with naming(path):
+        return to_classes(listed)
 
 
 def _names_in_map(path: PathLike, content: dict[str, Any]) -> Classes | None:

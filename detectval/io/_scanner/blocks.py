@@ -1,43 +1,57 @@
-"""Cuts a result file into blocks, scans them on threads, and gathers the columns."""
+"""Cuts an array of records into blocks, scans them on threads, and gathers the columns in order."""
 
 from __future__ import annotations
 
-import json
+import functools
 import os
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import run_parallel
-from detectval.data import Detections
-from detectval.data.internal import join_ids
-from detectval.io._scanner.records import CLASS, DECLINED, IMAGE, SHORTEST_RECORD, Rows, scan_records
+from detectval.io._scanner.cells import Column, Declined, Form, piece_of
+from detectval.io._scanner.columns import GrowingColumn
+from detectval.io._scanner.records import DECLINED, Notes, key_table, scan_records
 from detectval.io._scanner.tokens import PADDING
 
-Opener: TypeAlias = Callable[[], Any]  # gives a fresh binary file, so that each thread seeks for itself
-
 BLOCK_BYTES = 1 << 20  # small enough to stay in cache, large enough to dwarf the cost of a call
-_SEARCH_BYTES = 1 << 13
-_OPENING = re.compile(rb'(?:\xef\xbb\xbf)?[ \t\r\n]*\[[ \t\r\n]*(\{\s*("[^"\\]*"))')
+_LARGEST_BLOCK = 1 << 30  # places in a block are int32
+_SEARCH_BYTES = 1 << 14
+_OPENING = re.compile(rb'[ \t\r\n]*\[[ \t\r\n]*(\{\s*("[^"]*"))')
+_DTYPES = {Form.LABEL: np.int64, Form.TEXT: np.uint8}
+
+_key_table = functools.cache(key_table)
 
 
-def scan(open_file: Opener, threads: int | None = None, block_bytes: int = BLOCK_BYTES) -> Detections | None:
-    """The detections in the file, or None if the scanner declines it."""
-    with open_file() as file:
-        opening = _OPENING.match(file.read(_SEARCH_BYTES))
-        if not opening:
-            return None
-        start, size = opening.start(1), file.seek(0, os.SEEK_END)
-        cuts = _likely_record_starts(file, opening[2], range(start + block_bytes, size, block_bytes))
-    found = _Scan(open_file, [start, *cuts, size]).run(threads)
-    if found is None and cuts:
-        found = _Scan(open_file, [start, size]).run(threads)
-    return found
+class Field(NamedTuple):
+    path: str  # a key, or `a.b` for the member b of the object a
+    form: Form
+
+
+class Scanned(NamedTuple):
+    records: int
+    columns: dict[Field, Column]  # of the fields that occur
+    end: int  # the place in the file after the array
+
+
+def scan(
+    file: Any, start: int, fields: Sequence[Field], threads: int | None = None, block_bytes: int = BLOCK_BYTES
+) -> Scanned | None:
+    """The array of objects that opens at `start` in a binary file, or None if the scanner declines it."""
+    file.seek(start)
+    if not (opening := _OPENING.match(file.read(_SEARCH_BYTES))):
+        return None
+    first, size = start + opening.start(1), file.seek(0, os.SEEK_END)
+    cuts = _likely_record_starts(file, opening[2], range(first + block_bytes, size, block_bytes))
+    attempt = _Scan(file, fields, [first, *cuts, size])
+    if (scanned := attempt.run(threads)) is None and attempt.may_be_cut_wrongly:
+        return _Scan(file, fields, [first, size]).run(threads)
+    return scanned
 
 
 def _likely_record_starts(file: Any, first_key: bytes, offsets: range) -> list[int]:
@@ -54,84 +68,96 @@ def _likely_record_starts(file: Any, first_key: bytes, offsets: range) -> list[i
     return sorted(starts)
 
 
+class _Block(NamedTuple):
+    records: int
+    pieces: list[tuple[Field, Column, int]]  # each with its number of cells
+    end: int  # as in Notes
+
+
 class _Scan:
-    """Each block is scanned into its thread's scratch rows, then copied behind the block before it."""
+    """Each block is scanned into its thread's scratch space, and then waits its turn to be appended."""
 
-    def __init__(self, open_file: Opener, cuts: list[int]) -> None:
-        self.open_file = open_file
-        self.blocks = list(pairwise(cuts))
-        self.scratch = threading.local()
-        # Sized for the shortest records; pages that are never written take no memory.
-        most_rows = cuts[-1] // SHORTEST_RECORD
-        self.boxes, self.scores = np.empty((most_rows, 4)), np.empty(most_rows)
-        self.number_ids = [np.empty(most_rows, np.int64), np.empty(most_rows, np.int64)]
-        self.text_ids: list[dict[int, Array]] = [{}, {}]  # by block, for the blocks that have any
-        self.first_rows = [0] * len(cuts)
-        self.counted = [threading.Event() for _ in self.blocks]
-        self.declined = False
+    def __init__(self, file: Any, fields: Sequence[Field], cuts: list[int]) -> None:
+        self._file, self._file_lock = file, threading.Lock()  # one handle sees one version of a file
+        self._cuts = cuts
+        paths = tuple(dict.fromkeys(field.path for field in fields))
+        self._keys = _key_table(paths)
+        self._fields_by_key = [[field for field in fields if field.path == path] for path in paths]
+        self._scratch = threading.local()
+        self._turns = [threading.Event() for _ in cuts]
+        self._columns: dict[Field, GrowingColumn] = {}
+        self._records = self._end = 0
+        self._is_over = False
+        self.may_be_cut_wrongly = False
 
-    def run(self, threads: int | None) -> Detections | None:
-        run_parallel(self._scan_block, range(len(self.blocks)), threads)
-        if self.declined:
+    def run(self, threads: int | None) -> Scanned | None:
+        self._turns[0].set()
+        run_parallel(self._work_on, range(len(self._cuts) - 1), threads)
+        if not self._end:
             return None
-        for column in (self.boxes, self.scores, *self.number_ids):
-            column.resize((self.first_rows[-1], *column.shape[1:]), refcheck=False)
-        return Detections._trusted(
-            boxes=self.boxes, scores=self.scores, class_ids=self._ids(CLASS), image_ids=self._ids(IMAGE)
-        )
+        columns = {field: column.finish(self._records) for field, column in self._columns.items()}
+        return Scanned(self._records, columns, self._end)
 
-    def _scan_block(self, block: int) -> None:
+    def _work_on(self, index: int) -> None:
+        goes_on = False
         try:
-            text, rows = self._read(*self.blocks[block])
-            count = DECLINED if self.declined else scan_records(text, block == len(self.blocks) - 1, rows)
-            if count == DECLINED:
-                self.declined = True
-                return
-            if block:
-                self.counted[block - 1].wait()
-            self.first_rows[block + 1] = self.first_rows[block] + count
+            block = None if self._is_over else self._scan_block(*self._cuts[index : index + 2])
+            self._turns[index].wait()
+            if not self._is_over:
+                self.may_be_cut_wrongly = block is None and index + 2 < len(self._cuts)
+                goes_on = block is not None and self._append(block, index)
         finally:
-            self.counted[block].set()
-        place = slice(self.first_rows[block], self.first_rows[block + 1])
-        self.boxes[place], self.scores[place] = rows.boxes[:count], rows.scores[:count]
-        for field in (IMAGE, CLASS):
-            ids, text_lengths = rows.ids[field, :count], rows.text_lengths[field, :count]
-            if not text_lengths.any():
-                self.number_ids[field][place] = ids
-            elif (decoded := _decode(text, ids, text_lengths)) is not None:
-                self.text_ids[field][block] = decoded
-            else:
-                self.declined = True
+            self._is_over |= not goes_on
+            self._turns[index + 1].set()
 
-    def _read(self, start: int, end: int) -> tuple[Array, Rows]:
-        if not hasattr(self.scratch, "text"):
-            longest = max(stop - first for first, stop in self.blocks)
-            self.scratch.text, self.scratch.rows = (
-                np.empty(longest + PADDING, np.uint8),
-                Rows.for_bytes(longest),
-            )
-        text = self.scratch.text[: end - start + PADDING]
-        with self.open_file() as file:
-            file.seek(start)
-            text[file.readinto(text[: end - start]) :] = 0
-        return text, self.scratch.rows
+    def _append(self, block: _Block, index: int) -> bool:
+        """Returns whether the array goes on."""
+        first, start, stop, size = (self._cuts[place] for place in (0, index, index + 1, -1))
+        for field, piece, cells in block.pieces:
+            if field not in self._columns:
+                self._columns[field] = GrowingColumn(_DTYPES.get(field.form, np.float64))
+            self._columns[field].append(piece, cells, self._records, (stop - first) / (size - first))
+        self._records += block.records
+        self._end = block.end and start + block.end
+        return not block.end
 
-    def _ids(self, field: int) -> Array:
-        numbers, texts = self.number_ids[field], self.text_ids[field]
-        if not texts:
-            return numbers
-        places = enumerate(pairwise(self.first_rows))
-        return join_ids([texts.get(block, numbers[start:end]) for block, (start, end) in places])
+    def _scan_block(self, start: int, stop: int) -> _Block | None:
+        if stop - start > _LARGEST_BLOCK:
+            return None
+        text, notes = self._read(start, stop)
+        notes.counts[:] = notes.forms[:] = notes.end[:] = 0
+        if (records := scan_records(text, self._keys, notes)) == DECLINED:
+            return None
+        try:
+            return _Block(records, list(self._pieces(text, notes, records)), int(notes.end[0]))
+        except Declined:
+            return None
 
+    def _read(self, start: int, stop: int) -> tuple[Array, Notes]:
+        scratch = self._scratch
+        if not hasattr(scratch, "text"):
+            longest = min(max(last - first for first, last in pairwise(self._cuts)), _LARGEST_BLOCK)
+            scratch.text = np.empty(longest + PADDING, np.uint8)
+            scratch.notes = Notes.for_bytes(longest, self._keys)
+        text = scratch.text[: stop - start + PADDING]
+        with self._file_lock:
+            self._file.seek(start)
+            text[self._file.readinto(text[: stop - start]) :] = 0
+        return text, scratch.notes
 
-def _decode(text: Array, starts: Array, lengths: Array) -> Array | None:
-    """The text ids of a block, or None if numbers are mixed in or they are not UTF-8."""
-    if not lengths.all():
-        return None
-    distinct, first_rows, inverse = np.unique(starts, return_index=True, return_inverse=True)
-    spans = zip(distinct.tolist(), lengths[first_rows].tolist(), strict=True)
-    try:
-        labels = json.loads(b"[" + b",".join(text[start : start + size].data for start, size in spans) + b"]")
-    except UnicodeDecodeError:
-        return None
-    return np.array(labels)[inverse]
+    def _pieces(self, text: Array, notes: Notes, records: int) -> Iterator[tuple[Field, Column, int]]:
+        counts, forms_by_key = notes.counts.tolist(), notes.forms.tolist()
+        for key, fields in enumerate(self._fields_by_key):
+            forms = unclaimed = forms_by_key[key]
+            for field in fields:
+                if not (own_forms := forms & field.form.value):
+                    continue
+                unclaimed &= ~own_forms
+                cells = notes.cells[key, : counts[key]]
+                cells = cells if own_forms == forms else cells[cells["form"] & own_forms != 0]
+                has_one_each = len(cells) == records and field.form is not Form.RINGS
+                rows = None if has_one_each else cells["row"].astype(np.int64)
+                values, lengths = piece_of(field.form, cells, own_forms, text, notes.numbers)
+                yield field, Column(values, lengths, rows), len(cells)
+            if unclaimed:
+                raise Declined

@@ -8,15 +8,28 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._jit import bits_to_float, helper, leading_zeros, multiply_high
+from detectval._jit import (
+    bits_to_float,
+    helper,
+    leading_zeros,
+    load_word,
+    multiply_high,
+    subroutine,
+    trailing_zeros,
+)
 from detectval.io._scanner.tokens import (
+    BYTE_BITS,
+    BYTE_SHIFT,
+    HIGH_BITS,
     LOWER_CASE_BIT,
     LOWER_E,
     MINUS,
     PLUS,
     POINT,
+    WORD_BYTES,
     ZERO,
     byte_at,
+    each_byte,
     failed,
     is_digit,
 )
@@ -32,6 +45,8 @@ _LARGEST_EXACT_INTEGER = np.uint64(2**_SIGNIFICAND_BITS)
 _EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 _MAX_POWER = 280  # within it, any 19 digits give a normal, finite float
 _EXPONENT_CEILING = 10**9
+_WHOLE_POWERS = np.array([10**power for power in range(WORD_BYTES + 1)], np.uint64)
+_ZEROS, _LOW_HALVES, _TEN_TO_HIGH_BIT = each_byte(ZERO), each_byte(0x0F), each_byte(0x80 - 10)
 
 
 def _power_of_ten(power: int) -> tuple[int, int, int]:
@@ -47,10 +62,10 @@ _POWER_WORDS = np.array([power[:2] for power in _POWERS], np.uint64)
 _POWER_PLACES = np.array([power[2] for power in _POWERS], np.int64)
 
 
-@helper
+@subroutine
 def _round_product(digits: Any, power: int) -> float:
     """The float nearest to digits * 10**power, or NaN where 128 bits cannot tell."""
-    if abs(power) > _MAX_POWER:
+    if not -_MAX_POWER <= power <= _MAX_POWER:
         return math.nan
     zeros = leading_zeros(digits)
     digits <<= np.uint64(zeros)
@@ -74,7 +89,7 @@ def _round_product(digits: Any, power: int) -> float:
 
 @helper
 def _nearest_float(digits: Any, power: int) -> float:
-    if digits <= _LARGEST_EXACT_INTEGER and abs(power) < len(_EXACT_POWERS):
+    if digits <= _LARGEST_EXACT_INTEGER and -len(_EXACT_POWERS) < power < len(_EXACT_POWERS):
         # Both operands are exact, so the one rounding is the right one.
         exact = np.float64(np.int64(digits))
         return exact / _EXACT_POWERS[-power] if power <= 0 else exact * _EXACT_POWERS[power]
@@ -100,11 +115,31 @@ def _nearest_float_of_many_digits(text: Array, start: int, end: int, power: int)
 
 
 @helper
-def read_digits(text: Array, at: int, digits: Any) -> tuple[int, Any]:
+def _non_digits(word: Any) -> Any:
+    """The high bit of each byte that is no digit."""
+    values = word ^ _ZEROS
+    return ((values & ~HIGH_BITS) + _TEN_TO_HIGH_BIT | values) & HIGH_BITS
+
+
+@helper
+def _value_of_digits(word: Any, count: int) -> Any:
+    """The number that the first `count` bytes spell, 1 to 8. Neighbours merge in pairs, three times over."""
+    values = (word & _LOW_HALVES) << np.uint64(BYTE_BITS * (WORD_BYTES - count))
+    values = (values * np.uint64(10 << 8 | 1) >> np.uint64(8)) & np.uint64(0x00FF00FF00FF00FF)
+    values = (values * np.uint64(100 << 16 | 1) >> np.uint64(16)) & np.uint64(0x0000FFFF0000FFFF)
+    return values * np.uint64(10_000 << 32 | 1) >> np.uint64(32)
+
+
+@helper
+def _read_digits(text: Array, at: int, digits: Any) -> tuple[int, Any]:
     """Append a run of digits to `digits`, which wraps around if they are too many."""
-    while is_digit(byte_at(text, at)):
-        digits = digits * _TEN + np.uint64(byte_at(text, at) - ZERO)
-        at += 1
+    count = WORD_BYTES
+    while count == WORD_BYTES:
+        word = load_word(text, at)
+        count = trailing_zeros(_non_digits(word)) >> BYTE_SHIFT
+        if count:
+            digits = digits * _WHOLE_POWERS[count] + _value_of_digits(word, count)
+        at += count
     return at, digits
 
 
@@ -121,17 +156,18 @@ def _read_exponent(text: Array, at: int) -> tuple[int, int]:
     return at, -exponent if sign == MINUS else exponent
 
 
-@helper
-def read_number(text: Array, at: int) -> tuple[int, float]:
+@subroutine
+def read_any_number(text: Array, at: int) -> tuple[int, float]:
+    """The value is NaN if the number is valid but cannot be rounded here with certainty."""
     negative = byte_at(text, at) == MINUS
     start = at + 1 if negative else at
-    at, digits = read_digits(text, start, np.uint64(0))
+    at, digits = _read_digits(text, start, np.uint64(0))
     count, power = at - start, 0
     if count == 0 or (count > 1 and byte_at(text, start) == ZERO):
         return failed(text), 0.0
     if byte_at(text, at) == POINT:
         fraction_start = at + 1
-        at, digits = read_digits(text, fraction_start, digits)
+        at, digits = _read_digits(text, fraction_start, digits)
         power = fraction_start - at
         if power == 0:
             return failed(text), 0.0
@@ -144,6 +180,25 @@ def read_number(text: Array, at: int) -> tuple[int, float]:
         value = _nearest_float(digits, power)
     else:
         value = _nearest_float_of_many_digits(text, start, digits_end, power)
-    if math.isnan(value):
-        return failed(text), 0.0
     return at, -value if negative else value
+
+
+@helper
+def read_number(text: Array, at: int) -> tuple[int, float]:
+    """Most numbers are plain decimals that fit a word. Those are read with no branch on their length."""
+    word = load_word(text, at)
+    stops = _non_digits(word)
+    whole = trailing_zeros(stops) >> BYTE_SHIFT
+    has_point = byte_at(text, at + whole) == POINT
+    length = trailing_zeros(stops & (stops - _ONE) if has_point else stops) >> BYTE_SHIFT
+    count = length - has_point
+    following = byte_at(text, at + length)
+    goes_on = is_digit(following) | (following | LOWER_CASE_BIT == LOWER_E)
+    is_malformed = (whole == 0) | ((whole > 1) & (byte_at(text, at) == ZERO)) | (has_point & (count <= whole))
+    if goes_on | is_malformed:
+        at, value = read_any_number(text, at)
+        return failed(text) if math.isnan(value) else at, value
+    before_point = ((stops & ~(stops - _ONE)) >> np.uint64(BYTE_BITS - 1)) - _ONE
+    digits = word & before_point | word >> np.uint64(BYTE_BITS) & ~before_point
+    exact = np.float64(np.int64(_value_of_digits(digits, count)))
+    return at + length, exact / _EXACT_POWERS[np.uint64(count - whole)]

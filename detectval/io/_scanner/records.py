@@ -1,153 +1,194 @@
-"""A run of result records, to columns."""
+"""The kernel: it reads a run of JSON objects, and notes a cell for each value under a wanted key."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._jit import helper, kernel
-from detectval.io._scanner.numbers import read_digits, read_number
+from detectval._jit import helper, kernel, load_word, subroutine
+from detectval.io._scanner.numbers import read_number
+from detectval.io._scanner.skipping import skip_value
 from detectval.io._scanner.tokens import (
     CLOSE_LIST,
     CLOSE_MAP,
     COLON,
     COMMA,
-    MINUS,
+    LOWER_F,
+    LOWER_N,
+    LOWER_T,
     OPEN_LIST,
     OPEN_MAP,
     PADDING,
-    POINT,
     QUOTE,
-    ZERO,
+    WORD_BYTES,
     byte_at,
     expect,
     failed,
-    is_at,
-    length_of,
-    literal,
     skip_space,
     skip_string,
-    skip_value,
+    skip_word,
 )
 
 DECLINED = -1
-SHORTEST_RECORD = len('{"image_id":0,"category_id":0,"bbox":[0,0,0,0],"score":0}')
+# What a cell holds, as bits. A list of lists has a cell for each RING; null and [] have none.
+_NOTHING, NUMBER, TRUE_OR_FALSE, TEXT, LIST, RING, _MISFIT = 0, 1, 2, 4, 8, 16, 32
+# Its value is text[start:stop], and the numbers in that are numbers[first:last].
+CELL = np.dtype([(name, np.int32) for name in ("row", "form", "start", "stop", "first", "last")])
 
-IMAGE, CLASS, _BOX, _SCORE, _OTHER = range(5)
-_REQUIRED_FIELDS = 1 << IMAGE | 1 << CLASS | 1 << _BOX | 1 << _SCORE
-_IMAGE_KEY, _CLASS_KEY = literal(b'"image_id"'), literal(b'"category_id"')
-_BOX_KEY, _SCORE_KEY = literal(b'"bbox"'), literal(b'"score"')
-_BOX_SIDES = 4
-_INT64_DIGITS = 18
+_TOP_LEVEL = _UNWANTED = -1
+_SHORT_RECORD = 32  # bytes; no real file has more cells under one key than this allows
+_SPARE_CELLS = 64
+_ESCAPE_OF_ASCII, _ESCAPE_MASK = np.frombuffer(
+    b"\\u000\0\0\0" + b"\xff\xff\xff\xff\xf8\0\0\0", "<u8"
+)  # \u000 to 7
+_KEY = np.dtype(
+    [(name, np.uint64) for name in ("head", "tail", "head_mask", "tail_mask")]
+    + [(name, np.int64) for name in ("length", "parent", "has_members", "has_values")]
+)
 
 
-class Rows(NamedTuple):
-    boxes: Array
-    scores: Array
-    ids: Array  # [IMAGE or CLASS, row]; for a text id, where it starts
-    text_lengths: Array  # [IMAGE or CLASS, row]; 0 for a number
+def key_table(paths: Sequence[str]) -> Array:
+    """The keys as the kernel compares them, in the order given. `a.b` is the member b of the object a."""
+    parents = dict.fromkeys(path.partition(".")[0] for path in paths if "." in path)
+    names = [*paths, *(parent for parent in parents if parent not in paths)]
+    keys = np.empty(len(names), _KEY)
+    for row, path in enumerate(names):
+        parent, _, name = path.rpartition(".")
+        quoted = f'"{name}"'.encode()
+        padded = (part.ljust(2 * WORD_BYTES, b"\0") for part in (quoted, b"\xff" * len(quoted)))
+        words = np.frombuffer(b"".join(padded), "<u8").tolist()
+        place = names.index(parent) if parent else _TOP_LEVEL
+        keys[row] = (*words, len(quoted), place, path in parents, path in paths)
+    return keys
+
+
+class Notes(NamedTuple):
+    """What the kernel writes down about one block."""
+
+    cells: Array  # [key, cell]
+    counts: Array  # by key: how many cells
+    forms: Array  # by key: the forms that occur
+    numbers: Array
+    end: Array  # one number: the place after the bracket that closes the array, or 0 if that is still open
 
     @classmethod
-    def for_bytes(cls, size: int) -> Rows:
-        """Room for all the records that fit in `size` bytes, and for one that fails halfway."""
-        rows = size // SHORTEST_RECORD + 1
-        ids, text_lengths = np.empty((2, 2, rows), np.int64)
-        return cls(np.empty((rows, _BOX_SIDES)), np.empty(rows), ids, text_lengths)
+    def for_bytes(cls, size: int, keys: Array) -> Notes:
+        cells = np.empty((len(keys), size // _SHORT_RECORD + _SPARE_CELLS), CELL)
+        counts, forms = np.zeros((2, len(keys)), np.int64)
+        return cls(cells, counts, forms, np.empty(size // len("0,") + 1), np.zeros(1, np.int64))
+
+
+@subroutine
+def _skip_key(text: Array, at: int) -> int:
+    """Fails at an escaped ASCII character, with which the key might spell a wanted one."""
+    end = skip_string(text, at)
+    while at < end and load_word(text, at) & _ESCAPE_MASK != _ESCAPE_OF_ASCII:
+        at += 1
+    return end if at == end else failed(text)
 
 
 @helper
-def _read_key(text: Array, at: int) -> tuple[int, int]:
-    if is_at(text, at, _IMAGE_KEY):
-        return at + length_of(_IMAGE_KEY), IMAGE
-    if is_at(text, at, _CLASS_KEY):
-        return at + length_of(_CLASS_KEY), CLASS
-    if is_at(text, at, _BOX_KEY):
-        return at + length_of(_BOX_KEY), _BOX
-    if is_at(text, at, _SCORE_KEY):
-        return at + length_of(_SCORE_KEY), _SCORE
-    return skip_string(text, at, escapes_allowed=False), _OTHER  # an escape could spell one of the above
+def _read_key(text: Array, at: int, keys: Array, parent: int) -> tuple[int, int]:
+    head, tail = load_word(text, at), load_word(text, at + WORD_BYTES)
+    for key in range(len(keys)):
+        known = keys[key]
+        if head & known["head_mask"] == known["head"]:  # noqa: SIM102 (the first test is nearly always enough)
+            if (tail & known["tail_mask"] == known["tail"]) & (known["parent"] == parent):
+                return at + known["length"], key
+    return _skip_key(text, at), _UNWANTED
 
 
 @helper
-def _read_integer(text: Array, at: int) -> tuple[int, int]:
-    """A whole number, which may end in ".0", as ids taken from a float tensor do."""
-    negative = byte_at(text, at) == MINUS
-    start = at + 1 if negative else at
-    at, digits = read_digits(text, start, np.uint64(0))
-    count, value = at - start, np.int64(digits)
-    if count == 0 or count > _INT64_DIGITS or (count > 1 and byte_at(text, start) == ZERO):
-        return failed(text), 0
-    if byte_at(text, at) == POINT and byte_at(text, at + 1) == ZERO and value < 2**53:
-        at += 2
-    return at, int(-value if negative else value)
-
-
-@helper
-def _repeats_previous_text(text: Array, rows: Rows, field: int, row: int) -> bool:
-    length = rows.text_lengths[field, row]
-    if row == 0 or rows.text_lengths[field, row - 1] != length:
-        return False
-    differences = 0
-    for offset in range(length):
-        differences |= text[rows.ids[field, row] + offset] ^ text[rows.ids[field, row - 1] + offset]
-    return differences == 0
-
-
-@helper
-def _read_id(text: Array, at: int, rows: Rows, field: int, row: int) -> int:
-    if byte_at(text, at) != QUOTE:
-        rows.text_lengths[field, row] = 0
-        at, rows.ids[field, row] = _read_integer(text, at)
-        return at
-    end = skip_string(text, at, escapes_allowed=True)
-    rows.ids[field, row], rows.text_lengths[field, row] = at, end - at
-    if _repeats_previous_text(text, rows, field, row):  # so that Python decodes it only once
-        rows.ids[field, row] = rows.ids[field, row - 1]
-    return end
-
-
-@helper
-def _read_box(text: Array, at: int, box: Array) -> int:
-    for side in range(_BOX_SIDES):
-        at, box[side] = read_number(text, expect(text, at, COMMA if side else OPEN_LIST))
-        at = skip_space(text, at)
-    return expect(text, at, CLOSE_LIST)
-
-
-@helper
-def _read_record(text: Array, at: int, rows: Rows, row: int) -> int:
-    seen = 0
-    at = expect(text, at, OPEN_MAP)
+def _read_cell(text: Array, at: int, numbers: Array, used: int) -> tuple[int, int, int]:
+    """A single value or a list of numbers. Also gives how many `numbers` are now used, and the form."""
+    byte = byte_at(text, at)
+    if byte == QUOTE:
+        return skip_string(text, at), used, TEXT
+    if byte >= LOWER_F:
+        numbers[np.uint64(used)] = byte == LOWER_T
+        return skip_word(text, at), used + 1, _NOTHING if byte == LOWER_N else TRUE_OR_FALSE
+    is_list = byte == OPEN_LIST
+    if is_list:
+        at = skip_space(text, at + 1)
+        if byte_at(text, at) == CLOSE_LIST:
+            return at + 1, used, _NOTHING
     while True:
-        at, field = _read_key(text, at)
-        at = expect(text, skip_space(text, at), COLON)
-        if field <= CLASS:
-            at = _read_id(text, at, rows, field, row)
-        elif field == _BOX:
-            at = _read_box(text, at, rows.boxes[row])
-        elif field == _SCORE:
-            at, rows.scores[row] = read_number(text, at)
-        else:
-            at = skip_value(text, at)
-        seen |= 1 << field
+        at, numbers[np.uint64(used)] = read_number(text, at)
+        used += 1
+        if not is_list:
+            return at, used, NUMBER
         at = skip_space(text, at)
         if byte_at(text, at) != COMMA:
-            break
+            return at + 1 if byte_at(text, at) == CLOSE_LIST else failed(text), used, LIST
         at = skip_space(text, at + 1)
-    return expect(text, at, CLOSE_MAP) if seen & _REQUIRED_FIELDS == _REQUIRED_FIELDS else failed(text)
+
+
+@helper
+def _read_value(text: Array, at: int, notes: Notes, used: int, key: int, row: int) -> tuple[int, int]:
+    has_rings = byte_at(text, at) == OPEN_LIST and byte_at(text, skip_space(text, at + 1)) == OPEN_LIST
+    if has_rings:
+        at = skip_space(text, at + 1)
+    while True:
+        start, first, place = at, used, np.uint64(key)
+        at, used, form = _read_cell(text, at, notes.numbers, used)
+        if has_rings:
+            form = RING if form == LIST else _MISFIT
+        if form != _NOTHING:
+            if notes.counts[place] == notes.cells.shape[1]:
+                return failed(text), used
+            cell = notes.cells[place, np.uint64(notes.counts[place])]
+            cell["row"], cell["form"], cell["start"], cell["stop"] = row, form, start, at
+            cell["first"], cell["last"] = first, used
+            notes.counts[place] += 1
+            notes.forms[place] |= form
+        at = skip_space(text, at)
+        if not has_rings:
+            return at, used
+        if byte_at(text, at) != COMMA:
+            return expect(text, at, CLOSE_LIST), used
+        at = skip_space(text, at + 1)
+
+
+@helper
+def _read_record(text: Array, at: int, keys: Array, notes: Notes, used: int, row: int) -> tuple[int, int]:
+    seen, parent = 0, _TOP_LEVEL
+    at = expect(text, at, OPEN_MAP)
+    while True:
+        at, key = _read_key(text, at, keys, parent)
+        at = expect(text, skip_space(text, at), COLON)
+        is_wanted = key != _UNWANTED
+        if is_wanted:
+            if seen >> key & 1:
+                return failed(text), used
+            seen |= 1 << key
+            if byte_at(text, at) == OPEN_MAP and keys[key]["has_members"]:
+                if byte_at(text, skip_space(text, at + 1)) != CLOSE_MAP:
+                    at, parent = skip_space(text, at + 1), key
+                    continue
+                is_wanted = False
+        if is_wanted and keys[np.uint64(key)]["has_values"]:
+            at, used = _read_value(text, at, notes, used, key, row)
+        else:
+            at = skip_value(text, at)
+        if parent != _TOP_LEVEL and byte_at(text, at) == CLOSE_MAP:
+            at, parent = skip_space(text, at + 1), _TOP_LEVEL
+        if byte_at(text, at) != COMMA:
+            return expect(text, at, CLOSE_MAP), used
+        at = skip_space(text, at + 1)
 
 
 @kernel
-def scan_records(text: Array, closes_array: bool, rows: Rows) -> int:
+def scan_records(text: Array, keys: Array, notes: Notes) -> int:
     """Read records that are each followed by a comma, or the last by "]". Returns how many, or DECLINED."""
-    end = len(text) - PADDING
-    at = 0
-    for row in range(len(rows.scores)):
-        at = _read_record(text, at, rows, row)
-        is_last = closes_array and byte_at(text, at) == CLOSE_LIST
-        at = expect(text, at, CLOSE_LIST if is_last else COMMA)
-        if is_last or at >= end:
-            return row + 1 if at == end and is_last == closes_array else DECLINED
-    return DECLINED
+    at = used = rows = 0
+    while at < len(text) - PADDING:
+        at, used = _read_record(text, at, keys, notes, used, rows)
+        rows += 1
+        if byte_at(text, at) == CLOSE_LIST:
+            notes.end[0] = at + 1
+            return rows
+        at = expect(text, at, COMMA)
+    return DECLINED if at == failed(text) else rows

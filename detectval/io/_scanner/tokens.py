@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._jit import helper, load_word
+from detectval._jit import helper, load_word, subroutine, trailing_zeros
 
 PADDING = 32  # more than any step looks ahead
-MAX_DEPTH = 63  # open brackets are bits of one word
-WORD_BYTES = 8
+WORD_BYTES, BYTE_BITS, BYTE_SHIFT = 8, 8, 3
 
 QUOTE, BACKSLASH, COMMA, COLON = b'"\\,:'
 OPEN_LIST, CLOSE_LIST, OPEN_MAP, CLOSE_MAP = b"[]{}"
-MINUS, PLUS, POINT, ZERO, LOWER_E, LOWER_U = b"-+.0eu"
+MINUS, PLUS, POINT, ZERO = b"-+.0"
+LOWER_E, LOWER_F, LOWER_N, LOWER_T, LOWER_U = b"efntu"
 SPACE, TAB, NEWLINE, RETURN = b" \t\n\r"
 LOWER_CASE_BIT = 0x20
 _UNICODE_ESCAPE_DIGITS = 4
@@ -32,16 +32,17 @@ def _byte_set(members: bytes) -> Array:
     return table
 
 
-def literal(text: bytes) -> tuple[Any, ...]:
-    """Up to 16 bytes in the form that `is_at` compares: two words, their masks, and the length."""
-    words = np.frombuffer(text.ljust(2 * WORD_BYTES, b"\0"), "<u8")
-    masks = np.frombuffer((b"\xff" * len(text)).ljust(2 * WORD_BYTES, b"\0"), "<u8")
-    return (*words, *masks, len(text))
+def each_byte(byte: int) -> Any:
+    """A word with this in all its bytes, to test eight of them at once."""
+    return np.uint64(byte * 0x0101010101010101)
 
 
+HIGH_BITS = each_byte(0x80)
+_ONES, _SPACES, _QUOTES, _BACKSLASHES = map(each_byte, (1, SPACE, QUOTE, BACKSLASH))
 _IS_SHORT_ESCAPE = _byte_set(b'"\\/bfnrt')
 _IS_HEX = _byte_set(b"0123456789abcdefABCDEF")
-_TRUE, _FALSE, _NULL = literal(b"true"), literal(b"false"), literal(b"null")
+_TRUE, _NULL, _ALSE = (int.from_bytes(word, "little") for word in (b"true", b"null", b"alse"))
+_FOUR_BYTES = np.uint64(2**32 - 1)
 
 
 @helper
@@ -60,17 +61,6 @@ def is_digit(byte: int) -> Any:
 
 
 @helper
-def is_at(text: Array, at: int, wanted: tuple[Any, ...]) -> bool:
-    head, tail, head_mask, tail_mask, _ = wanted
-    return (load_word(text, at) & head_mask == head) & (load_word(text, at + WORD_BYTES) & tail_mask == tail)
-
-
-@helper
-def length_of(wanted: tuple[Any, ...]) -> int:
-    return wanted[4]
-
-
-@helper
 def skip_space(text: Array, at: int) -> int:
     while True:
         byte = byte_at(text, at)
@@ -86,85 +76,40 @@ def expect(text: Array, at: int, byte: int) -> int:
 
 
 @helper
-def _skip_escape(text: Array, at: int) -> int:
-    if _IS_SHORT_ESCAPE[byte_at(text, at)]:
-        return at + 1
-    if byte_at(text, at) != LOWER_U:
-        return failed(text)
-    for digit in range(_UNICODE_ESCAPE_DIGITS):
-        if not _IS_HEX[byte_at(text, at + 1 + digit)]:
-            return failed(text)
-    return at + 1 + _UNICODE_ESCAPE_DIGITS
+def plain_bytes(word: Any) -> int:
+    """How many bytes come before the first quote, backslash or control character.
+
+    Subtracting makes those bytes negative. The borrow may spoil later ones, but only the first counts.
+    """
+    negative = (word ^ _QUOTES) - _ONES | (word ^ _BACKSLASHES) - _ONES | word - _SPACES
+    return trailing_zeros(negative & ~word & HIGH_BITS) >> BYTE_SHIFT
 
 
-@helper
-def skip_string(text: Array, at: int, escapes_allowed: bool) -> int:
+@subroutine
+def skip_string(text: Array, at: int) -> int:
     if byte_at(text, at) != QUOTE:
         return failed(text)
     at += 1
     while True:
-        byte = byte_at(text, at)
-        if byte == QUOTE:
-            return at + 1
-        if byte < SPACE or (byte == BACKSLASH and not escapes_allowed):
+        plain = plain_bytes(load_word(text, at))
+        if plain == WORD_BYTES:
+            at += WORD_BYTES  # not `plain`, for which the next load would have to wait
+            continue
+        at += plain
+        if byte_at(text, at) != BACKSLASH:
+            return at + 1 if byte_at(text, at) == QUOTE else failed(text)
+        escaped = byte_at(text, at + 1)
+        is_valid, at = _IS_SHORT_ESCAPE[escaped] | (escaped == LOWER_U), at + 2
+        for digit in range(_UNICODE_ESCAPE_DIGITS if escaped == LOWER_U else 0):
+            is_valid &= _IS_HEX[byte_at(text, at + digit)]
+        if not is_valid:
             return failed(text)
-        at = _skip_escape(text, at + 1) if byte == BACKSLASH else at + 1
 
 
 @helper
-def _skip_digits(text: Array, at: int) -> int:
-    """Past one or more digits."""
-    start = at
-    while is_digit(byte_at(text, at)):
-        at += 1
-    return at if at > start else failed(text)
-
-
-@helper
-def _skip_number(text: Array, at: int) -> int:
-    at += byte_at(text, at) == MINUS
-    at = at + 1 if byte_at(text, at) == ZERO else _skip_digits(text, at)
-    if byte_at(text, at) == POINT:
-        at = _skip_digits(text, at + 1)
-    if byte_at(text, at) | LOWER_CASE_BIT == LOWER_E:
-        sign = byte_at(text, at + 1)
-        at = _skip_digits(text, at + 1 + ((sign == PLUS) | (sign == MINUS)))
-    return at
-
-
-@helper
-def _skip_scalar(text: Array, at: int) -> int:
-    byte = byte_at(text, at)
-    if is_digit(byte) or byte == MINUS:
-        return _skip_number(text, at)
-    if is_at(text, at, _TRUE) or is_at(text, at, _NULL):
-        return at + length_of(_TRUE)
-    if is_at(text, at, _FALSE):
-        return at + length_of(_FALSE)
-    return skip_string(text, at, escapes_allowed=True)
-
-
-@helper
-def skip_value(text: Array, at: int) -> int:
-    """Past any value and the space after it, checking its grammar."""
-    depth, in_map = 0, 0  # bit 0 of in_map is the innermost bracket
-    while at != failed(text):
-        if in_map & 1:
-            at = expect(text, skip_space(text, skip_string(text, at, escapes_allowed=True)), COLON)
-        byte = byte_at(text, at)
-        if byte == OPEN_LIST or byte == OPEN_MAP:  # noqa: SIM109 (Numba loops over a tuple)
-            if depth == MAX_DEPTH:
-                break
-            depth, in_map = depth + 1, in_map << 1 | (byte == OPEN_MAP)
-            at = skip_space(text, at + 1)
-            if byte_at(text, at) != (CLOSE_MAP if in_map & 1 else CLOSE_LIST):
-                continue
-        else:
-            at = skip_space(text, _skip_scalar(text, at))
-        while depth and byte_at(text, at) == (CLOSE_MAP if in_map & 1 else CLOSE_LIST):
-            depth, in_map = depth - 1, in_map >> 1
-            at = skip_space(text, at + 1)
-        if depth == 0:
-            return at
-        at = expect(text, at, COMMA)
-    return failed(text)
+def skip_word(text: Array, at: int) -> int:
+    """Past true, false or null."""
+    is_false = byte_at(text, at) == LOWER_F
+    last_four = np.int64(load_word(text, at + is_false) & _FOUR_BYTES)
+    is_valid = last_four == _ALSE if is_false else (last_four == _TRUE) | (last_four == _NULL)
+    return at + is_false + 4 if is_valid else failed(text)

@@ -1,0 +1,151 @@
+"""JSON files: one version of their content, within a limit, with errors that name the place."""
+
+from __future__ import annotations
+
+import codecs
+import gc
+import io
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from detectval._files import PathLike, reading, text_encoding
+from detectval.errors import InputError, warn
+
+MAX_BYTES = 8 << 30
+_GZIP_CHUNK = 1 << 22
+_HELD_UNMEASURED = 1 << 27  # more than this is unpacked twice: to measure it, and then to hold it
+
+
+@contextmanager
+def opened(path: PathLike) -> Iterator[Any]:
+    """The text as a seekable binary file in UTF-8. A plain file is not read until it is needed."""
+    with reading(path), open(path, "rb") as file:
+        version = _version(file)
+        _require_within_limit(path, version[0])
+        content: Any = file if file.seekable() else io.BytesIO(file.read())
+        yield _as_utf8(_unpacked(path, content) if Path(path).suffix.lower() == ".gz" else content)
+        if file.seekable() and _version(file) != version:
+            raise InputError(f"{path}: was changed while it was being read; try again once it is complete")
+
+
+def _version(file: Any) -> tuple[int, int]:
+    status = os.fstat(file.fileno())
+    return status.st_size, status.st_mtime_ns
+
+
+def _require_within_limit(path: PathLike, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{path}: holds more than the limit of {MAX_BYTES >> 30} GiB of JSON")
+
+
+def _unpacked(path: PathLike, packed: Any) -> io.BytesIO:
+    import gzip
+    import zlib
+
+    content, size = io.BytesIO(), 0
+    try:
+        with gzip.open(packed) as file:
+            while chunk := file.read(_GZIP_CHUNK):
+                size += len(chunk)
+                _require_within_limit(path, size)
+                if size <= _HELD_UNMEASURED:
+                    content.write(chunk)
+            file.seek(content.tell() if content.tell() < size else size)
+            while content.tell() < size and (chunk := file.read(_GZIP_CHUNK)):
+                content.write(chunk)
+    except (EOFError, zlib.error) as error:
+        raise InputError(f"{path}: the gzip data is truncated or damaged: {error}") from error
+    content.seek(0)
+    return content
+
+
+def _as_utf8(file: Any) -> Any:
+    named = text_encoding()
+    encoding = json.detect_encoding(file.read(4)) if named.startswith("utf-8") else named
+    file.seek(0)
+    return file if encoding.startswith("utf-8") else io.BytesIO(file.read().decode(encoding).encode())
+
+
+def read_bytes(path: PathLike) -> bytes:
+    with opened(path) as file:
+        return bytes(file.read())
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Making a million dicts and lists otherwise spends most of its time searching them for cycles."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@collector_paused()
+def parse(path: PathLike, content: bytes) -> list[Any]:
+    """The JSON values in UTF-8 `content`: one, or one a line. As in pycocotools, NaN is a number."""
+    content = content.removeprefix(codecs.BOM_UTF8)
+    with suppress(ValueError, msgspec.MsgspecError, RecursionError):  # `json` takes more, and words errors
+        value = msgspec.json.decode(content)
+        if msgspec.json.encode(value).count(b":") == content.count(b":"):  # or else a key may be repeated
+            return [value]
+    with reading(path):
+        return _parse_carefully(path, content.decode())
+
+
+def _parse_carefully(path: PathLike, text: str) -> list[Any]:
+    overridden: Counter[str] = Counter()
+
+    def to_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(members := dict(pairs)) < len(pairs):
+            overridden.update(key for key, value in pairs if value not in [members[key]])
+        return members
+
+    decoder, visible = json.JSONDecoder(object_pairs_hook=to_dict), re.compile(r"[^ \t\r\n]")
+    values, end = [], 0
+    try:
+        while start := visible.search(text, end):
+            value, end = decoder.raw_decode(text, start.start())
+            values.append(value)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}: {_syntax_fault(error)}") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: its brackets are nested too deeply, far past 64 levels") from error
+    except ValueError as error:
+        raise InputError(f"{path}: holds a number with thousands of digits") from error
+    if not values:
+        raise InputError(f"{path}: the file is empty")
+    if overridden:
+        message = (
+            f"{path}: the key {next(iter(overridden))!r:.80} is repeated within one JSON object, and only "
+            f"its last value is read ({overridden.total():,} such values are dropped). Merge or remove them."
+        )
+        warn("repeated-json-keys", message)
+    return values
+
+
+def _syntax_fault(error: json.JSONDecodeError) -> str:
+    place = f"line {error.lineno}, column {error.colno}"
+    if error.msg.startswith("Unterminated string") or re.fullmatch(r"[-+.\w]*\s*", error.doc[error.pos :]):
+        return f"is not valid JSON: it seems truncated, as it stops in the middle of a value at {place}"
+    excerpt = error.doc[max(error.pos - 30, 0) : error.pos + 30]
+    return f"is not valid JSON: {error.msg.removesuffix(' at')} at {place}, near {excerpt!r}"
+
+
+@contextmanager
+def naming(path: PathLike) -> Iterator[None]:
+    """Put the file's name before the errors of the column types."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error

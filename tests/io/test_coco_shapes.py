@@ -1,0 +1,138 @@
+"""Oriented boxes and LVIS's fields in COCO files, and what the writers keep of each shape."""
+
+import json
+
+import numpy as np
+import pytest
+from pycocotools import mask as coco_masks
+from shapely import Polygon, affinity, box
+
+import detectval as dv
+from tests.support.drop_in import PYCOCOTOOLS, finished, started
+from tests.support.shapes import save, scene
+
+pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
+
+UNTURNED = [100, 190, 200, 20]
+TURNED = affinity.rotate(box(100, 190, 300, 210), 30)  # with y down, that is clockwise
+RING = np.array(TURNED.exterior.coords)[:4].ravel().tolist()
+HULL = [*TURNED.bounds[:2], *np.subtract(TURNED.bounds[2:], TURNED.bounds[:2])]
+SPELLINGS = {
+    "cvat": {"bbox": UNTURNED, "attributes": {"occluded": False, "rotation": 30.0}},
+    "poly": {"poly": RING},
+    "rbox": {"rbox": [200, 200, 200, 20, np.pi / 6]},
+    "dota": {"bbox": HULL, "segmentation": [RING]},
+}
+
+
+def dataset_of(*annotations):
+    return {
+        "images": [{"id": 1, "file_name": "a.jpg", "width": 400, "height": 400}],
+        "annotations": [{"image_id": 1, "category_id": 1} | each for each in annotations],
+        "categories": [{"id": 1, "name": "ship"}],
+    }
+
+
+def is_the_turned_box(corners):
+    return Polygon(corners).symmetric_difference(TURNED).area < 1e-6
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("from_file", [False, True])
+def test_oriented_boxes(tmp_path, spelling, from_file):
+    dataset = dataset_of(SPELLINGS[spelling])
+    pair = dataset, [dataset["annotations"][0] | {"score": 1}]
+    pair = save(tmp_path, *pair) if from_file else pair
+    for iou_type in ("bbox", "obb"):
+        truth = dv.io.read_ground_truth(pair[0], iou_type=iou_type)
+        found = dv.io.read_detections(pair[1], truth, iou_type=iou_type)
+        np.testing.assert_allclose([*truth.boxes, *found.boxes], [HULL, HULL])
+    assert is_the_turned_box(truth.corners[0])
+    assert is_the_turned_box(found.corners[0])
+
+
+def test_turned_boxes_that_are_scored_upright_are_pointed_out():
+    results = [{"image_id": 1, "category_id": 1, "bbox": HULL, "score": 1}]
+    upright = {"bbox": HULL, "attributes": {"rotation": 0}}
+    turned, plain = (dv.evaluate(dataset_of(each), results) for each in (SPELLINGS["cvat"], upright))
+    assert turned.metrics["AP"] == plain.metrics["AP"] == pytest.approx(1)
+    assert any("--iou-type obb" in notice.message for notice in turned.warnings)
+    assert not any("obb" in notice.message for notice in plain.warnings)
+
+
+def test_upright_boxes_that_are_scored_as_oriented_are_pointed_out():
+    truth = dv.io.read_ground_truth(dataset_of({"bbox": [1, 2, 3, 4]}), iou_type="obb")
+    assert Polygon(truth.corners[0]).equals(box(1, 2, 4, 6))
+    assert [notice.code for notice in truth.warnings] == ["boxes-as-oriented"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [({"poly": [0, 0, 9, 9, 9, 0, 0, 9]}, "cross"), ({"poly": RING[:6]}, "length 8"), ({}, "no poly")],
+)
+def test_a_malformed_oriented_box_is_named(tmp_path, fields, cause):
+    path, _ = save(tmp_path, dataset_of({"poly": RING}, fields), [])
+    with pytest.raises(dv.InputError, match=rf"gt.json: .*annotations\[1\].*{cause}"):
+        dv.io.read_ground_truth(path, iou_type="obb")
+
+
+def test_oriented_boxes_are_written_and_read_again(tmp_path):
+    truth = dv.io.read_ground_truth(dataset_of(SPELLINGS["cvat"]), iou_type="obb")
+    dv.io.convert(truth, tmp_path / "gt.json")
+    dv.io.write_detections(tmp_path / "dt.json", dv.Detections(None, [1], 1, 1, corners=truth.corners))
+    (annotation,) = json.loads((tmp_path / "gt.json").read_text())["annotations"]
+    assert is_the_turned_box(np.reshape(annotation["segmentation"], (4, 2)))
+    result = dv.evaluate(tmp_path / "gt.json", tmp_path / "dt.json", iou_type="obb")
+    assert is_the_turned_box(result.truth.corners[0])
+    assert result.metrics["AP"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("iou_type", ["segm", "keypoints"])
+def test_pycocotools_scores_what_was_written_as_it_scores_the_source(tmp_path, iou_type):
+    files, copies = save(tmp_path, *scene(3)), (tmp_path / "gt2.json", tmp_path / "dt2.json")
+    dv.io.convert(files[0], copies[0])
+    truth = dv.io.read_ground_truth(files[0])
+    dv.io.write_detections(copies[1], dv.io.read_detections(files[1], truth, iou_type=iou_type))
+    before, after = (finished(started(PYCOCOTOOLS, each, iou_type))["stats"] for each in (files, copies))
+    assert before[0] > 0
+    assert after.tolist() == before.tolist()
+
+
+@pytest.mark.filterwarnings("ignore:__array__")
+def test_a_mask_given_as_pixels_is_written_as_run_lengths(tmp_path):
+    pixels = np.eye(3, 4, dtype=bool)
+    dv.io.write_detections(tmp_path / "dt.json", dv.Detections([[0, 0, 3, 3]], [1], 1, 1, masks=[pixels]))
+    (record,) = json.loads((tmp_path / "dt.json").read_text())
+    assert coco_masks.decode(record["segmentation"]).tolist() == pixels.tolist()
+
+
+def lvis_like():
+    dataset = dataset_of({"bbox": [0, 0, 9, 9]}, {"bbox": [20, 0, 9, 9], "ignore": 1})
+    url = "http://images.cocodataset.org/val2017/000000000001.jpg"
+    dataset["images"] = [
+        {"id": 1, "coco_url": url, "neg_category_ids": [2], "not_exhaustive_category_ids": []}
+    ]
+    dataset["categories"] = [
+        {"id": 1, "name": "a", "frequency": "r"},
+        {"id": 2, "name": "b", "frequency": "f"},
+    ]
+    return dataset
+
+
+def test_lvis_fields_are_read_and_written(tmp_path):
+    dv.io.convert(save(tmp_path, lvis_like(), [])[0], tmp_path / "copy.json")
+    for source in (lvis_like(), tmp_path / "gt.json", tmp_path / "copy.json"):
+        truth = dv.io.read_ground_truth(source)
+        assert truth.images.fields["neg_category_ids"] == ([2],)
+        assert truth.images.file_names == ("val2017/000000000001.jpg",)
+        assert truth.classes.fields["frequency"] == ("r", "f")
+        assert truth.difficult.tolist() == [False, True]
+        assert not truth.warnings
+
+
+@pytest.mark.parametrize("folder", [".", "val2017"])
+def test_lvis_images_are_found_from_cocos_root_or_from_their_own_folder(tmp_path, folder):
+    (tmp_path / "val2017").mkdir()
+    (tmp_path / "val2017/000000000001.jpg").touch()
+    images = dv.io.read_ground_truth(lvis_like(), images=tmp_path / folder).images
+    assert (images.folder / images.file_names[0]).is_file()
