@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -28,7 +28,7 @@ def _choice(*names: str) -> click.Choice[str]:
     return click.Choice(names, case_sensitive=False)
 
 
-class _Size(CommaList):
+class Size(CommaList):
     """`640`, `640x384`, or `[640, 384]` in a config file."""
 
     name = "N|WxH"
@@ -55,10 +55,41 @@ class _Names(click.ParamType):  # type: ignore[type-arg]
         return in_order(read_names(settings_file(value))).names
 
 
-_BACKEND = _choice("onnxruntime", "opencv", "openvino")
+class _Numbers(click.ParamType):  # type: ignore[type-arg]
+    """Text or a list, which ModelSpec reads."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value
+
+
+class _Decoder(click.ParamType):  # type: ignore[type-arg]
+    """Config files are passed around as data, so none may name code to run."""
+
+    name = "FILE.py:FUNCTION"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if ctx and param and param.name in (ctx.default_map or {}):
+            self.fail("a decoder runs code, so only the command line may name it, with --decoder", param, ctx)
+        return value
+
+
+_BACKEND = _choice("onnxruntime", "opencv", "openvino", "litert", "ncnn", "torch")
+# Spelt out, so that --help need not import the pipeline; a test holds them to its tables.
+HEADS = (
+    *("yolov5", "yolov8", "yolox", "end2end", "yolov7-end2end", "yolov5-grids", "yolov3-grids"),
+    *("yolov8-grids", "detr", "rt-detr", "ssd", "nanodet", "nanodet-plus", "picodet", "paddle", "classifier"),
+)
+PRESETS = (
+    *("deformable-detr", "detr", "imagenet", "nanodet", "nanodet-plus", "picodet", "rf-detr", "rt-detr"),
+    *("ssd", "yolo-cls", "yolov5"),
+)
+_NOT_OF_THE_MODEL = ("device", "decoder")
 # Each flag with the ModelSpec field that it sets, its type and its help.
 _SWEEPABLE = (
-    ("--backend", "backend", _BACKEND, "What runs the network.  [default: onnxruntime if installed]"),
+    ("--backend", "backend", _BACKEND, "What runs the network.  [default: the best for the file]"),
     ("--threads", "threads", _COUNT, "CPU threads.  [default: all cores]"),
     ("--batch", "batch_size", _COUNT, "Images a call.  [default: the model's, else 1]"),
 )
@@ -69,12 +100,34 @@ _FLAGS = (
         str,
         "cpu, cuda, cuda:1, tensorrt, coreml; gpu or npu on OpenVINO.  [default: cpu]",
     ),
-    ("--head", "head", _choice("yolov5", "yolov8", "yolox", "end2end"), "The output's layout."),
-    ("--input-size", "input_size", _Size(_COUNT), "The input of a model with dynamic shapes."),
+    ("--preset", "preset", str, f"What the file does not say: {', '.join(PRESETS)}, or a YAML file."),
+    ("--head", "head", _choice(*HEADS), "The output's layout."),
+    ("--decoder", "decoder", _Decoder(), "Your own function from the outputs to boxes. It runs as code."),
+    (
+        "--task",
+        "task",
+        _choice("detect", "segment", "pose", "obb", "classify"),
+        "For an export without metadata.",
+    ),
+    ("--anchors", "anchors", _Numbers("W,H,W,H,..."), "For raw grids, finest first.  [default: YOLOv5's]"),
+    ("--input-size", "input_size", Size(_COUNT), "The input of a model with dynamic shapes."),
     ("--model-names", "class_names", _Names(), "The model's class names, in its own order."),
     ("--preprocessing", "preprocessing", _choice("ultralytics", "yolox"), "Whose letterbox and defaults."),
+    ("--resize", "resize", _choice("letterbox", "stretch", "short-side", "crop"), "How an image is fitted."),
+    ("--interpolation", "interpolation", _choice("linear", "area"), "How an image is shrunk."),
+    ("--pad-value", "pad_value", click.IntRange(0, 255), "The grey of a letterbox.  [default: 114]"),
+    (
+        "--channels-last/--channels-first",
+        "channels_last",
+        bool,
+        "For an input that does not show its layout.",
+    ),
     ("--channel-order", "channel_order", _choice("rgb", "bgr"), "What the network takes."),
     ("--divisor", "divisor", float, "What pixel values are divided by."),
+    ("--mean", "mean", _Numbers("R,G,B"), "Subtracted from the pixels; for 0 to 1 or for 0 to 255."),
+    ("--std", "std", _Numbers("R,G,B"), "What they are then divided by, on the same scale."),
+    ("--tile", "tile", _COUNT, "Run overlapping tiles of this many pixels, and join their boxes."),
+    ("--tile-overlap", "tile_overlap", click.FloatRange(0, 0.9), "As a share of a tile.  [default: 0.2]"),
     ("--score-threshold", "score_threshold", _FRACTION, "Keep boxes that score above this."),
     ("--nms", "nms", _choice("greedy", "soft-linear", "soft-gaussian", "diou"), "The NMS method."),
     ("--nms-iou", "iou_threshold", _FRACTION, "Suppress above this overlap."),
@@ -106,6 +159,16 @@ class ModelOptions:
         from detectval.inference import ModelSpec
 
         return ModelSpec(model, purpose=purpose, **self.given)
+
+    @staticmethod
+    def as_config(settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Fields of ModelSpec under the names of their flags, but for those that a config should not hold."""
+        keys = {field: flag.partition("/")[0][2:].replace("-", "_") for flag, field, _, _ in _FLAGS}
+        return {
+            key: list(value) if isinstance(value, tuple) else value
+            for field, key in keys.items()
+            if (value := settings.get(field)) is not None and field not in _NOT_OF_THE_MODEL
+        }
 
 
 def model_options(*, sweep: bool = False) -> Callable[[Command], Command]:

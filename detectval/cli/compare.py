@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -116,12 +115,9 @@ def command(
 
 
 def _is_model(path: Path) -> bool:
-    """A checkpoint counts, so that the message is about exporting it. XML without weights is labels."""
-    from detectval.inference.internal import _CHECKPOINT_SUFFIXES
+    from detectval.inference.internal import is_model
 
-    suffix = path.suffix.lower()
-    is_openvino = suffix == ".xml" and os.path.isfile(path.with_suffix(".bin"))
-    return is_openvino or suffix in (".onnx", *_CHECKPOINT_SUFFIXES)
+    return is_model(path)
 
 
 def _model_settings(config: str) -> dict[str, Any]:

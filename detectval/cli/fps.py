@@ -38,7 +38,8 @@ def command(
     Lists for --backend, --threads and --batch time every combination, in turns. --require then judges the
     fastest.
     """
-    from detectval.inference.internal import load_sweep, measure_speed
+    from detectval.inference import measure_speed
+    from detectval.inference.internal import load_sweep
     from detectval.report.internal import speed_text
 
     pixels = _frames(images, video, frames)

@@ -14,9 +14,9 @@ from typing import Any
 
 from detectval._files import reading
 from detectval.distributed._ray_worker import Model, detect_chunk
-from detectval.errors import InputError, Notice, warn
+from detectval.errors import InputError, warn
 from detectval.inference import Detector
-from detectval.inference.internal import Outcomes, read_header
+from detectval.inference.internal import Outcomes, files_of
 
 _IMAGES_PER_TASK = 8  # enough to hide the millisecond that Ray spends on a task
 _TASKS_PER_SLOT = 2  # one running and one waiting, which also shows an autoscaler that there is more work
@@ -71,7 +71,6 @@ class RayEngine:
         self._ray, self._threads = ray, threads
         self.images, self.seconds = 0, 0.0
         self.workers: set[tuple[str, int]] = set()
-        self.warnings: list[Notice] = []
 
     def __call__(self, detector: Detector, paths: Sequence[Path]) -> Outcomes:
         ray, start = self._ray, time.perf_counter()
@@ -119,7 +118,7 @@ class RayEngine:
         if not any(all(node.get(name, 0) >= amount for name, amount in needs.items()) for node in nodes):
             wanted = " and ".join(f"{amount} {name}" for name, amount in needs.items())
             message = f"no node of the cluster has {wanted}, so the run waits until one joins"
-            self.warnings.append(warn("waiting-for-a-node", message))
+            warn("waiting-for-a-node", message)
 
     def _next_finished(self, running: dict[Any, list[Path]]) -> Outcomes:
         (reference,), _ = self._ray.wait(list(running))
@@ -136,13 +135,13 @@ class RayEngine:
 
 
 def _packed(detector: Detector, threads: int, on_gpu: bool) -> Model:
-    spec = detector.spec.changed(threads=threads)
+    spec = detector.spec.changed(threads=threads, preset=None)  # what the preset says is in the spec by now
     if on_gpu and spec.device:
         spec = spec.changed(device=spec.device.partition(":")[0])  # Ray shows each task one GPU, as number 0
     files = {}
     if not callable(spec.model):
-        path = Path(spec.model)
-        for file in filter(Path.is_file, read_header(path).files):
+        path, *others = files_of(detector)
+        for file in filter(Path.is_file, (path, *others)):
             name = os.path.relpath(file, path.parent)
             if Path(name).parts[0] == os.pardir:
                 raise InputError(f"{path}: keeps weights outside its folder, in {file}")

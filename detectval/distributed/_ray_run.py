@@ -64,7 +64,6 @@ def run_on_ray(
     hosts = {host for host, _ in engine.workers}
     changes: dict[str, Any] = {
         "model": {**local.model, "threads": threads},
-        "warnings": (*engine.warnings, *local.warnings),
         "throughput": Throughput(engine.images, engine.seconds, len(engine.workers), len(hosts)),
     }
     return RayRun(**{field.name: getattr(local, field.name) for field in fields(local)} | changes)

@@ -1,113 +1,88 @@
-"""Which class of a data set each class of a model stands for."""
+"""What a detector knows of its classes, put to the join that all readers use."""
 
 from __future__ import annotations
 
-import re
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
-from detectval.data import Classes, Detections
+from detectval.data import Detections, GroundTruth
 from detectval.data.internal import ABSENT, is_text
-from detectval.errors import InputError, Notice, warn
-from detectval.io.internal import composed, in_order
+from detectval.data.joining import ClassMap, map_classes
+from detectval.errors import InputError, collecting, unheard, warn
+from detectval.inference._detector import Detector
 
-_COCO_NAMES = (
-    "person bicycle car motorcycle airplane bus train truck boat traffic_light fire_hydrant stop_sign "
-    "parking_meter bench bird cat dog horse sheep cow elephant bear zebra giraffe backpack umbrella handbag "
-    "tie suitcase frisbee skis snowboard sports_ball kite baseball_bat baseball_glove skateboard surfboard "
-    "tennis_racket bottle wine_glass cup fork knife spoon bowl banana apple sandwich orange broccoli carrot "
-    "hot_dog pizza donut cake chair couch potted_plant bed dining_table toilet tv laptop mouse remote "
-    "keyboard cell_phone microwave oven toaster sink refrigerator book clock vase scissors teddy_bear "
-    "hair_drier toothbrush"
-)
-_NAMES_SHOWN = 5
-_ADVICE = "give the model's class names, in its own order, with --model-names"
+# COCO's 80 classes have ids from 1 to 90. SSDs number them by id - 1, and DETRs by id.
+_COCO_IDS = np.setdiff1d(np.arange(1, 91), [12, 26, 29, 30, 45, 66, 68, 69, 71, 83])
+_FIRST_ID_BY_COUNT = {90: 1, 91: 0}
+_CLASSES_NAMED = 5
 
 
-@dataclass(frozen=True, eq=False)
-class ClassMap:
-    rule: str  # "name", "position" or "number"
-    ids: Array  # the data set's class ids
-    rows: Array  # for each class of the model, its place in `ids`, or ABSENT
-    warnings: tuple[Notice, ...] = ()
+class ClassPairing(NamedTuple):
+    by_number: ClassMap
+    names: Array | None = None  # sorted, where the detections give their classes by name
 
-    def apply(self, found: Detections) -> Detections:
+    def __call__(self, found: Detections) -> Detections:
         """Under the data set's class ids, without the classes that it lacks."""
-        if self.rule == "number" or not len(found):
-            return found
-        if (highest := found.class_ids.max()) >= len(self.rows) or found.class_ids.min() < 0:
-            raise InputError(f"the model found class {highest}, beyond the {len(self.rows)} known; {_ADVICE}")
-        rows = self.rows[found.class_ids]
-        return found[rows != ABSENT]._with(class_ids=self.ids[rows[rows != ABSENT]])
+        if self.names is not None and len(found):
+            found = found._with(class_ids=np.searchsorted(self.names, found.class_ids))
+        return self.by_number.apply(found)
 
 
-def map_classes(names: Sequence[str] | None, count: int | None, classes: Classes) -> ClassMap:
-    """By name where both sides have names and share some, else by position."""
-    classes = in_order(classes)
-    theirs = list(map(_key, classes.names)) if classes.named or is_text(classes.ids) else []
-    if names and set(map(_key, names)) & set(theirs):
-        return _by_name(list(map(_key, names)), theirs, classes)
-    coco = list(map(_key, _COCO_NAMES.split()))
-    if not names and count == len(coco) and theirs and theirs != coco and _nested(set(theirs), set(coco)):
-        mapped = _by_name(coco, theirs, classes)
-        notice = warn(
-            "coco-classes-assumed", f"the model's 80 classes are taken for COCO's; if not, {_ADVICE}"
+def shows_classes_late(detector: Detector) -> bool:
+    """A plain function without class names may give names, the truth's ids, or positions."""
+    return detector.spec.takes == "image" and not detector.spec.class_names
+
+
+def pair_classes(
+    detector: Detector, truth: GroundTruth, found: Array | None = None, scored: Array | None = None
+) -> ClassPairing:
+    """`found` holds the class of each detection, and `scored` the ids of the classes that were chosen."""
+    if found is not None and shows_classes_late(detector):
+        seen = np.unique(found)
+        if set(seen.tolist()) <= set(truth.classes.ids.tolist()):
+            return ClassPairing(ClassMap("number", truth.classes.ids, seen))
+        if is_text(seen):
+            with collecting(unheard):  # a class that it did not find is no class that it lacks
+                return ClassPairing(map_classes(seen.tolist(), len(seen), truth), seen)
+    with collecting(unheard) as notices:
+        mapping = _by_coco_id(detector, truth) or map_classes(
+            detector.spec.class_names, detector.class_count, truth
         )
-        return ClassMap("name", classes.ids, mapped.rows, (notice, *mapped.warnings))
-    return _by_position(names if theirs else None, count or len(classes), classes, counted=count is not None)
+    known = mapping.ids[mapping.rows[mapping.rows != ABSENT]] if notices else mapping.ids
+    for code, message in notices:
+        if code != "classes-not-in-model":
+            warn(code, message)
+        elif scored is None or not np.isin(scored, known).all():
+            warn(code, f"{message}. To score only the classes that it has, give {_only(truth, known)}")
+    return ClassPairing(mapping)
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", composed(name)).casefold()
+def _by_coco_id(detector: Detector, truth: GroundTruth) -> ClassMap | None:
+    count = detector.class_count or detector._head.usual_class_count
+    if detector.spec.class_names or count not in _FIRST_ID_BY_COUNT or count == len(truth.classes):
+        return None
+    with suppress(InputError):
+        mapping = map_classes(None, len(_COCO_IDS), truth)
+        rows = np.full(count, ABSENT)
+        rows[_COCO_IDS - _FIRST_ID_BY_COUNT[count]] = mapping.rows
+        return ClassMap("COCO id", mapping.rows if mapping.rule == "number" else mapping.ids, rows)
+    return None
 
 
-def _nested(first: set[str], second: set[str]) -> bool:
-    return first <= second or second <= first
-
-
-def _by_name(ours: list[str], theirs: list[str], classes: Classes) -> ClassMap:
-    if ours == theirs:
-        return ClassMap("name", classes.ids, np.arange(len(ours)))
-    counts = Counter(theirs)
-    if repeated := [name for name in ours if counts[name] > 1]:
-        raise InputError(
-            f"several classes of the data set are called {repeated[0]!r}; give each its own name"
-        )
-    places = {name: place for place, name in enumerate(theirs)}
-    rows = np.array([places.get(name, ABSENT) for name in ours])
-    unmatched = sorted(set(range(len(theirs))) - set(rows.tolist()))
-    if not unmatched:
-        return ClassMap("name", classes.ids, rows)
-    shared = np.flatnonzero(rows != ABSENT)
-    if len(ours) == len(theirs) and len(shared) > len(unmatched) and (rows[shared] == shared).all():
-        # One list in two spellings, such as "motorbike" and "motorcycle".
-        pairs = _some([f"{ours[place]} = {classes.names[place]}" for place in unmatched])
-        notice = warn("classes-by-position", f"classes whose names differ are paired by position: {pairs}")
-        return ClassMap("position", classes.ids, np.arange(len(ours)), (notice,))
-    missing = _some([classes.names[place] for place in unmatched])
-    message = f"the model has no class called {missing}, so those objects are missed; to rename, {_ADVICE}"
-    return ClassMap("name", classes.ids, rows, (warn("classes-not-in-model", message),))
-
-
-def _by_position(names: Sequence[str] | None, count: int, classes: Classes, *, counted: bool) -> ClassMap:
-    if not classes.declared and not is_text(classes.ids) and (not counted or (classes.ids < count).all()):
-        # Labels with no list of classes show only those that occur, under the model's own numbers.
-        return ClassMap("number", classes.ids, np.arange(count))
-    if count != len(classes):
-        raise InputError(
-            f"the model has {count} classes and the data set {len(classes)}, with no name shared; {_ADVICE}"
-        )
-    warnings: tuple[Notice, ...] = ()
-    if names:
-        pairs = _some([f"{ours} = {theirs}" for ours, theirs in zip(names, classes.names, strict=True)])
-        warnings = (warn("classes-by-position", f"no class name is shared, so position pairs them: {pairs}"),)
-    return ClassMap("position", classes.ids, np.arange(count), warnings)
-
-
-def _some(names: list[str]) -> str:
-    rest = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
+def _only(truth: GroundTruth, ids: Array) -> str:
+    names = [
+        name
+        for name, is_in in zip(truth.classes.names, np.isin(truth.classes.ids, ids), strict=True)
+        if is_in
+    ]
+    listed = ",".join(names)
+    return (
+        "them to --only-classes"
+        if len(names) > _CLASSES_NAMED
+        else f"--only-classes {listed!r}"
+        if " " in listed
+        else f"--only-classes {listed}"
+    )

@@ -4,29 +4,49 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from detectval import yolo
 from detectval._arrays import Array, require_choice
 from detectval._document import plain
 from detectval.data import Detections
-from detectval.errors import Notice
-from detectval.inference._backends import Network, failures_named
+from detectval.errors import InputError, Notice
+from detectval.inference._families import Family
 from detectval.inference._images import as_image, as_image_list
-from detectval.inference._spec import ModelSpec, letterbox_convention
-from detectval.yolo.internal import import_opencv
+from detectval.inference._runtimes import Header, Network, Tensors, failures_named
+from detectval.inference._spec import ModelSpec
+from detectval.inference._transforms import Feeder, Window, letterbox_convention, merge_tiles, windows_of
+from detectval.yolo import Candidates, Letterbox
+from detectval.yolo.internal import Filter, import_opencv
 
 _SELECTION = ("iou_threshold", "nms", "sigma", "class_agnostic", "max_detections", "clip")
-_ADJUSTABLE = ("score_threshold", "multi_label", *_SELECTION)
+_ADJUSTABLE = ("score_threshold", "multi_label", *_SELECTION, "tile", "tile_overlap")
+_MOST_CANDIDATES = 30_000
 
 
-class _Batch(NamedTuple):
-    tensors: Any  # the input, or the outputs
-    letterboxes: list[yolo.Letterbox]
+class Tile(NamedTuple):
+    """A part of an image, or all of it, on its way through the network."""
+
+    image: int  # its place among those of one call
+    window: Window
+    pixels: Array
+
+
+class Batch(NamedTuple):
+    tensors: Tensors  # the inputs, or the outputs
+    tiles: Sequence[Tile]
+    frames: Sequence[Letterbox]
+
+
+class Decoded(NamedTuple):
+    """A tile's boxes before NMS, with what maps them back to the image."""
+
+    candidates: Candidates
+    frame: Letterbox
+    window: Window
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -38,18 +58,22 @@ class Detector:
     name: str
     sha256: str  # of the model's files or, for a callable, of its first output
     class_count: int | None
-    input_shape: tuple[int, int, int, int]
+    input_shape: tuple[int, int, int, int]  # batch, channels, height and width, whatever the layout
     input_dtype: str
     load_time: float
     first_call: float
     warnings: tuple[Notice, ...]
+    _given: ModelSpec  # what the user asked for
+    _load: Callable[[ModelSpec], Detector]
+    _header: Header
     _network: Network
-    _static_batch: bool
-    _output: int | None  # which output is the head's; a user's decoder gets them all
+    _feeder: Feeder
+    _head: Family
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def batch_size(self) -> int:
+        """How many images, or tiles, the network gets at once."""
         return self.input_shape[0]
 
     def __call__(self, image: Any) -> Detections:
@@ -58,27 +82,40 @@ class Detector:
 
     def detect(self, images: Iterable[Any]) -> list[Detections]:
         """One Detections for each image, run in batches."""
-        return [found for batch in self._batches(images) for found in self._postprocess(batch)]
+        return list(map(self._finish, self._decoded(images)))
 
-    def candidates(self, images: Iterable[Any]) -> list[tuple[yolo.Candidates, yolo.Letterbox]]:
+    def candidates(self, images: Iterable[Any]) -> list[tuple[Candidates, Letterbox]]:
         """Each image's boxes before NMS, with what maps them back to the image."""
-        return [pair for batch in self._batches(images) for pair in self._decode(batch)]
+        if self.spec.tile:
+            raise InputError("with tiles, an image has no one set of candidates; give each tile as an image")
+        return [(whole.candidates, whole.frame) for (whole,) in self._decoded(images)]
 
     def stages(self) -> dict[str, Callable[[Any], Any]]:
         """The steps from a list of up to `batch_size` BGR arrays to detections, for `timing.measure`."""
-        tensor = np.zeros(self.input_shape, self.input_dtype)
+        memory = [self._feeder.allocate()]
+
+        def preprocess(images: Sequence[Array]) -> list[Batch]:
+            groups = list(self._tiles(images))
+            memory.extend(self._feeder.allocate() for _ in groups[len(memory) :])
+            return list(map(self._preprocess, groups, memory))
+
         return {
-            "preprocess": lambda images: self._preprocess(images, tensor),
-            "inference": self._infer,
-            "postprocess": self._postprocess,
+            "preprocess": preprocess,
+            "inference": lambda batches: list(map(self._infer, batches)),
+            "postprocess": lambda batches: list(map(self._finish, self._by_image(batches))),
         }
 
     def adjusted(self, **options: Any) -> Detector:
-        """The same loaded network, with other thresholds or other NMS settings."""
+        """The same network with other thresholds, NMS or tiles. Another `input_size` loads it anew."""
         for name in options:
-            require_choice(name, "what can change without loading again", _ADJUSTABLE)
-        given = {name: value for name, value in options.items() if value is not None}
-        return replace(self, spec=self.spec.changed(**given))
+            require_choice(name, "what can change without loading again", (*_ADJUSTABLE, "input_size"))
+        changes = {name: value for name, value in options.items() if value is not None}
+        spec, given = self.spec.changed(**changes), self._given.changed(**changes)
+        return (
+            replace(self, spec=spec, _given=given)
+            if spec.input_size == self.spec.input_size
+            else self._load(given)
+        )
 
     def record(self) -> dict[str, Any]:
         """All that decides its detections and its speed, in JSON's types."""
@@ -86,7 +123,10 @@ class Detector:
         settings = {item.name: getattr(spec, item.name) for item in fields(spec)}
         settings |= {
             "model": self.name if callable(spec.model) else os.fspath(spec.model),
-            "head": spec.head if isinstance(spec.head, str) else name_of(spec.head),
+            "head": self._head.name
+            if spec.head is None or isinstance(spec.head, str)
+            else name_of(spec.head),
+            "decoder": getattr(spec.head, "sha256", None),
             "backend": network.backend,
             "device": network.device,
         }
@@ -101,6 +141,7 @@ class Detector:
             "letterbox": letterbox_convention(spec),
             "class_count": self.class_count,
             "sources": self.sources,
+            "needs_nms": self._head.needs_nms,
         }
         return plain(facts | settings)
 
@@ -109,51 +150,58 @@ class Detector:
             self.record()
         )
 
-    def _batches(self, images: Iterable[Any]) -> Iterable[_Batch]:
-        waiting = as_image_list(images)
-        tensor = np.empty(self.input_shape, self.input_dtype)
-        for start in range(0, len(waiting), self.batch_size):
-            pixels = [as_image(image) for image in waiting[start : start + self.batch_size]]
-            yield self._infer(self._preprocess(pixels, tensor))
+    def _decoded(self, images: Iterable[Any]) -> Iterator[list[Decoded]]:
+        """For each image, its tiles. Only one batch is ever in memory."""
+        memory, groups = self._feeder.allocate(), self._tiles(map(as_image, as_image_list(images)))
+        return self._by_image(self._infer(self._preprocess(tiles, memory)) for tiles in groups)
 
-    def _preprocess(self, images: Sequence[Array], tensor: Array) -> _Batch:
-        spec, convention = self.spec, letterbox_convention(self.spec)
-        letterboxes = [
-            yolo.preprocess(
-                image,
-                tensor[slot],
-                convention=convention,
-                channel_order=spec.channel_order,
-                divisor=spec.divisor,
-            )
-            for slot, image in enumerate(images)
-        ]
-        if not self._static_batch:
-            return _Batch(tensor[: len(images)], letterboxes)
-        tensor[len(images) :] = 0
-        return _Batch(tensor, letterboxes)
+    def _tiles(self, images: Iterable[Array]) -> Iterator[list[Tile]]:
+        """As many at a time as make a batch."""
+        tiles = (
+            Tile(place, window, window.of(image))
+            for place, image in enumerate(images)
+            for window in windows_of(image, self.spec.tile, self.spec.tile_overlap)
+        )
+        return iter(lambda: list(islice(tiles, self.batch_size)), [])
 
-    def _infer(self, batch: _Batch) -> _Batch:
+    def _preprocess(self, tiles: Sequence[Tile], memory: Any) -> Batch:
+        inputs, frames = self._feeder.feed([tile.pixels for tile in tiles], memory)
+        return Batch(inputs, tiles, frames)
+
+    def _infer(self, batch: Batch) -> Batch:
         # An OpenCV net and an OpenVINO request hold their input between two calls.
         with self._lock, failures_named(f"{self.name}: {self._network.backend} cannot run it"):
-            return _Batch(self._network.run(batch.tensors), batch.letterboxes)
+            return Batch(self._network.run(batch.tensors), batch.tiles, batch.frames)
 
-    def _decode(self, batch: _Batch) -> list[tuple[yolo.Candidates, yolo.Letterbox]]:
+    def _by_image(self, batches: Iterable[Batch]) -> Iterator[list[Decoded]]:
         spec: Any = self.spec
-        outputs = batch.tensors if self._output is None else [batch.tensors[self._output]]
-        decoded = yolo.decode(
-            [output[: len(batch.letterboxes)] for output in outputs],
-            head=spec.head,
-            score_threshold=spec.score_threshold,
-            multi_label=spec.multi_label,
-            input_size=spec.input_size,
-            class_count=self.class_count,
-        )
-        return list(zip(decoded, batch.letterboxes, strict=True))
+        wanted = Filter(spec.score_threshold, spec.multi_label, _MOST_CANDIDATES)
+        image, parts = 0, list[Decoded]()
+        for batch in batches:
+            for slot, (tile, frame) in enumerate(zip(batch.tiles, batch.frames, strict=True)):
+                if tile.image != image:
+                    yield parts
+                    image, parts = tile.image, []
+                candidates = self._head.decode(
+                    self._head.of_image(batch.tensors, slot), frame.input_size, wanted
+                )
+                parts.append(Decoded(candidates, frame, tile.window))
+        if parts:
+            yield parts
 
-    def _postprocess(self, batch: _Batch) -> list[Detections]:
-        selection = {name: getattr(self.spec, name) for name in _SELECTION}
-        return [candidates.select(letterbox=frame, **selection) for candidates, frame in self._decode(batch)]
+    def _finish(self, tiles: Sequence[Decoded], **settings: Any) -> Detections:
+        """One image's detections, under the detector's own settings or these."""
+        selection = {name: getattr(self.spec, name) for name in _SELECTION} | settings
+        parts = [tile.candidates.select(letterbox=tile.frame, **selection) for tile in tiles]
+        if len(parts) == 1:
+            return parts[0]
+        windows, is_agnostic = [tile.window for tile in tiles], selection["class_agnostic"]
+        return merge_tiles(parts, windows, class_agnostic=is_agnostic, cap=selection["max_detections"])
+
+
+def files_of(detector: Detector) -> list[Path]:
+    """All that it was loaded from, the model's own file first."""
+    return [*detector._header.files, *detector._header.sidecars]
 
 
 def name_of(function: Any) -> str:

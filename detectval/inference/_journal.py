@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from detectval._document import plain
 from detectval._files import reading
 from detectval.data import Detections
 from detectval.errors import InputError
+from detectval.inference._presets import PLAIN
+
+_FORMAT = "0.1.0"  # the last release that changed what the same settings detect
+_IDENTIFYING = (
+    *("sha256", "backend_version", "opencv_version", "input_shape", "input_dtype", "letterbox"),
+    *("class_count", "backend", "device", "batch_size", "head", "input_size", "preprocessing"),
+    *("channel_order", "divisor", "purpose", "score_threshold", "iou_threshold", "nms", "sigma"),
+    *("class_agnostic", "multi_label", "max_detections", "clip"),
+)
+_NO_EFFECT = ("model", "name", "sources", "threads", "backend_settings", "class_names", "preset", "needs_nms")
+# Any other setting counts only where it is not as it was before it existed, so that older journals are found.
+_USUAL = plain(PLAIN) | {"takes": "batch", "task": "detect", "channels_last": False, "tile_overlap": 0.2}
 
 
 class Finished(NamedTuple):
@@ -20,6 +33,16 @@ class Finished(NamedTuple):
 
     detections: Detections
     size: tuple[int, int]  # width, height
+
+
+def journal_name(record: Mapping[str, Any], files: list[Path]) -> str:
+    """The same for the same model, settings and list of images."""
+    others = sorted(set(record) - {*_IDENTIFYING, *_NO_EFFECT})
+    keys = [*_IDENTIFYING, *(key for key in others if record[key] != _USUAL.get(key))]
+    identity = json.dumps(
+        [_FORMAT, {key: record[key] for key in keys}, [str(path.absolute()) for path in files]]
+    )
+    return f"detectval-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.partial"
 
 
 class Journal:
@@ -52,6 +75,9 @@ class Journal:
                 "boxes": found.boxes.tolist(),
                 "scores": found.scores.tolist(),
                 "classes": found.class_ids.tolist(),
+                "shapes": {
+                    field: shapes.public().tolist() for field, shapes in found.shapes.items() if len(found)
+                },
             }
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("ab") as file:
@@ -68,6 +94,8 @@ def _stamp(image: Path) -> list[int]:
 
 
 def _finished(row: dict[str, Any]) -> Finished:
-    classes = np.array(row["classes"], np.int64)
     width, height = row["size"]
-    return Finished(Detections(row["boxes"], row["scores"], classes, 0, box_format="xywh"), (width, height))
+    found = Detections(
+        row["boxes"], row["scores"], row["classes"], 0, box_format="xywh", **row.get("shapes", {})
+    )
+    return Finished(found, (width, height))

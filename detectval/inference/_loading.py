@@ -2,119 +2,183 @@
 
 from __future__ import annotations
 
-import ast
 import hashlib
+import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from detectval import yolo
-from detectval._arrays import Array
-from detectval._files import PathLike
+from detectval._files import PathLike, protect
 from detectval._jit import thread_count
-from detectval.errors import InputError, Notice, warn
-from detectval.inference._backends import (
+from detectval.errors import InputError, collecting, warn
+from detectval.inference._detector import Detector, name_of
+from detectval.inference._families import (
+    FAMILIES,
+    DecoderFile,
+    Family,
+    OwnDecoder,
+    OwnFunction,
+    read_as,
+    recognise,
+)
+from detectval.inference._images import synthetic_image
+from detectval.inference._presets import read_preset, with_defaults
+from detectval.inference._probe import Probe
+from detectval.inference._quantisation import check_score_steps
+from detectval.inference._runtimes import (
+    ANY_IMAGES,
+    Engine,
+    Header,
     Network,
-    choose_backend,
+    Tensors,
+    choose_runtime,
     failures_named,
     model_file,
-    open_network,
-    read_header,
-    wrap_callable,
+    wrap_function,
 )
-from detectval.inference._detector import Detector, name_of
-from detectval.inference._heads import AmbiguousHeadError, class_count, head_output, recognise_head
-from detectval.inference._images import synthetic_image
-from detectval.inference._onnx_file import Header, Input, sha256_of
-from detectval.inference._spec import ModelSpec, with_family_defaults
+from detectval.inference._spec import CHOICES, ModelSpec
+from detectval.inference._tasks import CLASSIFY
+from detectval.inference._transforms import Feeder, TensorFeeder, find_image_input
 
 _USUAL_SIZE = (640, 640)
-_INPUT_TYPES = ("float32", "float16", "uint8")
-_ANY_IMAGE = Input("", (None, 3, None, None), "float32")
+_PREPROCESSING = ("preprocessing", "resize", "mean", "std")
 
 
 def load_detector(model: PathLike | Callable[[Any], Any] | ModelSpec, **options: Any) -> Detector:
-    """Load an ONNX or OpenVINO file, or wrap a callable from an NCHW batch to a raw output.
+    """Load a model file, or wrap a callable from a batch to a raw output.
 
-    The options are the fields of ModelSpec. The network runs once, to show which head it has.
+    With `takes="image"`, the callable goes from one BGR image to its detections. The options are the fields
+    of ModelSpec. A network runs once, to show which head it has.
     """
     spec = (model if isinstance(model, ModelSpec) else ModelSpec(model)).changed(**options)
-    spec = spec.changed(threads=thread_count(spec.threads))
-    if callable(spec.model):
-        if spec.backend or spec.device:
-            raise InputError("a callable runs where it is; it takes no backend and no device")
-        names = getattr(spec.model, "names", None)  # where YOLOv5's and Ultralytics' modules keep them
-        header = Header([_ANY_IMAGE], {"names": names} if isinstance(names, dict | list) else {}, [])
-        inspection = _Inspection(name_of(spec.model), spec, header)
-        return inspection.finish(wrap_callable(spec.model), load_time=np.nan)
-    path = model_file(Path(spec.model))
-    backend = choose_backend(path, spec.backend, spec.device)
-    inspection = _Inspection(path.name, spec.changed(backend=backend), read_header(path))
-    if inspection.header.quantised and (spec.backend, backend) == (None, "opencv"):
-        message = (
-            f"{path.name} is quantised, and OpenCV can be far slower on such a model than ONNX Runtime, "
-            "with another AP; install the extra `cpu`, or confirm with --backend opencv"
-        )
-        inspection.warnings.append(warn("quantised-on-opencv", message))
+    spec = _with_decoder(spec.changed(threads=thread_count(spec.threads)))
+    with collecting() as notices:
+        loading = _wrap(spec) if callable(spec.model) else _open(spec)
+        parts = loading.as_function() if spec.takes == "image" else loading.as_network()
+    return Detector(**parts, warnings=tuple(notices), _given=spec, _load=load_detector)
+
+
+def as_detector(model: Any, purpose: str = "validation") -> Detector:
+    """A Detector as it is, or a function from an image to its detections as one."""
+    if isinstance(model, Detector):
+        return model
+    if not callable(model):
+        raise InputError(f"a detector is needed here, not {type(model).__name__}; load_detector makes one")
+    return load_detector(model, takes="image", purpose=purpose)
+
+
+def _with_decoder(spec: ModelSpec) -> ModelSpec:
+    if spec.decoder is None:
+        return spec
+    if spec.head is not None:
+        raise InputError("a decoder takes the place of a head; give --decoder or --head, not both")
+    return spec.changed(
+        head=spec.decoder if callable(spec.decoder) else DecoderFile.named(spec.decoder), decoder=None
+    )
+
+
+def _wrap(spec: ModelSpec) -> _Loading:
+    if spec.backend or spec.device:
+        raise InputError("a callable runs where it is; it takes no backend and no device")
+    function: Any = spec.model
+    return _Loading(
+        name_of(function), spec, Header([ANY_IMAGES]), wrap_function(function, takes=spec.takes), math.nan
+    )
+
+
+def _open(spec: ModelSpec) -> _Loading:
+    if spec.takes != "batch":
+        raise InputError(f"only a function can take an image; {spec.model} is a file")
+    path = model_file(Path(spec.model))  # type: ignore[arg-type]
+    runtime = choose_runtime(path, spec.backend, spec.device)
+    header = runtime.read_header(path)
+    for file in header.files:
+        protect(file)
+    if header.quantised and spec.backend is None and runtime.quantised_advice:
+        warn(f"quantised-on-{runtime.name}", f"{path.name} is quantised, and {runtime.quantised_advice}")
     start = time.perf_counter()
-    network = open_network(path, backend, spec.device, thread_count(spec.threads))
-    return inspection.finish(network, load_time=time.perf_counter() - start)
+    with failures_named(f"{path}: {runtime.name} cannot load it"):
+        network = runtime.open(path, header, Engine(spec.device or "cpu", thread_count(spec.threads)))
+    return _Loading(
+        path.name, spec.changed(backend=runtime.name), header, network, time.perf_counter() - start
+    )
 
 
-class _Inspection:
+class _Loading:
     """Fills in a spec step by step, and notes where each answer came from."""
 
-    def __init__(self, name: str, spec: ModelSpec, header: Header) -> None:
-        self.name, self.spec, self.header = name, spec, header
+    def __init__(
+        self, name: str, spec: ModelSpec, header: Header, network: Network, load_time: float
+    ) -> None:
+        self.name, self.spec, self.header, self.network, self.load_time = (
+            name,
+            spec,
+            header,
+            network,
+            load_time,
+        )
+        self.metadata: Mapping[str, Any] = {**header.metadata, **network.metadata}
+        self.preset = read_preset(spec.preset)
         self.sources: dict[str, str] = {}
-        self.warnings: list[Notice] = []
         with self._naming_the_model():
-            if (task := header.metadata.get("task", "detect")) != "detect":
-                raise InputError(f"is not a box detector: its metadata gives its task as {task!r}")
-            self.input = _image_input(header.inputs)
-            self.shape = (self._batch_size(), 3, *self._input_size()[::-1])
-            self._settle("class_names", self._metadata("names"), "metadata")
+            self._settle("class_names", self.preset.get("class_names"), "preset")
+            self._settle(
+                "class_names",
+                self.metadata.get("names") if isinstance(self.metadata.get("names"), dict | list) else None,
+                "metadata",
+            )
 
-    def finish(self, network: Network, load_time: float) -> Detector:
-        tensor = np.empty(self.shape, self.input.dtype)
-        for slot in tensor:
-            yolo.preprocess(synthetic_image(self._size), slot)
-        with failures_named(f"{self.name}: {network.backend} cannot run it on {self.shape}"):
-            start = time.perf_counter()
-            outputs = network.run(tensor)
-            first_call = time.perf_counter() - start
-        place, classes = None, self.spec.class_names and len(self.spec.class_names)
-        with self._naming_the_model():
-            if self.spec.head is None or isinstance(self.spec.head, str):
-                place = head_output(outputs)
-                classes = self._read_head(outputs[place], classes or None)
-            else:
-                self.sources["head"] = "given"
-        self.sources["preprocessing"] = "given" if self.spec.preprocessing else "family"
-        self._warn_of_built_in_nms()
-        return Detector(
-            spec=with_family_defaults(self.spec),
-            sources=self.sources,
-            name=self.name,
-            sha256=sha256_of(self.header.files) if self.header.files else _digest(outputs),
-            class_count=classes or None,
-            input_shape=self.shape,  # type: ignore[arg-type]
-            input_dtype=self.input.dtype,
-            load_time=load_time,
-            first_call=first_call,
-            warnings=(*network.warnings, *self.warnings),
-            _network=network,
-            _static_batch=self.input.shape[0] is not None,
-            _output=place,
+    def as_function(self) -> dict[str, Any]:
+        head, self.sources["head"] = OwnFunction(), "given"
+        self.spec = self.spec.changed(
+            batch_size=self.spec.batch_size or 1, input_size=self.spec.input_size or _USUAL_SIZE
+        )
+        self.spec = with_defaults(self.spec, {}, head)
+        function: Any = self.spec.model
+        identity = (
+            f"{self.name} {id(function)} {time.time_ns()}"  # nothing shows whether it is the same twice
+        )
+        return self._parts(
+            head, Feeder(), hashlib.sha256(identity.encode()).hexdigest(), math.nan, 3, "uint8"
         )
 
-    @property
-    def _size(self) -> tuple[int, int]:
-        return self.shape[3], self.shape[2]
+    def as_network(self) -> dict[str, Any]:
+        with self._naming_the_model():
+            self.input = find_image_input(self.header.inputs, self.spec.channels_last)
+            self.spec = self.spec.changed(
+                channels_last=self.input.channels_last, batch_size=self._batch_size()
+            )
+            self._settle("head", self.preset.get("head"), "preset")
+            family = FAMILIES.get(self.spec.head) if isinstance(self.spec.head, str) else None
+            self._settle_input_size(read_preset(family.preset) if family else {})
+            outputs, first_call = self._run_once()
+            head = self._read_head(self._probe(outputs))
+            self._settle_preprocessing(head)
+        feeder = TensorFeeder(self.spec, self.input, head.stride)
+        digest = self.header.sha256() if self.header.files else _digest(outputs)
+        return self._parts(head, feeder, digest, first_call, self.input.channels, self.input.port.dtype)
+
+    def _parts(
+        self, head: Family, feeder: Feeder, digest: str, first_call: float, channels: int, dtype: str
+    ) -> dict[str, Any]:
+        spec: Any = self.spec
+        return {
+            "spec": spec,
+            "sources": self.sources,
+            "name": self.name,
+            "sha256": digest,
+            "class_count": head.class_count or len(spec.class_names or ()) or None,
+            "input_shape": (spec.batch_size, channels, *spec.input_size[::-1]),
+            "input_dtype": dtype,
+            "load_time": self.load_time,
+            "first_call": first_call,
+            "_header": self.header,
+            "_network": self.network,
+            "_feeder": feeder,
+            "_head": head,
+        }
 
     @contextmanager
     def _naming_the_model(self) -> Iterator[None]:
@@ -130,83 +194,129 @@ class _Inspection:
         elif value is not None:
             self.spec, self.sources[field] = self.spec.changed(**{field: value}), source
 
-    def _metadata(self, key: str) -> Any:
-        """ONNX metadata is text, in which exporters write Python literals."""
-        value = self.header.metadata.get(key)
-        try:
-            return ast.literal_eval(value) if isinstance(value, str) else value
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            return None
-
     def _batch_size(self) -> int:
-        fixed, wanted = self.input.shape[0], self.spec.batch_size
+        fixed, wanted = self.input.batch_size, self.spec.batch_size
         if fixed and wanted and fixed != wanted:
             raise InputError(f"takes batches of {fixed}, not {wanted}; export it with a dynamic batch size")
-        self.spec = self.spec.changed(batch_size=fixed or wanted or 1)
         return fixed or wanted or 1
 
-    def _input_size(self) -> tuple[int, int]:
-        _, _, height, width = self.input.shape
+    def _settle_input_size(self, usual: Mapping[str, Any]) -> None:
+        width, height = self.input.width, self.input.height
         self._settle("input_size", (width, height) if width and height else None, "shapes")
-        declared = self._metadata("imgsz")
-        self._settle("input_size", declared[::-1] if isinstance(declared, list) else declared, "metadata")
+        declared = self.metadata.get("imgsz")
+        declared = declared[::-1] if isinstance(declared, list | tuple) else declared
+        self._settle("input_size", None if isinstance(declared, str) else declared, "metadata")
+        self._settle("input_size", self.preset.get("input_size"), "preset")
+        self._settle("input_size", usual.get("input_size"), "family")
         if self.spec.input_size is None:
             self._settle("input_size", (width or _USUAL_SIZE[0], height or _USUAL_SIZE[1]), "assumed")
-            message = (
-                f"{self.name} does not state its input size, so 640 is assumed; set it with --input-size"
+            warn(
+                "input-size-assumed",
+                f"{self.name} does not state its input size, so 640 is assumed; set it with --input-size",
             )
-            self.warnings.append(warn("input-size-assumed", message))
         size: Any = self.spec.input_size
         if size != (width or size[0], height or size[1]):
             raise InputError(f"takes an input of {width or 'any'}x{height or 'any'}, not {size[0]}x{size[1]}")
-        return size
 
-    def _read_head(self, output: Array, named: int | None) -> int | None:
-        """Settle the head, and return the number of classes."""
-        if len(output) != self.shape[0]:
-            raise InputError(f"gives an output of shape {output.shape} for a batch of {self.shape[0]}")
-        claimed = self._metadata("end2end") is True or self._has_built_in_nms()
-        try:
-            seen = recognise_head(output[0], self._size, classes=named, end2end=claimed)
-            doubt = f"gives what looks like a {seen} head"
-        except InputError as error:
-            if self.spec.head is None:
-                raise
-            seen, doubt = "yolov5" if isinstance(error, AmbiguousHeadError) else "", str(error)
-        self._settle("head", seen, "metadata and output" if "names" in self.header.metadata else "output")
-        head = str(self.spec.head)
-        if head != seen:
-            yolo.check_shape(output.shape, head, input_size=self._size, class_count=named)
-            self.warnings.append(
-                warn("head-doubted", f"{self.name} is read as {head}, as asked, but {doubt}")
+    def _run_once(self) -> tuple[Tensors, float]:
+        """The outputs for a made-up image that fills the input, and how long they took."""
+        spec: Any = with_defaults(self.spec, self.preset, None).changed(resize="stretch")
+        feeder = TensorFeeder(spec, self.input, 1)
+        memory = feeder.allocate()
+        with failures_named(f"{self.network.backend} cannot run it on {memory.shape}"):
+            inputs, _ = feeder.feed([synthetic_image(spec.input_size)] * spec.batch_size, memory)
+            start = time.perf_counter()
+            outputs = self.network.run(inputs)
+            return outputs, time.perf_counter() - start
+
+    def _probe(self, outputs: Tensors) -> Probe:
+        spec: Any = self.spec._filled({key: self.preset.get(key) for key in ("task", "anchors")})
+        return Probe(
+            outputs=outputs,
+            batch_size=spec.batch_size,
+            input_size=spec.input_size,
+            metadata=self.metadata,
+            name_count=len(spec.class_names or ()) or None,
+            task=spec.task or self.metadata.get("task"),
+            anchors=spec.anchors,
+            takes_size=self.input.takes_size,
+        )
+
+    def _read_head(self, probe: Probe) -> Family:
+        if self.spec.head is None or isinstance(self.spec.head, str):
+            head = self._read_known_head(probe)
+        else:
+            head = OwnDecoder(probe, self.spec.head)
+        if head.needs_batch_axis and not probe.is_batched and probe.batch_size > 1:
+            raise InputError(
+                f"gives {probe.listing}, with no axis for its batch of {probe.batch_size}; use --batch 1"
             )
-        classes = class_count(head, output.shape[1:])
-        if named and classes and named != classes:
-            raise InputError(f"has {named} class names, but as a {head} head it scores {classes} classes")
-        yolo.check_shape(output.shape, head, input_size=self._size, class_count=classes)
-        return classes or named
-
-    def _has_built_in_nms(self) -> bool:
-        arguments = self._metadata("args")
-        return isinstance(arguments, dict) and arguments.get("nms") is True
-
-    def _warn_of_built_in_nms(self) -> None:
-        if self._has_built_in_nms() and self.spec.purpose == "validation":
-            message = (
+        if probe.name_count and head.class_count and probe.name_count != head.class_count:
+            raise InputError(
+                f"has {probe.name_count} class names, but as a {head.name} head "
+                f"it scores {head.class_count} classes"
+            )
+        if probe.has_nms_inside and self.spec.purpose == "validation":
+            warn(
+                "built-in-nms",
                 f"{self.name} was exported with NMS inside, whose own score threshold (0.25 by default) "
-                "lowers AP; export it without to compare it with other models"
+                "lowers AP; export it without to compare it with other models",
             )
-            self.warnings.append(warn("built-in-nms", message))
+        return head
+
+    def _read_known_head(self, probe: Probe) -> Family:
+        if probe.task not in (None, *CHOICES["task"]):
+            raise InputError(
+                f"is a model for the task {probe.task!r}; those that run are {', '.join(CHOICES['task'])}"
+            )
+        check_score_steps(probe, self.header, self.name)
+        if isinstance(self.spec.head, str):
+            head = read_as(self.spec.head, probe, self.name)
+        else:
+            family = recognise(probe)
+            if question := family.open_question(probe):
+                raise InputError(question)
+            head, self.sources["head"] = (
+                family(probe),
+                "metadata and output" if "names" in self.metadata else "output",
+            )
+        if probe.task not in (None, head.task_name):
+            raise InputError(
+                f"is said to be for the task {probe.task!r}, which its {head.name} head does not serve"
+            )
+        self.spec = self.spec.changed(head=head.name, task=head.task_name)
+        return head
+
+    def _settle_preprocessing(self, head: Family) -> None:
+        is_given = any(getattr(self.spec, field) for field in _PREPROCESSING)
+        self.sources["preprocessing"] = "given" if is_given else "preset" if self.preset else "family"
+        asked = self.spec.resize
+        self.spec = with_defaults(self.spec, self.preset, head)
+        if self.spec.resize == "short-side":
+            self._fit_short_side(head, is_asked=asked is not None)
+        if self.spec.tile and head.task_name == CLASSIFY:
+            raise InputError("is a classifier, which has no boxes to join across tiles; leave out --tile")
+        if head.is_preprocessing_a_guess and self.sources["preprocessing"] == "family":
+            self.sources["preprocessing"] = "assumed"
+            warn(
+                "preprocessing-assumed",
+                f"nothing says how the images of {self.name} are prepared, so --resize {self.spec.resize} "
+                f"with {self.spec.channel_order} / {self.spec.divisor:g} is a guess, and a wrong one lowers "
+                "AP unseen; give --preset, or --resize with --channel-order, --mean and --std",
+            )
+
+    def _fit_short_side(self, head: Family, *, is_asked: bool) -> None:
+        if self.input.width or self.input.height:
+            if is_asked and head.task_name != CLASSIFY:
+                raise InputError(
+                    "has an input of fixed size; --resize short-side needs an export with dynamic sides"
+                )
+            self.spec = self.spec.changed(resize="crop" if head.task_name == CLASSIFY else "stretch")
+        elif self.spec.batch_size != 1:
+            raise InputError(
+                "gets each image in a size of its own under --resize short-side, so --batch must be 1"
+            )
 
 
-def _image_input(inputs: list[Input]) -> Input:
-    if len(inputs) != 1 or len(inputs[0].shape) != 4 or inputs[0].shape[1] not in (3, None):
-        shapes = " and ".join(str(each.shape).replace("None", "any") for each in inputs) or "nothing"
-        raise InputError(f"takes {shapes}, where a detector takes one tensor of (batch, 3, height, width)")
-    if inputs[0].dtype not in _INPUT_TYPES:
-        raise InputError(f"takes {inputs[0].dtype}, which is none of {', '.join(_INPUT_TYPES)}")
-    return inputs[0]
-
-
-def _digest(outputs: list[Array]) -> str:
-    return hashlib.sha256(b"".join(output.tobytes() for output in outputs)).hexdigest()
+def _digest(outputs: Tensors) -> str:
+    return hashlib.sha256(b"".join(output.tobytes() for output in outputs.values())).hexdigest()

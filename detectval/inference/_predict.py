@@ -2,45 +2,44 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from detectval._arrays import Array
 from detectval._files import PathLike
-from detectval._version import __version__
 from detectval.data import Detections, GroundTruth, Images
 from detectval.data.internal import Id
-from detectval.detection.internal import scope_of
-from detectval.errors import InputError, Notice, warn
-from detectval.inference._classes import map_classes
+from detectval.data.joining import require_real_sizes
+from detectval.detection.internal import Scope, scope_of
+from detectval.errors import InputError, Notice, collecting, warn
+from detectval.inference._classes import pair_classes, shows_classes_late
 from detectval.inference._detector import Detector
 from detectval.inference._images import loading_ahead, read_image
-from detectval.inference._journal import Finished, Journal
-from detectval.inference._sources import image_paths
-from detectval.io.internal import _require_real_sizes
+from detectval.inference._journal import Finished, Journal, journal_name
+from detectval.inference._loading import as_detector
+from detectval.io.internal import image_paths
 
 Outcomes: TypeAlias = Iterator[tuple[Path, Finished | InputError]]
 Engine: TypeAlias = Callable[[Detector, Sequence[Path]], Outcomes]
 
 _BATCHES_AHEAD = 2
-_NO_EFFECT_ON_DETECTIONS = ("model", "name", "sources", "threads", "backend_settings", "class_names")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Predictions:
+    """What a detector found on the images of a data set."""
+
     detections: Detections  # under the truth's image and class ids
     paths: dict[Id, Path]  # the file of each image that was run
     skipped: tuple[Path, ...]
     resumed: int  # how many images an earlier run had finished
-    class_rule: str  # classes were paired by "name", "position" or "number"
+    class_rule: str  # classes were paired by "name", "position", "number" or "COCO id"
     checkpoint: Path | None  # delete it once the detections are safe
     warnings: tuple[Notice, ...]
 
@@ -48,12 +47,16 @@ class Predictions:
         return f"Predictions({len(self.detections):,} boxes on {len(self.paths):,} images)"
 
 
-def detect_files(detector: Detector, paths: Sequence[Path]) -> Outcomes:
+def detect_files(
+    detector: Detector, paths: Sequence[Path], detect: Callable[[Any], Iterable[Detections]] | None = None
+) -> Outcomes:
     """Each file's detections, or why it cannot be read. Only a few batches are ever in memory."""
     batch: dict[Path, Array] = {}
 
     def finish() -> Outcomes:
-        for (path, image), found in zip(batch.items(), detector.detect(batch.values()), strict=True):
+        for (path, image), found in zip(
+            batch.items(), (detect or detector.detect)(batch.values()), strict=True
+        ):
             yield path, Finished(found, (image.shape[1], image.shape[0]))
         batch.clear()
 
@@ -68,9 +71,51 @@ def detect_files(detector: Detector, paths: Sequence[Path]) -> Outcomes:
     yield from finish()
 
 
+class Pass(NamedTuple):
+    """How to go over a list of files. The fields are the options of `predict`."""
+
+    skip_unreadable: bool = False
+    checkpoints: PathLike | None = None
+    progress: Callable[[int, int], object] | None = None
+    engine: Engine = detect_files
+
+    def over(self, detector: Detector, files: list[Path]) -> Passed:
+        _require_files(files, all_of_them=not self.skip_unreadable)
+        journal = None
+        if self.checkpoints is not None:
+            journal = Journal(Path(self.checkpoints, journal_name(detector.record(), files)))
+        finished = journal.recall(files) if journal else {}
+        resumed = len(finished)
+        failures: dict[Path, InputError] = {}
+        for path, outcome in self.engine(detector, [path for path in files if path not in finished]):
+            if isinstance(outcome, Finished):
+                finished[path] = outcome
+                if journal:
+                    journal.add(path, outcome)
+            elif self.skip_unreadable:
+                failures[path] = outcome
+            else:
+                raise InputError(f"{outcome}; --skip-unreadable counts such an image's objects as missed")
+            if self.progress:
+                self.progress(len(finished) + len(failures), len(files))
+        if not finished:
+            raise InputError(f"no image can be read; the first is {failures[files[0]]}")
+        if skipped := tuple(path for path in files if path in failures):
+            message = f"{len(skipped):,} of the images cannot be read, and their objects count as missed"
+            warn("images-skipped", f"{message}; the first is {failures[skipped[0]]}")
+        return Passed(finished, skipped, resumed, journal.path if journal else None)
+
+
+class Passed(NamedTuple):
+    finished: dict[Path, Finished]
+    skipped: tuple[Path, ...]
+    resumed: int
+    checkpoint: Path | None
+
+
 def predict(
     truth: GroundTruth,
-    detector: Detector,
+    detector: Detector | Callable[[Array], Any],
     *,
     images: PathLike | None = None,
     image_ids: Iterable[Id] | None = None,
@@ -85,49 +130,45 @@ def predict(
     one stopped. `progress` hears how many images are done, and of how many. `engine` does the work, and may
     give its outcomes in any order.
     """
-    chosen = scope_of(truth, Detections.concatenate([]), image_ids).images
+    scope = scope_of(truth, Detections.concatenate([]), image_ids)
+    return predict_on(
+        scope, as_detector(detector), images, Pass(skip_unreadable, checkpoints, progress, engine)
+    )[0]
+
+
+def predict_on(
+    scope: Scope, detector: Detector, images: PathLike | None, how: Pass
+) -> tuple[Predictions, dict[object, tuple[int, int]]]:
+    """The predictions, and the size of each image that was run."""
+    truth, chosen = scope.truth, scope.images
     if not len(chosen):
         raise InputError("the ground truth has no images")
-    classes = map_classes(detector.spec.class_names, detector.class_count, truth.classes)
-    paths = image_paths(chosen, images)
-    files = list(dict.fromkeys(paths))
-    _require_files(files, all_of_them=not skip_unreadable)
-
-    journal = None if checkpoints is None else Journal(Path(checkpoints, _checkpoint_name(detector, files)))
-    finished = journal.recall(files) if journal else {}
-    resumed = len(finished)
-    failures: dict[Path, InputError] = {}
-    for path, outcome in engine(detector, [path for path in files if path not in finished]):
-        if isinstance(outcome, Finished):
-            finished[path] = outcome
-            if journal:
-                journal.add(path, outcome)
-        elif skip_unreadable:
-            failures[path] = outcome
-        else:
-            raise InputError(f"{outcome}; --skip-unreadable counts such an image's objects as missed")
-        if progress:
-            progress(len(finished) + len(failures), len(files))
-    if not finished:
-        raise InputError(f"no image can be read; the first is {failures[files[0]]}")
-
-    done = [(row, finished[path]) for row, path in enumerate(paths) if path in finished]
-    parts = [
-        classes.apply(each.detections._with(image_ids=chosen.ids[[row]].repeat(len(each.detections))))
-        for row, each in done
-    ]
-    detections = Detections.concatenate(parts)
-    _require_real_sizes(detector.name, truth.images, detections.image_ids)
-    skipped = tuple(path for path in files if path in failures)
-    return Predictions(
-        detections=detections,
+    with collecting() as notices:
+        classes = (
+            None if shows_classes_late(detector) else pair_classes(detector, truth, scored=scope.classes.ids)
+        )
+        paths = image_paths(chosen, images)
+        passed = how.over(detector, list(dict.fromkeys(paths)))
+        done = [(row, passed.finished[path]) for row, path in enumerate(paths) if path in passed.finished]
+        parts = [
+            each.detections._with(image_ids=chosen.ids[[row]].repeat(len(each.detections)))
+            for row, each in done
+        ]
+        found = Detections.concatenate(parts)
+        classes = classes or pair_classes(detector, truth, found.class_ids)
+        found = classes(found)
+        require_real_sizes(detector.name, truth.images, found.image_ids)
+        _warn_of_sizes(chosen, paths, done)
+    predictions = Predictions(
+        detections=found,
         paths={chosen.ids[row].item(): paths[row] for row, _ in done},
-        skipped=skipped,
-        resumed=resumed,
-        class_rule=classes.rule,
-        checkpoint=journal.path if journal else None,
-        warnings=(*classes.warnings, *_skip_warning(skipped, failures), *_size_warning(chosen, paths, done)),
+        skipped=passed.skipped,
+        resumed=passed.resumed,
+        class_rule=classes.by_number.rule,
+        checkpoint=passed.checkpoint,
+        warnings=tuple(notices),
     )
+    return predictions, {chosen.ids[row].item(): each.size for row, each in done}
 
 
 def _try_reading(path: Path) -> Array | InputError:
@@ -151,25 +192,12 @@ def _require_files(files: list[Path], *, all_of_them: bool) -> None:
         )
 
 
-def _checkpoint_name(detector: Detector, files: list[Path]) -> str:
-    record = {key: value for key, value in detector.record().items() if key not in _NO_EFFECT_ON_DETECTIONS}
-    identity = json.dumps([__version__, record, [str(path.absolute()) for path in files]])
-    return f"detectval-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.partial"
-
-
-def _skip_warning(skipped: tuple[Path, ...], failures: dict[Path, InputError]) -> list[Notice]:
-    if not skipped:
-        return []
-    message = f"{len(skipped):,} of the images cannot be read, and their objects count as missed"
-    return [warn("images-skipped", f"{message}; the first is {failures[skipped[0]]}")]
-
-
-def _size_warning(images: Images, paths: list[Path], done: list[tuple[int, Finished]]) -> list[Notice]:
+def _warn_of_sizes(images: Images, paths: list[Path], done: list[tuple[int, Finished]]) -> None:
     rows = np.array([row for row, _ in done])
     stated, actual = images.sizes[rows], np.array([each.size for _, each in done])
     differing = np.flatnonzero(stated.all(axis=1) & (stated != actual).any(axis=1))
     if not len(differing):
-        return []
+        return
     first = differing[0]
     (width, height), (stated_width, stated_height) = actual[first], stated[first]
     turned = (width, height) == (stated_height, stated_width)
@@ -178,4 +206,4 @@ def _size_warning(images: Images, paths: list[Path], done: list[tuple[int, Finis
         f"{len(differing):,} of the images differ in size from the ground truth, so their boxes are "
         f"off; {paths[rows[first]]} is {width}x{height}, not {stated_width:g}x{stated_height:g}: {cause}"
     )
-    return [warn("image-size-differs", message)]
+    warn("image-size-differs", message)

@@ -6,22 +6,23 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from detectval._arrays import Array
 from detectval._document import plain
-from detectval._files import PathLike
+from detectval._files import PathLike, protecting_inputs
 from detectval.data import GroundTruth
-from detectval.detection import Evaluation, evaluate
-from detectval.detection.internal import scope_of, score
-from detectval.errors import InputError, Notice, warn
+from detectval.detection import Evaluation
+from detectval.detection.internal import match_table
+from detectval.errors import InputError, Notice, collecting, unheard
 from detectval.inference._detector import Detector
-from detectval.inference._predict import Engine, Predictions, detect_files, predict
+from detectval.inference._doubts import doubt_the_reading, suggest_tiles
+from detectval.inference._loading import as_detector
+from detectval.inference._predict import Engine, Pass, Predictions, detect_files, predict_on
+from detectval.inference._scoring import BOXES, Scoring
 from detectval.inference._sources import FRAMES, sample_frames
 from detectval.inference._spec import DEPLOYMENT_THRESHOLD
 from detectval.inference._speed import Speed, measure_speed
 from detectval.io import write_detections
 from detectval.timing import Schedule, Timing
-
-_PRINTS_AS_ZERO = 0.0005
-_SUSPECT_AP = 0.01
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -35,6 +36,7 @@ class Run:
     timed_evaluation: Evaluation
     speed: Speed | None
     warnings: tuple[Notice, ...]
+    other_evaluations: tuple[Evaluation, ...] = ()  # by the shapes, or the boxes, that are not the headline
 
     @property
     def timing(self) -> Timing | None:
@@ -43,7 +45,14 @@ class Run:
     @property
     def metrics(self) -> dict[str, float]:
         timed = {"AP_timed": self.timed_evaluation.metrics["AP"]}
-        return {**self.evaluation.metrics, **timed, **(self.speed.metrics if self.speed else {})}
+        by_type = {
+            match_table(each).rules.iou_type: each for each in (self.evaluation, *self.other_evaluations)
+        }
+        is_headline = {BOXES: by_type.get(BOXES) is self.evaluation}
+        shapes = {
+            f"AP_{name}": each.metrics["AP"] for name, each in by_type.items() if not is_headline.get(name)
+        }
+        return {**self.evaluation.metrics, **shapes, **timed, **(self.speed.metrics if self.speed else {})}
 
     def to_dict(self) -> dict[str, Any]:
         content, predictions = self.evaluation.to_dict(), self.predictions
@@ -67,9 +76,10 @@ class Run:
         return f"Run({self.model['name']}: AP {self.metrics['AP']:.3f}{speed})"
 
 
+@protecting_inputs()
 def run(
     truth: GroundTruth,
-    detector: Detector,
+    detector: Detector | Callable[[Array], Any],
     *,
     images: PathLike | None = None,
     scoring: Mapping[str, Any] | None = None,
@@ -89,65 +99,40 @@ def run(
     Load the detector with purpose="validation" for an AP that compares with published ones. It is timed with
     the same settings but for the score threshold, which is `timed_threshold`: by default 0.25, or the
     detector's own if that is higher. The checkpoint is deleted at the end, unless `keep_checkpoint` leaves
-    that to the caller.
+    that to the caller. A function from a BGR image to its detections serves as a detector too.
     """
-    scoring = dict(scoring or {})
-    lowest = detector.spec.score_threshold or 0.0
-    threshold = max(DEPLOYMENT_THRESHOLD, lowest) if timed_threshold is None else timed_threshold
-    deployed = detector.adjusted(score_threshold=threshold)
-    if threshold < lowest:
-        raise InputError(f"the timed threshold, {threshold:g}, is below the score threshold, {lowest:g}")
-    predictions = predict(
-        truth,
-        detector,
-        images=images,
-        image_ids=scoring.get("images"),
-        skip_unreadable=skip_unreadable,
-        checkpoints=checkpoints,
-        progress=progress,
-        engine=engine,
-    )
-    found = predictions.detections
-    if save is not None:
-        write_detections(save, found)
-    evaluation = evaluate(truth, found, **{"score_threshold": threshold, **scoring})
-    doubts = _doubts(evaluation.metrics["AP"], detector, predictions)
-    # A box is only ever suppressed by a better one, so this cut is what the timed detector finds.
-    timed_scope = scope_of(
-        truth, found[found.scores > threshold], scoring.get("images"), scoring.get("classes")
-    )
-    speed = None
-    if timed:
-        speed = measure_speed(
-            deployed, sample_frames(list(predictions.paths.values()), frames), schedule=schedule
+    with collecting() as notices:
+        scorer = Scoring(truth, as_detector(detector), scoring)
+        detector, lowest = scorer.detector, scorer.detector.spec.score_threshold or 0.0
+        threshold = max(DEPLOYMENT_THRESHOLD, lowest) if timed_threshold is None else timed_threshold
+        deployed = detector.adjusted(score_threshold=threshold)
+        if threshold < lowest:
+            raise InputError(f"the timed threshold, {threshold:g}, is below the score threshold, {lowest:g}")
+        predictions, sizes = predict_on(
+            scorer.scope, detector, images, Pass(skip_unreadable, checkpoints, progress, engine)
         )
+        found = predictions.detections
+        if save is not None:
+            write_detections(save, found)
+        evaluation = scorer.headline(found, score_threshold=scorer.options.get("score_threshold", threshold))
+        others = scorer.others(found)
+        is_shrunk = suggest_tiles(detector, scorer.scope, sizes)
+        best = max(each.metrics["AP"] for each in (evaluation, *others))
+        doubt_the_reading(best, detector, predictions.class_rule, is_explained=is_shrunk)
+        with collecting(unheard):
+            # A box is only ever suppressed by a better one, so this cut is what the timed detector finds.
+            timed_evaluation = scorer.headline(found[found.scores > threshold], diagnose=False)
+        paths = list(predictions.paths.values())
+        speed = measure_speed(deployed, sample_frames(paths, frames), schedule=schedule) if timed else None
     if predictions.checkpoint and not keep_checkpoint:
         predictions.checkpoint.unlink(missing_ok=True)
-    notices = (*detector.warnings, *predictions.warnings, *evaluation.warnings, *doubts)
     return Run(
         model=detector.record(),
         predictions=predictions,
         evaluation=evaluation,
         timed_threshold=threshold,
-        timed_evaluation=score(timed_scope, evaluation._table.rules),
+        timed_evaluation=timed_evaluation,
         speed=speed,
-        warnings=tuple(dict.fromkeys((*notices, *(speed.warnings if speed else ())))),
+        warnings=tuple(dict.fromkeys((*detector.warnings, *truth.warnings, *notices))),
+        other_evaluations=others,
     )
-
-
-def _doubts(ap: float, detector: Detector, predictions: Predictions) -> list[Notice]:
-    """An AP of nothing is more often a misread model than a bad one, so it never stands on a bare guess."""
-    if not ap < _SUSPECT_AP:
-        return []
-    record = detector.record()
-    message = (
-        f"{detector.name} finds next to nothing when read with the {record['head']} head, on "
-        f"{record['channel_order'].upper()} / {record['divisor']:g}, with classes paired by "
-        f"{predictions.class_rule}; "
-        "check --head, --preprocessing, --channel-order, --divisor and --model-names"
-    )
-    source = detector.sources["head"]
-    is_guess = source == "output" or (source != "given" and predictions.class_rule == "position")
-    if ap < _PRINTS_AS_ZERO and is_guess:
-        raise InputError(f"{message}. If all of that is right, confirm it with --head {record['head']}")
-    return [warn("next-to-nothing-found", message)]

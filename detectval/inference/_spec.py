@@ -1,36 +1,49 @@
-"""A detector's description, and the defaults of each family."""
+"""A detector's description, and the checks of its fields."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+import re
+from collections.abc import Callable, Collection
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any
 
-from detectval._arrays import require_choice
+from detectval._arrays import as_numbers, require_choice, require_finite
 from detectval._files import PathLike
 from detectval.errors import InputError
+from detectval.inference._families import FAMILIES
+from detectval.inference._tasks import CLASSIFY, TASKS
 from detectval.ops.internal import as_fraction, as_positive, as_size
-from detectval.yolo import HEADS, NMS_METHODS
+from detectval.yolo import NMS_METHODS
 from detectval.yolo.internal import Head
 
 DEPLOYMENT_THRESHOLD = 0.25
-_SCORE_THRESHOLDS = {"deployment": DEPLOYMENT_THRESHOLD, "validation": 0.001}
-_FAMILIES: dict[str, dict[str, Any]] = {
-    "ultralytics": {"channel_order": "rgb", "divisor": 255.0, "iou_threshold": 0.7, "clip": True},
-    "yolox": {"channel_order": "bgr", "divisor": 1.0, "iou_threshold": 0.65, "clip": False},
+SCORE_THRESHOLDS = {"deployment": DEPLOYMENT_THRESHOLD, "validation": 0.001}
+CHOICES: dict[str, Collection[str]] = {
+    "purpose": SCORE_THRESHOLDS,
+    "nms": NMS_METHODS,
+    "takes": ("batch", "image"),
+    "task": (*reversed(TASKS), CLASSIFY),
+    "preprocessing": ("ultralytics", "yolox"),
+    "channel_order": ("rgb", "bgr"),
+    "resize": ("letterbox", "stretch", "short-side", "crop"),
+    "interpolation": ("linear", "area"),
 }
+_LARGEST_OVERLAP = 0.9
+_SMALLEST_TILE = 16
+_WHITE = 255
 
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """How to load and run a detector. What is None is inferred, or is the family's default.
+    """How to load and run a detector. What is None is inferred, or is the preset's or the family's default.
 
     It pickles, if `model` and `head` do, so another process can load the same detector from it.
     """
 
     model: PathLike | Callable[[Any], Any]
     _: KW_ONLY
-    backend: str | None = None  # onnxruntime, opencv or openvino
+    backend: str | None = None  # onnxruntime, opencv, openvino, litert, ncnn or torch
     device: str | None = None
     threads: int | None = None
     batch_size: int | None = None
@@ -47,42 +60,44 @@ class ModelSpec:
     sigma: float = 0.5
     class_agnostic: bool = False
     multi_label: bool | None = None
-    max_detections: int = 300
+    max_detections: int | None = None  # 300, or as many as a run's protocol scores
     clip: bool | None = None
+    preset: PathLike | None = None  # the name of a packaged one, or a YAML file
+    decoder: str | Callable[..., Any] | None = None  # FILE.py:FUNCTION, which becomes the head
+    takes: str = "batch"  # or image, for a function from one image to its detections
+    task: str | None = None  # detect, segment, pose, obb or classify
+    anchors: tuple[float, ...] | None = None  # widths and heights, from the finest grid on
+    resize: str | None = None  # letterbox, stretch, short-side or crop
+    interpolation: str | None = None  # linear, or area to shrink by averaging
+    pad_value: int | None = None
+    mean: tuple[float, ...] | None = None  # of red, green and blue, once they are divided
+    std: tuple[float, ...] | None = None
+    channels_last: bool | None = None
+    tile: int | None = None  # the side of a tile, in the pixels of the image
+    tile_overlap: float = 0.2
 
     def __post_init__(self) -> None:
-        require_choice(self.purpose, "purpose", _SCORE_THRESHOLDS)
-        require_choice(self.nms, "nms", NMS_METHODS)
-        for name, choices in (("preprocessing", _FAMILIES), ("channel_order", ("rgb", "bgr"))):
-            if (value := getattr(self, name)) is not None:
-                require_choice(value, name, choices)
         if isinstance(self.head, str):
-            require_choice(self.head, "head", HEADS)
-        for name, check in _CHECKS.items():
-            if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, check(value, name))
+            require_choice(self.head, "head", FAMILIES)
+        for field in fields(self):
+            if (value := getattr(self, field.name)) is None and field.default is None:
+                continue
+            if field.name in CHOICES:
+                require_choice(value, field.name, CHOICES[field.name])
+            elif field.name in _CHECKS:
+                object.__setattr__(self, field.name, _CHECKS[field.name](value, field.name))
 
     def changed(self, **options: Any) -> ModelSpec:
+        """A twin with other values for these fields."""
         known = [field.name for field in fields(self)]
         for name in options:
             require_choice(name, "a detector's option", known)
         return replace(self, **options)
 
-
-def with_family_defaults(spec: ModelSpec) -> ModelSpec:
-    family = spec.preprocessing or ("yolox" if spec.head == "yolox" else "ultralytics")
-    defaults = {
-        **_FAMILIES[family],
-        "preprocessing": family,
-        "score_threshold": _SCORE_THRESHOLDS[spec.purpose],
-        "multi_label": (family, spec.purpose) == ("ultralytics", "validation"),
-    }
-    return replace(spec, **{name: value for name, value in defaults.items() if getattr(spec, name) is None})
-
-
-def letterbox_convention(spec: ModelSpec) -> str:
-    rounds_up = (spec.preprocessing, spec.purpose) == ("ultralytics", "validation")
-    return "ultralytics-val" if rounds_up else str(spec.preprocessing)
+    def _filled(self, defaults: dict[str, Any]) -> ModelSpec:
+        """With these values wherever none was given."""
+        unset = {field.name for field in fields(self) if getattr(self, field.name) == field.default}
+        return replace(self, **{name: value for name, value in defaults.items() if name in unset})
 
 
 def _as_count(value: Any, name: str) -> int:
@@ -103,6 +118,49 @@ def _as_names(value: Any, name: str) -> tuple[str, ...]:
     return tuple(map(str, value))
 
 
+def _as_list(value: Any, name: str) -> list[float]:
+    """Numbers, nested or not, or text that holds them between commas, brackets or spaces."""
+    if isinstance(value, str):
+        try:
+            value = [float(part) for part in re.split(r"[\s,;/x()\[\]]+", value) if part]
+        except ValueError as error:
+            raise InputError(f"{name} must be numbers, not {value!r}") from error
+    if isinstance(value, list | tuple) and any(isinstance(part, str) for part in value):
+        return [number for part in value for number in _as_list(part, name)]
+    numbers = as_numbers(value, name).ravel()
+    require_finite(numbers, name)
+    return numbers.tolist()
+
+
+def _as_colour(value: Any, name: str) -> tuple[float, ...]:
+    if len(numbers := _as_list(value, name)) not in (1, 3):
+        raise InputError(f"{name} must be one number, or three for red, green and blue, not {value!r}")
+    return tuple(numbers * (3 // len(numbers)))
+
+
+def _as_anchors(value: Any, name: str) -> tuple[float, ...]:
+    if not (sides := _as_list(value, name)) or len(sides) % 2:
+        raise InputError(f"{name} must be pairs of a width and a height, not {value!r}")
+    return tuple(as_positive(side, f"each of {name}") for side in sides)
+
+
+def _between(low: float, high: float, kind: type) -> Callable[[Any, str], Any]:
+    def check(value: Any, name: str) -> Any:
+        if not hasattr(value, "__index__" if kind is int else "__float__") or not low <= value <= high:
+            raise InputError(
+                f"{name} must be a {'whole ' * (kind is int)}number from {low} to {high}, not {value!r}"
+            )
+        return kind(value)
+
+    return check
+
+
+def _as_path(value: Any, name: str) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{name} must be a name or a path, not {value!r}")
+    return os.fspath(value)
+
+
 _CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "threads": _as_count,
     "batch_size": _as_count,
@@ -113,4 +171,11 @@ _CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "sigma": as_positive,
     "score_threshold": as_fraction,
     "iou_threshold": as_fraction,
+    "preset": _as_path,
+    "anchors": _as_anchors,
+    "pad_value": _between(0, _WHITE, int),
+    "mean": _as_colour,
+    "std": lambda value, name: tuple(as_positive(each, name) for each in _as_colour(value, name)),
+    "tile": _between(_SMALLEST_TILE, 1 << 30, int),
+    "tile_overlap": _between(0, _LARGEST_OVERLAP, float),
 }

@@ -13,7 +13,7 @@ from detectval._arrays import Array
 from detectval._document import document
 from detectval._jit import thread_count
 from detectval.data import Detections
-from detectval.errors import InputError, Notice, warn
+from detectval.errors import InputError, Notice, collecting, warn
 from detectval.inference._agreement import Agreement, agreement
 from detectval.inference._detector import Detector
 from detectval.inference._images import (
@@ -23,7 +23,7 @@ from detectval.inference._images import (
     synthetic_image,
     use_opencv_threads,
 )
-from detectval.inference._loading import load_detector
+from detectval.inference._loading import as_detector, load_detector
 from detectval.inference._spec import ModelSpec
 from detectval.timing import Job, Schedule, Timing, measure_interleaved
 
@@ -100,18 +100,35 @@ def load_sweep(spec: ModelSpec, swept: Mapping[str, Sequence[Any]]) -> dict[str,
 
 
 def measure_speed(
-    detectors: Detector | Mapping[str, Detector],
+    detectors: Detector | Callable[[Array], Any] | Mapping[str, Detector | Callable[[Array], Any]],
     frames: Iterable[Any] | None = None,
     *,
     schedule: Schedule | None = None,
     clock: Callable[[], float] = time.perf_counter,
 ) -> Speed:
     """Time preprocessing, inference and postprocessing; several detectors take turns on the same frames."""
-    named = {detectors.name: detectors} if isinstance(detectors, Detector) else dict(detectors)
-    warnings = [notice for detector in named.values() for notice in detector.warnings]
+    if isinstance(detectors, Mapping):
+        named = {label: as_detector(each, "deployment") for label, each in detectors.items()}
+    else:
+        named = {(only := as_detector(detectors, "deployment")).name: only}
+    with collecting() as notices:
+        rows, description = _measure(named, frames, schedule, clock)
+    earlier = [notice for detector in named.values() for notice in detector.warnings]
+    timed = [notice for row in rows for notice in row.timing.warnings]
+    return Speed(rows, description, tuple(dict.fromkeys([*earlier, *notices, *timed])))
+
+
+def _measure(
+    named: Mapping[str, Detector],
+    frames: Iterable[Any] | None,
+    schedule: Schedule | None,
+    clock: Callable[[], float],
+) -> tuple[tuple[SpeedRow, ...], dict[str, Any]]:
     if frames is None:
-        message = "timed on a synthetic frame, on which NMS has little to do; give --images or --video"
-        warnings.append(warn("synthetic-frames", message))
+        warn(
+            "synthetic-frames",
+            "timed on a synthetic frame, on which NMS has little to do; give --images or --video",
+        )
     given = [synthetic_image(_SYNTHETIC_SIZE)] if frames is None else as_image_list(frames)
     pixels = list(map(as_image, given))
     if not pixels or not named:
@@ -134,14 +151,15 @@ def measure_speed(
         )
         for label, detector in named.items()
     )
-    warnings += [notice for row in rows for notice in (*row.timing.warnings, *_disagreement(row))]
+    for row in rows:
+        _warn_of_disagreement(row)
     description = {
         "count": len(pixels),
         "sizes": sorted({(frame.shape[1], frame.shape[0]) for frame in pixels}),
         "memory_mb": sum(frame.nbytes for frame in pixels) / _MEGABYTE,
         "synthetic": frames is None,
     }
-    return Speed(rows, description, tuple(dict.fromkeys(warnings)))
+    return rows, description
 
 
 def _job(detector: Detector, frames: list[Array]) -> Job:
@@ -167,11 +185,11 @@ def _agreement(
     return agreement(first, found[first], found[label], ours["score_threshold"])
 
 
-def _disagreement(row: SpeedRow) -> list[Notice]:
+def _warn_of_disagreement(row: SpeedRow) -> None:
     if row.agreement is None or row.agreement.agrees is not False:
-        return []
+        return
     message = (
         f"only {row.agreement.share:.1%} of the boxes are the same on ({row.label}) as on "
         f"({row.agreement.reference}); take AP on the back end that you deploy"
     )
-    return [warn("backends-disagree", message)]
+    warn("backends-disagree", message)

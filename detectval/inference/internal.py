@@ -1,30 +1,29 @@
 """What `inference` offers the other packages of detectval. None of it is public."""
 
-from detectval.inference._backends import _CHECKPOINT_SUFFIXES, read_header
-from detectval.inference._classes import map_classes
-from detectval.inference._detector import _SELECTION
+from detectval.inference._detector import files_of
 from detectval.inference._images import read_image, read_video
 from detectval.inference._journal import Finished
+from detectval.inference._loading import as_detector
 from detectval.inference._predict import Outcomes, detect_files
-from detectval.inference._sources import FRAMES, image_files, image_paths, sample_frames
-from detectval.inference._spec import _SCORE_THRESHOLDS
-from detectval.inference._speed import SpeedRow, load_sweep, measure_speed
+from detectval.inference._replay import KeptCandidates
+from detectval.inference._runtimes import is_model
+from detectval.inference._sources import FRAMES, image_files, sample_frames
+from detectval.inference._spec import SCORE_THRESHOLDS
+from detectval.inference._speed import SpeedRow, load_sweep
 
 __all__ = [
     "FRAMES",
-    "_CHECKPOINT_SUFFIXES",
-    "_SCORE_THRESHOLDS",
-    "_SELECTION",
+    "SCORE_THRESHOLDS",
     "Finished",
+    "KeptCandidates",
     "Outcomes",
     "SpeedRow",
+    "as_detector",
     "detect_files",
+    "files_of",
     "image_files",
-    "image_paths",
+    "is_model",
     "load_sweep",
-    "map_classes",
-    "measure_speed",
-    "read_header",
     "read_image",
     "read_video",
     "sample_frames",

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -27,11 +29,26 @@ NMS_METHODS = ("greedy", "soft-linear", "soft-gaussian", "diou")
 _UNMOVED = np.array([0, 0, 1, 1, np.inf, np.inf])  # offset, scale and size, as (x, y) pairs
 
 
+class PendingShapes(ABC):
+    """What it takes to give each candidate its mask, pose or oriented box, once it is known to be kept."""
+
+    has_own_nms = False
+
+    @abstractmethod
+    def finish(self, kept: Array, boxes: Array, frame: Letterbox | None) -> dict[str, Any]:
+        """More columns for the detections, whose xywh `boxes` are on the image already."""
+
+    def suppress(self, class_ids: Array, iou_threshold: float, cap: int) -> Array:
+        """Which of the first candidates, as many as there are `class_ids`, to keep."""
+        raise NotImplementedError
+
+
 @dataclass(frozen=True, eq=False)
 class Candidates:
     """What `decode` found in one image, best first: float32 xyxy boxes on the network's input.
 
-    `needs_nms` is False for a head that removes its own duplicates.
+    `needs_nms` is False for a head that removes its own duplicates. `rows` says which of the network's boxes
+    each came from.
     """
 
     boxes: Array
@@ -39,6 +56,8 @@ class Candidates:
     class_ids: Array
     score_threshold: float
     needs_nms: bool = True
+    rows: Array | None = None
+    _shapes: PendingShapes | None = None
 
     def __post_init__(self) -> None:
         count = len(self.scores)
@@ -73,7 +92,12 @@ class Candidates:
         cap = as_cap(max_detections, "max_detections", count)
         boxes, order = self.boxes[:count], np.arange(count, dtype=np.int64)
         classes = as_class_indices(None if class_agnostic else self.class_ids[:count], count)
-        if self.needs_nms and nms.startswith("soft"):
+        if self.needs_nms and self._shapes and self._shapes.has_own_nms:
+            require_choice(nms, "the NMS of oriented boxes", NMS_METHODS[:1])
+            labels = np.zeros(count, np.int64) if class_agnostic else self.class_ids[:count]
+            kept = self._shapes.suppress(labels, iou_threshold, cap)
+            scores = self.scores[kept].astype(np.float64)
+        elif self.needs_nms and nms.startswith("soft"):
             sigma = sigma if nms == "soft-gaussian" else 0.0
             kept, scores = decay(
                 boxes, self.scores[:count], order, *classes, iou_threshold, sigma, floor, cap
@@ -85,11 +109,11 @@ class Candidates:
                 else order[:cap]
             )
             scores = self.scores[kept].astype(np.float64)
+        columns = {"boxes": _on_image(boxes, kept, letterbox, clip)}
+        if self._shapes:
+            columns |= self._shapes.finish(kept, columns["boxes"], letterbox)
         return Detections._trusted(
-            boxes=_on_image(boxes, kept, letterbox, clip),
-            scores=scores,
-            class_ids=self.class_ids[kept],
-            image_ids=_repeated(image_id, len(kept)),
+            **columns, scores=scores, class_ids=self.class_ids[kept], image_ids=_repeated(image_id, len(kept))
         )
 
     def _above(self, score_threshold: float | None) -> tuple[float, int]:
@@ -102,6 +126,19 @@ class Candidates:
                 f"score_threshold is {floor}, but only boxes above {self.score_threshold} were decoded"
             )
         return floor, int(np.count_nonzero(self.scores > np.float32(floor)))
+
+
+def with_shapes(candidates: Candidates, shapes: PendingShapes) -> Candidates:
+    return replace(candidates, _shapes=shapes)
+
+
+def without_shapes(candidates: Candidates) -> Candidates:
+    """Without those that have no say in which boxes are kept."""
+    return (
+        candidates
+        if candidates._shapes and candidates._shapes.has_own_nms
+        else replace(candidates, _shapes=None)
+    )
 
 
 def _repeated(image_id: Id, count: int) -> Array:

@@ -198,9 +198,10 @@ def _fill_from_grid(
     boxes: Array,
     scores: Array,
     class_ids: Array,
+    rows: Array,
 ) -> None:
     for rank in range(len(keys)):
-        box = unpack(keys, rank, grid.class_count, scores, class_ids) - grid.first_box
+        box = unpack(keys, rank, grid.class_count, scores, class_ids, rows) - grid.first_box
         if 0 <= box < grid.box_count:
             anchor, cell = divmod(box, grid.cells)
             store_centred(

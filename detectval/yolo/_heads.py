@@ -11,8 +11,9 @@ from detectval._arrays import Array, ArrayLike, as_boxes, as_numbers, require_fi
 from detectval._jit import helper, kernel
 from detectval.data.internal import as_ids
 from detectval.errors import InputError
-from detectval.ops.internal import as_cap, pack
+from detectval.ops.internal import pack
 from detectval.yolo._candidates import Candidates
+from detectval.yolo._picking import pick, pick_classes
 from detectval.yolo._scan import (
     NOT_A_NUMBER,
     Filter,
@@ -69,7 +70,7 @@ def read_end2end(output: Array, wanted: Filter) -> Candidates:
             "the last column of the output holds fractions, where the end2end head has classes; "
             "it fits yolov5 or yolox with one class"
         )
-    return _best_of(rows[:, :BOX_FIELDS], scores, class_ids, wanted, needs_nms=False)
+    return pick(scores, class_ids, wanted).among(rows[:, :BOX_FIELDS], needs_nms=False)
 
 
 def read_decoded(decoded: Any, wanted: Filter) -> Candidates:
@@ -81,16 +82,12 @@ def read_decoded(decoded: Any, wanted: Filter) -> Candidates:
     require_finite(boxes, "the decoder's boxes")
     require_finite(scores, "the decoder's scores")
     if len(decoded) == 3:
-        return _best_of(boxes, scores, _checked_ids(decoded[2], len(boxes), scores), wanted)
+        return pick(scores, _checked_ids(decoded[2], len(boxes), scores), wanted).among(boxes)
     if scores.ndim != 2 or len(scores) != len(boxes) or not scores.shape[1]:
         raise InputError(
             f"the decoder's class scores must have shape ({len(boxes)}, classes), not {scores.shape}"
         )
-    if wanted.multi_label:
-        rows, classes = np.nonzero(scores > np.float32(wanted.score_threshold))
-    else:
-        rows, classes = np.arange(len(boxes)), scores.argmax(axis=1)
-    return _best_of(boxes[rows], scores[rows, classes], classes.astype(np.int64), wanted)
+    return pick_classes(scores, wanted).among(boxes)
 
 
 def _checked_ids(class_ids: ArrayLike, count: int, scores: Array) -> Array:
@@ -100,17 +97,6 @@ def _checked_ids(class_ids: ArrayLike, count: int, scores: Array) -> Array:
             f"the decoder gave {count} boxes, but scores of {scores.shape} and classes of {ids.shape}"
         )
     return ids
-
-
-def _best_of(
-    boxes: Array, scores: Array, class_ids: Array, wanted: Filter, needs_nms: bool = True
-) -> Candidates:
-    rows = np.flatnonzero(scores > np.float32(wanted.score_threshold))
-    rows = rows[np.argsort(-scores[rows], kind="stable")]
-    rows = rows[: as_cap(wanted.max_candidates, "max_candidates", len(rows))]
-    return Candidates(
-        np.ascontiguousarray(boxes[rows]), scores[rows], class_ids[rows], wanted.score_threshold, needs_nms
-    )
 
 
 @helper
@@ -198,17 +184,21 @@ def _scan_rows(bits: Array, threshold: Any, multi_label: bool, keys: Array) -> i
 
 
 @kernel
-def _fill_from_columns(bits: Array, keys: Array, boxes: Array, scores: Array, class_ids: Array) -> None:
+def _fill_from_columns(
+    bits: Array, keys: Array, boxes: Array, scores: Array, class_ids: Array, rows: Array
+) -> None:
     for rank in range(len(keys)):
-        box = unpack(keys, rank, len(bits) - BOX_FIELDS, scores, class_ids)
+        box = unpack(keys, rank, len(bits) - BOX_FIELDS, scores, class_ids, rows)
         x, y = number_at(bits[0], box), number_at(bits[1], box)
         store_centred(boxes[rank], x, y, number_at(bits[2], box), number_at(bits[3], box))
 
 
 @kernel
-def _fill_from_rows(bits: Array, keys: Array, boxes: Array, scores: Array, class_ids: Array) -> None:
+def _fill_from_rows(
+    bits: Array, keys: Array, boxes: Array, scores: Array, class_ids: Array, rows: Array
+) -> None:
     for rank in range(len(keys)):
-        row = bits[unpack(keys, rank, bits.shape[1] - ROW_FIELDS, scores, class_ids)]
+        row = bits[unpack(keys, rank, bits.shape[1] - ROW_FIELDS, scores, class_ids, rows)]
         store_centred(boxes[rank], number_at(row, 0), number_at(row, 1), number_at(row, 2), number_at(row, 3))
 
 
@@ -225,10 +215,17 @@ def _locate_cell(cell: int, width: int, height: int) -> tuple[Any, Any, Any]:
 
 @kernel
 def _fill_from_cells(
-    bits: Array, width: int, height: int, keys: Array, boxes: Array, scores: Array, class_ids: Array
+    bits: Array,
+    width: int,
+    height: int,
+    keys: Array,
+    boxes: Array,
+    scores: Array,
+    class_ids: Array,
+    rows: Array,
 ) -> None:
     for rank in range(len(keys)):
-        cell = unpack(keys, rank, bits.shape[1] - ROW_FIELDS, scores, class_ids)
+        cell = unpack(keys, rank, bits.shape[1] - ROW_FIELDS, scores, class_ids, rows)
         row = bits[cell]
         across, down, stride = _locate_cell(cell, width, height)
         x, y = (number_at(row, 0) + across) * stride, (number_at(row, 1) + down) * stride

@@ -15,8 +15,8 @@ from detectval.yolo._opencv import import_opencv
 from detectval.yolo._scan import HALF_BIAS_GAP, HALF_SHIFT
 
 _CHANNELS = 3
-_GREY = 114
-_DIVISORS = (1, 2**14)  # these keep every pixel within the normal range of float16
+GREY = 114
+DIVISORS = (1, 2**14)  # these keep every pixel within the normal range of float16
 _EXPONENT_SHIFT = HALF_BIAS_GAP << 10  # the exponent of a float16 starts at bit 10
 _JUST_UNDER_HALF = (1 << HALF_SHIFT) // 2 - 1
 _TENSOR_TYPES = (np.dtype(np.float32), np.dtype(np.float16), np.dtype(np.uint8))
@@ -43,15 +43,18 @@ def preprocess(
     channel_order = usual_order if channel_order is None else channel_order
     require_choice(channel_order, "channel_order", ("rgb", "bgr"))
     divisor = as_positive(usual_divisor if divisor is None else divisor, "divisor")
-    if not _DIVISORS[0] <= divisor <= _DIVISORS[1]:
+    if not DIVISORS[0] <= divisor <= DIVISORS[1]:
         raise InputError(f"divisor must be a number such as 255 or 1, not {divisor}")
 
-    if frame.resized_size != frame.image_size:
-        pixels = _resize(pixels, frame.resized_size)
+    spread(resized(pixels, frame.resized_size), frame.offset, channel_order, divisor, out)
+    return frame
+
+
+def spread(pixels: Array, offset: tuple[int, int], channel_order: str, divisor: float, out: Array) -> None:
+    """Put BGR pixels on grey planes, in one pass."""
     rows = np.ascontiguousarray(pixels).reshape(len(pixels), -1)
     planes = out.view(np.uint16) if out.dtype == np.float16 else out
-    _spread(rows, *frame.offset, np.float32(divisor), channel_order == "rgb", planes)
-    return frame
+    _spread(rows, *offset, np.float32(divisor), channel_order == "rgb", planes)
 
 
 def _check(pixels: Array, out: Array) -> None:
@@ -65,9 +68,12 @@ def _check(pixels: Array, out: Array) -> None:
         raise InputError("out must be a writable, C-contiguous array of float32, float16 or uint8")
 
 
-def _resize(pixels: Array, size: tuple[int, int]) -> Array:
-    cv2 = import_opencv()
+def resized(pixels: Array, size: tuple[int, int]) -> Array:
+    """Bilinearly, to a width and a height."""
     height, width = pixels.shape[:2]
+    if (width, height) == size:
+        return pixels
+    cv2 = import_opencv()
     step = width // size[0]
     if step % 2 and (width, height) == (step * size[0], step * size[1]):
         # At an odd whole ratio, such as 1080p to 640, every bilinear sample falls on a pixel's centre.
@@ -97,7 +103,7 @@ def _store(line: Array, x: int, pixel: Any, divisor: Any) -> None:
 @helper
 def _store_grey(line: Array, divisor: Any) -> None:
     for x in range(len(line)):
-        _store(line, x, _GREY, divisor)
+        _store(line, x, GREY, divisor)
 
 
 @kernel

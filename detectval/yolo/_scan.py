@@ -46,7 +46,7 @@ def as_bits(output: Array) -> Array:
 def collect(
     scan: Callable[[Array], int], fill: Callable[..., None], box_count: int, class_count: int, wanted: Filter
 ) -> Candidates:
-    """Run `scan(keys)`, which counts keys, and then `fill(keys, boxes, scores, class_ids)` on the best."""
+    """Run `scan(keys)`, which counts keys, and then `fill(keys, *columns)` on the best."""
     if box_count * class_count >> INDEX_BITS:
         raise InputError(f"the output has over 2^{INDEX_BITS} scores for one image")
     keys = np.empty(max(box_count, _USUAL_KEYS), np.int64)
@@ -58,12 +58,9 @@ def collect(
         raise InputError("the output holds a score that is NaN or infinite; float16 may have overflowed")
     keys[:count].sort()
     count = as_cap(wanted.max_candidates, "max_candidates", count)
-    boxes, scores, class_ids = (
-        np.empty((count, 4), np.float32),
-        np.empty(count, np.float32),
-        np.empty(count, np.int64),
-    )
-    fill(keys[:count], boxes, scores, class_ids)
+    boxes, scores = np.empty((count, 4), np.float32), np.empty(count, np.float32)
+    class_ids, rows = np.empty(count, np.int64), np.empty(count, np.int64)
+    fill(keys[:count], boxes, scores, class_ids, rows)
     if np.count_nonzero(np.isfinite(boxes)) < boxes.size:
         raise InputError(
             "the output decodes to a box that is NaN or infinite; check that the head is the right one"
@@ -73,7 +70,7 @@ def collect(
             f"the output holds a score of {scores[0]:.4g}, where this head has probabilities; it may hold "
             "logits, mask coefficients or keypoints, or belong to another head"
         )
-    return Candidates(boxes, scores, class_ids, wanted.score_threshold)
+    return Candidates(boxes, scores, class_ids, wanted.score_threshold, True, rows)
 
 
 @helper
@@ -97,11 +94,11 @@ def note(keys: Array, count: int, score: Any, index: int) -> int:
 
 
 @helper
-def unpack(keys: Array, rank: int, class_count: int, scores: Array, class_ids: Array) -> int:
-    """Store a key's score and class, and return which box it is about."""
-    box, class_ids[rank] = divmod(index_of(keys[rank]), class_count)
+def unpack(keys: Array, rank: int, class_count: int, scores: Array, class_ids: Array, rows: Array) -> int:
+    """Store a key's score, its class and which box it is about, and return the last."""
+    rows[rank], class_ids[rank] = divmod(index_of(keys[rank]), class_count)
     scores[rank] = score_of(keys[rank])
-    return box
+    return rows[rank]
 
 
 @helper

@@ -1,9 +1,10 @@
+import dataclasses
 import hashlib
 
 import cv2
 import pytest
 
-from detectval.inference import _backends
+from detectval.inference._runtimes import RUNTIMES, Network
 from tests.support.networks import QUICKLY, grey, raw_output, write_data_set, write_light_meter
 
 
@@ -59,8 +60,8 @@ def test_a_sweep_is_one_table(fps):
 
 
 def test_back_ends_that_disagree_are_called_out(fps, monkeypatch):
-    network = _backends.Network(lambda tensor: [raw_output("yolov8")[None]], "opencv", "0", "cpu", {})
-    monkeypatch.setitem(_backends._OPENERS, "opencv", lambda *_: network)
+    network = Network(lambda inputs: {"output": raw_output("yolov8")[None]}, "opencv", "0", "cpu")
+    monkeypatch.setitem(RUNTIMES, "opencv", dataclasses.replace(RUNTIMES["opencv"], open=lambda *_: network))
     outcome = fps("--backend", "onnxruntime,opencv")
     assert "DIFFER: 0.0% same" in outcome.stdout
     assert "[backends-disagree]" in outcome.stderr

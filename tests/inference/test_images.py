@@ -6,7 +6,7 @@ from PIL import Image
 
 from detectval import Images, InputError
 from detectval.inference._images import as_image, loading_ahead
-from detectval.inference._sources import image_paths
+from detectval.io.internal import image_paths
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tiff", ".webp"])

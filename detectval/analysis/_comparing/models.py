@@ -15,7 +15,7 @@ from detectval.data import Detections, GroundTruth
 from detectval.detection import evaluate
 from detectval.errors import InputError, collecting, unheard, warn
 from detectval.inference import Detector, Run, measure_speed, run
-from detectval.inference.internal import _SCORE_THRESHOLDS, FRAMES, SpeedRow, sample_frames
+from detectval.inference.internal import FRAMES, SCORE_THRESHOLDS, SpeedRow, sample_frames
 from detectval.timing import Schedule
 
 
@@ -93,7 +93,7 @@ def _timed_in_turns(
 def _chosen_threshold(detector: Detector) -> float | None:
     """A threshold that the user set, as a tuned one is, is also the one to time at."""
     spec = detector.spec
-    return None if spec.score_threshold == _SCORE_THRESHOLDS[spec.purpose] else spec.score_threshold
+    return None if spec.score_threshold == SCORE_THRESHOLDS[spec.purpose] else spec.score_threshold
 
 
 def _warn_of_uneven_thresholds(models: Mapping[str, Detector]) -> None:

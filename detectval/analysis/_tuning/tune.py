@@ -17,7 +17,6 @@ from detectval.analysis._comparing.compare import FEW_IMAGES, paired_ap
 from detectval.analysis._lane import lane_of
 from detectval.analysis._statistics.bootstrap import Bootstrap, Difference
 from detectval.analysis._statistics.reweighting import mean_of_defined
-from detectval.analysis._tuning.candidates import KeptCandidates
 from detectval.analysis._tuning.result import Outcome, Suppression, Sweep, Trial, Tuning
 from detectval.data import Detections, GroundTruth
 from detectval.detection import Evaluation, evaluate
@@ -36,6 +35,7 @@ from detectval.detection.internal import (
 )
 from detectval.errors import InputError, collecting, warn
 from detectval.inference import Detector
+from detectval.inference.internal import KeptCandidates
 from detectval.ops.internal import as_fraction, as_positive
 from detectval.yolo import NMS_METHODS
 

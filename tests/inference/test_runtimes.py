@@ -7,7 +7,8 @@ import onnx
 import pytest
 
 from detectval import DetectvalWarning, InputError
-from detectval.inference import _backends, load_detector
+from detectval.inference import load_detector
+from detectval.inference._runtimes import RUNTIMES
 from tests.support.networks import BOX, NAMES, grey, raw_output, write_light_meter
 
 BACKENDS = ["onnxruntime", "opencv", "openvino"]
@@ -40,7 +41,7 @@ def test_each_back_end_runs_each_kind_of_export(tmp_path, backend, export, optio
 
 
 def test_openvinos_own_format(model):
-    openvino = _backends._import("openvino")
+    openvino = RUNTIMES["openvino"].load_library()
     openvino.save_model(openvino.Core().read_model(model), model.with_suffix(".xml"), compress_to_fp16=False)
     model.with_name("metadata.yaml").write_text("task: detect\nnames:\n  0: cat\n  1: dog\n  2: bird\n")
     detector = load_detector(model.with_suffix(".xml"))

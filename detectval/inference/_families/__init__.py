@@ -1,0 +1,97 @@
+"""The families of networks, a file each: how each is recognised, prepared for and decoded."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from detectval.errors import InputError, warn
+from detectval.inference._families._family import Family
+from detectval.inference._families._own import DecoderFile, OwnDecoder, OwnFunction
+from detectval.inference._families.classifier import Classifier
+from detectval.inference._families.detr import Detr
+from detectval.inference._families.end2end import EndToEnd
+from detectval.inference._families.nanodet import NanoDet
+from detectval.inference._families.nanodet_plus import NanoDetPlus
+from detectval.inference._families.paddle import Paddle
+from detectval.inference._families.picodet import PicoDet
+from detectval.inference._families.rt_detr import RtDetr
+from detectval.inference._families.ssd import Ssd
+from detectval.inference._families.yolov3_grids import Yolov3Grids
+from detectval.inference._families.yolov5 import Yolov5
+from detectval.inference._families.yolov5_grids import Yolov5Grids
+from detectval.inference._families.yolov7_end2end import Yolov7EndToEnd
+from detectval.inference._families.yolov8 import Yolov8
+from detectval.inference._families.yolov8_grids import Yolov8Grids
+from detectval.inference._families.yolox import Yolox
+from detectval.inference._probe import Probe
+
+__all__ = ["FAMILIES", "DecoderFile", "Family", "OwnDecoder", "OwnFunction", "read_as", "recognise"]
+
+# A model is taken for the first that recognises it.
+_MEMBERS: tuple[type[Family], ...] = (
+    Yolov7EndToEnd,
+    Classifier,
+    Detr,
+    RtDetr,
+    Ssd,
+    Paddle,
+    EndToEnd,
+    Yolox,
+    Yolov5,
+    Yolov8,
+    NanoDet,
+    NanoDetPlus,
+    PicoDet,
+    Yolov8Grids,
+    Yolov5Grids,
+    Yolov3Grids,
+)
+FAMILIES = {family.name: family for family in _MEMBERS}
+
+
+def recognise(probe: Probe) -> type[Family]:
+    if not all(np.isfinite(part).all() for part in probe.first.values()):
+        raise InputError("gives values that are not finite; its weights or its precision are at fault")
+    for family in _MEMBERS:
+        if family.recognises(probe):
+            return family
+    raise InputError(
+        f"is not a detector with a known head: it gives {probe.listing}{_likeness(probe)}. For a head of "
+        "your own, write a function from these to boxes and scores, and name it with "
+        "--decoder FILE.py:FUNCTION"
+    )
+
+
+def read_as(name: str, probe: Probe, model: str) -> Family:
+    """As the family that the user named, with a warning if the output does not bear that out."""
+    family = FAMILIES[name]
+    try:
+        if family.recognises(probe):
+            return family(probe)
+        seen = recognise(probe)
+        doubt = f"gives what looks like a {seen.name} head"
+    except InputError as error:
+        seen, doubt = family, str(error)
+    if seen.name == family.also_covers:
+        return seen(probe)
+    try:
+        head = family(probe)
+    except InputError as error:
+        raise InputError(f"{error}; it fits {seen.name}" if seen is not family else str(error)) from error
+    warn("head-doubted", f"{model} is read as {name}, as asked, but {doubt}")
+    return head
+
+
+def _likeness(probe: Probe) -> str:
+    """What an unknown output is like, where that points to a cause."""
+    if probe.table is not None:
+        size = "{}x{}".format(*probe.input_size)
+        return (
+            ", which does not hold four box values followed by scores in 0..1, nor undecoded boxes for the "
+            f"grids of a {size} input"
+        )
+    if any(part.shape[-2:] == probe.input_size[::-1] for part in probe.first.values()):
+        return ", a value for each pixel, as semantic segmentation or depth has it"
+    if len(probe.named_with(axes=3)) == len(probe.first) > 0:
+        return ", raw grids; if they are YOLO's, give its --anchors"
+    return ""

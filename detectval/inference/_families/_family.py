@@ -1,0 +1,85 @@
+"""What every family can do. An instance is the reading of one model's outputs."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval.errors import InputError
+from detectval.inference._probe import Probe, of_image
+from detectval.inference._runtimes import Tensors
+from detectval.inference._tasks import Task
+from detectval.yolo import Candidates
+from detectval.yolo.internal import Filter
+
+
+class Family(ABC):
+    name: ClassVar[str]  # for --head
+    gives: ClassVar[str]  # its outputs, for messages
+    preprocessing: ClassVar[str] = "ultralytics"  # whose letterbox and defaults stand where no preset speaks
+    preset: ClassVar[str | None] = None  # what it takes if the user names none
+    also_covers: ClassVar[str | None] = None  # the family of the same network, exported another way
+    stride: ClassVar[int] = 1  # the sides of an input must be multiples of this
+
+    class_count: int | None = None
+    usual_class_count: int | None = None  # where the output does not show it
+    needs_batch_axis = True
+    needs_nms = True
+    is_preprocessing_a_guess = False
+    task = Task()
+
+    def __init__(self, probe: Probe) -> None:
+        """Raises `misfit` if the outputs cannot be read as this family's at all."""
+        self._is_batched = probe.is_batched
+
+    @classmethod
+    @abstractmethod
+    def recognises(cls, probe: Probe) -> bool:
+        """Whether the shapes and the values of the outputs are like this family's."""
+
+    @classmethod
+    def open_question(cls, probe: Probe) -> str | None:
+        """What a recognised file leaves open, and which flag settles it."""
+        return None
+
+    @abstractmethod
+    def decode(self, outputs: Tensors, size: tuple[int, int], wanted: Filter) -> Candidates:
+        """One image's boxes that pass, as corners on an input of this width and height."""
+
+    def of_image(self, outputs: Tensors, slot: int) -> Tensors:
+        return of_image(outputs, slot) if self._is_batched else outputs
+
+    def defaults(self, purpose: str) -> Mapping[str, Any]:
+        """Fields of ModelSpec that follow from the outputs, whatever the preset."""
+        return self.task.defaults
+
+    @property
+    def task_name(self) -> str:
+        return self.task.name
+
+    @classmethod
+    def misfit(cls, probe: Probe) -> InputError:
+        return InputError(f"gives {probe.listing}, which does not fit the {cls.name} head of {cls.gives}")
+
+
+def sigmoid(logits: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-logits.astype(np.float32, copy=False)))
+
+
+def softmax(logits: Array) -> Array:
+    """Along the last axis."""
+    powers = np.exp(logits - logits.max(axis=-1, keepdims=True), dtype=np.float32)
+    return powers / powers.sum(axis=-1, keepdims=True)
+
+
+def corners_of(centred: Array) -> Array:
+    return np.hstack([centred[:, :2] - centred[:, 2:] / 2, centred[:, :2] + centred[:, 2:] / 2])
+
+
+def in_pixels(fractions: Array, size: tuple[int, int]) -> Array:
+    return fractions * np.array(size * 2, np.float32)

@@ -1,0 +1,97 @@
+"""What the YOLO heads share that score every cell in one table: its way round, its unit and its task."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval.errors import InputError
+from detectval.inference._families._family import Family, in_pixels
+from detectval.inference._probe import BOX, Probe, are_fractions, are_probabilities
+from detectval.inference._runtimes import Tensors
+from detectval.inference._tasks import Task, read_task
+from detectval.yolo import Candidates
+from detectval.yolo.internal import Filter
+
+ANCHORS_PER_CELL = 3
+_LARGEST_SIZE = 4  # as a fraction: an anchor may grow to four times its size
+# YOLOX gives offsets in cells and logarithms of sizes; a 12 would be a box of a million pixels.
+_LARGEST_OFFSET, _LARGEST_LOGARITHM = 32, 12
+
+
+def has_boxes_last(probe: Probe, table: Array) -> bool:
+    counts = {cells * each for cells in probe.strides_by_cells for each in (1, ANCHORS_PER_CELL)}
+    first, last = table.shape
+    if first in counts and last in counts and probe.name_count:
+        return first == BOX + probe.name_count
+    return first not in counts and (last in counts or BOX < first < last)
+
+
+def rows_of(probe: Probe) -> Array | None:
+    """The table, with a row for each box."""
+    if probe.table is None:
+        return None
+    table = probe.first[probe.table]
+    return table.T if has_boxes_last(probe, table) else table
+
+
+def are_undecoded(rows: Array) -> bool:
+    centres, sizes = rows[:, :2], rows[:, 2:BOX]
+    could_be_fractions = sizes.min() > 0 and are_fractions(sizes)
+    return bool(
+        centres.max() <= _LARGEST_OFFSET and sizes.max() <= _LARGEST_LOGARITHM and not could_be_fractions
+    )
+
+
+def are_normalised(rows: Array) -> bool:
+    return are_fractions(rows[:, :2]) and bool(np.abs(rows[:, 2:BOX]).max() <= _LARGEST_SIZE)
+
+
+class YoloTable(Family):
+    stride = 32
+    first_class: ClassVar[int]  # the column at which the scores of the classes start
+    may_be_normalised: ClassVar[bool] = True
+
+    def __init__(self, probe: Probe) -> None:
+        super().__init__(probe)
+        rows = rows_of(probe)
+        if probe.table is None or rows is None or rows.shape[1] <= self.first_class:
+            raise self.misfit(probe)
+        self.output = probe.table
+        self.has_boxes_last = has_boxes_last(probe, probe.first[probe.table])
+        self.is_normalised = self.may_be_normalised and are_normalised(rows)
+        self.task = self._task_of(probe, rows)
+        self._scores_end = rows.shape[1] - self.task.width
+        self.class_count = self._scores_end - self.first_class
+        if self.class_count < 1:
+            raise InputError(f"has too few numbers for each box for the task {self.task.name!r}")
+
+    @classmethod
+    def _task_of(cls, probe: Probe, rows: Array) -> Task:
+        return read_task(probe, rows[:, cls.first_class :], probe.name_count)
+
+    @classmethod
+    def holds_scores(cls, probe: Probe, rows: Array) -> bool:
+        """Whether there are probabilities between each box and the numbers of its shape."""
+        if rows.shape[1] <= cls.first_class or not len(rows):
+            return False
+        end = rows.shape[1] - cls._task_of(probe, rows).width
+        return end > cls.first_class and are_probabilities(rows[:, BOX:end])
+
+    @abstractmethod
+    def scan(self, rows: Array, size: tuple[int, int], wanted: Filter) -> Candidates:
+        """`rows` holds only boxes and scores, and may be a view that lies the other way round in memory."""
+
+    def decode(self, outputs: Tensors, size: tuple[int, int], wanted: Filter) -> Candidates:
+        rows = outputs[self.output].T if self.has_boxes_last else outputs[self.output]
+        found = self.scan(rows[:, : self._scores_end], size, wanted)
+        if self.is_normalised:
+            found = replace(found, boxes=in_pixels(found.boxes, size))
+        if not self.task.width:
+            return found
+        unit = np.array(size if self.is_normalised else (1, 1), np.float32)
+        return self.task.attach(found, rows[found.rows, self._scores_end :], outputs, size, unit)

@@ -1,0 +1,67 @@
+"""A classifier: one score for each class. Each is reported as a box round the whole image.
+
+In that form its results are timed, saved, resumed and sent over a cluster like any others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from detectval.inference._families._family import Family, softmax
+from detectval.inference._probe import Probe, are_probabilities
+from detectval.inference._runtimes import Tensors
+from detectval.inference._tasks import CLASSIFY
+from detectval.yolo import Candidates
+from detectval.yolo.internal import Filter, pick
+
+_SHOWN = 5
+_EVERYWHERE = np.array([-1e9, -1e9, 1e9, 1e9], np.float32)  # clipping makes it the image, even under a crop
+
+
+def _output_of(probe: Probe) -> str | None:
+    """Ultralytics' modules give their logits after their probabilities."""
+    shapes = {part.squeeze().shape for part in probe.first.values()}
+    return next(iter(probe.first)) if len(shapes) == 1 and len(shapes.pop()) == 1 else None
+
+
+class Classifier(Family):
+    name, gives = "classifier", "(batch, classes)"
+    preset = "yolo-cls"
+    needs_nms = False
+
+    def __init__(self, probe: Probe) -> None:
+        super().__init__(probe)
+        if (output := _output_of(probe)) is None:
+            raise self.misfit(probe)
+        self._output, self.class_count = output, probe.first[output].size
+        self._are_logits = not are_probabilities(probe.first[output])
+        self.is_preprocessing_a_guess = probe.metadata.get("task") != CLASSIFY
+
+    @classmethod
+    def recognises(cls, probe: Probe) -> bool:
+        return _output_of(probe) is not None and probe.task in (None, CLASSIFY)
+
+    @classmethod
+    def open_question(cls, probe: Probe) -> str | None:
+        if probe.task == CLASSIFY:
+            return None
+        return (
+            f"is not a detector: it gives {probe.listing}, as a classifier does. To run it as one, give "
+            "--preset yolo-cls or --preset imagenet, with a folder for each class as the truth"
+        )
+
+    def defaults(self, purpose: str) -> Mapping[str, Any]:
+        kept = self.class_count if purpose == "validation" else _SHOWN
+        return {"score_threshold": 0.0, "max_detections": kept, "clip": True}
+
+    @property
+    def task_name(self) -> str:
+        return CLASSIFY
+
+    def decode(self, outputs: Tensors, size: tuple[int, int], wanted: Filter) -> Candidates:
+        scores = outputs[self._output].ravel()
+        picked = pick(softmax(scores) if self._are_logits else scores, np.arange(len(scores)), wanted)
+        return picked.with_boxes(np.tile(_EVERYWHERE, (len(picked.rows), 1)), needs_nms=False)

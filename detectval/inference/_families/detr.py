@@ -1,0 +1,54 @@
+"""DETR: for each query, logits whose last stands for no object, and a centre and a size in 0..1."""
+
+from __future__ import annotations
+
+from detectval.inference._families._family import Family, corners_of, in_pixels, softmax
+from detectval.inference._probe import BOX, Probe, are_fractions, are_probabilities
+from detectval.inference._runtimes import Tensors
+from detectval.yolo import Candidates
+from detectval.yolo.internal import Filter, pick_classes
+
+
+def find_queries(probe: Probe) -> tuple[str, str] | None:
+    """The names of the logits and of the boxes. Hidden states may follow them."""
+    first, tables = probe.first, probe.named_with(axes=2)
+    boxes = next(
+        (
+            name
+            for name in tables
+            if first[name].shape[1] == BOX and are_fractions(first[name]) and are_probabilities(first[name])
+        ),
+        None,
+    )
+    if boxes is None:
+        return None
+    logits = next((name for name in tables if name != boxes and len(first[name]) == len(first[boxes])), None)
+    return None if logits is None else (logits, boxes)
+
+
+class Detr(Family):
+    name, gives = "detr", "logits (batch, queries, classes + 1) and boxes (batch, queries, 4) in 0..1"
+    preset = "detr"
+    needs_nms = False
+
+    def __init__(self, probe: Probe) -> None:
+        super().__init__(probe)
+        if (names := find_queries(probe)) is None:
+            raise self.misfit(probe)
+        self._logits, self._boxes = names
+        self.class_count = probe.first[self._logits].shape[1] - 1
+
+    @classmethod
+    def recognises(cls, probe: Probe) -> bool:
+        return find_queries(probe) is not None
+
+    @classmethod
+    def open_question(cls, probe: Probe) -> str | None:
+        return (
+            "looks like a DETR, but does not say which; give --preset detr, --preset rt-detr (also for "
+            "D-FINE), --preset rf-detr or --preset deformable-detr"
+        )
+
+    def decode(self, outputs: Tensors, size: tuple[int, int], wanted: Filter) -> Candidates:
+        picked = pick_classes(softmax(outputs[self._logits])[:, :-1], wanted)
+        return picked.among(in_pixels(corners_of(outputs[self._boxes]), size), needs_nms=False)

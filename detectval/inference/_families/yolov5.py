@@ -1,0 +1,51 @@
+"""YOLOv3, v5 and v7 as their repositories export them: a decoded box, objectness and classes an anchor."""
+
+from __future__ import annotations
+
+from detectval._arrays import Array
+from detectval.inference._families._yolo import (
+    ANCHORS_PER_CELL,
+    YoloTable,
+    are_normalised,
+    are_undecoded,
+    has_boxes_last,
+    rows_of,
+)
+from detectval.inference._probe import BOX, Probe
+from detectval.yolo import Candidates
+from detectval.yolo.internal import Filter, read_rows
+
+_QUANTISATION_SLACK = -0.1
+
+
+class Yolov5(YoloTable):
+    name, gives = "yolov5", "(batch, boxes, 5 + classes), or its transpose"
+    also_covers = "yolov5-grids"
+    first_class = BOX + 1
+
+    @classmethod
+    def recognises(cls, probe: Probe) -> bool:
+        rows = rows_of(probe)
+        if probe.table is None or rows is None or not cls.holds_scores(probe, rows):
+            return False
+        has_anchors = len(rows) / ANCHORS_PER_CELL in probe.strides_by_cells
+        if are_undecoded(rows) and rows[:, 2:BOX].min() < _QUANTISATION_SLACK:
+            return False
+        if has_boxes_last(probe, probe.first[probe.table]):
+            classes = rows.shape[1] - cls.first_class - cls._task_of(probe, rows).width
+            return classes == probe.name_count or (has_anchors and not probe.name_count)
+        return has_anchors or len(rows) in probe.strides_by_cells or not are_normalised(rows)
+
+    @classmethod
+    def open_question(cls, probe: Probe) -> str | None:
+        rows = rows_of(probe)
+        if rows is None or len(rows) not in probe.strides_by_cells:
+            return None
+        transposed = "" if probe.name_count else ", or --head yolov8 if it has no objectness"
+        return (
+            "is ambiguous: it gives decoded boxes with objectness, one a cell, as YOLOv6 and decoded YOLOX "
+            f"exports both do. Give --head yolov5, and for YOLOX --preprocessing yolox as well{transposed}"
+        )
+
+    def scan(self, rows: Array, size: tuple[int, int], wanted: Filter) -> Candidates:
+        return read_rows(rows, wanted)

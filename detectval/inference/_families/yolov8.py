@@ -1,0 +1,33 @@
+"""YOLOv8, v9, 11 and 12, and v10 and 26 when they are exported for NMS: a box and its class scores a cell."""
+
+from __future__ import annotations
+
+from detectval._arrays import Array
+from detectval.inference._families._yolo import YoloTable, are_normalised, has_boxes_last, rows_of
+from detectval.inference._probe import BOX, Probe
+from detectval.yolo import Candidates
+from detectval.yolo.internal import Filter, read_yolov8
+
+_COCO_CLASSES = 80
+
+
+class Yolov8(YoloTable):
+    name, gives = "yolov8", "(batch, 4 + classes, boxes), or its transpose"
+    also_covers = "yolov8-grids"
+    first_class = BOX
+
+    @classmethod
+    def recognises(cls, probe: Probe) -> bool:
+        rows = rows_of(probe)
+        if probe.table is None or rows is None or not cls.holds_scores(probe, rows):
+            return False
+        if has_boxes_last(probe, probe.first[probe.table]):
+            return True
+        # Transposed, it differs from a head with objectness only in how many classes it has room for.
+        classes = rows.shape[1] - BOX - cls._task_of(probe, rows).width
+        if len(rows) in probe.strides_by_cells:
+            return classes == (probe.name_count or _COCO_CLASSES)
+        return classes == probe.name_count and not are_normalised(rows)
+
+    def scan(self, rows: Array, size: tuple[int, int], wanted: Filter) -> Candidates:
+        return read_yolov8(rows.T, wanted)

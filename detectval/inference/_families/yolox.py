@@ -1,0 +1,31 @@
+"""YOLOX: an undecoded box, objectness and classes for each cell at strides 8, 16 and 32."""
+
+from __future__ import annotations
+
+from detectval._arrays import Array
+from detectval.inference._families._yolo import YoloTable, are_undecoded, rows_of
+from detectval.inference._probe import BOX, Probe
+from detectval.yolo import Candidates, check_shape
+from detectval.yolo.internal import Filter, read_rows
+
+
+class Yolox(YoloTable):
+    name, gives = "yolox", "(batch, cells, 5 + classes)"
+    preprocessing = "yolox"
+    first_class = BOX + 1
+    may_be_normalised = False
+
+    def __init__(self, probe: Probe) -> None:
+        super().__init__(probe)
+        shape = probe.first[self.output].shape
+        check_shape((1, *shape), self.name, input_size=probe.input_size, class_count=self.class_count)
+
+    @classmethod
+    def recognises(cls, probe: Probe) -> bool:
+        rows = rows_of(probe)
+        if probe.table is None or rows is None or len(probe.first[probe.table]) not in probe.strides_by_cells:
+            return False
+        return rows is probe.first[probe.table] and cls.holds_scores(probe, rows) and are_undecoded(rows)
+
+    def scan(self, rows: Array, size: tuple[int, int], wanted: Filter) -> Candidates:
+        return read_rows(rows, wanted, size)

@@ -1,0 +1,9 @@
+# NanoDet-Plus. An ncnn file does not state its input size, so give --input-size.
+head: nanodet-plus
+resize: stretch
+channel_order: bgr
+divisor: 1
+mean: [123.675, 116.28, 103.53]  # red, green and blue, whatever the channel order
+std: [58.395, 57.12, 57.375]
+nms_iou: 0.6
+clip: true

@@ -1,0 +1,57 @@
+"""One pass of a network over a data set, from which any NMS setting can be replayed."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval.data import Detections, GroundTruth
+from detectval.errors import InputError, collecting, unheard
+from detectval.inference._classes import pair_classes
+from detectval.inference._detector import Decoded, Detector
+from detectval.inference._predict import Outcomes, detect_files
+from detectval.inference._run import run
+from detectval.yolo.internal import without_shapes
+
+
+class KeptCandidates:
+    """Runs the detector as `run` does, with its options, and keeps the boxes from before NMS."""
+
+    def __init__(self, truth: GroundTruth, detector: Detector, **options: Any) -> None:
+        self._by_path: dict[Path, list[Decoded]] = {}
+        self._needs_shapes = (options.get("scoring") or {}).get("iou_type", "bbox") != "bbox"
+        self.run = run(truth, detector, timed=False, engine=self._engine, **options)
+        self.needs_nms = self._detector._head.needs_nms
+        self.nms_methods = self._detector._head.task.nms_methods
+        numbers = [tile.candidates.class_ids for tiles in self._by_path.values() for tile in tiles]
+        with collecting(unheard):  # the run has just given the same ones
+            self._classes = pair_classes(self._detector, truth, np.concatenate(numbers))
+
+    def select(self, image_ids: Array, **settings: Any) -> Detections:
+        """What the detector finds on these images with these settings, under the truth's ids."""
+        paths, parts = self.run.predictions.paths, []
+        for image in image_ids.tolist():
+            if image in paths:
+                found = self._detector._finish(self._by_path[paths[image]], **settings)
+                parts.append(found._with(image_ids=np.full(len(found), image)))
+        return self._classes(Detections.concatenate(parts))
+
+    def _engine(self, detector: Detector, paths: Sequence[Path]) -> Outcomes:
+        self._detector, fresh = detector, deque[list[Decoded]]()
+
+        def detect(images: Iterable[Any]) -> Iterator[Detections]:
+            for tiles in detector._decoded(images):
+                # The prototypes of masks take megabytes an image.
+                lean = [tile._replace(candidates=without_shapes(tile.candidates)) for tile in tiles]
+                fresh.append(tiles if self._needs_shapes else lean)
+                yield detector._finish(tiles)
+
+        for path, outcome in detect_files(detector, paths, detect):
+            if not isinstance(outcome, InputError):
+                self._by_path[path] = fresh.popleft()
+            yield path, outcome

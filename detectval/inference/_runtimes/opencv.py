@@ -1,0 +1,44 @@
+"""OpenCV's DNN module, which a plain install has."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from detectval._files import reading
+from detectval.inference._images import restoring_opencv_threads, use_opencv_threads
+from detectval.inference._runtimes._contract import Engine, Header, Network, Runtime, Tensors, require_cpu
+from detectval.inference._runtimes._onnx_file import read_onnx_header
+from detectval.yolo.internal import import_opencv
+
+
+def _open(path: Path, header: Header, engine: Engine) -> Network:
+    require_cpu("opencv", engine)
+    cv2 = import_opencv()
+    with reading(path):
+        # On Windows it cannot open a non-ASCII path, but only a path leads it to weights in other files.
+        source = np.frombuffer(path.read_bytes(), np.uint8) if len(header.files) == 1 else str(path)
+    net = cv2.dnn.readNetFromONNX(source)
+    names = [port.name for port in header.outputs]
+
+    def run(inputs: Tensors) -> Tensors:
+        with restoring_opencv_threads():
+            use_opencv_threads(engine.threads)
+            for name, tensor in inputs.items():
+                net.setInput(tensor, name)
+            return dict(zip(names, net.forward(names), strict=True))
+
+    return Network(run, "opencv", cv2.__version__, "cpu")
+
+
+RUNTIME = Runtime(
+    name="opencv",
+    module="cv2",
+    suffixes=(".onnx",),
+    read_header=read_onnx_header,
+    open=_open,
+    load_library=import_opencv,
+    quantised_advice="OpenCV can be far slower on such a model than ONNX Runtime, with another AP; "
+    "install the extra `cpu`, or confirm with --backend opencv",
+)
