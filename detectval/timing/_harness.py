@@ -25,7 +25,10 @@ _TURNS = 10
 
 @dataclass(frozen=True)
 class Job:
-    """Something to time. The fields are the arguments of `measure`, and a `load_time` to put on record."""
+    """Something to time. The fields are the arguments of `measure`, and a `load_time` to put on record.
+
+    `network_clock` tells how many seconds the network alone has taken so far, and adds `network_ms`.
+    """
 
     function: Stage | Mapping[str, Stage]
     inputs: Iterable[Any]
@@ -33,6 +36,7 @@ class Job:
     batch_size: int = 1
     synchronize: Callable[[], object] | None = None
     load_time: float = math.nan
+    network_clock: Clock | None = None
 
 
 def measure(
@@ -88,7 +92,7 @@ class _Runner:
         self.timed_inputs = cycle(self.inputs)
         self.durations = array("d")  # call after call, stage after stage
         self.first_call = math.nan
-        self.seconds = 0.0
+        self.seconds = self.network_seconds = 0.0
 
     @property
     def calls(self) -> int:
@@ -111,7 +115,10 @@ class _Runner:
     def take_turn(self, calls: int, seconds: float, *, refill_caches: bool) -> None:
         if refill_caches:
             self._run(cycle(self.inputs), 1, 0, array("d"))
+        network_clock = self.job.network_clock or (lambda: math.nan)
+        before = network_clock()
         self.seconds += self._run(self.timed_inputs, calls, seconds, self.durations)
+        self.network_seconds += network_clock() - before
 
     def _run(self, inputs: cycle[Any], calls: int, seconds: float, durations: array[float]) -> float:
         """Each reading of the clock ends one stage and starts the next, so no time goes uncounted."""
@@ -145,4 +152,7 @@ class _Runner:
             schedule=schedule,
             machine=describe_machine(),
             warnings=steadiness_warnings(latencies, name),
+            readings={"network_ms": self.network_seconds / self.calls * 1e3}
+            if self.job.network_clock
+            else None,
         )

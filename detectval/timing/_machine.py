@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import platform
 import re
 import sys
@@ -13,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from detectval._jit import usable_cores
+
 _KIB = 1024
 
 
@@ -21,7 +22,7 @@ def describe_machine() -> dict[str, Any]:
         "processor": _linux_field("/proc/cpuinfo", "model name")
         or platform.processor()
         or platform.machine(),
-        "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
+        "cores": usable_cores(),
         "system": platform.platform(),
         "python": platform.python_version(),
         "numpy": np.__version__,

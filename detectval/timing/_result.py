@@ -49,6 +49,7 @@ class Timing:
     schedule: Schedule
     machine: Mapping[str, Any]
     warnings: tuple[Notice, ...]
+    readings: Mapping[str, float] | None = None  # further metrics, such as a model's `network_ms`
 
     @property
     def fps(self) -> float:
@@ -83,6 +84,7 @@ class Timing:
             "load_ms": self.load_time * _MS,
             "first_call_ms": self.first_call * _MS,
             "peak_memory_mb": self.peak_memory / _MEGABYTE,
+            **(self.readings or {}),
         }
 
     def record(self) -> dict[str, Any]:

@@ -1,0 +1,117 @@
+"""What the hardware counts itself: energy and device memory. What cannot be read is left undefined."""
+
+from __future__ import annotations
+
+import math
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+_POWERCAP = Path("/sys/class/powercap")
+_MILLI, _MICRO = 1e-3, 1e-6
+
+
+class Meter(ABC):
+    name: str  # of all that draws the energy
+    least_seconds: float  # a shorter span holds too few steps of the counter
+
+    @abstractmethod
+    def read(self) -> Any:
+        """The state of the counter, or None if it cannot be read."""
+
+    @abstractmethod
+    def joules(self, before: Any, after: Any) -> float:
+        """Between two readings."""
+
+    def memory(self) -> tuple[float, str | None]:
+        """The bytes in use on the device, and by whom."""
+        return math.nan, None
+
+
+@contextmanager
+def meter_for(device: str | int | None) -> Iterator[Meter | None]:
+    """For "cpu", or for the number that CUDA gives a GPU in this process."""
+    if not isinstance(device, int):
+        yield _Packages(_POWERCAP) if device == "cpu" else None
+        return
+    with ExitStack() as stack:
+        meter = None
+        with suppress(ImportError):
+            nvml = import_module("pynvml")
+            with suppress(nvml.NVMLError):
+                nvml.nvmlInit()
+                stack.callback(nvml.nvmlShutdown)
+                handle = _find_gpu(nvml, device)
+                meter = None if handle is None else _Gpu(nvml, handle)
+        yield meter
+
+
+class _Packages(Meter):
+    """Intel's and AMD's processors, through RAPL. Most kernels let only root read it."""
+
+    name, least_seconds = "the processor (RAPL)", 0.1
+
+    def __init__(self, powercap: Path) -> None:
+        self._ranges: dict[Path, int] = {}
+        with suppress(OSError, ValueError):
+            # The other zones are parts of a package, or hold it, and would be counted twice.
+            self._ranges = {
+                zone: int((zone / "max_energy_range_uj").read_bytes())
+                for zone in sorted(powercap.glob("intel-rapl:*"))
+                if (zone / "name").read_bytes().startswith(b"package")
+            }
+
+    def read(self) -> list[int] | None:
+        with suppress(OSError, ValueError):
+            return [int((zone / "energy_uj").read_bytes()) for zone in self._ranges] or None
+        return None
+
+    def joules(self, before: list[int], after: list[int]) -> float:
+        counters = zip(before, after, self._ranges.values(), strict=True)
+        return sum(end - start + wrap * (end < start) for start, end, wrap in counters) * _MICRO
+
+
+class _Gpu(Meter):
+    least_seconds = 1.0
+
+    def __init__(self, nvml: Any, handle: Any) -> None:
+        self._nvml, self._handle = nvml, handle
+        self.name = f"{nvml.nvmlDeviceGetName(handle)} (NVML)"
+
+    def read(self) -> int | None:
+        with suppress(self._nvml.NVMLError):  # GPUs before Volta have no counter
+            return self._nvml.nvmlDeviceGetTotalEnergyConsumption(self._handle)
+        return None
+
+    def joules(self, before: int, after: int) -> float:
+        return (after - before) * _MILLI
+
+    def memory(self) -> tuple[float, str | None]:
+        """A container hides which process is ours, and Windows what each one holds."""
+        with suppress(self._nvml.NVMLError):
+            for process in self._nvml.nvmlDeviceGetComputeRunningProcesses(self._handle):
+                if process.pid == os.getpid() and process.usedGpuMemory:
+                    return process.usedGpuMemory, "this process"
+        with suppress(self._nvml.NVMLError):
+            return self._nvml.nvmlDeviceGetMemoryInfo(self._handle).used, "all processes"
+        return super().memory()
+
+
+def _find_gpu(nvml: Any, number: int) -> Any:
+    """NVML counts all GPUs along the bus. CUDA counts the visible ones, and by default the fastest first."""
+    handles = list(map(nvml.nvmlDeviceGetHandleByIndex, range(nvml.nvmlDeviceGetCount())))
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = list(map(str, range(len(handles)))) if visible is None else visible.split(",")
+    if number >= len(names):
+        return None
+    name = names[number].strip()
+    if not name.isdecimal():  # the start of a UUID; a MIG slice has no counter of its own
+        named = [each for each in handles if name and nvml.nvmlDeviceGetUUID(each).startswith(name)]
+        return named[0] if len(named) == 1 else None
+    are_alike = len(set(map(nvml.nvmlDeviceGetName, handles))) == 1
+    is_bus_order = are_alike or os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+    return handles[int(name)] if is_bus_order and int(name) < len(handles) else None
