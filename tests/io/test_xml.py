@@ -69,7 +69,7 @@ def test_cvat(tmp_path):
         (voc("a.jpg", (*DOG, "<difficult>maybe</difficult>")), "0 or 1"),
         (voc("a.jpg", DOG)[:-5], "not valid XML.*line 1"),
         ("<html/>", "starts with <html>"),
-        ("<annotations><track/></annotations>", "CVAT for images"),
+        ("<annotations><image /><track /></annotations>", "both images and tracks"),
         ('<!DOCTYPE a [<!ENTITY x "xx"><!ENTITY y "&x;&x;">]>' + voc("&y;"), "entities"),
         ('<!DOCTYPE a [<!ENTITY x SYSTEM "secret.txt">]>' + voc("&x;"), "entities"),
     ],

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from detectval._files import read_text
+from detectval._files import PathLike, read_text
 
 _BOX_VALUES = 4
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
@@ -19,6 +19,12 @@ def lines_of(file: str) -> list[str]:
 
 def rows_of(lines: list[str]) -> Iterator[tuple[int, str]]:
     return ((number, line) for number, line in enumerate(lines, 1) if line.strip()[:1] not in ("", "#"))
+
+
+def settings_in(file: PathLike) -> dict[str, str]:
+    """Lines of `key = value`, by their keys in lower case."""
+    pairs = (line.partition("=") for _, line in rows_of(lines_of(str(file))))
+    return {key.strip().lower(): value.strip() for key, _, value in pairs if value.strip()}
 
 
 def starts_with_a_row(file: str) -> bool:

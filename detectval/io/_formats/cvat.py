@@ -9,16 +9,16 @@ from detectval.io._disk.source import Source
 from detectval.io._format import Request
 from detectval.io._sheets import Sheet, SheetFormat
 from detectval.io._sheets.builder import SheetBuilder
-from detectval.io._sheets.cvat_shapes import add_shape, in_split, label_names, warn_of_skipped
+from detectval.io._sheets.cvat_shapes import add_shape, has_tracks, in_split, label_names, warn_of_skipped
 from detectval.io._sheets.xml_files import parse_xml, root_tag
 
 
 class Cvat(SheetFormat):
-    title = "CVAT XML"
+    title = "CVAT XML for images"
     holds_detections = True
 
     def recognises(self, source: Source) -> bool:
-        return len(source.files(".xml")) < 2 and root_tag(source) == "annotations"
+        return len(source.files(".xml")) < 2 and root_tag(source) == "annotations" and not has_tracks(source)
 
     def has_splits(self, source: Source) -> bool:
         return re.search("<subsets>|<image [^>]*subset=", source.sample(".xml").head) is not None
@@ -27,7 +27,7 @@ class Cvat(SheetFormat):
         source = source.sample(".xml")
         root, content, skipped = parse_xml(str(source.path)), SheetBuilder(source), []
         if root.find("track") is not None:
-            raise InputError(f"{source.path}: holds tracks; export it in the format `CVAT for images`")
+            raise InputError(f"{source.path}: holds both images and tracks; export it as one or the other")
         for image in in_split(source, root.findall("image"), request.split):
             name = image.get("name") or image.get("id", "")
             place = f"{source.path}: image {name!r}"

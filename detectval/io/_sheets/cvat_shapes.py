@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any
 from xml.etree.ElementTree import Element
 
@@ -17,6 +18,14 @@ from detectval.io._sheets.outlines import turned
 from detectval.io._sheets.xml_files import SCORE_NAMES, flag
 
 _ELLIPSE_POINTS = 64
+_FIRST_ITEM = re.compile(r"<(track|image)\s")
+
+
+def has_tracks(source: Source) -> bool:
+    """Whether the file is for video. A long list of labels may come before the first track or image."""
+    sample = source.sample(".xml")
+    first = _FIRST_ITEM.search(sample.head) or _FIRST_ITEM.search(sample.path.read_text("latin-1"))
+    return first is not None and first[1] == "track"
 
 
 def label_names(root: Element) -> list[str]:

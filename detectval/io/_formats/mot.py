@@ -1,0 +1,199 @@
+"""MOT: a file for each sequence and a row for each box, as MOTChallenge and CVAT write them."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval.data import Classes, Images
+from detectval.data.joining import IMAGE_SUFFIXES, in_order, stem_of
+from detectval.errors import InputError
+from detectval.io._disk.folders import list_files
+from detectval.io._disk.image_files import file_images
+from detectval.io._disk.names import read_names
+from detectval.io._disk.source import Source, is_companion
+from detectval.io._disk.text_lines import settings_in
+from detectval.io._format import Request, UnknownContent
+from detectval.io._sheets import LARGEST_FRACTION, Sheet, SheetFormat
+from detectval.io._sheets.benchmarks import of_one_class, with_rows
+from detectval.io._sheets.builder import number
+from detectval.io._sheets.number_rows import NumberRows, RowShape, first_row
+
+_ROW = RowShape("a frame, a track, left, top, width, height and up to four more numbers", range(6, 11))
+_BOX, _SCORE, _CLASS = slice(2, 6), 6, 7
+_PEDESTRIAN, _NO_CLASS = 1, -1
+# A person on a vehicle, a static person, a distractor and a reflection; MOT20 adds vehicles without motors.
+_DISTRACTORS, _MOT20_DISTRACTOR = (2, 7, 8, 12), 6
+_MOST_FRAMES = 10_000_000
+
+
+class Mot(SheetFormat):
+    title = "MOT"
+    holds_detections = True
+
+    def recognises(self, source: Source) -> bool:
+        if _usual_files(source):
+            return True
+        sample = source.sample(".txt")
+        row = _ROW.split(first_row(sample.lines)) if sample.suffix == ".txt" else None
+        return row is not None and _is_mot_row(row[1], is_usual=sample.path.name in ("gt.txt", "det.txt"))
+
+    def read(self, source: Source, request: Request) -> Sheet:
+        files = _usual_files(source) or [
+            source.path / name for name in source.files(".txt") if not is_companion(name)
+        ]
+        sequences = [_Sequence(file) for file in files or [source.path]]
+        rows = _ROW.read_files(each.file for each in sequences)
+        images, image_rows = _frames(source, request, sequences, rows)
+        labels = _class_numbers(source, rows)
+        sheet = Sheet(source.path, rows.numbers[:, _BOX], labels, image_rows, images, rows.place, "xywh")
+        if (names := _listed_names(sequences)) is not None:
+            sheet = replace(sheet, classes=_from_one(names))
+        if source.scored:
+            return _as_detections(sheet, rows, request)
+        is_mot20 = np.array([each.name.startswith("MOT20") for each in sequences])[rows.blocks]
+        return _as_truth(sheet, rows, request, is_mot20)
+
+
+FORMAT = Mot()
+
+
+class _Sequence:
+    def __init__(self, file: Path) -> None:
+        self.file, here = file, Path(os.path.abspath(file)).parent
+        self.folder = here.parent if here.name in ("gt", "det") else here
+        self.is_alone = self.folder != here or file.name in ("gt.txt", "det.txt")  # in a folder of its own
+        self.name = self.folder.name if self.is_alone else file.stem
+        self._about = self.folder / "seqinfo.ini"
+        self._settings = settings_in(self._about) if self.is_alone and self._about.is_file() else {}
+        self.image_folder = self._settings.get("imdir", "img1")
+        self.size = [self._number("imWidth"), self._number("imHeight")]
+        self.length = int(self._number("seqLength"))
+
+    def _number(self, key: str) -> float:
+        value = number(self._settings.get(key.lower(), 0), str(self._about), key)
+        if not 0 <= value <= _MOST_FRAMES:
+            raise InputError(f"{self._about}: {key} must be from 0 to {_MOST_FRAMES:,}")
+        return value
+
+    def frames(self, pictures: Path | None) -> dict[int, str]:
+        """The frames' file names by number, as far as the images or seqinfo.ini tell them."""
+        names = list_files(pictures, IMAGE_SUFFIXES, deep=False) if pictures else []
+        if all(re.fullmatch("[0-9]{1,9}", stem_of(name)) for name in names):
+            found = {int(stem_of(name)): name for name in names}
+        else:
+            in_turn = sorted(names, key=lambda name: re.sub("[0-9]+", lambda run: run[0].zfill(20), name))
+            found = dict(enumerate(in_turn, 1))
+        return {frame: self.usual_name(frame) for frame in range(1, self.length + 1)} | found
+
+    def usual_name(self, frame: int) -> str:
+        return f"{frame:06}{self._settings.get('imext', '.jpg')}"
+
+
+def _usual_files(source: Source) -> list[Path]:
+    kind = "det" if source.scored else "gt"
+    names = [
+        name for name in source.files(".txt") if f"/{source.path.name}/{name}".endswith(f"/{kind}/{kind}.txt")
+    ]
+    return [source.path / name for name in names]
+
+
+def _is_mot_row(row: list[float], *, is_usual: bool) -> bool:
+    """Under another name, the file must have MOT's flag, class or fillers: six numbers could be anything."""
+    frame, track, *box = row[:_SCORE]
+    if frame % 1 or track % 1 or frame < 0 or track < -1 or max(box) < LARGEST_FRACTION:
+        return False
+    score, label, last, *_ = [*row[_SCORE:], np.nan, np.nan, np.nan]
+    is_label = len(row) >= 9 and 0 <= score <= 1 and (len(row) == 10 or (label % 1 == 0 and last <= 1))
+    return is_usual or is_label or (len(row) > _SCORE and track == -1) or (len(row) >= 9 and row[-1] == -1)
+
+
+def _frames(
+    source: Source, request: Request, sequences: list[_Sequence], rows: NumberRows
+) -> tuple[Images, Array]:
+    """With several sequences, an image's name starts with its sequence's."""
+    frames, image_rows = rows.whole(0, "the frame", 0), np.empty(len(rows.blocks), np.intp)
+    is_single = len(sequences) == 1 and not source.scored
+    folder = sequences[0].folder / sequences[0].image_folder if is_single else source.path
+    folder, names, sizes, are_listed = request.images or folder, list[str](), [], True
+    for index, sequence in enumerate(sequences):
+        start = "" if is_single else f"{sequence.name}/{sequence.image_folder}/"
+        own = np.flatnonzero(rows.blocks == index)
+        if sequence.length and (outside := own[(frames[own] < 1) | (frames[own] > sequence.length)]).size:
+            raise InputError(
+                f"{rows.place(int(outside[0]))}: the frame is {frames[outside[0]]}, but by seqinfo.ini the "
+                f"frames are 1 to {sequence.length}"
+            )
+        known = sequence.frames(folder if is_single else sequence.folder / sequence.image_folder)
+        are_listed = are_listed and bool(known)
+        numbers = np.union1d(frames[own], np.array(list(known), np.int64))
+        image_rows[own] = len(names) + np.searchsorted(numbers, frames[own])
+        names += [start + (known.get(frame) or sequence.usual_name(frame)) for frame in numbers.tolist()]
+        sizes += [sequence.size] * len(numbers)
+    has_images = bool(list_files(folder, IMAGE_SUFFIXES, deep=not is_single))
+    images = file_images(
+        source.path, names, sizes=np.reshape(sizes, (-1, 2)), folder=folder if has_images else None
+    )
+    return images._with(declared=are_listed), image_rows
+
+
+def _class_numbers(source: Source, rows: NumberRows) -> Array:
+    """Ten numbers end in a place in the world, as in MOT15, unless fillers follow the class."""
+    label, *last = rows.numbers[:, _CLASS:].T
+    has_class = ~np.isnan(label) & (np.isnan(last[1]) | ((last[0] == -1) & (last[1] == -1)))
+    if len(label) and np.isin(last, (0, 1, 2)).all() and label.any() and (label % 1 == 0).all():
+        raise UnknownContent(f"{source.path}: seems to be VisDrone's labels for video, which are not read")
+    numbers = np.where(has_class, label, _NO_CLASS)[:, None]
+    return rows._replace(numbers=numbers).whole(0, "the class", _NO_CLASS)
+
+
+def _listed_names(sequences: list[_Sequence]) -> Classes | None:
+    """CVAT's labels.txt."""
+    files = [file for each in sequences if (file := each.file.parent / "labels.txt").is_file()]
+    lists = list(map(read_names, files))
+    for file, names in zip(files, lists, strict=True):
+        if names.names != lists[0].names:
+            raise InputError(f"{file}: lists other classes than {files[0]}; score the sequences one by one")
+    return lists[0] if lists else None
+
+
+def _from_one(names: Classes) -> Classes:
+    return Classes(range(1, len(names) + 1), names=in_order(names).names)
+
+
+def _as_detections(sheet: Sheet, rows: NumberRows, request: Request) -> Sheet:
+    scores = rows.numbers[:, _SCORE].copy()
+    if np.isnan(scores).any():
+        raise InputError(f"{rows.place(int(np.isnan(scores).argmax()))}: has no score after the box")
+    if (sheet.labels == _NO_CLASS).all():
+        return of_one_class(replace(sheet, scores=scores), "pedestrian", request)
+    if sheet.classes is None and request.names is not None and request.class_ids is None:
+        raise InputError(
+            f"{sheet.path}: say how its classes are counted in the list of names, with --class-ids index+1 "
+            "(as MOT does) or index"
+        )
+    return replace(sheet, scores=scores, numbering="id" if sheet.classes else "index+1")
+
+
+def _as_truth(sheet: Sheet, rows: NumberRows, request: Request, is_mot20: Array) -> Sheet:
+    labels, flags = sheet.labels, rows.numbers[:, _SCORE]
+    if (scored := ~np.isin(flags, (0, 1, -1)) & ~np.isnan(flags)).any():
+        raise InputError(
+            f"{rows.place(int(scored.argmax()))}: the seventh number of a label says whether it counts, and "
+            f"must be 0 or 1, not {flags[scored][0]:g}; if it is a score, these are detections"
+        )
+    sheet = replace(sheet, crowd=flags == 0, unread=("tracks",))
+    if sheet.classes is None and np.isin(labels[flags != 0], (_PEDESTRIAN, _NO_CLASS)).all():
+        absorbs = np.isin(labels, (_PEDESTRIAN, _NO_CLASS, *_DISTRACTORS))
+        kept = np.flatnonzero(absorbs | (is_mot20 & (labels == _MOT20_DISTRACTOR)))
+        return of_one_class(with_rows(sheet, kept), "pedestrian", request)
+    if sheet.classes is None and request.names is not None:
+        sheet = replace(sheet, classes=_from_one(request.names))
+    count = 2**53 if sheet.classes is None else len(sheet.classes)
+    rows._replace(numbers=labels[:, None]).whole(0, "the class", int(sheet.classes is not None), count)
+    return sheet
