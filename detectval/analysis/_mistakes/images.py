@@ -77,6 +77,8 @@ class MarkedImage:
 
 @dataclass(frozen=True)
 class WorstImages:
+    """The images with most mistakes at these thresholds, the worst first."""
+
     score_threshold: float
     iou_threshold: float
     total: int  # of images with a mistake, listed or not
@@ -99,6 +101,8 @@ class Suspect(NamedTuple):
 
 @dataclass(frozen=True)
 class MissingLabels:
+    """Confident detections where nothing is labelled. Each of `suspects` is an image and a box."""
+
     score_threshold: float
     total: int  # of suspects, listed or not
     suspects: tuple[Suspect, ...]

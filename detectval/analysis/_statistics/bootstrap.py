@@ -20,6 +20,8 @@ _MAX_RESAMPLES = 100_000
 
 @dataclass(frozen=True)
 class Estimate:
+    """One detector's score, with its interval."""
+
     value: float
     low: float
     high: float

@@ -43,6 +43,8 @@ class Slice:
 
 @dataclass(frozen=True)
 class Slices:
+    """`per_slice` is by name, such as `weather=rain`. Its counts are at these thresholds."""
+
     score_threshold: float
     iou_threshold: float
     per_slice: Mapping[str, Slice]
