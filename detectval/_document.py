@@ -1,16 +1,26 @@
-"""The JSON document that every result turns into."""
+"""What every result turns into: a JSON document, and tables in a notebook."""
 
 from __future__ import annotations
 
 import math
 import os
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from typing import Any
 
 from detectval._version import __version__
 from detectval.errors import Notice
 
 SCHEMA = 1
+
+
+class Tabulated:
+    """A result that a notebook shows as tables."""
+
+    def _repr_html_(self) -> str | None:
+        # By name, since `report` lies above every result. Only a notebook comes here.
+        html: str | None = import_module("detectval.report.internal").notebook_html(self)
+        return html
 
 
 def plain(value: Any) -> Any:

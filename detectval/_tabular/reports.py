@@ -11,7 +11,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from detectval._arrays import Array
-from detectval._document import document
+from detectval._document import Tabulated, document
 from detectval._tabular.samples import Label
 from detectval.errors import Notice, collecting, warn
 
@@ -40,7 +40,7 @@ class Group(Fields):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Report:
+class Report(Tabulated):
     """`headline` names the metrics that the scenario leads with; `metrics` starts with them."""
 
     count: int

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from detectval._document import plain
+from detectval._document import Tabulated, plain
 from detectval.analysis._lane import lane_of
 from detectval.analysis._mistakes.confusion import ConfusionMatrix, confusion_matrix
 from detectval.analysis._mistakes.errors import ErrorBreakdown, error_breakdown
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Analysis:
+class Analysis(Tabulated):
     """A part is None if it was not asked for or, with a warning, if it does not apply."""
 
     evaluation: Evaluation

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._document import Tabulated
 from detectval._tabular import Fields, Metrics, ratio
 from detectval.classification._samples import Samples
 
@@ -16,7 +17,7 @@ AVERAGES = ("macro", "micro", "weighted")
 
 
 @dataclass(frozen=True)
-class ClassMetrics(Fields):
+class ClassMetrics(Fields, Tabulated):
     """One class against the rest. Counts are sums of weights if samples have any; AUCs need scores."""
 
     support: float

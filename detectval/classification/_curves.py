@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._document import Tabulated
 from detectval._tabular import Fields, ratio
 from detectval.classification._counts import f_score
 
@@ -15,7 +16,7 @@ _ROUNDING = 1e-12  # sums of weights may miss a target that they meet on paper
 
 
 @dataclass(frozen=True)
-class OperatingPoint(Fields):
+class OperatingPoint(Fields, Tabulated):
     """What follows from flagging the samples that score `threshold` or more."""
 
     threshold: float
@@ -29,7 +30,7 @@ class OperatingPoint(Fields):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Curve:
+class Curve(Tabulated):
     """Hits and false alarms at falling thresholds. The first is infinite and flags nothing.
 
     The ROC curve is `recall` over `false_positive_rate`, and the PR curve `precision` over `recall`.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._document import document, plain
+from detectval._document import Tabulated, document, plain
 from detectval.data import Classes, Detections, GroundTruth
 from detectval.data.internal import Id, as_ids
 from detectval.detection._curves.operating_point import OperatingPoint, operating_point
@@ -29,7 +29,7 @@ _SAVED_VERSION = 2
 
 
 @dataclass(frozen=True)
-class ClassResult:
+class ClassResult(Tabulated):
     """One class, over all sizes and at the largest cap. With no objects, its AP and AR are NaN."""
 
     id: Id
@@ -46,7 +46,7 @@ class ClassResult:
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluation:
+class Evaluation(Tabulated):
     """The scores of one set of detections. Whatever `metrics` does not need is computed on first use."""
 
     __module__ = "detectval.detection"  # pickles name the public home, which will not move

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from detectval._document import document
+from detectval._document import Tabulated, document
 from detectval.detection._evaluate import evaluate
 from detectval.detection._evaluation import Evaluation, score
 from detectval.detection._protocols import PROTOCOLS, rules_for
@@ -28,7 +28,7 @@ _SIMILARITY_STEP = {"similarity": ("similarity", "keypoint_sigmas")}  # only whe
 
 
 @dataclass(frozen=True, eq=False)
-class ProtocolComparison:
+class ProtocolComparison(Tabulated):
     """`gaps[protocol][cause]` is what that cause adds to COCO's AP on the way to that protocol's.
 
     The causes sum to the whole gap. They interact a little, so the split depends on their order.

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._document import Tabulated
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data.internal import ABSENT, Id, as_ids, is_text, join_ids, positions
 from detectval.errors import InputError
@@ -166,7 +167,7 @@ class UnknownClassError(InputError, KeyError):
         return str(self.args[0])
 
 
-class ByClass(Mapping[str, Value]):
+class ByClass(Mapping[str, Value], Tabulated):
     """One value per class. The keys are names, with the id added where a name repeats; ids work too."""
 
     def __init__(self, classes: Classes, values: Sequence[Value]) -> None:

@@ -6,7 +6,7 @@ import math
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from detectval._document import plain
+from detectval._document import Tabulated, plain
 from detectval._jit import thread_count
 from detectval.data import GroundTruth
 from detectval.distributed._ray_engine import RayEngine, connected
@@ -14,7 +14,7 @@ from detectval.inference import Detector, Run, run
 
 
 @dataclass(frozen=True)
-class Throughput:
+class Throughput(Tabulated):
     """From sending the model to the last result, so reading, transfer and the workers' start all count."""
 
     images: int

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._document import Tabulated
 from detectval._files import PathLike
 from detectval.data import Detections, GroundTruth, Images
 from detectval.data.internal import Id
@@ -32,7 +33,7 @@ _BATCHES_AHEAD = 2
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Predictions:
+class Predictions(Tabulated):
     """What a detector found on the images of a data set."""
 
     detections: Detections  # under the truth's image and class ids

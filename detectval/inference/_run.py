@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from detectval._arrays import Array
-from detectval._document import plain
+from detectval._document import Tabulated, plain
 from detectval._files import PathLike, protecting_inputs
 from detectval.data import GroundTruth
 from detectval.detection import Evaluation
@@ -26,7 +26,7 @@ from detectval.timing import Schedule, Timing
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Run:
+class Run(Tabulated):
     """A model's accuracy at its own score threshold, and its speed and accuracy at the timed one."""
 
     model: Mapping[str, Any]  # Detector.record()

@@ -10,7 +10,7 @@ from itertools import cycle, islice, product
 from typing import Any
 
 from detectval._arrays import Array
-from detectval._document import document
+from detectval._document import Tabulated, document
 from detectval._jit import thread_count
 from detectval.data import Detections
 from detectval.errors import InputError, Notice, collecting, warn
@@ -54,7 +54,7 @@ class SpeedRow:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Speed:
+class Speed(Tabulated):
     """One row for each detector that was timed. `timing` and `metrics` are those of the fastest."""
 
     rows: tuple[SpeedRow, ...]

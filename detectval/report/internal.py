@@ -31,10 +31,9 @@ def notebook_html(result: Any) -> str | None:
     if has_page(result):
         page = page_of(result)
         return fragment(page.brief, page)
-    from detectval.report._sections.parts import PARTS
+    from detectval.report._sections.parts import blocks_of
 
-    describe = PARTS.get(type(result).__name__)
-    shown = without_figures(describe(result)) if describe else []
+    shown = without_figures(blocks_of(result))
     return fragment(shown) if shown else None
 
 

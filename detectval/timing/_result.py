@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._document import document, plain
+from detectval._document import Tabulated, document, plain
 from detectval.errors import InputError, Notice
 from detectval.timing._statistics import relative_margin, supports_percentile
 
@@ -36,7 +36,7 @@ class Schedule:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Timing:
+class Timing(Tabulated):
     """Every timed call, in order. Times are in seconds, except under keys that end in `_ms`."""
 
     latencies: Array

@@ -1,10 +1,8 @@
 import functools
-import shutil
 
 import pytest
 
 from detectval import report
-from scripts.make_report_picture import OFFLINE
 from tests.support.reports import NAMES, known_result, many_classes
 
 pytestmark = [pytest.mark.browser, pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")]
@@ -18,15 +16,6 @@ CUT_OFF_TEXT = """() => [...document.querySelectorAll(".chart text")].filter((te
 @functools.cache
 def page_of(classes):
     return report.html(many_classes(classes) if classes else known_result())
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    assert shutil.which("chromium"), "these tests need chromium on PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@ import pytest
 
 import detectval as dv
 from detectval import report
-from detectval.report.internal import notebook_html, text_of
+from detectval.report.internal import text_of
 from tests.support import reports
-from tests.support.reports import NAMES, known_result, two_detectors
+from tests.support.reports import known_result, two_detectors
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 RESULTS = {
@@ -24,23 +24,13 @@ def rows_in(text):
 @pytest.mark.parametrize("kind", RESULTS)
 def test_a_notebook_has_the_terminals_tables(kind):
     result = RESULTS[kind]()
-    text, cell = text_of(result), notebook_html(result)
+    text, cell = text_of(result), result._repr_html_()
     lines = text.splitlines()
     first_rows = [lines[at + 1] for at, line in enumerate(lines) if line.startswith("--")]
     assert len(first_rows) == cell.count("<table") > 0
     assert all(" ".join(row.split()) in reports.text_of(cell) for row in first_rows)
     assert text.isascii()  # whatever encoding a log has
     assert "<script" not in cell and "<button" not in cell
-
-
-def test_parts_of_a_report_are_tables_in_a_notebook():
-    result = known_result()
-    assert f"{NAMES[0]} 2 1 1 0.667 0.667 0.667" in reports.text_of(notebook_html(result.operating_point()))
-    assert f"{NAMES[0]} 2 0 0 0 0 1" in reports.text_of(notebook_html(dv.analysis.confusion_matrix(result)))
-    for part in ("operating_points", "error_breakdown", "calibration", "worst_images", "missing_labels"):
-        assert "<table" in notebook_html(getattr(dv.analysis, part)(result))
-    assert "<script" not in notebook_html(result)
-    assert notebook_html(result.truth) is None
 
 
 def test_a_class_with_nothing_to_count_has_no_row():

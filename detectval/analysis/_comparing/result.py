@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from detectval._document import document, plain
+from detectval._document import Tabulated, document, plain
 from detectval.analysis._comparing.changes import Changes, changes_between
 from detectval.analysis._statistics.bootstrap import Bootstrap, Difference, Estimate
 from detectval.detection import Evaluation
@@ -85,7 +85,7 @@ class Pair:
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class Comparison(Tabulated):
     """`pairs` has every two contenders, in order. `metrics`, `per_class` and `changes` are of the first."""
 
     contenders: tuple[Contender, ...]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._document import Tabulated
 from detectval._jit import kernel
 from detectval.analysis._lane import Lane, cut_of, lane_of
 from detectval.analysis._neighbours import NONE, Pairs
@@ -32,7 +33,7 @@ class CellMembers(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class ConfusionMatrix:
+class ConfusionMatrix(Tabulated):
     """Rows are truth and columns detections, in the order of `names`, then one of each for background.
 
     A class's diagonal cell is its TP, the rest of its row its FN, and the rest of its column its FP.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._document import plain
+from detectval._document import Tabulated, plain
 from detectval.analysis._lane import Lane, lane_of, scattered
 from detectval.analysis._neighbours import NONE
 from detectval.analysis._statistics.reweighting import mean_of_defined
@@ -25,7 +25,7 @@ NO_ERROR, CLASS, LOCALISATION, BOTH, DUPLICATE, BACKGROUND, MISSED = range(len(E
 
 
 @dataclass(frozen=True, eq=False)
-class ErrorBreakdown:
+class ErrorBreakdown(Tabulated):
     """`costs[type]` is what `ap` would gain if that type alone were fixed. Costs do not add up to 1 - AP.
 
     The types are class, localisation, both, duplicate, background and missed. `counts` are over all scores.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._document import plain
+from detectval._document import Tabulated, plain
 from detectval._shapes import Boxes
 from detectval.analysis._lane import Lane, checked_count, cut_of, lane_of
 from detectval.analysis._mistakes.errors import BACKGROUND_IOU
@@ -76,7 +76,7 @@ class MarkedImage:
 
 
 @dataclass(frozen=True)
-class WorstImages:
+class WorstImages(Tabulated):
     """The images with most mistakes at these thresholds, the worst first."""
 
     score_threshold: float
@@ -100,7 +100,7 @@ class Suspect(NamedTuple):
 
 
 @dataclass(frozen=True)
-class MissingLabels:
+class MissingLabels(Tabulated):
     """Confident detections where nothing is labelled. Each of `suspects` is an image and a box."""
 
     score_threshold: float

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._document import plain
+from detectval._document import Tabulated, plain
 from detectval.analysis._lane import checked_count
 from detectval.analysis._statistics.reweighting import SETS_PER_PASS
 from detectval.errors import InputError
@@ -19,7 +19,7 @@ _MAX_RESAMPLES = 100_000
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Estimate(Tabulated):
     """One detector's score, with its interval."""
 
     value: float
@@ -34,7 +34,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Difference:
+class Difference(Tabulated):
     """The other's score less the baseline's, with an interval from scoring both on the same resamples."""
 
     difference: float

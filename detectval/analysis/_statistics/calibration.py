@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._document import plain
+from detectval._document import Tabulated, plain
 from detectval.analysis._lane import Lane, checked_count, cut_of, lane_of
 from detectval.detection import Evaluation
 from detectval.errors import InputError
@@ -36,7 +36,7 @@ class Reliability:
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class Calibration(Tabulated):
     """Scores against being a `hit`, and against YOLO's target, Pr(Object) x `iou`."""
 
     iou_threshold: float

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._document import plain
+from detectval._document import Tabulated, plain
 from detectval.analysis._lane import cut_of, lane_of
 from detectval.analysis._statistics.reweighting import SETS_PER_PASS, Reweighter, mean_of_defined
 from detectval.data import Images
@@ -42,7 +42,7 @@ class Slice:
 
 
 @dataclass(frozen=True)
-class Slices:
+class Slices(Tabulated):
     """`per_slice` is by name, such as `weather=rain`. Its counts are at these thresholds."""
 
     score_threshold: float

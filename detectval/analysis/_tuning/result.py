@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from detectval._arrays import Array
-from detectval._document import document, plain
+from detectval._document import Tabulated, document, plain
 from detectval.analysis._statistics.bootstrap import Bootstrap, Difference
 from detectval.detection import Evaluation
 from detectval.errors import Notice
@@ -89,7 +89,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Tuning:
+class Tuning(Tabulated):
     """`sweeps` are on the `search` images. `metrics`, `gain` and `evaluation` are on those `held_out`."""
 
     objective: str

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._document import plain
+from detectval._document import Tabulated, plain
 from detectval.analysis._lane import Lane, lane_of
 from detectval.analysis._mistakes.confusion import class_names
 from detectval.detection import Counts, Evaluation
@@ -66,7 +66,7 @@ class Goal(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class OperatingPoints:
+class OperatingPoints(Tabulated):
     """`overall` is one threshold for all classes, judged on their pooled counts."""
 
     goal: Goal

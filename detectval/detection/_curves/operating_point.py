@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._document import plain
+from detectval._document import Tabulated, plain
 from detectval.detection._matching.table import MatchTable
 from detectval.detection._scoping import ByClass
 
@@ -20,7 +20,7 @@ def _ratio(part: int, whole: int) -> float:
 
 
 @dataclass(frozen=True)
-class Counts:
+class Counts(Tabulated):
     """Hits (tp), false alarms (fp) and misses (fn), with the precision, recall and F1 that they give."""
 
     tp: int

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._document import plain
+from detectval._document import Tabulated, plain
 from detectval.detection._matching.table import MatchTable
 
 _ULTRALYTICS_SCORES = np.linspace(0, 1, 1000)
@@ -17,7 +17,7 @@ _ULTRALYTICS_SMOOTHING = 101
 
 
 @dataclass(frozen=True, eq=False)
-class PRCurve:
+class PRCurve(Tabulated):
     """Precision and recall of the detections that score at least `scores[i]`, from the top score down."""
 
     name: str

@@ -10,6 +10,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 _JPEG_QUALITY = 72
 _VALUES_SHOWN = 20
+_NOTEBOOK_ROWS = 300  # a notebook saves its output
 _SPARKLINE_SIZE = (50, 16)
 _SPARKLINE_STEP = 4
 _MOST_READ_OUT = 1500  # classes, each of which adds half a kilobyte
@@ -71,7 +73,15 @@ def render(page: Page) -> str:
 
 def fragment(blocks: Sequence[Table | Facts], page: Page | None = None) -> str:
     """For a notebook's cell: it has no script, and its style reaches nothing else."""
-    return _environment().get_template("notebook.html.jinja").render(shown=blocks, page=page)
+    shown = [_first_rows(each) if isinstance(each, Table) else each for each in blocks]
+    return _environment().get_template("notebook.html.jinja").render(shown=shown, page=page)
+
+
+def _first_rows(table: Table) -> Table:
+    if len(table.rows) <= _NOTEBOOK_ROWS:
+        return table
+    note = f"These are the first {_NOTEBOOK_ROWS} of {len(table.rows):,} rows. {table.note}"
+    return replace(table, rows=table.rows[:_NOTEBOOK_ROWS], note=note)
 
 
 def _cards(blocks: Sequence[Block]) -> list[Card]:
