@@ -39,7 +39,7 @@ class AnalysisOptions:
     def wanted(self) -> bool:
         return any(vars(self).values())
 
-    def finish(self, output: Output, result: Evaluation | Run, text: object = None) -> None:
+    def finish(self, output: Output, result: Evaluation | Run) -> None:
         """`output.finish`, with the table of matches and the analyses if any flag asks for them."""
         from detectval.detection import Evaluation
 

@@ -21,16 +21,3 @@ def run_on_cluster(
     say(f"Joining the Ray cluster at {address}")
     with redirect_stdout(sys.stderr):  # Ray prints its news of lost workers, which would spoil --json
         return run_on_ray(truth, detector, address=address, threads=threads or 1, **options)
-
-
-def throughput_text(result: Run) -> str:
-    """A last paragraph for a cluster's run, and nothing for any other."""
-    rate = getattr(result, "throughput", None)
-    if rate is None or not rate.images:
-        return ""
-    return (
-        f"\n\nthroughput  {rate.fps:,.1f} images a second at score {result.model['score_threshold']:g}, "
-        f"with reading, transfer and the workers' start\n"
-        f"cluster     images {rate.images:,}, seconds {rate.seconds:,.1f}, workers {rate.workers:,}, "
-        f"hosts {rate.hosts:,}; for latency, use `detectval fps`"
-    )

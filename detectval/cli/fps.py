@@ -40,13 +40,12 @@ def command(
     """
     from detectval.inference import measure_speed
     from detectval.inference.internal import load_sweep
-    from detectval.report.internal import speed_text
 
     pixels = _frames(images, video, frames)
     detectors = load_sweep(model_options.spec(model, "deployment"), model_options.swept)
     announce_timing(schedule)
     result = measure_speed(detectors, pixels, schedule=schedule)
-    output.finish(result, lambda: speed_text(result))
+    output.finish(result)
 
 
 def _frames(images: str | None, video: str | None, count: int) -> list[Array] | None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from detectval.cli._analysis import AnalysisOptions, analysis_options
-from detectval.cli._cluster import run_on_cluster, throughput_text
+from detectval.cli._cluster import run_on_cluster
 from detectval.cli._config import config_option
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._model import ModelOptions, model_options, progress_bar, timing_options
@@ -68,7 +68,6 @@ def command(
     validation settings, and speed at score 0.25.
     """
     from detectval.inference import load_detector, run
-    from detectval.report.internal import run_text
 
     spec = model_options.spec(model, "validation")
     ground_truth = inputs.truth(truth, skip_unreadable=skip_unreadable)
@@ -100,7 +99,7 @@ def command(
     if save:
         say(f"Wrote {save}")
     with _discarding_once_reported(result.predictions.checkpoint):
-        analysis.finish(output, result, lambda: run_text(result) + throughput_text(result))
+        analysis.finish(output, result)
 
 
 @contextmanager

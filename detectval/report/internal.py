@@ -44,8 +44,3 @@ def draw_detections(
     from detectval.report._pictures.frames import drawn
 
     return drawn(frame, detections, names if isinstance(names, Mapping) else dict(enumerate(names)))
-
-
-# The commands that do not call `text_of` yet.
-analysis_text = classification_text = comparison_text = evaluation_text = protocols_text = text_of
-ranking_text = regression_text = run_text = speed_text = tuning_text = text_of
