@@ -6,7 +6,7 @@ import detectval as dv
 from tests.support.reports import NAMES, known_result, many_classes, text_of, two_detectors
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-PACKAGES = "detection analysis inference timing classification ranking regression".split()
+PACKAGES = ["detection", "analysis", "inference", "timing", "classification", "ranking", "regression"]
 NOT_RESULTS = {"Evaluator", "Detector", "ModelSpec", "Job", "Schedule"}
 
 
