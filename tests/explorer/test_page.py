@@ -65,7 +65,7 @@ def test_numbers_lead_to_pictures_and_the_url_keeps_the_view(page, expect):
     expect(page.locator("#viewer")).to_be_hidden()
     page.locator("#confusion td.mixed button").click()
     expect(page.locator("#selection")).to_have_text("1 case labelled table, detected as =1+1")
-    page.get_by_role("button", name="Only B finds 2").click()
+    page.get_by_role("button", name="Only B finds 1").click()  # of the tables
     page.locator("#clear").click()
     page.get_by_role("button", name="Only B finds 2").click()
     expect(page.locator(".card.pair")).to_have_count(2)

@@ -1,25 +1,17 @@
-"""Make assets/report.png from the demo's report. It needs Playwright, and `chromium` on PATH."""
+"""Make the pictures in assets/ from the demo. It needs Playwright, and `chromium` on PATH."""
 
 from __future__ import annotations
 
 import io
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from chromium import chromium, explorer
 from PIL import Image
 
-TARGET = Path(__file__).resolve().parents[1] / "assets" / "report.png"
-OFFLINE = (
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-)
+ASSETS = Path(__file__).resolve().parents[1] / "assets"
 # The summary without what depends on this machine's speed, three charts, and one row of images.
 EXCERPT = """() => {
   const card = (selector) => document.querySelector(selector).closest("article");
@@ -36,20 +28,27 @@ EXCERPT = """() => {
 }"""
 
 
-def main() -> None:
-    from playwright.sync_api import sync_playwright
+def save(screenshot: bytes, name: str) -> None:
+    picture, target = Image.open(io.BytesIO(screenshot)).convert("RGB"), ASSETS / name
+    picture.save(target, quality=88)
+    print(f"Wrote {target}: {target.stat().st_size / 1000:.0f} KB")
 
-    with TemporaryDirectory() as folder, sync_playwright() as playwright:
+
+def main() -> None:
+    with TemporaryDirectory() as scratch, chromium() as browser:
+        folder = Path(scratch)
         demo = [sys.executable, "-m", "detectval", "demo", "--folder", folder]
         subprocess.run(demo, check=True, stdout=subprocess.DEVNULL)
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
         page = browser.new_page(viewport={"width": 1160, "height": 600})
-        page.goto(Path(folder, "report.html").as_uri())
+        page.goto((folder / "report.html").as_uri())
         page.evaluate(EXCERPT)
-        picture = Image.open(io.BytesIO(page.screenshot(full_page=True)))
-    TARGET.parent.mkdir(exist_ok=True)
-    picture.convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(TARGET, optimize=True)
-    print(f"Wrote {TARGET}: {TARGET.stat().st_size / 1000:.0f} KB")
+        save(page.screenshot(full_page=True), "report.webp")
+
+        files = (folder / "instances.json", folder / "results.json", "--images", folder / "images")
+        with explorer(*files) as (url, _):
+            page.set_viewport_size({"width": 1400, "height": 760})
+            page.goto(url, wait_until="networkidle")
+            save(page.screenshot(), "explorer.webp")
 
 
 if __name__ == "__main__":
