@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from detectval.cli._config import config_option
+from detectval.cli._help import subcommand
 from detectval.cli._output import Output, output_options
 from detectval.cli._table import ID, PREDICTION, TRUTH, Columns, column_option, encoding_option, group_option
 from detectval.cli._types import CommaList
@@ -15,7 +16,7 @@ from detectval.errors import warn
 _SCENARIOS = ("balanced", "imbalanced", "screening", "risk", "action-recognition")
 
 
-@click.command("classify")
+@subcommand("classify")
 @click.argument("table")
 @column_option("--truth", "The true labels.", TRUTH)
 @column_option("--prediction", "The predicted labels.", PREDICTION)

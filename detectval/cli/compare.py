@@ -11,6 +11,7 @@ import click
 from detectval._files import distinct_names
 from detectval.cli._config import config_option
 from detectval.cli._gates import detection_metrics
+from detectval.cli._help import subcommand
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._model import ModelOptions, model_options, progress_bar, timing_options
 from detectval.cli._output import Output, output_options, settings_file
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from detectval.timing import Schedule
 
 
-@click.command("compare")
+@subcommand("compare")
 @click.argument("truth")
 @click.argument("paths", metavar="A B ...", nargs=-1, required=True)
 @click.option("--resamples", default=1000, show_default=True, help="Draws of the images.")

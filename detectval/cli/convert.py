@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from detectval._text import printable
+from detectval.cli._help import subcommand
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._output import Output, announcing_compilation
 from detectval.errors import InputError
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from detectval.io import Conversion
 
 
-@click.command("convert")
+@subcommand("convert")
 @click.argument("source")
 @click.argument("target")
 @click.option(

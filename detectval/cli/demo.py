@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from detectval._text import printable
+from detectval.cli._help import subcommand
 from detectval.cli._model import progress_bar
 from detectval.cli._output import Output, output_options, say
 
@@ -19,7 +20,7 @@ _NEXT_COMMANDS = (
 )
 
 
-@click.command("demo")
+@subcommand("demo")
 @click.option(
     "--folder",
     type=click.Path(file_okay=False, path_type=Path),

@@ -8,6 +8,7 @@ import click
 
 from detectval.cli._analysis import AnalysisOptions, analysis_options
 from detectval.cli._config import config_option
+from detectval.cli._help import subcommand
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._output import Output, output_options
 from detectval.cli._rehearsal import compiling_on_all_cores
@@ -17,7 +18,7 @@ from detectval.errors import InputError
 _EVERY_PROTOCOL = "all"
 
 
-@click.command("eval")
+@subcommand("eval")
 @click.argument("truth_path", metavar="TRUTH")
 @click.argument("detections_path", metavar="DETECTIONS")
 @scoring_options(extra_protocols=(_EVERY_PROTOCOL,))

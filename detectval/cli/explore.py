@@ -13,12 +13,13 @@ import click
 
 from detectval._files import distinct_names
 from detectval.cli._config import config_option
+from detectval.cli._help import subcommand
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._output import announcing_compilation, printing, say
 from detectval.cli._scoring import iou_type_options, scoring_options
 
 
-@click.command("explore")
+@subcommand("explore")
 @click.argument("truth")
 @click.argument("first", metavar="A")
 @click.argument("second", metavar="[B]", required=False)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from detectval.cli._config import config_option
+from detectval.cli._help import subcommand
 from detectval.cli._model import ModelOptions, announce_timing, model_options, timing_options
 from detectval.cli._output import Output, output_options
 from detectval.errors import InputError
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from detectval.timing import Schedule
 
 
-@click.command("fps")
+@subcommand("fps")
 @click.argument("model")
 @click.option("--images", type=click.Path(file_okay=False), help="Time on images from this folder.")
 @click.option("--video", type=click.Path(dir_okay=False), help="Time on frames from this file.")

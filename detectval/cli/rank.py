@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from detectval.cli._config import config_option
+from detectval.cli._help import subcommand
 from detectval.cli._output import Output, output_options
 from detectval.cli._table import (
     PREDICTION,
@@ -27,7 +28,7 @@ _RANK = ("rank", "position")
 _ITEM = ("item_id", "item", "doc_id", "doc", "document_id", "document", "video_id", "video", "id")
 
 
-@click.command("rank")
+@subcommand("rank")
 @click.argument("table")
 @column_option("--query", "The query that a row answers.", _QUERY)
 @column_option("--relevance", "0 for irrelevant, more for relevant.", _RELEVANCE)

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from detectval.cli._config import config_option
+from detectval.cli._help import subcommand
 from detectval.cli._output import Output, output_options
 from detectval.cli._table import ID, PREDICTION, TRUTH, Columns, column_option, encoding_option, group_option
 from detectval.errors import InputError, warn
@@ -16,7 +17,7 @@ _TIME = ("timestamp", "datetime", "date", "time", "ds", "step")
 _SERIES = ("series series_id unique_id",)
 
 
-@click.command("regress")
+@subcommand("regress")
 @click.argument("table")
 @column_option("--truth", "The true values.", TRUTH)
 @column_option("--prediction", "The predicted values.", PREDICTION)

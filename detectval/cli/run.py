@@ -14,6 +14,7 @@ import click
 from detectval.cli._analysis import AnalysisOptions, analysis_options
 from detectval.cli._cluster import run_on_cluster
 from detectval.cli._config import config_option
+from detectval.cli._help import subcommand
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._model import ModelOptions, model_options, progress_bar, timing_options
 from detectval.cli._output import Output, output_options, say
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from detectval.timing import Schedule
 
 
-@click.command("run")
+@subcommand("run")
 @click.argument("model")
 @click.argument("truth")
 @click.option("--save", type=click.Path(dir_okay=False), help="Write the detections as COCO results.")

@@ -11,6 +11,7 @@ import click
 
 from detectval._files import require_writable, write_atomically
 from detectval.cli._config import config_option
+from detectval.cli._help import subcommand
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._model import _FLAGS, ModelOptions, model_options, progress_bar
 from detectval.cli._output import Output, output_options, say
@@ -22,7 +23,7 @@ _NUMBERS = _Thresholds(click.FLOAT)
 _STEP_DIGITS = 10  # FIRST:LAST:STEP leaves rounding dust, which a config should not show
 
 
-@click.command("tune")
+@subcommand("tune")
 @click.argument("model")
 @click.argument("truth")
 @click.option(

@@ -1,0 +1,45 @@
+"""How --help is laid out: whole summaries, and flags under their topics."""
+
+from __future__ import annotations
+
+import functools
+
+import click
+
+# A flag that is not named here is a command's own, and comes first.
+TOPICS = {
+    "Reading": """--images --names --split --box-format --truth-box-format --class-ids --score-column
+        --encoding --hierarchy --image-labels""",
+    "Scoring": """--protocol --iou-type --iou --area-ranges --max-dets --only-images --only-classes
+        --class-agnostic --at-score --keypoint-sigmas""",
+    "Analyses": "--analyze --beta --target-precision --target-recall --slice-by --tags",
+    "Runtime": "--backend --device --threads --batch --precision --backend-option --preprocess-on --ray",
+    "The model, where its file does not say": "--preset --task --head --decoder --anchors --model-names",
+    "Before the network": """--input-size --preprocessing --resize --interpolation --pad-value
+        --channels-last --channel-order --divisor --mean --std --tile --tile-overlap""",
+    "After the network": """--score-threshold --nms --nms-iou --nms-sigma --agnostic-nms --multi-label
+        --max-boxes --clip""",
+    "Timing": """--timing --timed-threshold --frames --streams --warmup-calls --warmup-seconds --min-calls
+        --min-seconds""",
+    "Output": "--json --require --html --plots --csv --matches --save --draw",
+}
+_OWN = "Options"
+_TOPIC_OF = {flag: topic for topic, flags in TOPICS.items() for flag in flags.split()}
+
+
+class _Subcommand(click.Command):
+    def get_short_help_str(self, limit: int = 0) -> str:
+        """The first paragraph, which click would cut to the line."""
+        return " ".join((self.help or "").partition("\n\n")[0].split())
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows: dict[str, list[tuple[str, str]]] = {topic: [] for topic in (_OWN, *TOPICS)}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
+                rows[_TOPIC_OF.get(parameter.opts[0], _OWN)].append(row)
+        for topic in filter(rows.get, rows):
+            with formatter.section(topic):
+                formatter.write_dl(rows[topic])
+
+
+subcommand = functools.partial(click.command, cls=_Subcommand)
