@@ -78,10 +78,8 @@ def cli():
 
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
-
-    from scripts.make_report_picture import OFFLINE
+    from scripts.chromium import chromium
 
     assert shutil.which("chromium"), "these tests need chromium on PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+    with chromium() as launched:
+        yield launched

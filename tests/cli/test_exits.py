@@ -6,6 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+from detectval.cli import main
 
 SAMPLE = Path(__file__).parents[2] / "assets" / "sample"
 # As an extension module does with whatever is raised while it loads.
@@ -22,13 +25,13 @@ except BaseException as error:
     ("error", "status", "words"),
     [(MemoryError, 2, "more memory than there is"), (ZeroDivisionError, 70, "detectval itself failed")],
 )
-def test_other_failures_have_their_own_status(cli, monkeypatch, error, status, words):
+def test_other_failures_have_their_own_status(monkeypatch, error, status, words):
     def fail(*arguments, **options):
         raise error
 
     monkeypatch.setattr("detectval.cli._inputs.Inputs.truth", fail)
-    outcome = cli("eval", "truth.json", "results.json")
-    assert outcome.status == status
+    outcome = CliRunner().invoke(main, ["eval", "truth.json", "results.json"])
+    assert outcome.exit_code == status
     assert words in outcome.stderr
 
 
