@@ -22,6 +22,7 @@ from detectval.data.joining import (
     composed,
     parts_of,
     stem_of,
+    suffix_of,
     without_image_suffix,
 )
 from detectval.errors import InputError, warn
@@ -106,6 +107,21 @@ def with_file_names(images: Images) -> Images:
         return images
     located = tuple(map(_locator(images.folder), names))
     return images if located == tuple(names) else images._with(file_names=located)
+
+
+def labelled_file_names(own_names: list[str], stated: list[str], folder: Path | None) -> tuple[str, ...]:
+    """The images of label files that each have a name of their own, and state one that may be stale."""
+    on_disk = (
+        {os.path.splitext(name)[0]: name for name in list_files(folder, IMAGE_SUFFIXES)} if folder else {}
+    )
+    own_stems, stated_stems = list(map(stem_of, own_names)), set(map(stem_of, stated))
+    # Stated names that are all distinct and all new describe files that are simply named apart.
+    if len(stated_stems) == len(stated) and all(stated) and stated_stems.isdisjoint(own_stems):
+        return tuple(on_disk.get(own, name) for own, name in zip(own_names, stated, strict=True))
+    return tuple(
+        on_disk.get(own) or own + (os.path.splitext(name)[1] if suffix_of(name) in IMAGE_SUFFIXES else "")
+        for own, name in zip(own_names, stated, strict=True)
+    )
 
 
 def sizes_of(images: Images, rows: Array, *, skip_unreadable: bool = False) -> Array:

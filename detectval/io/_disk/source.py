@@ -82,15 +82,18 @@ class Source:
             if not is_companion(name):
                 with suppress(OSError):
                     if os.path.getsize(self.path / name) > len("[ ]\r\n"):
-                        return self._inside.setdefault(name, Source(self.path / name, self.scored))
+                        return self.inside(self.path / name)
         return self
+
+    def inside(self, path: Path) -> Source:
+        return self._inside.setdefault(path, Source(path, self.scored))
 
     @cached_property
     def _all_files(self) -> list[str]:
         return list_files(self.path) if self.is_folder else []
 
     @cached_property
-    def _inside(self) -> dict[str, Source]:
+    def _inside(self) -> dict[Path, Source]:
         return {}
 
 

@@ -8,8 +8,8 @@ from detectval.errors import InputError
 from detectval.io._disk.source import Source
 from detectval.io._format import Request
 from detectval.io._sheets import Sheet, SheetFormat
-from detectval.io._sheets.builder import SheetBuilder
-from detectval.io._sheets.cvat_shapes import add_shape, has_tracks, in_split, label_names, warn_of_skipped
+from detectval.io._sheets.builder import SheetBuilder, warn_of_skipped
+from detectval.io._sheets.cvat_shapes import add_shape, has_tracks, in_split, label_names
 from detectval.io._sheets.xml_files import parse_xml, root_tag
 
 

@@ -12,8 +12,8 @@ from detectval.io._disk.image_files import with_file_names
 from detectval.io._disk.source import Source
 from detectval.io._format import Request
 from detectval.io._sheets import Sheet, SheetFormat
-from detectval.io._sheets.builder import SheetBuilder, number
-from detectval.io._sheets.cvat_shapes import add_shape, has_tracks, in_split, label_names, warn_of_skipped
+from detectval.io._sheets.builder import SheetBuilder, number, warn_of_skipped
+from detectval.io._sheets.cvat_shapes import add_shape, has_tracks, in_split, label_names
 from detectval.io._sheets.xml_files import flag, parse_xml, root_tag
 
 _MOST_FRAMES = 10_000_000

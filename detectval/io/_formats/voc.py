@@ -16,13 +16,11 @@ from detectval.data.internal import positions
 from detectval.data.joining import (
     IMAGE_SUFFIXES,
     parts_of,
-    stem_of,
-    suffix_of,
     without_image_suffix,
 )
 from detectval.errors import InputError
 from detectval.io._disk.folders import list_files, twin_folder
-from detectval.io._disk.image_files import file_images
+from detectval.io._disk.image_files import file_images, labelled_file_names
 from detectval.io._disk.source import Source, is_companion
 from detectval.io._disk.splits import chosen_split, is_split, subfolders, warn_of_merged_splits
 from detectval.io._disk.target_folder import as_text, rows_by_image, safe_names, writing_files
@@ -68,7 +66,7 @@ class Voc(SheetFormat):
         # The annotation file's name is the image's identity: <filename> goes stale when files are renamed.
         images = file_images(path, own_names, sizes=content.sizes, folder=pictures)
         return content.sheet(
-            images._with(file_names=_voc_file_names(own_names, content.file_names, pictures))
+            images._with(file_names=labelled_file_names(own_names, content.file_names, pictures))
         )
 
     def write(self, target: Path, truth: GroundTruth, split: str) -> Written:
@@ -136,20 +134,6 @@ def _voc_images(annotations: Path) -> Path | None:
     twins = (twin_folder(annotations, old, new) for old, new in pairs)
     return next(filter(None, twins), None) or (
         annotations if list_files(annotations, IMAGE_SUFFIXES) else None
-    )
-
-
-def _voc_file_names(own_names: list[str], stated: list[str], folder: Path | None) -> tuple[str, ...]:
-    on_disk = (
-        {os.path.splitext(name)[0]: name for name in list_files(folder, IMAGE_SUFFIXES)} if folder else {}
-    )
-    own_stems, stated_stems = list(map(stem_of, own_names)), set(map(stem_of, stated))
-    # Stated names that are all distinct and all new describe files that are simply named apart.
-    if len(stated_stems) == len(stated) and all(stated) and stated_stems.isdisjoint(own_stems):
-        return tuple(on_disk.get(own, name) for own, name in zip(own_names, stated, strict=True))
-    return tuple(
-        on_disk.get(own) or own + (os.path.splitext(name)[1] if suffix_of(name) in IMAGE_SUFFIXES else "")
-        for own, name in zip(own_names, stated, strict=True)
     )
 
 

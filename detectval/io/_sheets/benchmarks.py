@@ -24,7 +24,7 @@ def inner(source: Source, *names: str) -> Source:
     """The first subfolder with one of these names, at any depth, that has text files; or else the source."""
     folders = dict.fromkeys(file.rpartition("/")[0] for file in source.files(".txt"))
     found = (each for name in names for each in folders if each.rpartition("/")[2].lower() == name)
-    return Source(source.path / folder, source.scored) if (folder := next(found, None)) else source
+    return source.inside(source.path / folder) if (folder := next(found, None)) else source
 
 
 def text_files(source: Source) -> dict[str, str]:

@@ -16,7 +16,7 @@ from detectval.data import Classes, Images
 from detectval.data.joining import (
     composed,
 )
-from detectval.errors import InputError
+from detectval.errors import InputError, warn
 from detectval.io._disk.image_files import file_images, folder_beside
 from detectval.io._disk.names import as_labels
 from detectval.io._disk.source import Source
@@ -60,6 +60,8 @@ class SheetBuilder:
         """
         if not (label := composed(label.strip())):
             raise InputError(f"{place}: has no class name")
+        if not all(map(math.isfinite, box)):
+            raise InputError(f"{place}: its numbers must be finite")
         self._objects.append(_Object(place, len(self.file_names) - 1, label, box, **more))
 
     def add_polygons(self, place: str, label: str, rings: Sequence[ArrayLike], **more: Any) -> None:
@@ -162,6 +164,15 @@ def _masks(objects: list[_Object], sizes: Array) -> Masks:
     ]
     order = np.argsort([bool(each.pixels) for each in objects], kind="stable")
     return Masks.concatenate(parts)[np.argsort(order)]
+
+
+def warn_of_skipped(source: Source, tags: list[str]) -> None:
+    if tags:
+        kinds = ", ".join(sorted(set(tags)))
+        warn(
+            "shapes-left-out",
+            f"{source.path}: {len(tags):,} of the shapes have no box and are left out: {kinds}.",
+        )
 
 
 def number(value: Any, place: str, name: str) -> float:

@@ -10,14 +10,13 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from detectval._arrays import Array
-from detectval.errors import InputError, warn
+from detectval.errors import InputError
 from detectval.io._disk.source import Source
 from detectval.io._disk.splits import chosen_split, warn_of_merged_splits
 from detectval.io._sheets.builder import SheetBuilder, number
-from detectval.io._sheets.outlines import turned
+from detectval.io._sheets.outlines import ellipse, turned
 from detectval.io._sheets.xml_files import SCORE_NAMES, flag
 
-_ELLIPSE_POINTS = 64
 _FIRST_ITEM = re.compile(r"<(track|image)\s")
 
 
@@ -65,7 +64,7 @@ def add_shape(content: SheetBuilder, place: str, label: str, shape: Element) -> 
         else:
             content.add_box(place, label, [left, top, right, bottom], **more)
     elif shape.tag == "ellipse":
-        box, ring = _ellipse(*numbers("cx", "cy", "rx", "ry"), turn)
+        box, ring = ellipse(*numbers("cx", "cy", "rx", "ry"), turn)
         content.add_box(place, label, box, rings=[ring], **more)
     elif shape.tag == "mask":
         left, top, width, height = numbers("left", "top", "width", "height")
@@ -89,27 +88,9 @@ def _attributes(content: SheetBuilder, place: str, shape: Element) -> dict[str, 
     }
 
 
-def _ellipse(x: float, y: float, across: float, down: float, turn: float) -> tuple[list[float], Array]:
-    """Its exact box, and a ring of points on it."""
-    cos, sin = math.cos(turn), math.sin(turn)
-    half_width, half_height = math.hypot(across * cos, down * sin), math.hypot(across * sin, down * cos)
-    angles = np.linspace(0, 2 * np.pi, _ELLIPSE_POINTS, endpoint=False)
-    ring = np.column_stack([across * np.cos(angles), down * np.sin(angles)]) @ [[cos, sin], [-sin, cos]]
-    return [x - half_width, y - half_height, x + half_width, y + half_height], ring + np.array([x, y])
-
-
 def _pixels(place: str, shape: Element, width: int, height: int) -> Array:
     """Runs go row by row through the box, and the first is of background."""
     runs = [int(number(run, place, "rle")) for run in shape.get("rle", "").split(",")]
     if min(*runs, width, height) < 0 or sum(runs) != width * height:
         raise InputError(f"{place}: the runs of `rle` must add up to the mask's width times its height")
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width)
-
-
-def warn_of_skipped(source: Source, tags: list[str]) -> None:
-    if tags:
-        kinds = ", ".join(sorted(set(tags)))
-        warn(
-            "shapes-left-out",
-            f"{source.path}: {len(tags):,} of the shapes have no box and are left out: {kinds}.",
-        )

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike
 
 QUADRILATERAL_VALUES = 8
 _ROUNDING = 1e-9
+_ELLIPSE_POINTS = 64
 
 
 def turned(boxes: ArrayLike, radians: ArrayLike) -> Array:
@@ -17,6 +20,15 @@ def turned(boxes: ArrayLike, radians: ArrayLike) -> Array:
     across, down = boxes[:, 2:3] / 2 * [-1, 1, 1, -1], boxes[:, 3:] / 2 * [-1, -1, 1, 1]
     offsets = np.stack([across * cos - down * sin, across * sin + down * cos], axis=2)
     return (boxes[:, :2] + boxes[:, 2:] / 2)[:, None] + offsets
+
+
+def ellipse(x: float, y: float, across: float, down: float, turn: float) -> tuple[list[float], Array]:
+    """Its exact box, and a ring of points on it."""
+    cos, sin = math.cos(turn), math.sin(turn)
+    half_width, half_height = math.hypot(across * cos, down * sin), math.hypot(across * sin, down * cos)
+    angles = np.linspace(0, 2 * np.pi, _ELLIPSE_POINTS, endpoint=False)
+    ring = np.column_stack([across * np.cos(angles), down * np.sin(angles)]) @ [[cos, sin], [-sin, cos]]
+    return [x - half_width, y - half_height, x + half_width, y + half_height], ring + np.array([x, y])
 
 
 def hulls(corners: Array) -> Array:

@@ -54,7 +54,7 @@ def read_rows(
         return f"{files[image_rows[row]]}: line {lines[row]}"
 
     rows = Ragged(numbers, starts + 1, ends[kept])
-    _check_numbers(numbers[starts], rows, place)
+    check_numbers(numbers[starts], rows, place)
     layout = settle(rows, image_rows, expected, place)
     values = boxes_in(layout)
     if layout.scores is not None:
@@ -146,7 +146,7 @@ def _labels(sheet: Sheet, names: list[str], normalised: bool) -> Array:
     return as_labels([name or str(number) for name, number in zip(names, sheet.labels.tolist(), strict=True)])
 
 
-def _check_numbers(classes: Array, rows: Ragged, place: RowName) -> None:
+def check_numbers(classes: Array, rows: Ragged, place: RowName) -> None:
     wrong = ~((classes >= 0) & (classes < _LARGEST_CLASS) & (classes == np.floor(classes)))
     if wrong.any():
         row = int(wrong.argmax())

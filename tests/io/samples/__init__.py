@@ -5,6 +5,7 @@ path to read and the files to write (see `tests.support.datasets.write`). If the
 classes or images, the module sets its own `SCENE`.
 """
 
+import json
 from typing import NamedTuple
 
 WIDTH, HEIGHT = 200, 100
@@ -64,3 +65,7 @@ def stem(image):
 
 def lines(rows, separator=" "):
     return "".join(separator.join(map(str, row)) + "\n" for row in rows)
+
+
+def json_lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
