@@ -22,11 +22,13 @@ from detectval.analysis._tuning.thresholds import (
     choose_threshold,
     threshold_readout,
 )
+from detectval.analysis._tuning.tune import SIZE_ASSUMED
 
 __all__ = [
     "ERROR_TYPES",
     "FEWEST_IMAGES",
     "OUTCOMES",
+    "SIZE_ASSUMED",
     "AnalyzedRun",
     "Box",
     "Changes",

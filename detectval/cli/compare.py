@@ -83,8 +83,6 @@ def command(
             raise InputError(f"--config-for names {key!r}, but {models}")
         specs[key.upper()] = specs[key.upper()].changed(**_model_settings(config))
     iou_type = scoring["iou_type"]
-    if specs and iou_type != "bbox":
-        raise InputError(f"models are run for boxes only; compare result files for --iou-type {iou_type}")
     ground_truth = inputs.truth(truth, iou_type=iou_type, skip_unreadable=skip_unreadable)
     contenders: dict[str, Any] = {}
     notices = {}

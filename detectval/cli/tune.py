@@ -1,23 +1,28 @@
-"""detectval tune: the NMS method, NMS threshold and score threshold to deploy."""
+"""detectval tune: the input size, NMS setting and score threshold to deploy."""
 
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from detectval._files import require_writable, write_atomically
 from detectval.cli._config import config_option
+from detectval.cli._gates import Gate, detection_metrics
 from detectval.cli._help import subcommand
 from detectval.cli._inputs import Inputs, input_options
-from detectval.cli._model import _FLAGS, ModelOptions, model_options, progress_bar
+from detectval.cli._model import ModelOptions, Size, model_options, progress_bar, timing_options
 from detectval.cli._output import Output, output_options, say
-from detectval.cli._scoring import _Thresholds, scoring_options
+from detectval.cli._scoring import _Thresholds, iou_type_options, scoring_options
 from detectval.cli._types import CommaList
-from detectval.errors import InputError
+from detectval.errors import InputError, collecting, unheard, warn
+
+if TYPE_CHECKING:
+    from detectval.analysis import Tuning
 
 _NUMBERS = _Thresholds(click.FLOAT)
 _STEP_DIGITS = 10  # FIRST:LAST:STEP leaves rounding dust, which a config should not show
@@ -43,12 +48,25 @@ _STEP_DIGITS = 10  # FIRST:LAST:STEP leaves rounding dust, which a config should
 )
 @click.option("--try-nms-sigma", "sigmas", type=_NUMBERS, help="Gaussian widths.  [default: 0.1:0.7:0.2]")
 @click.option("--try-score", "cuts", type=_NUMBERS, help="Score thresholds.  [default: 0.01:0.95:0.01]")
+@click.option(
+    "--try-input-size",
+    "input_sizes",
+    type=CommaList(Size(click.IntRange(min=1))),
+    help="Input sizes to search and time, such as 320,416,640x384. The export needs dynamic sides.",
+)
+@click.option(
+    "--min-fps",
+    type=click.FloatRange(0, min_open=True),
+    help="Choose among the settings that are this fast here. Exit 1 if none is.",
+)
 @click.option("--holdout", default=0.3, show_default=True, help="The share of images kept from the search.")
 @click.option("--seed", default=0, show_default=True, help="Seeds the split.")
 @click.option("--skip-unreadable", is_flag=True, help="Count the objects of unreadable images as missed.")
 @input_options
 @model_options()
 @scoring_options()
+@iou_type_options
+@timing_options
 @config_option
 @output_options
 def command(
@@ -59,17 +77,20 @@ def command(
     iou_thresholds: tuple[float, ...] | None,
     sigmas: tuple[float, ...] | None,
     cuts: tuple[float, ...] | None,
+    input_sizes: tuple[tuple[int, int], ...] | None,
     inputs: Inputs,
     model_options: ModelOptions,
     scoring: dict[str, Any],
     output: Output,
     **search: Any,
 ) -> None:
-    """Run MODEL once over TRUTH, search its post-processing, and test the winner on held-out images.
+    """Find the best settings of a model, and test them on held-out images.
 
-    The winner is written as a file for the --config of `run` and `fps`.
+    MODEL runs once over TRUTH for each input size. The winner is written as a file for the --config of `run`,
+    `predict` and `fps`.
     """
     from detectval.analysis import tune
+    from detectval.analysis.internal import SIZE_ASSUMED
     from detectval.inference import load_detector
 
     if "score_threshold" in scoring:
@@ -79,17 +100,28 @@ def command(
     for name, values in (("iou_thresholds", iou_thresholds), ("sigmas", sigmas), ("score_thresholds", cuts)):
         search |= {name: [round(value, _STEP_DIGITS) for value in values]} if values else {}
     search |= {"methods": [method.lower() for method in methods]} if methods else {}
+    search |= {"input_sizes": input_sizes or ()}
     if not save:
         require_writable(_unused_name(Path(model).stem))
-    ground_truth = inputs.truth(truth, skip_unreadable=search["skip_unreadable"])
-    detector = load_detector(model_options.spec(model, "validation"))
-    with progress_bar("Tuning") as progress:
+    ground_truth = inputs.truth(
+        truth, iou_type=scoring["iou_type"], skip_unreadable=search["skip_unreadable"]
+    )
+    with collecting(unheard) as notices:
+        detector = load_detector(model_options.spec(model, "validation"))
+    for notice in notices:
+        if not (input_sizes and notice.code == SIZE_ASSUMED):
+            warn(*notice)
+    is_timed = input_sizes or search["min_fps"]
+    with progress_bar("Tuning", then=search["schedule"] if is_timed else None) as progress:
         images = None if ground_truth.images.folder else inputs.images
         result = tune(ground_truth, detector, images=images, scoring=scoring, progress=progress, **search)
-    save = save or _unused_name(Path(model).stem)
-    write_atomically(save, f"# {result.verdict}\n{_as_config(model_options.given | result.options)}")
-    say(f"Wrote {save}; use it with --config")
-    output.finish(result)
+    if result.meets_budget:
+        _write_config(save or _unused_name(Path(model).stem), result, model_options)
+    else:
+        say("No config was written, since no setting is fast enough.")
+    if result.min_fps:
+        output = replace(output, gates=(Gate("fps", ">=", result.min_fps), *output.gates))
+    output.finish(result, metrics=detection_metrics(result.evaluation, result.metrics))
 
 
 def _unused_name(stem: str) -> str:
@@ -97,10 +129,11 @@ def _unused_name(stem: str) -> str:
     return next(name for name in names if not os.path.lexists(name))
 
 
-def _as_config(settings: dict[str, Any]) -> str:
-    """Under the names of the flags, and without what belongs to the machine rather than to the model."""
+def _write_config(path: str, result: Tuning, model_options: ModelOptions) -> None:
     import yaml
 
-    keys = {field: flag.partition("/")[0][2:].replace("-", "_") for flag, field, _, _ in _FLAGS}
-    config = {key: settings[field] for field, key in keys.items() if field in settings and field != "device"}
-    return yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+    config = model_options.as_config(model_options.given | result.options)
+    write_atomically(
+        path, f"# {result.verdict}\n{yaml.safe_dump(config, sort_keys=False, allow_unicode=True)}"
+    )
+    say(f"Wrote {path}; use it with --config{' and --decoder' if 'decoder' in model_options.given else ''}")

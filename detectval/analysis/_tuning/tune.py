@@ -1,12 +1,13 @@
-"""The search for the best NMS method, NMS threshold and score threshold."""
+"""The choice of input size, NMS method, NMS threshold and score threshold."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,30 +17,21 @@ from detectval._jit import run_parallel
 from detectval.analysis._comparing.compare import FEW_IMAGES, paired_ap
 from detectval.analysis._lane import lane_of
 from detectval.analysis._statistics.bootstrap import Bootstrap, Difference
-from detectval.analysis._statistics.reweighting import mean_of_defined
-from detectval.analysis._tuning.result import Outcome, Suppression, Sweep, Trial, Tuning
+from detectval.analysis._tuning.budget import Shortlist, choose, timed_finalists
+from detectval.analysis._tuning.result import Finalist, Outcome, Size, Suppression, Sweep, Tuning
+from detectval.analysis._tuning.search import Search, Split, Tested
 from detectval.data import Detections, GroundTruth
 from detectval.detection import Evaluation, evaluate
-from detectval.detection.internal import (
-    HIT,
-    IGNORED,
-    MatchTable,
-    RankedOutcomes,
-    Scope,
-    match,
-    match_table,
-    outcome_codes,
-    scope_of,
-    score,
-    weighted_ap,
-)
-from detectval.errors import InputError, collecting, warn
-from detectval.inference import Detector
-from detectval.inference.internal import KeptCandidates
-from detectval.ops.internal import as_fraction, as_positive
+from detectval.detection.internal import MatchTable, match_table
+from detectval.errors import InputError, collecting, unheard, warn
+from detectval.inference import Detector, Run, measure_speed
+from detectval.inference.internal import FRAMES, KeptCandidates, as_detector, sample_frames
+from detectval.ops.internal import as_fraction, as_positive, as_size
+from detectval.timing import Schedule
 from detectval.yolo import NMS_METHODS
 
 OBJECTIVES = ("F1", "AP")
+SIZE_ASSUMED = "input-size-assumed"  # a warning that has no point once the sizes are listed
 _NMS_THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 _SIGMAS = (0.1, 0.3, 0.5, 0.7)
 _SCORE_THRESHOLDS = tuple(step / 100 for step in range(1, 96))
@@ -47,17 +39,21 @@ _SCORE_THRESHOLDS = tuple(step / 100 for step in range(1, 96))
 
 def tune(
     truth: GroundTruth,
-    detector: Detector,
+    detector: Detector | Callable[[Array], Any],
     *,
     objective: str = "F1",
     methods: Sequence[str] = NMS_METHODS,
     iou_thresholds: Sequence[float] = _NMS_THRESHOLDS,
     sigmas: Sequence[float] = _SIGMAS,
     score_thresholds: Sequence[float] = _SCORE_THRESHOLDS,
+    input_sizes: Sequence[int | tuple[int, int]] = (),
+    min_fps: float | None = None,
     holdout: float = 0.3,
     seed: int = 0,
     images: PathLike | None = None,
     scoring: Mapping[str, Any] | None = None,
+    schedule: Schedule | None = None,
+    frames: int = FRAMES,
     skip_unreadable: bool = False,
     progress: Callable[[int, int], object] | None = None,
 ) -> Tuning:
@@ -66,69 +62,127 @@ def tune(
     Load the detector with purpose="validation": no score threshold below its own can be tried. Its own
     settings are always among those tried. `holdout` is the share of images kept from the search, and
     `scoring` holds options of `evaluate`. `progress` counts images and then NMS settings.
+
+    With `input_sizes`, the search is made at each. With those or `min_fps`, the best setting of each size is
+    timed on `frames` of the images, and the winner is the most accurate one that is fast enough.
     """
     require_choice(objective, "objective", OBJECTIVES)
-    bootstrap, scoring, spec = Bootstrap(seed=seed), dict(scoring or {}), detector.spec
-    (default,) = _grid([spec.nms], [spec.iou_threshold], [spec.sigma])
-    grid = list(dict.fromkeys([default, *_grid(methods, iou_thresholds, sigmas)]))
+    bootstrap, scoring, detector = Bootstrap(seed=seed), dict(scoring or {}), as_detector(detector)
+    min_fps = None if min_fps is None else as_positive(min_fps, "min_fps")
+    (own,) = _grid([detector.spec.nms], [detector.spec.iou_threshold], [detector.spec.sigma])
+    grid = list(dict.fromkeys([own, *_grid(methods, iou_thresholds, sigmas)]))
     cuts = [as_fraction(cut, "a score threshold") for cut in _listed(score_thresholds)]
-    # Scoring nothing checks the options, and shows which objects count, before the network's long run.
-    quietly: dict[str, Any] = scoring | {"diagnose": False}
-    everything = match_table(evaluate(truth, Detections.concatenate([]), **quietly))
-    search_ids, held_ids = _split(everything, holdout, seed)
-
-    steps = count(1)
+    with collecting(unheard):
+        # Scoring nothing checks the options, and shows which objects count, before the network's long run.
+        quietly: dict[str, Any] = scoring | {"diagnose": False}
+        everything = match_table(evaluate(truth, Detections.concatenate([]), **quietly))
+        by_size = _at_each_size(detector, input_sizes)
+    split, steps = _split(everything, holdout, seed), count(1)
 
     def advance(*_: int) -> None:
         if progress:
-            progress(next(steps), len(everything.scope.images) + len(grid))
+            progress(next(steps), len(by_size) * (len(everything.scope.images) + len(grid)))
 
-    kept = KeptCandidates(
-        truth, detector, images=images, scoring=scoring, skip_unreadable=skip_unreadable, progress=advance
-    )
-    if not kept.needs_nms:
-        grid = [default := Suppression()]
-    floor, rules = spec.score_threshold or 0.0, match_table(kept.run.evaluation).rules
-    default_cut = kept.run.timed_threshold if objective == "F1" else floor
-    cuts = sorted({floor, default_cut, *(cut for cut in cuts if cut > floor)})
-
-    def scope_on(ids: Array, **settings: Any) -> Scope:
-        return scope_of(truth, kept.select(ids, **settings), ids, scoring.get("classes"))
-
-    def sweep(suppression: Suppression) -> Sweep:
-        any_size = replace(rules, area_ranges=rules.area_ranges[:1])
-        table = match(scope_on(search_ids, **suppression.options), any_size, threads=1)
-        advance()
-        return Sweep(suppression, np.array(cuts), _metrics_by_cut(table, np.array(cuts)))
-
-    def hold_to_test(trial: Trial) -> Evaluation:
-        scope = scope_on(held_ids, score_threshold=trial.score_threshold, **trial.suppression.options)
-        return replace(score(scope, rules), score_threshold=trial.score_threshold)
-
-    sweeps = run_parallel(sweep, grid)
-    usual = sweeps[0].at(cuts.index(default_cut))
-    winner = max(
-        usual, *(each.best(objective) for each in sweeps), key=lambda trial: trial.metrics[objective]
-    )
-    before, after = hold_to_test(usual), hold_to_test(winner)
+    plan = _Plan(objective, grid, cuts, split, scoring, advance)
+    running = {"images": images, "scoring": scoring, "skip_unreadable": skip_unreadable, "progress": advance}
     with collecting() as notices:
-        if (fewest := min(len(held_ids), len(search_ids))) < FEW_IMAGES:
+        searched = [
+            plan.search(KeptCandidates(truth, each, **running), each, size) for size, each in by_size.items()
+        ]
+        shortlists, usual = [each.shortlist for each in searched], searched[0].usual
+        winner, finalists = shortlists[0].best, list[Finalist]()
+        if None not in by_size or min_fps:
+            pixels = sample_frames(list(searched[0].run.predictions.paths.values()), frames)
+            measure = partial(measure_speed, frames=pixels, schedule=schedule)
+            timed = timed_finalists(shortlists, min_fps, measure)
+            finalists = [finalist for finalist, _ in timed]
+            winner = timed[finalists.index(choose(finalists, objective, min_fps))][1]
+        if (fewest := min(map(len, split))) < FEW_IMAGES:
             warn(
-                "few-images",
-                f"one side of the split has only {fewest} images, so chance plays a large part here",
+                "few-images", f"one side of the split has only {fewest} images, so chance plays a large part"
             )
+    earlier = [notice for each in searched for notice in each.run.warnings]
     return Tuning(
         objective=objective,
-        model=kept.run.model,
-        sweeps=tuple(sweeps),
-        search=Outcome(search_ids, usual, winner),
-        held_out=Outcome(held_ids, _retested(usual, before), _retested(winner, after)),
-        gain=(_paired_f1 if objective == "F1" else paired_ap)(before, after, bootstrap),
-        evaluation=after,
+        model=searched[list(by_size).index(winner.trial.input_size)].run.model,
+        sweeps=tuple(sweep for each in searched for sweep in each.sweeps),
+        search=Outcome(split.search, usual.trial, winner.trial),
+        held_out=Outcome(split.held_out, usual.held_out, winner.held_out),
+        gain=(_paired_f1 if objective == "F1" else paired_ap)(usual.evaluation, winner.evaluation, bootstrap),
+        evaluation=winner.evaluation,
         holdout=float(holdout),
         bootstrap=bootstrap,
-        warnings=(*kept.run.warnings, *notices),
+        warnings=tuple(
+            each
+            for each in dict.fromkeys([*earlier, *notices])
+            if None in by_size or each.code != SIZE_ASSUMED
+        ),
+        finalists=tuple(sorted(finalists, key=lambda each: each.fps)),
+        min_fps=min_fps,
     )
+
+
+class _Searched(NamedTuple):
+    """What is left of one input size once its candidates are let go."""
+
+    run: Run
+    sweeps: list[Sweep]
+    usual: Tested
+    shortlist: Shortlist
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """What to try at every size. The first of `grid` is the detector's own setting."""
+
+    objective: str
+    grid: list[Suppression]
+    cuts: list[float]
+    split: Split
+    scoring: Mapping[str, Any]
+    advance: Callable[[], None]
+
+    def search(self, kept: KeptCandidates, detector: Detector, size: Size | None) -> _Searched:
+        search, objective = Search(kept, self.split, self.scoring, size), self.objective
+        floor, deployed = detector.spec.score_threshold or 0.0, kept.run.timed_threshold
+        default_cut = deployed if objective == "F1" else floor
+        cuts = sorted({floor, deployed, *(cut for cut in self.cuts if cut > floor)})
+        grid = [each for each in self.grid if each.nms in kept.nms_methods] if kept.needs_nms else []
+        grid = grid or [Suppression()]
+
+        def sweep(suppression: Suppression) -> Sweep:
+            swept = search.sweep(suppression, cuts)
+            self.advance()
+            return swept
+
+        for _ in self.grid[len(grid) :]:
+            self.advance()
+        sweeps = run_parallel(sweep, grid)
+        usual = sweeps[0].at(cuts.index(default_cut))
+        best = max(
+            usual, *(each.best(objective) for each in sweeps), key=lambda each: each.metrics[objective]
+        )
+        light = sweeps[0].best(objective, lowest=deployed)
+        shortlist = Shortlist(detector, search.test(best), search.test(light))
+        return _Searched(kept.run, sweeps, search.test(usual), shortlist)
+
+
+def _at_each_size(detector: Detector, input_sizes: Any) -> dict[Size | None, Detector]:
+    """The default comes first: the detector's own size if that is listed, or else the largest."""
+    listed = [input_sizes] if np.isscalar(input_sizes) else list(input_sizes)
+    sizes = {as_size(each, "an input size") for each in listed}
+    if not sizes:
+        return {None: detector}
+    if detector.spec.takes == "image":
+        raise InputError(f"{detector.name} takes whole images, so it has no input size to tune")
+    ordered = sorted(sizes, key=lambda size: (size != detector.spec.input_size, -size[0] * size[1], size))
+    try:
+        return {size: detector.adjusted(input_size=size) for size in ordered}
+    except InputError as error:
+        raise InputError(
+            f"{error}. To tune the input size, export the model with dynamic sides; to choose among exports "
+            "of fixed sizes, use compare"
+        ) from error
 
 
 def _listed(numbers: Any) -> list[float]:
@@ -148,8 +202,8 @@ def _grid(methods: Sequence[str], iou_thresholds: Any, sigmas: Any) -> list[Supp
     return grid
 
 
-def _split(table: MatchTable, holdout: float, seed: int) -> tuple[Array, Array]:
-    """Image ids to search on and to hold out. Images with objects are shared out apart, so both get some."""
+def _split(table: MatchTable, holdout: float, seed: int) -> Split:
+    """Images with objects are shared out apart, so both get some."""
     if not isinstance(holdout, Real) or not 0 < float(holdout) < 1:
         raise InputError(f"holdout is a fraction between 0 and 1, not {holdout!r}")
     scope, random = table.scope, np.random.default_rng(seed)
@@ -162,39 +216,7 @@ def _split(table: MatchTable, holdout: float, seed: int) -> tuple[Array, Array]:
         )
     held = min(max(round(holdout * len(labelled)), 1), len(labelled) - 1)
     is_held = np.isin(rows, np.concatenate([labelled[:held], empty[: round(holdout * len(empty))]]))
-    return scope.images.ids[~is_held], scope.images.ids[is_held]
-
-
-def _metrics_by_cut(table: MatchTable, cuts: Array) -> dict[str, Array]:
-    """A box is only suppressed or beaten to an object by a better one, so a cut is weights of 0 and 1."""
-    rules, objects = table.rules, table.object_counts[:, :1]
-    cleared = np.searchsorted(cuts.astype(np.float32), table.scores).astype(np.int32)  # as a detector cuts
-    weights = (np.arange(len(cuts) + 1)[:, None] > np.arange(len(cuts))).astype(np.uint8)
-    outcomes = outcome_codes(table, 0, slice(None))
-    ranked = RankedOutcomes(table.starts, cleared, np.arange(len(cleared), dtype=np.int32), outcomes)
-    ap = weighted_ap(ranked, weights, objects.repeat(len(cuts), axis=1), rules)
-    usual = outcomes[:, rules.iou_thresholds.index(rules.usual_iou)]
-    hits, kept = (
-        np.bincount(cleared[chosen], minlength=len(weights)) @ weights
-        for chosen in (usual == HIT, usual != IGNORED)
-    )
-    return {
-        "AP": mean_of_defined(ap.mean(axis=1)),
-        "F1": 2 * hits / (kept + objects.sum()),
-        "precision": hits / np.where(kept, kept, np.nan),
-        "recall": hits / objects.sum(),
-    }
-
-
-def _retested(trial: Trial, result: Evaluation) -> Trial:
-    point = result.operating_point(0)
-    metrics = {
-        "AP": result.metrics["AP"],
-        "F1": point.f1,
-        "precision": point.precision,
-        "recall": point.recall,
-    }
-    return replace(trial, metrics=metrics)
+    return Split(scope.images.ids[~is_held], scope.images.ids[is_held])
 
 
 def _paired_f1(before: Evaluation, after: Evaluation, bootstrap: Bootstrap) -> Difference:

@@ -22,9 +22,14 @@ from detectval.report._selection import MOST_DIFFERENCES
 _LABEL_WIDTH = 28
 
 
-def plot_ap_against_fps(result: Comparison | Run, *, ax: Axes | None = None) -> Axes:
-    """Each timed model, with its intervals. A line joins those that no other beats on both."""
-    require(result, (Comparison, Run), "a comparison of models or a run")
+def plot_ap_against_fps(result: Comparison | Run | Tuning, *, ax: Axes | None = None) -> Axes:
+    """Each timed model, with its intervals. A line joins those that no other beats on both.
+
+    Of a tuning, it shows the objective of each setting that was timed, and the budget.
+    """
+    require(result, (Comparison, Run, Tuning), "a comparison of models, a run or a tuning")
+    if isinstance(result, Tuning):
+        return _plot_finalists(result, ax)
     front: tuple[str, ...]
     if isinstance(result, Run):
         ap, front = result.metrics["AP"], ()
@@ -48,6 +53,36 @@ def plot_ap_against_fps(result: Comparison | Run, *, ax: Axes | None = None) -> 
         [line] = ax.plot(*zip(*map(points.get, front), strict=True), color=BLUE, linestyle=":", linewidth=1)
         legend(ax, [(line, "the front: none is both faster and more accurate")])
     ax.set(xlim=(0, fastest * 1.3), ylim=(0, min(max(ax.get_ylim()[1], 0.05) * 1.2, 1.08)))
+    return ax
+
+
+def _plot_finalists(result: Tuning, ax: Axes | None) -> Axes:
+    if not (winner := result.winner):
+        raise InputError("this tuning was not timed; give it input_sizes or min_fps")
+    objective, finalists, budget = result.objective, result.finalists, result.min_fps
+    ax, speeds = axes(ax, "Frames per second", objective), [each.fps for each in finalists]
+    searched = {each: each.search.metrics[objective] for each in finalists}
+    held_out = [each.held_out.metrics[objective] for each in finalists]
+    [front] = ax.plot(
+        *zip(*((each.fps, searched[each]) for each in result.front), strict=True), ":", color=BLUE
+    )
+    [dots] = ax.plot(speeds, list(searched.values()), "o", color=BLUE, zorder=3)
+    [marks] = ax.plot(speeds, held_out, "D", color=GREY, markerfacecolor="white", markersize=4.5)
+    entries = [(dots, "search"), (marks, "held out"), *[(front, "front")] * (len(result.front) > 1)]
+    for each, tested in zip(finalists, held_out, strict=True):
+        ax.plot(each.speed.timing.fps_interval, [searched[each]] * 2, color=BLUE, linewidth=1)
+        top = each.fps, max(searched[each], tested)
+        ax.annotate(each.search.size_text, top, (0, 9), textcoords="offset points", ha="center", size="small")
+    if result.meets_budget:
+        [ring] = ax.plot(winner.fps, searched[winner], "o", color=ORANGE, fillstyle="none", ms=13, mew=2)
+        entries.append((ring, "chosen"))
+    if budget:
+        entries.append(
+            (ax.axvspan(0, budget, color=FAINT, alpha=0.5, lw=0, zorder=0), f"under {budget:g} FPS")
+        )
+    highest = max(*searched.values(), *held_out, 0.05)
+    ax.set(xlim=(0, max(*speeds, budget or 0) * 1.15), ylim=(0, highest * 1.18))
+    legend(ax, entries)
     return ax
 
 
@@ -103,11 +138,15 @@ def _most_different(changes: Mapping[str, Difference]) -> list[str]:
 
 
 def plot_tuning(result: Tuning, *, ax: Axes | None = None) -> Axes:
-    """The objective over the score threshold on the search's images, one line for each NMS setting."""
+    """The objective over the score threshold on the search's images, one line for each NMS setting.
+
+    Of several input sizes, it shows that of the winner.
+    """
     require(result, Tuning, "what `analysis.tune` returns")
     ax, objective = axes(ax, "Score threshold", result.objective), result.objective
     entries: list[tuple[Any, str]] = []
-    for sweep in result.sweeps:
+    shown = [each for each in result.sweeps if each.input_size == result.search.tuned.input_size]
+    for sweep in shown:
         [line] = ax.plot(
             sweep.score_thresholds, sweep.metrics[objective], color=FAINT, linewidth=0.8, zorder=1
         )
@@ -116,10 +155,10 @@ def plot_tuning(result: Tuning, *, ax: Axes | None = None) -> Axes:
         ("tuned", result.search.tuned, BLUE, "o"),
     ):
         for sweep in result.sweeps:
-            if sweep.suppression == trial.suppression:
+            if (sweep.suppression, sweep.input_size) == (trial.suppression, trial.input_size):
                 ax.plot(sweep.score_thresholds, sweep.metrics[objective], color=colour)
         [dot] = ax.plot(trial.score_threshold, trial.metrics[objective], marker, color=colour, zorder=3)
         entries.append((dot, f"{name}: {trial}"))
     ax.set_ylim(bottom=0)
-    legend(ax, [*entries, (line, "the other NMS settings")] if len(result.sweeps) > 2 else entries)
+    legend(ax, [*entries, (line, "the other NMS settings")] if len(shown) > 2 else entries)
     return ax
