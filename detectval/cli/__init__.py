@@ -21,6 +21,7 @@ _COMMANDS = (
     "eval",
     "explore",
     "run",
+    "predict",
     "fps",
     "compare",
     "tune",

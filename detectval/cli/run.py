@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,15 +12,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from detectval.cli._analysis import AnalysisOptions, analysis_options
-from detectval.cli._cluster import run_on_cluster
+from detectval.cli._cluster import classify_on_cluster, run_on_cluster
 from detectval.cli._config import config_option
 from detectval.cli._help import subcommand
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._model import ModelOptions, model_options, progress_bar, timing_options
 from detectval.cli._output import Output, output_options, say
-from detectval.cli._scoring import scoring_options
+from detectval.cli._scoring import iou_type_options, scoring_options
+from detectval.errors import InputError
 
 if TYPE_CHECKING:
+    from detectval.data import GroundTruth
     from detectval.timing import Schedule
 
 
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
 @input_options
 @model_options()
 @scoring_options()
+@iou_type_options
 @analysis_options
 @timing_options
 @config_option
@@ -63,31 +66,44 @@ def command(
     frames: int,
     output: Output,
 ) -> None:
-    """Run MODEL over the images of TRUTH, score it and time it.
+    """Run a model over a data set, score it and time it.
 
-    The head, input size, classes and preprocessing are read from the model. Accuracy is taken at the family's
-    validation settings, and speed at score 0.25.
+    The head, task, input size, classes and preprocessing are read from MODEL. Accuracy is taken at the
+    family's validation settings, and speed at score 0.25. A classifier's TRUTH has a folder for each class.
     """
-    from detectval.inference import load_detector, run
+    from detectval.inference import load_detector, run, run_classifier
 
     spec = model_options.spec(model, "validation")
-    ground_truth = inputs.truth(truth, skip_unreadable=skip_unreadable)
     detector = load_detector(spec)
-    timing = timing and ray is None
-    runner = run if ray is None else functools.partial(run_on_cluster, ray, spec.threads)
+    timing, cluster = timing and ray is None, (ray or "", spec.threads or 1)
+    runner: Callable[..., Any]
+    if is_classifier := detector.spec.task == "classify":
+        _refuse_flags_of_boxes(detector.name, scoring, analysis)
+        runner = functools.partial(classify_on_cluster, *cluster) if ray else run_classifier
+        runner = functools.partial(runner, truth, split=inputs.split)
+    else:
+
+        def read_truth(iou_type: str) -> GroundTruth:
+            return inputs.truth(truth, iou_type=iou_type, skip_unreadable=skip_unreadable)
+
+        ground_truth = read_truth(scoring["iou_type"])
+        runner = functools.partial(
+            functools.partial(run_on_cluster, *cluster) if ray else run,
+            ground_truth,
+            images=None if ground_truth.images.folder else inputs.images,
+            scoring=scoring,
+            read_truth=read_truth,
+            timed_threshold=spec.score_threshold if timed_threshold is None else timed_threshold,
+        )
     checkpoints = _checkpoint_folder(save) if resume else None
     with (
         _interruptible(resumable=checkpoints is not None),
         progress_bar("Detecting", then=schedule if timing else None) as progress,
     ):
         result = runner(
-            ground_truth,
             detector,
-            images=None if ground_truth.images.folder else inputs.images,
-            scoring=scoring,
             save=save,
             timed=timing,
-            timed_threshold=spec.score_threshold if timed_threshold is None else timed_threshold,
             schedule=schedule,
             frames=frames,
             skip_unreadable=skip_unreadable,
@@ -95,12 +111,25 @@ def command(
             keep_checkpoint=True,
             progress=progress,
         )
-    if result.predictions.resumed:
-        say(f"Resumed: an earlier run had finished {result.predictions.resumed:,} of the images.")
+    passed = result if is_classifier else result.predictions
+    if passed.resumed:
+        say(f"Resumed: an earlier run had finished {passed.resumed:,} of the images.")
     if save:
         say(f"Wrote {save}")
-    with _discarding_once_reported(result.predictions.checkpoint):
-        analysis.finish(output, result)
+    with _discarding_once_reported(passed.checkpoint):
+        if is_classifier:
+            output.finish(result)
+        else:
+            analysis.finish(output, result)
+
+
+def _refuse_flags_of_boxes(name: str, scoring: dict[str, Any], analysis: AnalysisOptions) -> None:
+    usual = {"protocol": "coco", "iou_type": "bbox", "class_agnostic": False}
+    if analysis.wanted or any(value != usual.get(key) for key, value in scoring.items()):
+        raise InputError(
+            f"{name} is a classifier, so the flags that score and analyse boxes do not apply; "
+            "for more than its report, give what --save writes to `detectval classify`"
+        )
 
 
 @contextmanager

@@ -26,7 +26,13 @@ _GPU_DEVICES = ("cuda", "tensorrt")
 
 
 @contextmanager
-def connected(address: str) -> Iterator[Any]:
+def ray_engine(address: str, threads: int) -> Iterator[RayEngine]:
+    with _connected(address) as ray:
+        yield RayEngine(ray, threads)
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
     """The ray module, joined to a cluster. A connection that the caller made is used, and left open.
 
     No cluster is ever started here: a new one asks the clouds' metadata services where it runs.

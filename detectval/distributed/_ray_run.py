@@ -9,7 +9,7 @@ from typing import Any
 from detectval._document import Tabulated, plain
 from detectval._jit import thread_count
 from detectval.data import GroundTruth
-from detectval.distributed._ray_engine import RayEngine, connected
+from detectval.distributed._ray_engine import ray_engine
 from detectval.inference import Detector, Run, run
 
 
@@ -57,8 +57,7 @@ def run_on_ray(
     CPUs, and one of its GPUs if the detector runs on CUDA or TensorRT.
     """
     threads = thread_count(threads)
-    with connected(address) as ray:
-        engine = RayEngine(ray, threads)
+    with ray_engine(address, threads) as engine:
         options |= {"timed": False, "engine": engine}
         local = run(truth, detector, **options)
     hosts = {host for host, _ in engine.workers}

@@ -1,5 +1,6 @@
 """Runs detectors from model files or callables, scores them and times them."""
 
+from detectval.inference._classifying import ClassifierRun, run_classifier
 from detectval.inference._detector import Detector
 from detectval.inference._loading import load_detector
 from detectval.inference._predict import Predictions, predict
@@ -8,6 +9,7 @@ from detectval.inference._spec import ModelSpec
 from detectval.inference._speed import Speed, measure_speed
 
 __all__ = [
+    "ClassifierRun",
     "Detector",
     "ModelSpec",
     "Predictions",
@@ -17,4 +19,5 @@ __all__ = [
     "measure_speed",
     "predict",
     "run",
+    "run_classifier",
 ]

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,13 +15,15 @@ import numpy as np
 
 from detectval._arrays import Array, as_array
 from detectval._files import PathLike, reading
-from detectval.errors import InputError
+from detectval.errors import InputError, warn
 from detectval.yolo.internal import import_opencv
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
 
 _CHANNEL_COUNTS = (1, 3, 4)
+_DEPTHS = (8, 10, 12, 14, 16)  # in bits
+_WHITE = 255
 
 
 def use_opencv_threads(threads: int) -> None:
@@ -46,12 +49,43 @@ def read_image(path: PathLike) -> Array:
     with reading(path):
         encoded = np.frombuffer(Path(path).read_bytes(), np.uint8)
     try:
-        image = cv2.imdecode(encoded, cv2.IMREAD_COLOR)
-    except cv2.error:
+        image = cv2.imdecode(encoded, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    except cv2.error as error:
+        if error.code == cv2.Error.StsNoMem or "MAX_IMAGE" in error.err:
+            raise InputError(f"{path}: has too many pixels to decode; cut it into smaller images") from error
         image = None
     if image is None:
         raise InputError(f"{path}: is damaged, or is not an image that OpenCV can decode")
-    return image
+    return _in_8_bits(image, os.fspath(path))
+
+
+def read_or_fault(path: PathLike) -> Array | InputError:
+    try:
+        return read_image(path)
+    except InputError as error:
+        return error
+
+
+def _in_8_bits(pixels: Array, name: str) -> Array:
+    """Cameras store 10, 12 or 14 bits as 16, which would turn all but black if taken for the whole range."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    low, high = pixels.min(), pixels.max()
+    if pixels.dtype.kind == "f" and 0 <= low <= high <= 1:
+        return np.rint(pixels * _WHITE).astype(np.uint8)
+    if pixels.dtype.kind == "f" or not 0 <= low <= high < 1 << _DEPTHS[-1]:
+        raise InputError(
+            f"{name}: holds {pixels.dtype} values from {low:g} to {high:g}, and nothing says which is white; "
+            "convert it to 8 bits as it was for training"
+        )
+    depth = next(each for each in _DEPTHS if high < 1 << each)
+    if depth < _DEPTHS[-1] and high:
+        warn(
+            "image-depth-assumed",
+            f"16-bit images whose values stay below {1 << depth:,} are taken for {depth}-bit ones, and "
+            "scaled to 8 bits as such; if training scaled them otherwise, convert them in that way first",
+        )
+    return (pixels >> (depth - _DEPTHS[0])).astype(np.uint8)
 
 
 def as_image(image: Any) -> Array:
@@ -62,7 +96,10 @@ def as_image(image: Any) -> Array:
         from PIL.ImageOps import exif_transpose
 
         upright: Any = exif_transpose(image)
-        image = np.asarray(upright.convert("RGB"))[..., ::-1]
+        if upright.mode.startswith(("I", "F")):  # Pillow would clip these to white
+            image = _in_8_bits(np.asarray(upright), "the image")
+        else:
+            image = np.asarray(upright.convert("RGB"))[..., ::-1]
     pixels = as_array(image, "the image")
     pixels = pixels[..., None] if pixels.ndim == 2 else pixels
     is_shaped = pixels.ndim == 3 and pixels.shape[2] in _CHANNEL_COUNTS and pixels.size
@@ -80,27 +117,6 @@ def as_image_list(images: Iterable[Any]) -> list[Any]:
     if is_one_array or isinstance(images, str | os.PathLike) or not isinstance(images, Iterable):
         raise InputError("a list of images is needed here; put a single image in a list")
     return list(images)
-
-
-def read_video(path: PathLike, count: int) -> list[Array]:
-    """Up to `count` frames, spread evenly over the file, or the first of a stream that has no length."""
-    cv2 = import_opencv()
-    with reading(path):
-        Path(path).open("rb").close()
-    video = cv2.VideoCapture(os.path.abspath(path))
-    frames: list[Array] = []
-    try:
-        length = int(video.get(cv2.CAP_PROP_FRAME_COUNT))  # negative for a camera's raw H.264 or MJPEG
-        for position in spread(length if length > 0 else count, count):
-            if length > 0 and position != video.get(cv2.CAP_PROP_POS_FRAMES):
-                video.set(cv2.CAP_PROP_POS_FRAMES, position)
-            found, frame = video.read()
-            frames += [frame] if found else []
-    finally:
-        video.release()
-    if not frames:
-        raise InputError(f"{path}: is damaged, or is not a video that OpenCV can decode")
-    return frames
 
 
 def synthetic_image(size: tuple[int, int]) -> Array:
@@ -123,7 +139,7 @@ def loading_ahead(
     pending: deque[Future[Loaded]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(load, item))
+            pending.append(pool.submit(copy_context().run, load, item))  # so that its warnings are heard
             if len(pending) > ahead:
                 yield pending.popleft().result()
         while pending:

@@ -21,7 +21,7 @@ from detectval.detection.internal import Scope, scope_of
 from detectval.errors import InputError, Notice, collecting, warn
 from detectval.inference._classes import pair_classes, shows_classes_late
 from detectval.inference._detector import Detector
-from detectval.inference._images import loading_ahead, read_image
+from detectval.inference._images import loading_ahead, read_or_fault
 from detectval.inference._journal import Finished, Journal, journal_name
 from detectval.inference._loading import as_detector
 from detectval.io.internal import image_paths
@@ -61,7 +61,7 @@ def detect_files(
             yield path, Finished(found, (image.shape[1], image.shape[0]))
         batch.clear()
 
-    with closing(loading_ahead(_try_reading, paths, _BATCHES_AHEAD * detector.batch_size)) as images:
+    with closing(loading_ahead(read_or_fault, paths, _BATCHES_AHEAD * detector.batch_size)) as images:
         for path, image in zip(paths, images, strict=True):
             if isinstance(image, InputError):
                 yield path, image
@@ -170,13 +170,6 @@ def predict_on(
         warnings=tuple(notices),
     )
     return predictions, {chosen.ids[row].item(): each.size for row, each in done}
-
-
-def _try_reading(path: Path) -> Array | InputError:
-    try:
-        return read_image(path)
-    except InputError as error:
-        return error
 
 
 def _require_files(files: list[Path], *, all_of_them: bool) -> None:

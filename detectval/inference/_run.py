@@ -36,23 +36,24 @@ class Run(Tabulated):
     timed_evaluation: Evaluation
     speed: Speed | None
     warnings: tuple[Notice, ...]
-    other_evaluations: tuple[Evaluation, ...] = ()  # by the shapes, or the boxes, that are not the headline
+    other_evaluations: tuple[Evaluation, ...] = ()  # by the shape, or the boxes, that is not the headline
 
     @property
     def timing(self) -> Timing | None:
         return self.speed.timing if self.speed else None
 
     @property
+    def evaluations(self) -> dict[str, Evaluation]:
+        """By IoU type, the headline first."""
+        return {match_table(each).rules.iou_type: each for each in (self.evaluation, *self.other_evaluations)}
+
+    @property
     def metrics(self) -> dict[str, float]:
+        by_type = {f"AP_{name}": each.metrics["AP"] for name, each in self.evaluations.items()}
+        if next(iter(self.evaluations)) == BOXES:
+            del by_type[f"AP_{BOXES}"]
         timed = {"AP_timed": self.timed_evaluation.metrics["AP"]}
-        by_type = {
-            match_table(each).rules.iou_type: each for each in (self.evaluation, *self.other_evaluations)
-        }
-        is_headline = {BOXES: by_type.get(BOXES) is self.evaluation}
-        shapes = {
-            f"AP_{name}": each.metrics["AP"] for name, each in by_type.items() if not is_headline.get(name)
-        }
-        return {**self.evaluation.metrics, **shapes, **timed, **(self.speed.metrics if self.speed else {})}
+        return {**self.evaluation.metrics, **by_type, **timed, **(self.speed.metrics if self.speed else {})}
 
     def to_dict(self) -> dict[str, Any]:
         content, predictions = self.evaluation.to_dict(), self.predictions
@@ -83,6 +84,7 @@ def run(
     *,
     images: PathLike | None = None,
     scoring: Mapping[str, Any] | None = None,
+    read_truth: Callable[[str], GroundTruth] | None = None,
     save: PathLike | None = None,
     timed: bool = True,
     timed_threshold: float | None = None,
@@ -100,6 +102,9 @@ def run(
     the same settings but for the score threshold, which is `timed_threshold`: by default 0.25, or the
     detector's own if that is higher. The checkpoint is deleted at the end, unless `keep_checkpoint` leaves
     that to the caller. A function from a BGR image to its detections serves as a detector too.
+
+    A model's masks, poses or oriented boxes are scored beside its boxes if `truth` has them, or if
+    `read_truth` gives the same truth with them when it is called with their IoU type.
     """
     with collecting() as notices:
         scorer = Scoring(truth, as_detector(detector), scoring)
@@ -115,7 +120,7 @@ def run(
         if save is not None:
             write_detections(save, found)
         evaluation = scorer.headline(found, score_threshold=scorer.options.get("score_threshold", threshold))
-        others = scorer.others(found)
+        others = scorer.others(found, read_truth)
         is_shrunk = suggest_tiles(detector, scorer.scope, sizes)
         best = max(each.metrics["AP"] for each in (evaluation, *others))
         doubt_the_reading(best, detector, predictions.class_rule, is_explained=is_shrunk)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from detectval._shapes import IOU_TYPES
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import ABSENT
 from detectval.detection import Evaluation, evaluate
-from detectval.detection.internal import NO_CAP, Rules, Scope, match_table
+from detectval.detection.internal import NO_CAP, Rules, Scope, iou_type_under, match_table
 from detectval.errors import InputError, collecting, unheard, warn
 from detectval.inference._detector import Detector
 from detectval.inference._tasks import CLASSIFY
@@ -26,7 +26,7 @@ class Scoring:
         if detector.spec.task == CLASSIFY:
             raise InputError(
                 f"{detector.name} is a classifier, which has no AP; score it on a folder for each class, "
-                "with `detectval run` or inference.classify"
+                "with `detectval run` or inference.run_classifier"
             )
         self.truth, self.options = truth, dict(options or {})
         self._sigmas = self.options.pop("keypoint_sigmas", None)
@@ -40,34 +40,37 @@ class Scoring:
     def headline(self, found: Detections, **more: Any) -> Evaluation:
         return self._evaluate(found, **more)
 
-    def others(self, found: Detections) -> tuple[Evaluation, ...]:
-        """By the boxes and by each shape that both sides have, unless that is the headline."""
-        fields = (
-            found.shapes.keys() if len(found) else {IOU_TYPES[self.detector._head.task.iou_type].shape.field}
-        )
-        shared = {
-            each.shape.field: name
-            for name, each in reversed(IOU_TYPES.items())
-            if each.shape.field in fields & self.truth.shapes.keys()
-        }
+    def others(
+        self, found: Detections, read_truth: Callable[[str], GroundTruth] | None
+    ) -> tuple[Evaluation, ...]:
+        """By the boxes and by the model's shape, unless that is the headline or the truth lacks it."""
         results = []
-        for iou_type in (BOXES, *shared.values()):
-            if iou_type == self._headline:
-                continue
+        for iou_type in self._iou_types_of(found):
             try:
                 with collecting(unheard):
-                    result = self._evaluate(found, iou_type=iou_type, diagnose=False)
+                    truth = read_truth(iou_type) if read_truth else self.truth
+                    if iou_type == BOXES or IOU_TYPES[iou_type].shape.field in truth.shapes:
+                        results.append(self._evaluate(found, truth, iou_type=iou_type, diagnose=False))
             except InputError as error:
                 warn("shapes-not-scored", f"the model's {IOU_TYPES[iou_type].noun} are not scored: {error}")
-            else:
-                results += [result] if match_table(result).rules.iou_type == iou_type else []
         return tuple(results)
 
-    def _evaluate(self, found: Detections, **more: Any) -> Evaluation:
+    def _iou_types_of(self, found: Detections) -> list[str]:
+        """Only a decoder's or a function's detections show which shape it gives."""
+        first_by_field = {each.shape.field: name for name, each in reversed(IOU_TYPES.items())}
+        given = (BOXES, self.detector._head.task.iou_type, *(first_by_field[each] for each in found.shapes))
+        protocol = self.options.get("protocol", "coco")
+        return [
+            name
+            for name in dict.fromkeys(given)
+            if name != self._headline and (name != BOXES or iou_type_under(protocol, name) == name)
+        ]
+
+    def _evaluate(self, found: Detections, truth: GroundTruth | None = None, **more: Any) -> Evaluation:
         """The sigmas go only to the IoU type that has a use for them, which need not be the headline."""
         options = self.options | more
-        is_by_points = options.get("iou_type") == "keypoints"
-        return evaluate(self.truth, found, **options, keypoint_sigmas=self._sigmas if is_by_points else None)
+        sigmas = self._sigmas if options.get("iou_type") == "keypoints" else None
+        return evaluate(self.truth if truth is None else truth, found, **options, keypoint_sigmas=sigmas)
 
     def _require_shape(self, detector: Detector) -> None:
         wanted, given = IOU_TYPES[self._headline], IOU_TYPES[detector._head.task.iou_type]

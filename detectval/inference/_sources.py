@@ -15,10 +15,14 @@ from detectval.io.internal import list_files
 FRAMES = 32  # they are all held decoded, which is 200 MB at 1080p
 
 
-def image_files(folder: PathLike) -> list[Path]:
-    if not (names := list_files(folder, IMAGE_SUFFIXES)):
+def image_files(folder: PathLike, leave_out: PathLike | None = None) -> list[Path]:
+    """`leave_out` may be a folder inside it, such as one of drawings from an earlier run."""
+    paths = [Path(folder, name) for name in list_files(folder, IMAGE_SUFFIXES)]
+    if leave_out is not None and Path(folder).resolve() in (inner := Path(leave_out).resolve()).parents:
+        paths = [path for path in paths if inner not in path.parent.resolve().joinpath(path.name).parents]
+    if not paths:
         raise InputError(f"{folder}: is not a folder with images in it")
-    return [Path(folder, name) for name in names]
+    return paths
 
 
 def sample_frames(paths: Sequence[Path], count: int = FRAMES) -> list[Array]:

@@ -1,7 +1,7 @@
 """What `inference` offers the other packages of detectval. None of it is public."""
 
 from detectval.inference._detector import files_of
-from detectval.inference._images import read_image, read_video
+from detectval.inference._images import read_image
 from detectval.inference._journal import Finished
 from detectval.inference._loading import as_detector
 from detectval.inference._predict import Outcomes, detect_files
@@ -10,13 +10,18 @@ from detectval.inference._runtimes import is_model
 from detectval.inference._sources import FRAMES, image_files, sample_frames
 from detectval.inference._spec import SCORE_THRESHOLDS
 from detectval.inference._speed import SpeedRow, load_sweep
+from detectval.inference._unlabelled import Footage, Frame, Sightings, watch
+from detectval.inference._videos import read_video, writing_frames
 
 __all__ = [
     "FRAMES",
     "SCORE_THRESHOLDS",
     "Finished",
+    "Footage",
+    "Frame",
     "KeptCandidates",
     "Outcomes",
+    "Sightings",
     "SpeedRow",
     "as_detector",
     "detect_files",
@@ -27,4 +32,6 @@ __all__ = [
     "read_image",
     "read_video",
     "sample_frames",
+    "watch",
+    "writing_frames",
 ]

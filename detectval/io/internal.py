@@ -8,6 +8,7 @@ from detectval.io._coco.from_text import Document, scan_document
 from detectval.io._coco.results import result_keys, to_detections
 from detectval.io._coco.shapes import keys_of as shape_keys
 from detectval.io._coco.truth import repeated_ids
+from detectval.io._coco.writing import write_results
 from detectval.io._disk.folders import list_files
 from detectval.io._disk.image_files import image_paths
 from detectval.io._disk.image_sizes import read_size
@@ -42,4 +43,5 @@ __all__ = [
     "stem_of",
     "to_detections",
     "with_open_images_files",
+    "write_results",
 ]

@@ -3,19 +3,25 @@ import json
 import pytest
 
 from detectval import Classes, Detections, GroundTruth, InputError
-from detectval.inference._classes import map_classes
+from detectval.data.joining import map_classes
+from detectval.errors import collecting
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 
 PETS = Classes([30, 10, 20], names=["Guinea pig", "cat", "dog"])
 
 
+def truth_of(classes):
+    return GroundTruth([[0, 0, 1, 1]] * len(classes), classes.ids, 1, classes=classes)
+
+
 def mapped(names, count, classes, found=None):
     """Each model class's id in the data set, or None, and the codes of the warnings."""
-    mapping = map_classes(names, count, classes)
+    with collecting() as notices:
+        mapping = map_classes(names, count, truth_of(classes))
     parts = [mapping.apply(Detections([0, 0, 1, 1], [1], number, 0)) for number in found or range(count)]
     ids = [part.class_ids.item() if len(part) else None for part in parts]
-    return ids, [notice.code for notice in mapping.warnings]
+    return ids, [notice.code for notice in notices]
 
 
 @pytest.mark.parametrize(
@@ -35,7 +41,7 @@ def test_by_name_else_by_position(names, ids, codes):
 
 def test_positions_mean_nothing_if_the_counts_differ():
     with pytest.raises(InputError, match=r"5 classes and the data set 3.*--model-names"):
-        map_classes(None, 5, PETS)
+        map_classes(None, 5, truth_of(PETS))
     with pytest.raises(InputError, match="found class 3"):
         mapped(None, None, PETS, found=[3])
 
@@ -62,4 +68,4 @@ def test_a_repeated_name_is_ambiguous_unless_the_lists_are_the_same():
     cranes = Classes([1, 2], names=["crane", "crane"])
     assert mapped(["crane", "crane"], 2, cranes) == ([1, 2], [])
     with pytest.raises(InputError, match="'crane'"):
-        map_classes(["crane"], 1, cranes)
+        map_classes(["crane"], 1, truth_of(cranes))

@@ -123,13 +123,12 @@ def test_built_in_nms_is_pointed_out_for_validation(path):
         (np.zeros(1000), {}, {}, "not a detector"),
         (np.zeros((21, 64, 64)), {}, {}, "not a detector"),
         (np.random.default_rng(0).normal(size=(197, 384)), {}, {}, "not a detector"),
-        (np.random.default_rng(0).random((300, 84)), {}, {}, "boxes in 0..1"),
         (np.tile([0.5, 0.5, -1, 2, 0.1, 0.1], (252, 1)), {}, {}, "undecoded"),
         (raw_output("yolov8") * 50, {}, {}, "scores in 0..1"),
         (raw_output("yolov8") * np.nan, {}, {}, "not finite"),
-        (raw_output("yolov8"), {"task": "pose"}, {}, "'pose'"),
-        (raw_output("yolov8").T, {"names": NAMES}, {}, "transposed"),
-        (raw_output("yolov8"), {"shape": (1, 64, 64, 3)}, {}, r"\(batch, 3, height, width\)"),
+        (raw_output("yolov8"), {"task": "pose", "names": NAMES}, {}, "keypoints begin"),
+        (raw_output("yolov8"), {"task": "depth"}, {}, "'depth'"),
+        (raw_output("yolov8"), {"shape": (1, 5, 64, 64)}, {}, "5 channels"),
         (raw_output("yolov8"), {}, {"head": "end2end"}, "fits .*yolov8"),
         (raw_output("yolov8"), {}, {"class_names": ["cat"]}, "1 class names.*3 classes"),
         (raw_output("yolov8"), {}, {"input_size": 128}, "64x64, not 128x128"),
@@ -174,12 +173,10 @@ def test_a_callable_may_carry_its_class_names():
 
 def test_damaged_files(path):
     whole = write_light_meter(path).read_bytes()
-    for content in (b"", b"version https://git-lfs", b"\xff" * 99, whole[: len(whole) // 2]):
+    for content in (b"\xff" * 99, whole[: len(whole) // 2]):
         path.write_bytes(content)
-        with pytest.raises(InputError, match="not an ONNX model"):
+        with pytest.raises(InputError, match="the models that run are ONNX"):
             load_detector(path)
-    with pytest.raises(InputError, match="export this model to ONNX"):
-        load_detector(path.with_suffix(".pt"))
     with pytest.raises(InputError, match="is a folder"):
         load_detector(path.parent)
 
@@ -199,7 +196,8 @@ def test_a_decoder_of_ones_own_gets_every_output():
     def network(tensor):
         return np.float32([[BOX]]), np.float32([[[0.1, SCORE]]])
 
-    found = load_detector(network, head=lambda boxes, scores: (boxes, scores), input_size=64)(grey(0))
+    with pytest.warns(DetectvalWarning, match="is a guess"):
+        found = load_detector(network, head=lambda boxes, scores: (boxes, scores), input_size=64)(grey(0))
     assert (found.xyxy.tolist(), found.class_ids.tolist()) == ([BOX], [1])
 
 

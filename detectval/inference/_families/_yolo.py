@@ -72,7 +72,9 @@ class YoloTable(Family):
 
     @classmethod
     def _task_of(cls, probe: Probe, rows: Array) -> Task:
-        return read_task(probe, rows[:, cls.first_class :], probe.name_count)
+        # Beside an objectness, a class may score high on every box, as an angle would.
+        unlikely = ("obb",) if cls.first_class > BOX else ()
+        return read_task(probe, rows[:, cls.first_class :], probe.name_count, unlikely)
 
     @classmethod
     def holds_scores(cls, probe: Probe, rows: Array) -> bool:

@@ -18,6 +18,7 @@ from detectval.yolo import Candidates
 from detectval.yolo.internal import Filter, pick
 
 _SHOWN = 5
+_SCORED = 100  # all of ImageNet's scores would take gigabytes; the rest count as 0
 _EVERYWHERE = np.array([-1e9, -1e9, 1e9, 1e9], np.float32)  # clipping makes it the image, even under a crop
 
 
@@ -54,7 +55,7 @@ class Classifier(Family):
         )
 
     def defaults(self, purpose: str) -> Mapping[str, Any]:
-        kept = self.class_count if purpose == "validation" else _SHOWN
+        kept = min(self.class_count or 1, _SCORED if purpose == "validation" else _SHOWN)
         return {"score_threshold": 0.0, "max_detections": kept, "clip": True}
 
     @property

@@ -29,7 +29,7 @@ class Yolov5(YoloTable):
         if probe.table is None or rows is None or not cls.holds_scores(probe, rows):
             return False
         has_anchors = len(rows) / ANCHORS_PER_CELL in probe.strides_by_cells
-        if are_undecoded(rows) and rows[:, 2:BOX].min() < _QUANTISATION_SLACK:
+        if are_undecoded(rows) and (not has_anchors or rows[:, 2:BOX].min() < _QUANTISATION_SLACK):
             return False
         if has_boxes_last(probe, probe.first[probe.table]):
             classes = rows.shape[1] - cls.first_class - cls._task_of(probe, rows).width
@@ -41,10 +41,11 @@ class Yolov5(YoloTable):
         rows = rows_of(probe)
         if rows is None or len(rows) not in probe.strides_by_cells:
             return None
-        transposed = "" if probe.name_count else ", or --head yolov8 if it has no objectness"
+        otherwise = "--task obb if its last number is an angle" if probe.name_count else "--head yolov8"
         return (
             "is ambiguous: it gives decoded boxes with objectness, one a cell, as YOLOv6 and decoded YOLOX "
-            f"exports both do. Give --head yolov5, and for YOLOX --preprocessing yolox as well{transposed}"
+            f"exports both do. Give --head yolov5, and for YOLOX --preprocessing yolox as well; "
+            f"if it has no objectness, give {otherwise}"
         )
 
     def scan(self, rows: Array, size: tuple[int, int], wanted: Filter) -> Candidates:

@@ -17,10 +17,11 @@ TASKS: dict[str, type[Task]] = {task.name: task for task in (Segmenting, Posing,
 CLASSIFY = "classify"  # it has no boxes, so it is a family of its own
 
 
-def read_task(probe: Probe, values: Array, class_count: int | None) -> Task:
+def read_task(probe: Probe, values: Array, class_count: int | None, unlikely: tuple[str, ...] = ()) -> Task:
     """`values` holds, for each box, its `class_count` scores and then the numbers of its shape."""
     if probe.task is None:
-        return next(task for each in TASKS.values() if (task := each.shown_by(probe, values, class_count)))
+        kinds = (kind for name, kind in TASKS.items() if name not in unlikely)
+        return next(task for each in kinds if (task := each.shown_by(probe, values, class_count)))
     if probe.task not in TASKS:
         raise InputError(f"gives boxes, which a model for the task {probe.task!r} does not")
     task = TASKS[probe.task].stated_for(probe, values, class_count)

@@ -25,14 +25,23 @@ def write_detections(path: PathLike, detections: Detections) -> None:
 
     Masks are written as `segmentation`, poses as `keypoints`, and oriented boxes as `poly`.
     """
-    lines = map(_encode, _results(detections))
+    write_results(path, detections, class_names={}, file_names={})
+
+
+def write_results(
+    path: PathLike, detections: Detections, *, class_names: Mapping[Id, str], file_names: Mapping[Id, str]
+) -> None:
+    """With the names that the ids stand for, where no truth tells them."""
+    lines = map(_encode, _results(detections, class_names, file_names))
     if suffix_of(str(path).lower().removesuffix(".gz")) in (".jsonl", ".ndjson") and len(detections):
         _write(path, "\n".join(lines))
     else:
         _write(path, "[" + ",\n".join(lines) + "]")
 
 
-def _results(detections: Detections) -> Iterator[dict[str, Any]]:
+def _results(
+    detections: Detections, class_names: Mapping[Id, str], file_names: Mapping[Id, str]
+) -> Iterator[dict[str, Any]]:
     for start in range(0, len(detections), _ROWS_AT_ONCE):
         part = detections[start : start + _ROWS_AT_ONCE]
         columns = {
@@ -41,6 +50,10 @@ def _results(detections: Detections) -> Iterator[dict[str, Any]]:
             "bbox": part.boxes.tolist(),
             "score": part.scores.tolist(),
         }
+        if class_names:
+            columns["category_name"] = [class_names.get(each, str(each)) for each in columns["category_id"]]
+        if file_names:
+            columns["file_name"] = [file_names[each] for each in columns["image_id"]]
         yield from _records(columns | _shape_values(part, scored=True))
 
 

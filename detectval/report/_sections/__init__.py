@@ -19,6 +19,8 @@ _PAGES = {
     "ProtocolComparison": "protocols.protocols_page",
     "Run": "run.run_page",
     "AnalyzedRun": "run.analysed_run_page",
+    "ClassifierRun": "run.classifier_run_page",
+    "Sightings": "sightings.sightings_page",
     "Speed": "speed.speed_page",
     "Comparison": "comparison.comparison_page",
     "Tuning": "tuning.tuning_page",

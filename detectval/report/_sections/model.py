@@ -16,6 +16,7 @@ _SOURCES = {
     "output": "from its output",
     "metadata and output": "from its metadata and output",
     "family": "the family's",
+    "preset": "from the preset",
 }
 
 
@@ -27,17 +28,18 @@ def model_facts(model: Mapping[str, Any], title: str = "Model", *, paired_by: st
         return f"{text} ({_SOURCES.get(source, source)})" if source else text
 
     width, height = model["input_size"]
-    pixels = f"{model['channel_order'].upper()} / {model['divisor']:g}, {model['letterbox']} letterbox"
     pairing = f", paired with the data set's by {paired_by}" if paired_by else ""
     lines = {
         "file": f"{model['name']}, SHA-256 {model['sha256'][:_HASH_SHOWN]}",
         "back end": f"{_backend(model)}, threads {model['threads']}, batch {model['batch_size']}",
-        "head": sourced(model["head"], "head"),
+        "head": sourced(_head(model), "head"),
         "input": sourced(f"{width}x{height} {model['input_dtype']}", "input_size"),
-        "preprocessing": sourced(pixels, "preprocessing"),
+        "preprocessing": sourced(_preprocessing(model), "preprocessing"),
         "classes": sourced(_classes(model), "class_names") + pairing,
         "postprocessing": _postprocessing(model),
     }
+    if model.get("takes") == "image":  # a function prepares its images itself
+        del lines["head"], lines["input"], lines["preprocessing"]
     return Facts(title, lines)
 
 
@@ -47,6 +49,23 @@ def _backend(model: Mapping[str, Any]) -> str:
     return f"{model['backend']} {model['backend_version']} on {model['device']}"
 
 
+def _head(model: Mapping[str, Any]) -> str:
+    task = model.get("task")
+    return model["head"] if task in (None, "detect") else f"{model['head']}, task {task}"
+
+
+def _preprocessing(model: Mapping[str, Any]) -> str:
+    parts = [f"{model['channel_order'].upper()} / {model['divisor']:g}"]
+    for name, usual in (("mean", 0), ("std", 1)):
+        if any(each != usual for each in model.get(name) or ()):
+            parts.append(f"{name} {','.join(f'{each:g}' for each in model[name])}")
+    resize = model.get("resize", "letterbox")
+    parts.append(f"{model['letterbox']} letterbox" if resize == "letterbox" else resize)
+    if model.get("tile"):
+        parts.append(f"tiles of {model['tile']} px that overlap by {model['tile_overlap']:.0%}")
+    return ", ".join(parts)
+
+
 def _classes(model: Mapping[str, Any]) -> str:
     if not (names := model["class_names"]):
         return f"{model['class_count']:,} without names" if model["class_count"] else "without names"
@@ -54,8 +73,10 @@ def _classes(model: Mapping[str, Any]) -> str:
 
 
 def _postprocessing(model: Mapping[str, Any]) -> str:
+    if model.get("task") == "classify":
+        return f"the best {model['max_detections']:,} classes"
     parts = [f"score above {model['score_threshold']:g}"]
-    if model["head"] == "end2end":
+    if not model.get("needs_nms", model["head"] != "end2end"):
         parts.append("no NMS")
     else:
         is_gaussian = model["nms"] == "soft-gaussian"

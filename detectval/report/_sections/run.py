@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from detectval.report._page import Chart, Facts, Page, Scored, Section, Table, Tile
+from detectval.report._sections.classification import classification_page
 from detectval.report._sections.evaluation import evaluation_page
 from detectval.report._sections.model import model_facts
 from detectval.report._sections.speed import conditions_facts, fps_tile, pace_finding, speed_blocks
@@ -13,7 +14,7 @@ from detectval.report._wording import counted, fps
 
 if TYPE_CHECKING:
     from detectval.analysis.internal import AnalyzedRun
-    from detectval.inference import Run
+    from detectval.inference import ClassifierRun, Run
 
 
 def run_page(result: Run) -> Page:
@@ -29,6 +30,7 @@ def run_page(result: Run) -> Page:
         findings=[pace_finding(speed.fastest)] if speed else [],
         sections=[
             *page.sections,
+            Section("Shapes", _by_shape(result)),
             Section("Conditions", model, speed and conditions_facts(speed)),
             Section("Speed", *timed, _two_settings(result)),
         ],
@@ -44,6 +46,31 @@ def analysed_run_page(result: AnalyzedRun) -> Page:
     from detectval.report._sections.analysis import with_analysis  # a plain run does without `analysis`
 
     return replace(with_analysis(run_page(result.run), result.analysis), warnings=result.warnings)
+
+
+def classifier_run_page(result: ClassifierRun) -> Page:
+    page, speed = classification_page(result.report), result.speed
+    model = model_facts(result.model, paired_by=result.class_rule)
+    return replace(
+        page,
+        title=result.model["name"],
+        tiles=[*page.tiles, fps_tile(speed.fastest)] if speed else page.tiles,
+        sections=[
+            *page.sections,
+            Section("Conditions", model, speed and conditions_facts(speed)),
+            Section("Speed", *(speed_blocks(speed, speed.rows) if speed else ())),
+        ],
+        settings={**page.settings, "model": result.model},
+        warnings=result.warnings,
+    )
+
+
+def _by_shape(result: Run) -> Table | None:
+    rows = [
+        [name, *map(each.metrics.get, ("AP", "AP50", "AP75"))] for name, each in result.evaluations.items()
+    ]
+    note = "The other tables are of the first row; --iou-type chooses it."
+    return Table("By shape", ["IoU type", "AP", "AP50", "AP75"], rows, note) if len(rows) > 1 else None
 
 
 def _two_settings(result: Run) -> Table:

@@ -1,0 +1,174 @@
+"""A classifier over a folder for each class: scored by `classification`, and timed like a detector."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from detectval import classification
+from detectval._arrays import Array
+from detectval._document import plain
+from detectval._files import PathLike, protecting_inputs, write_atomically
+from detectval.data import Classes, GroundTruth
+from detectval.data.internal import ABSENT
+from detectval.data.joining import IMAGE_SUFFIXES, ClassMap, map_classes
+from detectval.errors import InputError, Notice, collecting
+from detectval.inference._detector import Detector
+from detectval.inference._predict import Engine, Pass, detect_files
+from detectval.inference._sources import FRAMES, sample_frames
+from detectval.inference._speed import Speed, measure_speed
+from detectval.inference._tasks import CLASSIFY
+from detectval.io.internal import list_files
+from detectval.timing import Schedule
+
+_HELD_OUT = ("val", "valid", "validation", "test")
+_TOP_K = (1, 5)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ClassifierRun:
+    """A classifier's report, with its speed. `metrics` holds both."""
+
+    model: Mapping[str, Any]  # Detector.record()
+    report: classification.ClassificationResult
+    speed: Speed | None
+    class_rule: str  # classes were paired with the folders by "name" or "position"
+    skipped: tuple[Path, ...]
+    resumed: int
+    checkpoint: Path | None
+    warnings: tuple[Notice, ...]
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        top = {"top1_accuracy": self.report.metrics["accuracy"], "top5_accuracy": 1.0}  # of two classes
+        return {**top, **self.report.metrics, **(self.speed.metrics if self.speed else {})}
+
+    def to_dict(self) -> dict[str, Any]:
+        content = self.report.to_dict()
+        content["settings"] |= {"model": self.model} | ({"frames": self.speed.frames} if self.speed else {})
+        content |= {
+            "metrics": self.metrics,
+            "timing": self.speed.fastest.to_dict()["timing"] if self.speed else None,
+            "predictions": {
+                "images": self.report.count,
+                "resumed": self.resumed,
+                "skipped": self.skipped,
+                "classes_paired_by": self.class_rule,
+            },
+            "warnings": self.warnings,
+        }
+        return plain(content)
+
+    def __repr__(self) -> str:
+        speed = f", {self.speed.timing.fps:,.1f} FPS" if self.speed else ""
+        return f"ClassifierRun({self.model['name']}: top-1 {self.metrics['top1_accuracy']:.3f}{speed})"
+
+
+@protecting_inputs()
+def run_classifier(
+    truth: PathLike,
+    classifier: Detector,
+    *,
+    split: str | None = None,
+    save: PathLike | None = None,
+    timed: bool = True,
+    schedule: Schedule | None = None,
+    frames: int = FRAMES,
+    skip_unreadable: bool = False,
+    checkpoints: PathLike | None = None,
+    keep_checkpoint: bool = False,
+    progress: Callable[[int, int], object] | None = None,
+    engine: Engine = detect_files,
+) -> ClassifierRun:
+    """What `run` is to a detector, for a classifier that `load_detector` has loaded.
+
+    `truth` holds a folder of images for each class, or holds the `split` that does. `save` gets a JSON table
+    that `detectval classify` reads. An image that `skip_unreadable` passes over is left out of the scores.
+    """
+    if not isinstance(classifier, Detector) or classifier.spec.task != CLASSIFY:
+        raise InputError("run_classifier needs a classifier from load_detector; a detector goes to run")
+    folder = _split_in(Path(truth), split)
+    labels = _labels_in(folder)
+    folders = sorted(set(labels.values()))
+    with collecting() as notices:
+        pairing = _pair_classes(classifier, folders)
+        classes = _class_labels(classifier, pairing, folders)
+        everything = classifier.adjusted(score_threshold=0.0)
+        passed = Pass(skip_unreadable, checkpoints, progress, engine).over(everything, list(labels))
+        paths = [path for path in labels if path in passed.finished]
+        scores = np.zeros((len(paths), len(classes)))
+        for row, path in zip(scores, paths, strict=True):
+            found = passed.finished[path].detections
+            row[found.class_ids.astype(np.int64)] = found.scores
+        names, truths = [path.relative_to(folder).as_posix() for path in paths], [labels[p] for p in paths]
+        if save is not None:
+            _save(save, names, truths, classes, scores)
+        top_k = _TOP_K if len(classes) > 2 else None
+        scenario = "action-recognition" if top_k else None  # it leads with top-1 and top-5
+        report = classification.evaluate(
+            truths, scores=scores, classes=classes, ids=names, top_k=top_k, scenario=scenario
+        )
+        deployed = classifier.adjusted(max_detections=_TOP_K[-1])
+        speed = measure_speed(deployed, sample_frames(paths, frames), schedule=schedule) if timed else None
+    if passed.checkpoint and not keep_checkpoint:
+        passed.checkpoint.unlink(missing_ok=True)
+    return ClassifierRun(
+        model=everything.record(),
+        report=report,
+        speed=speed,
+        class_rule=pairing.rule,
+        skipped=passed.skipped,
+        resumed=passed.resumed,
+        checkpoint=passed.checkpoint,
+        warnings=tuple(dict.fromkeys((*classifier.warnings, *notices))),
+    )
+
+
+def _split_in(root: Path, split: str | None) -> Path:
+    """A folder named like a split is taken for one only if it holds folders itself, as a class need not."""
+    for name in [split] if split else _HELD_OUT:
+        if any("/" in each for each in list_files(root / name, IMAGE_SUFFIXES)):
+            return root / name
+    if split:
+        raise InputError(f"{root}: has no split {split!r} with a folder of images for each class")
+    return root
+
+
+def _labels_in(folder: Path) -> dict[Path, str]:
+    names = list_files(folder, IMAGE_SUFFIXES)
+    if not names or (loose := next((name for name in names if "/" not in name), None)):
+        fault = f"but {loose} is in none" if names else "and this is not one"
+        raise InputError(f"{folder}: a classifier's truth is a folder with a folder for each class, {fault}")
+    return {folder / name: name.partition("/")[0] for name in names}
+
+
+def _pair_classes(classifier: Detector, folders: list[str]) -> ClassMap:
+    places = np.arange(len(folders))
+    truth = GroundTruth(np.ones((len(folders), 4)), places, 0, classes=Classes(places, names=folders))
+    return map_classes(classifier.spec.class_names, classifier.class_count, truth)
+
+
+def _class_labels(classifier: Detector, pairing: ClassMap, folders: list[str]) -> list[str]:
+    """One for each of the model's classes, and then the folders that it has no class for."""
+    own = classifier.spec.class_names or list(map(str, range(len(pairing.rows))))
+    taken, labels = set(folders), []
+    for number, (name, row) in enumerate(zip(own, pairing.rows.tolist(), strict=True)):
+        spare = f"{name} ({number})" if name in taken else name  # ImageNet has two cranes
+        labels.append(spare if row == ABSENT else folders[pairing.ids[row]])
+        taken.add(labels[-1])
+    return labels + sorted(set(folders) - set(labels))
+
+
+def _save(path: PathLike, names: list[str], truths: list[str], classes: Sequence[str], scores: Array) -> None:
+    keys = [f"score_{each}" for each in classes]
+    records = (
+        {"id": name, "truth": truth, "prediction": classes[row.argmax()]}
+        | dict(zip(keys, row.tolist(), strict=True))
+        for name, truth, row in zip(names, truths, scores, strict=True)
+    )
+    write_atomically(path, "[" + ",\n".join(map(json.dumps, records)) + "]")

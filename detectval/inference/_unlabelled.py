@@ -1,0 +1,159 @@
+"""A detector over images or a video that have no labels."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval._document import document
+from detectval._files import PathLike, protect
+from detectval.data import Detections
+from detectval.data.internal import Id
+from detectval.data.joining import IMAGE_SUFFIXES, suffix_of
+from detectval.errors import InputError, Notice, collecting, warn
+from detectval.inference._detector import Detector
+from detectval.inference._images import loading_ahead, read_or_fault
+from detectval.inference._sources import image_files
+from detectval.inference._videos import Video
+from detectval.io.internal import write_results
+
+_BATCHES_AHEAD = 2
+_LONGEST_NUMBER = 18  # digits that fit an int64
+
+
+class Frame(NamedTuple):
+    id: Id
+    name: str  # the path below the folder, or the frame's number as a file name
+    pixels: Array
+
+
+class Footage:
+    """The frames of a video, the images below a folder, or one image."""
+
+    def __init__(self, path: PathLike, *, skip_unreadable: bool = False, leave_out: PathLike | None = None):
+        self.path, self._skip_unreadable = Path(path), skip_unreadable
+        self.video: Video | None = None
+        self.files: dict[str, Path] = {}
+        if os.path.isdir(path):
+            self.files = {each.relative_to(path).as_posix(): each for each in image_files(path, leave_out)}
+        elif suffix_of(self.path.name) in IMAGE_SUFFIXES:
+            self.files = {self.path.name: self.path}
+        else:
+            self.video = Video(path)
+        for file in self.files.values():
+            protect(file)  # or a drawing might replace an image that is yet to be read
+        self.length = self.video.length if self.video else len(self.files)
+
+    def frames(self, ahead: int) -> Iterator[Frame]:
+        if self.video:
+            yield from (Frame(place, f"{place:06d}.jpg", each) for place, each in enumerate(self.video))
+            return
+        faults = []
+        with closing(loading_ahead(read_or_fault, self.files.values(), ahead)) as images:
+            for image_id, name, image in zip(_ids_of(list(self.files)), self.files, images, strict=True):
+                if not isinstance(image, InputError):
+                    yield Frame(image_id, name, image)
+                elif self._skip_unreadable:
+                    faults.append(image)
+                else:
+                    raise InputError(f"{image}; --skip-unreadable passes over such images")
+        if len(faults) == len(self.files):
+            raise InputError(f"no image can be read; the first is {faults[0]}")
+        if faults:
+            warn("images-skipped", f"{len(faults):,} of the images cannot be read; the first is {faults[0]}")
+
+
+def _ids_of(names: list[str]) -> Sequence[Id]:
+    """Paths without their suffixes, unless that makes two alike; numbers, where COCO would have them."""
+    stems = [name.rpartition(".")[0] for name in names]
+    if all(stem.isascii() and stem.isdecimal() and len(stem) <= _LONGEST_NUMBER for stem in stems):
+        numbers = list(map(int, stems))
+        if len(set(numbers)) == len(numbers):
+            return numbers
+    return stems if len(set(stems)) == len(stems) else names
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Sightings:
+    """What a detector found where there is no truth. Class ids are the model's."""
+
+    model: Mapping[str, Any]  # Detector.record()
+    source: Path
+    detections: Detections
+    frame_count: int
+    class_names: Mapping[Id, str]
+    file_names: Mapping[Id, str]  # none for a video
+    warnings: tuple[Notice, ...]
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        with_any = len(np.unique(self.detections.image_ids))
+        return {
+            "images": self.frame_count,
+            "detections": len(self.detections),
+            "images_with_detections": with_any,
+        }
+
+    @property
+    def per_class(self) -> list[dict[str, Any]]:
+        """The most frequent first."""
+        found, rows = self.detections, []
+        for class_id, count in Counter(found.class_ids.tolist()).most_common():
+            own = found.class_ids == class_id
+            rows.append(
+                {
+                    "id": class_id,
+                    "name": self.class_names.get(class_id, str(class_id)),
+                    "detections": count,
+                    "images": len(np.unique(found.image_ids[own])),
+                    "mean_score": found.scores[own].mean(),
+                }
+            )
+        return rows
+
+    def to_dict(self) -> dict[str, Any]:
+        settings = {"model": self.model, "source": self.source}
+        return document(
+            metrics=self.metrics, per_class=self.per_class, settings=settings, warnings=self.warnings
+        )
+
+    def save(self, path: PathLike) -> None:
+        write_results(path, self.detections, class_names=self.class_names, file_names=self.file_names)
+
+
+def watch(
+    footage: Footage,
+    detector: Detector,
+    show: Callable[[Frame, Detections], object] | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> Sightings:
+    """Run every frame, and hand each to `show` with its detections. Only a few are ever in memory."""
+    parts, names = list[Detections](), dict[Id, str]()
+    frames = footage.frames(_BATCHES_AHEAD * detector.batch_size)
+    with collecting() as notices:
+        while batch := list(islice(frames, detector.batch_size)):
+            for frame, found in zip(batch, detector.detect([each.pixels for each in batch]), strict=True):
+                parts.append(found._with(image_ids=np.array([frame.id]).repeat(len(found))))
+                names[frame.id] = frame.name
+                if show:
+                    show(frame, found)
+                if progress:
+                    progress(len(parts), max(footage.length, len(parts)))
+    return Sightings(
+        model=detector.record(),
+        source=footage.path,
+        detections=Detections.concatenate(parts),
+        frame_count=len(parts),
+        class_names=dict(enumerate(detector.spec.class_names or ())),
+        file_names={} if footage.video else names,
+        warnings=tuple(dict.fromkeys((*detector.warnings, *notices))),
+    )
