@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from detectval._shapes._shape import (
     read_only,
 )
 from detectval.ops.internal import as_quadrilaterals, paired_oriented_iou, paired_probiou, signed_areas
+
+_ROUNDING = 0.01  # in pixels, of corners that were saved as text
 
 
 class OrientedBoxes(Shape):
@@ -74,8 +77,19 @@ class OrientedIoU(Similarity):
     ) -> Array:
         pairs = as_pairs(detection_rows, object_rows, is_region)
         if self._is_probabilistic:
-            return paired_probiou(self._found.corners, self._objects.corners, *pairs[:2])
+            return paired_probiou(self._found.corners, self._object_rectangles, *pairs[:2])
         return paired_oriented_iou(self._found.corners, self._objects.corners, *pairs)
+
+    @cached_property
+    def _object_rectangles(self) -> Array:
+        """Two smallest rectangles can tie round a clipped label, and Ultralytics takes OpenCV's choice."""
+        import cv2
+
+        corners = self._objects.corners.copy()
+        skew = np.abs(corners[:, ::2].sum(axis=1) - corners[:, 1::2].sum(axis=1)).max(axis=1)
+        for row in np.flatnonzero(skew > _ROUNDING):
+            corners[row] = cv2.boxPoints(cv2.minAreaRect(corners[row].astype(np.float32)))
+        return corners
 
     def reach(self) -> tuple[Array, Array]:
         found, objects = self._found.bounds(), self._objects.bounds()

@@ -101,9 +101,13 @@ def _in_id_order(table: Any, rows: Array | None) -> Any:
 
 
 def images_of(truth: GroundTruth, detections: Detections) -> Images:
-    if truth.images.declared:
-        return truth.images
-    return Images(_union(truth.images.ids, detections.image_ids))._with(declared=False)
+    """Where the truth does not declare its images, those that only detections name follow its own."""
+    known = truth.images
+    if known.declared or not (more := len(ids := _union(known.ids, detections.image_ids)) - len(known)):
+        return known
+    fields = {name: (*values, *[None] * more) for name, values in known.fields.items()}
+    sizes = np.vstack([known.sizes, np.zeros((more, 2))])
+    return Images(ids, sizes=sizes, fields=fields)._with(declared=False)
 
 
 def _classes_of(truth: GroundTruth, detections: Detections) -> Classes:
@@ -116,7 +120,19 @@ def _classes_of(truth: GroundTruth, detections: Detections) -> Classes:
             len(padding_rows(each)) == np.count_nonzero(each.class_ids == PADDING_CLASS) for each in tables
         ):
             ids = ids[ids != PADDING_CLASS]
-    return Classes(ids)._with(declared=False)
+    return with_fields_of(truth.classes, Classes(ids)._with(declared=False))
+
+
+def with_fields_of(described: Classes, classes: Classes) -> Classes:
+    """The classes with what another list says of them, such as LVIS's frequencies; None where it is silent."""
+    if not described.fields:
+        return classes
+    rows = positions(classes.ids, described.ids).tolist()
+    fields = {
+        name: tuple(None if row == ABSENT else values[row] for row in rows)
+        for name, values in described.fields.items()
+    }
+    return classes._with(fields=fields)
 
 
 def padding_rows(table: GroundTruth | Detections) -> Array:

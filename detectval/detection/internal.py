@@ -18,7 +18,6 @@ from detectval.detection._matching.table import ENTRY, NO_PARTNER, MatchTable
 from detectval.detection._protocols import iou_type_under, metrics_of
 from detectval.detection._protocols.options import checked_score, checked_thresholds
 from detectval.detection._protocols.rules import NO_CAP, AreaRange, Metric, Rules
-from detectval.detection._run_lengths import compress, is_compressed, measure
 from detectval.detection._scoping import ByClass, Scope, image_rows, scope_of
 
 __all__ = [
@@ -39,14 +38,11 @@ __all__ = [
     "Scope",
     "checked_score",
     "checked_thresholds",
-    "compress",
     "image_rows",
     "iou_type_under",
-    "is_compressed",
     "match",
     "match_table",
     "match_table_at",
-    "measure",
     "metrics_of",
     "outcome_codes",
     "plain_ap",

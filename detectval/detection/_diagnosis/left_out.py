@@ -20,7 +20,7 @@ _LOSSES = {
 _MISREAD_AS_BOXES = "obb"  # even where a program made the table: nobody adds corners to boxes in passing
 
 _FEWEST_CROWDS = 3
-_MANY_CROWDS, _MOSTLY_CROWDS = 0.1, 0.5  # of the annotations; COCO's share is 0.01
+_MANY_CROWDS, _MOSTLY_CROWDS = 0.2, 0.5  # of the annotations; COCO's share is 0.01
 _FOUND_SHARE = 0.6  # of the crowds, that a single detection fits as it would one object
 
 
@@ -63,8 +63,8 @@ def crowds(case: Case) -> Notice | None:
     truth, count = case.truth, np.count_nonzero(case.truth.crowd)
     if case.rules.crowds in ("counted", "group") or count < max(_FEWEST_CROWDS, _MANY_CROWDS * len(truth)):
         return None
-    if any(each.own_facts and each.own_facts(truth) for each in PROTOCOLS.values()):
-        return None  # they are that protocol's, as has been said
+    if origin_of(truth).layout == "stated":
+        return None  # not a COCO file, and so the regions that a benchmark means to be ignored
     as_objects = case.rescored(truth=truth._with(crowd=np.zeros_like(truth.crowd)))
     partners = as_objects._table.partners(case.loosest).objects
     found = np.count_nonzero(truth.crowd[partners[partners >= 0]])

@@ -47,6 +47,9 @@ def _metrics(rules: Rules) -> dict[str, Metric]:
     return ap_family(rules) | recalls | by_size("AR", AR, rules)
 
 
-COCO = Protocol(
-    Rules(), {name: {} for name in IOU_TYPES} | {"keypoints": _KEYPOINT_RULES}, _metrics, adapt=_adapt
-)
+_OWN_RULES = {
+    "keypoints": _KEYPOINT_RULES,
+    "boundary": {"difficult": "ignored-once"},  # boundary-iou-api honours `ignore`, unlike pycocotools
+}
+
+COCO = Protocol(Rules(), {name: _OWN_RULES.get(name, {}) for name in IOU_TYPES}, _metrics, adapt=_adapt)

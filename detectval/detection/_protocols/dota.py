@@ -4,10 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from detectval.detection._protocols.voc import VOC07
+from detectval.detection._protocols.voc import ON_QUADRILATERALS, VOC07
 
-DOTA = replace(
-    VOC07,
-    rules=replace(VOC07.rules, protocol="dota", inclusive_pixels=False, match_at="above-threshold"),
-    iou_types={"obb": {}},
-)
+DOTA = replace(VOC07, rules=replace(VOC07.rules, protocol="dota"), iou_types=ON_QUADRILATERALS)

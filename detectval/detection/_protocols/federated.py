@@ -20,7 +20,8 @@ NOT_EXHAUSTIVE = "not_exhaustive_category_ids"
 
 
 def unlisted(lists: Sequence[Any], name: str) -> tuple[Array, Array]:
-    """Lists of class ids, laid end to end: for each id the place of its list, and the id."""
+    """Lists of class ids, laid end to end: for each id the place of its list, and the id. None is empty."""
+    lists = [() if each is None else each for each in lists]
     try:
         lengths = np.fromiter(map(len, lists), np.int64, len(lists))
     except TypeError:

@@ -40,9 +40,13 @@ def _own_facts(truth: GroundTruth) -> str | None:
 
 
 def _require_facts(scope: Scope) -> None:
-    lacking = [name for name in (NOT_PRESENT, NOT_EXHAUSTIVE) if name not in scope.images.fields]
-    if lacking and len(scope.images):
-        raise InputError(f"LVIS's rules need {lacking[0]} for every image, and the ground truth has none")
+    for field in (NOT_PRESENT, NOT_EXHAUSTIVE):
+        lists = scope.images.fields.get(field, [None] * len(scope.images))
+        if lacking := [row for row, listed in enumerate(lists) if listed is None]:
+            raise InputError(
+                f"LVIS's rules need {field} for every image, but {len(lacking):,} of {len(lists):,} have "
+                f"none, such as {scope.images.ids.item(lacking[0])!r}"
+            )
     frequencies = scope.classes.fields.get(FREQUENCY, [None] * len(scope.classes))
     for name, frequency in zip(scope.classes.names, frequencies, strict=True):
         if frequency not in _FREQUENCIES:

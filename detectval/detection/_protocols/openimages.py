@@ -89,7 +89,7 @@ def _screen(scope: Scope, rules: Rules) -> Screened:
 
 
 def _doubts(truth: GroundTruth) -> Iterator[Notice]:
-    if not any(any(map(len, truth.images.fields.get(name, ()))) for name in (PRESENT, NOT_PRESENT)):
+    if not any(len(unlisted(truth.images.fields.get(name, ()), name)[0]) for name in (PRESENT, NOT_PRESENT)):
         yield Notice(
             "no-image-labels",
             "There are no image labels, so a detection counts only where its class has a box, and AP is "

@@ -20,5 +20,10 @@ _RULES = Rules(
     interpolation="voc07",
 )
 
+# What DOTA's devkit changes to score quadrilaterals. It has both kinds of AP, and reports the older.
+ON_QUADRILATERALS = {"obb": {"inclusive_pixels": False, "match_at": "above-threshold"}}
+
 VOC07 = Protocol(_RULES, {"bbox": {}}, ap_alone)
-VOC12 = replace(VOC07, rules=replace(_RULES, protocol="voc12", interpolation="voc12"))
+VOC12 = Protocol(
+    replace(_RULES, protocol="voc12", interpolation="voc12"), {"bbox": {}} | ON_QUADRILATERALS, ap_alone
+)

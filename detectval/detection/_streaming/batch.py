@@ -57,7 +57,7 @@ def batch_of_columns(
         listed_images=listed,
         declared_classes=names_by_id(truth.classes) if truth.classes.declared else None,
         warnings=(*truth.warnings, *found.warnings),
-        described_classes=truth.classes if getattr(truth.classes, "fields", None) else None,
+        described_classes=truth.classes if truth.classes.fields else None,
     )
 
 

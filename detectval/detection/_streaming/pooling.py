@@ -11,8 +11,9 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._shapes import Shape
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data.internal import ABSENT, join_column, join_ids, positions
+from detectval.data.internal import join_column, join_ids, positions
 from detectval.detection._ordering import group, spread
+from detectval.detection._scoping import with_fields_of
 from detectval.detection._streaming.batch import Batch, Columns, image_lists
 from detectval.errors import warn
 
@@ -32,10 +33,11 @@ def pool(batches: Sequence[Batch], classes: Classes | None) -> tuple[GroundTruth
     object_columns = objects.take(chosen, ids)
     if classes is None:
         classes = Classes(np.unique(object_columns["class_ids"]))._with(declared=False)
+    described = next((batch.described_classes for batch in batches if batch.described_classes), None)
     truth = GroundTruth._trusted(
         **object_columns,
         images=_all_images(ids, batches),
-        classes=_with_fields(classes, batches),
+        classes=classes if described is None or classes.fields else with_fields_of(described, classes),
         warnings=tuple(sorted({notice for batch in batches for notice in batch.warnings})),
     )
     return truth, Detections._trusted(**found.take(chosen, ids))
@@ -90,18 +92,6 @@ def _joined(parts: list[Columns]) -> Columns:
         ]
     shared = [name for name in parts[0] if all(name in part for part in parts)]
     return {name: join_column([part[name] for part in parts]) for name in shared}
-
-
-def _with_fields(classes: Classes, batches: Sequence[Batch]) -> Classes:
-    """The classes with what the batches' truth says of them, such as LVIS's frequencies."""
-    described = next((batch.described_classes for batch in batches if batch.described_classes), None)
-    if (
-        described is None
-        or classes.fields
-        or ((rows := positions(classes.ids, described.ids)) == ABSENT).any()
-    ):
-        return classes
-    return classes._with(fields=described._take(rows).fields)
 
 
 def _in_order_of_content(objects: _Side, found: _Side) -> Array:

@@ -11,11 +11,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from detectval._arrays import Array
 from detectval._shapes import OPTIONAL_SHAPES, Keypoints, Shape
 from detectval.data import Classes, GroundTruth, Images
+from detectval.data.internal import load_array, save_array
 from detectval.detection._streaming.batch import Batch, Columns, image_lists
 from detectval.errors import InputError, Notice
 
@@ -84,9 +82,7 @@ def _if_any(**values: Any) -> dict[str, Any]:
 
 def _encode_classes(classes: Classes) -> dict[str, Any]:
     names = list(classes.names) if classes.named else None
-    return {"ids": classes.ids.tolist(), "names": names} | _if_any(
-        fields=_builtin(getattr(classes, "fields", {})) or None
-    )
+    return {"ids": classes.ids.tolist(), "names": names} | _if_any(fields=_builtin(classes.fields) or None)
 
 
 def _decode_classes(saved: dict[str, Any]) -> Classes:
@@ -95,8 +91,8 @@ def _decode_classes(saved: dict[str, Any]) -> Classes:
 
 def _encode_images(images: Images) -> dict[str, Any]:
     return {
-        "ids": _encode_array(images.ids),
-        "sizes": _encode_array(images.sizes),
+        "ids": save_array(images.ids),
+        "sizes": save_array(images.sizes),
         "file_names": _builtin(images.file_names),
         "folder": None if images.folder is None else str(images.folder),
         "fields": _builtin(images.fields),
@@ -106,8 +102,8 @@ def _encode_images(images: Images) -> dict[str, Any]:
 
 def _decode_images(saved: dict[str, Any]) -> Images:
     images = Images(
-        _decode_array(saved["ids"]),
-        sizes=_decode_array(saved["sizes"]),
+        load_array(saved["ids"]),
+        sizes=load_array(saved["sizes"]),
         file_names=saved["file_names"],
         folder=saved["folder"],
         fields=saved["fields"],
@@ -118,7 +114,7 @@ def _decode_images(saved: dict[str, Any]) -> Images:
 def _encode_batch(batch: Batch, places: dict[Any, int]) -> dict[str, Any]:
     return {
         "image_count": batch.image_count,
-        "image_ids": None if batch.image_ids is None else _encode_array(batch.image_ids),
+        "image_ids": None if batch.image_ids is None else save_array(batch.image_ids),
         "image_list": places.get(batch.listed_images),
         "objects": _encode_columns(batch.objects),
         "detections": _encode_columns(batch.detections),
@@ -130,7 +126,7 @@ def _encode_batch(batch: Batch, places: dict[Any, int]) -> dict[str, Any]:
 def _decode_batch(saved: dict[str, Any], lists: list[Images], described: list[Classes]) -> Batch:
     return Batch(
         image_count=saved["image_count"],
-        image_ids=None if saved["image_ids"] is None else _decode_array(saved["image_ids"]),
+        image_ids=None if saved["image_ids"] is None else load_array(saved["image_ids"]),
         listed_images=None if saved["image_list"] is None else lists[saved["image_list"]],
         objects=_decode_columns(saved["objects"]),
         detections=_decode_columns(saved["detections"]),
@@ -145,14 +141,14 @@ def _encode_columns(columns: Columns) -> dict[str, Any]:
     arrays = {name: each.public() if isinstance(each, Shape) else each for name, each in columns.items()}
     arrays |= _if_any(keypoint_counts=getattr(columns.get("keypoints"), "stated_counts", None))
     return {
-        _SAVED_NAMES[name]: array.tolist() if array.dtype == object else _encode_array(array)
+        _SAVED_NAMES[name]: array.tolist() if array.dtype == object else save_array(array)
         for name, array in arrays.items()
     }
 
 
 def _decode_columns(saved: dict[str, Any]) -> Columns:
     columns = {
-        _COLUMN_NAMES[name]: each if name == "masks" else _decode_array(each) for name, each in saved.items()
+        _COLUMN_NAMES[name]: each if name == "masks" else load_array(each) for name, each in saved.items()
     }
     if "keypoint_counts" in columns:
         columns["keypoints"] = Keypoints(columns["keypoints"], columns.pop("keypoint_counts"))
@@ -162,17 +158,6 @@ def _decode_columns(saved: dict[str, Any]) -> Columns:
         else each
         for name, each in columns.items()
     }
-
-
-def _encode_array(array: Array) -> list[Any]:
-    # torch.load(weights_only=True) refuses the way that empty bytes are pickled.
-    return [array.dtype.str, list(array.shape), array.tobytes() or None]
-
-
-def _decode_array(saved: list[Any]) -> Array:
-    dtype, shape, content = saved
-    array = np.frombuffer(content or b"", dtype).reshape(shape)
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def _builtin(value: Any) -> Any:
