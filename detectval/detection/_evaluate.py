@@ -86,7 +86,8 @@ def as_truth(
     if not isinstance(truth, GroundTruth):
         from detectval.io import read_ground_truth
 
-        truth = read_ground_truth(truth, iou_type=iou_type, encoding=encoding)
+        files = {"hierarchy": hierarchy, "image_labels": image_labels}
+        return read_ground_truth(truth, iou_type=iou_type, encoding=encoding, **files)
     if hierarchy is not None or image_labels is not None:
         from detectval.io.internal import with_open_images_files
 

@@ -124,7 +124,7 @@ def _classes_of(truth: GroundTruth, detections: Detections) -> Classes:
 
 
 def with_fields_of(described: Classes, classes: Classes) -> Classes:
-    """The classes with what another list says of them, such as LVIS's frequencies; None where it is silent."""
+    """The classes with what another list says of them, such as LVIS's frequencies, or else None."""
     if not described.fields:
         return classes
     rows = positions(classes.ids, described.ids).tolist()

@@ -43,6 +43,7 @@ def scene():
     checked = {
         "neg_category_ids": [list(range(CLASSES))] * IMAGES,
         "not_exhaustive_category_ids": [[]] * IMAGES,
+        "pos_category_ids": [[]] * IMAGES,
     }
     images = dv.Images(range(IMAGES), sizes=[[shapes.WIDTH, shapes.HEIGHT]] * IMAGES, fields=checked)
     classes = dv.Classes(range(CLASSES), names=["cat", "dog", "fox"], fields={"frequency": "rcf"})
@@ -130,4 +131,4 @@ def test_a_shape_that_a_protocol_does_not_score_is_refused(protocol):
 
 
 def test_the_command_line_offers_every_member():
-    assert (_scoring.PROTOCOLS, _scoring.IOU_TYPES) == (tuple(PROTOCOLS), tuple(IOU_TYPES))
+    assert (tuple(PROTOCOLS), tuple(IOU_TYPES)) == (_scoring.PROTOCOLS, _scoring.IOU_TYPES)

@@ -15,12 +15,14 @@ LVIS_KEYS = "AP AP50 AP75 APs APm APl APr APc APf AR ARs ARm ARl"
 COCO_KEYS = "AP AP50 AP75 APs APm APl AR1 AR10 AR100 ARs ARm ARl"
 FIXED_KEYS, PEAK_KEYS = "AP APr APc APf", "AP AP50 precision recall"
 
+OF_READING = ("class-ids-inferred", "images-without-labels")  # which are true of these sets
 LVIS_BOXES = "lvis-100/instances.json lvis-100/bbox_results.json"
 LVIS_MASKS = "lvis-100/instances.json lvis-100/segm_results.json --iou-type segm"
 DOTA = "rotated-40/labelTxt rotated-40/task1"
 OBB = "rotated-40/data.yaml rotated-40/predictions/labels --iou-type obb"
 SEG = "yolo-seg-100/data.yaml yolo-seg-100/predictions"
 POSE = "yolo-pose-50/data.yaml yolo-pose-50/predictions/labels"
+EVEN_SIGMAS = ",".join([str(1 / 17)] * 17)
 PEOPLE = "coco2017-50/person_keypoints.json yolo-pose-50/predictions"
 OPEN_IMAGES = "openimages-150/boxes.csv openimages-150/predictions.csv --protocol openimages"
 LABELS, HIERARCHY = (
@@ -71,7 +73,7 @@ ROWS = [
     ),
     (f"{POSE} --protocol ultralytics", "AP AP50", ".6661709 .8568951", "shapes-unused"),
     (
-        f"{POSE} --iou-type keypoints --protocol ultralytics --keypoint-sigmas {','.join([str(1 / 17)] * 17)}",
+        f"{POSE} --iou-type keypoints --protocol ultralytics --keypoint-sigmas {EVEN_SIGMAS}",
         "AP",
         ".4600629",
         "",
@@ -104,7 +106,7 @@ def test_from_the_command_line(evaluated, arguments, keys, values, codes):
     metrics = [outcome.document["metrics"][key] for key in keys.split()]
     tolerance = FLOAT32 if "ultralytics" in arguments else OFFICIAL
     assert metrics == pytest.approx(list(map(float, values.split())), abs=tolerance)
-    assert outcome.warning_codes == codes.split()
+    assert [code for code in outcome.warning_codes if code not in OF_READING] == codes.split()
 
 
 def test_lvis_lists_its_metrics_in_its_own_order(evaluated):
@@ -128,49 +130,53 @@ def test_boundaries_as_thin_as_cityscapes_has_them(evaluated, monkeypatch):
     assert [metrics["AP"], metrics["AP50"]] == pytest.approx([0.1229330, 0.2426654], abs=OFFICIAL)
 
 
-class TestOpenImages:
-    @pytest.fixture(scope="class")
-    def folder(self, data):
-        return data / "openimages-150"
+@pytest.fixture(scope="module")
+def folder(data):
+    return data / "openimages-150"
 
-    @pytest.fixture(scope="class")
-    def challenge(self, folder):
-        files = {"hierarchy": folder / "hierarchy.json", "image_labels": folder / "image_labels.csv"}
-        return dv.evaluate(folder / "boxes.csv", folder / "predictions.csv", protocol="openimages", **files)
 
-    @staticmethod
-    def with_weightless_groups(result):
-        table = match_table(result)
-        return score(table.scope, replace(table.rules, crowds="region")).metrics["AP"]
+@pytest.fixture(scope="module")
+def challenge(folder):
+    files = {"hierarchy": folder / "hierarchy.json", "image_labels": folder / "image_labels.csv"}
+    return dv.evaluate(folder / "boxes.csv", folder / "predictions.csv", protocol="openimages", **files)
 
-    def test_classes(self, challenge):
-        person, car, animal = (challenge.per_class[id_].ap for id_ in ("/m/01g317", "/m/0k4j", "/m/0jbk"))
-        assert [person, car, animal] == pytest.approx([0.5409705, 0.7557745, 0.4281245], abs=OFFICIAL)
-        assert sum(each.objects > 0 for each in challenge.per_class.values()) == 251
 
-    def test_predictions_that_name_the_parents_too(self, challenge, folder):
-        ancestors = {}
+def with_weightless_groups(result):
+    table = match_table(result)
+    return score(table.scope, replace(table.rules, crowds="region")).metrics["AP"]
 
-        def visit(node, above):
-            ancestors.setdefault(node["LabelName"], set()).update(above)
-            for child in node.get("Subcategory", ()):
-                visit(child, [*above, node["LabelName"]])
 
-        for top in json.loads((folder / "hierarchy.json").read_bytes())["Subcategory"]:
-            visit(top, [])
-        found = challenge.detections
-        pairs = [
-            (row, name) for row, own in enumerate(found.class_ids.tolist()) for name in {own, *ancestors[own]}
-        ]
-        rows, names = map(np.array, zip(*pairs, strict=True))
-        expanded = dv.Detections(found.xyxy[rows], found.scores[rows], names, found.image_ids[rows])
-        result = dv.evaluate(challenge.truth, expanded, protocol="openimages", diagnose=False)
-        assert result.metrics["AP"] == pytest.approx(0.5548763, abs=OFFICIAL)
+def test_open_images_classes(challenge):
+    person, car, animal = (challenge.per_class[id_].ap for id_ in ("/m/01g317", "/m/0k4j", "/m/0jbk"))
+    assert [person, car, animal] == pytest.approx([0.5409705, 0.7557745, 0.4281245], abs=OFFICIAL)
+    assert sum(each.objects > 0 for each in challenge.per_class.values()) == 251
 
-    def test_groups_of_no_weight(self, challenge):
-        assert self.with_weightless_groups(challenge) == pytest.approx(0.5097776, abs=OFFICIAL)
 
-    def test_the_older_metric_without_image_labels(self, challenge):
-        table = match_table(challenge)
-        rules = replace(table.rules, protocol="voc12", crowds="region")  # which drops no detection
-        assert score(table.scope, rules).metrics["AP"] == pytest.approx(0.4327713, abs=OFFICIAL)
+def test_open_images_predictions_that_name_the_parents_too(challenge, folder):
+    ancestors = {}
+
+    def visit(node, above):
+        ancestors.setdefault(node["LabelName"], set()).update(above)
+        for child in node.get("Subcategory", ()):
+            visit(child, [*above, node["LabelName"]])
+
+    for top in json.loads((folder / "hierarchy.json").read_bytes())["Subcategory"]:
+        visit(top, [])
+    found = challenge.detections
+    pairs = [
+        (row, name) for row, own in enumerate(found.class_ids.tolist()) for name in {own, *ancestors[own]}
+    ]
+    rows, names = map(np.array, zip(*pairs, strict=True))
+    expanded = dv.Detections(found.xyxy[rows], found.scores[rows], names, found.image_ids[rows])
+    result = dv.evaluate(challenge.truth, expanded, protocol="openimages", diagnose=False)
+    assert result.metrics["AP"] == pytest.approx(0.5548763, abs=OFFICIAL)
+
+
+def test_open_images_groups_of_no_weight(challenge):
+    assert with_weightless_groups(challenge) == pytest.approx(0.5097776, abs=OFFICIAL)
+
+
+def test_open_images_older_metric_without_image_labels(challenge):
+    table = match_table(challenge)
+    rules = replace(table.rules, protocol="voc12", crowds="region")  # which drops no detection
+    assert score(table.scope, rules).metrics["AP"] == pytest.approx(0.4327713, abs=OFFICIAL)

@@ -212,7 +212,7 @@ def test_open_images_files(tmp_path):
     truth = read_ground_truth(
         tmp_path / "boxes.csv", hierarchy=tmp_path / "tree.json", image_labels=tmp_path / "labels.csv"
     )
-    parents = dict(zip(truth.classes.names, map(set, truth.classes.fields["parents"]), strict=True))
+    parents = dict(zip(truth.classes.names, map(set, truth.classes.fields["ancestors"]), strict=True))
     assert parents == {"/cat": {"/pet", "/hunter"}, "/pet": set(), "/hunter": set()}
     assert truth.images.fields == {"pos_category_ids": (("/cat",), ()), "neg_category_ids": ((), ("/pet",))}
     assert (truth.crowd.tolist(), codes(truth)) == ([True], [])

@@ -30,6 +30,7 @@ class _Policy(NamedTuple):
     lowest_threshold: float
     extra_pixel: float
     best_only: bool
+    area_from_edges: bool  # so that all groups round a detection cover exactly all of it, and tie
     later_wins_ties: bool
 
 
@@ -51,6 +52,7 @@ def match_contenders(
         lowest_threshold=float(page.lanes.thresholds.min()),
         extra_pixel=float(rules.inclusive_pixels),
         best_only=rules.matching == "best-only",
+        area_from_edges=rules.crowds == "group",
         later_wins_ties=rules.iou_ties == "later",
     )
     most, cursors, parts = int(contenders["count"].max(initial=0)), np.zeros(2, np.int64), []
@@ -63,13 +65,14 @@ def match_contenders(
 
 
 @helper
-def _box_iou(box: Array, extra_pixel: float, objects: Objects, first: int, ious: Array) -> None:
-    width, height = box[2] + extra_pixel, box[3] + extra_pixel
+def _box_iou(box: Array, policy: _Policy, objects: Objects, first: int, ious: Array) -> None:
+    width, height = box[2] + policy.extra_pixel, box[3] + policy.extra_pixel
     own, edges = (box[0], box[1], box[0] + width, box[1] + height), objects.edges
+    area = (own[2] - own[0]) * (own[3] - own[1]) if policy.area_from_edges else width * height
     for offset in range(len(ious)):
         other = np.uint64(first + offset)
         theirs = edges[0, other], edges[1, other], edges[2, other], edges[3, other]
-        ious[offset] = overlap(own, theirs, width * height, edges[4, other], objects.is_region[other])
+        ious[offset] = overlap(own, theirs, area, edges[4, other], objects.is_region[other])
 
 
 @helper
@@ -170,7 +173,7 @@ def _match(
             scratch.cursors[1] += contender.count
         else:
             similarities = scratch.similarities[: contender.count]
-            _box_iou(boxes[contender.row], policy.extra_pixel, objects, contender.first, similarities)
+            _box_iou(boxes[contender.row], policy, objects, contender.first, similarities)
         count = _rank_candidates(similarities, policy, scratch.candidates)
         if policy.best_only and count > 1:
             count = _keep_best(scratch.candidates[:count], objects.is_region[contender.first :])

@@ -36,7 +36,7 @@ def match(
     sized = measure.sized_scope()
     screened = PROTOCOLS[rules.protocol].screen(sized, rules)
     classes = _ANY_CLASS if rules.class_agnostic else scope.classes
-    objects = lay_out_objects(scope, rules, screened.dropped_objects, measure.is_region)
+    objects = lay_out_objects(scope, rules, screened, measure.is_region)
     counted = counted_by_area(sized.truth, rules, objects.rows, measure.also_ignored)
     found, tasks = rank(sized, rules, screened, len(classes), threads)
     matcher = _Matcher(found, tasks, objects, rules, measure, len(classes), threads)

@@ -15,8 +15,8 @@ from detectval.detection._protocols.rules import ANY_AREA, Protocol, Rules, Scre
 from detectval.detection._scoping import Scope
 from detectval.errors import Notice
 
-_PARENTS = "parents"
-_ANCESTORS = "ancestors"  # a field of the classes once the boxes have been copied to them
+# Fields of the classes. The second is there once the boxes have been copied to the ancestors.
+_ANCESTORS, _EXPANDED = "ancestors", "expanded"
 _LOWEST_SCORE = -10
 _COPIED_SHARE = 0.2  # of the boxes; a file that has not been expanded has next to no copies
 
@@ -25,19 +25,6 @@ def _own_facts(truth: GroundTruth) -> str | None:
     if PRESENT not in truth.images.fields:
         return None
     return "Open Images' group-of boxes, class hierarchy and lists of the classes checked on each image"
-
-
-def _ancestors(classes: Classes) -> list[tuple[int | str, ...]]:
-    """By class. One that stands in several places of the hierarchy has the ancestors of all of them."""
-    parents = dict(zip(classes.ids.tolist(), classes.fields[_PARENTS], strict=True))
-
-    def above(id_: int | str) -> tuple[int | str, ...]:
-        found = [id_]
-        for known in found:  # the list grows on the way
-            found += [parent for parent in parents.get(known, ()) if parent not in found]
-        return tuple(found[1:])
-
-    return [above(id_) for id_ in parents]
 
 
 def _relatives(class_ids: Array, sources: Array, targets: Array) -> tuple[Array, Array]:
@@ -50,18 +37,16 @@ def _relatives(class_ids: Array, sources: Array, targets: Array) -> tuple[Array,
 
 def _lineage(classes: Classes) -> tuple[Array, Array]:
     """The ids of every pair of a class and one of its ancestors."""
-    owners, ancestors = unlisted(classes.fields.get(_ANCESTORS, ()), _PARENTS)
+    owners, ancestors = unlisted(classes.fields.get(_ANCESTORS, ()), _ANCESTORS)
     return classes.ids[owners], ancestors.astype(classes.ids.dtype)
 
 
 def _expand(scope: Scope, rules: Rules) -> tuple[Scope, Rules]:
     """Copy each box to every ancestor of its class. The copies come after the given rows."""
     truth = scope.truth
-    if _PARENTS not in truth.classes.fields or _ANCESTORS in truth.classes.fields:
+    if _ANCESTORS not in truth.classes.fields or _EXPANDED in truth.classes.fields:
         return scope, rules
-    classes = truth.classes._with(
-        fields={**truth.classes.fields, _ANCESTORS: tuple(_ancestors(truth.classes))}
-    )
+    classes = truth.classes._with(fields={**truth.classes.fields, _EXPANDED: (True,) * len(truth.classes)})
     copied, class_ids = _relatives(truth.class_ids, *_lineage(classes))
     expanded = truth[np.concatenate([np.arange(len(truth)), copied])]._with(
         class_ids=np.concatenate([truth.class_ids, class_ids]), classes=classes
@@ -85,7 +70,20 @@ def _screen(scope: Scope, rules: Rules) -> Screened:
     with_objects = scope.cells(scope.object_images, scope.object_classes)[scope.object_images != ABSENT]
     cells = scope.cells(scope.detection_images, scope.detection_classes)
     is_sound = (found.boxes[:, 2] > 0) & (found.boxes[:, 3] > 0) & (found.scores > _LOWEST_SCORE)
-    return Screened(dropped_detections=~(is_sound & among(cells, with_objects, *_labelled_cells(scope))))
+    is_scored = is_sound & among(cells, with_objects, *_labelled_cells(scope))
+    # The official expansion writes each box's copies right after it, which decides ties.
+    is_expanded = _EXPANDED in scope.truth.classes.fields
+    order = np.argsort(_first_in_same_place(scope.truth), kind="stable") if is_expanded else None
+    return Screened(dropped_detections=~is_scored, object_order=order)
+
+
+def _first_in_same_place(truth: GroundTruth) -> Array:
+    """For each box, the first row with its image and its sides, whatever the class."""
+    places = np.column_stack([positions(truth.image_ids, truth.images.ids), truth.boxes])
+    _, firsts, groups = np.unique(
+        places.view(f"V{places.itemsize * places.shape[1]}"), return_index=True, return_inverse=True
+    )
+    return firsts[groups.ravel()]
 
 
 def _doubts(truth: GroundTruth) -> Iterator[Notice]:
@@ -96,16 +94,15 @@ def _doubts(truth: GroundTruth) -> Iterator[Notice]:
             "higher than the challenge's. Pass the file of image labels with --image-labels.",
         )
     # A box that was copied to its ancestors stands on its image under several classes.
-    images = positions(truth.image_ids, truth.images.ids)
-    copies = len(truth) - len(np.unique(np.column_stack([images, truth.boxes]), axis=0))
+    copies = np.count_nonzero(_first_in_same_place(truth) != np.arange(len(truth)))
     looks_expanded = copies > _COPIED_SHARE * len(truth)
-    if _PARENTS not in truth.classes.fields and not looks_expanded:
+    if _ANCESTORS not in truth.classes.fields and not looks_expanded:
         yield Notice(
             "no-hierarchy",
             "The boxes have not been copied to their classes' ancestors, as the challenge does before "
             "scoring. Pass the class hierarchy with --hierarchy.",
         )
-    elif _PARENTS in truth.classes.fields and looks_expanded and _ANCESTORS not in truth.classes.fields:
+    elif _ANCESTORS in truth.classes.fields and looks_expanded and _EXPANDED not in truth.classes.fields:
         yield Notice(
             "expanded-twice",
             f"{copies:,} of {len(truth):,} boxes repeat another's place, as if the file had been expanded by "

@@ -142,11 +142,12 @@ def ap_family(rules: Rules) -> dict[str, Metric]:
 
 
 class Screened(NamedTuple):
-    """Masks over the rows of the truth and the detections. None makes no exception."""
+    """Exceptions among the rows of the truth and the detections, as masks. None makes no exception."""
 
     dropped_objects: Array | None = None
     dropped_detections: Array | None = None
     excused: Array | None = None  # detections that are ignored unless they match
+    object_order: Array | None = None  # all rows, where ties between objects do not go by the rows' own order
 
 
 @dataclass(frozen=True)

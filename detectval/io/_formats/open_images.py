@@ -91,34 +91,35 @@ def with_image_labels(truth: GroundTruth, path: PathLike) -> GroundTruth:
 
 
 def with_hierarchy(truth: GroundTruth, path: PathLike) -> GroundTruth:
-    """Adds the hierarchy's classes, and to each class its parents. The root is no class."""
-    parents = _parents(path)
-    if len(truth) and parents.keys().isdisjoint(_class_ids(truth)):
+    """Adds the hierarchy's classes, and to each class its ancestors. The root is no class."""
+    ancestors = _ancestors(path)
+    if len(truth) and ancestors.keys().isdisjoint(_class_ids(truth)):
         raise InputError(f"{path}: has none of the truth's classes, such as {truth.classes.names[0]!r}")
-    truth = _with_classes(truth, parents)
+    truth = _with_classes(truth, ancestors)
     class_ids = _class_ids(truth)
-    by_id = {class_ids[name]: tuple(class_ids[each] for each in above) for name, above in parents.items()}
+    by_id = {class_ids[name]: tuple(class_ids[each] for each in above) for name, above in ancestors.items()}
     column = tuple(by_id.get(id_, ()) for id_ in truth.classes.ids.tolist())
-    return truth._with(classes=truth.classes._with(fields={**truth.classes.fields, "parents": column}))
+    return truth._with(classes=truth.classes._with(fields={**truth.classes.fields, "ancestors": column}))
 
 
-def _parents(path: PathLike) -> dict[str, list[str]]:
-    """A class may stand in several places. Its `Part`s are not kinds of it, and are not followed."""
-    text, parents = read_text(path), dict[str, list[str]]()
+def _ancestors(path: PathLike) -> dict[str, list[str]]:
+    """What stands above a class in any of its places. Its `Part`s are no kinds of it, and do not count."""
+    text, ancestors = read_text(path), dict[str, list[str]]()
     try:
-        waiting = [(node, None) for node in json.loads(text)["Subcategory"]]
+        waiting = [(node, list[str]()) for node in json.loads(text)["Subcategory"]]
         while waiting:
-            node, parent = waiting.pop()
-            above = parents.setdefault(name := node["LabelName"].strip(), [])
-            if parent is not None and parent not in above:
-                above.append(parent)
-            waiting += [(child, name) for child in node.get("Subcategory", ())]
+            node, above = waiting.pop()
+            name = node["LabelName"].strip()
+            ancestors[name] = [
+                each for each in dict.fromkeys([*ancestors.get(name, ()), *above]) if each != name
+            ]
+            waiting += [(child, [name, *above]) for child in node.get("Subcategory", ())]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(
             f"{path}: a hierarchy is JSON in which each class has a `LabelName`, and the root a list of them "
             f"called `Subcategory` ({type(error).__name__}: {error})"
         ) from error
-    return parents
+    return ancestors
 
 
 def _class_ids(truth: GroundTruth) -> dict[str, Id]:

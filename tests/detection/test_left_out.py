@@ -1,0 +1,140 @@
+"""What the input holds and the score leaves out is never passed over in silence."""
+
+import numpy as np
+import pytest
+
+import detectval as dv
+from tests.support import shapes
+from tests.support.scenes import simulated
+
+pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
+
+CROSSING = [[50, 50, 100, 4, np.pi / 4]], [[50, 50, 100, 4, -np.pi / 4]]
+
+
+def notices(truth, found, **options):
+    return dict(dv.evaluate(truth, found, **options).warnings)
+
+
+def test_thin_boxes_that_cross():
+    truth, found = (
+        dv.GroundTruth(None, 0, 1, corners=CROSSING[0]),
+        dv.Detections(None, [1], 0, 1, corners=CROSSING[1]),
+    )
+    upright, turned = (dv.evaluate(truth, found, iou_type=name) for name in ("bbox", "obb"))
+    assert (upright.metrics["AP"], turned.metrics["AP"]) == (pytest.approx(1), 0)
+    assert "--iou-type obb" in dict(upright.warnings)["shapes-unused"]
+    assert not turned.warnings
+
+
+def test_an_evaluator_notices_corners_too():
+    truth, found = (dv.Detections(None, [1], 0, 1, corners=each) for each in CROSSING)
+    evaluator = dv.Evaluator()
+    evaluator.update(
+        [{"boxes": truth.xyxy, "labels": [0], "corners": truth.corners}],
+        [{"boxes": found.xyxy, "labels": [0], "scores": [1], "corners": found.corners}],
+    )
+    assert "shapes-unused" in dict(evaluator.compute().warnings)
+
+
+def test_coco_files_that_also_hold_masks_and_poses_raise_nothing(tmp_path):
+    assert "shapes-unused" not in notices(*shapes.save(tmp_path, *shapes.scene(0)))
+
+
+def test_lvis_fields_under_cocos_rules():
+    listed = {"neg_category_ids": [[], []], "not_exhaustive_category_ids": [[], []]}
+    images, classes = dv.Images([1, 2], fields=listed), dv.Classes([0], fields={"frequency": ["f"]})
+    truth = dv.GroundTruth([[0, 0, 9, 9]], 0, 1, images=images, classes=classes)
+    found = dv.Detections([[0, 0, 9, 9]] * 2, [0.9, 0.8], 0, [2, 1])  # the first is where nobody looked
+    assert "--protocol lvis, AP would be 1.000, not 0.500" in notices(truth, found)["truth-fields-unused"]
+    assert not notices(truth, found, protocol="lvis")
+
+
+@pytest.mark.parametrize(
+    ("flags", "codes"),
+    [
+        ("", ["truth-fields-unused"]),
+        ("--protocol openimages", ["no-image-labels", "no-hierarchy"]),
+        ("--protocol openimages --hierarchy tree.json", ["no-image-labels"]),
+        ("--protocol openimages --hierarchy tree.json --image-labels labels.csv", []),
+    ],
+)
+def test_open_images_files_that_go_unused(cli, tmp_path, monkeypatch, flags, codes):
+    monkeypatch.chdir(tmp_path)
+    files = {
+        "boxes.csv": "ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf\na,/m/cat,0.1,0.5,0.1,0.5,0\n",
+        "found.csv": "ImageID,LabelName,Score,XMin,XMax,YMin,YMax\na,/m/cat,0.9,0.1,0.5,0.1,0.5\n",
+        "labels.csv": "ImageID,LabelName,Confidence\na,/m/cat,1\n",
+        "tree.json": '{"Subcategory": [{"LabelName": "/m/pet", "Subcategory": [{"LabelName": "/m/cat"}]}]}',
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    outcome = cli("eval", "boxes.csv", "found.csv", "--json", *flags.split())
+    assert [code for code in outcome.warning_codes if code != "image-sizes-unknown"] == codes
+    assert outcome.document["metrics"]["AP"] == pytest.approx(
+        0.5 if "tree" in flags else 1
+    )  # no pet is found
+
+
+@pytest.mark.parametrize(("every", "is_said"), [(1, True), (2, True), (4, True), (50, False)])
+def test_single_objects_marked_as_crowds(every, is_said):
+    truth, found = simulated(0, recall=0.95, confusion=0)
+    said = notices(truth._with(crowd=np.arange(len(truth)) % every == 0), found)
+    assert ("many-crowds" in said) == is_said
+
+
+def test_real_crowds_raise_nothing_however_common():
+    truth, found = simulated(0)
+    is_crowd = np.arange(len(truth)) % 3 == 0
+    regions = np.where(is_crowd[:, None], [0, 0, 640, 480], truth.boxes)
+    assert "many-crowds" not in notices(truth._with(boxes=regions, crowd=is_crowd), found)
+
+
+@pytest.mark.parametrize("filler", [[0, 0, 0, 0], [-1, -1, -1, -1]])
+def test_padding_rows_are_not_scored(filler):
+    box = [0, 0, 9, 9]
+    result = dv.evaluate(
+        dv.GroundTruth([box, filler], [0, -1], 1), dv.Detections([box, filler], [1, 0], [0, -1], 1)
+    )
+    assert result.metrics["AP"] == pytest.approx(1)
+    assert [notice.code for notice in result.warnings] == ["padding-rows"]
+
+
+def test_objects_of_no_size():
+    truth, found = dv.GroundTruth([[0, 0, 9, 9], [0] * 4], 0, 1), dv.Detections([[0, 0, 9, 9]], [1], 0, 1)
+    assert "AP would be 1.000, not 0.505" in notices(truth, found)["sizeless-objects"]
+
+
+@pytest.mark.parametrize(
+    ("rescale", "word"), [(lambda p: 100 * p, "percent"), (lambda p: 12 * p - 6, "logits")]
+)
+def test_scores_on_another_scale(rescale, word):
+    truth, found = simulated(0)
+    rescaled = found._with(scores=rescale(found.scores))
+    assert word in notices(truth, rescaled)["scores-above-one"]
+    assert not notices(truth, rescaled, score_threshold=2)
+
+
+def test_two_classes_in_each_others_places():
+    truth, found = simulated(0, classes=8, confusion=0)
+    exchanged = found._with(class_ids=np.array([0, 1, 5, 3, 4, 2, 6, 7])[found.class_ids])
+    assert (
+        f"AP would be {dv.evaluate(truth, found).metrics['AP']:.3f}"
+        in notices(truth, exchanged)["class-numbering"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"protocol": "ultralytics"}, 0.995),
+        ({"protocol": "ultralytics", "max_detections": 250}, 0.495),
+        ({"protocol": "ultralytics-8.3"}, 0.8),  # 300 of 500, and the line from there to recall 1
+    ],
+)
+def test_ultralytics_raises_its_cap_to_the_busiest_image(options, expected):
+    boxes = np.arange(500)[:, None] * 10 + [0, 0, 8, 8]
+    found = dv.Detections(boxes, np.linspace(1, 0.01, 500), 0, 1)
+    result = dv.evaluate(dv.GroundTruth(boxes, 0, 1), found, **options)
+    assert result.metrics["AP"] == pytest.approx(expected, abs=1e-3)
+    assert ("objects-over-cap" in dict(result.warnings)) == (expected < 0.995)
