@@ -104,6 +104,12 @@ def read_text(path: PathLike) -> str:
         return Path(path).read_text(encoding=text_encoding())
 
 
+def cache_folder() -> Path:
+    if chosen := os.environ.get("DETECTVAL_CACHE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "detectval")
+
+
 def distinct_names(paths: Sequence[PathLike]) -> list[str]:
     """Each file's name, below as few of its folders as tell it from the other files."""
     whole = [Path(os.path.abspath(path)).parts for path in paths]

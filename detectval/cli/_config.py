@@ -48,6 +48,8 @@ def _load_defaults(context: click.Context, config: click.Parameter, paths: tuple
 
 
 def _checked(context: click.Context, option: click.Parameter, value: Any, place: str) -> Any:
+    if getattr(option.type, "is_pair", False) and isinstance(value, dict) and _is_flat([*value.values()]):
+        value = [f"{key}={item}" for key, item in value.items()]
     if option.multiple and not isinstance(value, list):
         value = [value]
     if not all(map(_is_flat, value.values() if isinstance(value, dict) else [value])):

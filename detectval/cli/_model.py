@@ -42,6 +42,35 @@ class Size(CommaList):
         return sides[0], sides[-1]
 
 
+class _Sizes(Size):
+    """`320,416,640x384`. In a config file, a list of two plain numbers is still one width and height."""
+
+    name = "N|WxH,..."
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[Any, ...]:
+        sizes = value.split(",") if isinstance(value, str) else value
+        if not isinstance(value, str) and len(value) == 2 and "x" not in "".join(map(str, value)).lower():
+            sizes = [value]
+        return tuple(Size.convert(self, size, param, ctx) for size in sizes)
+
+
+class _BackendOption(click.ParamType):  # type: ignore[type-arg]
+    name = "KEY=VALUE"
+    is_pair = True
+    _UNSAFE = ("lib_path", "backend_path", "op_packages", "filepath")
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        key, sign, _ = value.partition("=")
+        if not key.strip() or not sign:
+            self.fail(f"{value!r} is not KEY=VALUE", param, ctx)
+        is_from_config = ctx and param and value in (ctx.default_map or {}).get(param.name, ())
+        if is_from_config and any(mark in key.lower() for mark in self._UNSAFE):
+            self.fail(f"{key} loads code or replaces a file, so only the command line may set it", param, ctx)
+        return value
+
+
 class _Names(click.ParamType):  # type: ignore[type-arg]
     """A file of names, or the list itself in a config file."""
 
@@ -86,7 +115,7 @@ PRESETS = (
     *("deformable-detr", "detr", "imagenet", "nanodet", "nanodet-plus", "picodet", "rf-detr", "rt-detr"),
     *("ssd", "yolo-cls", "yolov5"),
 )
-_NOT_OF_THE_MODEL = ("device", "decoder")
+_NOT_OF_THE_MODEL = ("device", "decoder", "backend_options", "preprocess_on")
 # Each flag with the ModelSpec field that it sets, its type and its help.
 _SWEEPABLE = (
     ("--backend", "backend", _BACKEND, "What runs the network.  [default: the best for the file]"),
@@ -99,6 +128,14 @@ _FLAGS = (
         "device",
         str,
         "cpu, cuda, cuda:1, tensorrt, coreml; gpu or npu on OpenVINO.  [default: cpu]",
+    ),
+    ("--precision", "precision", _choice("fp32", "fp16"), "[default: the file's and the device's]"),
+    ("--backend-option", "backend_options", _BackendOption(), "A setting of the back end's own. Repeatable."),
+    (
+        "--preprocess-on",
+        "preprocess_on",
+        _choice("host", "device"),
+        "Where frames are resized.  [default: device for torch on an accelerator]",
     ),
     ("--preset", "preset", str, f"What the file does not say: {', '.join(PRESETS)}, or a YAML file."),
     ("--head", "head", _choice(*HEADS), "The output's layout."),
@@ -172,22 +209,29 @@ class ModelOptions:
 
 
 def model_options(*, sweep: bool = False) -> Callable[[Command], Command]:
-    """Add the model flags; the command receives `model_options`. With `sweep`, three of them take lists."""
+    """Add the model flags; the command receives `model_options`. With `sweep`, four of them take lists."""
+
+    lists: dict[str, Any] = {field: CommaList(kind) for _, field, kind, _ in _SWEEPABLE}
+    lists = lists | {"input_size": _Sizes(_COUNT)} if sweep else {}
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_model(**options: Any) -> None:
             given = {field: options.pop(f"model_{field}") for _, field, _, _ in (*_SWEEPABLE, *_FLAGS)}
-            swept = {field: given.pop(field) or () for _, field, _, _ in _SWEEPABLE if sweep}
+            given["backend_options"] = given["backend_options"] or None
+            swept = {field: given.pop(field) or () for field in lists}
             command(model_options=ModelOptions(_without_none(given), swept), **options)
 
-        sweepable = [
-            (flag, field, CommaList(kind), f"{text} A list sweeps.") if sweep else (flag, field, kind, text)
-            for flag, field, kind, text in _SWEEPABLE
-        ]
         decorated: Command = with_model
-        for flag, field, kind, text in reversed((*sweepable, *_FLAGS)):
-            decorated = click.option(flag, f"model_{field}", type=kind, default=None, help=text)(decorated)
+        for flag, field, kind, text in reversed((*_SWEEPABLE, *_FLAGS)):
+            decorated = click.option(
+                flag,
+                f"model_{field}",
+                type=lists.get(field, kind),
+                default=None,
+                multiple=isinstance(kind, _BackendOption),
+                help=f"{text} A list sweeps." if field in lists else text,
+            )(decorated)
         return decorated
 
     return decorate

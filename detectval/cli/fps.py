@@ -16,11 +16,16 @@ if TYPE_CHECKING:
     from detectval._arrays import Array
     from detectval.timing import Schedule
 
+_MOST_STREAMS = 256  # each loads the model
+
 
 @subcommand("fps")
 @click.argument("model")
 @click.option("--images", type=click.Path(file_okay=False), help="Time on images from this folder.")
 @click.option("--video", type=click.Path(dir_okay=False), help="Time on frames from this file.")
+@click.option(
+    "--streams", type=click.IntRange(1, _MOST_STREAMS), help="Also time this many calls in flight at once."
+)
 @model_options(sweep=True)
 @timing_options
 @config_option
@@ -29,6 +34,7 @@ def command(
     model: str,
     images: str | None,
     video: str | None,
+    streams: int | None,
     model_options: ModelOptions,
     schedule: Schedule,
     frames: int,
@@ -36,8 +42,8 @@ def command(
 ) -> None:
     """Time MODEL from decoded frame to boxes, NMS included, at score 0.25.
 
-    Lists for --backend, --threads and --batch time every combination, in turns. --require then judges the
-    fastest.
+    Lists for --backend, --threads, --batch and --input-size time every combination, in turns. --require then
+    judges the fastest.
     """
     from detectval.inference import measure_speed
     from detectval.inference.internal import load_sweep
@@ -45,7 +51,7 @@ def command(
     pixels = _frames(images, video, frames)
     detectors = load_sweep(model_options.spec(model, "deployment"), model_options.swept)
     announce_timing(schedule)
-    result = measure_speed(detectors, pixels, schedule=schedule)
+    result = measure_speed(detectors, pixels, schedule=schedule, streams=streams, video=video)
     output.finish(result)
 
 

@@ -14,9 +14,10 @@ from detectval._arrays import Array, require_choice
 from detectval._document import plain
 from detectval.data import Detections
 from detectval.errors import InputError, Notice
+from detectval.inference._device import Sieve
 from detectval.inference._families import Family
 from detectval.inference._images import as_image, as_image_list
-from detectval.inference._runtimes import Header, Network, Tensors, failures_named
+from detectval.inference._runtimes import Header, Network, failures_named
 from detectval.inference._spec import ModelSpec
 from detectval.inference._transforms import Feeder, Window, letterbox_convention, merge_tiles, windows_of
 from detectval.yolo import Candidates, Letterbox
@@ -25,6 +26,7 @@ from detectval.yolo.internal import Filter, import_opencv
 _SELECTION = ("iou_threshold", "nms", "sigma", "class_agnostic", "max_detections", "clip")
 _ADJUSTABLE = ("score_threshold", "multi_label", *_SELECTION, "tile", "tile_overlap")
 _MOST_CANDIDATES = 30_000
+_MEGABYTE = 1e6
 
 
 class Tile(NamedTuple):
@@ -36,7 +38,7 @@ class Tile(NamedTuple):
 
 
 class Batch(NamedTuple):
-    tensors: Tensors  # the inputs, or the outputs
+    tensors: Any  # the inputs, the outputs, or what a sieve has left of them
     tiles: Sequence[Tile]
     frames: Sequence[Letterbox]
 
@@ -69,6 +71,7 @@ class Detector:
     _network: Network
     _feeder: Feeder
     _head: Family
+    _sieve: Sieve | None
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
@@ -129,6 +132,9 @@ class Detector:
             "decoder": getattr(spec.head, "sha256", None),
             "backend": network.backend,
             "device": network.device,
+            "threads": network.threads or spec.threads,
+            "precision": network.precision,
+            "backend_options": spec.backend_options and dict(spec.backend_options),
         }
         facts = {
             "name": self.name,
@@ -142,6 +148,10 @@ class Detector:
             "class_count": self.class_count,
             "sources": self.sources,
             "needs_nms": self._head.needs_nms,
+            "precision_asked": spec.precision,
+            "threads_confirmed": network.threads is not None,
+            "file_size_mb": (size := self._header.file_size()) and size / _MEGABYTE,
+            "parameters": self._header.weights.parameters or network.parameters,
         }
         return plain(facts | settings)
 
@@ -171,20 +181,28 @@ class Detector:
     def _infer(self, batch: Batch) -> Batch:
         # An OpenCV net and an OpenVINO request hold their input between two calls.
         with self._lock, failures_named(f"{self.name}: {self._network.backend} cannot run it"):
-            return Batch(self._network.run(batch.tensors), batch.tiles, batch.frames)
+            if self._sieve:
+                return batch._replace(tensors=self._sieve.run(batch.tensors, self._wanted))
+            return batch._replace(tensors=self._network.run(batch.tensors))
+
+    @property
+    def _wanted(self) -> Filter:
+        spec: Any = self.spec
+        return Filter(spec.score_threshold, spec.multi_label, _MOST_CANDIDATES)
+
+    def _decode(self, outputs: Any, slot: int, size: tuple[int, int]) -> Candidates:
+        if self._sieve:
+            return self._sieve.decode(outputs, slot, size, self._wanted)
+        return self._head.decode(self._head.of_image(outputs, slot), size, self._wanted)
 
     def _by_image(self, batches: Iterable[Batch]) -> Iterator[list[Decoded]]:
-        spec: Any = self.spec
-        wanted = Filter(spec.score_threshold, spec.multi_label, _MOST_CANDIDATES)
         image, parts = 0, list[Decoded]()
         for batch in batches:
             for slot, (tile, frame) in enumerate(zip(batch.tiles, batch.frames, strict=True)):
                 if tile.image != image:
                     yield parts
                     image, parts = tile.image, []
-                candidates = self._head.decode(
-                    self._head.of_image(batch.tensors, slot), frame.input_size, wanted
-                )
+                candidates = self._decode(batch.tensors, slot, frame.input_size)
                 parts.append(Decoded(candidates, frame, tile.window))
         if parts:
             yield parts

@@ -24,13 +24,18 @@ Loaded = TypeVar("Loaded")
 _CHANNEL_COUNTS = (1, 3, 4)
 _DEPTHS = (8, 10, 12, 14, 16)  # in bits
 _WHITE = 255
+_opencv_threads: int | None = None
 
 
 def use_opencv_threads(threads: int) -> None:
-    """OpenCV has one pool for the whole process, and resizing it is not free."""
+    """OpenCV has one pool for the whole process, and resizing it is not free.
+
+    On macOS it reports the same count whatever was set, so what was set last is remembered too.
+    """
+    global _opencv_threads
     cv2 = import_opencv()
-    if cv2.getNumThreads() != threads:
-        cv2.setNumThreads(threads)
+    if _opencv_threads != threads or cv2.getNumThreads() != threads:
+        cv2.setNumThreads(_opencv_threads := threads)
 
 
 @contextmanager

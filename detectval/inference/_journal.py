@@ -23,9 +23,13 @@ _IDENTIFYING = (
     *("channel_order", "divisor", "purpose", "score_threshold", "iou_threshold", "nms", "sigma"),
     *("class_agnostic", "multi_label", "max_detections", "clip"),
 )
-_NO_EFFECT = ("model", "name", "sources", "threads", "backend_settings", "class_names", "preset", "needs_nms")
+_NO_EFFECT = (
+    *("model", "name", "sources", "threads", "backend_settings", "class_names", "preset", "needs_nms"),
+    *("precision", "threads_confirmed", "file_size_mb", "parameters"),
+)
 # Any other setting counts only where it is not as it was before it existed, so that older journals are found.
 _USUAL = plain(PLAIN) | {"takes": "batch", "task": "detect", "channels_last": False, "tile_overlap": 0.2}
+_USUAL |= {"preprocess_on": "host"}
 
 
 class Finished(NamedTuple):

@@ -14,6 +14,7 @@ from detectval._files import PathLike, protect
 from detectval._jit import thread_count
 from detectval.errors import InputError, collecting, warn
 from detectval.inference._detector import Detector, name_of
+from detectval.inference._device import DeviceFeeder, preprocessing_place, sieve_for
 from detectval.inference._families import (
     FAMILIES,
     DecoderFile,
@@ -36,6 +37,7 @@ from detectval.inference._runtimes import (
     choose_runtime,
     failures_named,
     model_file,
+    usual_threads,
     wrap_function,
 )
 from detectval.inference._spec import CHOICES, ModelSpec
@@ -53,7 +55,7 @@ def load_detector(model: PathLike | Callable[[Any], Any] | ModelSpec, **options:
     of ModelSpec. A network runs once, to show which head it has.
     """
     spec = (model if isinstance(model, ModelSpec) else ModelSpec(model)).changed(**options)
-    spec = _with_decoder(spec.changed(threads=thread_count(spec.threads)))
+    spec = _with_decoder(spec.changed(threads=spec.threads or usual_threads(spec.model)))
     with collecting() as notices:
         loading = _wrap(spec) if callable(spec.model) else _open(spec)
         parts = loading.as_function() if spec.takes == "image" else loading.as_network()
@@ -79,12 +81,21 @@ def _with_decoder(spec: ModelSpec) -> ModelSpec:
     )
 
 
+def _engine(spec: ModelSpec) -> Engine:
+    options, shape = dict(spec.backend_options or ()), (spec.input_size, spec.batch_size)
+    return Engine(spec.device or "cpu", thread_count(spec.threads), spec.precision, options, shape)
+
+
 def _wrap(spec: ModelSpec) -> _Loading:
     if spec.backend or spec.device:
         raise InputError("a callable runs where it is; it takes no backend and no device")
     function: Any = spec.model
     return _Loading(
-        name_of(function), spec, Header([ANY_IMAGES]), wrap_function(function, takes=spec.takes), math.nan
+        name_of(function),
+        spec,
+        Header([ANY_IMAGES]),
+        wrap_function(function, _engine(spec), takes=spec.takes),
+        math.nan,
     )
 
 
@@ -100,7 +111,7 @@ def _open(spec: ModelSpec) -> _Loading:
         warn(f"quantised-on-{runtime.name}", f"{path.name} is quantised, and {runtime.quantised_advice}")
     start = time.perf_counter()
     with failures_named(f"{path}: {runtime.name} cannot load it"):
-        network = runtime.open(path, header, Engine(spec.device or "cpu", thread_count(spec.threads)))
+        network = runtime.open(path, header, _engine(spec))
     return _Loading(
         path.name, spec.changed(backend=runtime.name), header, network, time.perf_counter() - start
     )
@@ -122,7 +133,14 @@ class _Loading:
         self.metadata: Mapping[str, Any] = {**header.metadata, **network.metadata}
         self.preset = read_preset(spec.preset)
         self.sources: dict[str, str] = {}
+        if spec.precision not in (None, network.precision):
+            warn(
+                "precision-differs",
+                f"{name} runs in {network.precision or 'a precision of its own'} with {network.backend} on "
+                f"{network.device}, not in {spec.precision} as asked",
+            )
         with self._naming_the_model():
+            self.spec = spec.changed(preprocess_on=preprocessing_place(spec.preprocess_on, network))
             self._settle("class_names", self.preset.get("class_names"), "preset")
             self._settle(
                 "class_names",
@@ -157,6 +175,8 @@ class _Loading:
             head = self._read_head(self._probe(outputs))
             self._settle_preprocessing(head)
         feeder = TensorFeeder(self.spec, self.input, head.stride)
+        if self.spec.preprocess_on == "device":
+            feeder = DeviceFeeder(self.spec, self.input, head.stride, self.network.resident)
         digest = self.header.sha256() if self.header.files else _digest(outputs)
         return self._parts(head, feeder, digest, first_call, self.input.channels, self.input.port.dtype)
 
@@ -178,6 +198,7 @@ class _Loading:
             "_network": self.network,
             "_feeder": feeder,
             "_head": head,
+            "_sieve": sieve_for(self.network, head, spec.preprocess_on),
         }
 
     @contextmanager

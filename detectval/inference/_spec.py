@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any
 
@@ -28,6 +28,8 @@ CHOICES: dict[str, Collection[str]] = {
     "channel_order": ("rgb", "bgr"),
     "resize": ("letterbox", "stretch", "short-side", "crop"),
     "interpolation": ("linear", "area"),
+    "precision": ("fp32", "fp16"),
+    "preprocess_on": ("host", "device"),
 }
 _LARGEST_OVERLAP = 0.9
 _SMALLEST_TILE = 16
@@ -75,6 +77,9 @@ class ModelSpec:
     channels_last: bool | None = None
     tile: int | None = None  # the side of a tile, in the pixels of the image
     tile_overlap: float = 0.2
+    precision: str | None = None  # fp32 or fp16; the record has the one in effect
+    backend_options: Any = None  # a map, or texts such as KEY=VALUE; kept as pairs
+    preprocess_on: str | None = None  # host, or device: the default for torch on an accelerator
 
     def __post_init__(self) -> None:
         if isinstance(self.head, str):
@@ -161,8 +166,20 @@ def _as_path(value: Any, name: str) -> str:
     return os.fspath(value)
 
 
+def _as_options(value: Any, name: str) -> tuple[tuple[str, str], ...] | None:
+    given = [value] if isinstance(value, str) else value.items() if isinstance(value, Mapping) else value
+    options = {}
+    for each in given if isinstance(given, Iterable) else [given]:
+        pair = each.split("=", 1) if isinstance(each, str) else each
+        if not isinstance(pair, list | tuple) or len(pair) != 2 or not str(pair[0]).strip():
+            raise InputError(f"each of {name} must be KEY=VALUE, not {each!r}")
+        options[str(pair[0]).strip()] = str(pair[1]).strip()
+    return tuple(options.items()) or None
+
+
 _CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "threads": _as_count,
+    "backend_options": _as_options,
     "batch_size": _as_count,
     "max_detections": _as_count,
     "input_size": as_size,

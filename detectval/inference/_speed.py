@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import math
+import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle, islice, product
+from itertools import product
 from typing import Any
 
 from detectval._arrays import Array
 from detectval._document import Tabulated, document
-from detectval._jit import thread_count
+from detectval._files import PathLike
 from detectval.data import Detections
 from detectval.errors import InputError, Notice, collecting, warn
 from detectval.inference._agreement import Agreement, agreement
@@ -21,14 +21,22 @@ from detectval.inference._images import (
     as_image_list,
     restoring_opencv_threads,
     synthetic_image,
-    use_opencv_threads,
 )
 from detectval.inference._loading import as_detector, load_detector
+from detectval.inference._sources import FRAMES
 from detectval.inference._spec import ModelSpec
-from detectval.timing import Job, Schedule, Timing, measure_interleaved
+from detectval.inference._videos import Video
+from detectval.inference._workload import Workload
+from detectval.timing import Schedule, Timing, measure_interleaved
 
 _SYNTHETIC_SIZE = (1280, 720)
-_MEGABYTE = 1e6
+_MEGABYTE, _MS = 1e6, 1e3
+_LEAST_HOST_MS = 0.5  # a call that spends less outside its network has nothing worth mending
+_HOST_WORK = {
+    "preprocess": "preprocessing, which smaller frames would shorten",
+    "inference": "copying and converting its inputs and outputs",
+    "postprocess": "postprocessing, which a higher --score-threshold would shorten",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +46,12 @@ class SpeedRow:
     timing: Timing
     boxes_per_frame: float
     agreement: Agreement | None  # with the first row that runs the same model on another back end or device
+    conditions: Mapping[str, Any] | None = None  # of the energy, the device's memory and the streams
+
+    @property
+    def best_fps(self) -> float:
+        """With streams, if they were timed and are faster."""
+        return max(self.timing.fps, self.timing.metrics.get("throughput_fps", 0))
 
     @property
     def mode(self) -> str:
@@ -49,8 +63,13 @@ class SpeedRow:
             "mode": self.mode,
             "score_threshold": self.model["score_threshold"],
             "boxes_per_frame": self.boxes_per_frame,
+            **(self.conditions or {}),
         }
         return {"label": self.label, "model": self.model, "timing": timing, "agreement": self.agreement}
+
+    def _with(self, metrics: Mapping[str, float], conditions: Mapping[str, Any]) -> SpeedRow:
+        timing = replace(self.timing, readings={**(self.timing.readings or {}), **metrics})
+        return replace(self, timing=timing, conditions={**(self.conditions or {}), **conditions})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,15 +106,19 @@ class Speed(Tabulated):
 
 
 def load_sweep(spec: ModelSpec, swept: Mapping[str, Sequence[Any]]) -> dict[str, Detector]:
-    """A detector for every combination of the listed backend, threads and batch_size, by label."""
+    """A detector for every combination of the values listed for these fields, by label."""
     axes = {field: dict.fromkeys(values) for field, values in swept.items() if values}
     detectors = {}
     for values in product(*axes.values()):
         detector = load_detector(spec, **dict(zip(axes, values, strict=True)))
-        label = (
-            f"{detector.record()['backend']}, threads {detector.spec.threads}, batch {detector.batch_size}"
-        )
-        detectors[label] = detector
+        parts = [
+            detector.record()["backend"],
+            f"threads {detector.spec.threads}",
+            f"batch {detector.batch_size}",
+        ]
+        if len(axes.get("input_size", ())) > 1:
+            parts.insert(0, "{}x{}".format(*detector.input_shape[:1:-1]))
+        detectors[", ".join(parts)] = detector
     return detectors
 
 
@@ -105,25 +128,40 @@ def measure_speed(
     *,
     schedule: Schedule | None = None,
     clock: Callable[[], float] = time.perf_counter,
+    streams: int | None = None,
+    video: PathLike | None = None,
 ) -> Speed:
-    """Time preprocessing, inference and postprocessing; several detectors take turns on the same frames."""
+    """Time preprocessing, inference and postprocessing; several detectors take turns on the same frames.
+
+    `streams` adds `throughput_fps`, with that many calls in flight. `video` adds `decode_fps`, how fast that
+    file decodes, and gives the frames if there are no others.
+    """
+    if streams is not None and (not hasattr(streams, "__index__") or streams < 1):
+        raise InputError(f"streams must be a whole number from 1 up, not {streams!r}")
     if isinstance(detectors, Mapping):
         named = {label: as_detector(each, "deployment") for label, each in detectors.items()}
     else:
         named = {(only := as_detector(detectors, "deployment")).name: only}
+    schedule, film = schedule or Schedule(), None if video is None else Video(video)
     with collecting() as notices:
-        rows, description = _measure(named, frames, schedule, clock)
+        pixels, description = _frames(film.sample(FRAMES) if film and frames is None else frames)
+        if not pixels or not named:
+            raise InputError("there must be a detector and a frame to time")
+        with restoring_opencv_threads():
+            rows = _measure(named, pixels, schedule, clock, streams)
+        if film:
+            description["video_fps"] = film.rate if film.length else None  # a raw stream's rate is made up
+            decode_fps = film.decoding_fps(schedule.min_seconds)
+            rows = [row._with({"decode_fps": decode_fps}, {}) for row in rows]
+            _warn_of_decoding(rows)
+        for row in rows:
+            _warn_of_disagreement(row)
+        _warn_of_the_host(rows)
     earlier = [notice for detector in named.values() for notice in detector.warnings]
-    timed = [notice for row in rows for notice in row.timing.warnings]
-    return Speed(rows, description, tuple(dict.fromkeys([*earlier, *notices, *timed])))
+    return Speed(tuple(rows), description, tuple(dict.fromkeys([*earlier, *notices])))
 
 
-def _measure(
-    named: Mapping[str, Detector],
-    frames: Iterable[Any] | None,
-    schedule: Schedule | None,
-    clock: Callable[[], float],
-) -> tuple[tuple[SpeedRow, ...], dict[str, Any]]:
+def _frames(frames: Iterable[Any] | None) -> tuple[list[Array], dict[str, Any]]:
     if frames is None:
         warn(
             "synthetic-frames",
@@ -131,16 +169,28 @@ def _measure(
         )
     given = [synthetic_image(_SYNTHETIC_SIZE)] if frames is None else as_image_list(frames)
     pixels = list(map(as_image, given))
-    if not pixels or not named:
-        raise InputError("there must be a detector and a frame to time")
+    return pixels, {
+        "count": len(pixels),
+        "sizes": sorted({(frame.shape[1], frame.shape[0]) for frame in pixels}),
+        "memory_mb": sum(frame.nbytes for frame in pixels) / _MEGABYTE,
+        "synthetic": frames is None,
+    }
 
-    with restoring_opencv_threads():
-        found = {label: detector.detect(pixels) for label, detector in named.items()}
-        jobs = {label: _job(detector, pixels) for label, detector in named.items()}
-        timings = measure_interleaved(jobs, schedule=schedule, clock=clock)
 
+def _measure(
+    named: Mapping[str, Detector],
+    pixels: list[Array],
+    schedule: Schedule,
+    clock: Callable[[], float],
+    streams: int | None,
+) -> list[SpeedRow]:
+    found = {label: detector.detect(pixels) for label, detector in named.items()}
+    loads = {label: Workload(detector, pixels, schedule, clock) for label, detector in named.items()}
+    timings = measure_interleaved(
+        {label: each.job() for label, each in loads.items()}, schedule=schedule, clock=clock
+    )
     records = {label: detector.record() for label, detector in named.items()}
-    rows = tuple(
+    rows = [
         SpeedRow(
             label,
             records[label],
@@ -148,41 +198,50 @@ def _measure(
             replace(timings[label], first_call=detector.first_call),
             sum(map(len, found[label])) / len(pixels),
             _agreement(label, records, found),
-        )
+        )._with(*loads[label].consumption())
         for label, detector in named.items()
-    )
-    for row in rows:
-        _warn_of_disagreement(row)
-    description = {
-        "count": len(pixels),
-        "sizes": sorted({(frame.shape[1], frame.shape[0]) for frame in pixels}),
-        "memory_mb": sum(frame.nbytes for frame in pixels) / _MEGABYTE,
-        "synthetic": frames is None,
-    }
-    return rows, description
-
-
-def _job(detector: Detector, frames: list[Array]) -> Job:
-    size, threads, endless = detector.batch_size, thread_count(detector.spec.threads), cycle(frames)
-    batches = [list(islice(endless, size)) for _ in range(math.lcm(len(frames), size) // size)]
-    stages = detector.stages()
-    unlimited = stages["preprocess"]
-
-    def preprocess(images: list[Array]) -> Any:
-        use_opencv_threads(threads)  # or resizing would take every core, whatever the row says
-        return unlimited(images)
-
-    return Job({**stages, "preprocess": preprocess}, batches, batch_size=size, load_time=detector.load_time)
+    ]
+    # Last, since the further networks of the streams would count towards the memory.
+    return [row._with(*loads[row.label].throughput(streams)) for row in rows] if streams else rows
 
 
 def _agreement(
     label: str, records: Mapping[str, Mapping[str, Any]], found: Mapping[str, list[Detections]]
 ) -> Agreement | None:
-    ours = records[label]
-    first = next(name for name, record in records.items() if record["sha256"] == ours["sha256"])
-    if all(records[first][key] == ours[key] for key in ("backend", "device")):
+    def shares(record: Mapping[str, Any], *keys: str) -> bool:
+        return all(record[key] == records[label][key] for key in keys)
+
+    first = next(name for name, record in records.items() if shares(record, "sha256", "input_size"))
+    if shares(records[first], "backend", "device"):
         return None
-    return agreement(first, found[first], found[label], ours["score_threshold"])
+    return agreement(first, found[first], found[label], records[label]["score_threshold"])
+
+
+def _warn_of_the_host(rows: Sequence[SpeedRow]) -> None:
+    """Once, for the fastest row that it concerns. The median keeps a stall from being laid to the host."""
+    for row in sorted(rows, key=lambda row: -row.timing.fps):
+        metrics = row.timing.metrics
+        network, whole = metrics["network_ms"], metrics["mean_ms"]
+        if min(whole, statistics.median(row.timing.latencies) * _MS) - network > max(network, _LEAST_HOST_MS):
+            rest = {name: metrics[f"{name}_ms"] for name in row.timing.stages}
+            rest["inference"] -= network
+            most = _HOST_WORK[max(rest, key=rest.__getitem__)]
+            warn(
+                "host-bound",
+                f"{f'{row.label}: ' * (len(rows) > 1)}the host sets the FPS, not the network, which takes "
+                f"{network:.3g} of {whole:.3g} ms a call; most of the rest is {most}",
+            )
+            return
+
+
+def _warn_of_decoding(rows: Sequence[SpeedRow]) -> None:
+    decoded, needed = rows[0].timing.metrics["decode_fps"], max(row.best_fps for row in rows)
+    if decoded < needed:
+        warn(
+            "decoding-bound",
+            f"decoding does not keep up: the video decodes at {decoded:,.1f} FPS, and the model could take "
+            f"{needed:,.1f}",
+        )
 
 
 def _warn_of_disagreement(row: SpeedRow) -> None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -20,6 +22,7 @@ from detectval.yolo.internal import import_opencv, resized
 # Those that OpenCV's own wheels can encode; H.264 is not among them.
 _CODECS = {".mp4": "mp4v", ".m4v": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG", ".webm": "VP80"}
 _USUAL_RATE = 25.0
+_FEWEST_DECODED = 60  # a decoder works ahead, so its first frames come faster than the rest
 _LEAST_SHARE_READ = 0.9  # many containers only estimate their length
 
 
@@ -52,6 +55,16 @@ class Video:
                     capture.set(next_frame, position)
                 frames.append(capture.read()[1])
         return [frame for frame in frames if frame is not None]
+
+    def decoding_fps(self, seconds: float) -> float:
+        """From the second frame on, since the first also sets the decoder up."""
+        with self._opened() as capture:
+            capture.read()
+            count, start = 0, time.perf_counter()
+            end = start
+            while (count < _FEWEST_DECODED or end - start < seconds) and capture.read()[0]:
+                count, end = count + 1, time.perf_counter()
+        return count / (end - start) if count else math.nan
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:

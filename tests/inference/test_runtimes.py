@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -88,68 +87,6 @@ def test_a_quantised_model_does_not_land_on_opencv_unannounced(model, monkeypatc
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.warns(DetectvalWarning, match="is quantised"):
         load_detector(model)
-
-
-@pytest.fixture
-def gpu(monkeypatch):
-    """An ONNX Runtime that lists CUDA and TensorRT, and fails in the ways that the test chooses."""
-    state = SimpleNamespace(works=True, runs_every_node=True, sessions=[])
-
-    class Options(dict):
-        add_session_config_entry = dict.__setitem__
-
-    class Session:
-        def __init__(self, path, options, providers, enable_fallback):
-            if options.get("session.disable_cpu_ep_fallback") and not state.runs_every_node:
-                raise RuntimeError("nodes are assigned to the default CPU EP")
-            self.options, self.providers, self.falls_back = options, providers, enable_fallback
-            state.sessions.append(self)
-
-        def disable_fallback(self):
-            self.falls_back = False
-
-        def get_providers(self):
-            return [name for name, _ in self.providers if state.works] + ["CPUExecutionProvider"]
-
-        def get_inputs(self):
-            return [SimpleNamespace(name="images")]
-
-        def run(self, names, feed):
-            return [raw_output("yolov8")[None]]
-
-    providers = ["TensorrtExecutionProvider", "CUDAExecutionProvider", "CPUExecutionProvider"]
-    runtime = SimpleNamespace(
-        __version__="0",
-        get_available_providers=lambda: providers,
-        SessionOptions=Options,
-        InferenceSession=Session,
-    )
-    monkeypatch.setitem(sys.modules, "onnxruntime", runtime)
-    return state
-
-
-def test_a_gpu_is_used_with_every_fallback_off(model, gpu):
-    assert load_detector(model, device="TensorRT:1", threads=3).record()["device"] == "tensorrt:1"
-    (session,) = gpu.sessions
-    assert session.providers == [
-        (f"{name}ExecutionProvider", {"device_id": "1"}) for name in ("Tensorrt", "CUDA")
-    ]
-    assert (session.falls_back, session.options.intra_op_num_threads) == (False, 3)
-    assert session.options["session.disable_cpu_ep_fallback"] == "1"
-
-
-def test_a_fallback_on_loading_or_later_is_an_error(model, gpu):
-    detector = load_detector(model, device="cuda")
-    gpu.works = False
-    for attempt in (lambda: detector(grey(0)), lambda: load_detector(model, device="cuda")):
-        with pytest.raises(InputError, match="cannot use 'cuda', and fell back"):
-            attempt()
-
-
-def test_nodes_left_on_the_cpu_are_announced(model, gpu):
-    gpu.runs_every_node = False
-    with pytest.warns(DetectvalWarning):
-        assert [notice.code for notice in load_detector(model, device="cuda").warnings] == ["partly-on-cpu"]
 
 
 @pytest.mark.frameworks

@@ -17,7 +17,7 @@ from typing import Any
 import llvmlite
 import numpy as np
 
-from detectval._files import write_atomically
+from detectval._files import cache_folder, write_atomically
 from detectval._jit.arguments import Signature
 from detectval._jit.fast.machine_code import MachineCode, processor
 from detectval._jit.marks import Marked
@@ -26,17 +26,11 @@ from detectval.errors import InputError
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-def folder() -> Path:
-    if chosen := os.environ.get("DETECTVAL_CACHE_DIR"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "detectval")
-
-
 def path_for(kernel: Marked, signature: Signature) -> Path:
     key = hashlib.sha256(_toolchain() + _layout(signature).encode())
     for part in _ingredients(kernel, set()):
         key.update(part)
-    return folder() / f"{kernel.function.__name__}-{key.hexdigest()[:32]}.bin"
+    return cache_folder() / f"{kernel.function.__name__}-{key.hexdigest()[:32]}.bin"
 
 
 def read(path: Path) -> MachineCode | None:

@@ -7,6 +7,7 @@ import numpy as np
 from detectval.errors import InputError, warn
 from detectval.inference._families._family import Family
 from detectval.inference._families._own import DecoderFile, OwnDecoder, OwnFunction
+from detectval.inference._families._yolo import YoloTable
 from detectval.inference._families.classifier import Classifier
 from detectval.inference._families.detr import Detr
 from detectval.inference._families.end2end import EndToEnd
@@ -25,7 +26,16 @@ from detectval.inference._families.yolov8_grids import Yolov8Grids
 from detectval.inference._families.yolox import Yolox
 from detectval.inference._probe import Probe
 
-__all__ = ["FAMILIES", "DecoderFile", "Family", "OwnDecoder", "OwnFunction", "read_as", "recognise"]
+__all__ = [
+    "FAMILIES",
+    "DecoderFile",
+    "Family",
+    "OwnDecoder",
+    "OwnFunction",
+    "YoloTable",
+    "read_as",
+    "recognise",
+]
 
 # A model is taken for the first that recognises it.
 _MEMBERS: tuple[type[Family], ...] = (

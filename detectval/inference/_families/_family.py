@@ -34,7 +34,7 @@ class Family(ABC):
 
     def __init__(self, probe: Probe) -> None:
         """Raises `misfit` if the outputs cannot be read as this family's at all."""
-        self._is_batched = probe.is_batched
+        self.is_batched = probe.is_batched
 
     @classmethod
     @abstractmethod
@@ -51,7 +51,7 @@ class Family(ABC):
         """One image's boxes that pass, as corners on an input of this width and height."""
 
     def of_image(self, outputs: Tensors, slot: int) -> Tensors:
-        return of_image(outputs, slot) if self._is_batched else outputs
+        return of_image(outputs, slot) if self.is_batched else outputs
 
     def defaults(self, purpose: str) -> Mapping[str, Any]:
         """Fields of ModelSpec that follow from the outputs, whatever the preset."""

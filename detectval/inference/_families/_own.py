@@ -94,7 +94,7 @@ class OwnFunction(Family):
         return True
 
     def __init__(self) -> None:
-        self._is_batched = True
+        self.is_batched = True
 
     def defaults(self, purpose: str) -> Mapping[str, Any]:
         return {"clip": False}

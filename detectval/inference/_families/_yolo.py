@@ -10,12 +10,12 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.errors import InputError
-from detectval.inference._families._family import Family, in_pixels
+from detectval.inference._families._family import Family, corners_of, in_pixels
 from detectval.inference._probe import BOX, Probe, are_fractions, are_probabilities
 from detectval.inference._runtimes import Tensors
 from detectval.inference._tasks import Task, read_task
 from detectval.yolo import Candidates
-from detectval.yolo.internal import Filter
+from detectval.yolo.internal import Filter, Picked
 
 ANCHORS_PER_CELL = 3
 _LARGEST_SIZE = 4  # as a fraction: an anchor may grow to four times its size
@@ -65,8 +65,8 @@ class YoloTable(Family):
         self.has_boxes_last = has_boxes_last(probe, probe.first[probe.table])
         self.is_normalised = self.may_be_normalised and are_normalised(rows)
         self.task = self._task_of(probe, rows)
-        self._scores_end = rows.shape[1] - self.task.width
-        self.class_count = self._scores_end - self.first_class
+        self.scores_end = rows.shape[1] - self.task.width
+        self.class_count = self.scores_end - self.first_class
         if self.class_count < 1:
             raise InputError(f"has too few numbers for each box for the task {self.task.name!r}")
 
@@ -90,10 +90,26 @@ class YoloTable(Family):
 
     def decode(self, outputs: Tensors, size: tuple[int, int], wanted: Filter) -> Candidates:
         rows = outputs[self.output].T if self.has_boxes_last else outputs[self.output]
-        found = self.scan(rows[:, : self._scores_end], size, wanted)
+        found = self.scan(rows[:, : self.scores_end], size, wanted)
+        return self._completed(found, rows[found.rows, self.scores_end :], outputs, size)
+
+    def decode_picked(
+        self, picked: Picked, values: Array, outputs: Tensors, size: tuple[int, int]
+    ) -> Candidates:
+        """Where the scores were filtered elsewhere. `values` has the other numbers of each picked row."""
+        found = picked.with_boxes(corners_of(self.centred(values[:, :BOX], picked.rows, size)))
+        return self._completed(found, values[:, BOX:], outputs, size)
+
+    def centred(self, boxes: Array, rows: Array, size: tuple[int, int]) -> Array:
+        """Centres and sizes, from the first four numbers of these rows."""
+        return boxes
+
+    def _completed(
+        self, found: Candidates, values: Array, outputs: Tensors, size: tuple[int, int]
+    ) -> Candidates:
         if self.is_normalised:
             found = replace(found, boxes=in_pixels(found.boxes, size))
         if not self.task.width:
             return found
         unit = np.array(size if self.is_normalised else (1, 1), np.float32)
-        return self.task.attach(found, rows[found.rows, self._scores_end :], outputs, size, unit)
+        return self.task.attach(found, values, outputs, size, unit)

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from detectval._arrays import Array
+from detectval.inference._families._distributions import cells_of
 from detectval.inference._families._yolo import YoloTable, are_undecoded, rows_of
 from detectval.inference._probe import BOX, Probe
 from detectval.yolo import Candidates, check_shape
 from detectval.yolo.internal import Filter, read_rows
+
+_STRIDES = (8, 16, 32)
 
 
 class Yolox(YoloTable):
@@ -29,3 +34,7 @@ class Yolox(YoloTable):
 
     def scan(self, rows: Array, size: tuple[int, int], wanted: Filter) -> Candidates:
         return read_rows(rows, wanted, size)
+
+    def centred(self, boxes: Array, rows: Array, size: tuple[int, int]) -> Array:
+        cells = cells_of(size, _STRIDES)[rows]
+        return np.hstack([boxes[:, :2] + cells[:, :2], np.exp(boxes[:, 2:])]) * cells[:, 2:]

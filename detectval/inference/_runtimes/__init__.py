@@ -12,7 +12,6 @@ from detectval.errors import InputError
 from detectval.inference._runtimes import litert, ncnn, onnxruntime, opencv, openvino, torch
 from detectval.inference._runtimes._contract import (
     ANY_IMAGES,
-    Engine,
     Header,
     Network,
     Port,
@@ -20,8 +19,10 @@ from detectval.inference._runtimes._contract import (
     Tensors,
     failures_named,
 )
+from detectval.inference._runtimes._engine import Engine
 from detectval.inference._runtimes._foreign import FOREIGN_SUFFIXES, refuse_foreign
-from detectval.inference._runtimes.function import wrap_function
+from detectval.inference._runtimes._torch_module import ResidentModule
+from detectval.inference._runtimes.function import usual_threads, wrap_function
 
 __all__ = [
     "ANY_IMAGES",
@@ -30,12 +31,14 @@ __all__ = [
     "Header",
     "Network",
     "Port",
+    "ResidentModule",
     "Runtime",
     "Tensors",
     "choose_runtime",
     "failures_named",
     "is_model",
     "model_file",
+    "usual_threads",
     "wrap_function",
 ]
 

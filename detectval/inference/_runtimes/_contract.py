@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 from detectval._arrays import Array
 from detectval._files import reading
 from detectval.errors import InputError
+from detectval.inference._runtimes._engine import Engine, Stopwatch, Weights
 from detectval.io.internal import read_typed_yaml
 
 Tensors: TypeAlias = Mapping[str, Array]
@@ -46,6 +47,12 @@ class Header:
     files: Sequence[Path] = ()  # the model, then the files that hold its weights
     sidecars: Sequence[Path] = ()  # the files that hold its metadata
     quantised: bool = False
+    weights: Weights = field(default_factory=Weights)
+    data_nodes: frozenset[str] = frozenset()  # the names of those that work on what an input holds
+    shape_operators: frozenset[str] = frozenset()  # of the others, which see only shapes and constants
+
+    def file_size(self) -> int | None:
+        return sum(path.stat().st_size for path in filter(Path.is_file, self.files)) or None
 
     def sha256(self) -> str:
         digest = hashlib.sha256()
@@ -54,14 +61,6 @@ class Header:
                 while chunk := file.read(_CHUNK):
                     digest.update(chunk)
         return digest.hexdigest()
-
-
-@dataclass(frozen=True)
-class Engine:
-    """How a network is to be run."""
-
-    device: str
-    threads: int
 
 
 @dataclass(frozen=True)
@@ -74,6 +73,13 @@ class Network:
     device: str
     details: Mapping[str, Any] = field(default_factory=dict)  # the engine's settings, for the record
     metadata: Mapping[str, Any] = field(default_factory=dict)  # what shows only once it is loaded
+    _: KW_ONLY
+    precision: str | None = None  # that is in effect; None, here and below, is for what cannot be told
+    threads: int | None = None  # that it really has
+    parameters: int | None = None  # where the header does not tell
+    stopwatch: Stopwatch | None = None
+    metered: str | int | None = None  # whose energy it draws: "cpu", or the number of a CUDA device
+    resident: Any = None  # a ResidentModule, if its tensors can stay on its device
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,13 +106,6 @@ def import_library(module: str, backend: str, extras: str) -> Any:
     finally:
         if sys.modules["openvino_telemetry"] is None:
             del sys.modules["openvino_telemetry"]
-
-
-def require_cpu(backend: str, engine: Engine) -> None:
-    if engine.device.lower() != "cpu":
-        raise InputError(
-            f"the {backend} back end runs on the CPU only; for {engine.device!r} use another back end"
-        )
 
 
 def read_sidecar(path: Path) -> tuple[dict[str, Any], list[Path]]:

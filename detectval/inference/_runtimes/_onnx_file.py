@@ -6,21 +6,26 @@ protobuf itself. Field numbers are those of onnx.proto, which never change.
 
 from __future__ import annotations
 
+import math
 import struct
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from detectval._files import reading
 from detectval.errors import InputError
 from detectval.inference._runtimes._contract import Header, Port, literal
+from detectval.inference._runtimes._engine import Weights
 
 _Fields: TypeAlias = dict[int, list[Any]]
 
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
 _MODEL_GRAPH, _MODEL_METADATA = 7, 14
 _GRAPH_NODES, _GRAPH_WEIGHTS, _GRAPH_INPUTS, _GRAPH_OUTPUTS = 1, 5, 11, 12
-_NODE_INPUTS, _NODE_OUTPUTS, _NODE_OPERATOR = 1, 2, 4
+_NODE_INPUTS, _NODE_OUTPUTS, _NODE_NAME, _NODE_OPERATOR, _NODE_ATTRIBUTES = 1, 2, 3, 4, 5
+_ATTRIBUTE_TENSOR = 5
+_WEIGHT_SIZES, _WEIGHT_ELEMENT = 1, 2
 _WEIGHT_FLOATS, _WEIGHT_NAME, _WEIGHT_RAW, _WEIGHT_EXTERNAL_DATA = 4, 8, 9, 13
 _VALUE_NAME, _VALUE_TYPE, _TYPE_TENSOR = 1, 2, 1
 _TENSOR_ELEMENT, _TENSOR_SHAPE, _SHAPE_DIMENSIONS, _DIMENSION_SIZE = 1, 2, 1, 1
@@ -53,15 +58,20 @@ def read_onnx_header(path: Path) -> Header:
             _entries(weight[_WEIGHT_EXTERNAL_DATA]).get("location", "") for weight in weights.values()
         }
         steps = _steps(nodes, weights)
+        # Older exporters list the weights among the inputs.
+        inputs = [port for port in map(_port, graph[_GRAPH_INPUTS]) if port.name not in weights]
+        on_data, on_shapes = _by_what_they_see(nodes, inputs)
         return Header(
-            # Older exporters list the weights among the inputs.
-            inputs=[port for port in map(_port, graph[_GRAPH_INPUTS]) if port.name not in weights],
+            inputs=inputs,
             outputs=[
                 port._replace(step=steps.get(port.name, 0.0)) for port in map(_port, graph[_GRAPH_OUTPUTS])
             ],
             metadata={key: literal(text) for key, text in _entries(model[_MODEL_METADATA]).items()},
             files=[path, *(path.parent / name for name in sorted(external) if name)],
             quantised=any(_text(node[_NODE_OPERATOR]) in _QUANTISERS for node in nodes),
+            weights=Weights.of(map(_type_and_size, (*weights.values(), *_constants(nodes)))),
+            data_nodes=frozenset(_text(node[_NODE_NAME]) for node in on_data) - {""},
+            shape_operators=frozenset(_text(node[_NODE_OPERATOR]) for node in on_shapes),
         )
     except (IndexError, TypeError, ValueError) as error:
         cause = "is cut short" if content[:1] == _USUAL_START else "is not an ONNX model"
@@ -69,6 +79,41 @@ def read_onnx_header(path: Path) -> Header:
             f"{path}: {cause}; the models that run are ONNX, OpenVINO (.xml), LiteRT (.tflite), "
             "ncnn (.param), TorchScript and Ultralytics' .pt"
         ) from error
+
+
+def _by_what_they_see(nodes: list[_Fields], inputs: list[Port]) -> tuple[list[_Fields], list[_Fields]]:
+    """The nodes that the inputs' values reach, and the others. A node is listed after those that feed it."""
+    reached = {port.name.encode() for port in inputs}
+    on_data, on_shapes = [], []
+    for node in nodes:
+        is_reached = not reached.isdisjoint(map(bytes, node[_NODE_INPUTS]))
+        if is_reached and _text(node[_NODE_OPERATOR]) not in ("Shape", "Size"):
+            reached.update(bytes(name) for name in node[_NODE_OUTPUTS] if name)
+            on_data.append(node)
+        else:
+            on_shapes.append(node)
+    return on_data, on_shapes
+
+
+def _constants(nodes: list[_Fields]) -> Iterator[_Fields]:
+    """Some exporters keep the weights in nodes."""
+    for node in nodes:
+        if _text(node[_NODE_OPERATOR]) == "Constant":
+            yield _child(_child(node, _NODE_ATTRIBUTES), _ATTRIBUTE_TENSOR)
+
+
+def _type_and_size(weight: _Fields) -> tuple[str, int]:
+    size = 1
+    for sides in weight[_WEIGHT_SIZES]:
+        size *= sides if isinstance(sides, int) else math.prod(_varints(sides))
+    return _ELEMENT_TYPES.get(sum(weight[_WEIGHT_ELEMENT]), "other"), size
+
+
+def _varints(packed: memoryview) -> Iterator[int]:
+    at = 0
+    while at < len(packed):
+        value, at = _varint(packed, at)
+        yield value
 
 
 def _steps(nodes: list[_Fields], weights: dict[str, _Fields]) -> dict[str, float]:

@@ -2,28 +2,57 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
 
+from detectval._jit import thread_count
 from detectval.inference._runtimes._contract import Network, Tensors
-from detectval.inference._runtimes.torch import described_by, named_tensors, wrap_module
+from detectval.inference._runtimes._engine import Engine, Stopwatch
+from detectval.inference._runtimes._torch_module import on_host, tensors_in, wrap_module
+from detectval.inference._runtimes.torch import described_by
 
 RESULTS = "results"
 
 
-def wrap_function(function: Callable[[Any], Any], *, takes: str) -> Network:
+def usual_threads(model: Any) -> int:
+    """A module keeps the user's `torch.set_num_threads`. Torch's own default ignores a container's quota."""
+    return (
+        min(thread_count(), sys.modules["torch"].get_num_threads()) if _is_module(model) else thread_count()
+    )
+
+
+def wrap_function(function: Callable[[Any], Any], engine: Engine, *, takes: str) -> Network:
     """It `takes` a "batch", as one tensor, or one "image" at a time, for which it gives any object."""
-    torch = sys.modules.get("torch")
-    if takes == "batch" and torch is not None and isinstance(function, torch.nn.Module):
-        return wrap_module(function)
+    if takes == "batch" and _is_module(function):
+        return wrap_module(function, engine, described_by(function))
+    engine.require_options_among("callable", ())
+    stopwatch = Stopwatch()
 
-    def run(inputs: Tensors) -> Any:
+    def run_batch(inputs: Tensors) -> Tensors:
         (images,) = inputs.values()
-        return (
-            named_tensors(function(images))
-            if takes == "batch"
-            else {RESULTS: [function(each) for each in images]}
-        )
+        with stopwatch:
+            outputs = tensors_in(function(images))
+        if (torch := sys.modules.get("torch")) and (
+            torch.cuda.is_initialized() or any(map(_is_away, outputs.values()))
+        ):
+            stopwatch.seconds = math.nan  # its copies, and its waiting, are its own affair
+        return on_host(outputs)
 
-    return Network(run, "callable", "", "its own", metadata=described_by(function))
+    def run_each(inputs: Tensors) -> Any:
+        (images,) = inputs.values()
+        stopwatch.seconds = math.nan
+        return {RESULTS: [function(each) for each in images]}
+
+    run = run_batch if takes == "batch" else run_each
+    return Network(run, "callable", "", "its own", metadata=described_by(function), stopwatch=stopwatch)
+
+
+def _is_module(model: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(model, torch.nn.Module)
+
+
+def _is_away(tensor: Any) -> bool:
+    return not getattr(tensor, "is_cpu", True)

@@ -16,7 +16,6 @@ from detectval._arrays import Array
 from detectval._files import reading
 from detectval.errors import InputError
 from detectval.inference._runtimes._contract import (
-    Engine,
     Header,
     Network,
     Port,
@@ -25,8 +24,8 @@ from detectval.inference._runtimes._contract import (
     failures_named,
     import_library,
     literal,
-    require_cpu,
 )
+from detectval.inference._runtimes._engine import Engine, Stopwatch, Weights
 
 _SSD_OPERATOR, _EDGE_TPU_OPERATOR = b"TFLite_Detection_PostProcess", b"edgetpu-custom-op"
 _LARGEST_METADATA = 1 << 24
@@ -42,7 +41,7 @@ def _read_header(path: Path) -> Header:
     with failures_named(f"{path}: litert cannot read it"):
         interpreter = _library().Interpreter(model_content=content)
         custom = _custom_operators(content)
-        metadata = _appended_metadata(content)
+        metadata, weights = _appended_metadata(content), _weights(content, interpreter)
     if _EDGE_TPU_OPERATOR in custom:
         raise InputError(f"{path}: is compiled for an Edge TPU; run the int8 .tflite that it was made from")
     if _SSD_OPERATOR in custom:
@@ -50,7 +49,8 @@ def _read_header(path: Path) -> Header:
             import_module("flatbuffers.flexbuffers").Loads(custom[_SSD_OPERATOR]).get("num_classes")
         )
     inputs, outputs = _ports(interpreter.get_input_details()), _ports(interpreter.get_output_details())
-    return Header(inputs, outputs, metadata, [path], quantised=any(port.step for port in outputs))
+    is_quantised = any(port.step for port in outputs)
+    return Header(inputs, outputs, metadata, [path], quantised=is_quantised, weights=weights)
 
 
 def _ports(details: list[dict[str, Any]]) -> list[Port]:
@@ -65,9 +65,22 @@ def _ports(details: list[dict[str, Any]]) -> list[Port]:
     ]
 
 
+def _model(content: bytes) -> Any:
+    return import_module("ai_edge_litert.schema_py_generated").Model.GetRootAs(content)
+
+
+def _weights(content: bytes, interpreter: Any) -> Weights:
+    model = _model(content)
+    graph = model.Subgraphs(0)
+    buffers = (model.Buffers(graph.Tensors(index).Buffer()) for index in range(graph.TensorsLength()))
+    stored = {index for index, buffer in enumerate(buffers) if buffer.DataLength() or buffer.Size()}
+    tensors = (each for each in interpreter.get_tensor_details() if each["index"] in stored)
+    return Weights.of((np.dtype(each["dtype"]).name, int(each["shape"].prod())) for each in tensors)
+
+
 def _custom_operators(content: bytes) -> dict[bytes, bytes]:
     """The options of each operator that is not one of LiteRT's own, by its name."""
-    model = import_module("ai_edge_litert.schema_py_generated").Model.GetRootAs(content)
+    model = _model(content)
     graph = model.Subgraphs(0)
     return {
         model.OperatorCodes(operator.OpcodeIndex()).CustomCode(): operator.CustomOptionsAsNumpy().tobytes()
@@ -91,12 +104,14 @@ def _appended_metadata(content: bytes) -> dict[str, Any]:
 
 
 def _open(path: Path, header: Header, engine: Engine) -> Network:
-    require_cpu("litert", engine)
+    engine.require_cpu("litert")
+    engine.require_options_among("litert", ())
     with reading(path):
         interpreter = _library().Interpreter(model_content=path.read_bytes(), num_threads=engine.threads)
     input_places = [detail["index"] for detail in interpreter.get_input_details()]
     output_places = [detail["index"] for detail in interpreter.get_output_details()]
     allocated: list[tuple[int, ...]] = []
+    stopwatch = Stopwatch()
 
     def run(inputs: Tensors) -> Tensors:
         tensors = [inputs[port.name] for port in header.inputs]
@@ -107,13 +122,23 @@ def _open(path: Path, header: Header, engine: Engine) -> Network:
             allocated[:] = shapes
         for place, tensor in zip(input_places, tensors, strict=True):
             interpreter.set_tensor(place, tensor)
-        interpreter.invoke()
+        with stopwatch:
+            interpreter.invoke()
         return {
             port.name: _real(interpreter.get_tensor(place), port)
             for port, place in zip(header.outputs, output_places, strict=True)
         }
 
-    return Network(run, "litert", import_module("ai_edge_litert").__version__, "cpu")
+    return Network(
+        run,
+        "litert",
+        import_module("ai_edge_litert").__version__,
+        "cpu",
+        precision="int8" if header.weights.precision == "int8" else "fp32",  # it widens float16 weights
+        threads=engine.threads,
+        stopwatch=stopwatch,
+        metered="cpu",
+    )
 
 
 def _real(tensor: Array, port: Port) -> Array:

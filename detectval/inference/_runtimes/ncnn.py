@@ -11,7 +11,6 @@ from detectval._arrays import Array
 from detectval._files import reading
 from detectval.errors import InputError
 from detectval.inference._runtimes._contract import (
-    Engine,
     Header,
     Network,
     Port,
@@ -19,12 +18,13 @@ from detectval.inference._runtimes._contract import (
     Tensors,
     import_library,
     read_sidecar,
-    require_cpu,
 )
+from detectval.inference._runtimes._engine import Engine, Stopwatch, as_switch
 
 _MAGIC = b"7767517"
 # Left alone, it computes in half precision wherever the CPU can, which moves AP.
-_HALF_PRECISION = ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_packed", "bf16_storage")
+_HALF_PRECISION = ("use_fp16_", "use_bf16_")
+_WEIGHTED_LAYERS = (b"Convolution", b"ConvolutionDepthWise", b"InnerProduct")
 
 
 def _library() -> Any:
@@ -47,17 +47,38 @@ def _read_header(path: Path) -> Header:
     inputs = [
         Port(layer[4].decode(errors="replace"), shape, "float32") for layer in layers if layer[0] == b"Input"
     ]
-    return Header(inputs, (), metadata, [path, weights], sidecars)
+    is_quantised = any(_has_int8_scales(layer) for layer in layers if layer[0] in _WEIGHTED_LAYERS)
+    return Header(inputs, (), metadata, [path, weights], sidecars, is_quantised)
+
+
+def _has_int8_scales(layer: list[bytes]) -> bool:
+    return any(part.startswith(b"8=") and part != b"8=0" for part in layer)
+
+
+def _set_options(options: Any, engine: Engine) -> None:
+    options.use_vulkan_compute, options.num_threads = False, engine.threads
+    switches = [name for name in dir(options) if name.startswith("use_") or name == "lightmode"]
+    engine.require_options_among("ncnn", [name for name in switches if name != "use_vulkan_compute"])
+    for name in switches:
+        if name in engine.options:
+            setattr(options, name, as_switch(name, engine.options[name]))
+        elif name.startswith(_HALF_PRECISION):
+            setattr(options, name, engine.precision == "fp16" and name.startswith("use_fp16"))
+
+
+def _precision(ncnn: Any, options: Any, header: Header) -> str:
+    if header.quantised:
+        return "int8"
+    if options.use_fp16_storage and ncnn.cpu_support_arm_asimdhp():
+        return "fp16"
+    return "bf16" if options.use_bf16_storage else "fp32"
 
 
 def _open(path: Path, header: Header, engine: Engine) -> Network:
-    require_cpu("ncnn", engine)
+    engine.require_cpu("ncnn")
     ncnn = _library()
-    net = ncnn.Net()
-    net.opt.use_vulkan_compute, net.opt.num_threads = False, engine.threads
-    for name in _HALF_PRECISION:
-        if hasattr(net.opt, f"use_{name}"):
-            setattr(net.opt, f"use_{name}", False)
+    net, stopwatch = ncnn.Net(), Stopwatch()
+    _set_options(net.opt, engine)
     if net.load_param(str(path)):
         raise InputError(f"{path}: ncnn cannot load it; it may need a layer that only its own program has")
     if net.load_model(str(header.files[1])):
@@ -68,7 +89,8 @@ def _open(path: Path, header: Header, engine: Engine) -> Network:
         with net.create_extractor() as extractor:
             for name, tensor in inputs.items():
                 extractor.input(name, ncnn.Mat(tensor).clone())
-            outputs = [extractor.extract(name) for name in names]
+            with stopwatch:
+                outputs = [extractor.extract(name) for name in names]
             if any(status or output.empty() for status, output in outputs):
                 raise RuntimeError("a layer failed; the input may not have the size that it was made for")
             return [np.array(output) for _, output in outputs]
@@ -79,7 +101,16 @@ def _open(path: Path, header: Header, engine: Engine) -> Network:
         ]
         return dict(zip(names, map(np.stack, zip(*images, strict=True)), strict=True))
 
-    return Network(run, "ncnn", ncnn.__version__, "cpu", {"precision": "float32"})
+    return Network(
+        run,
+        "ncnn",
+        ncnn.__version__,
+        "cpu",
+        precision=_precision(ncnn, net.opt, header),
+        threads=net.opt.num_threads,
+        stopwatch=stopwatch,
+        metered="cpu",
+    )
 
 
 RUNTIME = Runtime(

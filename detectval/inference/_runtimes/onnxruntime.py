@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
-import subprocess
+import math
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from detectval._arrays import Array, require_choice
 from detectval.errors import InputError, warn
-from detectval.inference._runtimes._contract import Engine, Header, Network, Runtime, Tensors, import_library
+from detectval.inference._runtimes._contract import Header, Network, Runtime, Tensors, import_library
+from detectval.inference._runtimes._engine import Engine, Stopwatch, as_switch
 from detectval.inference._runtimes._onnx_file import read_onnx_header
+from detectval.inference._runtimes._onnx_providers import Options, plan_for, precision_in_effect
 
 _PROVIDER_SUFFIX = "ExecutionProvider"
 _FATAL_ONLY = 4  # its errors arrive as exceptions too
 # Threads spin within a run but rest between runs, or they would slow the other stages and jobs.
 _SPINNING = {"session.intra_op.allow_spinning": "1", "session.force_spinning_stop": "1"}
+_PLACEMENT = {"session.record_ep_graph_assignment_info": "1"}
+_SESSION_FIELDS = (
+    *("graph_optimization_level", "execution_mode", "execution_order", "inter_op_num_threads"),
+    *("enable_cpu_mem_arena", "enable_mem_pattern", "use_deterministic_compute", "log_severity_level"),
+)
+_ADDED_OPERATORS = {"Cast", "Split", "Identity", "MemcpyFromHost", "MemcpyToHost"}  # by its optimiser
 
 
 def _library() -> Any:
@@ -28,52 +39,120 @@ def _open(path: Path, header: Header, engine: Engine) -> Network:
     kind, _, index = device.lower().replace(_PROVIDER_SUFFIX.lower(), "").partition(":")
     if kind not in installed or (index and not index.isdecimal()):
         raise InputError(f"onnxruntime has no device {device!r} here; it has {', '.join(installed)}")
-    # TensorRT leaves the nodes that it lacks to CUDA.
-    kinds = [kind, "cuda"] if kind == "tensorrt" and "cuda" in installed else [kind]
-    providers = [(installed[name], {"device_id": index} if index else {}) for name in kinds]
+    options, given = _session_options(library, engine, _SPINNING | ({} if kind == "cpu" else _PLACEMENT))
+    if given and kind == "cpu":
+        warn(
+            "option-ignored",
+            f"onnxruntime ignores {', '.join(given)} on the CPU, where it takes {', '.join(_SESSION_FIELDS)} "
+            "and keys such as session.set_denormal_as_zero",
+        )
+    given = ({"device_id": index} if index else {}) | given
+    plan = plan_for(kind, library, header, engine, given)
+    providers = [(installed[name], each) for name, each in plan.providers.items() if name in installed]
+    session = library.InferenceSession(str(path), options, providers=providers, enable_fallback=False)
+    session.disable_fallback()
 
-    def create(entries: dict[str, str]) -> Any:
-        options = library.SessionOptions()
-        options.intra_op_num_threads = engine.threads  # a stated number also turns pinning off
-        options.log_severity_level = _FATAL_ONLY
-        for key, value in (_SPINNING | entries).items():
-            options.add_session_config_entry(key, value)
-        created = library.InferenceSession(str(path), options, providers=providers, enable_fallback=False)
-        created.disable_fallback()
-        require_provider(created)
-        return created
-
-    def require_provider(session: Any) -> None:
+    def require_provider() -> None:
         if installed[kind] not in (active := session.get_providers()):
             raise InputError(f"onnxruntime cannot use {device!r}, and fell back to {', '.join(active)}")
 
-    try:
-        session = create({} if kind == "cpu" else {"session.disable_cpu_ep_fallback": "1"})
-    except Exception:
+    require_provider()
+    names, stopwatch = [port.name for port in header.outputs], Stopwatch()
+    gpu = None if plan.gpus is None else int(given.get("device_id", 0))
+
+    def outputs_for(inputs: Tensors) -> list[Array]:
         if kind == "cpu":
-            raise
-        session = create({})
-        warn("partly-on-cpu", f"{path}: onnxruntime runs nodes on the CPU instead of {device!r}")
-    names = [port.name for port in header.outputs]
+            with stopwatch:
+                return session.run(None, inputs)
+        if gpu is not None and not math.isnan(stopwatch.seconds):
+            with suppress(Exception):  # the plain run gives the same outputs, or the true error
+                return _run_bound(session, inputs, names, gpu, stopwatch)
+        stopwatch.seconds = math.nan
+        return session.run(None, inputs)
 
     def run(inputs: Tensors) -> Tensors:
-        outputs = session.run(None, inputs)
-        require_provider(session)
+        outputs = outputs_for(inputs)
+        require_provider()
         return dict(zip(names, outputs, strict=True))
 
-    details = {"providers": session.get_providers(), "pinning": False, "spinning": "within a run"}
-    details |= {"gpus": _nvidia_gpus()} if kind in ("cuda", "tensorrt") else {}
-    return Network(run, "onnxruntime", library.__version__, f"{kind}:{index}" if index else kind, details)
+    details = {"providers": session.get_providers(), "provider_options": dict(providers)}
+    details |= {"pinning": any("affinities" in key for key in engine.options)}
+    details |= {"spinning": "as given" if any("spin" in key for key in engine.options) else "within a run"}
+    details |= {} if plan.gpus is None else {"gpus": plan.gpus}
+    details |= {} if kind == "cpu" else {"work_on_cpu": _work_on_cpu(session, header, path, device)}
+    return Network(
+        run,
+        "onnxruntime",
+        library.__version__,
+        f"{kind}:{index}" if index else kind,
+        details,
+        precision=precision_in_effect(plan, header),
+        threads=engine.threads,
+        stopwatch=stopwatch,
+        metered="cpu" if kind == "cpu" else gpu,
+    )
 
 
-def _nvidia_gpus() -> list[str]:
-    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
-    try:
-        return subprocess.run(
-            query, capture_output=True, text=True, check=True, timeout=10
-        ).stdout.splitlines()
-    except (OSError, subprocess.SubprocessError):
-        return []
+def _session_options(library: Any, engine: Engine, entries: Options) -> tuple[Any, Options]:
+    """And the user's options that are left for the provider."""
+    options, left = library.SessionOptions(), {}
+    options.intra_op_num_threads = engine.threads  # a stated number also turns pinning off
+    options.log_severity_level = _FATAL_ONLY
+    for key, text in engine.options.items():
+        if key == "intra_op_num_threads":
+            raise InputError(f"set {key} with --threads")
+        if key in _SESSION_FIELDS:
+            setattr(options, key, _like(getattr(options, key), key, text))
+        elif "." in key:
+            entries[key] = {"true": "1", "false": "0"}.get(text.lower(), text)
+        else:
+            left[key] = text
+    for key, text in entries.items():
+        options.add_session_config_entry(key, text)
+    return options, left
+
+
+def _like(usual: Any, key: str, text: str) -> Any:
+    if members := getattr(type(usual), "__members__", None):
+        require_choice(text, key, members)
+        return members[text]
+    if not isinstance(usual, bool) and not text.isdecimal():
+        raise InputError(f"the option {key} must be a whole number, not {text!r}")
+    return as_switch(key, text) if isinstance(usual, bool) else int(text)
+
+
+def _run_bound(
+    session: Any, inputs: Tensors, names: list[str], gpu: int, stopwatch: Stopwatch
+) -> list[Array]:
+    """Binding an input copies it, so both copies fall outside the run."""
+    binding = session.io_binding()
+    for name, tensor in inputs.items():
+        binding.bind_cpu_input(name, tensor)
+    for name in names:
+        binding.bind_output(name, "cuda", gpu)
+    binding.synchronize_inputs()
+    with stopwatch:
+        session.run_with_iobinding(binding)
+        binding.synchronize_outputs()
+    return binding.copy_outputs_to_cpu()
+
+
+def _work_on_cpu(session: Any, header: Header, path: Path, device: str) -> dict[str, int] | None:
+    """How many nodes of each operator the device has left to the CPU. Those on shapes belong there."""
+    if not hasattr(session, "get_provider_graph_assignment_info"):
+        return None
+    harmless = header.shape_operators | _ADDED_OPERATORS
+    work = Counter(
+        node.op_type
+        for part in session.get_provider_graph_assignment_info()
+        if part.ep_name == f"CPU{_PROVIDER_SUFFIX}"
+        for node in part.get_nodes()
+        if node.name in header.data_nodes or node.op_type not in harmless
+    )
+    if work:
+        listing = ", ".join(f"{count} {operator}" for operator, count in work.most_common(5))
+        warn("partly-on-cpu", f"{path}: onnxruntime runs nodes on the CPU instead of {device!r}: {listing}")
+    return dict(work)
 
 
 RUNTIME = Runtime(

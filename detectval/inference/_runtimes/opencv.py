@@ -8,14 +8,16 @@ import numpy as np
 
 from detectval._files import reading
 from detectval.inference._images import restoring_opencv_threads, use_opencv_threads
-from detectval.inference._runtimes._contract import Engine, Header, Network, Runtime, Tensors, require_cpu
+from detectval.inference._runtimes._contract import Header, Network, Runtime, Tensors
+from detectval.inference._runtimes._engine import Engine, Stopwatch
 from detectval.inference._runtimes._onnx_file import read_onnx_header
 from detectval.yolo.internal import import_opencv
 
 
 def _open(path: Path, header: Header, engine: Engine) -> Network:
-    require_cpu("opencv", engine)
-    cv2 = import_opencv()
+    engine.require_cpu("opencv")
+    engine.require_options_among("opencv", ())
+    cv2, stopwatch = import_opencv(), Stopwatch()
     with reading(path):
         # On Windows it cannot open a non-ASCII path, but only a path leads it to weights in other files.
         source = np.frombuffer(path.read_bytes(), np.uint8) if len(header.files) == 1 else str(path)
@@ -27,9 +29,23 @@ def _open(path: Path, header: Header, engine: Engine) -> Network:
             use_opencv_threads(engine.threads)
             for name, tensor in inputs.items():
                 net.setInput(tensor, name)
-            return dict(zip(names, net.forward(names), strict=True))
+            with stopwatch:
+                return dict(zip(names, net.forward(names), strict=True))
 
-    return Network(run, "opencv", cv2.__version__, "cpu")
+    with restoring_opencv_threads():
+        use_opencv_threads(engine.threads)
+        threads = engine.threads if cv2.getNumThreads() == engine.threads else None
+    precision = "int8" if header.quantised else "fp32"
+    return Network(
+        run,
+        "opencv",
+        cv2.__version__,
+        "cpu",
+        precision=precision,
+        threads=threads,
+        stopwatch=stopwatch,
+        metered="cpu",
+    )
 
 
 RUNTIME = Runtime(

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import Any
 
 from detectval._files import protect
 from detectval.errors import InputError
 from detectval.inference._runtimes._contract import (
-    Engine,
     Header,
     Network,
     Port,
@@ -18,7 +18,12 @@ from detectval.inference._runtimes._contract import (
     import_library,
     read_sidecar,
 )
+from detectval.inference._runtimes._engine import Engine, Stopwatch, Weights
 from detectval.inference._runtimes._onnx_file import read_onnx_header
+
+_PRECISION, _THREADS = "INFERENCE_PRECISION_HINT", "INFERENCE_NUM_THREADS"
+_PRECISIONS = {"f32": "fp32", "f16": "fp16", "bf16": "bf16"}
+_TYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16", "i8": "int8", "u8": "uint8"}
 
 
 def _library() -> Any:
@@ -32,8 +37,17 @@ def _read_header(path: Path) -> Header:
     with failures_named(f"{path}: openvino cannot read it"):
         model = _library().Core().read_model(path)
         inputs, outputs = _ports(model.inputs), _ports(model.outputs)
+        operators = [(node.get_type_name(), node) for node in model.get_ops()]
+        weights = Weights.of(
+            (_TYPES.get(node.get_element_type().get_type_name(), ""), math.prod(node.get_output_shape(0)))
+            for kind, node in operators
+            if kind == "Constant"
+        )
+    is_quantised = any(kind == "FakeQuantize" for kind, _ in operators)
     metadata, sidecars = read_sidecar(path)
-    return Header(inputs, outputs, metadata, [path, path.with_suffix(".bin")], sidecars)
+    return Header(
+        inputs, outputs, metadata, [path, path.with_suffix(".bin")], sidecars, is_quantised, weights
+    )
 
 
 def _ports(ports: Any) -> list[Port]:
@@ -55,20 +69,47 @@ def _open(path: Path, header: Header, engine: Engine) -> Network:
         raise InputError(
             f"openvino has no device {engine.device!r} here; it has {', '.join(present).lower()}"
         )
-    settings: dict[str, Any] = {"PERFORMANCE_HINT": "LATENCY"}
-    if name == "CPU":
-        # Left alone, it computes float32 models in bfloat16 or float16 where the CPU can, which moves AP.
-        settings |= {"INFERENCE_NUM_THREADS": engine.threads, "INFERENCE_PRECISION_HINT": "f32"}
-        settings |= {"ENABLE_CPU_PINNING": False}
-    request = core.compile_model(path, name, settings).create_infer_request()
+    settings = _settings(openvino, name, header, engine)
+    compiled = core.compile_model(path, name, settings)
+    request, stopwatch = compiled.create_infer_request(), Stopwatch()
     names = [port.name for port in header.outputs]
 
     def run(inputs: Tensors) -> Tensors:
-        outputs = request.infer([inputs[port.name] for port in header.inputs], share_inputs=True)
-        return dict(zip(names, outputs.to_tuple(), strict=True))
+        with stopwatch:
+            outputs = request.infer(
+                [inputs[port.name] for port in header.inputs], share_inputs=True, share_outputs=True
+            )
+        return {name: output.copy() for name, output in zip(names, outputs.to_tuple(), strict=True)}
 
-    details = {**settings, "device_name": core.get_property(name, "FULL_DEVICE_NAME")}
-    return Network(run, "openvino", openvino.__version__.partition("-")[0], name.lower(), details)
+    # It takes both as hints, and follows them as far as the device can.
+    readable = compiled.get_property("SUPPORTED_PROPERTIES")
+    hint, threads = (
+        compiled.get_property(key) if key in readable else None for key in (_PRECISION, _THREADS)
+    )
+    precision = None if hint is None else _PRECISIONS.get(hint.get_type_name())
+    return Network(
+        run,
+        "openvino",
+        openvino.__version__.partition("-")[0],
+        name.lower(),
+        {**settings, "device_name": core.get_property(name, "FULL_DEVICE_NAME")},
+        precision="int8" if header.quantised else precision,
+        threads=threads,
+        stopwatch=stopwatch if name == "CPU" else None,  # any other device copies within the same call
+        metered="cpu" if name == "CPU" else None,
+    )
+
+
+def _settings(openvino: Any, name: str, header: Header, engine: Engine) -> dict[str, Any]:
+    settings: dict[str, Any] = {"PERFORMANCE_HINT": "LATENCY"}
+    if name == "CPU":
+        # Left alone, it computes float32 models in bfloat16 or float16 where the CPU can, which moves AP.
+        settings |= {_THREADS: engine.threads, _PRECISION: "f32", "ENABLE_CPU_PINNING": False}
+    elif folder := engine.cache(header.sha256(), openvino.__version__):
+        settings["CACHE_DIR"] = folder
+    if engine.precision and not name.startswith("NPU"):  # which refuses any but its own
+        settings[_PRECISION] = engine.precision.replace("fp", "f")
+    return settings | {key.upper(): text for key, text in engine.options.items()}
 
 
 RUNTIME = Runtime(

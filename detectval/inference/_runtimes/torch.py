@@ -9,24 +9,22 @@ import json
 import os
 import sys
 import zipfile
-from collections.abc import Mapping
 from contextlib import redirect_stdout, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from detectval._arrays import as_array
 from detectval._files import reading
-from detectval.errors import InputError, warn
+from detectval.errors import InputError
 from detectval.inference._runtimes._contract import (
     ANY_IMAGES,
-    Engine,
     Header,
     Network,
     Runtime,
-    Tensors,
     import_library,
 )
+from detectval.inference._runtimes._engine import Engine
+from detectval.inference._runtimes._torch_module import wrap_module
 
 _OFFLINE = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false"}
 _TASKS_BY_HEAD = {"Segment": "segment", "Pose": "pose", "OBB": "obb", "Classify": "classify"}
@@ -34,20 +32,6 @@ _TASKS_BY_HEAD = {"Segment": "segment", "Pose": "pose", "OBB": "obb", "Classify"
 
 def _library() -> Any:
     return import_library("torch", "torch", "`torch`")
-
-
-def named_tensors(outcome: Any) -> Tensors:
-    """The tensors at the top level, or in its first part. Others are feature maps, not worth a copy."""
-    if not isinstance(outcome, Mapping):
-        parts = list(outcome) if isinstance(outcome, list | tuple) else [outcome]
-        if parts and isinstance(parts[0], list | tuple):
-            parts[:1] = parts[0]
-        outcome = dict(enumerate(parts))
-    return {
-        str(name): as_array(part, "the model's output")
-        for name, part in outcome.items()
-        if hasattr(part, "shape")
-    }
 
 
 def described_by(module: Any) -> dict[str, Any]:
@@ -61,34 +45,6 @@ def described_by(module: Any) -> dict[str, Any]:
         metadata["task"] = next((task for mark, task in _TASKS_BY_HEAD.items() if mark in kind), "detect")
         metadata |= {"kpt_shape": head.kpt_shape} if hasattr(head, "kpt_shape") else {}
     return metadata
-
-
-def wrap_module(
-    module: Any, threads: int | None = None, metadata: Mapping[str, Any] | None = None
-) -> Network:
-    """It is fed on its own device and in its own precision. Without `threads`, torch's setting stands."""
-    torch = sys.modules["torch"]
-    weights = [tensor for tensor in (*module.parameters(), *module.buffers()) if tensor.is_floating_point()]
-    like = weights[0] if weights else torch.zeros(0)
-
-    def run(inputs: Tensors) -> Tensors:
-        if threads and torch.get_num_threads() != threads:
-            torch.set_num_threads(threads)
-        with torch.inference_mode():
-            return named_tensors(module(*(torch.from_numpy(tensor).to(like) for tensor in inputs.values())))
-
-    details = {"precision": str(like.dtype), "threads": threads or torch.get_num_threads()}
-    details |= {"gpus": [torch.cuda.get_device_name(like.device)]} if like.is_cuda else {}
-    if getattr(module, "training", False):
-        warn("training-mode", "the torch module is in training mode; call its eval() first")
-    return Network(
-        run,
-        "torch",
-        torch.__version__,
-        str(like.device),
-        details,
-        described_by(module) | dict(metadata or {}),
-    )
 
 
 def _script_metadata(path: Path) -> dict[str, Any] | None:
@@ -117,11 +73,12 @@ def _open(path: Path, header: Header, engine: Engine) -> Network:
         raise InputError(f"torch has no device {engine.device!r} here") from error
     if path.suffix.lower() != ".torchscript" and _script_metadata(path) is None:
         module, metadata = _load_checkpoint(path)
-        return wrap_module(module.to(device), engine.threads, metadata)
+        return wrap_module(module.to(device), engine, described_by(module) | metadata)
     with suppress(ImportError):
         import_module("torchvision")  # it registers the operator of an export with NMS inside
     with reading(path), path.open("rb") as file:
-        return wrap_module(torch.jit.load(file, map_location=device).eval(), engine.threads)
+        module = torch.jit.load(file, map_location=device).eval()
+    return wrap_module(module, engine, described_by(module))
 
 
 def _load_checkpoint(path: Path) -> tuple[Any, dict[str, Any]]:

@@ -19,6 +19,7 @@ class Task:
     defaults: ClassVar[Mapping[str, Any]] = {}  # fields of ModelSpec
     has_centred_boxes: ClassVar[bool] = False  # even where other tasks have corners
     width = 0  # how many numbers follow the scores of a box
+    outputs: tuple[str, ...] = ()  # those that it reads beside the table
 
     @classmethod
     def shown_by(cls, probe: Probe, values: Array, class_count: int | None) -> Task | None:

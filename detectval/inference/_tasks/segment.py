@@ -74,6 +74,7 @@ class Segmenting(Task):
 
     def __init__(self, output: str, is_channels_last: bool, width: int) -> None:
         self._output, self._is_channels_last, self.width = output, is_channels_last, width
+        self.outputs = (output,)
 
     @classmethod
     def shown_by(cls, probe: Probe, values: Array, class_count: int | None) -> Task | None:

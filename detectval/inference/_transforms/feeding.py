@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._jit import run_parallel
 from detectval.errors import InputError
 from detectval.inference._runtimes import Port, Tensors
 from detectval.inference._spec import ModelSpec
@@ -21,6 +22,7 @@ from detectval.yolo import Letterbox
 _CHANNEL_COUNTS = (3, 1)
 _INPUT_TYPES = ("float32", "float16", "uint8", "int8", "int16")
 _GIGABYTE = 1e9
+_PIXELS_PER_THREAD = 400_000  # fewer are done before a thread has started
 
 
 class ImageInput(NamedTuple):
@@ -111,8 +113,14 @@ class TensorFeeder(Feeder):
         frames = list(map(self.place, images))
         size = frames[0].input_size
         tensor = memory if size == self.spec.input_size else self.allocate(size)
-        for image, frame, slot in zip(images, frames, tensor, strict=False):
-            self.writer.write(*placed_pixels(image, frame, self.spec.interpolation), slot)
+
+        def write(slot: int) -> None:
+            self.writer.write(
+                *placed_pixels(images[slot], frames[slot], self.spec.interpolation), tensor[slot]
+            )
+
+        worthwhile = 1 + len(images) * size[0] * size[1] // _PIXELS_PER_THREAD
+        run_parallel(write, range(len(images)), min(self.spec.threads or 1, worthwhile))
         if self.input.batch_size is None:
             tensor = tensor[: len(images)]
         else:

@@ -58,5 +58,14 @@ def placed_pixels(image: Array, frame: Letterbox, interpolation: str | None) -> 
         pixels = cv2.resize(image, frame.resized_size, interpolation=cv2.INTER_AREA)
     else:
         pixels = resized(image, frame.resized_size)
+    part, corner = shown_part(frame)
+    return pixels[part], corner
+
+
+def shown_part(frame: Letterbox) -> tuple[tuple[slice, slice], Size]:
+    """The rows and columns of the resized image that lie on the input, and where their corner lies."""
     (left, top), (width, height) = frame.offset, frame.input_size
-    return pixels[max(-top, 0) : height - top, max(-left, 0) : width - left], (max(left, 0), max(top, 0))
+    return (slice(max(-top, 0), height - top), slice(max(-left, 0), width - left)), (
+        max(left, 0),
+        max(top, 0),
+    )

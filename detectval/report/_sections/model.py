@@ -30,8 +30,8 @@ def model_facts(model: Mapping[str, Any], title: str = "Model", *, paired_by: st
     width, height = model["input_size"]
     pairing = f", paired with the data set's by {paired_by}" if paired_by else ""
     lines = {
-        "file": f"{model['name']}, SHA-256 {model['sha256'][:_HASH_SHOWN]}",
-        "back end": f"{_backend(model)}, threads {model['threads']}, batch {model['batch_size']}",
+        "file": f"{model['name']}{_bulk(model)}, SHA-256 {model['sha256'][:_HASH_SHOWN]}",
+        "back end": f"{_backend(model)}, threads {_threads(model)}, batch {model['batch_size']}",
         "head": sourced(_head(model), "head"),
         "input": sourced(f"{width}x{height} {model['input_dtype']}", "input_size"),
         "preprocessing": sourced(_preprocessing(model), "preprocessing"),
@@ -46,7 +46,19 @@ def model_facts(model: Mapping[str, Any], title: str = "Model", *, paired_by: st
 def _backend(model: Mapping[str, Any]) -> str:
     if model["backend"] == "callable":
         return "a Python callable"
-    return f"{model['backend']} {model['backend_version']} on {model['device']}"
+    precision = f", {model['precision']}" if model.get("precision") else ""
+    graph = ", as a CUDA graph" if model["backend_settings"].get("cuda_graph") else ""
+    options = "".join(f", {key}={value}" for key, value in (model.get("backend_options") or {}).items())
+    return f"{model['backend']} {model['backend_version']} on {model['device']}{precision}{graph}{options}"
+
+
+def _bulk(model: Mapping[str, Any]) -> str:
+    size, parameters = model.get("file_size_mb"), model.get("parameters")
+    return (f", {size:,.2f} MB" if size else "") + (f", {parameters:,} parameters" if parameters else "")
+
+
+def _threads(model: Mapping[str, Any]) -> str:
+    return f"{model['threads']}{'' if model.get('threads_confirmed', True) else ' asked for'}"
 
 
 def _head(model: Mapping[str, Any]) -> str:
@@ -63,6 +75,8 @@ def _preprocessing(model: Mapping[str, Any]) -> str:
     parts.append(f"{model['letterbox']} letterbox" if resize == "letterbox" else resize)
     if model.get("tile"):
         parts.append(f"tiles of {model['tile']} px that overlap by {model['tile_overlap']:.0%}")
+    if model.get("preprocess_on") == "device":
+        parts.append("on the device")
     return ", ".join(parts)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from detectval.report._page import Block, Chart, Facts, Page, Section, Table, Tile
@@ -35,9 +35,10 @@ def speed_page(result: Speed) -> Page:
         tiles=[
             fps_tile(row),
             *latencies,
+            *_further_tiles(row),
             Tile("Memory", cell(metrics["peak_memory_mb"], 0), "MB at the peak"),
         ],
-        findings=[*fastest, pace_finding(row)],
+        findings=[*fastest, pace_finding(row), *_further_findings(result)],
         sections=[
             Section("Conditions", model, conditions_facts(result)),
             Section("Speed", *speed_blocks(result, result.rows)),
@@ -62,7 +63,50 @@ def pace_finding(row: SpeedRow) -> str:
     interval = "" if math.isnan(metrics["fps_low"]) else f", 95% interval {_interval(row)}"
     share = metrics[f"{slowest}_ms"] / metrics["mean_ms"]
     pace = f"{fps(row.timing.fps)} frames a second ({row.mode}{interval})"
-    return f"It handles {pace}; {slowest} takes {share:.0%} of the time."
+    network = _metric(row, "network_ms") / metrics["mean_ms"]
+    alone = "" if math.isnan(network) else f", and the network alone {network:.0%}"
+    return f"It handles {pace}; {slowest} takes {share:.0%} of the time{alone}."
+
+
+def _metric(row: SpeedRow, key: str) -> float:
+    return row.timing.metrics.get(key, math.nan)
+
+
+def _joules(value: float) -> str:
+    return cell(value, 3 if value < 1 else 2)
+
+
+def _further_tiles(row: SpeedRow) -> list[Tile]:
+    streams = counted((row.conditions or {}).get("streams", 1), "stream")
+    tiles = (
+        ("throughput_fps", "Throughput", fps, f"FPS with {streams}"),
+        ("joules_per_frame", "Energy", _joules, "joules a frame"),
+        ("device_memory_mb", "Device memory", lambda value: cell(value, 0), "MB in use"),
+    )
+    return [
+        Tile(label, written(value), note)
+        for key, label, written, note in tiles
+        if not math.isnan(value := _metric(row, key))
+    ]
+
+
+def _further_findings(result: Speed) -> Iterator[str]:
+    row = result.fastest
+    if streams := (row.conditions or {}).get("streams"):
+        throughput = _metric(row, "throughput_fps")
+        yield (
+            f"With {counted(streams, 'stream')} it handles {fps(throughput)} frames a second, "
+            f"{throughput / row.timing.fps:.2f} times as many, and a call takes "
+            f"{milliseconds(_metric(row, 'stream_ms'))} ms."
+        )
+    if not math.isnan(decoded := _metric(row, "decode_fps")):
+        keeps_up = decoded >= max(each.best_fps for each in result.rows)
+        verdict = "keeps up" if keeps_up else "does not keep up"
+        in_turn = fps(1 / (1 / decoded + 1 / row.timing.fps))
+        yield (
+            f"Decoding {verdict}, at {fps(decoded)} frames a second. "
+            f"A loop that decodes and detects by turns would reach {in_turn}."
+        )
 
 
 def speed_blocks(result: Any, rows: Sequence[SpeedRow]) -> list[Block]:
@@ -73,6 +117,7 @@ def speed_blocks(result: Any, rows: Sequence[SpeedRow]) -> list[Block]:
         Chart("stages", stages.title, result, height=height, stand_in=stages),
         Chart("latency", "Latency of the timed calls", result, height=height),
         _latency_table(rows),
+        _sustained_table(rows),
     ]
 
 
@@ -83,10 +128,28 @@ def _stages_table(rows: Sequence[SpeedRow]) -> Table:
         metrics = row.timing.metrics
         spent = [metrics.get(f"{name}_ms", math.nan) for name in stages]
         shares = [f"{milliseconds(ms)} ({ms / metrics['mean_ms']:.0%})" for ms in spent]
-        return [*shares, *(milliseconds(metrics[f"{name}_ms"]) for name in ("mean", "load", "first_call"))]
+        return [*shares, *(milliseconds(_metric(row, f"{name}_ms")) for name in others)]
 
-    headers = ["ms a call", *stages, "end to end", "load", "first call"]
-    return Table("Where the time goes", headers, [[row.label, *times(row)] for row in rows])
+    others = {"mean": "end to end", "network": "network", "load": "load", "first_call": "first call"}
+    cells = [[row.label, *times(row)] for row in rows]
+    note = "The network's time is the part of inference that is left without copies."
+    return Table("Where the time goes", ["ms a call", *stages, *others.values()], cells, note)
+
+
+def _sustained_table(rows: Sequence[SpeedRow]) -> Table:
+    """It has a column for each figure that could be read, and without any it is not shown."""
+    columns = {
+        "throughput_fps": ("FPS with streams", fps),
+        "stream_ms": ("ms a call then", milliseconds),
+        "joules_per_frame": ("joules a frame", _joules),
+        "device_memory_mb": ("MB on the device", lambda value: cell(value, 0)),
+    }
+    columns = {key: each for key, each in columns.items() if any(_metric(row, key) >= 0 for row in rows)}
+    cells = [
+        [row.label, *(written(_metric(row, key)) for key, (_, written) in columns.items())] for row in rows
+    ]
+    headers = ["timed", *(header for header, _ in columns.values())]
+    return Table("Under sustained load", headers, cells if columns else [])
 
 
 def _latency_table(rows: Sequence[SpeedRow]) -> Table:
@@ -134,4 +197,21 @@ def conditions_facts(result: Speed) -> Facts:
         f"{frames['memory_mb']:.0f} of them frames",
         "machine": f"{machine['processor']}, cores {machine['cores']}{gpus}",
     }
-    return Facts("How it was timed", lines)
+    return Facts("How it was timed", lines | dict(_further_conditions(row, frames)))
+
+
+def _further_conditions(row: SpeedRow, frames: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    conditions = row.conditions or {}
+    if not math.isnan(decoded := _metric(row, "decode_fps")):
+        recorded = f", recorded at {frames['video_fps']:.4g}" if frames.get("video_fps") else ""
+        yield "video", f"decodes at {fps(decoded)} FPS{recorded}"
+    if streams := conditions.get("streams"):
+        networks = counted(conditions["stream_networks"], "network")
+        yield (
+            "streams",
+            f"{streams}, on {networks} with {counted(conditions['stream_threads'], 'thread')} each",
+        )
+    if conditions.get("energy_of"):
+        yield "energy", f"all that {conditions['energy_of']} drew, its idle power included"
+    if conditions.get("device_memory_of"):
+        yield "device memory", f"held by {conditions['device_memory_of']}"

@@ -1,0 +1,98 @@
+"""Resizing, padding and normalising on the device."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval._jit import run_parallel
+from detectval.errors import InputError
+from detectval.inference._runtimes import Network, ResidentModule, Tensors
+from detectval.inference._spec import ModelSpec
+from detectval.inference._transforms import ImageInput, TensorFeeder, placed_pixels, shown_part
+from detectval.yolo import Letterbox
+
+_PINNING = ("cuda", "xpu")  # the devices that can fetch from pinned memory while the host goes on
+
+
+def preprocessing_place(asked: str | None, network: Network) -> str:
+    if network.resident is None and asked == "device":
+        raise InputError(
+            f"only torch can preprocess on its device, not {network.backend}; use --preprocess-on host"
+        )
+    return asked or ("device" if network.resident and network.resident.device.type != "cpu" else "host")
+
+
+class DeviceFeeder(TensorFeeder):
+    def __init__(self, spec: ModelSpec, image_input: ImageInput, stride: int, module: ResidentModule) -> None:
+        super().__init__(spec, image_input, stride)
+        self._module = module
+        order = slice(None) if spec.channel_order == "rgb" else slice(None, None, -1)
+        mean, std = (np.array(each)[order, None, None] for each in (spec.mean, spec.std))
+        terms = np.array([-mean / std, 1 / (std * float(spec.divisor or 1))], np.float32)
+        self._terms = module.torch.from_numpy(terms).to(module.device)
+
+    def allocate(self, size: Any = None) -> Any:
+        """Torch keeps freed memory for the next call, and knows when a copy from it has ended."""
+
+    def feed(self, images: Sequence[Array], memory: Any) -> tuple[Tensors, list[Letterbox]]:
+        module, torch, spec = self._module, self._module.torch, self.spec
+        frames = list(map(self.place, images))
+        width, height = frames[0].input_size
+        pixels, corners = self._least_to_send(images, frames)
+        with module.working():
+            shape = len(images), 3, height, width
+            canvas = torch.full(shape, spec.pad_value, dtype=torch.uint8, device=module.device)
+            for slot, (each, corner, frame) in enumerate(zip(pixels, corners, frames, strict=True)):
+                planes = self._sent(each).permute(2, 0, 1)
+                if corner is None:
+                    (rows, columns), corner = shown_part(frame)
+                    planes = self._resized(planes, frame.resized_size)[:, rows, columns]
+                left, top = corner
+                canvas[slot, :, top : top + planes.shape[1], left : left + planes.shape[2]] = planes
+            tensor = torch.empty(shape, dtype=module.dtype, device=module.device)
+            offset, scale = self._terms.to(module.device)
+            torch.addcmul(
+                offset, canvas.flip(1) if spec.channel_order == "rgb" else canvas, scale, out=tensor
+            )
+            tensor = tensor.permute(0, 2, 3, 1).contiguous() if spec.channels_last else tensor
+        return {self.input.port.name: tensor}, frames
+
+    def _least_to_send(
+        self, images: Sequence[Array], frames: list[Letterbox]
+    ) -> tuple[list[Array], list[Any]]:
+        """A frame with more pixels than the input is shrunk first, and comes with the corner where it lies.
+
+        Copying 1080p into pinned memory alone would read all that shrinking it does. And no other resize
+        averages areas as OpenCV's does.
+        """
+        pixels, corners = list(images), list[Any]([None] * len(images))
+
+        def shrink(slot: int) -> None:
+            pixels[slot], corners[slot] = placed_pixels(images[slot], frames[slot], self.spec.interpolation)
+
+        large = [
+            slot
+            for slot, frame in enumerate(frames)
+            if frame.image_size[0] * frame.image_size[1] > frame.input_size[0] * frame.input_size[1]
+            or (self.spec.interpolation == "area" and max(frame.scale) < 1)
+        ]
+        run_parallel(shrink, large, self.spec.threads)
+        return pixels, corners
+
+    def _sent(self, pixels: Array) -> Any:
+        device = self._module.device
+        tensor = self._module.torch.from_numpy(np.require(pixels, requirements=("C", "W")))
+        if device.type in _PINNING:
+            return tensor.pin_memory().to(device, non_blocking=True)
+        return tensor.to(device)
+
+    def _resized(self, planes: Any, size: tuple[int, int]) -> Any:
+        """OpenCV takes the same samples, but weighs them in fixed point, so a level may differ by one."""
+        if planes.shape[1:] == size[::-1]:
+            return planes
+        interpolate = self._module.torch.nn.functional.interpolate
+        return interpolate(planes[None].float(), size[::-1], mode="bilinear", align_corners=False)[0].round_()
