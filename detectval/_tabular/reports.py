@@ -20,6 +20,9 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result", bound="Report")
 
 WORST_SHOWN = 10
+_LABEL_SEPARATOR = re.compile(r"[;,|+/&\n]")
+_BRACKETED = re.compile(r"[\[({](.*)[\])}]", re.DOTALL)
+_INTERVAL = re.compile(r"\([^,']*, [^,']*\]|\[[^,']*, [^,']*\)")  # as pandas.cut names its bins
 _NAMES_SHOWN = 5
 
 
@@ -117,6 +120,22 @@ def check_spelling(names: Iterable[Label], kind: str) -> None:
         if (other := first.setdefault(spelling_key(name), name)) != name:
             warn("labels-differ", f"{other!r} and {name!r} are scored as two {kind}; are they one?")
             return
+
+
+def first_label_set(classes: Sequence[Label]) -> str | None:
+    """A class that is written as a list, or is made of other classes, or is another in a different order."""
+    names = set(map(str, classes))
+    seen: set[frozenset[str]] = set()
+    for name in map(str, classes):
+        listed = _BRACKETED.fullmatch(name)
+        inner = listed[1] if listed else name
+        separator = _LABEL_SEPARATOR if _LABEL_SEPARATOR.search(inner) else re.compile(" +")
+        parts = frozenset(part.strip(" '\"") for part in separator.split(inner))
+        is_list = listed is not None and not _INTERVAL.fullmatch(name)
+        if len(parts) > 1 and (is_list or parts <= names or parts in seen):
+            return name
+        seen.add(parts)
+    return None
 
 
 def check_groups(groups: Mapping[Label, Group], headline: Sequence[str], overall: Metrics) -> None:

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Sized
+from collections.abc import Iterable, Sized
 from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from detectval._arrays import Array, ArrayLike, as_array, as_numbers, require_finite
+from detectval._arrays import Array, ArrayLike, as_array, as_numbers, require_finite, text_array
 from detectval.errors import InputError
 
 Label: TypeAlias = int | str
 
 _LARGEST_EXACT_FLOAT = 2**53
-_ALWAYS_PADDED = 64  # characters
 _NARROW_RANGE = 1 << 20  # integers this close together are coded by a look-up table, without sorting
 
 
@@ -44,14 +43,6 @@ def as_finite(values: ArrayLike, name: str) -> Array:
 
 def as_values(values: ArrayLike, name: str) -> Array:
     return _flat(as_finite(values, name), name)
-
-
-def text_array(texts: Collection[str]) -> Array:
-    """NumPy's text, which pads all to the longest; or, where one is far longer than most, Python's."""
-    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-    longest = int(lengths.max(initial=1))
-    is_wasteful = longest > _ALWAYS_PADDED and longest > 2 * lengths.mean()
-    return np.array(texts, object if is_wasteful else f"U{longest}")
 
 
 def as_labels(values: ArrayLike, name: str) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._files import PathLike
 from detectval._tabular.columns.labels import read_labels, read_texts
-from detectval._tabular.columns.lists import holds_lists, read_lists
+from detectval._tabular.columns.lists import holds_lists, read_lists, unwrapped
 from detectval._tabular.columns.numbers import NumberHabits, read_numbers
 from detectval._tabular.columns.queries import CHARACTERS_SHOWN, StoredColumn
 from detectval._tabular.loading import load_file
@@ -98,15 +98,15 @@ class InputTable:
 
     def text(self, column: str, *, missing: str | None = None) -> Array:
         """Cells as written, without stray spaces. An empty one is an error, or else `missing`."""
-        return read_texts(self._stored(column), missing)
+        return read_texts(unwrapped(self._stored(column)), missing)
 
     def labels(self, column: str) -> Array:
         """Classes or ids: int64 if all are whole numbers (2.0 is 2), bool if true or false, else text."""
-        return read_labels(self._stored(column), self._habits)
+        return read_labels(unwrapped(self._stored(column)), self._habits)
 
     def numbers(self, column: str, *, missing: float | None = None) -> Array:
         """Finite float64. An empty cell is an error, or else `missing`. True is 1 and false is 0."""
-        return read_numbers(self._stored(column), self._habits, missing)
+        return read_numbers(unwrapped(self._stored(column)), self._habits, missing)
 
     def matrix(self, columns: Sequence[str]) -> Array:
         """`numbers` of each column, side by side. They are read as one, since a query costs by the width."""
@@ -118,7 +118,7 @@ class InputTable:
         database.execute(f"CREATE OR REPLACE TABLE stacked AS SELECT unnest([{row}]) AS c FROM cells")
         width = len(stored)
         stacked = StoredColumn(database, "stacked", "c", lambda at: stored[at % width].place(at // width))
-        return read_numbers(stacked, self._habits).reshape(len(self), width)
+        return read_numbers(unwrapped(stacked), self._habits).reshape(len(self), width)
 
     def holds_lists(self, column: str) -> bool:
         return holds_lists(self._stored(column))

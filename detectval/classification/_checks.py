@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from detectval._tabular import (
     Metrics,
     check_scores,
     check_spelling,
+    first_label_set,
     listing,
     ratio,
     warn_not_beaten,
@@ -30,9 +30,6 @@ _FAILING_RECALL = 0.5
 _FAILING_GAP = 0.3
 _AGREEMENT = 0.9
 _LOG_SOFTMAX_ROUNDING = 0.02  # enough for bfloat16
-_LABEL_SEPARATOR = re.compile(r"[;,|+/&\n]")
-_BRACKETED = re.compile(r"[\[({](.*)[\])}]", re.DOTALL)
-_INTERVAL = re.compile(r"\([^,']*, [^,']*\]|\[[^,']*, [^,']*\)")  # as pandas.cut names its bins
 _NO_LABEL = ("NA", "N/A", "n/a", "nan", "NaN", "None", "?")
 
 
@@ -78,7 +75,7 @@ def check_labels(classes: list[Label], counts: LabelCounts) -> None:
         )
     else:
         check_spelling(classes, "classes")
-    if label_set := _label_set(classes):
+    if label_set := first_label_set(classes):
         warn(
             "several-labels",
             f"{label_set!r} seems to list several labels, but is scored as one class, which is right "
@@ -86,22 +83,6 @@ def check_labels(classes: list[Label], counts: LabelCounts) -> None:
         )
     if blanks := [name for name in classes if name in _NO_LABEL]:
         warn("missing-as-class", f"{blanks[0]!r} is scored as a class; does it mark a missing label?")
-
-
-def _label_set(classes: list[Label]) -> str | None:
-    """A class that is written as a list, or is made of other classes, or is another in a different order."""
-    names = set(map(str, classes))
-    seen: set[frozenset[str]] = set()
-    for name in map(str, classes):
-        listed = _BRACKETED.fullmatch(name)
-        inner = listed[1] if listed else name
-        separator = _LABEL_SEPARATOR if _LABEL_SEPARATOR.search(inner) else re.compile(" +")
-        parts = frozenset(part.strip(" '\"") for part in separator.split(inner))
-        is_list = listed is not None and not _INTERVAL.fullmatch(name)
-        if len(parts) > 1 and (is_list or parts <= names or parts in seen):
-            return name
-        seen.add(parts)
-    return None
 
 
 def check_logits(samples: Samples) -> None:

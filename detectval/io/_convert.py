@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -100,7 +99,7 @@ def _read(
     is_folder = is_path(source) and os.path.isdir(source)
     member, found, left = recognise(source, scored=False, split=split if is_folder else None)
     # A file that is one split already lends only the target the split's name.
-    options["split"] = left if is_folder else split if member.has_splits(found) else None
+    options["split"] = left if is_folder else split if split and member.has_splits(found) else None
     source = found.path if is_path(source) else source
     truth = read_truth(source, iou_type=chosen or "bbox", **options)
     shapes, others = member.extras(found, truth)
@@ -109,11 +108,17 @@ def _read(
         if name == chosen or (name == "segm" and OrientedBoxes.field in truth.shapes):
             continue  # the masks of oriented boxes are those very corners
         if chosen is None and name in wanted:
-            with suppress(InputError), collecting(unheard):  # faulty shapes do not hold up the boxes
-                shaped = read_truth(source, iou_type=name, **options)
-                truth = shaped._with(warnings=truth.warnings, **truth.shapes)
+            try:
+                with collecting(unheard):
+                    shaped = read_truth(source, iou_type=name, **options)
+            except InputError as error:  # faulty shapes do not hold up the boxes
+                unread.append(f"{IOU_TYPES[name].noun} ({error})")
                 continue
-        unread.append(IOU_TYPES[name].noun)
+            if truth.shapes and not np.array_equal(shaped.image_ids, truth.image_ids):
+                raise InputError(f"{source}: changed while it was being read; try again")
+            truth = shaped._with(warnings=truth.warnings, **truth.shapes)
+        else:
+            unread.append(IOU_TYPES[name].noun)
     return truth, [*unread, *others]
 
 

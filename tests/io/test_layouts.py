@@ -124,10 +124,14 @@ def test_names_of_images(tmp_path, known, name, row):
     assert (found.image_ids.tolist(), codes(found)) == ([row], [])
 
 
-def test_ids_that_fit_the_stems_of_other_images(tmp_path):
-    truth = coco({0: "0.jpg", 1: "2.jpg", 2: "1.jpg"}, {1: "cat"})
-    assert codes(joined(tmp_path, truth, "r.json", [result(1, 1)])[1]) == ["image-ids-or-stems"]
-    assert not codes(joined(tmp_path, truth, "r.json", [result(0, 1)])[1])
+@pytest.mark.parametrize("name", ["r.json", "r.csv"])
+@pytest.mark.parametrize(("image", "ap", "warned"), [(1, 0, True), (2, 1, False), ("1.jpg", 1, False)])
+def test_ids_that_fit_the_stems_of_other_images(tmp_path, name, image, ap, warned):
+    truth = coco({0: "0.jpg", 1: "2.jpg", 2: "1.jpg"}, {1: "cat"}, [(2, 1, BOX)])
+    found = {"r.json": [result(image, 1, bbox=BOX)], "r.csv": table(f"{image},cat", columns="image_id,name")}
+    scored = dv.evaluate(*joined(tmp_path, truth, name, found[name]))
+    assert scored.metrics["AP"] == pytest.approx(ap)
+    assert ("image-ids-or-stems" in codes(scored)) == warned
 
 
 @pytest.mark.parametrize(

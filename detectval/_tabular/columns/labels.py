@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from detectval._arrays import Array
+from detectval._arrays import Array, text_array
 from detectval._tabular.columns.numbers import NumberHabits, read_numbers
 from detectval._tabular.columns.queries import StoredColumn
-from detectval._tabular.samples import text_array
 
 _WHOLE = r"[-+]?(0|[1-9]\d{0,17})([.,]0+)?"  # not 007: leading zeros make it a name
 _SCIENTIFIC = r"-?\d\.\d+[eE]\+0\d"  # as numpy.savetxt writes whole numbers

@@ -24,9 +24,9 @@ from detectval.data.joining._file_names import (
 from detectval.data.joining._images import (
     are_all_known,
     has_nominal_sizes,
+    ids_as_stems,
     join_images,
     require_real_sizes,
-    warn_of_ids_that_fit_stems,
 )
 from detectval.data.joining._model_classes import ClassMap, map_classes
 from detectval.data.joining._origins import origin_of, with_origin
@@ -45,6 +45,7 @@ __all__ = [
     "composed",
     "detector_classes",
     "has_nominal_sizes",
+    "ids_as_stems",
     "ids_under",
     "in_order",
     "join_images",
@@ -57,7 +58,6 @@ __all__ = [
     "rows_by_name",
     "stem_of",
     "suffix_of",
-    "warn_of_ids_that_fit_stems",
     "with_origin",
     "without_image_suffix",
 ]

@@ -10,7 +10,7 @@ from itertools import compress
 
 import numpy as np
 
-from detectval._arrays import Array
+from detectval._arrays import Array, text_array
 from detectval._files import PathLike
 from detectval.data._ids import ABSENT, is_text, join_ids, positions
 from detectval.data._lists import Classes
@@ -51,6 +51,8 @@ class ClassJoin:
             usual = "id"
         if is_text(labels):
             distinct, inverse = np.unique(labels, return_inverse=True)
+            if usual == "name" and own is None and chosen is None and self._are_all_names(distinct):
+                return self._of_gathered_names(distinct)[inverse]
             # "3" is the number 3, unless the list that it is looked up in is one of text.
             among_text = self._has_name_ids if own is None else is_text(own.ids)
             if among_text or (numbers := _as_numbers(distinct)) is None:
@@ -73,10 +75,13 @@ class ClassJoin:
             return in_order(self.truth._take(is_plain)).ids[labels]
         return self._by_position(labels, numbering)
 
+    def _are_all_names(self, texts: Array) -> bool:
+        return self.truth.named and set(texts.tolist()) <= set(self.truth.names)
+
     def _are_names(self, numbers: Array, own: Classes | None, *, sure: bool) -> bool:
         """Whether the numbers are the names of classes that are called by digits, as coins or dice are."""
         distinct = np.unique(numbers)
-        known = np.isin(distinct.astype(str), self.truth.names)
+        known = np.isin(distinct.astype(str), text_array(self.truth.names))
         if not self.truth.named or not (known.any() if sure else known.all()):
             return False
         if own is not None:
@@ -192,7 +197,7 @@ class ClassJoin:
             )
             warn("unknown-class-names", message)
         ids = self.truth.ids
-        fresh = np.array(own.names) if is_text(ids) else ids.max() + 1 + np.arange(len(own))
+        fresh = text_array(own.names) if is_text(ids) else ids.max() + 1 + np.arange(len(own))
         return join_ids([ids, fresh])[np.where(absent, len(ids) + np.arange(len(own)), rows)]
 
 

@@ -13,10 +13,11 @@ from detectval._arrays import Array
 from detectval._files import PathLike
 from detectval.data._ids import ABSENT, first_repeat, is_text, join_ids, positions
 from detectval.data._lists import FileImages, Images
-from detectval.data.joining._file_names import composed, parts_of, stem_of, without_image_suffix
+from detectval.data.joining._file_names import composed, parts_of, stem_of, suffix_of, without_image_suffix
 from detectval.errors import InputError, warn
 
 _NUMBER = re.compile(r"[0-9]{1,18}")
+_QUERY = re.compile(r"(?<=\.[a-zA-Z]{3})\?.*|(?<=\.[a-zA-Z]{4})\?.*")  # as signed URLs end
 _GLIMPSE = 32  # file names that are looked at before all are
 
 
@@ -42,25 +43,20 @@ def are_all_known(ids: Array, images: Images) -> bool:
     return not (positions(starts, images.ids) == ABSENT).any()
 
 
-def warn_of_ids_that_fit_stems(path: PathLike, ids: Array, images: Images) -> None:
-    """YOLOv5 gives 10.jpg the id 10, which a COCO file may well use for another image."""
+def ids_as_stems(ids: Array, images: Images) -> Array | None:
+    """The ids of the images whose file names have these numbers for stems, if all have, and some differ."""
     names = images.file_names
     if not names or is_text(ids) or is_text(images.ids) or not len(ids):
-        return
+        return None
     glimpse = {row: stem_of(names[row]) for row in range(0, len(names), len(names) // _GLIMPSE + 1)}
     if all(not _NUMBER.fullmatch(stem) or int(stem) == images.ids[row] for row, stem in glimpse.items()):
-        return
-    stems = np.array([int(stem) if _NUMBER.fullmatch(stem) else ABSENT for stem in map(stem_of, names)])
-    used = np.unique(ids)
-    rows = positions(used, images.ids)
-    if np.isin(used, stems).all() and (other := stems[rows] != used).any():
-        first = int(other.argmax())
-        message = (
-            f"{path}: its image ids were taken as the ground truth's, in which {used[first]} is "
-            f"{names[rows[first]]!r}. They fit the stems of the file names too, and would then mean other "
-            "images. If they are stems, as YOLOv5 writes them, give each record its `file_name`."
-        )
-        warn("image-ids-or-stems", message)
+        return None
+    rows = {int(stem): row for row, stem in enumerate(map(stem_of, names)) if _NUMBER.fullmatch(stem)}
+    places = positions(ids, np.array(list(rows)))
+    if (places == ABSENT).any():
+        return None
+    meant = images.ids[list(rows.values())][places]
+    return None if np.array_equal(meant, ids) else meant
 
 
 def join_images(
@@ -71,9 +67,13 @@ def join_images(
     ids_fit = not (by_id == ABSENT).any()
     names = own.file_names if own.file_names and all(own.file_names) else None
     known = truth.file_names
-    if ids_fit and (not names or not known or names == tuple(known[row] for row in by_id.tolist())):
+    could_be_stems = names or (is_text(own.ids) and not is_text(truth.ids))  # such as 0001, for 0001.jpg
+    if ids_fit and (not could_be_stems or not known or names == tuple(known[row] for row in by_id.tolist())):
         return by_id, truth.ids[by_id]
-    by_name = _rows_by_name(names or _as_text(own.ids), known or _as_text(truth.ids), place)
+    wanted, listed = names or _as_text(own.ids), known or _as_text(truth.ids)
+    by_name = _rows_by_name(wanted, listed, place)
+    if not truth.declared:
+        by_name = _without_namesakes(by_name, wanted, listed)
     named = by_name != ABSENT
     if ids_fit and not named.all() and (by_name == by_id)[named].all():
         _names_differ(path, own, truth, int(named.argmin()), by_id)
@@ -95,16 +95,21 @@ def _shown(images: Images, row: int) -> str:
     if isinstance(images, FileImages) and images.file_names:
         return repr(images.file_names[row])
     name = images.file_names and images.file_names[row]
-    return repr(images.ids[row].item()) + (f" ({name})" if name else "")
+    return repr(images.ids.item(row)) + (f" ({name})" if name else "")
 
 
 def _loose_stem(stem: str) -> str:
     return (stem.lstrip("0") or "0") if stem.isdecimal() else stem.casefold()
 
 
+def _plain(name: str) -> str:
+    """Labelling tools name images by their URLs, in which a space is %20."""
+    return composed(unquote(_QUERY.sub("", name) if "://" in name else name))
+
+
 def _steps(name: str) -> tuple[str, ...]:
-    """The stem, and then the folders upwards. VoTT and Label Studio write a space as %20."""
-    return tuple(parts_of(without_image_suffix(composed(unquote(name))))[::-1])
+    """The stem, and then the folders upwards."""
+    return tuple(parts_of(without_image_suffix(_plain(name)))[::-1])
 
 
 def _endings(name: str) -> list[tuple[str, ...]]:
@@ -123,10 +128,14 @@ def _rows_by_name(wanted: Sequence[str], known: Sequence[str], place: Callable[[
         steps = _steps(name)
         for depth in range(2, len(steps) + 1):
             by_flat_name["_".join(steps[depth - 1 :: -1])].append(row)
+    folders = {ending[1] for ending in by_ending if len(ending) == 2}
     rows = np.full(len(wanted), ABSENT, np.int32)
     for index, name in enumerate(wanted):
+        steps = _steps(name)
         candidates = next(filter(None, map(by_ending.get, _endings(name))), None)
-        candidates = candidates or by_flat_name.get(_steps(name)[0], [])
+        candidates = candidates or by_flat_name.get(steps[0], [])
+        if not folders.isdisjoint(steps[1:2]):  # cam2/a.jpg is not cam1/a.jpg, if the truth has both cameras
+            candidates = [row for row in candidates if _steps(known[row])[1:2] in ((), steps[1:2])]
         if len(candidates) > 1:
             likeness = [_likeness(name, known[row]) for row in candidates]
             best = max(likeness)
@@ -143,7 +152,17 @@ def _rows_by_name(wanted: Sequence[str], known: Sequence[str], place: Callable[[
 
 def _likeness(name: str, other: str) -> tuple[bool, ...]:
     steps, others = _steps(name), _steps(other)
-    return steps[0] == others[0], steps == others, parts_of(name)[-1] == parts_of(other)[-1]
+    same_suffix = suffix_of(_plain(name)) == suffix_of(_plain(other))
+    return steps[0] == others[0], steps == others, same_suffix, parts_of(name)[-1] == parts_of(other)[-1]
+
+
+def _without_namesakes(rows: Array, wanted: Sequence[str], known: Sequence[str]) -> Array:
+    """If a.jpg is found under its very name, then a.png is an image that a list of labelled ones lacks."""
+    is_exact = np.array(
+        [row != ABSENT and name == known[row] for name, row in zip(wanted, rows, strict=True)]
+    )
+    is_file = np.array([without_image_suffix(name) != name for name in wanted], bool)
+    return np.where(is_file & ~is_exact & np.isin(rows, rows[is_exact]), ABSENT, rows) if len(rows) else rows
 
 
 def _require_distinct(path: PathLike, own: Images, truth: Images, rows: Array) -> None:
@@ -196,7 +215,7 @@ def _ids_set_aside(path: PathLike, own: Images, truth: Images, rows: Array) -> N
 
 
 def _names_differ(path: PathLike, own: Images, truth: Images, first: int, rows: Array) -> None:
-    if not _have_ids(own):
+    if not _have_ids(own) or not own.file_names:
         return  # files that are named after the truth's ids
     message = (
         f"{path}: images were joined by id, but their file names differ: its image {_shown(own, first)} is "

@@ -9,6 +9,7 @@ from detectval.detection._diagnosis import left_out, results, truth
 from detectval.detection._diagnosis.case import Case
 from detectval.detection._diagnosis.exchanged import exchanged_classes
 from detectval.detection._diagnosis.misreading import misreadings
+from detectval.detection._diagnosis.stems import stems_for_ids
 from detectval.detection._diagnosis.synonyms import synonyms
 from detectval.detection._evaluation import Evaluation
 from detectval.detection._protocols import PROTOCOLS
@@ -26,6 +27,7 @@ _CHECKS = (
     truth.undeclared_classes,
     truth.repeated_objects,
     truth.more_objects_than_cap,
+    stems_for_ids,
     results.no_detections,
     results.equal_scores,
     results.scores_above_one,

@@ -14,8 +14,9 @@ from detectval.data.joining import parts_of
 from detectval.errors import InputError
 from detectval.io._disk.folders import twin_folder
 from detectval.io._disk.names import names_in_yaml
-from detectval.io._disk.splits import shortened
+from detectval.io._disk.splits import is_same_split, is_split, shortened
 from detectval.io._disk.yaml_maps import NO_VALUE, read_yaml_as_text
+from detectval.io._format import UnknownContent
 
 _SETTINGS = ("path", "names", "nc", "download", "channels", "roboflow", "flip_idx")
 # Where Ultralytics keeps its settings, below the home folder: on Linux, macOS and Windows.
@@ -55,11 +56,14 @@ class DataYaml:
 
     def _entries(self, split: str) -> list[str]:
         content = self._content
-        aliases = (split, "val", "valid", "validation") if split in ("val", "valid") else (split,)
-        value = next((content[key] for key in aliases if content.get(key, "") not in NO_VALUE), None)
+        keys = (key for key in content if key not in _SETTINGS and not key.startswith("kpt_"))
+        known = [key for key in keys if content[key] not in NO_VALUE]
+        value = next(
+            (content[key] for key in (split, *known) if key in known and is_same_split(key, split)), None
+        )
         if not value:
-            keys = (key for key in content if key not in _SETTINGS and not key.startswith("kpt_"))
-            known = [key for key in keys if content[key] not in NO_VALUE]
+            if self.classes is None and not any(map(is_split, content)):
+                raise UnknownContent(f"{self.path}: has neither class names nor splits, so is no data.yaml")
             choice = f"; choose one of {', '.join(known)} with --split" if known else ""
             raise InputError(f"{self.path}: has no split {split!r}{choice}")
         entries = value if isinstance(value, list) else [value]

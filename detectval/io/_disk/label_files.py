@@ -15,11 +15,8 @@ from detectval.data.joining import (
 )
 from detectval.errors import InputError, warn
 from detectval.io._disk.folders import list_files, twin_folder
-from detectval.io._disk.names import (
-    is_names_file,
-    names_file_in,
-)
-from detectval.io._disk.source import is_note
+from detectval.io._disk.names import YAML_SUFFIXES, is_names_file, names_file_in
+from detectval.io._disk.source import Source, is_note
 from detectval.io._disk.splits import chosen_split, is_split, shortened, subfolders
 from detectval.io._disk.text_lines import number_in, starts_with_a_row, words_of
 from detectval.io._format import UnknownContent
@@ -45,7 +42,8 @@ class LabelFiles:
             self.have_images = False
             self.labels |= {os.path.splitext(file)[0]: file for file in files.values()}
             return
-        keys = list(map(pairing_key, pictures))
+        # Where a.jpg lies beside a.png, their labels can only be a.jpg.txt and a.png.txt.
+        keys = [composed(name) if composed(name) in files else pairing_key(name) for name in pictures]
         by_stem = {key.rpartition("/")[2]: file for key, file in files.items()}
         if files.keys().isdisjoint(keys) and len(by_stem) == len(files):  # only one side has subfolders
             files, keys = by_stem, [key.rpartition("/")[2] for key in keys]
@@ -91,7 +89,7 @@ def check_pairing(path: Path, files: LabelFiles) -> None:
             )
     if len(bare) == len(files.labels):
         other = f", though there are others, such as {files.strays[0]}" if files.strays else ""
-        raise InputError(
+        raise UnknownContent(
             f"{path}: no image has a label file{other}. That of {bare[0]} would be a .txt file of the same "
             "name, beside it or with `labels` in place of `images` in its path"
         )
@@ -169,10 +167,24 @@ def enter_split(folder: Path, split: str | None) -> Path:
 def names_file_near(labels: Path) -> Path | None:
     """The list of names among the labels, or in a folder above, up to the data set's own."""
     labels = Path(os.path.abspath(labels))
-    levels = 3 if labels.parent.name.lower() == "labels" else 2
+    levels = 3 if labels.parent.name.lower() == "labels" or is_split(labels.parent.name) else 2
     for folder in [labels, *labels.parents][:levels]:
         if (file := names_file_in(folder)) and _holds_a_list(str(file)):
             return file
-        if (folder / "labels").is_dir() and (data := folder / "data.yaml").is_file():
+        holds_the_set = (folder / "labels").is_dir() or (folder == labels.parent.parent and levels == 3)
+        if holds_the_set and (data := _data_yaml_in(folder)):
             return data
     return None
+
+
+def _data_yaml_in(folder: Path) -> Path | None:
+    """Under any name, if it is the only one there."""
+    if (folder / "data.yaml").is_file():
+        return folder / "data.yaml"
+    files = [folder / name for name in list_files(folder, YAML_SUFFIXES, deep=False)]
+    found = [file for file in files if describes_a_data_set(Source(file, scored=False))]
+    return found[0] if len(found) == 1 else None
+
+
+def describes_a_data_set(source: Source) -> bool:
+    return {"names", "val"} <= set(re.findall(r"(?m)^(\w+) *:", source.head))

@@ -10,9 +10,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from detectval._arrays import Array
+from detectval._arrays import Array, text_array
 from detectval._files import PathLike, read_text
 from detectval.data import Classes
+from detectval.data.internal import is_text
 from detectval.data.joining import composed, suffix_of
 from detectval.errors import InputError
 from detectval.io._disk.folders import list_files
@@ -34,7 +35,7 @@ def as_labels(texts: Sequence[str]) -> Array:
     numbers = {text: int(whole[1]) for text, whole in wholes.items() if whole}
     if len(numbers) == len(wholes):
         return np.array([numbers[text] for text in texts], np.int64)
-    return np.array([composed(text) for text in texts])
+    return text_array([composed(text) for text in texts])
 
 
 def as_classes(names: Names) -> Classes:
@@ -111,7 +112,7 @@ def names_in_yaml(path: PathLike, content: dict[str, Any]) -> Classes | None:
     if max(map(len, names.values())) > _LONGEST_NAME:  # aliases could repeat it without end
         raise InputError(f"{path}: a class name is longer than {_LONGEST_NAME:,} characters")
     ids = as_labels(list(names))
-    if ids.dtype.kind == "U" or len(np.unique(ids)) < len(ids):
+    if is_text(ids) or len(np.unique(ids)) < len(ids):
         raise InputError(f"{path}: the keys of `names` must be distinct class numbers, as in `0: person`")
     if count and float(count) != len(ids):
         raise InputError(f"{path}: `nc` is {count}, but `names` lists {len(ids)} classes")

@@ -12,15 +12,21 @@ from detectval.data.joining import parts_of
 from detectval.errors import InputError, warn
 
 _SPLIT = re.compile(r"(train|training|val|valid|validation|test|testing)[-_]?[0-9]*", re.IGNORECASE)
+_SHORT_FORMS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 
 
 def is_split(name: str) -> bool:
     return _SPLIT.fullmatch(_plain(name)) is not None
 
 
+def is_same_split(first: str, second: str) -> bool:
+    return _plain(first) == _plain(second)
+
+
 def _plain(name: str) -> str:
     """CVAT's folder for the subset Train is obj_Train_data."""
-    return name.lower().removeprefix("obj_").removesuffix("_data")
+    word = name.lower().removeprefix("obj_").removesuffix("_data")
+    return _SHORT_FORMS.get(word, word)
 
 
 def subfolders(folder: Path) -> list[str]:
@@ -33,9 +39,8 @@ def chosen_split(path: PathLike, splits: Collection[str], wanted: str | None) ->
     if wanted in splits or (wanted is None and len(splits) == 1):
         return wanted or next(iter(splits))
     word = _plain(wanted or "val")
-    start = "val" if word in ("valid", "validation") else word
     fitting = [name for name in splits if _plain(name) == word] or [
-        name for name in splits if _plain(name).startswith(start)
+        name for name in splits if _plain(name).startswith(word)
     ]
     if len(fitting) != 1:
         known = f"choose one of {', '.join(splits)} with --split" if splits else "it has no splits"

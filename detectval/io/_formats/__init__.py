@@ -78,7 +78,7 @@ def recognise(given: Any, *, scored: bool, split: str | None = None) -> tuple[Fo
     else:
         raise InputError(f"{given}: cannot be read: No such file or directory")
     member = next(_candidates(source), None)
-    if member is not None and member.has_splits(source):
+    if member is not None and (split or source.is_folder) and member.has_splits(source):
         return member, source, split
     if source.is_folder and not scored and (part := _split_folder(source.path, split)):
         return recognise(part, scored=False)
@@ -114,7 +114,7 @@ def _whole_set_file(folder: Path, split: str | None) -> tuple[Path, str | None] 
     # As in instances_val2017.json, which lies beside captions_val2017.json.
     names = [name for name in names if name.startswith("instances")] or names
     by_split = {name.partition(".")[0].rpartition("_")[2]: name for name in names}
-    if names and len(by_split) == len(names) and all(map(is_split, by_split)):
+    if names and len(by_split) == len(names) and (split in by_split or all(map(is_split, by_split))):
         return folder / by_split[chosen_split(folder, by_split, split)], None
     if len(names) > 1:
         raise InputError(f"{folder}: holds no .txt or .xml files; name one of its files, such as {names[0]}")

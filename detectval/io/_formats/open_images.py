@@ -11,7 +11,7 @@ import numpy as np
 
 from detectval._files import PathLike, read_text
 from detectval.data import GroundTruth
-from detectval.data.internal import ABSENT, Id, as_ids, join_ids, positions
+from detectval.data.internal import ABSENT, Id, as_ids, is_text, join_ids, positions
 from detectval.errors import InputError
 from detectval.io._disk.source import Source
 from detectval.io._format import Request
@@ -132,7 +132,7 @@ def _with_classes(truth: GroundTruth, names: Iterable[str]) -> GroundTruth:
     classes, new = truth.classes, sorted(set(names) - _class_ids(truth).keys())
     if not new:
         return truth
-    is_numbered = len(classes) and classes.ids.dtype.kind != "U"
+    is_numbered = len(classes) and not is_text(classes.ids)
     ids = classes.ids.max() + 1 + np.arange(len(new)) if is_numbered else as_ids(new, "LabelName")
     fields = {name: (*values, *[None] * len(new)) for name, values in classes.fields.items()}
     grown = classes._with(ids=join_ids([classes.ids, ids]), names=(*classes.names, *new), fields=fields)
@@ -144,7 +144,7 @@ def _with_images(truth: GroundTruth, ids: np.ndarray) -> GroundTruth:
     new = ids[positions(ids, images.ids) == ABSENT].tolist()
     if not new:
         return truth
-    is_numbered = images.ids.dtype.kind != "U" and all(name.isdecimal() for name in new)
+    is_numbered = not is_text(images.ids) and all(name.isdecimal() for name in new)
     all_ids = join_ids([images.ids, as_ids(list(map(int, new)) if is_numbered else new, "ImageID")])
     grown = images._with(
         ids=all_ids,

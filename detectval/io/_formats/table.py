@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import re
 
+from detectval.errors import collecting, unheard
 from detectval.io._disk.source import Source
 from detectval.io._format import Request
 from detectval.io._sheets import Sheet, SheetFormat
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".pq")
-_FLAT_RECORD = re.compile(r"\[?\s*\{[^{}]*\}")
+_FIRST_RECORD = re.compile(r"\[?\s*\{((?:[^{}]|\{[^{}]*\})*)\}")  # its box may be an object too
+_INNER_OBJECT = re.compile(r"\{[^{}]*\}")
+_KEY = re.compile(r'"([^"\\]+)"\s*:')
 
 
 class BoxTable(SheetFormat):
@@ -17,13 +20,19 @@ class BoxTable(SheetFormat):
     holds_detections = True
 
     def recognises(self, source: Source) -> bool:
-        if not source.json_keys or not _FLAT_RECORD.match(source.head):
+        if not source.json_keys or not (record := _FIRST_RECORD.match(source.head)):
             return False
         from detectval.io._sheets.box_columns import are_box_columns
 
-        return not {"image_id", "category_id", "bbox"} <= source.json_keys and are_box_columns(
-            source.json_keys
-        )
+        keys = set(_KEY.findall(_INNER_OBJECT.sub("", record[1])))
+        return not {"image_id", "category_id", "bbox"} <= keys and are_box_columns(keys)
+
+    def has_splits(self, source: Source) -> bool:
+        from detectval._tabular import read_table
+        from detectval.io._sheets.box_table import split_column
+
+        with collecting(unheard):
+            return not source.is_folder and split_column(read_table(source.content)) is not None
 
     def may_be(self, source: Source) -> bool:
         return source.suffix in _SUFFIXES

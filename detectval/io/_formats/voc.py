@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from itertools import product
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
@@ -24,13 +26,14 @@ from detectval.io._disk.image_files import file_images, labelled_file_names
 from detectval.io._disk.source import Source, is_companion
 from detectval.io._disk.splits import chosen_split, is_split, subfolders, warn_of_merged_splits
 from detectval.io._disk.target_folder import as_text, rows_by_image, safe_names, writing_files
-from detectval.io._format import Request, Written
+from detectval.io._format import Request, UnknownContent, Written
 from detectval.io._losses import areas_lost, lose, names_changed, sizes_unknown
 from detectval.io._sheets import Sheet, SheetFormat
 from detectval.io._sheets.builder import SheetBuilder, number
 from detectval.io._sheets.outlines import turned
 from detectval.io._sheets.xml_files import SCORE_NAMES, flag, parse_xml, root_tag
 
+_CORNER_TAG = re.compile("[xy][0-9]+")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -56,13 +59,16 @@ class Voc(SheetFormat):
         for name in names:
             file = os.path.join(folder, name)
             if (root := parse_xml(file)).tag != "annotation":
-                raise InputError(
+                raise UnknownContent(
                     f"{file}: starts with <{root.tag}>, but VOC files start with <annotation>, and a CVAT "
                     "file, which must be given alone, with <annotations>"
                 )
             _add_voc_file(content, file, root)
         pictures = request.images or _voc_images(folder)
-        own_names = [without_image_suffix(os.path.splitext(name)[0]) for name in names]
+        whole_names = [os.path.splitext(name)[0] for name in names]
+        own_names = list(map(without_image_suffix, whole_names))
+        if len(set(own_names)) < len(own_names):  # a.jpg.xml beside a.png.xml
+            return content.sheet(file_images(path, whole_names, sizes=content.sizes, folder=pictures))
         # The annotation file's name is the image's identity: <filename> goes stale when files are renamed.
         images = file_images(path, own_names, sizes=content.sizes, folder=pictures)
         return content.sheet(
@@ -86,13 +92,16 @@ def _annotation_files(path: Path, split: str | None) -> tuple[Path, list[str]]:
     folder = path / inner[0] if inner else path
     names = list_files(folder, (".xml",))
     splits = [name for name in dict.fromkeys(name.partition("/")[0] for name in names) if is_split(name)]
+    lists = Path(os.path.abspath(folder)).parent / "ImageSets" / "Main"
+    listed = [name.removesuffix(".txt") for name in list_files(lists, (".txt",), deep=False)]
+    listed = [name for name in listed if name == split or is_split(name)]
     if split is None:
-        warn_of_merged_splits(path, splits)
+        warn_of_merged_splits(path, splits or listed)
         return folder, names
-    listing = Path(os.path.abspath(folder)).parent / "ImageSets" / "Main" / f"{split}.txt"
-    if (folder / split).is_dir() or not listing.parent.is_dir():
+    if (folder / split).is_dir() or not lists.is_dir():
         folder /= split if (folder / split).is_dir() else chosen_split(path, splits, split)
         return folder, list_files(folder, (".xml",))
+    listing = lists / f"{chosen_split(lists, listed, split)}.txt"
     wanted = {line.strip() for line in read_text(listing).split("\n")} - {""}
     chosen = {stem: name for name in names if (stem := os.path.splitext(name)[0]) in wanted}
     if missing := wanted - chosen.keys():
@@ -112,17 +121,29 @@ def _add_voc_file(content: SheetBuilder, file: str, root: Element) -> None:
             raise InputError(f"{place}: has several <bndbox> elements; give each an <object> of its own")
         label, score = item.findtext("name", ""), next(filter(None, map(item.findtext, SCORE_NAMES)), None)
         more = {"score": score, "difficult": flag(item.findtext("difficult"), place, "<difficult>")}
-        if item.find("robndbox") is None:
-            content.add_box(place, label, _numbers(item, place, "bndbox", "xmin ymin xmax ymax"), **more)
-        else:  # roLabelImg's
-            x, y, width, height, radians = _numbers(item, place, "robndbox", "cx cy w h angle")
-            corners = turned([x - width / 2, y - height / 2, width, height], radians)
-            content.add_oriented_box(place, label, corners, **more)
+        _add_object(content, place, label, item, more)
         content.unread.update(
             f"`{tag}` flags" for tag in ("truncated", "occluded") if item.findtext(tag) == "1"
         )
         if item.find("part") is not None:
             content.unread.add("parts of objects")
+
+
+def _add_object(content: SheetBuilder, place: str, label: str, item: Element, more: dict[str, Any]) -> None:
+    if item.find("robndbox") is not None:  # roLabelImg's
+        x, y, width, height, radians = _numbers(item, place, "robndbox", "cx cy w h angle")
+        corners = turned([x - width / 2, y - height / 2, width, height], radians)
+        return content.add_oriented_box(place, label, corners, **more)
+    count = sum(bool(_CORNER_TAG.fullmatch(each.tag)) for each in item.iterfind("polygon/*")) // 2
+    ring = _numbers(item, place, "polygon", " ".join(f"x{n} y{n}" for n in range(1, count + 1)))  # Roboflow's
+    if ring and item.find("bndbox") is None:
+        return content.add_polygons(place, label, [ring], **more)
+    left, top, right, bottom = box = _numbers(item, place, "bndbox", "xmin ymin xmax ymax")
+    degrees = item.findtext("attributes/attribute[name='rotation']/value")  # CVAT's
+    if radians := math.radians(number(degrees or 0, place, "rotation")):
+        corners = turned([left, top, right - left, bottom - top], radians)
+        return content.add_oriented_box(place, label, corners, **more)
+    return content.add_box(place, label, box, rings=[np.reshape(ring, (-1, 2))] if ring else (), **more)
 
 
 def _numbers(item: Element, place: str, parent: str, tags: str) -> list[float]:

@@ -21,6 +21,7 @@ from detectval.io._disk.image_files import file_images
 from detectval.io._disk.label_files import (
     LabelFiles,
     check_pairing,
+    describes_a_data_set,
     enter_split,
     images_of,
     label_files,
@@ -31,7 +32,7 @@ from detectval.io._disk.label_files import (
 from detectval.io._disk.names import YAML_SUFFIXES, names_file_in, read_names
 from detectval.io._disk.source import Source, is_companion
 from detectval.io._disk.splits import is_split
-from detectval.io._format import Request, Written
+from detectval.io._format import Request, UnknownContent, Written
 from detectval.io._sheets import Sheet, SheetFormat
 from detectval.io._sheets.row_layouts import Expected
 from detectval.io._sheets.text_rows import read_rows
@@ -54,11 +55,14 @@ class Yolo(SheetFormat):
         return not all(map(is_companion, source.files(".txt"))) or (source.path / "labels").is_dir()
 
     def has_splits(self, source: Source) -> bool:
-        return source.is_folder or source.suffix in YAML_SUFFIXES
+        is_dota = not self.recognises(source) and any(source.path.glob("*/labelTxt"))
+        return (source.is_folder and not is_dota) or source.suffix in YAML_SUFFIXES
 
     def read(self, source: Source, request: Request) -> Sheet:
         path = source.path
         if source.scored and source.suffix in YAML_SUFFIXES:
+            if DataYaml(path).classes is None and not describes_a_data_set(source):
+                raise UnknownContent(f"{path}: is in no known format")
             raise InputError(
                 f"{path}: a data.yaml describes ground truth, which comes first; it has no scores"
             )
@@ -78,8 +82,10 @@ FORMAT = Yolo()
 
 
 def _data_file(source: Source) -> Path | None:
-    """A data set's folder stands for its data.yaml."""
+    """A data set's folder stands for its data.yaml, but Roboflow also puts one beside DOTA's labels."""
     own = [] if source.scored else list_files(source.path, YAML_SUFFIXES, deep=False)
+    if own and any(source.path.glob("*/labelTxt")) and not any(source.path.glob("**/labels")):
+        return None
     return next((source.path / name for name in own if name.lower() in _DATA_FILES), None)
 
 

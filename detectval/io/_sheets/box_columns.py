@@ -11,6 +11,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._tabular import InputTable, name_key
 from detectval.errors import InputError, warn
+from detectval.io._format import UnknownContent
 
 IMAGE_IDS = ("image_id", "img_id", "frame_id")
 FILE_NAMES = (
@@ -23,7 +24,11 @@ FILE_NAMES = (
     "file_path",
     "path",
     "img",
+    "img_name",
+    "img_path",
 )
+# Beside another column for the image, these mean other things.
+VAGUE_IMAGE_NAMES = ("source", "frame", "frame_index", "frame_number")
 CLASSES = (
     "class",
     "label",
@@ -57,10 +62,25 @@ _BOX_COLUMNS = (
 _CORNERS = (
     tuple((f"{axis}{corner}",) for corner in (1, 2, 3, 4) for axis in "xy"),
     tuple((f"{axis}{corner}",) for corner in (0, 1, 2, 3) for axis in "xy"),
+    tuple(
+        (f"{axis}{short}", f"{short}{axis}", f"{long}_{axis}", f"{axis}_{long}")
+        for short, long in (
+            ("tl", "top_left"),
+            ("tr", "top_right"),
+            ("br", "bottom_right"),
+            ("bl", "bottom_left"),
+        )
+        for axis in "xy"
+    ),
 )
+_NUMBERED_POINT = re.compile("x[0-9]+")
 _LISTS = ("bbox", "box", "boxes")
 _LISTS_BY_FORMAT = {
     "xyxy": "xyxy",
+    "xyxyn": "xyxy",
+    "bboxxyxy": "xyxy",
+    "xywh": None,  # a corner to COCO, but the centre to Ultralytics
+    "xywhn": "cxcywh",
     "cxcywh": "cxcywh",
     "poly": "corners",
     "corners": "corners",
@@ -68,6 +88,7 @@ _LISTS_BY_FORMAT = {
 }
 _ANGLES = ("angle", "rotation", "theta", "rot")
 _CELLS_GLIMPSED = 1000
+_SEVERAL_BOXES = re.compile(r"[\[(]\s*(?:[-+.\deE]+[,\s]+){3}[-+.\deE]+\s*[\])][,\s]*[\[(]")
 _ENTRY = re.compile(r"""["']?(\w+)["']?\s*:\s*(?:np\.\w+\()?([-+.\w]+)""")
 
 
@@ -82,7 +103,8 @@ def are_box_columns(names: Iterable[str]) -> bool:
     keys = set(map(name_key, names))
     has_box = _sides(list(names)) is not None or not keys.isdisjoint((*_LISTS, *_LISTS_BY_FORMAT))
     return has_box and all(
-        not keys.isdisjoint(map(name_key, each)) for each in (IMAGE_IDS + FILE_NAMES, CLASSES)
+        not keys.isdisjoint(map(name_key, each))
+        for each in (IMAGE_IDS + FILE_NAMES + VAGUE_IMAGE_NAMES, CLASSES)
     )
 
 
@@ -93,6 +115,10 @@ def first_column(table: InputTable, names: Iterable[str]) -> str | None:
 
 def _sides(names: list[str]) -> tuple[str | None, list[str]] | None:
     by_key = {name_key(name): name for name in names}
+    if sum(_NUMBERED_POINT.fullmatch(key) is not None for key in by_key) not in (0, 1, 2, 4):
+        by_key = {
+            key: name for key, name in by_key.items() if not _NUMBERED_POINT.fullmatch(key)
+        }  # landmarks
     for box_format, sides in (*(("corners", each) for each in _CORNERS), *_BOX_COLUMNS):
         # Beside `box_width`, a bare `width` is the image's.
         spellings = (
@@ -111,13 +137,18 @@ def boxes_in(table: InputTable) -> TableBoxes:
         return TableBoxes(sides[0], columns, numbers)
     column = table.find(_LISTS, required=False) or first_column(table, _LISTS_BY_FORMAT)
     if column is None:
-        raise InputError(
+        raise UnknownContent(
             f"{table.path}: has no columns for the box, such as xmin, ymin, xmax, ymax, or x, y, w, h, or a "
             f"list called bbox. Its columns are {table.listing()}"
         )
     cells = table.text(column, missing="")
     if len(cells) and max(cells[:_CELLS_GLIMPSED].tolist(), key=len).startswith("{"):
         return _boxes_in_maps(table, column, cells.tolist())
+    for row, cell in enumerate(cells[:_CELLS_GLIMPSED].tolist()):
+        if _SEVERAL_BOXES.search(cell):
+            raise InputError(
+                f"{table.place(row)}: {column!r} holds several boxes; give each a row of its own"
+            )
     numbers = table.vectors(column, missing=np.nan) if len(table) else np.empty((0, 4))
     stated = "corners" if numbers.shape[1] == 8 else _LISTS_BY_FORMAT.get(name_key(column))
     if numbers.shape[1] != (8 if stated == "corners" else 4):
@@ -144,7 +175,9 @@ def angles_in(table: InputTable, rows: Array) -> tuple[str, Array] | None:
     """The column of angles, if any box is turned, and those of `rows` in radians."""
     for unit in ("degrees", "deg", "radians", "rad", ""):
         names = [f"{name}_{unit}" for name in _ANGLES] + ([unit] if unit else [])
-        if column := first_column(table, names):
+        # Ultralytics calls them x, y, w, h and r.
+        is_xywhr = not unit and {"w", "h"} <= set(table.columns) and not {"g", "b"} <= set(table.columns)
+        if column := first_column(table, names + ["r"] * is_xywhr):
             break
     else:
         return None

@@ -21,7 +21,7 @@ from detectval.io._disk.image_files import file_images, folder_beside
 from detectval.io._disk.names import as_labels
 from detectval.io._disk.source import Source
 from detectval.io._sheets.outlines import QUADRILATERAL_VALUES, are_upright, hulls
-from detectval.io._sheets.sheet import Sheet
+from detectval.io._sheets.sheet import DIGITS, Sheet
 
 
 class _Object(NamedTuple):
@@ -75,7 +75,7 @@ class SheetBuilder:
         """By its four corners, which `outlines.turned` gives for a box and an angle."""
         if np.size(corners) != QUADRILATERAL_VALUES:
             raise InputError(f"{place}: an oriented box must have four corners")
-        self.add_polygons(place, label, [corners], is_oriented=True, **more)
+        self.add_polygons(place, label, [np.round(corners, DIGITS)], is_oriented=True, **more)
 
     def add_mask(
         self, place: str, label: str, box: Sequence[float], pixels: Callable[[], Array], **more: Any

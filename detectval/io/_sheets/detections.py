@@ -10,7 +10,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._shapes import Masks
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data.internal import ABSENT
+from detectval.data.internal import ABSENT, is_text
 from detectval.data.joining import (
     ClassJoin,
     Numbering,
@@ -73,7 +73,7 @@ def _sizes(own: Images, rows: Array, truth: Images, *, read: bool) -> Array:
 
 def _unused_names(sheet: Sheet, truth: Classes) -> None:
     """A list of names beside a folder of numbered rows may be the detector's, or may not."""
-    if sheet.labels.dtype.kind == "U" or not truth.named or not os.path.isdir(sheet.path):
+    if is_text(sheet.labels) or not truth.named or not os.path.isdir(sheet.path):
         return
     try:
         file = names_file_in(Path(os.path.abspath(sheet.path)).parent)

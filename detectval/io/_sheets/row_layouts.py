@@ -17,6 +17,7 @@ from detectval.io._sheets.sheet import LARGEST_FRACTION
 BOX_VALUES = 4
 _FEWEST_POLYGON_VALUES = 6
 _NO_POINT = -1  # how face detectors' labels mark a landmark that is not there
+_NO_TRACK = -1
 _BOX_MARGIN = 1.25  # keypoints may lie a little outside their box
 _MOST_ON_BOX = 0.7
 _CERTAIN = 2.0
@@ -52,7 +53,8 @@ class _Poses(NamedTuple):
 def settle(rows: Ragged, files: Array, expected: Expected, place: RowName) -> RowLayout:
     """`files` numbers each row's file."""
     if not expected.scored:
-        geometry, scores, poses = rows, None, _as_poses(rows, expected)
+        geometry, scores = _without_track_ids(rows, files, expected, place), None
+        poses = _as_poses(geometry, expected)
     elif expected.score_column == "second":
         geometry, scores = Ragged(rows.values, rows.starts + 1, rows.ends), rows.values[rows.starts]
         poses = _as_poses(geometry, expected)
@@ -74,6 +76,33 @@ def _without_last(rows: Ragged, where: Array | bool = True) -> Ragged:
     return Ragged(rows.values, rows.starts, rows.ends - where)
 
 
+def _without_track_ids(rows: Ragged, files: Array, expected: Expected, place: RowName) -> Ragged:
+    """CVAT adds its track id to the label of each object that has one."""
+    if expected.keypoint_count:
+        tracked = rows.lengths == BOX_VALUES + expected.keypoint_count * expected.keypoint_values + 1
+    else:
+        tracked = (rows.lengths % 2 == 1) & (rows.lengths > BOX_VALUES)
+    if not tracked.any() or (not expected.keypoint_count and _as_poses(rows, expected).values):
+        return rows
+    ids = rows.values[rows.ends[tracked] - 1]
+    are_fractions = (np.abs(matrix(rows, tracked, BOX_VALUES)) < LARGEST_FRACTION).all()
+    # Whole numbers that are all 1 could be scores, and in one row alone, a slip.
+    are_ids = ((ids == np.floor(ids)) & (ids >= 0)).all() and (ids != 1).any() and len(ids) > 1
+    if not (are_ids and are_fractions and _are_distinct(ids, files[tracked])):
+        return rows
+    message = (
+        f"{place(int(tracked.argmax()))}: the last number of such rows is taken for a track id, and is not "
+        "used. If it is an angle, write each box as its four corners."
+    )
+    warn("track-ids-assumed", message)
+    return _without_last(rows, tracked)
+
+
+def _are_distinct(ids: Array, files: Array) -> bool:
+    pairs = np.column_stack([files, ids])[ids != _NO_TRACK]
+    return len(np.unique(pairs, axis=0)) == len(pairs)
+
+
 def _before_the_score(
     rows: Ragged, files: Array, expected: Expected, place: RowName
 ) -> tuple[Ragged, _Poses]:
@@ -92,12 +121,11 @@ def _before_the_score(
 def _ends_in_track_id(rows: Ragged, files: Array, expected: Expected) -> Array:
     """A tracker's id follows the score. It is a whole number, and no two rows of a frame share it."""
     last, none = rows.values[rows.ends - 1], np.zeros(len(files), bool)
-    is_whole = (last == np.floor(last)) & (last >= 0) & (rows.lengths > BOX_VALUES)
+    is_whole = (last == np.floor(last)) & (last >= _NO_TRACK) & (rows.lengths > BOX_VALUES)
     tracked = ~np.isin(files, files[~is_whole]) if is_whole.any() else none  # a frame may have no track yet
     if not tracked.any() or (np.abs(matrix(rows, tracked, BOX_VALUES)) >= LARGEST_FRACTION).any():
         return none
-    pairs = np.column_stack([files, last])[tracked]
-    are_ids = last[~tracked].max(initial=0) <= 1 < last.max() and len(np.unique(pairs, axis=0)) == len(pairs)
+    are_ids = last[~tracked].max(initial=0) <= 1 < last.max() and _are_distinct(last[tracked], files[tracked])
     if are_ids and expected.score_column is None:
         return tracked
     if _could_be_scored(rows, expected):
@@ -221,12 +249,22 @@ def _check_lengths(layout: RowLayout, expected: Expected, place: RowName) -> Non
         length, hint = int(lengths[row]), ""
         if expected.scored and length % 2 and not layout.keypoint_values:
             hint = f". It seems to have no score: {_NO_SCORE}"
-        elif not expected.scored and length % 2 and length > BOX_VALUES and not layout.keypoint_values:
+        elif not expected.scored and length % 2 and not layout.keypoint_values and _could_end_in_scores(rows):
             hint = ". If these are detections with scores, they come second"
         shape = row_shape(expected.scored) + (longer if length > BOX_VALUES + 1 else "")
         raise InputError(
             f"{place(row)}: a row must be {shape}, but this has {length + 1 + expected.scored} values{hint}"
         )
+
+
+def _could_end_in_scores(rows: Ragged) -> bool:
+    """Or start with them, as rows of pixels do."""
+    is_longer = rows.lengths > BOX_VALUES
+    first, last = rows.values[rows.starts[is_longer]], rows.values[rows.ends[is_longer] - 1]
+    sides = rows.values[rows.ends[is_longer] - 2]
+    if (sides < LARGEST_FRACTION).all():  # before a box in fractions, a whole number is a tracker's id
+        return bool((first % 1).any() and (np.abs(last) <= 1).all())
+    return any(((column >= 0) & (column <= 1)).all() for column in (first, last))
 
 
 def row_shape(scored: bool) -> str:

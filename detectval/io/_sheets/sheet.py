@@ -24,7 +24,7 @@ from detectval.io._sheets.layouts import only_fitting_format
 from detectval.io._sheets.outlines import hulls, turned
 
 LARGEST_FRACTION = 2.0  # a box whose numbers are all below this is not in pixels
-_DIGITS = 9  # so that a quarter turn gives whole numbers again
+DIGITS = 9  # so that a quarter turn gives whole numbers again
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Sheet:
         columns: dict[str, Any] = {"boxes": boxes}
         if self.angles is not None:
             corners = turned(boxes, self.angles)
-            columns["boxes"] = to_xywh(hulls(corners).round(_DIGITS), "xyxy")
+            columns["boxes"] = to_xywh(hulls(corners).round(DIGITS), "xyxy")
             if iou_type == "obb":
                 return columns | {"corners": OrientedBoxes.of(corners, self.place)}, box_format
         if iou_type != "bbox":

@@ -17,6 +17,7 @@ from detectval.data import Images
 from detectval.errors import InputError, warn
 from detectval.io._disk.names import as_labels
 from detectval.io._disk.text_lines import number_in, words_of
+from detectval.io._format import UnknownContent
 from detectval.io._sheets.layouts import fits, is_ruled_out, misfits
 from detectval.io._sheets.row_layouts import BOX_VALUES, Expected, row_shape, settle
 from detectval.io._sheets.row_shapes import boxes_in, with_shapes
@@ -98,7 +99,8 @@ def _parse_file(file: str | None, scored: bool) -> _Rows:
                 rows[number] = _parse_line(line, scored)
         except InputError as error:
             if not line.lstrip().startswith("#"):
-                raise InputError(f"{file}: line {number}: {error}") from None
+                kind = InputError if rows else UnknownContent
+                raise kind(f"{file}: line {number}: {error}") from None
     values, names, difficult = map(list, zip(*rows.values(), strict=True)) if rows else ([], [], [])
     return _Rows(
         np.array(list(chain.from_iterable(values))), list(map(len, values)), list(rows), names, difficult
@@ -150,10 +152,11 @@ def check_numbers(classes: Array, rows: Ragged, place: RowName) -> None:
     wrong = ~((classes >= 0) & (classes < _LARGEST_CLASS) & (classes == np.floor(classes)))
     if wrong.any():
         row = int(wrong.argmax())
-        padding = "; if such rows only pad a batch, remove them" if classes[row] == -1 else ""
+        fix = (
+            "if such rows only pad a batch, remove them" if classes[row] == -1 else "it comes first in a row"
+        )
         raise InputError(
-            f"{place(row)}: the class must be a name or a whole number from 0 up, not {classes[row]:g}"
-            f"{padding}"
+            f"{place(row)}: the class must be a name or a whole number from 0 up, not {classes[row]:g}; {fix}"
         )
     if not (finite := np.isfinite(rows.values)).all():
         row = min(int(np.searchsorted(rows.ends, finite.argmin(), "right")), len(classes) - 1)
@@ -193,6 +196,11 @@ def _split_scores(sheet: Sheet, column: str | None) -> Sheet:
     could_be_score = (values >= 0) & (values <= 1)
     if could_be_score[:, 0].all():
         return second
+    if could_be_score[:, -2].all() and values[:, -2].any() and not (values[:, -1] % 1).any():
+        raise InputError(
+            f"{sheet.place(0)}: the row seems to be a box, a score and a class, but the class must come "
+            "first; move it there, or save the rows as a table with a header"
+        )
     if could_be_score[:, -1].all():
         return last
     row = int(could_be_score[:, 0].argmin())

@@ -9,6 +9,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._shapes import Keypoints, Shape
 from detectval.data import Classes, GroundTruth, Images
+from detectval.data.internal import is_text
 from detectval.data.joining import (
     FileImages,
     are_ids_of,
@@ -73,6 +74,8 @@ def _with_digits_as_names(sheet: Sheet, names: Classes | None) -> Sheet:
     """Digits in the place of a name are names if the user's list has them as such, and else its numbers."""
     if sheet.numbering != "name" or names is None or names.names == tuple(names.ids.astype(str).tolist()):
         return sheet
+    if is_text(sheet.labels):
+        return sheet
     texts = sheet.labels.astype(str)
     return replace(sheet, labels=texts) if np.isin(texts, names.names).all() else sheet
 
@@ -108,7 +111,7 @@ def _outside_images(sheet: Sheet) -> None:
 
 
 def _classes(sheet: Sheet, names: Classes | None) -> Classes | None:
-    if sheet.labels.dtype.kind == "U":
+    if is_text(sheet.labels):
         found = np.unique(sheet.labels)
         return Classes(found, names=found.tolist())._with(declared=False)
     if names is None or (sheet.classes is not None and sheet.classes.named):

@@ -29,10 +29,15 @@ def parse_xml(file: str) -> Element:
 
     with reading(file):
         raw = Path(file).read_bytes()
+        encoding = _encoding_of(raw)
         try:
-            root: Element = ElementTree.fromstring(raw.decode(_encoding_of(raw)), forbid_dtd=True)
-        except UnicodeError:
-            raise
+            root: Element = ElementTree.fromstring(raw.decode(encoding), forbid_dtd=True)
+        except UnicodeError as error:
+            if encoding == text_encoding():
+                raise
+            raise InputError(
+                f"{file}: is not in the encoding {encoding}, as it says; correct its first line ({error})"
+            ) from error
         except DefusedXmlException as error:
             raise InputError(f"{file}: has a DOCTYPE, which can declare entities; remove it") from error
         except (ParseError, LookupError, ValueError) as error:

@@ -1,0 +1,234 @@
+"""The siblings of real exports: each is read rightly, or refused with its cause."""
+
+import pytest
+
+import detectval as dv
+from detectval.io import convert, read_detections, read_ground_truth
+from tests.support.datasets import class_names, coco, codes, voc, write
+
+pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
+
+ROW, BOX, CORNERS, SIZE = "0 .5 .5 .5 .5", [50, 25, 100, 50], (50, 25, 150, 75), (200, 100)
+YOLO = {"images/val/a.jpg": SIZE, "labels/val/a.txt": ROW, "data.yaml": "val: images/val\nnames: [cat]"}
+PETS = coco({1: "a.jpg", 2: "b.jpg"}, {1: "cat", 2: "dog"})
+SIDES = "xmin,ymin,xmax,ymax"
+
+
+def table(*rows, columns="file_name,class_name"):
+    return f"{columns},{SIDES},score\n" + "".join(f"{row},50,25,150,75,0.5\n" for row in rows)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def truth(files, path=None, **options):
+        return read_ground_truth(write(tmp_path, files) / (path or next(iter(files))), **options)
+
+    return truth
+
+
+@pytest.fixture
+def join(tmp_path, read):
+    def detections(name, content, truth=PETS, **options):
+        truth = read({"t.csv" if isinstance(truth, str) else "t.json": truth})
+        found = read_detections(write(tmp_path, {name: content}) / name, truth, **options)
+        names = dict(zip(truth.images.ids.tolist(), truth.images.file_names, strict=True))
+        return found, [names.get(id_) for id_ in found.image_ids.tolist()], class_names(found, truth)
+
+    return detections
+
+
+def test_labels_that_end_in_a_track_id(read):
+    truth = read(YOLO | {"labels/val/a.txt": f"{ROW} 0\n{ROW}\n{ROW} 7"}, "data.yaml")
+    assert (truth.boxes.tolist(), codes(truth)) == ([BOX] * 3, ["track-ids-assumed"])
+
+
+@pytest.mark.parametrize("rows", ["0 1 .5 .5 .5 .5\n0 2 .5 .5 .5 .5", f"{ROW} 30\n{ROW} 1.5"])
+def test_labels_with_an_id_or_an_angle_are_not_called_detections(read, rows):
+    with pytest.raises(dv.InputError, match=r"line 1: .* has 6 values$"):
+        read(YOLO | {"labels/val/a.txt": rows}, "data.yaml")
+
+
+def test_a_detection_that_has_no_track_yet(join):
+    assert join("a.txt", f"{ROW} .9 -1\n{ROW} .8 -1\n{ROW} .7 2")[0].scores.tolist() == [0.9, 0.8, 0.7]
+
+
+def test_a_class_at_the_end_is_not_taken_for_the_score(join):
+    with pytest.raises(dv.InputError, match="the class must come first"):
+        join("a.txt", "50 25 150 75 0.9 0\n10 5 100 70 0.8 1", box_format="xywh")
+
+
+@pytest.mark.parametrize("names", [["07", "1"], ["0.5", "2"], ["-1", "2"]])
+def test_names_that_look_like_numbers(join, names):
+    truth = coco({1: "a.jpg"}, dict(enumerate(names)))
+    found, _, classes = join("f.csv", table(*(f"a.jpg,{name}" for name in names)), truth)
+    assert (classes, codes(found)) == (names, [])
+
+
+@pytest.mark.parametrize(
+    ("known", "column", "written", "meant"),
+    [
+        (["0000.jpg", "0001.jpg"], "image_id", "0001", "0001.jpg"),
+        (["https://example.com/my%20a.jpg?key=a/b"], "image", "my a.jpg", None),
+        (["a.jpg", "a.png"], "image", "out/a.PNG", "a.png"),
+    ],
+)
+def test_images_that_are_named_otherwise(join, known, column, written, meant):
+    truth = coco(dict(enumerate(known, 1)), {1: "cat"})
+    found, images, _ = join("f.csv", table(f"{written},cat", columns=f"{column},name"), truth)
+    assert (images, codes(found)) == ([meant or known[0]], [])
+
+
+def test_a_namesake_is_another_image(join):
+    found, images, _ = join("f.csv", table("a.png,cat", "a.jpg,cat"), table("a.jpg,cat"))
+    assert (images, codes(found)) == ([None, "a.jpg"], ["images-taken-as-background"])
+    with pytest.raises(dv.InputError, match=r"'cam2/a\.jpg' is not in the ground truth"):
+        join("f.csv", table("cam2/a.jpg,cat"), coco({1: "cam1/a.jpg", 2: "cam2/b.jpg"}, {1: "cat"}))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {f"s/{name}.xml": voc(name, ("cat", CORNERS)) for name in ("a.jpg", "a.png")},
+        {"s/a.jpg": SIZE, "s/a.png": SIZE, "s/a.jpg.txt": ROW, "s/a.png.txt": ROW},
+    ],
+)
+def test_label_files_that_keep_their_images_extension(read, files):
+    truth = read(files, "s")
+    assert (truth.images.file_names, truth.boxes.tolist()) == (("a.jpg", "a.png"), [BOX] * 2)
+
+
+CAT, LABELLED = voc("a.jpg", ("cat", CORNERS)), {"valid/images/a.jpg": SIZE, "valid/labels/a.txt": ROW}
+CVAT_VOC = {
+    "Annotations/a.xml": CAT,
+    "Annotations/b.xml": CAT,
+    "ImageSets/Main/Train.txt": "b",
+    "ImageSets/Main/Validation.txt": "a",
+}
+SPLIT_TABLE = {"t.csv": table("b.jpg,cat,train", "a.jpg,cat,valid", columns="image,class,split")}
+
+
+@pytest.mark.parametrize(
+    ("files", "path", "split"),
+    [
+        (LABELLED | {"data.yaml": "Train: x\nValidation: valid/images\nnames: [cat]"}, ".", None),
+        (LABELLED | {"data.yaml": "Train: valid/images\nnames: [cat]"}, ".", "train"),
+        (LABELLED | {"data.yaml": "val: valid/images\nnames: [cat]"}, "valid/labels", None),
+        (LABELLED | {"pets.yaml": "val: valid/images\nnames: [cat]"}, ".", None),
+        ({"valid/labelTxt/a.txt": "50 25 150 25 150 75 50 75 cat 0", "data.yaml": "val: valid"}, ".", None),
+        (
+            {
+                "annotations/instances_day.json": coco({1: "a.jpg"}, {1: "cat"}, [(1, 1, BOX)]),
+                "annotations/instances_night.json": PETS,
+            },
+            ".",
+            "day",
+        ),
+        (CVAT_VOC, ".", "val"),
+        (SPLIT_TABLE, "t.csv", "val"),
+    ],
+)
+def test_one_split_with_its_names(read, files, path, split):
+    truth = read(files, path, split=split)
+    assert (len(truth.images), truth.boxes.tolist(), class_names(truth, truth)) == (1, [BOX], ["cat"])
+    assert not truth.warnings
+
+
+@pytest.mark.parametrize(("files", "path"), [(CVAT_VOC, "."), (SPLIT_TABLE, "t.csv")])
+def test_splits_are_not_merged_without_a_word(read, files, path):
+    assert codes(read(files, path)) == ["splits-merged"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("f.csv", 'image,name,xyxy,conf\na.jpg,cat,"tensor([[ 50., 25., 150., 75.]])",tensor([0.5])'),
+        ("f.csv", f"image,cls,{SIDES},conf\na.jpg,tensor(1.),\"tensor(50., device='cuda:0')\",25,150,75,.5"),
+        ("f.csv", f"image,cls,{SIDES},conf\na.jpg,np.int64(1),np.float32(50.0),25,150,75,array(0.5)"),
+        ("f.csv", "image,name,bbox,conf\na.jpg,cat,50 25 100 50,.5"),
+        ("f.csv", 'image,name,bbox,conf\na.jpg,cat,"50,25,100,50",.5'),
+        ("f.csv", table("a.jpg,1,", columns="source,class_id,class_name")),
+        ("f.csv", table("1,cat,manual", columns="image_id,name,source")),
+        (
+            "f.json",
+            [
+                {
+                    "image": "a.jpg",
+                    "label": "cat",
+                    "score": 0.5,
+                    "box": {"x1": 50, "y1": 25, "x2": 150, "y2": 75},
+                }
+            ],
+        ),
+    ],
+)
+def test_tables_as_scripts_write_them(join, name, content):
+    found, images, classes = join(name, content)
+    assert (found.boxes.tolist(), found.scores.tolist()) == ([BOX], [0.5])
+    assert (images, classes, codes(found)) == (["a.jpg"], ["cat"], [])
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells"),
+    [
+        ("xtl,ytl,xtr,ytr,xbr,ybr,xbl,ybl", "100,25,150,50,100,75,50,50"),
+        (f"{SIDES},x1,y1,x2,y2,x3,y3,x4,y4,x5,y5", "50,25,150,75" + ",60,60" * 5),
+        ("cx,cy,w,h,r", "100,50,50,100,1.5707963267948966"),
+    ],
+)
+def test_columns_of_corners_landmarks_and_angles(read, columns, cells):
+    assert read({"t.csv": f"image,class,{columns}\na.jpg,cat,{cells}"}).boxes.tolist() == [BOX]
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "cause"),
+    [
+        ("x1,y1,x2,y2,x3,y3", "9,0,20,9,9,20", "no columns for the box"),
+        ("boxes", '"[[5, 5, 9, 9], [1, 1, 5, 5]]"', "several boxes"),
+        ("xywh", '"[100, 50, 100, 50]"', "--box-format"),
+        ("bbox", '"1,5 2,5 3,5 4,5"', "not a list"),
+    ],
+)
+def test_columns_that_are_no_one_box(read, columns, cells, cause):
+    with pytest.raises(dv.InputError, match=cause):
+        read({"t.csv": f"image,class,{columns}\na.jpg,cat,{cells}"})
+
+
+def test_several_labels_for_one_box(read):
+    assert codes(read({"t.csv": table("a,cat", "a,dog", "a,cat;dog")})) == ["several-labels"]
+    assert not codes(read({"t.csv": table("a,hot", "a,dog", "a,hot dog")}))
+
+
+def test_polygons_and_rotation_in_voc(read):
+    polygon = "<polygon><x1>50</x1><y1>25</y1><x2>150</x2><y2>25</y2><x3>150</x3><y3>75</y3></polygon>"
+    truth = read({"a.xml": voc("a.jpg", ("cat", CORNERS, polygon))}, iou_type="segm")
+    assert truth.areas.tolist() == pytest.approx([2500], rel=0.02)
+    rotation = "<attributes><attribute><name>rotation</name><value>90.0</value></attribute></attributes>"
+    assert read({"a.xml": voc("a.jpg", ("cat", (75, 0, 125, 100), rotation))}).boxes.tolist() == [BOX]
+
+
+def test_xml_that_is_not_in_the_encoding_that_it_declares(read):
+    text = '<?xml version="1.0" encoding="gb2312"?>' + voc("a.jpg", ("貓", CORNERS))
+    with pytest.raises(dv.InputError, match="not in the encoding gb2312"):
+        read({"a.xml": text.encode("gbk")})
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"x.txt": "hello world"},
+        {"x.csv": "a,b\n1,2"},
+        {"x.xml": "<a/>"},
+        {"x.yaml": "a: 1"},
+        {"x/_annotations.txt": "a.jpg 50,25,150,75,0 5,5,9,9,1", "x/a.jpg": SIZE},
+    ],
+)
+def test_unknown_content_is_refused_with_what_is_read(read, files):
+    with pytest.raises(dv.InputError, match="Ground truth is read from: COCO JSON") as refusal:
+        read(files, next(iter(files)).partition("/")[0])
+    assert "comes first" not in str(refusal.value)
+
+
+def test_convert_says_why_shapes_are_left_out(tmp_path):
+    write(tmp_path, YOLO | {"labels/val/a.txt": "0 .1 .1 .9 .8 .9 .1 .1 .9"})
+    (notice,) = convert(tmp_path / "data.yaml", tmp_path / "out.json").warnings
+    assert notice.code == "shapes-not-converted" and "a.txt: line 1" in notice.message
