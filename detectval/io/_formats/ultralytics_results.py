@@ -98,8 +98,10 @@ def _records(file: Path, own_name: str) -> Iterator[tuple[str, str, Any]]:
     key = next(filter(None, map(keys.get, image_keys)), None)
     for index, value in enumerate(values):
         place = f"{file}: record {index}"
-        name = typed(place, value, dict[str, Any]).get(key) if key else own_name
-        yield str(typed(f"{place}, {key}", name, str | int)), place, value  # type: ignore[arg-type]
+        image = typed(place, value, dict[str, Any]).get(key) if key else own_name
+        if not isinstance(image, str | int):
+            raise InputError(f"{place}: `{key}` must name the image")
+        yield str(image), place, value
 
 
 def _add(content: SheetBuilder, place: str, found: _Detection) -> None:

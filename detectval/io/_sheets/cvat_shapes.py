@@ -64,7 +64,8 @@ def add_shape(content: SheetBuilder, place: str, label: str, shape: Element) -> 
         else:
             content.add_box(place, label, [left, top, right, bottom], **more)
     elif shape.tag == "ellipse":
-        box, ring = ellipse(*numbers("cx", "cy", "rx", "ry"), turn)
+        x, y, across, down = numbers("cx", "cy", "rx", "ry")
+        box, ring = ellipse(x, y, across, down, turn)
         content.add_box(place, label, box, rings=[ring], **more)
     elif shape.tag == "mask":
         left, top, width, height = numbers("left", "top", "width", "height")

@@ -119,10 +119,6 @@ def add_regions(
     return skipped
 
 
-def _scale(region: Region, in_pixels: bool) -> Array:
-    return np.array(region.size if in_pixels else (1, 1)) / 100
-
-
 def _scaled(region: Region, in_pixels: bool, *names: str) -> list[float]:
     """Of fields that go across and down in turn."""
     sides = region.size if in_pixels and region.size else (1, 1)
@@ -138,9 +134,8 @@ def _add(content: SheetBuilder, region: Region, label: str, in_pixels: bool, mor
             f"{place}: turned shapes and masks need `original_width` and `original_height` in all results"
         )
     if shape.points:
-        content.add_polygons(
-            place, label, [(shape.points * _scale(region, in_pixels)).round(_DIGITS)], **more
-        )
+        ring = np.multiply(shape.points, region.size if in_pixels and region.size else (1, 1)) / 100
+        content.add_polygons(place, label, [ring.round(_DIGITS)], **more)
     elif shape.rle:
         return _add_brush(content, region, label, more)
     elif shape.radius_x is not None:
