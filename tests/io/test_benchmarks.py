@@ -32,7 +32,11 @@ def crowdhuman(**second):
 
 def bdd(category, **more):
     labels = [box2d("car", 10, 10, 30, 30), box2d(category, 100, 0, 180, 80, **more), {"category": "lane"}]
-    return {"t/det_val.json": [{"name": "a.jpg", "labels": labels}, {"name": "b.jpg", "labels": None}]}, "a", "car"
+    return (
+        {"t/det_val.json": [{"name": "a.jpg", "labels": labels}, {"name": "b.jpg", "labels": None}]},
+        "a",
+        "car",
+    )
 
 
 REGIONS = {
@@ -41,14 +45,24 @@ REGIONS = {
     "visdrone flag": (visdrone("100,0,80,80,0,4,0,0"), True),
     "visdrone flag of another class": (visdrone("100,0,80,80,0,5,0,0"), False),
     "kitti": (
-        ({"t/a.txt": KITTI.format("Car", "10 10 30 30", "") + KITTI.format("DontCare", "100 0 180 80", "")}, "a", "Car"),
+        (
+            {
+                "t/a.txt": KITTI.format("Car", "10 10 30 30", "")
+                + KITTI.format("DontCare", "100 0 180 80", "")
+            },
+            "a",
+            "Car",
+        ),
         True,
     ),
     "mot static person": (mot("1,2,100,0,80,80,0,7,1"), True),
     "mot car": (mot("1,2,100,0,80,80,0,3,1"), False),
     "mot17 pram": (mot("1,2,100,0,80,80,0,6,1", "MOT17-02"), False),
     "mot20 pram": (mot("1,2,100,0,80,80,0,6,1", "MOT20-02"), True),
-    "wider face": (({"t/gt.txt": "a.jpg\n2\n10 10 20 20 0 0 0 0 0 0\n100 0 80 80 2 0 0 1 0 0\n"}, "a", "face"), True),
+    "wider face": (
+        ({"t/gt.txt": "a.jpg\n2\n10 10 20 20 0 0 0 0 0 0\n100 0 80 80 2 0 0 1 0 0\n"}, "a", "face"),
+        True,
+    ),
     "crowdhuman mask": (crowdhuman(tag="mask"), True),
     "crowdhuman flag": (crowdhuman(tag="person", extra={"ignore": 1}), True),
     "bdd other vehicle": (bdd("other vehicle"), True),
@@ -62,7 +76,9 @@ def test_ignored_regions_absorb_detections(tmp_path, case):
     """Two detections in the region outrank the one hit, which gives a precision of 1/3 if they count."""
     (files, image, name), absorbs = REGIONS[case]
     rows = ("0.9,110,10,130,30", "0.8,140,40,160,60", "0.7,10,10,30,30")
-    found = "file_name,class_name,score,xmin,ymin,xmax,ymax\n" + "".join(f"{image},{name},{row}\n" for row in rows)
+    found = "file_name,class_name,score,xmin,ymin,xmax,ymax\n" + "".join(
+        f"{image},{name},{row}\n" for row in rows
+    )
     write(tmp_path, files | {"found.csv": found})
     truth = read_ground_truth(tmp_path / "t")
     result = dv.evaluate(truth, read_detections(tmp_path / "found.csv", truth))
@@ -78,7 +94,9 @@ def test_visdrone_is_found_in_its_set_and_takes_yolos_classes(tmp_path):
 
 
 def test_kitti_is_found_beside_its_calibration_and_split_by_its_lists(tmp_path):
-    files = {f"training/label_2/00000{n}.txt": KITTI.format("traffic light", f"{n} 2 30 40", "") for n in (1, 2)}
+    files = {
+        f"training/label_2/00000{n}.txt": KITTI.format("traffic light", f"{n} 2 30 40", "") for n in (1, 2)
+    }
     write(tmp_path, files | {"training/calib/000001.txt": "P0: 7.2 0 6.0", "ImageSets/val.txt": "000002\n"})
     assert len(read_ground_truth(tmp_path)) == 2
     truth = read_ground_truth(tmp_path, split="val")
@@ -95,7 +113,9 @@ def test_sequences_keep_their_frames_apart(tmp_path):
     truth = read_ground_truth(tmp_path / "train")
     assert (len(truth.images), truth.images.sizes[0].tolist()) == (6, [200, 100])
     for results in ("train", "tracker"):
-        assert dv.evaluate(truth, read_detections(tmp_path / results, truth)).metrics["AP"] == pytest.approx(1)
+        assert dv.evaluate(truth, read_detections(tmp_path / results, truth)).metrics["AP"] == pytest.approx(
+            1
+        )
 
 
 def test_mot15_has_places_in_the_world_for_classes(tmp_path):
@@ -106,7 +126,10 @@ def test_mot15_has_places_in_the_world_for_classes(tmp_path):
 def test_mot_without_a_list_of_names_keeps_its_classes(tmp_path):
     file = write(tmp_path, {"gt.txt": "1,1,8,9,6,7,1,1,1\n1,2,8,9,6,7,1,2,1\n"}) / "gt.txt"
     assert read_ground_truth(file).class_ids.tolist() == [1, 2]
-    assert class_names(truth := read_ground_truth(file, names=["ball", "player"]), truth) == ["ball", "player"]
+    assert class_names(truth := read_ground_truth(file, names=["ball", "player"]), truth) == [
+        "ball",
+        "player",
+    ]
 
 
 def test_rows_without_a_class_take_the_only_one(tmp_path):
@@ -117,11 +140,15 @@ def test_rows_without_a_class_take_the_only_one(tmp_path):
 
 
 def test_wider_face_has_splits_and_images_without_faces(tmp_path):
-    text = "e/a.jpg\n0\n0 0 0 0 0 0 0 0 0 0 \ne/b.jpg\n0\ne/c d.jpg\n2\n1 2 3 4 0 0 0 0 0 0\n5 5 0 9 0 0 0 0 0 0\n"
+    text = "e/a.jpg\n0\n0 0 0 0 0 0 0 0 0 0 \ne/b.jpg\n0\n"
+    text += "e/c d.jpg\n2\n1 2 3 4 0 0 0 0 0 0\n5 5 0 9 0 0 0 0 0 0\n"
     files = {"wider_face_val_bbx_gt.txt": text, "wider_face_train_bbx_gt.txt": "e/z.jpg\n0\n"}
     write(tmp_path, {f"wider_face_split/{name}": each for name, each in files.items()})
     truth = read_ground_truth(write(tmp_path, {"WIDER_val/images/e/a.jpg": (8, 8)}))
-    assert (truth.images.file_names, truth.crowd.tolist()) == (("e/a.jpg", "e/b.jpg", "e/c d.jpg"), [False, True])
+    assert (truth.images.file_names, truth.crowd.tolist()) == (
+        ("e/a.jpg", "e/b.jpg", "e/c d.jpg"),
+        [False, True],
+    )
     assert truth.images.folder == tmp_path / "WIDER_val" / "images"
     assert read_ground_truth(tmp_path, split="train").images.file_names == ("e/z.jpg",)
 
@@ -129,7 +156,10 @@ def test_wider_face_has_splits_and_images_without_faces(tmp_path):
 def test_bdds_first_release_has_a_file_an_image_and_flat_results(tmp_path):
     labels = [box2d("person", 1, 2, 4, 8), box2d("other person", 9, 9, 20, 20)]
     result = {"name": "a.jpg", "timestamp": 1000, "category": "person", "bbox": [1, 2, 4, 8], "score": 0.5}
-    write(tmp_path, {"t/a.json": {"name": "a", "frames": [{"timestamp": 1, "objects": labels}]}, "f.json": [result]})
+    write(
+        tmp_path,
+        {"t/a.json": {"name": "a", "frames": [{"timestamp": 1, "objects": labels}]}, "f.json": [result]},
+    )
     truth = read_ground_truth(tmp_path / "t")
     assert (truth.classes.names, truth.crowd.tolist()) == (("person",), [False, True])
     assert read_detections(tmp_path / "f.json", truth).boxes.tolist() == [[1, 2, 3, 6]]

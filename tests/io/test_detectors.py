@@ -33,7 +33,11 @@ def truth(tmp_path):
 )
 def test_the_class_is_in_the_name_of_the_file(tmp_path, truth, name):
     found = read_detections(write(tmp_path / "f", {name: "000012 0.5 50 25 150 75\n"}), truth)
-    assert (class_names(found, truth), found.image_ids.tolist(), found.boxes.tolist()) == (["traffic_light"], [1], [BOX])
+    assert (class_names(found, truth), found.image_ids.tolist(), found.boxes.tolist()) == (
+        ["traffic_light"],
+        [1],
+        [BOX],
+    )
 
 
 def test_two_runs_in_one_folder_are_refused(tmp_path, truth):
@@ -42,7 +46,9 @@ def test_two_runs_in_one_folder_are_refused(tmp_path, truth):
         read_detections(write(tmp_path / "f", files), truth)
 
 
-@pytest.mark.parametrize("path", [r"C:\data\test\new.jpg", r"data\new.jpg", r"data\\new.jpg", r"data\/n\u0065w.jpg"])
+@pytest.mark.parametrize(
+    "path", [r"C:\data\test\new.jpg", r"data\new.jpg", r"data\\new.jpg", r"data\/n\u0065w.jpg"]
+)
 def test_darknet_does_not_escape_windows_paths(tmp_path, truth, path):
     box = dict.fromkeys(("center_x", "center_y", "width", "height"), 0.5)
     item = json.dumps({"class_id": 0, "name": "cat", "relative_coordinates": box, "confidence": 0.5})
@@ -53,11 +59,15 @@ def test_darknet_does_not_escape_windows_paths(tmp_path, truth, path):
 
 def test_obj_data_from_another_machine(tmp_path):
     data = "classes= 1\n#valid = none.txt\ntrain=/content/darknet/data/train.txt\nnames = data\\obj.names\n"
-    files = {"cfg/obj.data": data, "data/train.txt": "/content/darknet/data/obj/a.jpg\n", "data/obj.names": "cat"}
+    files = {
+        "cfg/obj.data": data,
+        "data/train.txt": "/content/darknet/data/obj/a.jpg\n",
+        "data/obj.names": "cat",
+    }
     write(tmp_path, files | {"data/obj/a.jpg": (200, 100), "data/obj/a.txt": "0 .5 .5 .5 .5"})
     truth = read_ground_truth(tmp_path / "cfg" / "obj.data")
     assert (class_names(truth, truth), truth.boxes.tolist()) == (["cat"], [BOX])
-    with pytest.raises(dv.InputError, match="`classes` is 1, but .* lists 2"):
+    with pytest.raises(dv.InputError, match=r"`classes` is 1, but .* lists 2"):
         read_ground_truth(write(tmp_path, {"data/obj.names": "cat\ndog"}) / "cfg" / "obj.data")
 
 
@@ -68,7 +78,20 @@ def test_obj_data_from_another_machine(tmp_path):
         {"f/new.json": [FOUND | {"box": {"x1": 0.25, "y1": 0.25, "x2": 0.75, "y2": 0.75}, "track_id": 3}]},
         {"f/all.json": [FOUND | {"image": "new.jpg"}]},
         {"f/all.json": {"000012.jpg": [], "new.jpg": [FOUND]}},
-        {"f/all.json": [{"x_min": 50, "y_min": 25, "x_max": 150, "y_max": 75, "class_name": "cat", "confidence": 0.5, "tracker_id": "", "frame_index": 2}]},
+        {
+            "f/all.json": [
+                {
+                    "x_min": 50,
+                    "y_min": 25,
+                    "x_max": 150,
+                    "y_max": 75,
+                    "class_name": "cat",
+                    "confidence": 0.5,
+                    "tracker_id": "",
+                    "frame_index": 2,
+                }
+            ]
+        },
     ],
 )
 def test_results_say_which_image_they_are_on(tmp_path, truth, files):
@@ -82,7 +105,9 @@ def test_a_detector_that_found_nothing(tmp_path, truth):
 
 def test_ultralytics_shapes(tmp_path, truth):
     def read(iou_type, *records):
-        return read_detections(write(tmp_path, {"new.json": list(records)}) / "new.json", truth, iou_type=iou_type)
+        return read_detections(
+            write(tmp_path, {"new.json": list(records)}) / "new.json", truth, iou_type=iou_type
+        )
 
     square, nothing = {"x": [50, 60, 60, 50], "y": [30, 30, 40, 40]}, {"x": [], "y": []}
     masks = read("segm", FOUND | {"segments": square}, FOUND | {"segments": nothing})
@@ -91,7 +116,9 @@ def test_ultralytics_shapes(tmp_path, truth):
     assert pose.keypoints.tolist() == [[[60, 30, 0.5], [70, 40, 0.25]]]
     diamond = {"x1": 20, "y1": 10, "x2": 30, "y2": 20, "x3": 20, "y3": 30, "x4": 10, "y4": 20}
     assert read("bbox", FOUND | {"box": diamond}).boxes.tolist() == [[10, 10, 20, 20]]
-    assert read("obb", FOUND | {"box": diamond}).corners.tolist() == [[[20, 10], [30, 20], [20, 30], [10, 20]]]
+    assert read("obb", FOUND | {"box": diamond}).corners.tolist() == [
+        [[20, 10], [30, 20], [20, 30], [10, 20]]
+    ]
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,9 @@ def test_labelme_groups_are_one_object(tmp_path):
 
 
 def test_labelme_flags(tmp_path):
-    items = [shape("rectangle", SQUARE, label, difficult=label == "dog") for label in ("cat", "dog", "__ignore__")]
+    items = [
+        shape("rectangle", SQUARE, label, difficult=label == "dog") for label in ("cat", "dog", "__ignore__")
+    ]
     truth = drawn(tmp_path, *items)
     assert class_names(truth, truth) == ["cat", "dog", "cat", "dog"]
     assert (truth.difficult.tolist(), truth.crowd.tolist()) == ([0, 1, 0, 0], [0, 0, 1, 1])
@@ -119,7 +121,9 @@ def exported(folder, *tasks, **options):
 
 
 # Made by label-studio-sdk's mask2rle from a mask of 6 x 4 with four pixels, in the box 2, 1, 3, 2.
-BRUSH = result(rle=[0, 0, 0, 96, 57, 27, 254, 31, 0, 183, 255, 124, 2, 63, 252, 62, 0], brushlabels=["cat"]) | {
+BRUSH = result(
+    rle=[0, 0, 0, 96, 57, 27, 254, 31, 0, 183, 255, 124, 2, 63, 252, 62, 0], brushlabels=["cat"]
+) | {
     "original_width": 6,
     "original_height": 4,
 }
@@ -132,8 +136,18 @@ BRUSH = result(rle=[0, 0, 0, 96, 57, 27, 254, 31, 0, 183, 255, 124, 2, 63, 252, 
         ([result(points=[[5, 10], [10, 10], [10, 30]], polygonlabels=["cat"])], [[10, 10, 10, 20]]),
         ([result(x=50, y=50, radiusX=10, radiusY=5, rotation=0, ellipselabels=["cat"])], [[80, 45, 40, 10]]),
         ([BRUSH], [[2, 1, 3, 2]]),
-        ([rectangle(rectanglelabels=None), rectangle(rectanglelabels=None, labels=["cat"]), rectangle(rectanglelabels=None, text=["mew"])], [[20, 20, 40, 10]]),
-        ([rectangle(), result("c", choices=["night"]), {"type": "relation", "from_id": "r"}], [[20, 20, 40, 10]]),
+        (
+            [
+                rectangle(rectanglelabels=None),
+                rectangle(rectanglelabels=None, labels=["cat"]),
+                rectangle(rectanglelabels=None, text=["mew"]),
+            ],
+            [[20, 20, 40, 10]],
+        ),
+        (
+            [rectangle(), result("c", choices=["night"]), {"type": "relation", "from_id": "r"}],
+            [[20, 20, 40, 10]],
+        ),
     ],
 )
 def test_label_studio_regions(tmp_path, results, boxes):
@@ -164,7 +178,9 @@ def test_label_studio_masks_and_keypoints(tmp_path):
     ],
 )
 def test_one_annotation_is_read(tmp_path, first, second, left, warnings):
-    truth = exported(tmp_path, task({"result": [rectangle(10)]} | first, {"result": [rectangle(30)]} | second))
+    truth = exported(
+        tmp_path, task({"result": [rectangle(10)]} | first, {"result": [rectangle(30)]} | second)
+    )
     assert (truth.boxes[:, 0].tolist(), codes(truth)) == ([left], warnings)
 
 
@@ -185,7 +201,9 @@ def test_only_tasks_that_nobody_finished_are_doubted(tmp_path):
     ],
 )
 def test_an_address_leads_to_the_images_own_name(tmp_path, address):
-    truth = exported(tmp_path, task({"result": [rectangle()]}, image=address), task({"result": []}, image="b.jpg"))
+    truth = exported(
+        tmp_path, task({"result": [rectangle()]}, image=address), task({"result": []}, image="b.jpg")
+    )
     found = read_detections(write(tmp_path, {"f.csv": TABLE.format("my_shot+1.jpg")}) / "f.csv", truth)
     assert found.image_ids.tolist() == truth.image_ids.tolist()
 
@@ -193,10 +211,16 @@ def test_an_address_leads_to_the_images_own_name(tmp_path, address):
 @pytest.mark.parametrize(
     ("tasks", "message"),
     [
-        ([task({"result": [result(sequence=[], labels=["cat"])]})], "videos .* are not read.*read from: COCO"),
+        (
+            [task({"result": [result(sequence=[], labels=["cat"])]})],
+            "videos .* are not read.*read from: COCO",
+        ),
         ([task({"result": [rectangle(y=None)]})], "result 1: y is missing"),
         ([task({"result": [BRUSH | {"original_width": 7}]})], "not a mask of 7 x 4"),
-        ([task({"result": []}) | {"data": {"left": "a.jpg", "right": "b.jpg"}}], "several, under left, right"),
+        (
+            [task({"result": []}) | {"data": {"left": "a.jpg", "right": "b.jpg"}}],
+            "several, under left, right",
+        ),
         ([task()], "no task has an annotation"),
     ],
 )
@@ -211,8 +235,12 @@ def video(folder, frames, *tracks):
         f'<track id="0" label="cat" {more}>{"".join(box.format(*each) for each in shapes)}</track>'
         for more, shapes in tracks
     )
-    meta = "<start_frame>{}</start_frame><stop_frame>{}</stop_frame><frame_filter>{}</frame_filter>".format(*frames)
-    return write(folder, {"a.xml": f"<annotations><meta><job>{meta}</job></meta>{body}</annotations>"}) / "a.xml"
+    meta = "<start_frame>{}</start_frame><stop_frame>{}</stop_frame><frame_filter>{}</frame_filter>".format(
+        *frames
+    )
+    return (
+        write(folder, {"a.xml": f"<annotations><meta><job>{meta}</job></meta>{body}</annotations>"}) / "a.xml"
+    )
 
 
 def test_a_track_leaves_and_returns(tmp_path):
@@ -230,8 +258,10 @@ def test_mot_counts_cvats_frames_from_one(tmp_path):
 def test_tracks_that_cannot_be_placed_are_refused(tmp_path):
     with pytest.raises(dv.InputError, match="has no shape on frame 1"):
         read_ground_truth(video(tmp_path, (0, 9, ""), ("", [(0, 0), (9, 0)])))
-    tracks = [(f'task_id="{n}" subset="{name}"', [(n, 0), (n + 1, 1)]) for n, name in enumerate(("Train", "Test"))]
-    with pytest.raises(dv.InputError, match="2 videos.*--split"):
+    tracks = [
+        (f'task_id="{n}" subset="{name}"', [(n, 0), (n + 1, 1)]) for n, name in enumerate(("Train", "Test"))
+    ]
+    with pytest.raises(dv.InputError, match=r"2 videos.*--split"):
         read_ground_truth(video(tmp_path, (0, 9, ""), *tracks))
     assert read_ground_truth(tmp_path / "a.xml", split="test").image_ids.tolist() == [1]
 
@@ -239,7 +269,9 @@ def test_tracks_that_cannot_be_placed_are_refused(tmp_path):
 def test_labelimg_writes_create_ml_image_by_image(tmp_path):
     item = {"label": "cat", "coordinates": {"x": 20, "y": 30, "width": 10, "height": 20}}
     files = {"a.json": [{"image": "a.jpg", "verified": False, "annotations": []}]}
-    truth = read_ground_truth(write(tmp_path, files | {"b.json": [{"imagefilename": "b.jpg", "annotation": [item]}]}))
+    truth = read_ground_truth(
+        write(tmp_path, files | {"b.json": [{"imagefilename": "b.jpg", "annotation": [item]}]})
+    )
     assert (truth.images.file_names, truth.boxes.tolist()) == (("a.jpg", "b.jpg"), [[15, 20, 10, 20]])
 
 
@@ -254,7 +286,9 @@ def test_ndjson_has_yolos_shapes(tmp_path):
     row = [0, 0.05, 0.1, 0.1, 0.1, 0.1, 0.2, 0.05, 0.2]
     assert ndjson(tmp_path, "segment", {"segments": [row]}, iou_type="segm").areas.tolist() == [100]
     assert ndjson(tmp_path, "obb", {"obb": [row]}, iou_type="obb").corners.tolist() == [SQUARE]
-    pose = ndjson(tmp_path, "pose", {"pose": [[0, 0.5, 0.5, 0.5, 0.5, 0.5, 0.25, 2, 0, 0, 0]]}, iou_type="keypoints")
+    pose = ndjson(
+        tmp_path, "pose", {"pose": [[0, 0.5, 0.5, 0.5, 0.5, 0.5, 0.25, 2, 0, 0, 0]]}, iou_type="keypoints"
+    )
     assert (pose.keypoints.tolist(), len(pose.images)) == ([[[100, 25, 2], [0, 0, 0]]], 2)
     with pytest.raises(dv.InputError, match="'classify', which has no boxes"):
         ndjson(tmp_path, "classify", {"classification": [0]})

@@ -15,6 +15,7 @@ from detectval.data.joining._classes import (
 )
 from detectval.data.joining._file_names import (
     IMAGE_SUFFIXES,
+    before_upload,
     composed,
     parts_of,
     stem_of,
@@ -42,6 +43,7 @@ __all__ = [
     "Origin",
     "are_all_known",
     "are_ids_of",
+    "before_upload",
     "composed",
     "detector_classes",
     "has_nominal_sizes",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import unicodedata
 
 from detectval._files import PathLike
@@ -34,3 +35,8 @@ def without_image_suffix(name: str) -> str:
 
 def stem_of(file_name: str) -> str:
     return without_image_suffix(parts_of(file_name)[-1])
+
+
+def before_upload(stem: str) -> str:
+    """Label Studio puts eight hex digits and a hyphen before the name of a file that is uploaded to it."""
+    return re.sub(r"^[0-9a-f]{8}-(?=.)", "", stem)

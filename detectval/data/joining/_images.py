@@ -13,7 +13,14 @@ from detectval._arrays import Array
 from detectval._files import PathLike
 from detectval.data._ids import ABSENT, first_repeat, is_text, join_ids, positions
 from detectval.data._lists import FileImages, Images
-from detectval.data.joining._file_names import composed, parts_of, stem_of, suffix_of, without_image_suffix
+from detectval.data.joining._file_names import (
+    before_upload,
+    composed,
+    parts_of,
+    stem_of,
+    suffix_of,
+    without_image_suffix,
+)
 from detectval.errors import InputError, warn
 
 _NUMBER = re.compile(r"[0-9]{1,18}")
@@ -120,20 +127,26 @@ def _endings(name: str) -> list[tuple[str, ...]]:
 
 def _rows_by_name(wanted: Sequence[str], known: Sequence[str], place: Callable[[int], str]) -> Array:
     """Stems must agree. If several do, the path with the longest common ending wins."""
-    by_ending, by_flat_name = defaultdict(list), defaultdict(list)
+    by_ending, by_other_name = defaultdict(list), defaultdict(list)
     for row, name in enumerate(known):
         for ending in _endings(name):
             by_ending[ending].append(row)
         # Ultralytics saves the rows of cam1/x.jpg as cam1_x.txt.
         steps = _steps(name)
         for depth in range(2, len(steps) + 1):
-            by_flat_name["_".join(steps[depth - 1 :: -1])].append(row)
+            by_other_name["_".join(steps[depth - 1 :: -1])].append(row)
+        if (original := before_upload(steps[0])) != steps[0]:
+            by_other_name[original].append(row)
     folders = {ending[1] for ending in by_ending if len(ending) == 2}
     rows = np.full(len(wanted), ABSENT, np.int32)
     for index, name in enumerate(wanted):
         steps = _steps(name)
         candidates = next(filter(None, map(by_ending.get, _endings(name))), None)
-        candidates = candidates or by_flat_name.get(steps[0], [])
+        candidates = (
+            candidates
+            or by_other_name.get(steps[0])
+            or by_ending.get((_loose_stem(before_upload(steps[0])),), [])
+        )
         if not folders.isdisjoint(steps[1:2]):  # cam2/a.jpg is not cam1/a.jpg, if the truth has both cameras
             candidates = [row for row in candidates if _steps(known[row])[1:2] in ((), steps[1:2])]
         if len(candidates) > 1:

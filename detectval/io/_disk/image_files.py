@@ -19,6 +19,7 @@ from detectval.data import Images
 from detectval.data.joining import (
     IMAGE_SUFFIXES,
     FileImages,
+    before_upload,
     composed,
     parts_of,
     stem_of,
@@ -80,7 +81,10 @@ def _locator(root: Path) -> Callable[[str], str]:
         for spelling in (name, "/".join(parts_of(name)), unquote(name)):
             if os.path.isfile(os.path.join(root, spelling)):
                 return spelling
-        alike = [each for each in by_stem().get(_stem_key(name), []) if _same_folders(each, name)]
+        same_stem = by_stem().get(_stem_key(name)) or by_stem().get(
+            _stem_key(before_upload(stem_of(name))), []
+        )
+        alike = [each for each in same_stem if _same_folders(each, name)]
         alike = [each for each in alike if parts_of(each)[-1] == parts_of(name)[-1]] or alike
         if len(alike) > 1:
             raise InputError(f"the image {name!r} could be {root / alike[0]} or {root / alike[1]}")

@@ -7,6 +7,8 @@ from collections import defaultdict
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
 from detectval.errors import InputError
 from detectval.io._disk.image_files import with_file_names
 from detectval.io._disk.source import Source
@@ -42,7 +44,8 @@ class CvatTracks(SheetFormat):
         size = (
             [task.findtext(f"original_size/{side}") for side in ("width", "height")] if not size[0] else size
         )
-        for frame in sorted({*frames, *shapes}):
+        numbers = sorted({*frames, *shapes})
+        for frame in numbers:
             content.add_image(str(source.path), f"frame_{frame:06}", *size)
             for place, label, shape in shapes.get(frame, ()):
                 if not add_shape(content, place, label, shape):
@@ -50,7 +53,8 @@ class CvatTracks(SheetFormat):
         warn_of_skipped(source, skipped)
         beside = source.path.parent / "images"
         images = content.images(request.images or (beside if beside.is_dir() else None))
-        return content.sheet(with_file_names(images)._with(declared=bool(frames)), label_names(root))
+        images = with_file_names(images)._with(ids=np.array(numbers, np.int64), declared=bool(frames))
+        return content.sheet(images, label_names(root))
 
 
 FORMAT = CvatTracks()

@@ -133,6 +133,7 @@ def _frames(
         are_listed = are_listed and bool(known)
         numbers = np.union1d(frames[own], np.array(list(known), np.int64))
         image_rows[own] = len(names) + np.searchsorted(numbers, frames[own])
+        known = _cvat_frames(request) or known
         names += [start + (known.get(frame) or sequence.usual_name(frame)) for frame in numbers.tolist()]
         sizes += [sequence.size] * len(numbers)
     has_images = bool(list_files(folder, IMAGE_SUFFIXES, deep=not is_single))
@@ -140,6 +141,12 @@ def _frames(
         source.path, names, sizes=np.reshape(sizes, (-1, 2)), folder=folder if has_images else None
     )
     return images._with(declared=are_listed), image_rows
+
+
+def _cvat_frames(request: Request) -> dict[int, str]:
+    """The truth's names for the frames, if they are those that CVAT gives, which count from 0."""
+    names = (request.truth.images.file_names if request.truth is not None else None) or ()
+    return dict(enumerate(sorted(names), 1)) if "frame_000000" in map(stem_of, names) else {}
 
 
 def _class_numbers(source: Source, rows: NumberRows) -> Array:

@@ -36,7 +36,8 @@ class VocResults(SheetFormat):
         if row is None or max(row[1][1:]) < LARGEST_FRACTION:
             return bool(files) and not sample.lines
         # In cat.txt, only the first word tells these rows from those of an image called cat.
-        return bool(files) or suffix_of(row[0]) in IMAGE_SUFFIXES or _is_voc_image(row[0], sample.path)
+        is_image = suffix_of(row[0]) in IMAGE_SUFFIXES or _is_voc_image(row[0], sample.path)
+        return bool(files) or (source.scored and is_image and 0 <= row[1][0] <= 1)
 
     def read(self, source: Source, request: Request) -> Sheet:
         known = set(map(loosely, request.truth.classes.names if request.truth is not None else ()))
