@@ -6,7 +6,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._shapes._runs.packing import COUNTS, FAULTS, POLYGONS, TEXT, Packed
-from detectval._shapes._runs.polygons import MAX_COORDINATE, MAX_CROSSINGS, count_crossings
+from detectval._shapes._runs.polygons import ENDLESS, MAX_COORDINATE, MAX_OUTLINE, WILD, count_crossings
 from detectval._shapes._runs.spans import MAX_PIXELS
 from detectval._shapes._runs.text import AREA, DAMAGED
 from detectval._shapes._shape import RowName
@@ -44,7 +44,5 @@ def require_sound(masks: Packed, findings: Array, is_used: Array, name: RowName)
         )
         crossings = np.zeros(len(is_polygon), np.int64)
         crossings[is_polygon] = count_crossings(masks.take(is_polygon).polygons)
-        refuse(crossings < 0, f"has a coordinate that is NaN or beyond {MAX_COORDINATE:,.0f} pixels")
-        refuse(
-            crossings > MAX_CROSSINGS, f"has an outline that crosses over {MAX_CROSSINGS:,} columns of pixels"
-        )
+        refuse(crossings == WILD, f"has a coordinate that is NaN or beyond {MAX_COORDINATE:,.0f} pixels")
+        refuse(crossings == ENDLESS, f"has an outline that is over {MAX_OUTLINE:,} pixels long")

@@ -17,7 +17,8 @@ from detectval._shapes._ragged import Ragged
 from detectval._shapes._runs.spans import PIXEL_BITS, spans_of_keys
 
 MAX_COORDINATE = 1e6
-MAX_CROSSINGS = 1 << 24  # of one mask; each takes some 40 bytes while it is drawn
+MAX_OUTLINE = 1 << 24  # pixels, for one mask; each may take some 40 bytes while it is drawn
+WILD, ENDLESS = -1, -2  # in place of a count: a coordinate is NaN or too large; the outline is too long
 
 _FINER, _MIDDLE = 5, 2  # the middle of column c lies between the fine steps 5c + 2 and 5c + 3
 _TRIANGLE = 6  # fewer numbers cover nothing
@@ -31,7 +32,7 @@ class Polygons(NamedTuple):
 
 
 def count_crossings(polygons: Polygons) -> Array:
-    """For each mask; -1 if it has a coordinate that is NaN or too large."""
+    """For each mask, or else WILD or ENDLESS."""
     counts = np.empty(len(polygons.sizes), np.int64)
     _count_crossings(polygons, counts)
     return counts
@@ -74,25 +75,41 @@ def _cells_before(step: int, limit: int) -> int:
     return min(max(step + _MIDDLE, 0) // _FINER, limit)
 
 
+@helper
+def _is_tame(ring: Array) -> bool:
+    is_tame = True
+    for at in range(len(ring)):
+        is_tame &= abs(ring[at]) <= MAX_COORDINATE
+    return is_tame
+
+
+@helper
+def _measure(ring: Array, width: int) -> tuple[int, int]:
+    """How many columns the sides cross, and how many fine steps it takes to walk along them."""
+    crossings = steps = 0
+    previous = _corner(ring, len(ring) // 2 - 1)
+    for index in range(len(ring) // 2):
+        corner = _corner(ring, index)
+        crossings += abs(_cells_before(corner[0], width) - _cells_before(previous[0], width))
+        steps += max(abs(corner[0] - previous[0]), abs(corner[1] - previous[1]))
+        previous = corner
+    return crossings, steps
+
+
 @kernel
 def _count_crossings(polygons: Polygons, counts: Array) -> None:
     coordinates, ring_lengths, sizes = polygons
     for row in range(len(counts)):
-        numbers, width = coordinates.values[coordinates.starts[row] : coordinates.ends[row]], sizes[row, 1]
-        count, is_sound = 0, True
+        numbers, count, walked = coordinates.values[coordinates.starts[row] : coordinates.ends[row]], 0, 0
         for length in ring_lengths.values[ring_lengths.starts[row] : ring_lengths.ends[row]]:
             ring, numbers = numbers[:length], numbers[length:]
-            if length < _TRIANGLE:
-                continue
-            for number in ring:
-                is_sound &= abs(number) <= MAX_COORDINATE
-            if not is_sound:
-                break
-            previous = _cells_before(_corner(ring, length // 2 - 1)[0], width)
-            for corner in range(length // 2):
-                column = _cells_before(_corner(ring, corner)[0], width)
-                count, previous = count + abs(column - previous), column
-        counts[row] = count if is_sound else -1
+            if length >= _TRIANGLE:
+                if not _is_tame(ring):
+                    count = WILD
+                    break
+                crossings, steps = _measure(ring, sizes[row, 1])
+                count, walked = count + crossings, walked + steps
+        counts[row] = ENDLESS if walked > _FINER * MAX_OUTLINE else count
 
 
 @helper
