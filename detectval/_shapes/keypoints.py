@@ -25,13 +25,12 @@ from detectval.ops.internal import larger, smaller
 
 _X, _Y, _VISIBILITY = range(3)
 _VISIBLE = 2
-_PAIRS_AT_ONCE = 1 << 13  # their terms fit in cache
+_PAIRS_AT_ONCE = 1 << 16
 _LARGEST_FRACTION = 1.5  # points may lie somewhat outside their image
 _SURELY_PIXELS = 16
 _COCO_EPSILON, _ULTRALYTICS_EPSILON = float(np.spacing(1)), 1e-7
 _SHARE_OF_BOX = 0.53  # what Ultralytics takes a person to cover
 _NEGLIGIBLE_EXPONENT = 4.7  # exp(-4.7) < 0.01
-_ROUNDING_MARGIN = 1 - 1e-9
 
 _COCO_POINTS = 17
 _COCO_LIMBS = ([3, 1, 0, 2, 4], [9, 7, 5, 6, 8, 10], [15, 13, 11, 12, 14, 16], [5, 11], [6, 12])
@@ -126,6 +125,7 @@ class _Poses(NamedTuple):
     scales: Array  # each object's area, and a little more
     labelled: Array  # how many points of each object
     variances: Array
+    weights: Array  # their reciprocals
 
 
 class KeypointSimilarity(Similarity):
@@ -142,7 +142,9 @@ class KeypointSimilarity(Similarity):
             self._term_counts, self._padding = np.where(labelled, labelled, len(how.sigmas)), 0.0
             self.also_ignored = objects.counts() == 0
         variances = (np.array(how.sigmas, np.float64) * 2) ** 2
-        self._poses = _Poses(poses.points, objects.points, truth.boxes, scales, labelled, variances)
+        self._poses = _Poses(
+            poses.points, objects.points, truth.boxes, scales, labelled, variances, 1 / variances
+        )
         self._threads = how.threads
 
     def __call__(
@@ -154,20 +156,18 @@ class KeypointSimilarity(Similarity):
         """
         detection_rows, object_rows, _ = as_pairs(detection_rows, object_rows, is_region)
         similarities = np.zeros(len(object_rows))
-        term_counts = self._term_counts[object_rows]
 
-        def compare(pairs: Array) -> None:
-            count = int(term_counts[pairs[0]])
-            exponents = np.empty((len(pairs), count))
-            least_sum = floor * count * _ROUNDING_MARGIN
-            kept = _keep_promising(self._poses, detection_rows, object_rows, least_sum, pairs, exponents)
-            similarities[pairs[:kept]] = np.exp(exponents[:kept]).sum(axis=1) / (count + self._padding)
+        def compare(first: int) -> None:
+            pairs = np.arange(first, min(first + _PAIRS_AT_ONCE, len(object_rows)))
+            pairs = pairs[: _keep_promising(self._poses, detection_rows, object_rows, float(floor), pairs)]
+            term_counts = self._term_counts[object_rows[pairs]]
+            for count in np.unique(term_counts[term_counts > 0]).tolist():
+                group = pairs[term_counts == count]
+                exponents = np.empty((len(group), count))
+                _fill_exponents(self._poses, detection_rows[group], object_rows[group], exponents)
+                similarities[group] = np.exp(exponents, out=exponents).sum(axis=1) / (count + self._padding)
 
-        groups = [np.flatnonzero(term_counts == count) for count in np.unique(self._term_counts) if count]
-        tasks = [
-            group[at : at + _PAIRS_AT_ONCE] for group in groups for at in range(0, len(group), _PAIRS_AT_ONCE)
-        ]
-        run_parallel(compare, tasks, self._threads if len(object_rows) > _PAIRS_AT_ONCE else 1)
+        run_parallel(compare, range(0, len(object_rows), _PAIRS_AT_ONCE), self._threads)
         return similarities
 
     def reach(self) -> tuple[Array, Array]:
@@ -219,40 +219,52 @@ def _beyond_reach(value: float, start: float, extent: float) -> float:
 
 
 @helper
-def _fill_exponents(poses: _Poses, detection: int, row: int, exponents: Array) -> None:
-    """pycocotools' arithmetic, operation for operation."""
-    found, wanted, box = poses.found[detection], poses.objects[row], poses.boxes[row]
-    term = 0
-    for point in range(len(poses.variances)):
-        if not poses.labelled[row]:
-            across = _beyond_reach(found[point, _X], box[0], box[2])
-            down = _beyond_reach(found[point, _Y], box[1], box[3])
-        elif wanted[point, _VISIBILITY] > 0:
-            across, down = found[point, _X] - wanted[point, _X], found[point, _Y] - wanted[point, _Y]
-        else:
-            continue
-        exponents[term] = -((across * across + down * down) / poses.variances[point] / poses.scales[row] / 2)
-        term += 1
+def _squared_distance(poses: _Poses, detection: int, row: int, point: int) -> float:
+    """From the object's point or, if it has no labelled one, from the surroundings of its box."""
+    x, y, box = poses.found[detection, point, _X], poses.found[detection, point, _Y], poses.boxes[row]
+    if poses.labelled[row]:
+        across, down = x - poses.objects[row, point, _X], y - poses.objects[row, point, _Y]
+    else:
+        across, down = _beyond_reach(x, box[0], box[2]), _beyond_reach(y, box[1], box[3])
+    return across * across + down * down
 
 
 @helper
-def _may_reach(exponents: Array, least_sum: float) -> bool:
-    """By exp(x) <= (1 + x / 8) ** 2 for x from -8 to 0, and exp(x) < 0.001 below that."""
-    most = 0.0
-    for exponent in exponents:
-        root = larger(1 + exponent / 8, 0.0)
-        most += root * root + 0.001
-    return not most < least_sum
+def _counts(poses: _Poses, row: int, point: int) -> bool:
+    return (poses.objects[row, point, _VISIBILITY] > 0) | (poses.labelled[row] == 0)
+
+
+@kernel
+def _fill_exponents(poses: _Poses, detection_rows: Array, object_rows: Array, exponents: Array) -> None:
+    """pycocotools' arithmetic, operation for operation."""
+    for pair in range(len(exponents)):
+        detection, row, term = detection_rows[pair], object_rows[pair], 0
+        for point in range(len(poses.variances)):
+            if _counts(poses, row, point):
+                distance = _squared_distance(poses, detection, row, point)
+                exponents[pair, term] = -(distance / poses.variances[point] / poses.scales[row] / 2)
+                term += 1
+
+
+@helper
+def _may_reach(poses: _Poses, detection: int, row: int, floor: float) -> bool:
+    """By exp(-x) <= (1 - x / 8) ** 4 for x from 0 to 8, and exp(-x) < 0.001 beyond."""
+    margin, per_area = 0.0, 1 / (16 * poses.scales[row])
+    for point in range(len(poses.variances)):
+        root = larger(
+            1 - _squared_distance(poses, detection, row, point) * poses.weights[point] * per_area, 0.0
+        )
+        margin += ((root * root) * (root * root) + 0.001 - floor) * _counts(poses, row, point)
+    return not margin < 0
 
 
 @kernel
 def _keep_promising(
-    poses: _Poses, detection_rows: Array, object_rows: Array, least_sum: float, pairs: Array, exponents: Array
+    poses: _Poses, detection_rows: Array, object_rows: Array, floor: float, pairs: Array
 ) -> int:
-    """Moves the pairs whose terms may add up to `least_sum` to the front, with their exponents."""
+    """Moves the pairs that may reach the floor to the front."""
     kept = 0
     for place in range(len(pairs)):
         pairs[kept] = pair = pairs[place]
-        _fill_exponents(poses, detection_rows[pair], object_rows[pair], exponents[kept])
-        kept += _may_reach(exponents[kept], least_sum)
+        kept += _may_reach(poses, detection_rows[pair], object_rows[pair], floor)
     return kept

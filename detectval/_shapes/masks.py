@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,9 +14,10 @@ from detectval._shapes._ragged import Ragged, batches
 from detectval._shapes._runs import pixels, polygons, text
 from detectval._shapes._runs.checks import require_sound
 from detectval._shapes._runs.erosion import erode
-from detectval._shapes._runs.packing import COUNTS, POLYGONS, TEXT, Packed, by_form, pack
-from detectval._shapes._runs.spans import areas_of, bounds_of, shared_pixels, spans_of_counts
-from detectval._shapes._runs.text import AREA, END_PIXEL, FIRST_PIXEL
+from detectval._shapes._runs.overlap import Compressed, Unpacked, paired_ious
+from detectval._shapes._runs.packing import COUNTS, POLYGONS, TEXT, Packed, by_form, pack, unpack
+from detectval._shapes._runs.spans import areas_of, bounds_of, shared_pixels
+from detectval._shapes._runs.text import AREA
 from detectval._shapes._shape import (
     Comparing,
     RowName,
@@ -30,10 +31,11 @@ from detectval._shapes._shape import (
 )
 from detectval.errors import InputError, warn
 
-_CROSSINGS_AT_ONCE = 1 << 16
-_CHARACTERS_AT_ONCE = 1 << 20
+Part = TypeVar("Part")
+
+_EDGES_AT_ONCE = 1 << 19
+_PAIRED_EDGES_AT_ONCE = 1 << 23  # a mask stands in many pairs, and is counted in each
 _BOUNDARY_SHARE = 0.02  # of the image's diagonal
-_OTHER_SIZE = -1.0  # pycocotools' IoU for masks that differ in size
 
 
 class Masks(Shape):
@@ -41,10 +43,17 @@ class Masks(Shape):
 
     field = noun = "masks"
 
-    def __init__(self, packed: Packed, given: Array | None = None, findings: Array | None = None) -> None:
+    def __init__(
+        self,
+        packed: Packed,
+        given: Array | None = None,
+        findings: Array | None = None,
+        edge_counts: Array | None = None,
+    ) -> None:
         self._packed = packed
         self._given = given  # a user's own objects, only to hand them back
         self._findings = findings  # the survey of the text, once it is made
+        self._edge_counts = edge_counts  # the most that each row's spans can have, once it is checked
 
     @classmethod
     def of(cls, values: Any, name: RowName | None = None) -> Masks:
@@ -103,10 +112,8 @@ class Masks(Shape):
         return len(self._packed.forms)
 
     def __getitem__(self, rows: Any) -> Masks:
-        given, findings = (
-            None if column is None else column[rows] for column in (self._given, self._findings)
-        )
-        return Masks(self._packed.take(rows), given, findings)
+        columns = self._given, self._findings, self._edge_counts
+        return Masks(self._packed.take(rows), *(None if each is None else each[rows] for each in columns))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Masks, (self._packed.without_gaps(), self._given)
@@ -155,41 +162,55 @@ class Masks(Shape):
                 sizes = packed.sizes.copy()
                 sizes[is_placed] = _as_sizes(image_sizes[is_placed], np.count_nonzero(is_placed))
                 packed = packed._replace(sizes=sizes)
-        require_sound(packed, self._survey(threads), is_used, name or "mask {}".format)
-        return Masks(packed, self._given, self._findings)
+        edge_counts = require_sound(packed, self._survey(threads), is_used, name or "mask {}".format)
+        return Masks(packed, self._given, self._findings, edge_counts)
 
     def drawn(self, threads: int | None = None) -> Masks:
         """All as compressed run lengths."""
-        packed = self.checked(threads=threads)._packed
-        if (packed.forms == TEXT).all():
-            return Masks(packed, findings=self._findings)
-        return Masks(by_form(packed.forms, lambda form, rows: _as_text(form, packed.take(rows), threads)))
+        masks = self.checked(threads=threads)
+        if (masks._packed.forms == TEXT).all():
+            return Masks(masks._packed, None, masks._findings, masks._edge_counts)
+
+        def convert(form: int, rows: Array) -> Packed:
+            if form == TEXT:
+                return masks._packed.take(rows)
+            return Packed.concatenate(masks[rows]._in_batches(Packed.of_spans, threads))
+
+        return Masks(by_form(masks._packed.forms, convert))
 
     def _survey(self, threads: int | None = None) -> Array:
         if self._findings is None:
             self._findings = text.survey(self._packed.text, self._packed.totals, threads)
         return self._findings
 
-    def _spans(self, rows: Any) -> Ragged:
-        """Only for masks that are drawn."""
-        return text.decode(self._packed.text.take(rows))
+    def _spans(self) -> Ragged:
+        """Only for masks that are checked."""
+        return unpack(self._packed, self._room)
+
+    @property
+    def _room(self) -> Array:
+        assert self._edge_counts is not None
+        return self._edge_counts
+
+    def _in_batches(self, use: Callable[[Ragged, Array], Part], threads: int | None = None) -> list[Part]:
+        """`use` of the spans and sizes of a few rows at a time."""
+        parts = batches(self._room, _EDGES_AT_ONCE)
+        return run_parallel(lambda rows: use(self[rows]._spans(), self.sizes[rows]), parts, threads)
 
     def areas(self) -> Array:
-        return self.drawn()._survey()[:, AREA].astype(np.float64)
+        masks = self.checked()
+        if (masks._packed.forms == TEXT).all():
+            return masks._survey()[:, AREA].astype(np.float64)
+        return np.concatenate(masks._in_batches(lambda spans, _: areas_of(spans)), dtype=np.float64)
 
     def bounds(self) -> Array:
-        drawn = self.drawn()
-        parts = batches(drawn._packed.text.lengths, _CHARACTERS_AT_ONCE)
-        return np.vstack(
-            run_parallel(lambda rows: bounds_of(drawn._spans(rows), drawn.sizes[rows, 0]), parts)
-        )
+        return np.vstack(self.checked()._in_batches(lambda spans, sizes: bounds_of(spans, sizes[:, 0])))
 
     def bitmap(self, row: int) -> tuple[Array, int, int]:
         """The flags within the mask's bounds, and their left and top."""
-        one = self[[row]].drawn()
-        spans = one._spans([0])
-        (box,) = bounds_of(spans, one.sizes[:, 0])
-        return pixels.bitmap_of(spans.row(0), one.sizes[0, 0], box), int(box[0]), int(box[1])
+        spans, heights = self[[row]].checked()._spans(), self.sizes[[row], 0]
+        (box,) = bounds_of(spans, heights)
+        return pixels.bitmap_of(spans.row(0), heights[0], box), int(box[0]), int(box[1])
 
     def polygons(self, row: int, *, holes: bool = False) -> list[Array]:
         """Rings of (x, y): those that the mask came as, or else traced along the edges of its pixels."""
@@ -230,19 +251,6 @@ def _as_sizes(image_size: ArrayLike, count: int) -> Array:
     return np.minimum(pair_for_each(image_size, count)[:, ::-1], 2.0**62).astype(np.int64)
 
 
-def _as_text(form: int, masks: Packed, threads: int | None) -> Packed:
-    if form != POLYGONS:
-        return masks if form == TEXT else Packed.of_spans(spans_of_counts(masks.lengths), masks.sizes)
-    crossings = polygons.count_crossings(masks.polygons)
-
-    def draw(rows: slice) -> Packed:
-        return Packed.of_spans(
-            polygons.draw(masks.take(rows).polygons, crossings[rows].sum()), masks.sizes[rows]
-        )
-
-    return Packed.concatenate(run_parallel(draw, batches(crossings, _CROSSINGS_AT_ONCE), threads))
-
-
 class MaskIoU(Similarity):
     """Only masks that stand in a pair are drawn, and only pairs that may reach the floor are unpacked."""
 
@@ -254,47 +262,29 @@ class MaskIoU(Similarity):
     def __call__(
         self, detection_rows: Array, object_rows: Array, is_region: Array, floor: float = 0.0
     ) -> Array:
-        detection_rows, object_rows, is_region = as_pairs(detection_rows, object_rows, is_region)
-        found, rows = self._drawn(self._found, detection_rows)
-        objects, other_rows = self._drawn(self._objects, object_rows)
-        own, other = found._survey().take(rows, axis=0), objects._survey().take(other_rows, axis=0)
-        areas, other_areas = own[:, AREA].astype(np.int64), other[:, AREA].astype(np.int64)
+        rows, other_rows, is_region = as_pairs(detection_rows, object_rows, is_region)
+        is_compressed = (self._found._packed.forms == TEXT).all()
 
-        is_same_size = found.sizes.take(rows, axis=0) == objects.sizes.take(other_rows, axis=0)
-        is_same_size = is_same_size[:, 0] & is_same_size[:, 1]
-        may_touch = (own[:, FIRST_PIXEL] < other[:, END_PIXEL]) & (other[:, FIRST_PIXEL] < own[:, END_PIXEL])
-        at_most = _ratio(np.minimum(areas, other_areas), areas, other_areas, is_region)
-        promising = np.flatnonzero(is_same_size & may_touch & (at_most >= floor))
-        similarities = np.where(is_same_size, 0.0, _OTHER_SIZE)
-
-        def compare(part: slice) -> None:
-            pairs = promising[part]
-            ours, places = np.unique(rows[pairs], return_inverse=True)
-            theirs, other_places = np.unique(other_rows[pairs], return_inverse=True)
-            sides = (
-                _Unpacked(found._spans(ours), found.sizes[ours], places, areas[pairs]),
-                _Unpacked(objects._spans(theirs), objects.sizes[theirs], other_places, other_areas[pairs]),
+        def compare(pairs: slice) -> Array:
+            found, places = (
+                (self._found, rows[pairs]) if is_compressed else _distinct(self._found, rows[pairs])
             )
-            similarities[pairs] = self._compare(*sides, is_region[pairs])
+            found = found if is_compressed else found.drawn(threads=1)
+            objects, other_places = _distinct(self._objects, other_rows[pairs])
+            compressed = Compressed(found._packed.text, found.sizes, found._survey(threads=1))
+            unpacked = _unpacked(objects)
+            ious = paired_ious(compressed, unpacked, places, other_places, is_region[pairs], floor)
+            ious[(ious > 0) & (ious < floor)] = 0
+            self._refine(ious, found, unpacked, places, other_places, is_region[pairs])
+            return ious
 
-        work = (
-            found._packed.text.lengths[rows[promising]] + objects._packed.text.lengths[other_rows[promising]]
-        )
-        run_parallel(compare, batches(work, _CHARACTERS_AT_ONCE), self._how.threads)
-        return similarities
+        work = self._found._room.take(rows) + self._objects._room.take(other_rows)
+        return np.concatenate(run_parallel(compare, batches(work, _PAIRED_EDGES_AT_ONCE), self._how.threads))
 
-    def _drawn(self, masks: Masks, rows: Array) -> tuple[Masks, Array]:
-        """Masks that are drawn wherever these rows are, and the rows' places among them."""
-        if (masks._packed.forms == TEXT).all():
-            return masks, rows
-        is_used = np.zeros(len(masks), bool)
-        is_used[rows] = True
-        drawn = masks[is_used].drawn(self._how.threads)
-        drawn._survey(self._how.threads)
-        return drawn, (np.cumsum(is_used) - 1)[rows]
-
-    def _compare(self, found: _Unpacked, objects: _Unpacked, is_region: Array) -> Array:
-        return _ratio(found.shared_with(objects), found.areas, objects.areas, is_region)
+    def _refine(
+        self, ious: Array, found: Masks, objects: Unpacked, rows: Array, other_rows: Array, is_region: Array
+    ) -> None:
+        """For a similarity that is never above the IoU."""
 
     def reach(self) -> tuple[Array, Array]:
         found, objects = np.zeros((len(self._found), 4)), np.zeros((len(self._objects), 4))
@@ -328,34 +318,37 @@ class MaskIoU(Similarity):
 class BoundaryIoU(MaskIoU):
     """The smaller of the masks' IoU and that of their boundaries, which are the masks less their cores."""
 
-    def _compare(self, found: _Unpacked, objects: _Unpacked, is_region: Array) -> Array:
-        core, other_core = found.core(), objects.core()
-        shared = found.shared_with(objects)
+    def _refine(
+        self, ious: Array, found: Masks, objects: Unpacked, rows: Array, other_rows: Array, is_region: Array
+    ) -> None:
+        pairs = np.flatnonzero((ious > 0) & ~is_region)
+        found, rows = _distinct(found, rows[pairs])
+        own, other_rows = _unpacked(found.checked(threads=1)), other_rows[pairs]
+        core, other_core = _core(own), _core(objects)
+
+        def shared(a: Unpacked, b: Unpacked) -> Array:
+            return shared_pixels(a.spans, b.spans, rows, other_rows)
+
         on_both = (
-            shared - core.shared_with(objects) - found.shared_with(other_core) + core.shared_with(other_core)
+            shared(own, objects) - shared(core, objects) - shared(own, other_core) + shared(core, other_core)
         )
-        of_masks = _ratio(shared, found.areas, objects.areas, is_region)
-        of_boundaries = _ratio(on_both, found.areas - core.areas, objects.areas - other_core.areas, is_region)
-        return np.where(is_region, of_masks, np.minimum(of_masks, of_boundaries))
+        on_either = (own.areas - core.areas)[rows] + (objects.areas - other_core.areas)[other_rows] - on_both
+        ious[pairs] = np.minimum(ious[pairs], on_both / on_either)
 
 
-class _Unpacked(NamedTuple):
-    """The detections or the objects of some pairs, each mask unpacked once."""
-
-    spans: Ragged
-    sizes: Array
-    places: Array  # by pair: which of the masks
-    areas: Array  # by pair
-
-    def shared_with(self, other: _Unpacked) -> Array:
-        return shared_pixels(self.spans, other.spans, self.places, other.places)
-
-    def core(self) -> _Unpacked:
-        diagonals = np.sqrt((self.sizes**2).sum(axis=1))
-        depths = np.maximum(np.rint(_BOUNDARY_SHARE * diagonals), 1).astype(np.int64)
-        spans = erode(self.spans, self.sizes[:, 0].copy(), depths)
-        return self._replace(spans=spans, areas=areas_of(spans)[self.places])
+def _distinct(masks: Masks, rows: Array) -> tuple[Masks, Array]:
+    """The masks of these rows, each once, and the rows' places among them."""
+    distinct, places = np.unique(rows, return_inverse=True)
+    return masks[distinct], places
 
 
-def _ratio(shared: Array, areas: Array, other_areas: Array, is_region: Array) -> Array:
-    return shared / np.maximum(np.where(is_region, areas, areas + other_areas - shared), 1)
+def _unpacked(masks: Masks) -> Unpacked:
+    spans = masks._spans()
+    return Unpacked(spans, masks.sizes, areas_of(spans))
+
+
+def _core(masks: Unpacked) -> Unpacked:
+    diagonals = np.sqrt((masks.sizes**2).sum(axis=1))
+    depths = np.maximum(np.rint(_BOUNDARY_SHARE * diagonals), 1).astype(np.int64)
+    spans = erode(masks.spans, masks.sizes[:, 0].copy(), depths)
+    return Unpacked(spans, masks.sizes, areas_of(spans))

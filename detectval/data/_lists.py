@@ -69,7 +69,7 @@ class Images(Frozen):
         return self._with(
             ids=self.ids[rows],
             sizes=self.sizes[rows],
-            file_names=self.file_names and tuple(self.file_names[row] for row in chosen),
+            file_names=self.file_names and tuple(map(self.file_names.__getitem__, chosen)),
             fields=_taken(self.fields, chosen),
         )
 
@@ -148,7 +148,7 @@ def _unique_ids(values: ArrayLike, kind: str) -> Array:
 
 
 def _taken(fields: Mapping[str, Sequence[Any]], rows: list[int]) -> dict[str, tuple[Any, ...]]:
-    return {name: tuple(values[row] for row in rows) for name, values in fields.items()}
+    return {name: tuple(map(values.__getitem__, rows)) for name, values in fields.items()}
 
 
 def _one_each_of(fields: Mapping[str, Sequence[Any]], ids: Array) -> dict[str, tuple[Any, ...]]:

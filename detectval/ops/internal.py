@@ -3,7 +3,7 @@
 from detectval.ops._boxes import as_corner_pair, as_floats
 from detectval.ops._checks import as_cap, as_fraction, as_positive, as_size
 from detectval.ops._gaussians import as_gaussians, probiou
-from detectval.ops._geometry import HALF, box_in_row, iou, larger, overlap, smaller
+from detectval.ops._geometry import HALF, box_in_row, iou, larger, overlap, share, smaller
 from detectval.ops._nms import as_class_indices
 from detectval.ops._oriented import paired_oriented_iou, paired_probiou
 from detectval.ops._quadrilaterals import as_quadrilaterals, signed_areas
@@ -33,6 +33,7 @@ __all__ = [
     "paired_probiou",
     "probiou",
     "score_of",
+    "share",
     "signed_areas",
     "smaller",
     "suppress",

@@ -13,8 +13,8 @@ from detectval._shapes._shape import RowName
 from detectval.errors import InputError
 
 
-def require_sound(masks: Packed, findings: Array, is_used: Array, name: RowName) -> None:
-    """`findings` is the survey of the masks' text."""
+def require_sound(masks: Packed, findings: Array, is_used: Array, name: RowName) -> Array:
+    """`findings` is the survey of the masks' text. Gives the most edges that each one's spans can have."""
 
     def refuse(is_wrong: Array, cause: str) -> None:
         if (is_wrong := is_wrong & is_used).any():
@@ -22,6 +22,7 @@ def require_sound(masks: Packed, findings: Array, is_used: Array, name: RowName)
             height, width = masks.sizes[row].tolist()
             raise InputError(f"{name(row)}: the mask {cause.format(size=f'{height} by {width}')}")
 
+    edge_counts = masks.text.lengths + masks.lengths.lengths
     heights, widths = masks.sizes.T
     has_size, is_polygon = (heights > 0) & (widths > 0), masks.forms == POLYGONS
     for form, cause in FAULTS.items():
@@ -42,7 +43,7 @@ def require_sound(masks: Packed, findings: Array, is_used: Array, name: RowName)
             is_polygon & ~has_size,
             "is a polygon, which needs the width and height of its image in the ground truth",
         )
-        crossings = np.zeros(len(is_polygon), np.int64)
-        crossings[is_polygon] = count_crossings(masks.take(is_polygon).polygons)
-        refuse(crossings == WILD, f"has a coordinate that is NaN or beyond {MAX_COORDINATE:,.0f} pixels")
-        refuse(crossings == ENDLESS, f"has an outline that is over {MAX_OUTLINE:,} pixels long")
+        edge_counts[is_polygon] = count_crossings(masks.take(is_polygon).polygons)
+        refuse(edge_counts == WILD, f"has a coordinate that is NaN or beyond {MAX_COORDINATE:,.0f} pixels")
+        refuse(edge_counts == ENDLESS, f"has an outline that is over {MAX_OUTLINE:,} pixels long")
+    return edge_counts

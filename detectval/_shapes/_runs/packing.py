@@ -12,8 +12,9 @@ import numpy as np
 from detectval._arrays import Array, as_array
 from detectval._shapes._ragged import Ragged
 from detectval._shapes._runs.pixels import spans_of_stack
-from detectval._shapes._runs.polygons import Polygons
-from detectval._shapes._runs.text import encode
+from detectval._shapes._runs.polygons import Polygons, draw
+from detectval._shapes._runs.spans import spans_of_counts
+from detectval._shapes._runs.text import decode, encode
 
 # The forms, whose numbers pickles hold. What is none of the first three is refused only once it is scored,
 # since only the boxes may be.
@@ -113,6 +114,24 @@ def by_form(forms: Array, convert: Callable[[int, Array], Packed]) -> Packed:
     groups = {form: np.flatnonzero(forms == form) for form in np.unique(forms).tolist() or [TEXT]}
     joined = Packed.concatenate([convert(form, rows) for form, rows in groups.items()])
     return joined if len(groups) == 1 else joined.take(np.argsort(np.concatenate(list(groups.values()))))
+
+
+def unpack(masks: Packed, edge_counts: Array) -> Ragged:
+    """The spans of masks that are sound."""
+    parts, starts, ends, reached = [], np.empty_like(edge_counts), np.empty_like(edge_counts), 0
+    for form in np.unique(masks.forms).tolist():
+        rows = np.flatnonzero(masks.forms == form)
+        alike = masks.take(rows)
+        if form == POLYGONS:
+            spans = draw(alike.polygons, edge_counts[rows])
+        else:
+            spans = decode(alike.text) if form == TEXT else spans_of_counts(alike.lengths)
+        starts[rows], ends[rows] = spans.starts + reached, spans.ends + reached
+        parts.append(spans.values)
+        reached += len(spans.values)
+    return Ragged(
+        parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.int32), *parts]), starts, ends
+    )
 
 
 def pack(masks: Array) -> Packed:

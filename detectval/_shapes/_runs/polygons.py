@@ -7,14 +7,14 @@ side costs no more than the columns of the image that it spans, however long it 
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._jit import helper, kernel
+from detectval._jit import helper, kernel, subroutine
 from detectval._shapes._ragged import Ragged
-from detectval._shapes._runs.spans import PIXEL_BITS, spans_of_keys
+from detectval._shapes._runs.spans import PIXEL_BITS
 
 MAX_COORDINATE = 1e6
 MAX_OUTLINE = 1 << 24  # pixels, for one mask; each may take some 40 bytes while it is drawn
@@ -22,7 +22,9 @@ WILD, ENDLESS = -1, -2  # in place of a count: a coordinate is NaN or too large;
 
 _FINER, _MIDDLE = 5, 2  # the middle of column c lies between the fine steps 5c + 2 and 5c + 3
 _TRIANGLE = 6  # fewer numbers cover nothing
-_PIXEL = (1 << PIXEL_BITS) - 1
+_RING = (1 << PIXEL_BITS) - 1  # a crossing's key is its pixel above the number of its ring
+# A side runs from (x, y) to (next_x, next_y) on the fine grid, and crosses the columns from first to end.
+_SIDE = np.dtype([(name, np.int64) for name in ("x", "y", "next_x", "next_y", "first", "end", "ring")])
 
 
 class Polygons(NamedTuple):
@@ -31,24 +33,39 @@ class Polygons(NamedTuple):
     sizes: Array  # of each mask's image: height and width
 
 
+class _Scratch(NamedTuple):
+    """For one mask at a time, which leaves `cursors` and `is_inside` blank again."""
+
+    sides: Array
+    cursors: Array  # by column: where its next key goes
+    keys: Array
+    is_inside: Array  # by ring
+
+
 def count_crossings(polygons: Polygons) -> Array:
     """For each mask, or else WILD or ENDLESS."""
     counts = np.empty(len(polygons.sizes), np.int64)
-    _count_crossings(polygons, counts)
+    _count_crossings(polygons, _room_for_sides(polygons), counts)
     return counts
 
 
-def draw(polygons: Polygons, crossing_count: int) -> Ragged:
-    """The spans of each mask's rings, which overlap where the rings do."""
-    rings = polygons.ring_lengths
-    keys = np.empty(crossing_count, np.int64)
-    _list_crossings(polygons, keys)
-    keys.sort()
-    if (rings.lengths != 1).any():
-        # Sorting starts and ends apart changes the spans, but not what they cover together.
-        keys = rings.owners()[keys >> PIXEL_BITS] << PIXEL_BITS | keys & _PIXEL
-        keys.reshape(-1, 2).sort(axis=0)
-    return spans_of_keys(keys, len(polygons.sizes))
+def draw(polygons: Polygons, crossings: Array) -> Ragged:
+    """The spans that each mask's rings cover together. `crossings` is their count."""
+    room = Ragged.of_lengths(np.empty(crossings.sum(), np.int32), crossings)
+    spans = room._replace(ends=np.empty_like(room.ends))
+    widest = min(polygons.sizes[:, 1].max(initial=0), int(MAX_COORDINATE) + 1)
+    scratch = _Scratch(
+        sides=_room_for_sides(polygons),
+        cursors=np.zeros(widest + 1, np.int64),
+        keys=np.empty(crossings.max(initial=0), np.int64),
+        is_inside=np.zeros(polygons.ring_lengths.lengths.max(initial=0), bool),
+    )
+    _draw(polygons, scratch, spans)
+    return spans
+
+
+def _room_for_sides(polygons: Polygons) -> Array:
+    return np.empty(polygons.coordinates.lengths.max(initial=0) // 2, _SIDE)
 
 
 def mapped(polygons: Polygons, scale: Array, offset: Array) -> Ragged:
@@ -65,51 +82,58 @@ def _nearest(value: float) -> int:
 
 
 @helper
-def _corner(ring: Array, corner: int) -> tuple[int, int]:
-    return _nearest(_FINER * ring[2 * corner]), _nearest(_FINER * ring[2 * corner + 1])
-
-
-@helper
 def _cells_before(step: int, limit: int) -> int:
     """How many columns, or rows, have their middle before this fine step."""
     return min(max(step + _MIDDLE, 0) // _FINER, limit)
 
 
-@helper
-def _is_tame(ring: Array) -> bool:
-    is_tame = True
-    for at in range(len(ring)):
-        is_tame &= abs(ring[at]) <= MAX_COORDINATE
-    return is_tame
-
-
-@helper
-def _measure(ring: Array, width: int) -> tuple[int, int]:
-    """How many columns the sides cross, and how many fine steps it takes to walk along them."""
-    crossings = steps = 0
-    previous = _corner(ring, len(ring) // 2 - 1)
-    for index in range(len(ring) // 2):
-        corner = _corner(ring, index)
-        crossings += abs(_cells_before(corner[0], width) - _cells_before(previous[0], width))
-        steps += max(abs(corner[0] - previous[0]), abs(corner[1] - previous[1]))
-        previous = corner
-    return crossings, steps
+@subroutine
+def _list_sides(polygons: Polygons, row: int, sides: Array) -> int:
+    """Of all the mask's rings. Gives their number, or WILD."""
+    coordinates, ring_lengths, sizes = polygons
+    at, count = coordinates.starts[row], 0
+    for ring in range(ring_lengths.ends[row] - ring_lengths.starts[row]):
+        length = ring_lengths.values[ring_lengths.starts[row] + ring]
+        numbers, at = coordinates.values[at : at + length], at + length
+        corners = length // 2 if length >= _TRIANGLE else 0
+        for corner in range(corners):
+            x, y = numbers[2 * corner], numbers[2 * corner + 1]
+            if not (abs(x) <= MAX_COORDINATE and abs(y) <= MAX_COORDINATE):
+                return WILD
+            side, before = sides[count + corner], sides[count + (corner or corners) - 1]
+            side.x = before.next_x = _nearest(_FINER * x)
+            side.y = before.next_y = _nearest(_FINER * y)
+            side.ring = ring
+        count += corners
+    for side in sides[:count]:
+        side.first = _cells_before(min(side.x, side.next_x), sizes[row, 1])
+        side.end = _cells_before(max(side.x, side.next_x), sizes[row, 1])
+    return count
 
 
 @kernel
-def _count_crossings(polygons: Polygons, counts: Array) -> None:
-    coordinates, ring_lengths, sizes = polygons
+def _count_crossings(polygons: Polygons, sides: Array, counts: Array) -> None:
     for row in range(len(counts)):
-        numbers, count, walked = coordinates.values[coordinates.starts[row] : coordinates.ends[row]], 0, 0
-        for length in ring_lengths.values[ring_lengths.starts[row] : ring_lengths.ends[row]]:
-            ring, numbers = numbers[:length], numbers[length:]
-            if length >= _TRIANGLE:
-                if not _is_tame(ring):
-                    count = WILD
-                    break
-                crossings, steps = _measure(ring, sizes[row, 1])
-                count, walked = count + crossings, walked + steps
-        counts[row] = ENDLESS if walked > _FINER * MAX_OUTLINE else count
+        side_count, crossings, steps = _list_sides(polygons, row, sides), 0, 0
+        for side in sides[: max(side_count, 0)]:
+            crossings += side.end - side.first
+            steps += max(abs(side.next_x - side.x), abs(side.next_y - side.y))
+        counts[row] = WILD if side_count == WILD else ENDLESS if steps > _FINER * MAX_OUTLINE else crossings
+
+
+@helper
+def _lay_out_columns(sides: Array, cursors: Array) -> tuple[int, int, int]:
+    """Gives each column room for its keys. Returns the range of columns, and the most keys in any."""
+    first, end = len(cursors), 0
+    for side in sides:
+        cursors[side.first] += 1
+        cursors[side.end] -= 1
+        first, end = min(first, side.first), max(end, side.end)
+    start = depth = deepest = 0
+    for column in range(first, end):
+        depth += cursors[column]
+        cursors[column], start, deepest = start, start + depth, max(deepest, depth)
+    return first, end + 1, deepest
 
 
 @helper
@@ -128,38 +152,57 @@ def _steep_crossing(x: int, top: int, slope: float, step: int) -> int:
 
 
 @helper
-def _cross_side(a: tuple[int, int], b: tuple[int, int], size: Array, ring_key: int, keys: Array) -> int:
-    """Writes a key for each column that the side from a to b crosses, and gives their number."""
-    height, width = size[0], size[1]
-    first, end = _cells_before(min(a[0], b[0]), width), _cells_before(max(a[0], b[0]), width)
-    is_shallow = abs(b[0] - a[0]) >= abs(b[1] - a[1])
-    if a[0] > b[0] if is_shallow else a[1] > b[1]:
-        a, b = b, a
-    slope = (b[1] - a[1]) / (b[0] - a[0]) if is_shallow else (b[0] - a[0]) / (b[1] - a[1])
-    for column in range(first, end):
+def _cross(side: Any, height: int, scratch: _Scratch) -> None:
+    """Adds a key to each column that the side crosses."""
+    across, down = side.next_x - side.x, side.next_y - side.y
+    is_shallow = abs(across) >= abs(down)
+    is_reversed = across < 0 if is_shallow else down < 0
+    x, y = (side.next_x, side.next_y) if is_reversed else (side.x, side.y)
+    slope, ring = down / across if is_shallow else across / down, side.ring
+    for column in range(side.first, side.end):
         step = column * _FINER + _MIDDLE
-        y = (
-            _shallow_crossing(a[0], a[1], slope, step)
-            if is_shallow
-            else _steep_crossing(a[0], a[1], slope, step)
-        )
-        keys[np.uint64(column - first)] = ring_key + column * height + _cells_before(y, height)
-    return end - first
+        fine_row = _shallow_crossing(x, y, slope, step) if is_shallow else _steep_crossing(x, y, slope, step)
+        pixel, place = column * height + _cells_before(fine_row, height), scratch.cursors[np.uint64(column)]
+        scratch.keys[np.uint64(place)] = pixel << PIXEL_BITS | ring
+        scratch.cursors[np.uint64(column)] = place + 1
+
+
+@helper
+def _sort(keys: Array, reach: int) -> None:
+    """Shell's sort, for keys that are less than `reach` from their places. That is 2 for a convex ring."""
+    gap = reach
+    while gap > 1:
+        gap = max(gap * 4 // 9, 1)
+        for start in range(gap, len(keys)):
+            key, at = keys[np.uint64(start)], start
+            while at >= gap and keys[np.uint64(at - gap)] > key:
+                keys[np.uint64(at)], at = keys[np.uint64(at - gap)], at - gap
+            keys[np.uint64(at)] = key
+
+
+@helper
+def _unite(keys: Array, is_inside: Array, edges: Array) -> int:
+    """Keeps the crossings that enter the first ring or leave the last. Gives their number."""
+    count = rings_entered = 0
+    for key in keys:
+        is_inside[key & _RING] = enters = not is_inside[key & _RING]
+        rings_entered += 1 if enters else -1
+        if rings_entered == enters:
+            edges[np.uint64(count)] = key >> PIXEL_BITS
+            count += 1
+    return count
 
 
 @kernel
-def _list_crossings(polygons: Polygons, keys: Array) -> None:
-    """A key is the ring's number above the pixel at which the colour changes."""
-    coordinates, ring_lengths, sizes = polygons
-    count = ring_key = 0
-    for row in range(len(sizes)):
-        numbers = coordinates.values[coordinates.starts[row] : coordinates.ends[row]]
-        for length in ring_lengths.values[ring_lengths.starts[row] : ring_lengths.ends[row]]:
-            ring, numbers = numbers[:length], numbers[length:]
-            if length >= _TRIANGLE:
-                previous = _corner(ring, length // 2 - 1)
-                for index in range(length // 2):
-                    corner = _corner(ring, index)
-                    count += _cross_side(previous, corner, sizes[row], ring_key, keys[count:])
-                    previous = corner
-            ring_key += 1 << PIXEL_BITS
+def _draw(polygons: Polygons, scratch: _Scratch, spans: Ragged) -> None:
+    for row in range(len(polygons.sizes)):
+        sides, crossings = scratch.sides[: _list_sides(polygons, row, scratch.sides)], 0
+        first, end, deepest = _lay_out_columns(sides, scratch.cursors)
+        for side in sides:
+            _cross(side, polygons.sizes[row, 0], scratch)
+            crossings += side.end - side.first
+        for column in range(first, end):
+            scratch.cursors[column] = 0
+        keys, start = scratch.keys[:crossings], spans.starts[row]
+        _sort(keys, deepest)
+        spans.ends[row] = start + _unite(keys, scratch.is_inside, spans.values[start:])

@@ -38,8 +38,23 @@ def shared_pixels(spans: Ragged, others: Ragged, rows: Array, other_rows: Array)
 
 
 def areas_of(spans: Ragged) -> Array:
-    rows = np.arange(len(spans.starts))
-    return shared_pixels(spans, spans, rows, rows)
+    areas = np.empty(len(spans.starts), np.int64)
+    _fill_areas(spans, areas)
+    return areas
+
+
+@helper
+def area_within(edges: Array) -> int:
+    area = 0
+    for span in range(np.uint64(len(edges) >> 1)):
+        area += edges[np.uint64(2) * span + np.uint64(1)] - edges[np.uint64(2) * span]
+    return area
+
+
+@kernel
+def _fill_areas(spans: Ragged, areas: Array) -> None:
+    for row in range(len(areas)):
+        areas[row] = area_within(spans.values[spans.starts[row] : spans.ends[row]])
 
 
 @kernel
@@ -63,14 +78,19 @@ def _fill_bounds(spans: Ragged, heights: Array, boxes: Array) -> None:
 
 
 @helper
-def _shared(a: Array, b: Array) -> int:
-    """Steps past whichever span ends first, with no branch to mispredict."""
+def shared_by(a: Array, b: Array) -> int:
+    """Steps past a span once it cannot reach the other mask's next. Mostly both do, column after column."""
     i = j = np.uint64(0)
     one, two, shared = np.uint64(1), np.uint64(2), 0
     while i < np.uint64(len(a)) and j < np.uint64(len(b)):
         a_end, b_end = a[i + one], b[j + one]
-        shared += max(min(a_end, b_end) - max(a[i], b[j]), 0)
-        i, j = i + two * np.uint64(a_end <= b_end), j + two * np.uint64(b_end <= a_end)
+        shared += max(np.int64(min(a_end, b_end)) - max(a[i], b[j]), 0)
+        if j + two < np.uint64(len(b)) and b[j + two] < a_end:
+            j += two
+        elif i + two < np.uint64(len(a)) and a[i + two] < b_end:
+            i += two
+        else:
+            i, j = i + two, j + two
     return shared
 
 
@@ -78,7 +98,7 @@ def _shared(a: Array, b: Array) -> int:
 def _fill_shared(spans: Ragged, others: Ragged, rows: Array, other_rows: Array, shared: Array) -> None:
     for pair in range(len(shared)):
         row, other = rows[pair], other_rows[pair]
-        shared[pair] = _shared(
+        shared[pair] = shared_by(
             spans.values[spans.starts[row] : spans.ends[row]],
             others.values[others.starts[other] : others.ends[other]],
         )

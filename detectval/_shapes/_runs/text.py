@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._jit import helper, kernel, run_parallel
+from detectval._jit import helper, kernel, load_word, run_parallel, subroutine
 from detectval._shapes._ragged import Ragged, batches
+from detectval._shapes._runs.spans import area_within
 
 AREA, FIRST_PIXEL, END_PIXEL = range(3)  # the columns of a survey
 DAMAGED = -1
@@ -21,6 +22,9 @@ _FIRST_CHARACTER, _CHARACTERS = ord("0"), 64
 _GROUP_BITS, _MOST_GROUPS = 5, 7
 _VALUE, _SIGN, _CONTINUES = 0x1F, 0x10, 0x20
 _PLAIN_RUNS = 3
+_WORD = 8  # characters that are read at once
+_FIRST_CHARACTERS, _NOT_SHORT = np.uint64(0x3030303030303030), np.uint64(0xE0E0E0E0E0E0E0E0)
+_TOP_GROUP = 64 - _GROUP_BITS  # shifting a group up to here and back gives it its sign
 _CHARACTERS_PER_TASK = 1 << 20
 
 
@@ -59,7 +63,7 @@ def _group_at(text: Array, at: int) -> Any:
 
 
 @helper
-def _long_number(text: Array, start: int) -> tuple[int, int]:
+def _number(text: Array, start: int) -> tuple[int, int]:
     """The number that starts here, and where the next does, which is DAMAGED if this one is."""
     value = 0
     for place in range(min(_MOST_GROUPS, len(text) - start)):
@@ -73,20 +77,29 @@ def _long_number(text: Array, start: int) -> tuple[int, int]:
 
 
 @helper
-def _read_runs(text: Array, run_ends: Array) -> tuple[int, int]:
+def _short_numbers(text: Array, at: int) -> Any:
+    """The next eight characters less the first of the alphabet, or a word that has _NOT_SHORT set."""
+    return load_word(text, at) - _FIRST_CHARACTERS if at + _WORD <= len(text) else _NOT_SHORT
+
+
+@subroutine
+def read_runs(text: Array, run_ends: Array) -> tuple[int, int]:
     """Gives the number of runs and their sum, which is DAMAGED if the text is."""
     at = count = total = before_last = last = signs = 0
     while at < len(text):
-        group = _group_at(text, at)
-        if group < _CONTINUES:
-            value, at = (group ^ _SIGN) - _SIGN, at + 1
-        else:
-            value, at = _long_number(text, at)
-            if at == DAMAGED:
-                return 0, DAMAGED
-        run = value + before_last
-        before_last, last = last if count >= _PLAIN_RUNS - 1 else 0, run
-        total, signs = total + run, signs | run
+        word = _short_numbers(text, at)
+        if count >= _PLAIN_RUNS and not word & _NOT_SHORT:  # as along most of an outline
+            for place in range(_WORD):
+                run = before_last + (np.int64(word << np.uint64(_TOP_GROUP - 8 * place)) >> _TOP_GROUP)
+                before_last, last, total, signs = last, run, total + run, signs | run
+                run_ends[np.uint64(count + place)] = total
+            at, count = at + _WORD, count + _WORD
+            continue
+        value, at = _number(text, at)
+        if at == DAMAGED:
+            return 0, DAMAGED
+        run = before_last + value
+        before_last, last, total, signs = last * (count >= _PLAIN_RUNS - 1), run, total + run, signs | run
         run_ends[np.uint64(count)] = total
         count += 1
     return count, DAMAGED if signs < 0 else total
@@ -95,7 +108,7 @@ def _read_runs(text: Array, run_ends: Array) -> tuple[int, int]:
 @kernel
 def _decode(text: Ragged, spans: Ragged) -> None:
     for row in range(len(text.starts)):
-        count, _ = _read_runs(
+        count, _ = read_runs(
             text.values[text.starts[row] : text.ends[row]], spans.values[spans.starts[row] :]
         )
         spans.ends[row] = spans.starts[row] + (count & ~1)
@@ -104,11 +117,8 @@ def _decode(text: Ragged, spans: Ragged) -> None:
 @kernel
 def _survey(text: Ragged, totals: Array, run_ends: Array, findings: Array) -> None:
     for row in range(len(totals)):
-        count, total = _read_runs(text.values[text.starts[row] : text.ends[row]], run_ends)
-        area = 0
-        for span in range(count >> 1):
-            area += run_ends[2 * span + 1] - run_ends[2 * span]
-        findings[row, AREA] = area if total == totals[row] else DAMAGED
+        count, total = read_runs(text.values[text.starts[row] : text.ends[row]], run_ends)
+        findings[row, AREA] = area_within(run_ends[:count]) if total == totals[row] else DAMAGED
         findings[row, FIRST_PIXEL] = run_ends[0] if count > 1 else 0
         findings[row, END_PIXEL] = run_ends[(count & ~1) - 1] if count > 1 else 0
 
