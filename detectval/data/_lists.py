@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -69,7 +70,7 @@ class Images(Frozen):
         return self._with(
             ids=self.ids[rows],
             sizes=self.sizes[rows],
-            file_names=self.file_names and tuple(map(self.file_names.__getitem__, chosen)),
+            file_names=self.file_names and _picked(self.file_names, chosen),
             fields=_taken(self.fields, chosen),
         )
 
@@ -135,7 +136,7 @@ class Classes(Frozen):
         chosen = np.arange(len(self))[rows].tolist()
         return self._with(
             ids=self.ids[rows],
-            names=tuple(self.names[row] for row in chosen),
+            names=_picked(self.names, chosen),
             fields=_taken(self.fields, chosen),
         )
 
@@ -147,8 +148,12 @@ def _unique_ids(values: ArrayLike, kind: str) -> Array:
     return ids
 
 
+def _picked(values: Sequence[Any], rows: list[int]) -> tuple[Any, ...]:
+    return itemgetter(*rows)(values) if len(rows) > 1 else tuple(values[row] for row in rows)
+
+
 def _taken(fields: Mapping[str, Sequence[Any]], rows: list[int]) -> dict[str, tuple[Any, ...]]:
-    return {name: tuple(map(values.__getitem__, rows)) for name, values in fields.items()}
+    return {name: _picked(values, rows) for name, values in fields.items()}
 
 
 def _one_each_of(fields: Mapping[str, Sequence[Any]], ids: Array) -> dict[str, tuple[Any, ...]]:

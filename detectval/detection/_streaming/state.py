@@ -141,7 +141,7 @@ def _encode_columns(columns: Columns) -> dict[str, Any]:
     arrays = {name: each.public() if isinstance(each, Shape) else each for name, each in columns.items()}
     arrays |= _if_any(keypoint_counts=getattr(columns.get("keypoints"), "stated_counts", None))
     return {
-        _SAVED_NAMES[name]: array.tolist() if array.dtype == object else save_array(array)
+        _SAVED_NAMES[name]: array.tolist() if name == "masks" else save_array(array)
         for name, array in arrays.items()
     }
 
