@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -60,16 +62,26 @@ def _fields(records: Any, section: str) -> dict[str, list[Any]]:
     if not all(issubclass(kind, Mapping) for kind in set(map(type, records))):
         row = next(row for row, record in enumerate(records) if not isinstance(record, Mapping))
         raise InputError(f"{section}[{row}] must be an object with an id, not {records[row]!r:.60}")
-    keys = dict.fromkeys(chain(["id"], chain.from_iterable(records)))
-    fields = {key: [record.get(key) for record in records] for key in keys}
+    fields = _uniform_fields(records) or {
+        key: [record.get(key) for record in records]
+        for key in dict.fromkeys(chain(["id"], chain.from_iterable(records)))
+    }
     if None in fields["id"]:
         raise InputError(f"{section}[{fields['id'].index(None)}] has no id")
     return fields
 
 
+def _uniform_fields(records: Sequence[Any]) -> dict[str, list[Any]] | None:
+    """The quick way, for records that all have the same keys."""
+    if len(set(map(len, records))) == 1:
+        with suppress(KeyError):
+            return {key: list(map(itemgetter(key), records)) for key in dict.fromkeys(["id", *records[0]])}
+    return None
+
+
 def _sides(values: list[Any], side: str) -> Array:
     try:
-        sides = np.array([float(value or 0) for value in values])
+        sides = np.fromiter([value or 0 for value in values], np.float64, len(values))
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"images: {side} must be a number: {error}") from error
     return np.where(np.isfinite(sides) & (sides > 0), sides, 0)  # tools write -1 or NaN for unknown

@@ -6,7 +6,7 @@ import functools
 import os
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import run_parallel
-from detectval.io._scanner.cells import Column, Declined, Form, piece_of
+from detectval.io._scanner.cells import Column, Declined, Form, Piece, pieces_of
 from detectval.io._scanner.columns import GrowingColumn
 from detectval.io._scanner.records import DECLINED, Notes, key_table, scan_records
 from detectval.io._scanner.tokens import PADDING
@@ -23,7 +23,6 @@ BLOCK_BYTES = 1 << 20  # small enough to stay in cache, large enough to dwarf th
 _LARGEST_BLOCK = 1 << 30  # places in a block are int32
 _SEARCH_BYTES = 1 << 14
 _OPENING = re.compile(rb'[ \t\r\n]*\[[ \t\r\n]*(\{\s*("[^"]*"))')
-_DTYPES = {Form.LABEL: np.int64, Form.TEXT: np.uint8}
 
 _key_table = functools.cache(key_table)
 
@@ -70,7 +69,7 @@ def _likely_record_starts(file: Any, first_key: bytes, offsets: range) -> list[i
 
 class _Block(NamedTuple):
     records: int
-    pieces: list[tuple[Field, Column, int]]  # each with its number of cells
+    pieces: list[tuple[str, Piece]]  # each with its path
     end: int  # as in Notes
 
 
@@ -81,8 +80,8 @@ class _Scan:
         self._file, self._file_lock = file, threading.Lock()  # one handle sees one version of a file
         self._cuts = cuts
         paths = tuple(dict.fromkeys(field.path for field in fields))
-        self._keys = _key_table(paths)
-        self._fields_by_key = [[field for field in fields if field.path == path] for path in paths]
+        self._keys = _key_table(paths, tuple(path for path, form in fields if form is Form.TEXT))
+        self._forms = {path: [field.form for field in fields if field.path == path] for path in paths}
         self._scratch = threading.local()
         self._turns = [threading.Event() for _ in cuts]
         self._columns: dict[Field, GrowingColumn] = {}
@@ -113,10 +112,10 @@ class _Scan:
     def _append(self, block: _Block, index: int) -> bool:
         """Returns whether the array goes on."""
         first, start, stop, size = (self._cuts[place] for place in (0, index, index + 1, -1))
-        for field, piece, cells in block.pieces:
-            if field not in self._columns:
-                self._columns[field] = GrowingColumn(_DTYPES.get(field.form, np.float64))
-            self._columns[field].append(piece, cells, self._records, (stop - first) / (size - first))
+        for path, piece in block.pieces:
+            if (field := Field(path, piece.form)) not in self._columns:
+                self._columns[field] = GrowingColumn(piece.form)
+            self._columns[field].append(piece, self._records, (stop - first) / (size - first))
         self._records += block.records
         self._end = block.end and start + block.end
         return not block.end
@@ -124,40 +123,28 @@ class _Scan:
     def _scan_block(self, start: int, stop: int) -> _Block | None:
         if stop - start > _LARGEST_BLOCK:
             return None
-        text, notes = self._read(start, stop)
-        notes.counts[:] = notes.forms[:] = notes.end[:] = 0
-        if (records := scan_records(text, self._keys, notes)) == DECLINED:
-            return None
         try:
-            return _Block(records, list(self._pieces(text, notes, records)), int(notes.end[0]))
-        except Declined:
+            text, notes = self._read(start, stop)
+            if (records := scan_records(text, self._keys, notes)) == DECLINED:
+                return None
+            pieces = [
+                (path, piece)
+                for key, (path, forms) in enumerate(self._forms.items())
+                for piece in pieces_of(key, forms, text, notes, records)
+            ]
+        except (Declined, MemoryError):  # notes on a file that cannot be cut may not fit under a cap
             return None
+        return _Block(records, pieces, int(notes.end[0]))
 
     def _read(self, start: int, stop: int) -> tuple[Array, Notes]:
         scratch = self._scratch
         if not hasattr(scratch, "text"):
             longest = min(max(last - first for first, last in pairwise(self._cuts)), _LARGEST_BLOCK)
-            scratch.text = np.empty(longest + PADDING, np.uint8)
             scratch.notes = Notes.for_bytes(longest, self._keys)
+            scratch.text = np.empty(longest + PADDING, np.uint8)
+        scratch.notes.clear()
         text = scratch.text[: stop - start + PADDING]
         with self._file_lock:
             self._file.seek(start)
             text[self._file.readinto(text[: stop - start]) :] = 0
         return text, scratch.notes
-
-    def _pieces(self, text: Array, notes: Notes, records: int) -> Iterator[tuple[Field, Column, int]]:
-        counts, forms_by_key = notes.counts.tolist(), notes.forms.tolist()
-        for key, fields in enumerate(self._fields_by_key):
-            forms = unclaimed = forms_by_key[key]
-            for field in fields:
-                if not (own_forms := forms & field.form.value):
-                    continue
-                unclaimed &= ~own_forms
-                cells = notes.cells[key, : counts[key]]
-                cells = cells if own_forms == forms else cells[cells["form"] & own_forms != 0]
-                has_one_each = len(cells) == records and field.form is not Form.RINGS
-                rows = None if has_one_each else cells["row"].astype(np.int64)
-                values, lengths = piece_of(field.form, cells, own_forms, text, notes.numbers)
-                yield field, Column(values, lengths, rows), len(cells)
-            if unclaimed:
-                raise Declined

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._jit import helper, kernel, load_word, store_word
+from detectval._jit import helper, kernel, load_word
 from detectval.data.internal import as_ids
-from detectval.io._scanner import records
-from detectval.io._scanner.records import DECLINED
-from detectval.io._scanner.tokens import BACKSLASH, BYTE_BITS, WORD_BYTES, byte_at, plain_bytes
+from detectval.io._scanner import records as notation
+from detectval.io._scanner.records import INTEGER, Notes
+from detectval.io._scanner.tokens import BYTE_BITS, WORD_BYTES
 
-_LARGEST_EXACT_INTEGER = 2.0**53
 _FIBONACCI_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _FREE = -1
 
@@ -23,12 +23,12 @@ _FREE = -1
 class Form(Enum):
     """What is wanted under a key. The value holds the forms of the cells that can give it."""
 
-    LABEL = records.NUMBER | records.TEXT  # an id or a name
-    NUMBER = records.NUMBER
-    FLAG = records.NUMBER | records.TRUE_OR_FALSE
-    LIST = records.LIST
-    RINGS = records.RING
-    TEXT = records.TEXT  # as bytes
+    LABEL = INTEGER | notation.DECIMAL | notation.TEXT  # an id or a name
+    NUMBER = INTEGER | notation.DECIMAL
+    FLAG = INTEGER | notation.DECIMAL | notation.TRUE_OR_FALSE
+    LIST = notation.LIST
+    RINGS = notation.RING
+    TEXT = notation.TEXT  # as bytes
 
 
 class Column(NamedTuple):
@@ -39,27 +39,39 @@ class Column(NamedTuple):
     rows: Array | None = None  # the record of each cell; None if every record has exactly one
 
 
+class Piece(NamedTuple):
+    """A block's part of a column. Its values may lie in the notes, and so last only until the next block."""
+
+    form: Form
+    cells: int
+    column: Column
+
+
 class Declined(Exception):
     """The scanner cannot vouch for this text."""
 
 
-def piece_of(form: Form, cells: Array, forms: int, text: Array, numbers: Array) -> tuple[Array, Array | int]:
-    """The values and the lengths of `cells`, among which these `forms` occur."""
-    lengths = np.empty(len(cells), np.int32)
-    if form is Form.TEXT:
-        values = np.empty(cells[-1]["stop"] - cells[0]["start"] + WORD_BYTES, np.uint8)
-        if (size := _copy_texts(cells, text, values, lengths)) == DECLINED:
-            raise Declined
-        return values[:size], lengths
-    if form is Form.LABEL and forms & records.TEXT:
-        return _labels(cells, text), 1
-    values = np.empty(cells[-1]["last"] - cells[0]["first"])
-    values = values[: _copy_numbers(cells, numbers, values, lengths)]
-    if form is Form.LABEL:
-        ids = np.empty(len(values), np.int64)
-        return ids if _copy_as_integers(values, ids) else _labels(cells, text), 1
-    is_regular = len(values) == len(cells) * int(lengths[0]) == len(cells) * int(lengths.max())
-    return values, int(lengths[0]) if is_regular else lengths
+def pieces_of(key: int, forms: Sequence[Form], text: Array, notes: Notes, records: int) -> Iterator[Piece]:
+    """What the block holds under a key, for each of the wanted `forms` that occurs."""
+    first_cell, first_number, first_byte, *_ = notes.blank_tallies.item(key)
+    last_cell, last_number, last_byte, held, longest, _ = notes.tallies.item(key)
+    if held & ~sum(form.value for form in forms):
+        raise Declined
+    for form in forms:
+        if not (own := held & form.value):
+            continue
+        cells = notes.cells[first_cell:last_cell]
+        cells = cells if own == held else cells[cells["form"] & own != 0]
+        if form is Form.LABEL and own != INTEGER:
+            values = _labels(cells, text)
+        elif form is Form.TEXT:
+            values = notes.bytes[first_byte:last_byte]
+        else:
+            values = notes.numbers[first_number:last_number]
+        lengths = longest if len(values) == len(cells) * longest else cells["length"].copy()
+        has_one_each = len(cells) == records and form is not Form.RINGS
+        rows = None if has_one_each else cells["row"].astype(np.int64)
+        yield Piece(form, len(cells), Column(values, lengths, rows))
 
 
 def _labels(cells: Array, text: Array) -> Array:
@@ -73,55 +85,6 @@ def _labels(cells: Array, text: Array) -> Array:
         return as_ids(labels, "")[codes]
     except ValueError as error:
         raise Declined from error
-
-
-@kernel
-def _copy_numbers(cells: Array, numbers: Array, values: Array, lengths: Array) -> int:
-    size = 0
-    for index in range(len(cells)):
-        at, last = np.int64(cells[index]["first"]), np.int64(cells[index]["last"])
-        lengths[index] = last - at
-        while True:  # no cell is empty; most are so short that a vectorised loop would be slower
-            values[np.uint64(size)] = numbers[np.uint64(at)]
-            at, size = at + 1, size + 1
-            if at == last:
-                break
-    return size
-
-
-@kernel
-def _copy_as_integers(values: Array, ids: Array) -> bool:
-    """Whether all are whole, and small enough not to have been rounded."""
-    for index in range(len(values)):
-        if not -_LARGEST_EXACT_INTEGER < values[index] < _LARGEST_EXACT_INTEGER:
-            return False
-        ids[index] = np.int64(values[index])
-        if ids[index] != values[index]:
-            return False
-    return True
-
-
-@kernel
-def _copy_texts(cells: Array, text: Array, values: Array, lengths: Array) -> int:
-    """Without their quotes. Of the escapes it knows only that of the backslash, which run lengths use."""
-    size = 0
-    for index in range(len(cells)):
-        at, first = np.int64(cells[index]["start"]) + 1, size
-        while True:
-            word = load_word(text, at)
-            store_word(values, size, word)
-            plain = plain_bytes(word)
-            if plain == WORD_BYTES:
-                at, size = at + WORD_BYTES, size + WORD_BYTES
-                continue
-            at, size = at + plain, size + plain
-            if byte_at(text, at) != BACKSLASH:
-                break
-            if byte_at(text, at + 1) != BACKSLASH:
-                return DECLINED
-            at, size = at + 2, size + 1
-        lengths[index] = size - first
-    return size
 
 
 @helper

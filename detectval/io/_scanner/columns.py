@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
-from detectval.data.internal import join_ids
-from detectval.io._scanner.cells import Column
+from detectval.data.internal import is_text, join_ids
+from detectval.io._scanner.cells import Column, Form, Piece
 
 _HEADROOM = 1.25  # pages that are never written take no memory
+_DTYPES = {Form.LABEL: np.int64, Form.TEXT: np.uint8}
 
 
 class _Part(NamedTuple):
@@ -26,19 +27,19 @@ class _Part(NamedTuple):
 class GrowingColumn:
     """Values are copied once, into a buffer that is sized by how far the scan has come."""
 
-    def __init__(self, dtype: type) -> None:
-        self._buffer: Array = np.empty(0, dtype)
+    def __init__(self, form: Form) -> None:
+        self._buffer: Array = np.empty(0, _DTYPES.get(form, np.float64))
         self._size = 0
         self._parts: list[_Part] = []
 
-    def append(self, piece: Column, cells: int, first_row: int, progress: float) -> None:
-        values = piece.values
-        if values.dtype == self._buffer.dtype:
+    def append(self, piece: Piece, first_row: int, progress: float) -> None:
+        values, lengths, rows = piece.column
+        if not is_text(values):
             place = slice(self._size, self._size + len(values))
             if place.stop > len(self._buffer):
                 self._grow(int(place.stop / progress * _HEADROOM))
             self._buffer[place], self._size, values = values, place.stop, place
-        self._parts.append(_Part(first_row, cells, piece.lengths, piece.rows, values))
+        self._parts.append(_Part(first_row, piece.cells, lengths, rows, values))
 
     def _grow(self, size: int) -> None:
         filled, self._buffer = self._buffer[: self._size], np.empty(size, self._buffer.dtype)

@@ -29,6 +29,7 @@ from detectval.io._scanner.tokens import (
     WORD_BYTES,
     ZERO,
     byte_at,
+    byte_set,
     each_byte,
     failed,
     is_digit,
@@ -46,7 +47,12 @@ _EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 _MAX_POWER = 280  # within it, any 19 digits give a normal, finite float
 _EXPONENT_CEILING = 10**9
 _WHOLE_POWERS = np.array([10**power for power in range(WORD_BYTES + 1)], np.uint64)
-_ZEROS, _LOW_HALVES, _TEN_TO_HIGH_BIT = each_byte(ZERO), each_byte(0x0F), each_byte(0x80 - 10)
+_ONES, _ZEROS, _POINTS, _LOW_HALVES = map(each_byte, (1, ZERO, POINT, 0x0F))
+_PAST_NINE_TO_HIGH_BIT = each_byte(0x7F - ord("9"))
+_DIGIT_BIT = np.uint64(4)  # set in the digits, and clear in "." and "/"
+_LAST_BYTE = np.uint64(0xFF << 56)
+_ZERO_AND_DIGIT, _ZERO_AND_DIGIT_MASK = np.frombuffer(b"00\0\0\0\0\0\0\xff\xf0\0\0\0\0\0\0", "<u8")
+_GOES_ON = byte_set(b"0123456789.eE")
 
 
 def _power_of_ten(power: int) -> tuple[int, int, int]:
@@ -115,16 +121,15 @@ def _nearest_float_of_many_digits(text: Array, start: int, end: int, power: int)
 
 
 @helper
-def _non_digits(word: Any) -> Any:
-    """The high bit of each byte that is no digit."""
-    values = word ^ _ZEROS
-    return ((values & ~HIGH_BITS) + _TEN_TO_HIGH_BIT | values) & HIGH_BITS
+def _outside(word: Any, lowest: Any) -> Any:
+    """Its lowest set bit is in the first byte that is below `lowest` or above "9"."""
+    return (word - lowest | word + _PAST_NINE_TO_HIGH_BIT) & HIGH_BITS
 
 
 @helper
-def _value_of_digits(word: Any, count: int) -> Any:
-    """The number that the first `count` bytes spell, 1 to 8. Neighbours merge in pairs, three times over."""
-    values = (word & _LOW_HALVES) << np.uint64(BYTE_BITS * (WORD_BYTES - count))
+def _value_of_digits(word: Any) -> Any:
+    """The number that eight digits spell, with zero bytes as "0". Neighbours merge in pairs, three times."""
+    values = word & _LOW_HALVES
     values = (values * np.uint64(10 << 8 | 1) >> np.uint64(8)) & np.uint64(0x00FF00FF00FF00FF)
     values = (values * np.uint64(100 << 16 | 1) >> np.uint64(16)) & np.uint64(0x0000FFFF0000FFFF)
     return values * np.uint64(10_000 << 32 | 1) >> np.uint64(32)
@@ -136,9 +141,10 @@ def _read_digits(text: Array, at: int, digits: Any) -> tuple[int, Any]:
     count = WORD_BYTES
     while count == WORD_BYTES:
         word = load_word(text, at)
-        count = trailing_zeros(_non_digits(word)) >> BYTE_SHIFT
+        count = trailing_zeros(_outside(word, _ZEROS)) >> BYTE_SHIFT
         if count:
-            digits = digits * _WHOLE_POWERS[count] + _value_of_digits(word, count)
+            spelling = word << np.uint64(_WORD_BITS - BYTE_BITS * count)
+            digits = digits * _WHOLE_POWERS[count] + _value_of_digits(spelling)
         at += count
     return at, digits
 
@@ -187,18 +193,17 @@ def read_any_number(text: Array, at: int) -> tuple[int, float]:
 def read_number(text: Array, at: int) -> tuple[int, float]:
     """Most numbers are plain decimals that fit a word. Those are read with no branch on their length."""
     word = load_word(text, at)
-    stops = _non_digits(word)
-    whole = trailing_zeros(stops) >> BYTE_SHIFT
-    has_point = byte_at(text, at + whole) == POINT
-    length = trailing_zeros(stops & (stops - _ONE) if has_point else stops) >> BYTE_SHIFT
-    count = length - has_point
-    following = byte_at(text, at + length)
-    goes_on = is_digit(following) | (following | LOWER_CASE_BIT == LOWER_E)
-    is_malformed = (whole == 0) | ((whole > 1) & (byte_at(text, at) == ZERO)) | (has_point & (count <= whole))
-    if goes_on | is_malformed:
+    length = trailing_zeros(_outside(word, _POINTS)) >> BYTE_SHIFT  # "." and "/" come just before the digits
+    spare_bits = np.uint64(_WORD_BITS - BYTE_BITS * length & _WORD_BITS - 1)
+    spelling = word << spare_bits
+    point = (~word >> _DIGIT_BIT & _ONES) << spare_bits
+    # One point is allowed, but not in the last place, and "/" differs from it in the lowest bit.
+    has_odd_point = point & (point - _ONE | spelling | _LAST_BYTE) != 0
+    has_odd_start = (not is_digit(byte_at(text, at))) | (word & _ZERO_AND_DIGIT_MASK == _ZERO_AND_DIGIT)
+    if has_odd_point | has_odd_start | _GOES_ON[byte_at(text, at + length)]:
         at, value = read_any_number(text, at)
         return failed(text) if math.isnan(value) else at, value
-    before_point = ((stops & ~(stops - _ONE)) >> np.uint64(BYTE_BITS - 1)) - _ONE
-    digits = word & before_point | word >> np.uint64(BYTE_BITS) & ~before_point
-    exact = np.float64(np.int64(_value_of_digits(digits, count)))
-    return at + length, exact / _EXACT_POWERS[np.uint64(count - whole)]
+    before_point, after_point = spelling & point - _ONE, spelling & ~((point << np.uint64(BYTE_BITS)) - _ONE)
+    digits = before_point << np.uint64(BYTE_BITS) | after_point if point else spelling
+    decimals = leading_zeros(point) >> BYTE_SHIFT & WORD_BYTES - 1
+    return at + length, np.float64(np.int64(_value_of_digits(digits))) / _EXACT_POWERS[np.uint64(decimals)]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._jit import helper, load_word, subroutine, trailing_zeros
+from detectval._jit import helper, load_word, store_word, subroutine, trailing_zeros
 
 PADDING = 32  # more than any step looks ahead
 WORD_BYTES, BYTE_BITS, BYTE_SHIFT = 8, 8, 3
@@ -26,7 +26,7 @@ LOWER_CASE_BIT = 0x20
 _UNICODE_ESCAPE_DIGITS = 4
 
 
-def _byte_set(members: bytes) -> Array:
+def byte_set(members: bytes) -> Array:
     table = np.zeros(256, bool)
     table[list(members)] = True
     return table
@@ -39,8 +39,8 @@ def each_byte(byte: int) -> Any:
 
 HIGH_BITS = each_byte(0x80)
 _ONES, _SPACES, _QUOTES, _BACKSLASHES = map(each_byte, (1, SPACE, QUOTE, BACKSLASH))
-_IS_SHORT_ESCAPE = _byte_set(b'"\\/bfnrt')
-_IS_HEX = _byte_set(b"0123456789abcdefABCDEF")
+_IS_SHORT_ESCAPE = byte_set(b'"\\/bfnrt')
+_IS_HEX = byte_set(b"0123456789abcdefABCDEF")
 _TRUE, _NULL, _ALSE = (int.from_bytes(word, "little") for word in (b"true", b"null", b"alse"))
 _FOUR_BYTES = np.uint64(2**32 - 1)
 
@@ -104,6 +104,23 @@ def skip_string(text: Array, at: int) -> int:
             is_valid &= _IS_HEX[byte_at(text, at + digit)]
         if not is_valid:
             return failed(text)
+
+
+@subroutine
+def copy_string(text: Array, at: int, target: Array, first: int) -> tuple[int, int]:
+    """Also gives the length. Of the escapes it knows only the backslash's, which run lengths use."""
+    at, place = at + 1, first
+    while True:
+        word = load_word(text, at)
+        store_word(target, place, word)
+        plain = plain_bytes(word)
+        if plain == WORD_BYTES:
+            at, place = at + WORD_BYTES, place + WORD_BYTES
+            continue
+        at, place = at + plain, place + plain
+        if byte_at(text, at) != BACKSLASH or byte_at(text, at + 1) != BACKSLASH:
+            return at + 1 if byte_at(text, at) == QUOTE else failed(text), place - first
+        at, place = at + 2, place + 1
 
 
 @helper
