@@ -44,10 +44,12 @@ def main() -> None:
         page.evaluate(EXCERPT)
         save(page.screenshot(full_page=True), "report.webp")
 
-        files = (folder / "instances.json", folder / "results.json", "--images", folder / "images")
+        files = (folder / "instances.json", folder / "results.json")
         with explorer(*files) as (url, _):
             page.set_viewport_size({"width": 1400, "height": 760})
-            page.goto(url, wait_until="networkidle")
+            page.goto(url)
+            page.wait_for_selector(".card")
+            page.evaluate("Promise.all([...document.images].slice(0, 24).map((crop) => crop.decode()))")
             save(page.screenshot(), "explorer.webp")
 
 

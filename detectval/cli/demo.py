@@ -13,6 +13,7 @@ from detectval.cli._model import progress_bar
 from detectval.cli._output import Output, output_options, say
 
 _NEXT_COMMANDS = (
+    "detectval explore instances.json results.json",
     "detectval eval instances.json results.json --protocol all",
     "detectval fps shapes.onnx --images images --batch 1,8",
     'detectval run shapes.onnx instances.json --images images --require "AP>=0.75"',

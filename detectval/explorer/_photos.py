@@ -12,7 +12,6 @@ from PIL import Image
 
 from detectval.data import Images
 from detectval.errors import InputError
-from detectval.inference.internal import read_image
 from detectval.io.internal import image_paths
 
 _CANVAS = "#39434e"
@@ -58,6 +57,8 @@ class Photos:
         return _jpeg(canvas)
 
     def _decode(self, row: int) -> Image.Image | str:
+        from detectval.inference.internal import read_image  # not before the first screen
+
         try:
             (path,) = image_paths(self._images._take(np.array([row])))
             # By name only, since data sets often link to photos that are kept elsewhere.

@@ -65,7 +65,8 @@ class Api:
         ]
 
     def overview(self, request: Request) -> Response:
-        study, rules = self._study, match_table(self._study.results[0]).rules
+        study, table = self._study, match_table(self._study.results[0])
+        rules = table.rules
         scores = [result.detections.scores for result in study.results]
         models = [
             {
@@ -79,7 +80,7 @@ class Api:
             truth=study.truth_name,
             models=models,
             images=len(study.images),
-            objects=len(study.truth),
+            objects=table.object_counts[:, 0].sum(),
             protocol=rules.protocol,
             similarity=rules.similarity_name,
             iou=study.default_iou,
