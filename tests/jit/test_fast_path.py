@@ -19,7 +19,11 @@ from callee import step
 
 @kernel
 def run(values, index):
-    return step(values[index])
+    return step(values[index]) + 0 * values.size
+
+def size():
+    # The cache must not take this for the attribute, as its repr changes from process to process.
+    pass
 
 @kernel
 def clear(values):

@@ -11,7 +11,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import llvmlite
@@ -24,6 +23,8 @@ from detectval._jit.marks import Marked
 from detectval.errors import InputError
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+# Any other global is only the namesake of an attribute, and its repr may differ from process to process.
+_CONSTANTS = (int, float, str, bytes, tuple, type, np.generic, np.dtype)
 
 
 def path_for(kernel: Marked, signature: Signature) -> Path:
@@ -89,5 +90,5 @@ def _ingredients(marked: Marked, seen: set[Marked]) -> Iterator[bytes]:
                 yield from _ingredients(value, seen)
         elif isinstance(value, np.ndarray):
             yield repr((value.dtype, value.shape)).encode() + value.tobytes()
-        elif not isinstance(value, ModuleType):
+        elif isinstance(value, _CONSTANTS):
             yield _layout(value).encode()

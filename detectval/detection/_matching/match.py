@@ -7,7 +7,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._jit import run_parallel, thread_count
 from detectval.data import Classes
-from detectval.detection._matching.entries import CONTENDER, Ranked, Task, enter, rank, tasks_over
+from detectval.detection._matching.entries import Ranked, Task, enter, rank, tasks_over
 from detectval.detection._matching.greedy import Page, match_contenders
 from detectval.detection._matching.lanes import Lanes, pages_of_lanes
 from detectval.detection._matching.objects import Objects, counted_by_area, lay_out_objects
@@ -75,34 +75,29 @@ class _Matcher:
         kept = np.array([task.kept for task in tasks], np.int64).reshape(len(tasks), class_count)
         self.starts = np.concatenate([[0], kept.sum(axis=0).cumsum()])
         self._cursors = self.starts[:-1] + kept.cumsum(axis=0) - kept  # by task and class
-        self._given: list[Array] = []  # by task
+        self._given: dict[int, Array] = {}  # by task, for the pages that follow
 
     def page(self, lanes: Lanes, counted: Array) -> tuple[Array, Array]:
         """The entries and the pairings of these lanes."""
-        found, objects, indices = self._found, self._objects, range(len(self._tasks))
+        found, objects = self._found, self._objects
         ignored = (~counted * lanes.of_area[:, None]).sum(axis=0, dtype=np.uint64)
         page = Page(lanes, np.empty(self.starts[-1], ENTRY), ignored, np.zeros_like(ignored))
 
-        def enter_task(index: int) -> Array:
-            return enter(self._tasks[index], found, objects, lanes, self._cursors[index], page.entries)
+        def match_task(at: int) -> list[Array]:
+            contenders = enter(self._tasks[at], found, objects, lanes, self._cursors[at], page.entries)
+            if at not in self._given:
+                self._given[at] = self._similarities(contenders, float(lanes.thresholds.min()))
+            return match_contenders(contenders, found.boxes, self._given[at], objects, self._rules, page)
 
-        def match_task(contenders: Array, given: Array) -> list[Array]:
-            return match_contenders(contenders, found.boxes, given, objects, self._rules, page)
-
-        if self._measure.is_fused:
-            parts = run_parallel(lambda at: match_task(enter_task(at), np.empty(0)), indices, self._threads)
-        else:
-            contenders = run_parallel(enter_task, indices, self._threads)
-            given = self._given = self._given or self._similarities(contenders, lanes.thresholds.min())
-            parts = run_parallel(lambda at: match_task(contenders[at], given[at]), indices, self._threads)
+        parts = run_parallel(match_task, range(len(self._tasks)), self._threads)
         self._sort(page.entries)
         return page.entries, np.concatenate([np.empty(0, PAIRING), *(part for own in parts for part in own)])
 
-    def _similarities(self, by_task: list[Array], floor: float) -> list[Array]:
-        contenders = np.concatenate([np.empty(0, CONTENDER), *by_task])
+    def _similarities(self, contenders: Array, floor: float) -> Array:
+        if self._measure.is_fused:
+            return np.empty(0)
         object_rows = self._objects.rows.take(spread(contenders["first"], contenders["count"]))
-        given = self._measure(contenders["row"].repeat(contenders["count"]), object_rows, floor=float(floor))
-        return np.split(given, np.cumsum([own["count"].sum() for own in by_task[:-1]], dtype=np.int64))
+        return self._measure(contenders["row"].repeat(contenders["count"]), object_rows, floor=floor)
 
     def _sort(self, entries: Array) -> None:
         starts = self.starts
