@@ -60,6 +60,9 @@ REGIONS = {
     "mot17 pram": (mot("1,2,100,0,80,80,0,6,1", "MOT17-02"), False),
     "mot20 pram": (mot("1,2,100,0,80,80,0,6,1", "MOT20-02"), True),
     "wider face": (
+        ({"t/a.txt": "0 10 20 30 20 30 1 10 1\n"}, "a row must be a class"),
+        ({"t/a.txt": "10,10,20,20,1,4,0,0\n,,,\n#DIV/0!,10,20,20,1,4,0,0\n"}, "line 3: a row must be left"),
+        ({"t/a.json": {"what": 1}, "t/b.json": {"what": 2}}, "no known kind of folder.*read from: COCO"),
         ({"t/gt.txt": "a.jpg\n2\n10 10 20 20 0 0 0 0 0 0\n100 0 80 80 2 0 0 1 0 0\n"}, "a", "face"),
         True,
     ),
@@ -125,7 +128,12 @@ def test_mot15_has_places_in_the_world_for_classes(tmp_path):
 
 def test_mot_without_a_list_of_names_keeps_its_classes(tmp_path):
     file = write(tmp_path, {"gt.txt": "1,1,8,9,6,7,1,1,1\n1,2,8,9,6,7,1,2,1\n"}) / "gt.txt"
-    assert read_ground_truth(file).class_ids.tolist() == [1, 2]
+    truth = read_ground_truth(file)
+    write(tmp_path, {"found.txt": "1,5,8,9,6,7,0.5,2,-1,-1\n"})
+    assert (truth.class_ids.tolist(), read_detections(tmp_path / "found.txt", truth).class_ids.tolist()) == (
+        [1, 2],
+        [2],
+    )
     assert class_names(truth := read_ground_truth(file, names=["ball", "player"]), truth) == [
         "ball",
         "player",

@@ -14,7 +14,7 @@ from detectval.errors import InputError
 from detectval.io._disk.folders import list_files
 from detectval.io._disk.source import Source, is_companion
 from detectval.io._disk.splits import chosen_split, is_split, subfolders
-from detectval.io._format import Format
+from detectval.io._format import Format, UnknownContent
 
 # Each is a module of this folder that defines FORMAT. They are asked in this order, and imported only then,
 # so that a COCO file waits for no other.
@@ -117,7 +117,10 @@ def _whole_set_file(folder: Path, split: str | None) -> tuple[Path, str | None] 
     if names and len(by_split) == len(names) and (split in by_split or all(map(is_split, by_split))):
         return folder / by_split[chosen_split(folder, by_split, split)], None
     if len(names) > 1:
-        raise InputError(f"{folder}: holds no .txt or .xml files; name one of its files, such as {names[0]}")
+        raise UnknownContent(
+            f"{folder}: is no known kind of folder; if one of its files, such as {names[0]}, holds the whole "
+            "set, name that"
+        )
     return (folder / names[0], split) if names else None
 
 

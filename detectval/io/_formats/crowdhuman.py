@@ -19,7 +19,7 @@ _PERSON = "person"
 
 
 class _Extra(Struct):
-    ignore: bool = False
+    ignore: bool | float = False
 
 
 class _Person(Struct):
@@ -64,7 +64,7 @@ class CrowdHuman(SheetFormat):
                     raise InputError(
                         f"{place}, box {count}: the tag must be person or mask, not {item.tag!r}"
                     )
-                is_ignored = item.tag != _PERSON or (item.extra is not None and item.extra.ignore)
+                is_ignored = item.tag != _PERSON or (item.extra is not None and bool(item.extra.ignore))
                 content.add_box(f"{place}, box {count}", _PERSON, item.fbox, crowd=is_ignored)
                 content.unread.add("boxes of heads and of visible parts")
         sheet = content.sheet(content.images(request.images or beside(source, "Images")))

@@ -29,7 +29,8 @@ _BOX, _SCORE, _CLASS = slice(2, 6), 6, 7
 _PEDESTRIAN, _NO_CLASS = 1, -1
 # A person on a vehicle, a static person, a distractor and a reflection; MOT20 adds vehicles without motors.
 _DISTRACTORS, _MOT20_DISTRACTOR = (2, 7, 8, 12), 6
-_MOST_FRAMES = 10_000_000
+_USUAL_NAMES = ("gt.txt", "det.txt")
+_MOST_FRAMES, _MOST_CLASSES = 10_000_000, 100_000
 
 
 class Mot(SheetFormat):
@@ -37,11 +38,10 @@ class Mot(SheetFormat):
     holds_detections = True
 
     def recognises(self, source: Source) -> bool:
-        if _usual_files(source):
+        if _usual_files(source) or source.path.parts[-2:] in (("gt", "gt.txt"), ("det", "det.txt")):
             return True
         sample = source.sample(".txt")
-        row = _ROW.split(first_row(sample.lines)) if sample.suffix == ".txt" else None
-        return row is not None and _is_mot_row(row[1], is_usual=sample.path.name in ("gt.txt", "det.txt"))
+        return sample.suffix == ".txt" and _is_mot_row(first_row(sample.lines), sample.path.name)
 
     def read(self, source: Source, request: Request) -> Sheet:
         files = _usual_files(source) or [
@@ -67,7 +67,7 @@ class _Sequence:
     def __init__(self, file: Path) -> None:
         self.file, here = file, Path(os.path.abspath(file)).parent
         self.folder = here.parent if here.name in ("gt", "det") else here
-        self.is_alone = self.folder != here or file.name in ("gt.txt", "det.txt")  # in a folder of its own
+        self.is_alone = self.folder != here or file.name in _USUAL_NAMES  # in a folder of its own
         self.name = self.folder.name if self.is_alone else file.stem
         self._about = self.folder / "seqinfo.ini"
         self._settings = settings_in(self._about) if self.is_alone and self._about.is_file() else {}
@@ -103,14 +103,16 @@ def _usual_files(source: Source) -> list[Path]:
     return [source.path / name for name in names]
 
 
-def _is_mot_row(row: list[float], *, is_usual: bool) -> bool:
+def _is_mot_row(line: str, file_name: str) -> bool:
     """Under another name, the file must have MOT's flag, class or fillers: six numbers could be anything."""
+    row = (_ROW.split(line) or ("", [np.nan] * _SCORE))[1]
     frame, track, *box = row[:_SCORE]
     if frame % 1 or track % 1 or frame < 0 or track < -1 or max(box) < LARGEST_FRACTION:
         return False
-    score, label, last, *_ = [*row[_SCORE:], np.nan, np.nan, np.nan]
-    is_label = len(row) >= 9 and 0 <= score <= 1 and (len(row) == 10 or (label % 1 == 0 and last <= 1))
-    return is_usual or is_label or (len(row) > _SCORE and track == -1) or (len(row) >= 9 and row[-1] == -1)
+    if file_name in _USUAL_NAMES or (len(row) > _SCORE and -1 in (track, row[-1])):
+        return True
+    score, label, visibility, *world = [*row[_SCORE:], np.nan, np.nan, np.nan][: max(len(row) - _SCORE, 3)]
+    return "," in line and 0 <= score <= 1 and (bool(world) or (label % 1 == 0 and visibility <= 1))
 
 
 def _frames(
@@ -177,7 +179,9 @@ def _as_detections(sheet: Sheet, rows: NumberRows, request: Request) -> Sheet:
     scores = rows.numbers[:, _SCORE].copy()
     if np.isnan(scores).any():
         raise InputError(f"{rows.place(int(np.isnan(scores).argmax()))}: has no score after the box")
-    if (sheet.labels == _NO_CLASS).all():
+    has_one_class = request.truth is not None and len(request.truth.classes) == 1 and sheet.classes is None
+    # Trackers number their only class 0 or 1.
+    if set(np.unique(sheet.labels).tolist()) in ([set(), {_NO_CLASS}] + [{0}, {1}] * has_one_class):
         return of_one_class(replace(sheet, scores=scores), "pedestrian", request)
     if sheet.classes is None and request.names is not None and request.class_ids is None:
         raise InputError(
@@ -201,6 +205,8 @@ def _as_truth(sheet: Sheet, rows: NumberRows, request: Request, is_mot20: Array)
         return of_one_class(with_rows(sheet, kept), "pedestrian", request)
     if sheet.classes is None and request.names is not None:
         sheet = replace(sheet, classes=_from_one(request.names))
-    count = 2**53 if sheet.classes is None else len(sheet.classes)
-    rows._replace(numbers=labels[:, None]).whole(0, "the class", int(sheet.classes is not None), count)
+    if sheet.classes is None and labels.min() > 0:  # so that a detector's first class is the class 1
+        sheet = replace(sheet, classes=Classes(range(1, min(labels.max(), _MOST_CLASSES) + 1)))
+    first, last = (0, _MOST_CLASSES) if sheet.classes is None else (1, len(sheet.classes))
+    rows._replace(numbers=labels[:, None]).whole(0, "the class", first, last)
     return sheet

@@ -12,11 +12,11 @@ from detectval.errors import InputError
 from detectval.io._disk.image_files import file_images
 from detectval.io._disk.source import Source
 from detectval.io._disk.splits import chosen_split
-from detectval.io._disk.text_lines import lines_of, rows_of
+from detectval.io._disk.text_lines import lines_of
 from detectval.io._format import Request
 from detectval.io._sheets import Sheet, SheetFormat
 from detectval.io._sheets.benchmarks import beside, of_one_class, text_files
-from detectval.io._sheets.number_rows import Block, RowShape
+from detectval.io._sheets.number_rows import Block, RowShape, numbered_rows
 
 _LABEL = RowShape("left, top, width, height and six attributes", [4, 10])
 _RESULT = RowShape("left, top, width, height and a score", [5])
@@ -34,7 +34,7 @@ class WiderFace(SheetFormat):
         sample = source.sample(".txt")
         if sample.suffix != ".txt" or self.has_splits(source):
             return self.has_splits(source)
-        name, count, row, *_ = [*(line for _, line in rows_of(sample.lines[:20])), "", "", ""]
+        name, count, row, *_ = [*(line for _, line in numbered_rows(sample.lines[:20])), "", "", ""]
         is_counted = count == "0" or (_COUNT.fullmatch(count) is not None and _ANY_ROW.split(row) is not None)
         return is_counted and _ANY_ROW.split(name) is None
 
@@ -70,7 +70,7 @@ def _split_files(source: Source) -> dict[str, Path]:
 
 def _blocks(file: str, names: list[str]) -> Iterator[Block]:
     """Each image's rows. Its name is added to `names`."""
-    lines, at = list(rows_of(lines_of(file))), 0
+    lines, at = numbered_rows(lines_of(file)), 0
     while at < len(lines):
         line_number, name = lines[at]
         stated = _COUNT.fullmatch(lines[at + 1][1]) if at + 1 < len(lines) else None

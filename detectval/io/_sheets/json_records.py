@@ -72,12 +72,13 @@ def with_class_names(sheet: Sheet, names: list[str | None]) -> Sheet:
     sheet, known = replace(sheet, numbering="index"), dict[int, str]()
     if not names or None in names:
         return sheet
-    for row, (number, name) in enumerate(zip(sheet.labels.tolist(), map(str, names), strict=True)):
+    plain = (composed(str(name).strip()) for name in names)
+    for row, (number, name) in enumerate(zip(sheet.labels.tolist(), plain, strict=True)):
         if known.setdefault(number, name) != name:
             raise InputError(
                 f"{sheet.place(row)}: the class {number} is {name!r} here, but was {known[number]!r}"
             )
     if all(name in (str(number), f"class{number}") for number, name in known.items()):
         return sheet  # a model that has no names repeats the numbers
-    classes = Classes(np.array(list(known)), names=list(map(composed, known.values())))
+    classes = Classes(np.array(list(known)), names=list(known.values()))
     return replace(sheet, classes=classes._with(declared=False))

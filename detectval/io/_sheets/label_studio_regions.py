@@ -142,7 +142,7 @@ def _add(content: SheetBuilder, region: Region, label: str, in_pixels: bool, mor
         x, y, across, down = _scaled(region, in_pixels, "x", "y", "radius_x", "radius_y")
         box, ring = ellipse(x, y, across, down, turn)
         content.add_box(place, label, box, rings=[ring], **more)
-    elif shape.x is None:
+    elif shape == _Geometry():
         raise InputError(f"{place}: only rectangles, polygons, ellipses, brush masks and keypoints are read")
     else:
         x, y, width, height = _scaled(region, in_pixels, "x", "y", "width", "height")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -13,9 +14,11 @@ from detectval._arrays import Array
 from detectval._files import PathLike
 from detectval._shapes import RowName
 from detectval.errors import InputError
-from detectval.io._disk.text_lines import lines_of, number_in, rows_of, words_of
+from detectval.io._disk.text_lines import lines_of, number_in, words_of
 
 Block: TypeAlias = tuple[PathLike, Sequence[tuple[int, str]]]  # a file, and some of its lines by number
+# Only separators, or a comment. A spreadsheet's #DIV/0! is none.
+_NO_ROW = re.compile(r"[\s,;]*$|\s*#(\s|[^0-9]*$)")
 
 
 class NumberRows(NamedTuple):
@@ -40,7 +43,7 @@ class RowShape(NamedTuple):
     named: bool = False  # whether a name comes first, which may hold spaces
 
     def read_files(self, files: Iterable[PathLike]) -> NumberRows:
-        return self.read((file, list(rows_of(lines_of(str(file))))) for file in files)
+        return self.read((file, numbered_rows(lines_of(str(file)))) for file in files)
 
     def read(self, blocks: Iterable[Block]) -> NumberRows:
         files, line_numbers, names, parts = [], [], [], [np.empty((0, max(self.widths)))]
@@ -101,5 +104,9 @@ def cells_of(line: str) -> list[str]:
     return words[0].rstrip(",").split(",") if len(words) == 1 and ";" not in line else words_of(line)
 
 
+def numbered_rows(lines: list[str]) -> list[tuple[int, str]]:
+    return [(number, line) for number, line in enumerate(lines, 1) if not _NO_ROW.match(line)]
+
+
 def first_row(lines: list[str]) -> str:
-    return next(rows_of(lines), (0, ""))[1]
+    return next((line for line in lines if not _NO_ROW.match(line)), "")
