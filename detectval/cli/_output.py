@@ -152,12 +152,20 @@ def _paths(context: click.Context) -> Iterator[tuple[click.Parameter, Path]]:
 
 
 def _title(context: click.Context) -> str:
-    """Such as "results.json on instances.json"."""
+    """Such as "exp1/results.json on instances.json". Every run of a tool gives its files the same names."""
     arguments = [(each, path) for each, path in _paths(context) if isinstance(each, click.Argument)]
     roles = [each.name or "" for each, _ in arguments]
-    names = list(zip(roles, distinct_names([path for _, path in arguments]), strict=True))
-    scored = ", ".join(name for role, name in names if not role.startswith("truth"))
-    return " on ".join([scored, *(name for role, name in names if role.startswith("truth"))])
+    paths = [path for _, path in arguments]
+    named = list(zip(roles, paths, distinct_names(paths), strict=True))
+    scored = ", ".join(
+        max(name, _as_typed(path), key=len) for role, path, name in named if not role.startswith("truth")
+    )
+    return " on ".join([scored, *(name for role, _, name in named if role.startswith("truth"))])
+
+
+def _as_typed(path: Path) -> str:
+    """Its last parts, enough for exp1/weights/best.onnx. Of an absolute path, only the last folder."""
+    return Path(*path.parts[-2 if path.is_absolute() else -3 :]).as_posix()
 
 
 def settings_file(path: str) -> str:

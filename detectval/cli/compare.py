@@ -70,12 +70,13 @@ def command(
     from detectval.analysis import compare_models
     from detectval.analysis.internal import attributed, letter
     from detectval.inference import load_detector
+    from detectval.inference.internal import is_model
 
     letters = [letter(index) for index in range(len(paths))]
     specs = {
         key: model_options.spec(path, "validation")
         for key, path in zip(letters, paths, strict=True)
-        if _is_model(Path(path))
+        if is_model(Path(path))
     }
     for key, config in config_for:
         if key.upper() not in specs:
@@ -111,12 +112,6 @@ def command(
             progress=progress,
         )
     output.finish(result, metrics=_gate_metrics(result, letters) if output.gates else None)
-
-
-def _is_model(path: Path) -> bool:
-    from detectval.inference.internal import is_model
-
-    return is_model(path)
 
 
 def _model_settings(config: str) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import click
 
 from detectval.cli._analysis import AnalysisOptions, analysis_options
 from detectval.cli._config import config_option
+from detectval.cli._gates import detection_metrics
 from detectval.cli._help import subcommand
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._output import Output, output_options
@@ -45,6 +46,7 @@ def command(
         if analysis.wanted:
             raise InputError("the analyses follow one protocol; choose it in place of --protocol all")
         del scoring["protocol"]
-        output.finish(compare_protocols(truth, found, **scoring))
+        every = compare_protocols(truth, found, **scoring)
+        output.finish(every, metrics=detection_metrics(every.results["coco"], every.metrics))
     else:
         analysis.finish(output, evaluate(truth, found, **scoring))

@@ -1,13 +1,19 @@
+import sys
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
 
 import detectval as dv
 from detectval import demo
 from detectval.analysis import tune
-from tests.support.networks import NAMES, raw_output, write_data_set, write_network
+from tests.support.networks import BOX, NAMES, SIZE, grey, raw_output, write_data_set, write_network
 from tests.support.oracles import PROTOCOLS
+from tests.support.reports import legend_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.errors.DetectvalWarning")
+ONE_CALL = dv.timing.Schedule(warmup_calls=0, warmup_seconds=0, min_calls=1, min_seconds=0)
 GRID = {"iou_thresholds": [0.3], "sigmas": [0.3], "score_thresholds": [0.05, 0.4, 0.7]}
 
 
@@ -115,6 +121,8 @@ def test_a_head_without_nms_has_only_its_score_threshold_tuned(tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
+        ({"min_fps": 0}, "min_fps"),
+        ({"input_sizes": [-1]}, "input size"),
         ({"holdout": 30}, "holdout"),
         ({"objective": "speed"}, "objective"),
         ({"methods": ["fast"]}, "NMS method"),
@@ -130,3 +138,93 @@ def test_bad_options_are_refused_before_the_network_runs(shapes, options, cause)
     with pytest.raises(dv.InputError, match=cause):
         tune(truth, detector, images=images, **options)
     assert not calls
+
+
+@pytest.fixture
+def sized(tmp_path, monkeypatch):
+    """A network that misses the dog below 64 pixels, and a clock by which a frame takes its width in ms."""
+    truth, images = write_data_set(tmp_path)
+    now = [0.0]
+
+    def network(batch):
+        side, output = batch.shape[-1], np.zeros((1, 300, 6), np.float32)
+        now[0] += side / 1000
+        output[0, 0] = [*np.multiply(BOX, side / SIZE), 0.75, 1 if side >= SIZE else 0]
+        output[0, 1] = [0, 0, 4, 4, 0.9 if side < 128 else 0, 1]  # a false alarm that only the largest avoids
+        return output
+
+    timed = partial(dv.inference.measure_speed, clock=lambda: now[0])
+    monkeypatch.setattr(sys.modules[tune.__module__], "measure_speed", timed)
+    options = {"head": "end2end", "input_size": SIZE, "class_names": NAMES, "purpose": "validation"}
+    detector, truth = dv.inference.load_detector(network, **options), dv.io.read_ground_truth(truth)
+    return partial(tune, truth, detector, images=images, input_sizes=[32, 64, 96, 128], schedule=ONE_CALL)
+
+
+@pytest.mark.parametrize(
+    ("min_fps", "side", "f1"), [(None, 128, 1), (7, 128, 1), (8, 64, 2 / 3), (20, 32, 0)]
+)
+def test_the_most_accurate_size_within_the_budget_wins_and_the_faster_of_equals(sized, min_fps, side, f1):
+    result = sized(min_fps=min_fps)
+    assert result.meets_budget and result.options["input_size"] == (side, side)
+    assert (result.metrics["F1"], result.metrics["fps"]) == pytest.approx((f1, 1000 / side))
+    assert [each.search.input_size[0] for each in result.front] == [128, 64, 32]
+    assert result.held_out.default.input_size == (SIZE, SIZE)
+    assert result.gain.difference == pytest.approx(f1 - 2 / 3)
+
+
+def test_a_budget_that_nothing_meets(sized):
+    result = sized(min_fps=40)
+    assert not result.meets_budget
+    assert result.verdict.startswith("No setting reaches 40 FPS here. The fastest is 32x32")
+    assert "under 40 FPS" in legend_of(dv.report.plot_ap_against_fps(result))
+
+
+def test_where_postprocessing_breaks_the_budget_a_lighter_setting_is_timed(shapes, monkeypatch):
+    truth, images, detector, _ = shapes
+
+    def measure(detectors, **_):
+        """The network takes 10 ms, and all else 40 ms below a score of 0.25."""
+        speed = dv.inference.measure_speed(detectors, [grey(0)], schedule=ONE_CALL)
+        rows = []
+        for row in speed.rows:
+            after = np.array([0.04 if row.model["score_threshold"] < 0.25 else 0])
+            rows.append(
+                replace(
+                    row, timing=replace(row.timing, latencies=after + 0.01, stages={"postprocess": after})
+                )
+            )
+        return replace(speed, rows=tuple(rows))
+
+    monkeypatch.setattr(sys.modules[tune.__module__], "measure_speed", measure)
+    result = tune(truth, detector, images=images, objective="AP", min_fps=50, **GRID)
+    assert [each.fps for each in result.finalists] == pytest.approx([20, 100])
+    assert result.meets_budget and result.options["score_threshold"] >= 0.25
+
+
+def finds_the_dog_and_a_ghost(image):
+    return dv.Detections([[32, 48, 96, 80], [0, 0, 9, 9]], [0.8, 0.4], 1, 0, box_format="xyxy")
+
+
+def test_a_function_is_tuned_and_compared(tmp_path):
+    path, images = write_data_set(tmp_path)
+    truth = dv.io.read_ground_truth(path)
+    result = tune(truth, finds_the_dog_and_a_ghost, images=images)
+    assert 0.4 <= result.options["score_threshold"] < 0.8
+    assert (result.metrics["F1"], result.held_out.default.metrics["F1"]) == (1, 2 / 3)
+    with pytest.raises(dv.InputError, match="no input size"):
+        tune(truth, finds_the_dog_and_a_ghost, images=images, input_sizes=[32, 64])
+
+    functions = {
+        "both": finds_the_dog_and_a_ghost,
+        "ghost": lambda image: finds_the_dog_and_a_ghost(image)[1:],
+    }
+    comparison = dv.analysis.compare_models(truth, functions, images=images, schedule=ONE_CALL, resamples=9)
+    assert (comparison.metrics["AP"].difference, comparison.changes.lost) == (pytest.approx(-1), 4)
+    assert all(each.fps > 0 for each in comparison.contenders)
+
+
+def test_with_tiles_the_held_out_score_is_that_of_really_running(shapes):
+    truth, images, detector, calls = shapes
+    tiled = truth, images, detector.adjusted(tile=400), calls
+    result = tune(truth, tiled[2], images=images, methods="greedy", **GRID)
+    assert result.metrics == really_run(tiled, result.held_out.tuned, result.held_out.image_ids, {})

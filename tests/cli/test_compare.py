@@ -73,7 +73,6 @@ def test_gates(cli, files, gate, status):
         (3, ["--confidence", 95], "confidence"),
         (3, ["--config-for", "B", "b.yaml"], "all result files"),
         (3, ["absent.json"], "absent.json"),
-        (3, ["absent.onnx", "--iou-type", "segm"], "boxes only"),
     ],
 )
 def test_bad_input(cli, files, count, flags, cause):

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from detectval import demo
-from tests.support.networks import QUICKLY
+from tests.support.networks import NAMES, QUICKLY, raw_output, write_data_set, write_network
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +74,7 @@ def test_the_truth_is_not_overwritten(cli, files, inputs):
         (["--holdout", 1], "holdout"),
         (["--try-nms", "fastest"], "NMS method"),
         (["--try-nms-iou", "30,50"], "NMS threshold"),
+        (["--try-input-size", "160,320"], "dynamic sides"),
         (["--at-score", 0.5], "--try-score"),
     ],
 )
@@ -81,3 +82,30 @@ def test_bad_flags_write_nothing(cli, inputs, tmp_path, flags, cause):
     outcome = cli("tune", *inputs, *flags)
     assert (outcome.status, outcome.stdout, list(tmp_path.iterdir())) == (2, "", [])
     assert cause in outcome.stderr
+
+
+@pytest.fixture
+def dynamic(tmp_path, monkeypatch):
+    """At any size it finds the same box of its input, which is the dog only at 64 pixels."""
+    monkeypatch.chdir(tmp_path)
+    truth, images = write_data_set(tmp_path)
+    names = dict(enumerate(NAMES))
+    model = write_network(tmp_path / "any.onnx", raw_output("end2end"), shape=(1, 3, "h", "w"), names=names)
+    return model, truth, "--images", images, *QUICKLY
+
+
+def test_the_config_holds_the_input_size_that_won(cli, dynamic, tmp_path):
+    flags = ["--try-input-size", "64,128,256x128", "--min-fps", 0.001, "--plots", "plots", "--json"]
+    outcome = cli("tune", *dynamic, *flags, "--require", "dog.AP>0.99")
+    assert (outcome.status, outcome.document["options"]["input_size"]) == (0, [64, 64])
+    assert len(outcome.document["finalists"]) == 3
+    assert "input-size-assumed" not in outcome.warning_codes
+    assert (tmp_path / "plots/ap_against_fps.png").exists()
+    ran = cli("run", *dynamic, "--config", "any.tuned.yaml", "--no-resume", "--json").document
+    assert ran["metrics"]["AP"] == pytest.approx(1)
+
+
+def test_a_budget_that_nothing_meets_fails_and_writes_no_config(cli, dynamic, tmp_path):
+    outcome = cli("tune", *dynamic, "--try-input-size", "64,128", "--min-fps", 1e9)
+    assert outcome.status == 1 and outcome.stdout.splitlines()[-1].startswith("No setting reaches")
+    assert not list(tmp_path.glob("*.yaml"))

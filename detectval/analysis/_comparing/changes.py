@@ -109,6 +109,7 @@ class Changes:
     names: tuple[str, str]  # the baseline's and the other's
     score_threshold: float
     iou_threshold: float
+    similarity: str  # its name, such as IoU
     gained: int
     lost: int
     both: int
@@ -121,8 +122,15 @@ class Changes:
     images: tuple[DifferentImage, ...]  # the most different first
 
     @property
+    def findings(self) -> list[str]:
+        """What changed hands, how the rest moved, and whether another threshold helps."""
+        return list(
+            filter(None, [f"{self._turnover()} {self._fates()}".strip(), self._scores(), self._remedy()])
+        )
+
+    @property
     def summary(self) -> str:
-        return " ".join(filter(None, [self._turnover(), self._fates(), self._scores(), self._remedy()]))
+        return " ".join(self.findings)
 
     def _turnover(self) -> str:
         return (
@@ -135,14 +143,15 @@ class Changes:
         listed = [
             f"{count:,} {'is' if count == 1 else 'are'} {_FATES[fate]}" for fate, count in fates if count
         ]
-        return f"Of those lost, {', '.join(listed)}." if listed else ""
+        joined = " and ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))
+        return f"Of those lost, {joined}." if listed else ""
 
     def _scores(self) -> str:
         if not self.shift.objects:
             return ""
         return (
             f"On the objects that both find, its scores move by {self.shift.score:+.3f} on average, and its "
-            f"similarity to the truth by {self.shift.similarity:+.3f}."
+            f"{self.similarity} with the truth by {self.shift.similarity:+.3f}."
         )
 
     def _remedy(self) -> str:
@@ -194,6 +203,7 @@ def changes_between(baseline: Evaluation, other: Evaluation, names: tuple[str, s
         names,
         cut,
         before.lane.iou_threshold,
+        before.lane.table.rules.similarity_name,
         gained=int(gained.sum()),
         lost=int(lost.sum()),
         both=int((was_hit & is_hit).sum()),

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
+from detectval._arrays import Array
 from detectval._files import PathLike
 from detectval.analysis._comparing.compare import compare
 from detectval.analysis._comparing.pairing import attributed
@@ -15,13 +16,13 @@ from detectval.data import Detections, GroundTruth
 from detectval.detection import evaluate
 from detectval.errors import InputError, collecting, unheard, warn
 from detectval.inference import Detector, Run, measure_speed, run
-from detectval.inference.internal import FRAMES, SCORE_THRESHOLDS, SpeedRow, sample_frames
+from detectval.inference.internal import FRAMES, SCORE_THRESHOLDS, SpeedRow, as_detector, sample_frames
 from detectval.timing import Schedule
 
 
 def compare_models(
     truth: GroundTruth,
-    contenders: Mapping[str, Detector | Detections],
+    contenders: Mapping[str, Detector | Callable[[Array], Any] | Detections],
     *,
     images: PathLike | None = None,
     scoring: Mapping[str, Any] | None = None,
@@ -36,12 +37,13 @@ def compare_models(
 ) -> Comparison:
     """Score each as `inference.run` does, `compare` them with the first, and time the models in turns.
 
-    Load detectors with purpose="validation" for an AP that compares with published ones.
+    Load detectors with purpose="validation" for an AP that compares with published ones. A function from a
+    BGR image to its detections serves as a model too.
     """
     bootstrap = Bootstrap(resamples, seed, confidence)
     if len(contenders) < 2:
         raise InputError(f"a comparison needs two detectors or more, not {len(contenders)}")
-    models = {name: each for name, each in contenders.items() if isinstance(each, Detector)}
+    models = {name: as_detector(each) for name, each in contenders.items() if callable(each)}
     runs: dict[str, Run] = {}
 
     def advance(done: int, total: int) -> None:
@@ -52,7 +54,7 @@ def compare_models(
         saved = {
             name: evaluate(truth, each, **(scoring or {}))
             for name, each in contenders.items()
-            if not isinstance(each, Detector)
+            if name not in models
         }
         for name, detector in models.items():
             runs[name] = run(
@@ -65,7 +67,8 @@ def compare_models(
                 skip_unreadable=skip_unreadable,
                 progress=advance,
             )
-    heard = {*truth.warnings, *attributed({name: each.warnings for name, each in contenders.items()})}
+    on_loading = {name: getattr(each, "warnings", ()) for name, each in contenders.items()}
+    heard = {*truth.warnings, *attributed(on_loading)}
     notices = attributed({name: (runs.get(name) or saved[name]).warnings for name in contenders})
     with collecting() as later:
         for notice in notices:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from detectval.report._page import Facts, Gallery, Section, Table
 from detectval.report._pictures.photos import Photos
 from detectval.report._pictures.picture import Picture, image_name, marked_picture
-from detectval.report._sections.evaluation import COUNT_HEADERS, condition, count_cells, similarity_name
+from detectval.report._sections.evaluation import COUNT_HEADERS, condition, count_cells
 from detectval.report._wording import Threshold, counted, signed
 
 if TYPE_CHECKING:
@@ -22,8 +22,7 @@ _PHOTOS_SHOWN = 6
 
 def changes_section(changes: Changes, baseline: Contender, mark: str) -> Section:
     """`mark` is the letter of the detector that is set against the baseline, A."""
-    similarity = similarity_name(baseline.evaluation)
-    at = condition(changes, similarity)
+    at = condition(changes, changes.similarity)
     note = f"An object is gained if only {mark} hits it, and lost if only A does, {at}."
     objects = sum(each.objects for each in changes.per_class.values())
     total = ["all", objects, changes.gained, changes.lost, _net(changes.gained, changes.lost)]
@@ -33,7 +32,7 @@ def changes_section(changes: Changes, baseline: Contender, mark: str) -> Section
     return Section(
         f"Why {mark} differs",
         _turnover(f"What {mark} gains and loses, by size", "size", changes.per_size, note),
-        _shift(changes, mark, similarity),
+        _shift(changes, mark),
         _errors(changes, mark, at),
         replace(classes, total=total, terminal_rows=_CLASSES_IN_TERMINAL),
         _thresholds(changes, mark),
@@ -53,11 +52,11 @@ def _turnover(title: str, first: str, parts: Mapping[str, Any], note: str) -> Ta
     return Table(title, [first, "objects", "gained", "lost", "net"], rows, note)
 
 
-def _shift(changes: Changes, mark: str, similarity: str) -> Facts | None:
+def _shift(changes: Changes, mark: str) -> Facts | None:
     shift = changes.shift
     lines = {
         "score": f"{signed(shift.score)}; a score moves by {shift.score_spread:.3f}, up or down",
-        similarity: signed(shift.similarity),
+        changes.similarity: signed(shift.similarity),
         "centre": f"{signed(shift.x, 1)} pixels across, {signed(shift.y, 1)} down",
         "size": f"{signed(100 * shift.width, 1)}% in width, {signed(100 * shift.height, 1)}% in height",
     }

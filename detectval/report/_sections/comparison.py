@@ -35,7 +35,11 @@ def comparison_page(result: Comparison) -> Page:
         scope=f"{scoring_text(first)}: {counted(result.images, 'image')}, "
         f"{100 * bootstrap.confidence:g}% intervals from {counted(bootstrap.resamples, 'resample')}",
         tiles=[_contender_tile(each, mark) for mark, each in contenders.items()],
-        findings=[each.summary for each in changes.values()],
+        findings=[
+            text
+            for each in changes.values()
+            for text in (each.findings if len(changes) == 1 else [each.summary])
+        ],
         verdict=result.verdict,
         sections=[
             Section("Detectors", key, only_in="terminal"),

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from detectval.analysis import Analysis, OperatingPoints
     from detectval.analysis.internal import Choice
 
+_NAMED = 10
 _PLACES = 10  # so that the hundredths are the numbers that a user would type
 
 
@@ -46,10 +47,14 @@ def thresholds_table(points: OperatingPoints, similarity: str) -> Table:
             return [name, *[None] * (1 + len(COUNT_HEADERS))]
         return [name, Threshold(choice.score_threshold), *count_cells(choice)[:-1], choice.f_beta]
 
-    rows = [row(name, choice) for name, choice in points.per_class.items() if choice.tp + choice.fn]
+    present = {name: choice for name, choice in points.per_class.items() if choice.tp + choice.fn}
+    rows = [row(name, choice) for name, choice in present.items() if choice.tp]
     total = row("all, with one threshold", points.overall)
     note = f"Each row is counted at its own threshold, and at {similarity} ≥ {points.iou_threshold:.2f}."
-    if any(each[1] is None for each in (*rows, total)):
-        note += " A dash means that no threshold reaches the goal."
+    if unreached := [name for name, choice in present.items() if not choice.tp]:
+        more = f" and {len(unreached) - _NAMED:,} more" * (len(unreached) > _NAMED)
+        note += f" No threshold reaches the goal for {', '.join(unreached[:_NAMED])}{more}."
+    if not rows:  # a table without rows is dropped, and its note with it
+        rows, total = [total] * bool(present), []
     headers = ["class", "threshold", *COUNT_HEADERS[:-1], f"F{points.goal.beta:g}"]
     return Table(f"Each class's threshold for {points.goal}", headers, rows, note, total=total)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from detectval.report._page import Chart, Page, Section, Table, Tile
+from detectval.report._page import Block, Chart, Page, Section, Table, Tile
+from detectval.report._sections.evaluation import scoring_text
 from detectval.report._sections.model import model_facts
 from detectval.report._sections.speed import fps_tile
 from detectval.report._wording import Bar, cell, counted, fps
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from detectval.analysis import Tuning
 
 _RATES = ("F1", "precision", "recall", "AP")
-_SETTINGS_IN_TERMINAL = 24
+_SETTINGS_IN_TERMINAL = 10
 
 
 def tuning_page(result: Tuning) -> Page:
@@ -24,22 +25,23 @@ def tuning_page(result: Tuning) -> Page:
         for name in _RATES
     ]
     size = f", at {held_out.tuned.size_text}" if held_out.tuned.input_size else ""
+    answer = [*_speed_blocks(result), _outcomes(result)]
     return Page(
         kind="Tuning report",
         title=result.model["name"],
-        scope=f"Searched for the best {objective} on {counted(len(result.search.image_ids), 'image')}, "
-        f"and checked on {len(held_out.image_ids):,} held out",
+        scope=f"{scoring_text(result.evaluation)}: searched for the best {objective} on "
+        f"{counted(len(result.search.image_ids), 'image')}, and checked on {len(held_out.image_ids):,} held out",
         tiles=[*tiles, fps_tile(result.winner.speed)] if result.winner else tiles,
         verdict=result.verdict,
         sections=[
+            Section("Result", *answer, only_in="page"),
             Section(
                 "Search",
                 model_facts(result.model, "Model, as it was run for the search"),
                 Chart("tuning", f"{objective} against the threshold{size}", result, height=3.9),
                 sweeps,
             ),
-            _speed_section(result),
-            Section("Result", _outcomes(result)),
+            Section("Answer", *answer, only_in="terminal"),
         ],
         export=sweeps,
         settings={"tuned": result.options, **result.to_dict()["settings"]},
@@ -60,7 +62,7 @@ def _sweeps(result: Tuning) -> Table:
     return Table(title, headers, rows, text_columns=1 + has_sizes, terminal_rows=_SETTINGS_IN_TERMINAL)
 
 
-def _speed_section(result: Tuning) -> Section:
+def _speed_blocks(result: Tuning) -> list[Block]:
     objective, budget = result.objective, result.min_fps
     rows = [
         [
@@ -74,17 +76,16 @@ def _speed_section(result: Tuning) -> Section:
         for each in result.finalists
     ]
     if not result.winner:
-        return Section("Speed")
+        return []
     headers = ["setting", f"{objective} in the search", "held out", "FPS", "front"]
     note = (
         f"Timed on this machine ({result.winner.speed.mode}, on {result.model['device']}). The choice goes "
         "by the search. On the front, no other setting is both faster and more accurate."
     )
-    return Section(
-        "Speed",
+    return [
         Chart("ap_against_fps", f"{objective} against FPS", result, "The best settings of each input size."),
         Table("Accuracy and speed", headers + ["fast enough"] * bool(budget), rows, note),
-    )
+    ]
 
 
 def _outcomes(result: Tuning) -> Table:
