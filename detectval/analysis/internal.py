@@ -14,6 +14,7 @@ from detectval.analysis._mistakes.images import Box, Image, MarkedImage, Suspect
 from detectval.analysis._mistakes.inspection import OUTCOMES, Inspection
 from detectval.analysis._mistakes.table import table_of
 from detectval.analysis._statistics.slices import slice_members
+from detectval.analysis._tuning.result import SIZE_ASSUMED
 from detectval.analysis._tuning.thresholds import (
     Choice,
     Goal,
@@ -22,7 +23,6 @@ from detectval.analysis._tuning.thresholds import (
     choose_threshold,
     threshold_readout,
 )
-from detectval.analysis._tuning.tune import SIZE_ASSUMED
 
 __all__ = [
     "ERROR_TYPES",

@@ -12,7 +12,7 @@ import numpy as np
 
 from detectval import classification
 from detectval._arrays import Array
-from detectval._document import plain
+from detectval._document import Tabulated, plain
 from detectval._files import PathLike, protecting_inputs, write_atomically
 from detectval.data import Classes, GroundTruth
 from detectval.data.internal import ABSENT
@@ -31,7 +31,7 @@ _TOP_K = (1, 5)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ClassifierRun:
+class ClassifierRun(Tabulated):
     """A classifier's report, with its speed. `metrics` holds both."""
 
     model: Mapping[str, Any]  # Detector.record()

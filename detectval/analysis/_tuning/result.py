@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from detectval.inference.internal import SpeedRow
 
 Size: TypeAlias = tuple[int, int]  # width and height
+SIZE_ASSUMED = "input-size-assumed"  # a warning that has no point once the sizes are listed
 
 
 class Suppression(NamedTuple):

@@ -18,7 +18,15 @@ from detectval.analysis._comparing.compare import FEW_IMAGES, paired_ap
 from detectval.analysis._lane import lane_of
 from detectval.analysis._statistics.bootstrap import Bootstrap, Difference
 from detectval.analysis._tuning.budget import Shortlist, choose, timed_finalists
-from detectval.analysis._tuning.result import Finalist, Outcome, Size, Suppression, Sweep, Tuning
+from detectval.analysis._tuning.result import (
+    SIZE_ASSUMED,
+    Finalist,
+    Outcome,
+    Size,
+    Suppression,
+    Sweep,
+    Tuning,
+)
 from detectval.analysis._tuning.search import Search, Split, Tested
 from detectval.data import Detections, GroundTruth
 from detectval.detection import Evaluation, evaluate
@@ -31,7 +39,6 @@ from detectval.timing import Schedule
 from detectval.yolo import NMS_METHODS
 
 OBJECTIVES = ("F1", "AP")
-SIZE_ASSUMED = "input-size-assumed"  # a warning that has no point once the sizes are listed
 _NMS_THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 _SIGMAS = (0.1, 0.3, 0.5, 0.7)
 _SCORE_THRESHOLDS = tuple(step / 100 for step in range(1, 96))
