@@ -25,12 +25,13 @@ def tuning_page(result: Tuning) -> Page:
         for name in _RATES
     ]
     size = f", at {held_out.tuned.size_text}" if held_out.tuned.input_size else ""
+    held = cell(len(held_out.image_ids))
     answer = [*_speed_blocks(result), _outcomes(result)]
     return Page(
         kind="Tuning report",
         title=result.model["name"],
         scope=f"{scoring_text(result.evaluation)}: searched for the best {objective} on "
-        f"{counted(len(result.search.image_ids), 'image')}, and checked on {len(held_out.image_ids):,} held out",
+        f"{counted(len(result.search.image_ids), 'image')}, and checked on {held} held out",
         tiles=[*tiles, fps_tile(result.winner.speed)] if result.winner else tiles,
         verdict=result.verdict,
         sections=[
