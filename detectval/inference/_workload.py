@@ -44,7 +44,7 @@ class Workload:
             {**stages, "preprocess": preprocess},
             self._batches,
             batch_size=detector.batch_size,
-            synchronize=network.resident.wait if network.resident and network.metered != "cpu" else None,
+            synchronize=network.resident.wait if network.resident and network.device != "cpu" else None,
             load_time=detector.load_time,
             network_clock=lambda: stopwatch.seconds if stopwatch else math.nan,
         )

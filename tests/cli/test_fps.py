@@ -104,3 +104,74 @@ def test_bad_requests(cli, model, tmp_path):
     ]:
         outcome = cli("fps", model, *flags)
         assert (outcome.status, words in outcome.stderr) == (2, True)
+
+
+def test_the_networks_own_time_is_within_inference(fps):
+    for row in fps("--backend", "onnxruntime,opencv,openvino", "--json").document["sweep"]:
+        assert 0 < row["timing"]["network_ms"] < row["timing"]["inference_ms"]
+        assert (row["timing"]["device_memory_mb"], "throughput_fps" in row["timing"]) == (None, False)
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "opencv", "openvino"])
+def test_streams_add_throughput_beside_latency(fps, backend):
+    flags = ["--backend", backend, "--streams", 2, "--threads", 4, "--require", "throughput_fps>0"]
+    outcome = fps(*flags, "--json")
+    timing = outcome.document["timing"]
+    assert (outcome.status, timing["mode"], timing["calls"]) == (0, "single-stream", 3)
+    assert (timing["streams"], timing["stream_networks"], timing["stream_threads"]) == (2, 2, 2)
+    assert "With 2 streams it handles" in fps(*flags).stdout
+
+
+@pytest.mark.parametrize(
+    ("setting", "sizes"),
+    [
+        ("--input-size=32,64x32", [[32, 32], [64, 32]]),
+        ("--input-size=64x32", [[64, 32]]),
+        ("input_size: [64, 32]", [[64, 32]]),
+        ("input_size: 64,32", [[64, 64], [32, 32]]),
+        ("input_size: [32, 64, 96]", [[32, 32], [64, 64], [96, 96]]),
+        ("input_size: [32x64, 64]", [[32, 64], [64, 64]]),
+    ],
+)
+def test_input_sizes_are_swept(fps, model, tmp_path, setting, sizes):
+    write_light_meter(model, shape=("n", 3, "h", "w"))
+    (config := tmp_path / "config.yaml").write_text(setting)
+    document = fps(setting if setting.startswith("--") else f"--config={config}", "--json").document
+    rows = document.get("sweep", [document["settings"]])
+    assert [row["model"]["input_size"] for row in rows] == sizes
+    assert not any(row.get("agreement") for row in rows)
+
+
+@pytest.mark.parametrize(
+    "text", ["{enable_mem_pattern: false}", "[enable_mem_pattern=false]", "enable_mem_pattern=false"]
+)
+def test_a_config_sets_the_back_end_and_the_streams(fps, tmp_path, text):
+    (config := tmp_path / "config.yaml").write_text(f"backend_option: {text}\nprecision: fp32\nstreams: 1")
+    document = fps("--config", config, "--json").document
+    record = document["settings"]["model"]
+    assert (record["backend_options"], record["precision_asked"]) == ({"enable_mem_pattern": "false"}, "fp32")
+    assert document["timing"]["streams"] == 1
+
+
+def test_a_config_names_no_library_to_load(fps, tmp_path):
+    (config := tmp_path / "config.yaml").write_text("backend_option: {trt_extra_plugin_lib_paths: mine.so}")
+    outcome = fps("--config", config)
+    assert (outcome.status, "only the command line" in outcome.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("decoded", "verdict"), [(0.5, "does not keep up"), (1e9, "keeps up")])
+def test_whether_decoding_keeps_up(cli, model, tmp_path, monkeypatch, decoded, verdict):
+    video = cv2.VideoWriter(
+        path := str(tmp_path / "street.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, (96, 96)
+    )
+    for level in range(5):
+        video.write(grey(level, 96, 96))
+    video.release()
+    document = cli("fps", model, "--video", path, *QUICKLY, "--json").document
+    assert (document["metrics"]["decode_fps"] > 0, document["settings"]["frames"]["video_fps"]) == (True, 10)
+    monkeypatch.setattr("detectval.inference._videos.Video.decoding_fps", lambda *_: decoded)
+    outcome = cli("fps", model, "--video", path, *QUICKLY)
+    assert (f"Decoding {verdict}" in outcome.stdout, "[decoding-bound]" in outcome.stderr) == (
+        True,
+        decoded < 1,
+    )

@@ -1,7 +1,9 @@
+import time
+
 import numpy as np
 import pytest
 
-from detectval import Detections
+from detectval import Detections, InputError
 from detectval.inference import load_detector, measure_speed
 from detectval.inference._agreement import agreement
 from detectval.timing import Schedule
@@ -49,3 +51,35 @@ NOTHING = Detections([], [], [], [])
 @pytest.mark.filterwarnings("error")
 def test_agreement(first, second, agrees):
     assert agreement("first", [first], [second], score_threshold=0.25).agrees is agrees
+
+
+def test_a_batch_is_prepared_alike_on_any_number_of_threads():
+    images = list(np.random.default_rng(0).integers(0, 256, (5, 90, 120, 3), np.uint8))
+    seen = []
+
+    def network(tensor):
+        seen.append(tensor.copy())
+        return np.repeat(raw_output("yolov8")[None], len(tensor), axis=0)
+
+    for threads in (1, 3):
+        load_detector(network, input_size=512, batch_size=5, threads=threads).detect(images)
+    assert np.array_equal(seen[1], seen[3])
+    assert len(np.unique(seen[3][:, 0, 256].sum(axis=1))) == 5
+
+
+@pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
+def test_streams_never_call_a_function_twice_at_once():
+    inside = []
+
+    def network(tensor):
+        inside.append(tensor)
+        time.sleep(0.002)
+        assert len(inside) == 1
+        return raw_output("yolov8")[None] + 0 * inside.pop().mean()
+
+    schedule = Schedule(warmup_seconds=0, min_calls=20, min_seconds=0)
+    speed = measure_speed(load_detector(network, input_size=64), [grey(0)], schedule=schedule, streams=3)
+    assert 0 < speed.metrics["throughput_fps"] <= 500
+    assert speed.to_dict()["timing"]["stream_networks"] == 1
+    with pytest.raises(InputError, match="streams must be"):
+        measure_speed(network, [grey(0)], streams=0)

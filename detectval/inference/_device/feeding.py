@@ -31,9 +31,9 @@ class DeviceFeeder(TensorFeeder):
         super().__init__(spec, image_input, stride)
         self._module = module
         order = slice(None) if spec.channel_order == "rgb" else slice(None, None, -1)
-        mean, std = (np.array(each)[order, None, None] for each in (spec.mean, spec.std))
-        terms = np.array([-mean / std, 1 / (std * float(spec.divisor or 1))], np.float32)
-        self._terms = module.torch.from_numpy(terms).to(module.device)
+        terms = np.array([spec.mean, spec.std], np.float32)[:, order, None, None].copy()
+        is_neutral = not terms[0].any() and (terms[1] == 1).all()
+        self._mean_and_std = None if is_neutral else module.torch.from_numpy(terms).to(module.device)
 
     def allocate(self, size: Any = None) -> Any:
         """Torch keeps freed memory for the next call, and knows when a copy from it has ended."""
@@ -53,13 +53,16 @@ class DeviceFeeder(TensorFeeder):
                     planes = self._resized(planes, frame.resized_size)[:, rows, columns]
                 left, top = corner
                 canvas[slot, :, top : top + planes.shape[1], left : left + planes.shape[2]] = planes
-            tensor = torch.empty(shape, dtype=module.dtype, device=module.device)
-            offset, scale = self._terms.to(module.device)
-            torch.addcmul(
-                offset, canvas.flip(1) if spec.channel_order == "rgb" else canvas, scale, out=tensor
-            )
-            tensor = tensor.permute(0, 2, 3, 1).contiguous() if spec.channels_last else tensor
-        return {self.input.port.name: tensor}, frames
+            return {self.input.port.name: self._normalised(canvas)}, frames
+
+    def _normalised(self, canvas: Any) -> Any:
+        spec = self.spec
+        tensor = (canvas.flip(1) if spec.channel_order == "rgb" else canvas).float().div_(spec.divisor)
+        if self._mean_and_std is not None:
+            mean, std = self._mean_and_std.to(tensor.device)
+            tensor.sub_(mean).div_(std)
+        tensor = tensor.to(self._module.dtype)
+        return tensor.permute(0, 2, 3, 1).contiguous() if spec.channels_last else tensor
 
     def _least_to_send(
         self, images: Sequence[Array], frames: list[Letterbox]

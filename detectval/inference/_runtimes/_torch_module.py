@@ -42,7 +42,7 @@ def wrap_module(module: Any, engine: Engine, metadata: Mapping[str, Any]) -> Net
     torch = sys.modules["torch"]
     engine.require_options_among("torch", [_GRAPH_OPTION])
     wanted = {"fp32": torch.float32, "fp16": torch.float16}.get(engine.precision or "")
-    if wanted and _first_weight(module).dtype != wanted:
+    if wanted and _first_weight(module, engine).dtype != wanted:
         module = copy.deepcopy(module).to(wanted)
     if getattr(module, "training", False):
         warn("training-mode", "the torch module is in training mode; call its eval() first")
@@ -71,7 +71,7 @@ def wrap_module(module: Any, engine: Engine, metadata: Mapping[str, Any]) -> Net
 class ResidentModule:
     def __init__(self, module: Any, engine: Engine) -> None:
         self.torch = sys.modules["torch"]
-        self._module, self._threads, self._weight = module, engine.threads, _first_weight(module)
+        self._module, self._threads, self._weight = module, engine.threads, _first_weight(module, engine)
         self._is_exact = engine.precision == "fp32"
         self.stopwatch = Stopwatch()
         self.details: dict[str, Any] = {"precision": str(self.dtype), "threads": engine.threads}
@@ -140,9 +140,10 @@ class ResidentModule:
             return tensors_in(self._module(images))
 
 
-def _first_weight(module: Any) -> Any:
+def _first_weight(module: Any, engine: Engine) -> Any:
+    """A frozen TorchScript file shows none, and is where it was loaded."""
     weights = (tensor for tensor in (*module.parameters(), *module.buffers()) if tensor.is_floating_point())
-    return next(weights, sys.modules["torch"].zeros(0))
+    return next(weights, sys.modules["torch"].zeros(0, device=engine.device.lower()))
 
 
 def _tf32_switches() -> list[Any]:
