@@ -1,4 +1,4 @@
-"""Each kind of mistake is made in real results; the warning must name it and the AP without it."""
+"""Each kind of mistake is made in sound results; the warning must name it and the AP without it."""
 
 import itertools
 
@@ -6,17 +6,55 @@ import numpy as np
 import pytest
 
 import detectval as dv
+from detectval.data.internal import COCO_IDS
+from tests.support.reference import pycocotools_eval
 from tests.support.scenes import simulated
+from tests.support.shapes import save
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 
-TRUE_AP = "AP would be 0.324"  # pycocotools on the undamaged results
+
+def generated_pair():
+    """Like COCO and a small YOLO: its class ids with their gaps, many people, and photos of many sizes."""
+    random = np.random.default_rng(1)
+    shares = 1 / np.arange(1, len(COCO_IDS) + 1)
+    sizes = random.choice([[640, 480], [640, 427], [480, 640], [500, 375], [427, 640], [612, 612]], 50)
+    annotations, results = [], []
+
+    def scatter(image, count):
+        for label in random.choice(COCO_IDS, count, p=shares / shares.sum()).tolist():
+            sides = sizes[image] * np.exp(random.uniform(-3, -0.5)) * random.uniform(0.7, 1.3, 2)
+            box = np.concatenate([random.random(2) * (sizes[image] - sides), sides])
+            yield box, {"image_id": image + 1, "category_id": label}
+
+    for image in range(len(sizes)):
+        for box, where in scatter(image, 1 + random.poisson(6)):
+            plain = {"id": len(annotations) + 1, "area": box[2] * box[3], "iscrowd": 0}
+            annotations.append(where | plain | {"bbox": box.tolist()})
+            if random.random() < 0.75:
+                near = box + random.normal(0, 0.05, 4) * np.tile(box[2:], 2)
+                results.append(where | {"bbox": near.tolist(), "score": random.random() ** 1.5})
+        for box, where in scatter(image, 30):
+            results.append(where | {"bbox": box.tolist(), "score": 0.5 * random.random() ** 8})
+    dataset = {
+        "images": [{"id": row + 1, "width": w, "height": h} for row, (w, h) in enumerate(sizes.tolist())],
+        "categories": [
+            {"id": id_, "name": f"class {id_}" if id_ > 1 else "person"} for id_ in COCO_IDS.tolist()
+        ],
+        "annotations": annotations,
+    }
+    return dataset, results
+
+
+PAIR = generated_pair()
+TRUE_AP = f"AP would be {pycocotools_eval(*PAIR).stats[0]:.3f}"
 
 
 @pytest.fixture(scope="module")
-def real(data):
-    truth = dv.io.read_ground_truth(data / "coco2017-50/instances.json")
-    return truth, dv.io.read_detections(data / "coco2017-50/results/yolox_nano.json", truth)
+def sound(tmp_path_factory):
+    truth_file, results_file = save(tmp_path_factory.mktemp("sound"), *PAIR)
+    truth = dv.io.read_ground_truth(truth_file)
+    return truth, dv.io.read_detections(results_file, truth)
 
 
 def notices(truth, found, **options):
@@ -69,8 +107,8 @@ def letterboxed(boxes, sizes, side, centred=True):
         (lambda boxes, sizes: corners(letterboxed(boxes, sizes, 1280)), "network-scale", "read as xyxy"),
     ],
 )
-def test_misread_boxes(real, mistake, code, words):
-    truth, found = real
+def test_misread_boxes(sound, mistake, code, words):
+    truth, found = sound
     said = notices(truth, altered(found, boxes=mistake(found.boxes, image_sizes(truth, found))))
     assert list(said) == [code]
     assert words in said[code]
@@ -86,8 +124,8 @@ def test_misread_boxes(real, mistake, code, words):
         (lambda boxes, _: boxes * 3, "a factor of 3"),
     ],
 )
-def test_unusual_scales_are_measured(real, mistake, words):
-    truth, found = real
+def test_unusual_scales_are_measured(sound, mistake, words):
+    truth, found = sound
     said = notices(truth, altered(found, boxes=mistake(found.boxes, image_sizes(truth, found))))
     assert words in said["network-scale"]
     assert TRUE_AP[:-1] in said["network-scale"]
@@ -97,13 +135,13 @@ def test_unusual_scales_are_measured(real, mistake, words):
     ("scale", "shift"),
     [(1, [20, 15, 0, 0]), (1, [-18, -12, 0, 0]), ([1, 1, 1.4, 1.4], 0), ([1, 1, 0.7, 0.7], 0)],
 )
-def test_a_biased_model_is_not_at_another_scale(real, scale, shift):
-    truth, found = real
+def test_a_biased_model_is_not_at_another_scale(sound, scale, shift):
+    truth, found = sound
     assert not notices(truth, altered(found, boxes=found.boxes * scale + shift))
 
 
-def test_a_model_of_one_class_did_not_skip_images(real):
-    truth, found = real
+def test_a_model_of_one_class_did_not_skip_images(sound):
+    truth, found = sound
     assert not notices(truth, found[found.class_ids == 1])
 
 
@@ -113,8 +151,8 @@ def test_scattered_images_are_missing_from_a_small_set():
     assert list(notices(dv.GroundTruth(boxes, 0, images), found[images % 2 == 0])) == ["partial-results"]
 
 
-def test_sizes_taken_for_corners(real):
-    said = notices(real[0], altered(real[1], box_format="xyxy"))
+def test_sizes_taken_for_corners(sound):
+    said = notices(sound[0], altered(sound[1], box_format="xyxy"))
     assert list(said) == ["box-format"]
     assert f"--box-format xywh, {TRUE_AP}" in said["box-format"]
 
@@ -122,29 +160,29 @@ def test_sizes_taken_for_corners(real):
 @pytest.mark.parametrize(
     ("mistake", "code"), [(corners, "truth-box-format"), (fractions, "truth-normalised-boxes")]
 )
-def test_misread_truth(real, mistake, code):
-    truth, found = real
+def test_misread_truth(sound, mistake, code):
+    truth, found = sound
     said = notices(altered_truth(truth, boxes=mistake(truth.boxes, image_sizes(truth, truth))), found)
     assert list(said) == [code]
     assert TRUE_AP in said[code]
 
 
-def test_both_sides_hold_corners(real):
-    truth, found = real
+def test_both_sides_hold_corners(sound):
+    truth, found = sound
     said = notices(
         altered_truth(truth, boxes=corners(truth.boxes)), altered(found, boxes=corners(found.boxes))
     )
     assert list(said) == ["truth-box-format"]
 
 
-def test_fractions_with_no_image_sizes(real):
-    truth, found = real
+def test_fractions_with_no_image_sizes(sound):
+    truth, found = sound
     unsized = altered_truth(truth, images=truth.images.ids)
     assert list(notices(unsized, altered(found, boxes=found.boxes / 640))) == ["normalised-boxes"]
 
 
-def test_some_negative_sizes(real):
-    truth, found = real
+def test_some_negative_sizes(sound):
+    truth, found = sound
     boxes = found.boxes.copy()
     boxes[::9, 0] += boxes[::9, 2]
     boxes[::9, 2] *= -1
@@ -160,16 +198,16 @@ def test_some_negative_sizes(real):
         (lambda ids, known: ids - 1, "off by one"),
     ],
 )
-def test_misread_classes(real, mistake, words):
-    truth, found = real
+def test_misread_classes(sound, mistake, words):
+    truth, found = sound
     said = notices(truth, altered(found, class_ids=mistake(found.class_ids, truth.classes.ids)))
     assert list(said) == ["class-numbering"]
     assert words in said["class-numbering"]
     assert TRUE_AP in said["class-numbering"]
 
 
-def test_cocos_ids_against_positions(real):
-    truth, found = real
+def test_cocos_ids_against_positions(sound):
+    truth, found = sound
     labels = np.searchsorted(truth.classes.ids, truth.class_ids)
     said = notices(altered_truth(truth, class_ids=labels, classes=truth.classes.names), found)
     assert TRUE_AP in said["class-numbering"]
@@ -181,17 +219,17 @@ def test_classes_in_another_order():
     assert "--names" in said["class-numbering"]
 
 
-def test_boxes_and_classes_both_misread(real):
-    truth, found = real
+def test_boxes_and_classes_both_misread(sound):
+    truth, found = sound
     said = notices(truth, altered(found, boxes=corners(found.boxes), class_ids=found.class_ids - 1))
     assert list(said) == ["box-format", "class-numbering"]
     assert all(TRUE_AP in message for message in said.values())
 
 
-def test_one_class_under_two_names(real):
-    truth, found = real
+def test_one_class_under_two_names(sound):
+    truth, found = sound
     names = np.array(truth.classes.names)
-    labels, guesses = (names[np.searchsorted(truth.classes.ids, each.class_ids)] for each in real)
+    labels, guesses = (names[np.searchsorted(truth.classes.ids, each.class_ids)] for each in sound)
     by_name = altered_truth(truth, class_ids=labels, classes=None)
     assert not notices(by_name, altered(found, class_ids=guesses))
     renamed = altered(found, class_ids=np.where(guesses == "person", "human", guesses))
@@ -200,8 +238,8 @@ def test_one_class_under_two_names(real):
     assert TRUE_AP in said
 
 
-def test_undeclared_classes(real):
-    truth, found = real
+def test_undeclared_classes(sound):
+    truth, found = sound
     said = notices(truth, altered(found, class_ids=np.where(found.class_ids == 3, 99, found.class_ids)))
     assert list(said) == ["undeclared-detection-classes"]
     assert "(99)" in said["undeclared-detection-classes"]
@@ -209,8 +247,8 @@ def test_undeclared_classes(real):
 
 @pytest.mark.parametrize("protocol", ["coco", "ultralytics", "voc12"])
 @pytest.mark.parametrize("images", [50, 1])
-def test_written_twice(real, images, protocol):
-    truth, found = real
+def test_written_twice(sound, images, protocol):
+    truth, found = sound
     again = found[np.isin(found.image_ids, truth.images.ids[:images])]
     said = notices(truth, dv.Detections.concatenate([found, again]), protocol=protocol)
     assert list(said) == ["repeated-detections"]
@@ -218,8 +256,8 @@ def test_written_twice(real, images, protocol):
 
 
 @pytest.mark.parametrize("chosen", [slice(25), slice(None, None, 3), slice(45)])
-def test_results_for_some_images(real, chosen):
-    truth, found = real
+def test_results_for_some_images(sound, chosen):
+    truth, found = sound
     images = truth.images.ids[chosen]
     part = found[np.isin(found.image_ids, images)]
     assert f"{len(images)} of 50 images" in notices(truth, part)["partial-results"]
@@ -233,15 +271,15 @@ def test_a_run_cut_short_with_one_object_an_image():
 
 
 @pytest.mark.parametrize("cut", [0.25, 0.3, 0.37, 0.5, 0.8])
-def test_cut_at_a_high_score(real, cut):
-    truth, found = real
+def test_cut_at_a_high_score(sound, cut):
+    truth, found = sound
     said = notices(truth, found[found.scores >= cut])
     assert list(said) == ["scores-cut"]
     assert f"{cut:.2f}" in said["scores-cut"]
 
 
-def test_repeated_rows(real):
-    truth, found = real
+def test_repeated_rows(sound):
+    truth, found = sound
     assert TRUE_AP in notices(truth[np.r_[: len(truth), :30]], found)["repeated-objects"]
 
 
