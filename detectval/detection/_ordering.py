@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._jit import float_to_bits, helper, kernel, leading_zeros
+from detectval._jit import float_to_bits, helper, kernel, subroutine
 
 DROPPED = -1
 _SIGN_PLACE = 63
 _ALL_BUT_SIGN = np.uint64(2**_SIGN_PLACE - 1)
-_ALL_BITS = np.uint64(2**64 - 1)
+_POSITION_BITS, _DIGIT_BITS = 32, 8
+_POSITION_MASK, _DIGITS = np.uint64(2**_POSITION_BITS - 1), 2**_DIGIT_BITS
+_FEWEST_FOR_RADIX = 32
 
 
 def group(keys: Array, count: int) -> tuple[Array, Array]:
@@ -130,25 +131,30 @@ def beyond_cap(keys: Array, count: int, scores: Array, cap: int) -> Array:
     return beyond
 
 
+class _Sorting(NamedTuple):
+    """Scratch space, with room for the largest class."""
+
+    unsorted: Array
+    scores: Array
+    keys: Array
+    spare_keys: Array
+    order: Array
+    spare_order: Array
+    cursors: Array  # by digit
+
+
 def sort_classes(entries: Array, starts: Array) -> None:
     """Sort entries[starts[i]:starts[i + 1]] by falling score, for each i, in place.
 
-    NumPy sorts plain words with SIMD, several times faster than it sorts indices. So each key holds the
-    leading bits of the score above the entry's position, and scores that agree that far are settled after.
+    A key holds the leading half of the score above the entry's position. The keys are sorted by radix, and
+    scores that agree that far are settled after.
     """
-    entries, starts = entries[starts[0] : starts[-1]], starts - starts[0]
-    keys, scores = np.empty(len(entries), np.uint64), np.empty(len(entries))
-    _pack_keys(entries, starts, scores, keys)
-    for start, end in pairwise(starts.tolist()):
-        keys[start:end].sort()
-    longest = int(np.diff(starts).max())
-    order, scratch = np.empty((2, longest), np.int32)
-    _apply_keys(entries, starts, scores, keys, order, scratch, np.empty(longest, entries.dtype))
-
-
-@helper
-def _position_mask(count: int) -> Any:
-    return _ALL_BITS >> np.uint64(leading_zeros(np.uint64(count | 1)))
+    most = int(np.diff(starts).max())
+    keys, order = np.empty((2, most), np.uint64), np.empty((2, most), np.int32)
+    cursors = np.empty(_DIGITS + 1, np.int32)
+    _sort_classes(
+        entries, starts, _Sorting(np.empty(most, entries.dtype), np.empty(most), *keys, *order, cursors)
+    )
 
 
 @helper
@@ -157,40 +163,47 @@ def _falling_key(score: float) -> Any:
     return bits if bits >> np.uint64(_SIGN_PLACE) else bits ^ _ALL_BUT_SIGN
 
 
-@kernel
-def _pack_keys(entries: Array, starts: Array, scores: Array, keys: Array) -> None:
-    for label in range(len(starts) - 1):
-        score_mask = ~_position_mask(starts[label + 1] - starts[label])
-        for place in range(starts[label], starts[label + 1]):
-            scores[place] = entries[place].score
-            keys[place] = _falling_key(scores[place]) & score_mask | np.uint64(place - starts[label])
+@subroutine
+def _sort_by_digit(keys: Array, target: Array, place_of_digit: int, cursors: Array) -> None:
+    shift, mask = np.uint64(place_of_digit), np.uint64(_DIGITS - 1)
+    for digit in range(len(cursors)):
+        cursors[digit] = 0
+    for key in keys:
+        cursors[(key >> shift & mask) + np.uint64(1)] += 1
+    for digit in range(1, _DIGITS):
+        cursors[digit] += cursors[digit - 1]
+    for key in keys:
+        target[np.uint64(cursors[key >> shift & mask])] = key
+        cursors[key >> shift & mask] += 1
 
 
 @helper
-def _unpack_order(keys: Array, scores: Array, order: Array, scratch: Array) -> None:
-    mask = _position_mask(len(keys))
-    rises = False
-    for place in range(len(keys)):
-        order[place] = keys[place] & mask
-        rises |= scores[order[place]] > scores[order[max(place - 1, 0)]]
-    if not rises:
-        return
+def _settle_runs(keys: Array, sorting: _Sorting) -> None:
+    """Put the positions in `order`, and sort each run of keys that agree on the score."""
     run_start = 0
-    for place in range(1, len(keys) + 1):
-        if place == len(keys) or keys[place] ^ keys[run_start] > mask:
-            _sort_by_falling_score(order[run_start:place], scores, scratch)
-            run_start = place
+    for place in range(len(keys)):
+        sorting.order[place] = keys[place] & _POSITION_MASK
+        if place + 1 == len(keys) or keys[place] ^ keys[place + 1] > _POSITION_MASK:
+            if run_start < place:
+                _sort_by_falling_score(
+                    sorting.order[run_start : place + 1], sorting.scores, sorting.spare_order
+                )
+            run_start = place + 1
 
 
 @kernel
-def _apply_keys(
-    entries: Array, starts: Array, scores: Array, keys: Array, order: Array, scratch: Array, unsorted: Array
-) -> None:
+def _sort_classes(entries: Array, starts: Array, sorting: _Sorting) -> None:
     for label in range(len(starts) - 1):
-        start, end = starts[label], starts[label + 1]
-        _unpack_order(keys[start:end], scores[start:end], order, scratch)
-        own = entries[start:end]
+        own = entries[starts[label] : starts[label + 1]]
+        keys, spare = sorting.keys[: len(own)], sorting.spare_keys[: len(own)]
+        # A small class is left as one run.
+        score_mask = ~_POSITION_MASK if len(own) >= _FEWEST_FOR_RADIX else np.uint64(0)
         for place in range(len(own)):
-            unsorted[place] = own[place]
+            sorting.unsorted[place], sorting.scores[place] = own[place], own[place].score
+            keys[place] = _falling_key(own[place].score) & score_mask | np.uint64(place)
+        for place_of_digit in range(_POSITION_BITS, _SIGN_PLACE if score_mask else 0, 2 * _DIGIT_BITS):
+            _sort_by_digit(keys, spare, place_of_digit, sorting.cursors)
+            _sort_by_digit(spare, keys, place_of_digit + _DIGIT_BITS, sorting.cursors)
+        _settle_runs(keys, sorting)
         for place in range(len(own)):
-            own[place] = unsorted[order[place]]
+            own[place] = sorting.unsorted[sorting.order[place]]

@@ -20,6 +20,7 @@ Value = TypeVar("Value")
 
 PADDING_CLASS = -1
 _NAMES_SHOWN = 10
+_ROWS_FOR_THREADS = 1 << 15
 # Any large odd numbers serve.
 _HASH_WEIGHTS = np.array(
     [0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0xD6E8FEB86659FD93], np.uint64
@@ -44,24 +45,25 @@ class Scope:
         images, classes = _locate(truth, self.images, self.classes)
         return replace(self, truth=truth, object_images=images, object_classes=classes)
 
+    def threads_worth_starting(self, threads: int | None) -> int | None:
+        return threads if len(self.truth) + len(self.detections) > _ROWS_FOR_THREADS else 1
+
     @cached_property
     def repeated_objects(self) -> Array:
         """A mask of the objects in the scope that repeat an earlier one: its image, class, box and shapes."""
-        truth, cells = self.truth, self.cells(self.object_images, self.object_classes)
-        words = truth.boxes.view(np.uint64)
-        hashes = (words ^ words >> np.uint64(32)) @ _HASH_WEIGHTS + cells.view(np.uint64)
-        ordered, repeated = np.sort(hashes), np.zeros(len(truth), bool)
-        if len(shared := ordered[1:][ordered[1:] == ordered[:-1]]):
-            rows = np.flatnonzero(np.isin(hashes, shared) & (cells >= 0))
+        truth, cells = self.truth, self.object_images * np.int64(len(self.classes)) + self.object_classes
+        hashes, repeated = cells.view(np.uint64), np.zeros(len(truth), bool)
+        for words, weight in zip(truth.boxes.view(np.uint64).T, _HASH_WEIGHTS, strict=True):
+            hashes = hashes + (words ^ words >> np.uint64(32)) * weight
+        twins = positions(hashes.view(np.int64), hashes.view(np.int64))
+        if (is_shared := twins != np.arange(len(twins), dtype=np.int32)).any():
+            is_shared[twins[is_shared]] = True
+            rows = np.flatnonzero(is_shared & (cells >= 0))
             plain = map(bytes, np.column_stack([cells[rows], truth.crowd[rows], truth.boxes[rows]]))
             keys = zip(plain, *(shape[rows].fingerprints() for shape in truth.shapes.values()), strict=True)
             firsts: dict[tuple[bytes, ...], int] = {}
             repeated[rows] = [firsts.setdefault(key, place) != place for place, key in enumerate(keys)]
         return repeated
-
-    def cells(self, images: Array, classes: Array) -> Array:
-        """One number for each pair of places among the images and the classes; negative outside the scope."""
-        return images * np.int64(len(self.classes)) + classes
 
 
 def scope_of(

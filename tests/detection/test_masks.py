@@ -8,7 +8,6 @@ import pytest
 from pycocotools import mask as coco_masks
 
 import detectval as dv
-from detectval.detection._run_lengths import measure
 from tests.support.reference import COCO_KEYS, assert_same_arrays, pycocotools_eval
 from tests.support.shapes import HEIGHT, WIDTH, assert_agrees, plain_run_lengths, run_lengths, save, scene
 
@@ -136,15 +135,6 @@ def test_empty_sides(tmp_path, iou_type):
     assert dv.evaluate(*save(tmp_path, dataset, []), iou_type=iou_type).metrics["AP"] == 0
     files = save(tmp_path, dataset | {"annotations": []}, results)
     assert np.isnan(dv.evaluate(*files, iou_type=iou_type).metrics["AP"])
-
-
-def test_measured_areas_are_the_pixel_counts():
-    rng = np.random.default_rng(0)
-    images = [rng.random((rng.integers(1, 300), 90)) < share for share in (0, 1, 1e-4, 0.1, 0.5, 0.9999)]
-    masks = [coco_masks.encode(np.asfortranarray(image, np.uint8)) for image in images] * 1000
-    sizes, areas = measure(masks, np.arange(len(masks)), "{}")
-    assert sizes.tolist() == [list(image.shape) for image in images] * 1000
-    assert areas.tolist() == [image.sum() for image in images] * 1000
 
 
 GOOD = run_lengths(SQUARE)

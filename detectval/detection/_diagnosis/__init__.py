@@ -5,6 +5,7 @@ Each check starts from a cheap sign, and only then pays for evidence, such as th
 
 from __future__ import annotations
 
+from detectval._jit import run_parallel
 from detectval.detection._diagnosis import left_out, results, truth
 from detectval.detection._diagnosis.case import Case
 from detectval.detection._diagnosis.exchanged import exchanged_classes
@@ -49,9 +50,10 @@ def diagnose(result: Evaluation, given: Scope, threads: int | None) -> None:
     explained = misreadings(case)
     symptoms = [check for part, checks in _SYMPTOMS.items() if part not in explained for check in checks]
     doubts = PROTOCOLS[case.rules.protocol].doubts(given.truth)
-    notices = dict(
-        filter(None, [*explained.values(), *doubts, *(check(case) for check in (*symptoms, *_CHECKS))])
+    found = run_parallel(
+        lambda check: check(case), [*symptoms, *_CHECKS], given.threads_worth_starting(threads)
     )
+    notices = dict(filter(None, [*explained.values(), *doubts, *found]))
     if "repeated-detections" in notices:  # doubled rows spoil the counts that this one rests on
         notices.pop("partial-results", None)
     for code, message in notices.items():

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from detectval._arrays import Array
@@ -36,9 +39,15 @@ def match(
     sized = measure.sized_scope()
     screened = PROTOCOLS[rules.protocol].screen(sized, rules)
     classes = _ANY_CLASS if rules.class_agnostic else scope.classes
-    objects = lay_out_objects(scope, rules, screened, measure.is_region)
-    counted = counted_by_area(sized.truth, rules, objects.rows, measure.also_ignored)
-    found, tasks = rank(sized, rules, screened, len(classes), threads)
+
+    def lay_out() -> tuple[Objects, Array]:
+        objects = lay_out_objects(scope, rules, screened, measure.is_region)
+        return objects, counted_by_area(sized.truth, rules, objects.rows, measure.also_ignored)
+
+    sides: list[Any] = [lay_out, partial(rank, sized, rules, screened, len(classes), threads)]
+    (objects, counted), (found, tasks) = run_parallel(
+        lambda side: side(), sides, scope.threads_worth_starting(threads)
+    )
     matcher = _Matcher(found, tasks, objects, rules, measure, len(classes), threads)
     pages, pairings = zip(*(matcher.page(lanes, counted) for lanes in pages_of_lanes(rules)), strict=True)
     counts = [np.bincount(objects.classes[in_area], minlength=len(classes)) for in_area in counted]

@@ -4,19 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._jit import kernel
 from detectval.data.internal import ABSENT, as_ids, positions
-from detectval.detection._scoping import Scope
+from detectval.detection._ordering import group
+from detectval.detection._scoping import Scope, without
 from detectval.errors import InputError
 
 # Fields of the images, each a list of class ids for every image.
 PRESENT = "pos_category_ids"
 NOT_PRESENT = "neg_category_ids"
 NOT_EXHAUSTIVE = "not_exhaustive_category_ids"
+
+
+class Cells(NamedTuple):
+    """Pairs of an image and a class, as places in a scope. One outside it has ABSENT for its image."""
+
+    images: Array
+    classes: Array
 
 
 def unlisted(lists: Sequence[Any], name: str) -> tuple[Array, Array]:
@@ -29,16 +38,33 @@ def unlisted(lists: Sequence[Any], name: str) -> tuple[Array, Array]:
     return np.repeat(np.arange(len(lists)), lengths), as_ids(list(chain.from_iterable(lists)), name)
 
 
-def listed_cells(scope: Scope, field: str) -> Array:
-    """The cells that a field of the images names."""
+def listed_cells(scope: Scope, field: str) -> Cells:
+    """Those that a field of the images names."""
     return cells_of(scope, *unlisted(scope.images.fields.get(field, ()), field))
 
 
-def cells_of(scope: Scope, images: Array, class_ids: Array) -> Array:
-    """A cell is an image and a class, as one number. Classes outside the scope have none."""
+def cells_of(scope: Scope, images: Array, class_ids: Array) -> Cells:
     classes = positions(class_ids, scope.classes.ids)
-    return scope.cells(images, classes)[classes != ABSENT]
+    return Cells(without(classes == ABSENT, images), classes)
 
 
-def among(cells: Array, *known: Array) -> Array:
-    return positions(cells, np.concatenate(known)) != ABSENT
+def detections_in(scope: Scope, *cells: Cells) -> Array:
+    """A mask of the detections whose image and class are among these."""
+    images, classes = (np.concatenate(column, dtype=np.int32) for column in zip(*cells, strict=True))
+    rows, starts = group(images, len(scope.images))
+    marks, is_inside = np.full(len(scope.classes), ABSENT, np.int32), np.empty(len(scope.detections), bool)
+    _look_up(Cells(scope.detection_images, scope.detection_classes), starts, classes[rows], marks, is_inside)
+    return is_inside
+
+
+@kernel
+def _look_up(sought: Cells, starts: Array, listed: Array, marks: Array, is_inside: Array) -> None:
+    """Files list an image's detections together, so its classes are marked once for all of them."""
+    marked = ABSENT
+    for row in range(len(is_inside)):
+        image = sought.images[row]
+        if image != marked and image != ABSENT:
+            for label in listed[starts[image] : starts[image + 1]]:
+                marks[label] = image
+            marked = image
+        is_inside[row] = image != ABSENT and marks[sought.classes[row]] == image

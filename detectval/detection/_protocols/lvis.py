@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-
 from detectval._arrays import Array
 from detectval.data import GroundTruth
 from detectval.data.internal import ABSENT, positions
 from detectval.detection._ordering import beyond_cap
-from detectval.detection._protocols.federated import NOT_EXHAUSTIVE, NOT_PRESENT, among, listed_cells
+from detectval.detection._protocols.federated import (
+    NOT_EXHAUSTIVE,
+    NOT_PRESENT,
+    Cells,
+    detections_in,
+    listed_cells,
+)
 from detectval.detection._protocols.rules import (
     AP,
     AR,
@@ -22,7 +26,7 @@ from detectval.detection._protocols.rules import (
     ap_family,
     by_size,
 )
-from detectval.detection._scoping import Scope
+from detectval.detection._scoping import Scope, without
 from detectval.errors import InputError
 
 _FREQUENCIES = ("r", "c", "f")  # rare, common and frequent
@@ -70,16 +74,15 @@ def _beyond_cap(scope: Scope, rules: Rules) -> Array:
 def _screen(scope: Scope, rules: Rules) -> Screened:
     _require_facts(scope)
     # lvis-api loads only the annotations and results whose area is above 0.
-    objects = (scope.truth.areas > 0) & (scope.object_images != ABSENT)
-    with_objects = scope.cells(scope.object_images, scope.object_classes)[objects]
-    cells = scope.cells(scope.detection_images, scope.detection_classes)
-    kept = among(cells, with_objects, listed_cells(scope, NOT_PRESENT)) & ~_beyond_cap(scope, rules)
-    rows = np.flatnonzero(kept)
-    areas = scope.detections.areas
-    kept[rows] = (scope.detections.boxes[rows, 2:].prod(axis=1) if areas is None else areas[rows]) > 0
-    excused = np.zeros(len(kept), bool)
-    excused[rows] = among(cells[rows], listed_cells(scope, NOT_EXHAUSTIVE))
-    return Screened(~objects, ~kept, excused)
+    found, is_empty = scope.detections, scope.truth.areas <= 0
+    areas = found.boxes[:, 2] * found.boxes[:, 3] if found.areas is None else found.areas
+    with_objects = Cells(without(is_empty, scope.object_images), scope.object_classes)
+    is_checked = detections_in(scope, with_objects, listed_cells(scope, NOT_PRESENT))
+    return Screened(
+        dropped_objects=is_empty,
+        dropped_detections=~is_checked | (areas <= 0) | _beyond_cap(scope, rules),
+        excused=detections_in(scope, listed_cells(scope, NOT_EXHAUSTIVE)),
+    )
 
 
 _RULES = Rules("lvis", max_detections=(300,), cap_per="image", crowds="counted", difficult="ignored-once")

@@ -8,9 +8,16 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.data import Classes, GroundTruth
-from detectval.data.internal import ABSENT, positions
+from detectval.data.internal import positions
 from detectval.detection._ordering import spread
-from detectval.detection._protocols.federated import NOT_PRESENT, PRESENT, among, cells_of, unlisted
+from detectval.detection._protocols.federated import (
+    NOT_PRESENT,
+    PRESENT,
+    Cells,
+    cells_of,
+    detections_in,
+    unlisted,
+)
 from detectval.detection._protocols.rules import ANY_AREA, Protocol, Rules, Screened, ap_alone
 from detectval.detection._scoping import Scope
 from detectval.errors import Notice
@@ -54,7 +61,7 @@ def _expand(scope: Scope, rules: Rules) -> tuple[Scope, Rules]:
     return scope.with_truth(expanded), rules
 
 
-def _labelled_cells(scope: Scope) -> Iterator[Array]:
+def _labelled_cells(scope: Scope) -> Iterator[Cells]:
     """A class that is present implies its ancestors, and one that is absent rules out its descendants."""
     below, above = _lineage(scope.truth.classes)
     for field, implied in ((PRESENT, (below, above)), (NOT_PRESENT, (above, below))):
@@ -67,10 +74,9 @@ def _labelled_cells(scope: Scope) -> Iterator[Array]:
 
 def _screen(scope: Scope, rules: Rules) -> Screened:
     found = scope.detections
-    with_objects = scope.cells(scope.object_images, scope.object_classes)[scope.object_images != ABSENT]
-    cells = scope.cells(scope.detection_images, scope.detection_classes)
+    with_objects = Cells(scope.object_images, scope.object_classes)
     is_sound = (found.boxes[:, 2] > 0) & (found.boxes[:, 3] > 0) & (found.scores > _LOWEST_SCORE)
-    is_scored = is_sound & among(cells, with_objects, *_labelled_cells(scope))
+    is_scored = is_sound & detections_in(scope, with_objects, *_labelled_cells(scope))
     # The official expansion writes each box's copies right after it, which decides ties.
     is_expanded = _EXPANDED in scope.truth.classes.fields
     order = np.argsort(_first_in_same_place(scope.truth), kind="stable") if is_expanded else None
