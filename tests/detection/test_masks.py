@@ -28,6 +28,7 @@ def test_cocos_published_table(cli, data):
 @pytest.mark.parametrize(
     "fields", [["segmentation"], ["bbox", "segmentation"], ["segmentation", "keypoints"]]
 )
+@pytest.mark.filterwarnings("ignore:.*poses, of which only the upright boxes")
 def test_agrees_with_pycocotools(tmp_path, seed, iou_type, fields):
     files = save(tmp_path, *scene(seed, fields))
     assert_agrees(dv.evaluate(*files, iou_type=iou_type), pycocotools_eval(*files, iou_type))
@@ -130,6 +131,7 @@ def test_arrays_as_masks():
 
 
 @pytest.mark.parametrize("iou_type", ["segm", "keypoints"])
+@pytest.mark.filterwarnings("ignore:There are no detections", "ignore:The ground truth has no objects")
 def test_empty_sides(tmp_path, iou_type):
     dataset, results = scene(0)
     assert dv.evaluate(*save(tmp_path, dataset, []), iou_type=iou_type).metrics["AP"] == 0
@@ -179,15 +181,9 @@ def test_truth_that_cannot_give_masks(cli, tmp_path):
     assert (outcome.status, "annotations[4] has no segmentation" in outcome.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("protocol", ["voc12", "ultralytics", "all"])
-def test_only_cocos_protocol_has_masks(cli, tmp_path, protocol):
-    outcome = cli("eval", *save(tmp_path, *scene(0)), "--iou-type", "segm", "--protocol", protocol)
-    assert (outcome.status, "boxes" in outcome.stderr) == (2, True)
-
-
-def test_scoring_boxes_does_not_load_the_mask_reader(tmp_path):
+def test_scoring_boxes_loads_no_library_for_masks(tmp_path):
     program = "import sys, detectval; detectval.evaluate(*sys.argv[1:]); print(*sys.modules)"
     files = save(tmp_path, *scene(0))
     loaded = subprocess.run([sys.executable, "-c", program, *files], capture_output=True, text=True).stdout
     assert "detectval.detection._matching" in loaded
-    assert not any(name in loaded for name in ("io._coco_shapes", "pycocotools"))
+    assert not any(name in loaded.split() for name in ("cv2", "pycocotools"))

@@ -304,7 +304,7 @@ def test_threads_can_update_and_compute_at_once(reference):
 
 FORKING = """
 import os, signal, threading, time
-from detectval.detection import _evaluator
+from detectval.detection._streaming import evaluator as _evaluator
 from tests.support.epochs import as_dicts, epoch, fed
 
 pairs = epoch()

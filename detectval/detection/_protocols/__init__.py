@@ -49,8 +49,9 @@ def iou_type_under(protocol: str, iou_type: str) -> str:
     if iou_type == _USUAL_IOU_TYPE:
         return scored[0]
     others = [name for name, other in PROTOCOLS.items() if iou_type in other.iou_types]
+    nouns = dict.fromkeys(IOU_TYPES[name].noun for name in scored)
     raise InputError(
-        f"the {protocol} protocol scores {' or '.join(scored)} only; {iou_type} needs one of the protocols "
+        f"the {protocol} protocol scores {' or '.join(nouns)} only; {iou_type} needs one of the protocols "
         f"{', '.join(others)}"
     )
 
