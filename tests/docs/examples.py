@@ -20,7 +20,9 @@ NEEDS = {
     "peers": re.compile(r"^(import|from) (ultralytics|supervision)|\.pt\b", re.MULTILINE),
     "frameworks": re.compile(r"^(import|from) (torch|ray)|\.torchscript\b", re.MULTILINE),
 }
-GATES_ON_SPEED = re.compile(r"--min-fps|--require \S*(fps|_ms)")
+# No test may depend on the machine's speed: a budget is lifted, and a gate on speed may fail.
+BUDGET = re.compile(r"(?<=--min-fps )\S+")
+GATES_ON_SPEED = re.compile(r"--require \S*(fps|_ms)")
 WRITTEN = re.compile(r"--(?:html|save|csv|plots|matches|draw) (\S+)")
 BRIEF_TIMING = {"warmup_calls": 1, "warmup_seconds": 0, "min_calls": 3, "min_seconds": 0}
 
@@ -42,7 +44,7 @@ def marker_of(example):
 
 
 def run_command(command):
-    program, *arguments = shlex.split(command, comments=True)
+    program, *arguments = shlex.split(BUDGET.sub("0.001", command), comments=True)
     if program == "cd":
         chdir(*arguments)
         return
