@@ -78,7 +78,7 @@ class Shape(ABC):
 
     @classmethod
     def held_by(cls: type[Member], table: ShapedRows) -> Member:
-        if isinstance(shapes := table.shapes.get(cls.field), cls):
+        if isinstance(shapes := vars(table).get(cls.field), cls):
             return shapes
         if not len(table.boxes):
             return cls.of([])
@@ -89,16 +89,13 @@ class Shape(ABC):
 
 
 class ShapedRows(Protocol):
-    """Objects or detections, as far as shapes are concerned."""
+    """Objects or detections, as far as shapes are concerned. Its `vars` hold each `Shape` by its field."""
 
     @property
     def boxes(self) -> Array: ...
 
     @property
     def areas(self) -> Any: ...
-
-    @property
-    def shapes(self) -> Mapping[str, Shape]: ...
 
 
 class Comparing(NamedTuple):

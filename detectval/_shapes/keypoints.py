@@ -104,10 +104,10 @@ class Keypoints(Shape):
 
     def outline(self, row: int) -> list[Array]:
         """A dot for each point that is there, and the limbs if the points are as many as COCO's."""
-        points, is_there = (
-            self.points[row, :, :_VISIBILITY],
-            self.points[row, :, _VISIBILITY] >= _LEAST_CONFIDENCE,
-        )
+        points, confidences = self.points[row, :, :_VISIBILITY], self.points[row, :, _VISIBILITY]
+        is_there = confidences >= _LEAST_CONFIDENCE
+        if not is_there.any():  # a pose that is all guesses must still be seen; unlabelled points are zeros
+            is_there = self.points[row].any(axis=1)
         chains = _COCO_LIMBS if len(points) == _COCO_POINTS else ()
         limbs = [chain[at : at + 2] for chain in chains for at in range(len(chain) - 1)]
         return [points[ends] for ends in limbs if is_there[ends].all()] + list(points[is_there, None])

@@ -24,6 +24,7 @@ from detectval.compat._records import (
     object_columns,
     object_keys,
 )
+from detectval.data.internal import columns_of
 from detectval.errors import warn
 from detectval.io.internal import (
     Document,
@@ -150,7 +151,7 @@ class ResultsFile(_File):
             or first.keys().isdisjoint(("bbox", "segmentation", "keypoints"))
         ):
             raise Unusual
-        return to_detections(records, iou_type).columns() | {"ids": np.arange(1, records.count + 1)}
+        return columns_of(to_detections(records, iou_type)) | {"ids": np.arange(1, records.count + 1)}
 
     def _indexed(self) -> Any:
         results = json.loads(self.content)

@@ -62,7 +62,7 @@ class _BoxTable(Frozen):
         super()._set(**fields)
 
     def _saved(self, fields: dict[str, Any]) -> dict[str, Any]:
-        shapes = {name: save_arrays(column.arrays()) for name, column in self.shapes.items()}
+        shapes = {name: save_arrays(column.arrays()) for name, column in shapes_of(self).items()}
         return fields | shapes | {"_origin": self._origin and self._origin.saved()}
 
     def _loaded(self, saved: dict[str, Any]) -> dict[str, Any]:
@@ -82,11 +82,11 @@ class _BoxTable(Frozen):
         **shapes: Any,
     ) -> None:
         self._set(**{name: values for name, values in shapes.items() if values is not None})
-        if boxes is None and self.shapes:
-            boxes, box_format = next(iter(self.shapes.values())).bounds(), "xywh"
+        if boxes is None and shapes_of(self):
+            boxes, box_format = next(iter(shapes_of(self).values())).bounds(), "xywh"
         self._set(boxes=to_xywh(boxes, box_format), _read_as=box_format)
         self._set(class_ids=self._ids(class_ids, "class_ids"), image_ids=self._ids(image_ids, "image_ids"))
-        for name, column in self.shapes.items():
+        for name, column in shapes_of(self).items():
             self._one_per_box(column, name)
 
     def _ids(self, values: ArrayLike, name: str) -> Array:
@@ -111,23 +111,6 @@ class _BoxTable(Frozen):
         """The boxes as corners, in a new array."""
         return np.hstack([self.boxes[:, :2], self.boxes[:, :2] + self.boxes[:, 2:]])
 
-    @property
-    def shapes(self) -> dict[str, Shape]:
-        """For use within detectval: the shapes held beside the boxes, by the name of their column."""
-        return {name: shapes for name in OPTIONAL_SHAPES if (shapes := vars(self).get(name)) is not None}
-
-    def shape(self, iou_type: str) -> Shape:
-        """For use within detectval: the shapes that this IoU type compares."""
-        return IOU_TYPES[iou_type].shape.held_by(self)
-
-    def outline(self, row: int) -> list[Array]:
-        """Lines of (x, y) points that draw a row's mask, skeleton or oriented box, or else its box."""
-        return next(iter(self.shapes.values()), Boxes(self.boxes)).outline(row)
-
-    def columns(self) -> dict[str, Any]:
-        """For use within detectval: every array or `Shape` that has an entry for each row."""
-        return {name: column for name in self._ROW_FIELDS if (column := vars(self).get(name)) is not None}
-
     def __len__(self) -> int:
         return len(self.boxes)
 
@@ -136,7 +119,7 @@ class _BoxTable(Frozen):
         if not isinstance(rows, slice):
             rows = np.atleast_1d(as_array(rows, "rows"))
             rows = rows if rows.size else rows.astype(np.intp)
-        taken = {name: column[rows] for name, column in self.columns().items()}
+        taken = {name: column[rows] for name, column in columns_of(self).items()}
         return self._with(
             **{
                 name: each if isinstance(each, Shape) else np.ascontiguousarray(each)
@@ -271,6 +254,26 @@ class Detections(_BoxTable):
 
     def __repr__(self) -> str:
         return f"Detections({len(self):,} boxes)"
+
+
+def shapes_of(table: _BoxTable) -> dict[str, Shape]:
+    """The shapes held beside the boxes, by the name of their column."""
+    return {name: shapes for name in OPTIONAL_SHAPES if (shapes := vars(table).get(name)) is not None}
+
+
+def shape_of(table: _BoxTable, iou_type: str) -> Shape:
+    """The shapes that this IoU type compares."""
+    return IOU_TYPES[iou_type].shape.held_by(table)
+
+
+def outline_of(table: _BoxTable, row: int) -> list[Array]:
+    """Lines of (x, y) points that draw a row's mask, skeleton or oriented box, or else its box."""
+    return next(iter(shapes_of(table).values()), Boxes(table.boxes)).outline(row)
+
+
+def columns_of(table: _BoxTable) -> dict[str, Any]:
+    """Every array or `Shape` that has an entry for each row."""
+    return {name: column for name in table._ROW_FIELDS if (column := vars(table).get(name)) is not None}
 
 
 def to_xywh(boxes: ArrayLike, box_format: str) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._document import Tabulated
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data.internal import ABSENT, Id, as_ids, is_text, join_ids, positions
+from detectval.data.internal import ABSENT, Id, as_ids, is_text, join_ids, positions, shapes_of
 from detectval.errors import InputError
 
 Value = TypeVar("Value")
@@ -60,7 +60,9 @@ class Scope:
             is_shared[twins[is_shared]] = True
             rows = np.flatnonzero(is_shared & (cells >= 0))
             plain = map(bytes, np.column_stack([cells[rows], truth.crowd[rows], truth.boxes[rows]]))
-            keys = zip(plain, *(shape[rows].fingerprints() for shape in truth.shapes.values()), strict=True)
+            keys = zip(
+                plain, *(shape[rows].fingerprints() for shape in shapes_of(truth).values()), strict=True
+            )
             firsts: dict[tuple[bytes, ...], int] = {}
             repeated[rows] = [firsts.setdefault(key, place) != place for place, key in enumerate(keys)]
         return repeated

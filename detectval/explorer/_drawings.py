@@ -9,6 +9,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.analysis.internal import ERROR_TYPES, OUTCOMES
+from detectval.data.internal import outline_of
 from detectval.explorer._marks import Mark
 from detectval.explorer._selection import Selection
 from detectval.explorer._study import NONE, Contender, Study
@@ -98,7 +99,7 @@ def _object(study: Study, side: Contender, row: int, score: float) -> Drawing:
         "found_at": found_at,
         "taken_for": None if explained_by == NONE else _class_of(study, side, explained_by),
         "similarity": None if hit_by == NONE else float(side.inspection.detections.similarities[hit_by]),
-        **_geometry(study.truth.boxes[row], study.truth.outline(row)),
+        **_geometry(study.truth.boxes[row], outline_of(study.truth, row)),
     }
 
 
@@ -114,7 +115,7 @@ def _detection(study: Study, side: Contender, row: int, score: float) -> Drawing
         "similarity": float(judged.similarities[row]),
         "partner": None if partner == NONE else f"o{partner}",
         "partner_name": None if partner == NONE else _name(study, side.objects.labels[partner]),
-        **_geometry(found.boxes[row], found.outline(row)),
+        **_geometry(found.boxes[row], outline_of(found, row)),
     }
 
 

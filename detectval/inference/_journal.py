@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from detectval._document import plain
 from detectval._files import reading
 from detectval.data import Detections
+from detectval.data.internal import shapes_of
 from detectval.errors import InputError
 from detectval.inference._presets import PLAIN
 
@@ -80,7 +81,9 @@ class Journal:
                 "scores": found.scores.tolist(),
                 "classes": found.class_ids.tolist(),
                 "shapes": {
-                    field: shapes.public().tolist() for field, shapes in found.shapes.items() if len(found)
+                    field: shapes.public().tolist()
+                    for field, shapes in shapes_of(found).items()
+                    if len(found)
                 },
             }
             self.path.parent.mkdir(parents=True, exist_ok=True)

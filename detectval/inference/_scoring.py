@@ -9,7 +9,7 @@ import numpy as np
 
 from detectval._shapes import IOU_TYPES
 from detectval.data import Detections, GroundTruth
-from detectval.data.internal import ABSENT
+from detectval.data.internal import ABSENT, shapes_of
 from detectval.detection import Evaluation, evaluate
 from detectval.detection.internal import NO_CAP, Rules, Scope, iou_type_under, match_table
 from detectval.errors import InputError, collecting, unheard, warn
@@ -49,7 +49,7 @@ class Scoring:
             try:
                 with collecting(unheard):
                     truth = read_truth(iou_type) if read_truth else self.truth
-                    if iou_type == BOXES or IOU_TYPES[iou_type].shape.field in truth.shapes:
+                    if iou_type == BOXES or IOU_TYPES[iou_type].shape.field in shapes_of(truth):
                         results.append(self._evaluate(found, truth, iou_type=iou_type, diagnose=False))
             except InputError as error:
                 warn("shapes-not-scored", f"the model's {IOU_TYPES[iou_type].noun} are not scored: {error}")
@@ -58,7 +58,11 @@ class Scoring:
     def _iou_types_of(self, found: Detections) -> list[str]:
         """Only a decoder's or a function's detections show which shape it gives."""
         first_by_field = {each.shape.field: name for name, each in reversed(IOU_TYPES.items())}
-        given = (BOXES, self.detector._head.task.iou_type, *(first_by_field[each] for each in found.shapes))
+        given = (
+            BOXES,
+            self.detector._head.task.iou_type,
+            *(first_by_field[each] for each in shapes_of(found)),
+        )
         protocol = self.options.get("protocol", "coco")
         return [
             name

@@ -16,7 +16,7 @@ from detectval._document import document
 from detectval._files import PathLike, decoding_as, protecting_inputs
 from detectval._shapes import IOU_TYPES, OrientedBoxes
 from detectval.data import Classes, GroundTruth
-from detectval.data.internal import ABSENT, is_text, join_ids, positions
+from detectval.data.internal import ABSENT, is_text, join_ids, positions, shapes_of
 from detectval.data.joining import has_nominal_sizes, in_order, rows_by_name, suffix_of
 from detectval.errors import InputError, Notice, collecting, unheard
 from detectval.io._disk.image_files import sizes_of
@@ -105,7 +105,7 @@ def _read(
     shapes, others = member.extras(found, truth)
     unread = []
     for name in shapes:
-        if name == chosen or (name == "segm" and OrientedBoxes.field in truth.shapes):
+        if name == chosen or (name == "segm" and OrientedBoxes.field in shapes_of(truth)):
             continue  # the masks of oriented boxes are those very corners
         if chosen is None and name in wanted:
             try:
@@ -114,9 +114,9 @@ def _read(
             except InputError as error:  # faulty shapes do not hold up the boxes
                 unread.append(f"{IOU_TYPES[name].noun} ({error})")
                 continue
-            if truth.shapes and not np.array_equal(shaped.image_ids, truth.image_ids):
+            if shapes_of(truth) and not np.array_equal(shaped.image_ids, truth.image_ids):
                 raise InputError(f"{source}: changed while it was being read; try again")
-            truth = shaped._with(warnings=truth.warnings, **truth.shapes)
+            truth = shaped._with(warnings=truth.warnings, **shapes_of(truth))
         else:
             unread.append(IOU_TYPES[name].noun)
     return truth, [*unread, *others]
@@ -124,8 +124,8 @@ def _read(
 
 def _with_shapes_for(truth: GroundTruth, wanted: Sequence[str], most: int) -> tuple[GroundTruth, list[str]]:
     """The truth with no more shapes than the target holds, and words for the others."""
-    fields = [field for name in wanted if (field := IOU_TYPES[name].shape.field) in truth.shapes]
-    dropped = {field: shapes.noun for field, shapes in truth.shapes.items() if field not in fields[:most]}
+    fields = [field for name in wanted if (field := IOU_TYPES[name].shape.field) in shapes_of(truth)]
+    dropped = {field: shapes.noun for field, shapes in shapes_of(truth).items() if field not in fields[:most]}
     return truth._with(**dict.fromkeys(dropped)), list(dropped.values())
 
 

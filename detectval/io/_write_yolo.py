@@ -16,7 +16,7 @@ from detectval._arrays import Array
 from detectval._files import read_text, write_atomically
 from detectval._shapes import Masks
 from detectval.data import GroundTruth
-from detectval.data.internal import is_text, positions
+from detectval.data.internal import is_text, positions, shapes_of
 from detectval.data.joining import (
     origin_of,
     suffix_of,
@@ -51,7 +51,7 @@ def write_data_set(target: Path, truth: GroundTruth, split: str) -> Written:
         missing = place_images(path.parent / "images" / split, truth.images, names)
         write_atomically(path, description, update=True)
     difficult_lost(target, kept, "YOLO")
-    if not kept.shapes:
+    if not shapes_of(kept):
         areas_lost(target, kept, "YOLO")
     names_changed(target, truth, names)
     if crowds := len(truth) - len(kept):
@@ -111,7 +111,7 @@ def _rows(target: Path, truth: GroundTruth, names: list[str]) -> tuple[Sequence[
     centred = _centred(corners)
     outside = ((centred < 0) | (centred.round(9) > 1)).any(axis=1)
     centred[outside] = _centred(corners[outside].clip(0, 1)).clip(0, 1)
-    if not len(truth) or not truth.shapes:
+    if not len(truth) or not shapes_of(truth):
         return centred, int(outside.sum())
     if truth.keypoints is not None:
         points = np.where(truth.keypoints[..., 2:] > 0, truth.keypoints, 0)

@@ -7,6 +7,7 @@ import pytest
 
 import detectval as dv
 from detectval._shapes import IOU_TYPES, Comparing
+from detectval.data.internal import shape_of
 
 IMAGE = np.array([100.0, 80.0])
 BOXES = np.array([[10, 10, 20, 30], [14, 12, 20, 30], [70, 50, 10, 20], [10, 10, 10, 30]], np.float64)
@@ -65,6 +66,13 @@ def test_an_outline_passes_through_the_corners(shapes):
     assert set(map(tuple, np.vstack(shapes.outline(2)))) == set(map(tuple, CORNERS[2]))
 
 
+def test_a_pose_with_no_sure_point_is_drawn_whole():
+    poses = IOU_TYPES["keypoints"].shape.of(
+        [[[1, 2, 0.1], [3, 4, 0]], [[1, 2, 0.1], [3, 4, 0.9]], [[0] * 3] * 2]
+    )
+    assert [len(poses.outline(row)) for row in range(3)] == [2, 1, 0]
+
+
 def test_mapping_to_another_frame_and_back(shapes):
     moved = shapes.mapped([2, 3], [[5, 7]] * 3 + [[0, 0]], [300, 300])
     np.testing.assert_array_equal(moved.bounds()[2:], [[145, 157, 20, 60], [20, 30, 20, 90]])
@@ -96,7 +104,7 @@ def test_empty_tables_need_no_shapes(kind):
 def test_tables_keep_their_shapes_row_for_row(kind):
     _, found = tables(kind)
     joined = dv.Detections.concatenate([found[[2]], found[:0], found[:2]])
-    np.testing.assert_array_equal(joined.shape(kind.name).checked(IMAGE).bounds(), BOXES[[2, 0, 1]])
+    np.testing.assert_array_equal(shape_of(joined, kind.name).checked(IMAGE).bounds(), BOXES[[2, 0, 1]])
 
 
 def test_perfect_detections_score_one(kind):

@@ -11,6 +11,7 @@ import pytest
 import detectval as dv
 from detectval._shapes import Keypoints
 from detectval.data import Classes, Images
+from detectval.data.internal import shape_of
 from detectval.data.joining import FileImages, Numbering, Origin, origin_of, with_origin
 from detectval.errors import Notice
 
@@ -46,7 +47,7 @@ def test_truth_comes_back_whole(again):
     assert back.xyxy.tolist() == [[0, 0, 4, 4], [1, 1, 2, 3]]
     assert not back.boxes.flags.writeable
     assert (back.masks.tolist(), back.corners.tolist()) == (MASKS, CORNERS)
-    assert back.shape("keypoints").counts().tolist() == [0, 1]
+    assert shape_of(back, "keypoints").counts().tolist() == [0, 1]
     assert back.warnings[0].code == "code"
     assert isinstance(back.images, FileImages)
     assert (back.images.ids.tolist(), back.images.folder, back.images.nominal) == (IDS, Path("a/b"), True)

@@ -16,7 +16,7 @@ from detectval._shapes import Boxes
 from detectval.analysis._lane import Lane, checked_count, cut_of, lane_of
 from detectval.analysis._mistakes.errors import BACKGROUND_IOU
 from detectval.data import Detections, GroundTruth
-from detectval.data.internal import Id
+from detectval.data.internal import Id, shape_of
 from detectval.detection import Evaluation
 from detectval.detection.internal import checked_score
 
@@ -179,7 +179,7 @@ def _boxes(
         return ()
     names = [lane.table.scope.classes.names[label] for label in labels[rows].tolist()]
     boxes = tuple(map(Box, names, scores.tolist(), map(tuple, table.boxes[rows].tolist())))
-    shapes = table.shape(lane.table.rules.iou_type)[rows]
+    shapes = shape_of(table, lane.table.rules.iou_type)[rows]
     for row, box in enumerate(boxes):
         box._source = shapes, row
     return boxes

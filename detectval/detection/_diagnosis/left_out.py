@@ -6,6 +6,7 @@ import numpy as np
 
 from detectval._shapes import IOU_TYPES
 from detectval.data import Detections, GroundTruth
+from detectval.data.internal import shapes_of
 from detectval.data.joining import origin_of
 from detectval.detection._diagnosis.case import Case
 from detectval.detection._protocols import PROTOCOLS, rules_for
@@ -25,7 +26,7 @@ _FOUND_SHARE = 0.6  # of the crowds, that a single detection fits as it would on
 
 
 def _holds(table: GroundTruth | Detections, iou_type: str) -> bool:
-    is_attached = iou_type == _MISREAD_AS_BOXES and IOU_TYPES[iou_type].shape.field in table.shapes
+    is_attached = iou_type == _MISREAD_AS_BOXES and IOU_TYPES[iou_type].shape.field in shapes_of(table)
     return is_attached or iou_type in origin_of(table).shapes
 
 

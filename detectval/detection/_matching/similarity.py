@@ -9,6 +9,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._shapes import IOU_TYPES, Boxes, Comparing, RowName, Similarity
+from detectval.data.internal import shape_of
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._scoping import Scope
 
@@ -54,7 +55,7 @@ class PairSimilarity:
             found = found._with(areas=similarity.detection_areas)
         elif self._rules.detection_sizes == "shapes":
             sizes = self._scope.images.sizes[self._scope.detection_images]
-            found = found._with(areas=found.shape(self._rules.iou_type).checked(sizes).areas())
+            found = found._with(areas=shape_of(found, self._rules.iou_type).checked(sizes).areas())
         return replace(self._scope, truth=truth, detections=found)
 
     @cached_property

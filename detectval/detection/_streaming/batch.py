@@ -11,7 +11,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES, Masks
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data.internal import ABSENT, Id, is_text, positions
+from detectval.data.internal import ABSENT, Id, columns_of, is_text, positions
 from detectval.detection._matching.similarity import PairSimilarity
 from detectval.detection._protocols import adapted
 from detectval.detection._protocols.rules import Rules
@@ -76,7 +76,7 @@ def checked_batch(truth: GroundTruth, found: Detections, rules: Rules) -> Batch:
 def _kept_columns(table: GroundTruth | Detections, field: str, images: Images) -> Columns:
     columns = {
         name: each
-        for name, each in table.columns().items()
+        for name, each in columns_of(table).items()
         if name in (field, NEVER_UNNOTICED) or name not in OPTIONAL_SHAPES
     }
     if isinstance(masks := columns.get(field), Masks):  # as run lengths, and no longer the caller's objects

@@ -11,7 +11,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._shapes import Shape
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data.internal import join_column, join_ids, positions
+from detectval.data.internal import columns_of, join_column, join_ids, positions
 from detectval.detection._ordering import group, spread
 from detectval.detection._scoping import with_fields_of
 from detectval.detection._streaming.batch import Batch, Columns, image_lists
@@ -55,7 +55,7 @@ class _Side:
             for part, first in zip(parts, firsts[:-1], strict=True)
             if len(part["boxes"])
         ]
-        self.columns = _joined(filled) if filled else empty.columns()
+        self.columns = _joined(filled) if filled else columns_of(empty)
         self.rows, self.starts = group(self.columns.pop("image_ids").astype(np.int32), int(firsts[-1]))
         self.sizes = np.diff(self.starts)
 

@@ -15,6 +15,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._jit import helper, kernel
 from detectval.data import Detections
+from detectval.data.internal import shapes_of
 from detectval.ops.internal import larger, smaller
 
 _SAME_OBJECT = 0.5  # IoU within what both tiles show
@@ -77,7 +78,7 @@ def merge_tiles(
         boxes[place], shown_by[place] = _extent(corners, is_cut, pieces)
     shapes = {
         field: shape[shown_by].mapped((1, 1), tiles[shown_by, :2], size)
-        for field, shape in found.shapes.items()
+        for field, shape in shapes_of(found).items()
     }
     return found[kept]._with(boxes=np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]), **shapes)
 

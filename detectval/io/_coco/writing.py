@@ -11,7 +11,7 @@ from detectval._arrays import Array
 from detectval._document import plain
 from detectval._files import PathLike, write_atomically
 from detectval.data import Classes, Detections, GroundTruth
-from detectval.data.internal import Id, is_text, positions
+from detectval.data.internal import Id, is_text, positions, shapes_of
 from detectval.data.joining import FileImages, suffix_of
 from detectval.errors import InputError
 from detectval.io._coco.catalogues import is_lvis
@@ -121,7 +121,7 @@ def _class_fields(truth: GroundTruth) -> dict[str, Sequence[Any]]:
 def _shape_values(table: GroundTruth | Detections, *, scored: bool) -> dict[str, list[Any]]:
     values: dict[str, list[Any]] = {}
     for kind, keys in KEYS_BY_SHAPE.items():
-        if (shape := table.shapes.get(kind.field)) is not None:
+        if (shape := shapes_of(table).get(kind.field)) is not None:
             values = keys.to_values(shape, scored=scored) | values
     return values
 

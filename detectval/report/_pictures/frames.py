@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from detectval._text import printable
+from detectval.data.internal import outline_of
 from detectval.report._colours import PALETTE
 from detectval.report._fonts import font_file_for
 from detectval.report._pictures.outlines import anchor_of, is_region
@@ -37,7 +38,7 @@ def drawn(frame: Array, detections: Detections, names: Mapping[Id, str]) -> Arra
     stroke = max(round(max(frame.shape[:2]) / _PIXELS_A_STROKE), 2)
     rows = np.argsort(detections.scores, kind="stable").tolist()  # the best ends up on top
     class_ids = detections.class_ids.tolist()
-    shapes = [(row, detections.outline(row), _colour_of(class_ids[row])) for row in rows]
+    shapes = [(row, outline_of(detections, row), _colour_of(class_ids[row])) for row in rows]
 
     for _, lines, colour in shapes:
         if is_region(lines):
