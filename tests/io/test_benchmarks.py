@@ -60,9 +60,6 @@ REGIONS = {
     "mot17 pram": (mot("1,2,100,0,80,80,0,6,1", "MOT17-02"), False),
     "mot20 pram": (mot("1,2,100,0,80,80,0,6,1", "MOT20-02"), True),
     "wider face": (
-        ({"t/a.txt": "0 10 20 30 20 30 1 10 1\n"}, "a row must be a class"),
-        ({"t/a.txt": "10,10,20,20,1,4,0,0\n,,,\n#DIV/0!,10,20,20,1,4,0,0\n"}, "line 3: a row must be left"),
-        ({"t/a.json": {"what": 1}, "t/b.json": {"what": 2}}, "no known kind of folder.*read from: COCO"),
         ({"t/gt.txt": "a.jpg\n2\n10 10 20 20 0 0 0 0 0 0\n100 0 80 80 2 0 0 1 0 0\n"}, "a", "face"),
         True,
     ),
@@ -191,6 +188,9 @@ def test_a_trailer_is_a_class_in_other_scalabel_sets(tmp_path):
         ({"t/uav1.txt": "1,0,8,9,6,7,1,4,0,1\n"}, "VisDrone's labels for video.*read from: COCO"),
         ({"t/gt.txt": "a.jpg\n1\n1 2 3 4\n1 2 3 4\nb.jpg\n0\n"}, "line 4: an image's name must stand here"),
         ({"t/gt.txt": "a.jpg\n2\n1 2 3 4\n"}, "ends before"),
+        ({"t/a.txt": "0 10 20 30 20 30 1 10 1\n"}, "a row must be a class"),
+        ({"t/a.txt": "10,10,20,20,1,4,0,0\n,,,\n#DIV/0!,10,20,20,1,4,0,0\n"}, "line 3: a row must be left"),
+        ({"t/a.json": {"what": 1}, "t/b.json": {"what": 2}}, "no known kind of folder.*read from: COCO"),
         ({"t/a.odgt": json_lines([{"ID": "a", "dtboxes": []}])}, "has no `gtboxes`"),
     ],
 )

@@ -48,7 +48,7 @@ class _Shape(Struct):
 
     @property
     def kind(self) -> str:
-        return self.shape_type or "polygon"
+        return (self.shape_type or "polygon").strip()
 
 
 class _File(Struct, rename="camel"):
@@ -124,17 +124,15 @@ def _with_images(content: SheetBuilder, files: dict[Path, _File], request: Reque
     own = [without_image_suffix(file.relative_to(root).with_suffix("").as_posix()) for file in files]
     names = list(labelled_file_names(own, content.file_names, folder if pictures else None))
     if source.is_folder and folder == root and not source.scored:  # no file is saved for an empty image
-        stems = {composed(Path(name).stem) for name in names}
-        bare = [name for name in pictures if composed(Path(name).stem) not in stems and _is_beside(name, own)]
+        labelled = {composed(without_image_suffix(name)) for name in (*own, *names)}
+        folders = set(map(os.path.dirname, own))
+        bare = [name for name in pictures if os.path.dirname(name) in folders]
+        bare = [name for name in bare if composed(without_image_suffix(name)) not in labelled]
         warn_of_unlabelled(source, bare, len(names) + len(bare), "no JSON file")
         names += bare
     sizes = content.sizes + [[0, 0]] * (len(names) - len(files))
     images = file_images(source.path, names, sizes=sizes, folder=folder if pictures else None)
     return content.sheet(images._with(declared=bool(pictures) and folder == root))
-
-
-def _is_beside(picture: str, labelled: list[str]) -> bool:
-    return any(os.path.dirname(picture) == os.path.dirname(name) for name in labelled)
 
 
 def _has_area(shape: _Shape) -> bool:

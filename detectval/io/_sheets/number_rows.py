@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -78,13 +77,8 @@ class RowShape(NamedTuple):
         return len(self.widths) == 1
 
     def _parse(self, file: PathLike, lines: Sequence[tuple[int, str]]) -> tuple[list[str], Array]:
-        rows = [cells_of(line) for _, line in lines]
-        names = [row.pop(0).strip('"') for row in rows] if self.named else []
-        if len(rows[0]) in self.widths and len(set(map(len, rows))) == 1:
-            with suppress(ValueError):  # names with spaces, decimal commas and faults are taken row by row
-                numbers = np.fromiter(map(float, chain.from_iterable(rows)), np.float64)
-                if np.isfinite(numbers).all():
-                    return names, numbers.reshape(len(rows), -1)
+        with suppress(ValueError):  # names with spaces, decimal commas and faults are taken row by row
+            return self._parse_plain([line.rstrip(", \t") for _, line in lines])
         found: list[tuple[str, list[float]]] = []
         for line_number, line in lines:
             place, shown = f"{file}: line {line_number}", line.strip()[:120]
@@ -96,6 +90,16 @@ class RowShape(NamedTuple):
                 )
             found.append(row)
         return [name for name, _ in found if self.named], np.array([numbers for _, numbers in found])
+
+    def _parse_plain(self, lines: list[str]) -> tuple[list[str], Array]:
+        names = []
+        if self.named:
+            names, lines = map(list, zip(*(line.split(maxsplit=1) for line in lines), strict=True))
+        is_spaced = self.named or "," not in lines[0]
+        numbers = np.loadtxt(lines, delimiter=None if is_spaced else ",", comments=None, ndmin=2)
+        if numbers.shape[1] not in self.widths or len(numbers) != len(lines):
+            raise ValueError
+        return [name.strip('",;') for name in names], np.asarray_chkfinite(numbers)
 
 
 def cells_of(line: str) -> list[str]:
