@@ -109,7 +109,7 @@ def _is_mot_row(line: str, file_name: str) -> bool:
     frame, track, *box = row[:_SCORE]
     if frame % 1 or track % 1 or frame < 0 or track < -1 or max(box) < LARGEST_FRACTION:
         return False
-    if file_name in _USUAL_NAMES or (len(row) > _SCORE and -1 in (track, row[-1])):
+    if file_name in _USUAL_NAMES or (len(row) > _SCORE and track == -1) or row[_CLASS + 1 :][-1:] == [-1]:
         return True
     score, label, visibility, *world = [*row[_SCORE:], np.nan, np.nan, np.nan][: max(len(row) - _SCORE, 3)]
     return "," in line and 0 <= score <= 1 and (bool(world) or (label % 1 == 0 and visibility <= 1))
