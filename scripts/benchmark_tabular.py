@@ -1,15 +1,10 @@
-"""Classification metrics at a million rows, beside scikit-learn; and how a table's width adds to the time."""
+"""Classification metrics at a million rows, beside scikit-learn."""
 
 from __future__ import annotations
 
 import argparse
 import math
-import subprocess
-import sys
-import tempfile
 import warnings
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 from benchmarking import OURS, interleaved, lead, print_machine, print_table
@@ -36,23 +31,6 @@ def auc_jobs(truth: np.ndarray, scores: np.ndarray) -> dict:
         OURS: lambda: classification.roc_auc(truth, scores),
         PEER: lambda: metrics.roc_auc_score(truth, scores),
     }
-
-
-def print_growth(widths: tuple[int, int], rounds: int) -> None:
-    """The whole command, on 50 rows with a column of scores for each class."""
-    random, jobs = np.random.default_rng(0), {}
-    with tempfile.TemporaryDirectory() as folder:
-        for width in widths:
-            path = Path(folder, f"{width}.csv")
-            rows = np.column_stack([random.integers(0, width, 50), random.dirichlet(np.ones(width), 50)])
-            header = ",".join(["y_true", *(f"prob_{number}" for number in range(width))])
-            np.savetxt(path, rows, "%.6g", ",", header=header, comments="")
-            command = [sys.executable, "-m", "detectval", "classify", path]
-            jobs[f"{width:,}"] = partial(subprocess.run, command, capture_output=True, check=True)
-        seconds = interleaved(jobs, rounds)
-    print_table(
-        ["columns of scores", "classify"], [[name, f"{each:.2f} s"] for name, each in seconds.items()]
-    )
 
 
 def main() -> None:
@@ -84,7 +62,6 @@ def main() -> None:
             [name, *(f"{seconds[tool] * 1000:.1f} ms" for tool in jobs), f"{lead(seconds):.1f}x", target]
         )
     print_table([f"job, {rows:,} rows", OURS, PEER, "lead", "target"], lines)
-    print_growth((10, 100) if rounds == 1 else (100, 1000), min(rounds, 3))
 
 
 if __name__ == "__main__":

@@ -50,6 +50,8 @@ def command(
             result = _convert_detections(source, Path(target), to, truth, iou_type, inputs)
         elif inputs.class_ids or inputs.score_column:
             raise InputError("--class-ids and --score-column are about detections, which need --truth")
+        elif inputs.hierarchy or inputs.image_labels:
+            raise InputError("--hierarchy and --image-labels are for scoring; no target format holds them")
         else:
             options = {
                 "split": inputs.split,

@@ -23,6 +23,7 @@ from detectval.data.joining import (
     without_image_suffix,
 )
 from detectval.errors import InputError
+from detectval.io._disk.image_files import with_file_names
 from detectval.io._disk.names import YAML_SUFFIXES, names_in_yaml
 from detectval.io._disk.target_folder import as_text, place_images, rows_by_image, safe_names, writing_files
 from detectval.io._disk.yaml_maps import NO_VALUE, read_yaml_as_text
@@ -35,6 +36,7 @@ def write_data_set(target: Path, truth: GroundTruth, split: str) -> Written:
     if not re.fullmatch(r"\w[\w-]*", split) or split in ("names", "nc", "path"):
         raise InputError(f"the split needs a plain name, such as train or val, not {split!r}")
     path = target if suffix_of(target) in YAML_SUFFIXES else target / "data.yaml"
+    truth = truth._with(images=with_file_names(truth.images))  # an image without its suffix is not loaded
     description = _data_yaml(path, truth, split)
     names, kept = safe_names(target, truth.images), truth[~truth.crowd]
     rows, clipped = _rows(target, kept, names)

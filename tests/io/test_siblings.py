@@ -216,6 +216,8 @@ def test_xml_that_is_not_in_the_encoding_that_it_declares(read):
     "files",
     [
         {"x.txt": "hello world"},
+        {"x.txt": "377,117,463,117,465,130,378,130"},
+        {"x.txt": "# photos/a.jpg\n449 330 122 149 488.9 373.6 0.0 0.82 7"},
         {"x.csv": "a,b\n1,2"},
         {"x.xml": "<a/>"},
         {"x.yaml": "a: 1"},
@@ -232,3 +234,11 @@ def test_convert_says_why_shapes_are_left_out(tmp_path):
     write(tmp_path, YOLO | {"labels/val/a.txt": "0 .1 .1 .9 .8 .9 .1 .1 .9"})
     (notice,) = convert(tmp_path / "data.yaml", tmp_path / "out.json").warnings
     assert notice.code == "shapes-not-converted" and "a.txt: line 1" in notice.message
+
+
+def test_convert_finds_images_whose_names_differ_on_disk(tmp_path):
+    truth = coco({1: "my%20a.jpg", 2: "b"}, {1: "cat"}, [(1, 1, BOX), (2, 1, BOX)])
+    write(tmp_path, {"t.json": truth, "photos/day/my a.jpg": SIZE, "photos/day/b.png": SIZE})
+    written = convert(tmp_path / "t.json", tmp_path / "set", images=tmp_path / "photos")
+    assert "images-not-found" not in codes(written)
+    assert read_ground_truth(written.target).boxes.tolist() == [BOX] * 2

@@ -59,7 +59,7 @@ def image_paths(images: Images, folder: PathLike | None = None) -> list[Path]:
         raise InputError(
             "the ground truth does not say where its images are; name their folder with --images"
         )
-    locate = _locator(root)
+    locate = locator(root)
     return [root / locate(name) for name in _names_of(images)]
 
 
@@ -67,7 +67,7 @@ def _names_of(images: Images) -> Sequence[str]:
     return images.file_names or list(map(str, images.ids.tolist()))
 
 
-def _locator(root: Path) -> Callable[[str], str]:
+def locator(root: Path) -> Callable[[str], str]:
     """From an image's name to its file's path below `root`; the name itself if there is no such file."""
 
     @functools.cache
@@ -109,7 +109,7 @@ def with_file_names(images: Images) -> Images:
     names = _names_of(images)
     if images.folder is None or all(without_image_suffix(name) != name for name in names):
         return images
-    located = tuple(map(_locator(images.folder), names))
+    located = tuple(map(locator(images.folder), names))
     return images if located == tuple(names) else images._with(file_names=located)
 
 
@@ -133,7 +133,7 @@ def sizes_of(images: Images, rows: Array, *, skip_unreadable: bool = False) -> A
     sizes = images.sizes.copy()
     if images.folder is None:
         return sizes
-    locate, names = _locator(images.folder), _names_of(images)
+    locate, names = locator(images.folder), _names_of(images)
     for row in np.intersect1d(rows, np.flatnonzero(~sizes.all(axis=1))).tolist():
         try:
             sizes[row] = read_size(os.path.join(images.folder, locate(names[row])))
@@ -147,7 +147,7 @@ def warn_of_wrong_sizes(path: PathLike, images: Images, rows: Array) -> None:
     """Fractions are scaled by the stated sizes, which are often those from before a photo's EXIF turn."""
     if images.folder is None or (isinstance(images, FileImages) and images.measured):
         return
-    locate, names, wrong = _locator(images.folder), _names_of(images), []
+    locate, names, wrong = locator(images.folder), _names_of(images), []
     for row in rows[images.sizes[rows].all(axis=1)].tolist():
         with suppress(InputError):  # the files are not needed here
             size = read_size(os.path.join(images.folder, locate(names[row])))

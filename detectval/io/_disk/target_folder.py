@@ -21,6 +21,7 @@ from detectval.data.joining import (
 )
 from detectval.errors import InputError
 from detectval.io._disk.folders import UNFINISHED, list_files
+from detectval.io._disk.image_files import locator
 from detectval.io._disk.names import is_names_file
 
 _UNSAFE = re.compile(
@@ -88,11 +89,12 @@ def writing_files(folder: Path, contents: Mapping[str, str], suffix: str) -> Ite
 
 def place_images(folder: Path, images: Images, names: list[str]) -> int:
     """Link the images into `folder`, or copy them where links cannot be made. Gives how many are missing."""
-    missing = 0
+    missing, locate = 0, locator(images.folder) if images.folder else str
     for stated, name in zip(images.file_names or names, names, strict=True):
         if os.path.exists(folder / name):
             continue
-        if (source := _image_file(images.folder, stated)) is None:
+        source = _image_file(images.folder, stated) or _image_file(images.folder, locate(stated))
+        if source is None:
             missing += 1
             continue
         try:

@@ -6,7 +6,6 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from detectval._files import read_text
 from detectval.data import GroundTruth
 from detectval.data.joining import (
     IMAGE_SUFFIXES,
@@ -32,6 +31,7 @@ from detectval.io._disk.label_files import (
 from detectval.io._disk.names import YAML_SUFFIXES, names_file_in, read_names
 from detectval.io._disk.source import Source, is_companion
 from detectval.io._disk.splits import is_split
+from detectval.io._disk.text_lines import lines_of, rows_of
 from detectval.io._format import Request, UnknownContent, Written
 from detectval.io._sheets import Sheet, SheetFormat
 from detectval.io._sheets.row_layouts import Expected
@@ -113,7 +113,8 @@ def _read_label_folder(path: Path, request: Request) -> Sheet:
 def _read_text_file(path: Path, request: Request) -> Sheet:
     """A list of images, or the labels of a single one."""
     files = LabelFiles()
-    if suffix_of(read_text(path).strip().partition("\n")[0].strip()) in IMAGE_SUFFIXES:
+    _, first_line = next(rows_of(lines_of(str(path))), (0, ""))
+    if suffix_of(first_line.strip()) in IMAGE_SUFFIXES:
         files.add_list(path, path.parent, request.images)
     else:
         folder = request.images or images_of(path.parent)

@@ -12,10 +12,12 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._shapes import Ragged, RowName
 from detectval.errors import InputError, warn
+from detectval.io._format import UnknownContent
 from detectval.io._sheets.sheet import LARGEST_FRACTION
 
 BOX_VALUES = 4
 _FEWEST_POLYGON_VALUES = 6
+_FEWEST_IN_PIXEL_POSE = 13
 _NO_POINT = -1  # how face detectors' labels mark a landmark that is not there
 _NO_TRACK = -1
 _BOX_MARGIN = 1.25  # keypoints may lie a little outside their box
@@ -149,7 +151,11 @@ def _as_poses(rows: Ragged, expected: Expected, slack: int = 0) -> _Poses:
         if length == BOX_VALUES + expected.keypoint_count * values:
             return _Poses(values, _CERTAIN)
     usual = np.flatnonzero(rows.lengths == length)
-    if _has_visibility_flags(numbers := matrix(rows, usual, length)):
+    numbers = matrix(rows, usual, length)
+    # Short rows of pixels have too many other meanings: corners, flags, a class at the end.
+    if length < _FEWEST_IN_PIXEL_POSE and (np.abs(numbers[:, :BOX_VALUES]) >= LARGEST_FRACTION).mean() > 0.5:
+        return _Poses()
+    if _has_visibility_flags(numbers):
         return _Poses(3, _CERTAIN)
     sample = usual[:: len(usual) // _ROWS_SAMPLED + 1]
     rival = matrix(rows, sample, length + slack * (length % 2))
@@ -247,12 +253,16 @@ def _check_lengths(layout: RowLayout, expected: Expected, place: RowName) -> Non
     if (wrong := ~fits & (lengths != BOX_VALUES)).any():
         row = int(wrong.argmax())
         length, hint = int(lengths[row]), ""
-        if expected.scored and length % 2 and not layout.keypoint_values:
+        are_pixels = (np.abs(rows.values) >= LARGEST_FRACTION).mean() > 1 / 3
+        could_be_one_off = (
+            length % 2 and not layout.keypoint_values and not (are_pixels and length > BOX_VALUES + 1)
+        )
+        if expected.scored and could_be_one_off:
             hint = f". It seems to have no score: {_NO_SCORE}"
-        elif not expected.scored and length % 2 and not layout.keypoint_values and _could_end_in_scores(rows):
+        elif not expected.scored and could_be_one_off and _could_end_in_scores(rows):
             hint = ". If these are detections with scores, they come second"
         shape = row_shape(expected.scored) + (longer if length > BOX_VALUES + 1 else "")
-        raise InputError(
+        raise (UnknownContent if are_pixels and wrong.all() and not hint else InputError)(
             f"{place(row)}: a row must be {shape}, but this has {length + 1 + expected.scored} values{hint}"
         )
 
