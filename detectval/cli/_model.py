@@ -149,7 +149,12 @@ _FLAGS = (
     ("--anchors", "anchors", _Numbers("W,H,W,H,..."), "For raw grids, finest first.  [default: YOLOv5's]"),
     ("--input-size", "input_size", Size(_COUNT), "The input of a model with dynamic shapes."),
     ("--model-names", "class_names", _Names(), "The model's class names, in its own order."),
-    ("--preprocessing", "preprocessing", _choice("ultralytics", "yolox"), "Whose letterbox and defaults."),
+    (
+        "--preprocessing",
+        "preprocessing",
+        _choice("ultralytics", "yolox", "centred"),
+        "Whose letterbox and defaults.",
+    ),
     ("--resize", "resize", _choice("letterbox", "stretch", "short-side", "crop"), "How an image is fitted."),
     ("--interpolation", "interpolation", _choice("linear", "area"), "How an image is shrunk."),
     ("--pad-value", "pad_value", click.IntRange(0, 255), "The grey of a letterbox.  [default: 114]"),

@@ -45,7 +45,8 @@ from detectval.inference._tasks import CLASSIFY
 from detectval.inference._transforms import Feeder, TensorFeeder, find_image_input
 
 _USUAL_SIZE = (640, 640)
-_PREPROCESSING = ("preprocessing", "resize", "mean", "std")
+_PLACING = ("preprocessing", "resize")
+_PIXELS = ("preprocessing", "channel_order", "divisor", "mean", "std")
 
 
 def load_detector(model: PathLike | Callable[[Any], Any] | ModelSpec, **options: Any) -> Detector:
@@ -309,21 +310,28 @@ class _Loading:
         return head
 
     def _settle_preprocessing(self, head: Family) -> None:
-        is_given = any(getattr(self.spec, field) for field in _PREPROCESSING)
-        self.sources["preprocessing"] = "given" if is_given else "preset" if self.preset else "family"
-        asked = self.spec.resize
+        given = {field for field in (*_PLACING, *_PIXELS) if getattr(self.spec, field) is not None}
+        self.sources["preprocessing"] = "given" if given else "preset" if self.preset else "family"
         self.spec = with_defaults(self.spec, self.preset, head)
         if self.spec.resize == "short-side":
-            self._fit_short_side(head, is_asked=asked is not None)
+            self._fit_short_side(head, is_asked="resize" in given)
         if self.spec.tile and head.task_name == CLASSIFY:
             raise InputError("is a classifier, which has no boxes to join across tiles; leave out --tile")
-        if head.is_preprocessing_a_guess and self.sources["preprocessing"] == "family":
-            self.sources["preprocessing"] = "assumed"
+        if head.is_preprocessing_a_guess:
+            self._warn_of_guesses(given | set(self.preset))
+
+    def _warn_of_guesses(self, stated: set[str]) -> None:
+        spec = self.spec
+        guesses = {
+            f"--resize {spec.resize}": _PLACING,
+            f"--channel-order {spec.channel_order} --divisor {spec.divisor:g}": _PIXELS,
+        }
+        if flags := [flag for flag, fields in guesses.items() if stated.isdisjoint(fields)]:
+            self.sources["preprocessing"] = "assumed" if len(flags) == len(guesses) else "partly assumed"
             warn(
                 "preprocessing-assumed",
-                f"nothing says how the images of {self.name} are prepared, so --resize {self.spec.resize} "
-                f"with {self.spec.channel_order} / {self.spec.divisor:g} is a guess, and a wrong one lowers "
-                "AP unseen; give --preset, or --resize with --channel-order, --mean and --std",
+                f"nothing says how the images of {self.name} are prepared, so this is a guess: "
+                f"{' '.join(flags)}. A wrong one lowers AP unseen; give these flags, or a --preset",
             )
 
     def _fit_short_side(self, head: Family, *, is_asked: bool) -> None:

@@ -24,7 +24,7 @@ CHOICES: dict[str, Collection[str]] = {
     "nms": NMS_METHODS,
     "takes": ("batch", "image"),
     "task": (*reversed(TASKS), CLASSIFY),
-    "preprocessing": ("ultralytics", "yolox"),
+    "preprocessing": ("ultralytics", "yolox", "centred"),
     "channel_order": ("rgb", "bgr"),
     "resize": ("letterbox", "stretch", "short-side", "crop"),
     "interpolation": ("linear", "area"),
@@ -52,7 +52,7 @@ class ModelSpec:
     head: Head | None = None
     input_size: int | tuple[int, int] | None = None  # width, height
     class_names: tuple[str, ...] | None = None
-    preprocessing: str | None = None  # ultralytics or yolox: whose letterbox and defaults to use
+    preprocessing: str | None = None  # ultralytics, yolox or centred: whose letterbox and defaults to use
     channel_order: str | None = None
     divisor: float | None = None
     purpose: str = "deployment"  # or validation: which of the family's defaults to use

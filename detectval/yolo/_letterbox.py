@@ -15,6 +15,7 @@ _ROUNDING: dict[str, Callable[[float], int]] = {
     "ultralytics": round,
     "ultralytics-val": math.ceil,
     "yolox": math.floor,
+    "centred": round,
 }
 CONVENTIONS = tuple(_ROUNDING)
 
@@ -44,6 +45,7 @@ def letterbox(image_size: ArrayLike, input_size: ArrayLike, *, convention: str =
 
     "ultralytics" rounds the resized sides to nearest, as its `predict` does, and "ultralytics-val" rounds
     them up; both centre the image. "yolox" rounds them down and puts the image at the top left.
+    "centred" is the first again, for models that have nothing to do with Ultralytics.
     """
     require_choice(convention, "convention", CONVENTIONS)
     width, height = as_size(image_size, "image_size")

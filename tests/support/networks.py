@@ -35,8 +35,10 @@ def raw_output(head, classes=3):
     return rows.astype(np.float32)
 
 
-def write_network(path, output, *, shape=(1, 3, SIZE, SIZE), dtype=np.float32, gain=None, **metadata):
-    """An ONNX file that gives `output + gain * mean of the image` for each image."""
+def write_network(
+    path, output, *, shape=(1, 3, SIZE, SIZE), dtype=np.float32, gain=None, beside=None, **metadata
+):
+    """An ONNX file that gives `output + gain * mean of the image` for each image, and perhaps `beside`."""
     gain = np.zeros_like(output) if gain is None else gain
     constants = {"bias": output[None].astype(dtype), "gain": gain[None].astype(dtype)}
     constants["column"] = np.array([-1, *[1] * output.ndim])
@@ -47,11 +49,16 @@ def write_network(path, output, *, shape=(1, 3, SIZE, SIZE), dtype=np.float32, g
         helper.make_node("Add", ["scaled", "bias"], ["output"]),
     ]
     element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    outputs = [helper.make_tensor_value_info("output", element, [shape[0], *output.shape])]
+    if beside is not None:
+        constants["second"] = beside[None].astype(dtype)
+        nodes.append(helper.make_node("Identity", ["second"], ["beside"]))
+        outputs.append(helper.make_tensor_value_info("beside", element, [1, *beside.shape]))
     graph = helper.make_graph(
         nodes,
         "network",
         [helper.make_tensor_value_info("images", element, shape)],
-        [helper.make_tensor_value_info("output", element, [shape[0], *output.shape])],
+        outputs,
         [numpy_helper.from_array(value, name) for name, value in constants.items()],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)

@@ -18,6 +18,7 @@ from detectval.yolo import Candidates
 from detectval.yolo.internal import Filter, Picked
 
 ANCHORS_PER_CELL = 3
+COCO_CLASSES = 80
 _LARGEST_SIZE = 4  # as a fraction: an anchor may grow to four times its size
 # YOLOX gives offsets in cells and logarithms of sizes; a 12 would be a box of a million pixels.
 _LARGEST_OFFSET, _LARGEST_LOGARITHM = 32, 12

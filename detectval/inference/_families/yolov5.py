@@ -5,6 +5,7 @@ from __future__ import annotations
 from detectval._arrays import Array
 from detectval.inference._families._yolo import (
     ANCHORS_PER_CELL,
+    COCO_CLASSES,
     YoloTable,
     are_normalised,
     are_undecoded,
@@ -31,8 +32,10 @@ class Yolov5(YoloTable):
         has_anchors = len(rows) / ANCHORS_PER_CELL in probe.strides_by_cells
         if are_undecoded(rows) and (not has_anchors or rows[:, 2:BOX].min() < _QUANTISATION_SLACK):
             return False
+        classes = rows.shape[1] - cls.first_class - cls._task_of(probe, rows).width
+        if not has_anchors and classes + 1 == (probe.name_count or COCO_CLASSES):
+            return False  # what would be its objectness is a class
         if has_boxes_last(probe, probe.first[probe.table]):
-            classes = rows.shape[1] - cls.first_class - cls._task_of(probe, rows).width
             return classes == probe.name_count or (has_anchors and not probe.name_count)
         return has_anchors or len(rows) in probe.strides_by_cells or not are_normalised(rows)
 
@@ -41,7 +44,7 @@ class Yolov5(YoloTable):
         rows = rows_of(probe)
         if rows is None or len(rows) not in probe.strides_by_cells:
             return None
-        otherwise = "--task obb if its last number is an angle" if probe.name_count else "--head yolov8"
+        otherwise = "--task obb" if probe.name_count else "--head yolov8"
         return (
             "is ambiguous: it gives decoded boxes with objectness, one a cell, as YOLOv6 and decoded YOLOX "
             f"exports both do. Give --head yolov5, and for YOLOX --preprocessing yolox as well; "

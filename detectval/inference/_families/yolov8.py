@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from detectval._arrays import Array
-from detectval.inference._families._yolo import YoloTable, are_normalised, has_boxes_last, rows_of
+from detectval.inference._families._yolo import (
+    COCO_CLASSES,
+    YoloTable,
+    are_normalised,
+    has_boxes_last,
+    rows_of,
+)
 from detectval.inference._probe import BOX, Probe
 from detectval.yolo import Candidates
 from detectval.yolo.internal import Filter, read_yolov8
-
-_COCO_CLASSES = 80
 
 
 class Yolov8(YoloTable):
@@ -26,7 +30,7 @@ class Yolov8(YoloTable):
         # Transposed, it differs from a head with objectness only in how many classes it has room for.
         classes = rows.shape[1] - BOX - cls._task_of(probe, rows).width
         if len(rows) in probe.strides_by_cells:
-            return classes == (probe.name_count or _COCO_CLASSES)
+            return classes == (probe.name_count or COCO_CLASSES)
         return classes == probe.name_count and not are_normalised(rows)
 
     def scan(self, rows: Array, size: tuple[int, int], wanted: Filter) -> Candidates:

@@ -11,14 +11,13 @@ from detectval._arrays import Array
 from detectval.inference._families._distributions import cells_of, decode_distributions
 from detectval.inference._families._family import Family
 from detectval.inference._families._grids import GridOutput, find_grids
-from detectval.inference._families._yolo import ANCHORS_PER_CELL
+from detectval.inference._families._yolo import ANCHORS_PER_CELL, COCO_CLASSES
 from detectval.inference._probe import BOX, Probe, are_probabilities
 from detectval.inference._runtimes import Tensors
 from detectval.yolo import Candidates
 from detectval.yolo.internal import Filter
 
 _SIDE_LOGITS = 64
-_COCO_CLASSES = 80
 
 
 def _sides_and_scores(outputs: list[GridOutput]) -> list[GridOutput]:
@@ -59,7 +58,7 @@ class Yolov8Grids(Family):
         if (levels := _find_levels(probe)) is None or probe.anchors:
             return False
         first, *others = next(iter(levels.values()))
-        has_its_classes = first.channels == _SIDE_LOGITS + (probe.name_count or _COCO_CLASSES)
+        has_its_classes = first.channels == _SIDE_LOGITS + (probe.name_count or COCO_CLASSES)
         return bool(others) or has_its_classes or first.channels % ANCHORS_PER_CELL != 0
 
     def _columns(self, outputs: Tensors) -> Array:

@@ -39,6 +39,7 @@ _NOT_FOR_PRESETS = {
 _CONVENTIONS: dict[str, dict[str, Any]] = {
     "ultralytics": {"channel_order": "rgb", "divisor": 255.0, "iou_threshold": 0.7, "clip": True},
     "yolox": {"channel_order": "bgr", "divisor": 1.0, "iou_threshold": 0.65, "clip": False},
+    "centred": {"channel_order": "rgb", "divisor": 255.0, "iou_threshold": 0.6, "clip": True},
 }
 PLAIN: dict[str, Any] = {
     "resize": "letterbox",
@@ -103,7 +104,7 @@ def with_defaults(spec: ModelSpec, preset: dict[str, Any], head: Family | type[F
             **_CONVENTIONS[convention],
             "preprocessing": convention,
             "score_threshold": SCORE_THRESHOLDS[spec.purpose],
-            "multi_label": (convention, spec.purpose) == ("ultralytics", "validation"),
+            "multi_label": convention != "yolox" and spec.purpose == "validation",
             "max_detections": USUAL_CAP,
         }
     )

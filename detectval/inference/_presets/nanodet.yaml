@@ -1,5 +1,6 @@
 # NanoDet, before NanoDet-Plus.
 head: nanodet
+preprocessing: centred
 resize: letterbox
 pad_value: 0
 channel_order: bgr

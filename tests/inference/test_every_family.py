@@ -1,0 +1,248 @@
+"""What each member of the table of families must do. Every sample encodes BOX, with SCORE, for class 1."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from detectval import InputError
+from detectval.cli import _model as flags
+from detectval.errors import collecting, unheard
+from detectval.inference import load_detector
+from detectval.inference._families import FAMILIES
+from detectval.inference._presets import FOLDER, PRESETS, read_preset
+from detectval.inference._runtimes import RUNTIMES
+from tests.support.networks import BOX, CELLS, NAMES, SCORE, SIZE, grey, raw_output
+
+CENTRED = np.array([32, 32, 32, 16])
+ANCHORS = [4, 4, 32, 16, 6, 6] + [8] * 12
+NEVER = -20.0  # as a logit
+CELL = 3 * 8 + 4  # row 3 and column 4, at stride 8
+
+
+def logit(probability):
+    return np.log(probability / (1 - probability))
+
+
+def queries(width, at_box, fill=0.0):
+    table = np.full((10, width), fill)
+    table[4] = at_box
+    return table
+
+
+def query_boxes():
+    return queries(4, CENTRED / SIZE, 0.5)
+
+
+def side_logits(point, bins):
+    """Each distance is shared between the two bins round it."""
+    distances = np.abs(np.subtract(BOX, [*point, *point])) / 8
+    return np.log(np.maximum(1 - np.abs(distances[:, None] - np.arange(bins)), 1e-12)).ravel()
+
+
+def distributions(strides, offset):
+    tables = [np.zeros((max(SIZE // stride, 1) ** 2, 3 + 32)) for stride in strides]
+    tables[0][CELL] = [0, SCORE, 0, *side_logits(((4 + offset) * 8, (3 + offset) * 8), 8)]
+    return tables
+
+
+def apart(tables):
+    return [table[:, :3] for table in tables] + [table[:, 3:] for table in tables]
+
+
+def anchor_grids(box_logits, row=3):
+    grids = [np.full((3, 8, SIZE // stride, SIZE // stride), NEVER) for stride in (8, 16, 32)]
+    grids[0][1, :, row, 4] = [*box_logits, logit(SCORE), NEVER, -NEVER, NEVER]
+    return grids
+
+
+def yolov5_grids():
+    return anchor_grids([logit(0.25), logit(0.75), 0, 0])  # the centre is cell + 2 * sigmoid - 0.5
+
+
+def flat(grids):
+    return [grid.reshape(-1, *grid.shape[-2:]) for grid in grids]
+
+
+def yolov8_grids():
+    grids = [np.full((64 + 3, SIZE // stride, SIZE // stride), NEVER) for stride in (8, 16, 32)]
+    grids[0][:, 3, 4] = [*side_logits((36, 28), 16), NEVER, logit(SCORE), NEVER]
+    return grids
+
+
+def normalised(rows):
+    return np.hstack([rows[:, :4] / SIZE, rows[:, 4:]])
+
+
+class Sample(NamedTuple):
+    head: str
+    outputs: list  # for one image; the batch axis is added, unless they are a function of the batch's size
+    options: dict = {}  # noqa: RUF012
+    warning: str | None = None
+
+
+ONLY = np.eye(10)[0]
+GUESS = "preprocessing-assumed"
+SAMPLES = {
+    **{name: Sample(name, [raw_output(name)]) for name in ("yolov5", "yolov8", "yolox", "end2end")},
+    "yolov5 by its preset": Sample("yolov5", [raw_output("yolov5")], {"preset": "yolov5"}),
+    "yolov5 in 0..1": Sample("yolov5", [normalised(raw_output("yolov5"))]),
+    "yolov5 transposed": Sample("yolov5", [raw_output("yolov5").T]),
+    "yolov5 beside its grids": Sample("yolov5", [raw_output("yolov5"), *yolov5_grids()]),
+    "yolov8 in 0..1": Sample("yolov8", [normalised(raw_output("yolov8").T).T]),
+    "yolov8 transposed": Sample("yolov8", [raw_output("yolov8").T], {"class_names": NAMES}),
+    "yolov8 transposed, of 80 classes": Sample("yolov8", [raw_output("yolov8", 80).T]),
+    "end2end in 0..1": Sample("end2end", [normalised(raw_output("end2end"))]),
+    "yolov7": Sample("yolov7-end2end", lambda count: [np.array([[n, *BOX, 1, SCORE] for n in range(count)])]),
+    "yolov5 grids": Sample("yolov5-grids", flat(yolov5_grids()), {"anchors": ANCHORS}),
+    "yolov5 grids, coarsest first": Sample("yolov5-grids", flat(yolov5_grids())[::-1], {"anchors": ANCHORS}),
+    "yolov5 grids, channels last": Sample(
+        "yolov5-grids", [grid.transpose(1, 2, 0) for grid in flat(yolov5_grids())], {"anchors": ANCHORS}
+    ),
+    "yolov5 grids, an axis of anchors": Sample(
+        "yolov5-grids", [grid.transpose(0, 2, 3, 1) for grid in yolov5_grids()], {"anchors": ANCHORS}
+    ),
+    "yolov5 grids, past the sigmoid": Sample(
+        "yolov5-grids", [1 / (1 + np.exp(-grid)) for grid in flat(yolov5_grids())], {"anchors": ANCHORS}
+    ),
+    "yolov3 grids": Sample(
+        "yolov3-grids",
+        flat(anchor_grids([NEVER, -NEVER, 0, 0])),
+        {"head": "yolov3-grids", "anchors": ANCHORS},
+    ),
+    "yolov8 grids": Sample("yolov8-grids", yolov8_grids()),
+    "yolov8 grids, in two": Sample(
+        "yolov8-grids", [part for grid in yolov8_grids() for part in np.split(grid, [64])]
+    ),
+    "detr": Sample(
+        "detr",
+        [np.log(queries(4, [0.05, SCORE, 0.05, 0.15], np.array([1e-4, 1e-4, 1e-4, 1]))), query_boxes()],
+        {"preset": "detr", "resize": "stretch"},
+    ),
+    **{
+        preset: Sample(
+            "rt-detr",
+            [query_boxes(), queries(3, [NEVER, logit(SCORE), NEVER], NEVER)],
+            {"preset": preset, "resize": "stretch"},
+        )
+        for preset in ("rt-detr", "rf-detr", "deformable-detr")
+    },
+    "rt-detr in one table": Sample(
+        "rt-detr", [np.hstack([query_boxes(), queries(3, [0, SCORE, 0])])], {}, GUESS
+    ),
+    "rt-detr in six columns": Sample(
+        "rt-detr", [np.hstack([query_boxes(), queries(2, [SCORE, 1])])], {}, GUESS
+    ),
+    "ssd": Sample(
+        "ssd",
+        [np.outer(ONLY, np.array(BOX)[[1, 0, 3, 2]] / SIZE), ONLY, ONLY * SCORE, np.float64(1)],
+        {"preset": "ssd"},
+    ),
+    "ssd of TensorFlow 2": Sample(
+        "ssd",
+        [ONLY * SCORE, np.outer(ONLY, np.array(BOX)[[1, 0, 3, 2]] / SIZE), np.float64(1), ONLY],
+        {"preset": "ssd"},
+    ),
+    "nanodet": Sample("nanodet", apart(distributions((8, 16, 32), 0.5)), {"preset": "nanodet"}),
+    "nanodet-plus": Sample(
+        "nanodet-plus", [np.vstack(distributions((8, 16, 32, 64), 0))], {"preset": "nanodet-plus"}
+    ),
+    "picodet": Sample("picodet", apart(distributions((8, 16, 32, 64), 0.5)), {"preset": "picodet"}),
+    "paddle": Sample("paddle", [queries(4, BOX), queries(3, [0, SCORE, 0]).T], {"preset": "picodet"}),
+    "paddle with NMS": Sample(
+        "paddle", lambda count: [np.tile([1, SCORE, *BOX], (count, 1)), np.ones(count)], {"preset": "picodet"}
+    ),
+    "classifier": Sample(
+        "classifier", [np.array([0.125, SCORE, 0.125])], {"preset": "yolo-cls", "score_threshold": 0.25}
+    ),
+}
+
+
+def network_of(sample):
+    def network(images):
+        if callable(sample.outputs):
+            return [part.astype(np.float32) for part in sample.outputs(len(images))]
+        return [np.stack([part] * len(images)).astype(np.float32) for part in sample.outputs]
+
+    return network
+
+
+def load(sample, **options):
+    with collecting(unheard):
+        return load_detector(network_of(sample), input_size=SIZE, **sample.options | options)
+
+
+@pytest.fixture(params=SAMPLES)
+def sample(request):
+    return SAMPLES[request.param]
+
+
+def test_every_family_has_a_sample_and_the_flags_list_the_tables():
+    assert {sample.head for sample in SAMPLES.values()} == set(FAMILIES) == set(flags.HEADS)
+    assert (flags.PRESETS, list(flags._BACKEND.choices)) == (PRESETS, list(RUNTIMES))
+
+
+@pytest.mark.parametrize("batch_size", [1, 3])
+def test_it_finds_what_its_output_encodes(sample, batch_size):
+    detector = load(sample, batch_size=batch_size)
+    assert detector.spec.head == sample.head
+    assert [notice.code for notice in detector.warnings] == [sample.warning] * bool(sample.warning)
+    box = [0, 0, SIZE, SIZE] if sample.head == "classifier" else BOX
+    for found, scale in zip(detector.detect([grey(0), grey(0, 128, 128)]), (1, 2), strict=True):
+        assert found.xyxy == pytest.approx(np.array([box]) * scale, abs=1e-3)
+        assert (found.scores, found.class_ids.tolist()) == (pytest.approx([SCORE]), [1])
+
+
+def test_nothing_passes_a_higher_threshold(sample):
+    assert len(load(sample).adjusted(score_threshold=0.8)(grey(0))) == 0
+
+
+def test_its_settled_spec_loads_the_same_detector(sample):
+    detector = load(sample)
+    twin = load_detector(detector.spec.changed(preset=None))
+    assert twin.record() | {"sources": None} == detector.record() | {"sources": None, "preset": None}
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_an_output_of_another_kind_is_refused(name):
+    with pytest.raises(InputError, match=r"\(1, 2, 3, 5, 7, 2\)"):
+        load_detector(lambda _: np.ones((1, 2, 3, 5, 7, 2)), input_size=SIZE, head=name)
+
+
+@pytest.mark.parametrize("name", ["detr", "rf-detr", "ssd", "nanodet", "nanodet-plus", "picodet", "paddle"])
+def test_what_the_file_leaves_open_is_asked_for(name):
+    sample = SAMPLES[name]
+    with pytest.raises(InputError, match=f"--preset {sample.options['preset']}"):
+        load(sample._replace(options={}))
+
+
+def test_default_anchors_are_called_a_guess():
+    detector = load(SAMPLES["yolov5 grids"]._replace(options={}))
+    assert [notice.code for notice in detector.warnings] == ["anchors-assumed"]
+    assert detector(grey(0)).boxes[0, 2:] == pytest.approx([16, 30])  # YOLOv5's second
+
+
+def test_an_output_with_no_batch_axis():
+    detector = load_detector(lambda _: raw_output("yolov8"), input_size=SIZE)
+    assert detector(grey(0)).xyxy.tolist() == [BOX]
+    with pytest.raises(InputError, match="no axis for its batch of 2"):
+        load_detector(lambda _: raw_output("yolov8"), input_size=SIZE, batch_size=2)
+
+
+def test_an_unknown_head_points_to_a_decoder():
+    with pytest.raises(InputError, match=r"\(1, 8, 4, 4\).*--decoder FILE.py:FUNCTION"):
+        load_detector(lambda _: np.ones((1, 8, 4, 4)), input_size=SIZE)
+
+
+def test_boxes_and_scores_that_share_one_step_are_blamed():
+    output = np.zeros((1, 7, CELLS), np.float32)
+    output[0, :4] = np.random.default_rng(0).integers(0, 24, (4, CELLS)) * 2.71
+    with pytest.raises(InputError, match=r"one step of 2\.71.*nodes_to_exclude"):
+        load_detector(lambda _: output, input_size=SIZE)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_copy_of_a_preset_reads_the_same(tmp_path, preset):
+    (tmp_path / "mine.yaml").write_bytes((FOLDER / f"{preset}.yaml").read_bytes())
+    settings = read_preset(str(tmp_path / "mine.yaml"))
+    assert settings == read_preset(preset) and settings["head"] in FAMILIES
