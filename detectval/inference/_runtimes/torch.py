@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+import warnings
 import zipfile
 from contextlib import redirect_stdout, suppress
 from importlib import import_module
@@ -76,7 +77,8 @@ def _open(path: Path, header: Header, engine: Engine) -> Network:
         return wrap_module(module.to(device), engine, described_by(module) | metadata)
     with suppress(ImportError):
         import_module("torchvision")  # it registers the operator of an export with NMS inside
-    with reading(path), path.open("rb") as file:
+    with reading(path), path.open("rb") as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "`torch.jit.load` is deprecated")  # nothing else reads the format
         module = torch.jit.load(file, map_location=device).eval()
     return wrap_module(module, engine, described_by(module))
 
