@@ -41,3 +41,23 @@ def two_result_files(cli):
 def model_of_any_size(cli):
     names = [each["name"] for each in json.loads(Path("instances.json").read_text())["categories"]]
     write_network("dynamic.onnx", raw_output("end2end"), shape=(1, 3, "h", "w"), names=dict(enumerate(names)))
+
+
+@makes("predictions.csv")
+def table_of_detections(cli):
+    import pandas as pd
+
+    truth = json.loads(Path("instances.json").read_text())
+    rows = pd.read_json("results.json")
+    rows["file_name"] = rows.pop("image_id").map({each["id"]: each["file_name"] for each in truth["images"]})
+    rows["class"] = rows.pop("category_id").map({each["id"]: each["name"] for each in truth["categories"]})
+    rows.to_csv("predictions.csv", index=False)
+
+
+@makes("screening.csv", "search.csv", "forecast.csv")
+def tables_of_samples(cli):
+    Path("screening.csv").write_text("y_true,score,site\n0,.1,a\n1,.8,a\n1,.4,b\n0,.2,b\n0,.5,a\n")
+    Path("search.csv").write_text("query,item_id,relevance,score\nq,a,1,.9\nq,b,0,.5\nr,a,0,.7\nr,c,1,.6\n")
+    Path("forecast.csv").write_text(
+        "date,actual,forecast\n2024-01-01,10,11\n2024-01-02,20,19\n2024-01-03,30,40\n"
+    )
