@@ -56,6 +56,12 @@ class Lane:
         judged = np.flatnonzero(self.hit | self.false_alarm)
         return neighbours_of(self.table, judged, self.passing_similarity)
 
+    def has_own_label(self, entries: Array, objects: Array) -> Array:
+        """Whether each object's box is labelled with the entry's class too, as a class hierarchy makes it."""
+        own, boxes = self.neighbours.own_class.objects[entries], self.table.scope.truth.boxes
+        is_near = self.neighbours.own_class.similarities[entries] >= self.passing_similarity
+        return (own != NONE) & (boxes[own] == boxes[objects]).all(axis=1) & is_near
+
     def scores_of(self, entries: Array) -> Array:
         """With -inf for NONE."""
         return np.append(self.scores, -math.inf)[entries]

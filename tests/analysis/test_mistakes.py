@@ -146,3 +146,11 @@ def test_a_box_on_a_crowd_of_another_class_is_no_missing_label():
     truth = dv.GroundTruth([[0, 0, 99, 99]], [0], [0], box_format="xyxy", crowd=[True], classes=["a", "b"])
     found = dv.Detections([[0, 0, 99, 99]], [0.9], [1], [0], box_format="xyxy")
     assert analysis.missing_labels(dv.evaluate(truth, found, diagnose=False)).total == 0
+
+
+def test_a_second_detection_of_a_box_with_two_labels_is_a_duplicate_and_no_confusion():
+    box = [[0, 0, 50, 50]]
+    truth = dv.GroundTruth(box * 2, [0, 1], 1, classes=["dog", "animal", "car"])
+    result = dv.evaluate(truth, dv.Detections(box * 3, [0.9, 0.8, 0.7], [0, 0, 2], 1), diagnose=False)
+    assert dv.analysis.matches(result)["error"].tolist()[:3] == ["", "duplicate", "class"]
+    assert dv.analysis.confusion_matrix(result).most_confused == [("animal", "car", 1)]

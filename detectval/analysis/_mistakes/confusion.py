@@ -98,7 +98,8 @@ def class_names(result: Evaluation) -> tuple[str, ...]:
 def ranked_mix_ups(lane: Lane) -> Pairs:
     """The false alarms that would match but for their class: the best first, each with its nearest first."""
     pairs = lane.neighbours.mix_ups
-    entries, objects, similarities = (column[lane.false_alarm[pairs.entries]] for column in pairs)
+    chosen = lane.false_alarm[pairs.entries] & ~lane.has_own_label(pairs.entries, pairs.objects)
+    entries, objects, similarities = (column[chosen] for column in pairs)
     order = np.lexsort((objects, -similarities, entries, -lane.scores[entries]))
     return Pairs(entries[order], objects[order], similarities[order])
 

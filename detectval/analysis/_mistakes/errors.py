@@ -89,10 +89,12 @@ def error_breakdown(
 
 def sort_alarms(lane: Lane, background_iou: float = BACKGROUND_IOU) -> Alarms:
     own, other, passing = lane.neighbours.own_class, lane.neighbours.other_class, lane.passing_similarity
+    is_mixed_up = (other.similarities >= passing) & (other.objects != NONE)
+    is_mixed_up[is_mixed_up] = ~lane.has_own_label(np.flatnonzero(is_mixed_up), other.objects[is_mixed_up])
     first_that_holds = {
         NO_ERROR: ~lane.false_alarm,
         LOCALISATION: (own.similarities >= background_iou) & (own.similarities < passing),
-        CLASS: (other.similarities >= passing) & (other.objects != NONE),
+        CLASS: is_mixed_up,
         DUPLICATE: (own.similarities >= passing) & (own.objects != NONE),
         BACKGROUND: np.maximum(own.similarities, other.similarities) <= background_iou,
     }

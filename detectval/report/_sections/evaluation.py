@@ -88,6 +88,8 @@ def _metrics(result: Evaluation) -> Table:
             [name, at, rules.area_ranges[metric.area].name, "any" if cap == NO_CAP else cap, Bar(value)]
         )
     note = "Each is a mean over the classes that have objects."
+    if groups := [name for name, each in meanings.items() if each.frequency]:
+        note += f" {', '.join(groups)} each take in the classes of one frequency, from rare to frequent."
     if "precision" in result.metrics:
         note += " Precision and recall are taken where the mean F1 peaks."
     headers = ["metric", rules.similarity_name, "size", "max detections", "value"]
