@@ -16,7 +16,10 @@ from detectval.analysis._statistics.bootstrap import Bootstrap
 from detectval.detection._protocols import PROTOCOLS
 from tests.support.oracles import duplicated, scene
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::detectval.DetectvalWarning",
+    "ignore:__array__ implementation:DeprecationWarning",  # in pycocotools' decode
+)
 CASES = [(name, iou_type) for name, protocol in PROTOCOLS.items() for iou_type in protocol.iou_types]
 SIDE, IMAGES, CLASSES, CUT = 400, 14, 3, 0.25
 SIGMAS = np.array([26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89]) / 1000

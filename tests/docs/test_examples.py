@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from detectval._jit.fast.cache import folder as kernel_cache
+from detectval._files import cache_folder
 from tests.docs.examples import examples_of, marker_of
 from tests.docs.stand_ins import MAKERS, ROOT
 
@@ -36,7 +36,7 @@ def demo(cli, tmp_path_factory):
 def test_examples(cli, demo, tmp_path, monkeypatch, page, marker):
     """In a process of its own, since an example may change its process for good."""
     monkeypatch.chdir(shutil.copytree(demo, tmp_path / "detectval-demo"))
-    monkeypatch.setenv("DETECTVAL_CACHE_DIR", str(kernel_cache()))
+    monkeypatch.setenv("DETECTVAL_CACHE_DIR", str(cache_folder()))
     for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME"):
         monkeypatch.setenv(name, str(tmp_path / "home"))
     examples = "\n".join(example for _, _, example in examples_of(page))

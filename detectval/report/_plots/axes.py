@@ -23,7 +23,7 @@ CHART_WIDTH = 5.2  # inches: at this width, 9-point text can still be read on a 
 UNIT_RANGE = (-0.01, 1.02)  # so that a line along 0 or 1 is not cut in half
 _NOTEBOOK_DPI = 110
 _SUFFIXES = {0: "", 6: "M", 9: "B"}
-_LEGEND_WIDTH = 66  # in characters
+_LEGEND_WIDTH = 60  # in characters
 _LEGEND_KEY_WIDTH = 7
 
 

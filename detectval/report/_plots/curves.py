@@ -20,8 +20,6 @@ from detectval.report._plots.axes import UNIT_RANGE, axes, legend, require, say_
 from detectval.report._plots.detection import evaluation_of
 from detectval.report._selection import MOST_CURVES, commonest
 
-_NAME_WIDTH = 15
-
 
 def plot_pr_curves(result: Any, *, classes: Iterable[Any] | None = None, ax: Axes | None = None) -> Axes:
     """Precision over recall, of an evaluation or a classification.
@@ -85,7 +83,7 @@ def _draw_classes(
     if not lines:
         say_empty(ax, "No objects")
     entries = []
-    labels = short_names(lines, _NAME_WIDTH, all_classes)
+    labels = short_names(lines, among=all_classes)
     for label, points, colour in zip(labels, lines.values(), PALETTE, strict=False):
         [line] = ax.plot(*points, color=colour, linewidth=1.4, drawstyle=drawstyle)
         entries.append((line, label))

@@ -32,11 +32,12 @@ def plot_ap_against_fps(result: Comparison | Run | Tuning, *, ax: Axes | None = 
         return _plot_finalists(result, ax)
     front: tuple[str, ...]
     if isinstance(result, Run):
-        ap, front = result.metrics["AP"], ()
+        ap, front, runs = result.metrics["AP"], (), [result]
         models = [(result.model["name"], result.timing, ap, ap, ap)] if result.timing else []
     else:
         timed, front = [(each, each.speed.timing) for each in result.contenders if each.speed], result.front
         models = [(e.name, timing, e.ap, e.metrics["AP"].low, e.metrics["AP"].high) for e, timing in timed]
+        runs = [each.run for each, _ in timed if each.run]
     if not models:
         raise InputError("this result was not timed")
     ax, points = axes(ax, "Frames per second", "AP"), {}
@@ -48,10 +49,14 @@ def plot_ap_against_fps(result: Comparison | Run | Tuning, *, ax: Axes | None = 
         ax.plot(timing.fps, ap, "o", color=colour, markersize=7, zorder=3)
         side = -1 if timing.fps > fastest * 0.7 else 1
         look = {"textcoords": "offset points", "ha": "left" if side > 0 else "right", **literal()}
-        ax.annotate(label, points[name], (6 * side, 6 if side > 0 else -13), **look)
+        ax.annotate(label, points[name], (6 * side, 6), **look)
+    speeds, timed_aps = [timing.fps for _, timing, *_ in models], [run.metrics["AP_timed"] for run in runs]
+    [marks] = ax.plot(speeds, timed_aps, "D", color=GREY, markerfacecolor="white", markersize=4.5, zorder=3)
+    entries = [(marks, "AP at the score threshold that was timed")]
     if len(front) > 1:
         [line] = ax.plot(*zip(*map(points.get, front), strict=True), color=BLUE, linestyle=":", linewidth=1)
-        legend(ax, [(line, "the front: none is both faster and more accurate")])
+        entries.append((line, "the front: none is both faster and more accurate"))
+    legend(ax, entries)
     ax.set(xlim=(0, fastest * 1.3), ylim=(0, min(max(ax.get_ylim()[1], 0.05) * 1.2, 1.08)))
     return ax
 

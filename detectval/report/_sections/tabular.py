@@ -20,7 +20,8 @@ _ROLES = {"y_true": "truth", "y_pred": "prediction", "sample_weight": "weights"}
 # A metric's key, as a tile spells it out. Tables keep the keys, since --require and --json use those.
 _SPELLINGS = {
     r"^(.+)_(macro|micro|weighted)$": r"\2 \1",
-    r"^roc_auc_ovr$": "roc_auc, one against the rest",
+    r"roc_auc_ovr$": "roc_auc, one against the rest",
+    r"roc_auc_ovo$": "roc_auc, one against one",
     r"^top(\d+)": r"top-\1",
     r"^error_p(\d+)$": r"\1% of errors within",
     r"^bias$": "mean error",
