@@ -86,5 +86,5 @@ def require_finite(array: Array, name: str, row_name: Callable[[int], str] | Non
 
 
 def require_choice(value: object, name: str, choices: Any) -> None:
-    if value not in tuple(choices):
+    if isinstance(value, np.ndarray) or value not in tuple(choices):
         raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")

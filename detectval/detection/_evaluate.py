@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,9 @@ from detectval.detection import _diagnosis
 from detectval.detection._evaluation import DEPLOYMENT_SCORE, Evaluation, score
 from detectval.detection._protocols import rules_for
 from detectval.detection._protocols.options import checked_score
+from detectval.detection._protocols.rules import Rules
 from detectval.detection._scoping import scope_of
+from detectval.detection._streaming.libraries import is_ultralytics
 from detectval.errors import InputError, collecting
 
 
@@ -40,7 +43,7 @@ def evaluate(
     """Score detections against ground truth.
 
     Either may be a path or a DataFrame. The truth may also be a COCO dict or object, and the detections a
-    list of COCO's result dicts or what `loadRes` returns.
+    list of COCO's result dicts, what `loadRes` returns, or a list of Ultralytics' Results.
 
     `protocol` is coco, voc07, voc12, ultralytics, ultralytics-8.3, lvis, lvis-fixed, openimages or dota, and
     gives the defaults of `iou_thresholds`, `area_ranges` (name to bounds, in square pixels) and
@@ -64,7 +67,7 @@ def evaluate(
     )
     score_threshold = checked_score(score_threshold)
     truth = as_truth(truth, rules.iou_type, hierarchy, image_labels, encoding)
-    detections = _as_detections(detections, truth, rules.iou_type, encoding)
+    detections = _as_detections(detections, truth, rules, encoding)
     scope = scope_of(truth, detections, images, classes)
     subsets = {
         "images": None if images is None else scope.images.ids,
@@ -83,24 +86,31 @@ def as_truth(
 ) -> GroundTruth:
     if isinstance(truth, Detections | list | tuple):
         raise InputError(f"the truth comes first and the detections second, not {type(truth).__name__} first")
+    files = {"hierarchy": hierarchy, "image_labels": image_labels}
+    for name, path in files.items():
+        if not isinstance(path, str | os.PathLike | None):
+            raise InputError(f"{name} must be the path of a file, not {type(path).__name__}")
     if not isinstance(truth, GroundTruth):
         from detectval.io import read_ground_truth
 
-        files = {"hierarchy": hierarchy, "image_labels": image_labels}
         return read_ground_truth(truth, iou_type=iou_type, encoding=encoding, **files)
     if hierarchy is not None or image_labels is not None:
         from detectval.io.internal import with_open_images_files
 
         with decoding_as(encoding):
-            truth = with_open_images_files(truth, hierarchy=hierarchy, image_labels=image_labels)
+            truth = with_open_images_files(truth, **files)
     return truth
 
 
-def _as_detections(detections: Any, truth: GroundTruth, iou_type: str, encoding: str | None) -> Detections:
+def _as_detections(detections: Any, truth: GroundTruth, rules: Rules, encoding: str | None) -> Detections:
     if isinstance(detections, Detections):
         return detections
     if isinstance(detections, GroundTruth):
         raise InputError("the detections must have scores, but a GroundTruth was given for them")
+    if isinstance(detections, list | tuple) and detections and is_ultralytics(detections[0]):
+        from detectval.detection._streaming.known_truth import KnownTruth
+
+        return KnownTruth(truth).by_image(detections, "xyxy", rules)[0]
     from detectval.io import read_detections
 
-    return read_detections(detections, truth, iou_type=iou_type, encoding=encoding)
+    return read_detections(detections, truth, iou_type=rules.iou_type, encoding=encoding)

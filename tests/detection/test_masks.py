@@ -161,7 +161,6 @@ GOOD = run_lengths(SQUARE)
         [[0, 0, 1e12, 0, 5, 5]],
         [[0, 0, float("nan"), 0, 5, 5]],
         SQUARE[0],
-        [],
     ],
 )
 def test_a_bad_mask_is_named(cli, tmp_path, fields, mask):

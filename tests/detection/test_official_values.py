@@ -1,6 +1,7 @@
 """What the official tools give on the reference data, for the shapes and benchmarks beyond COCO's boxes."""
 
 import json
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -180,3 +181,15 @@ def test_open_images_older_metric_without_image_labels(challenge):
     table = match_table(challenge)
     rules = replace(table.rules, protocol="voc12", crowds="region")  # which drops no detection
     assert score(table.scope, rules).metrics["AP"] == pytest.approx(0.4327713, abs=OFFICIAL)
+
+
+def test_open_images_batch_by_batch(challenge, folder):
+    files = {"hierarchy": folder / "hierarchy.json", "image_labels": folder / "image_labels.csv"}
+    evaluator, found = (
+        dv.Evaluator(folder / "boxes.csv", protocol="openimages", **files),
+        challenge.detections,
+    )
+    for some in np.array_split(np.unique(found.image_ids), 4):
+        evaluator.update(found[np.isin(found.image_ids, some)])
+    result = pickle.loads(pickle.dumps(evaluator)).compute()
+    assert (result.metrics["AP"], result.warnings) == (pytest.approx(0.5490748, abs=OFFICIAL), ())

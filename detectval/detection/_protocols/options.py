@@ -26,6 +26,8 @@ def with_options(
     max_detections: int | Sequence[int] | None = None,
     class_agnostic: bool = False,
 ) -> Rules:
+    if not isinstance(class_agnostic, Real | np.bool_ | None):
+        raise InputError(f"class_agnostic must be True or False, not {class_agnostic!r}")
     rules = replace(rules, class_agnostic=bool(class_agnostic))
     if keypoint_sigmas is not None:
         rules = replace(rules, keypoint_sigmas=_checked_sigmas(keypoint_sigmas, rules))

@@ -36,6 +36,7 @@ class Batch(NamedTuple):
     warnings: tuple[Notice, ...] = ()
     described_classes: Classes | None = None  # the truth's, if they have fields, as LVIS's do
     keypoint_sigmas: tuple[float, ...] = ()  # if the truth decides them, and not as the protocol would
+    hides_bare_images: bool = False  # its form cannot name an image that has no detections
 
 
 def batch_of_columns(

@@ -24,6 +24,7 @@ from detectval.detection._scoping import as_list, padding_rows
 from detectval.detection._streaming.batch import Batch, ClassNames, batch_of_columns, names_by_id
 from detectval.detection._streaming.image_dicts import batches_of_dicts
 from detectval.detection._streaming.known_truth import KnownTruth
+from detectval.detection._streaming.libraries import as_images
 from detectval.detection._streaming.pooling import pool
 from detectval.detection._streaming.state import State, decode, encode
 from detectval.errors import InputError, collecting
@@ -74,18 +75,20 @@ class Evaluator:
         Results, supervision's Detections or a target from a Hugging Face image processor.
 
         An Evaluator that was given its truth takes the predictions alone: a map from image id or file name
-        to such entries, or a list of entries that name their images. If this raises, nothing is added.
+        to such entries, entries that name their images, or COCO's result dicts. If this raises, nothing is
+        added.
         """
+        sides = as_images(truth), as_images(found)
         if self._known is not None:
             if (truth is None) == (found is None):
                 raise InputError(
                     "this Evaluator has its truth already, so update takes the predictions alone"
                 )
-            batches = [self._known.batch(found if truth is None else truth, self._box_format, self._rules)]
+            batches = [self._known.batch(sides[truth is None], self._box_format, self._rules)]
         elif isinstance(truth, GroundTruth) and isinstance(found, Detections):
             batches = [batch_of_columns(truth, found, self._rules)]
-        elif isinstance(truth, list | tuple) and isinstance(found, list | tuple):
-            batches = batches_of_dicts(truth, found, self._box_format, self._rules)
+        elif all(isinstance(side, list | tuple) for side in sides):
+            batches = batches_of_dicts(*sides, self._box_format, self._rules)
         else:
             raise InputError(
                 "the truth comes first, then the detections: a GroundTruth and a Detections, or two lists "
@@ -101,12 +104,12 @@ class Evaluator:
         with _changing:
             batches, declared = list(self._batches), self._declared
         with collecting() as notices:
+            batches += self._known.rest(batches, self._rules) if self._known else []
             truth, found = pool(batches, self._classes or _with_labels(declared, batches))
-            if self._known is not None:
-                seen = [batch.image_ids for batch in batches if batch.image_ids is not None]
-                self._known.warn_of_unseen(join_ids(seen))
         sigmas = next((batch.keypoint_sigmas for batch in batches if batch.keypoint_sigmas), None)
         options = self._options | {"keypoint_sigmas": sigmas} if sigmas else self._options
+        if self._known:  # it has read these files
+            options = options | {"hierarchy": None, "image_labels": None}
         return evaluate(truth._with(warnings=(*truth.warnings, *notices)), found, **options)
 
     def reset(self) -> None:
@@ -165,7 +168,8 @@ class Evaluator:
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         state = decode(saved)
-        Evaluator.__init__(self, state.truth, class_names=state.classes, **state.options)
+        Evaluator.__init__(self, class_names=state.classes, **state.options)
+        self._known = None if state.truth is None else KnownTruth(state.truth)
         self._add(state.batches)
 
     def __repr__(self) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._shapes import IOU_TYPES
 from detectval.data import Detections, GroundTruth, Images
-from detectval.data.internal import ABSENT, as_ids, positions
+from detectval.data.internal import ABSENT, as_ids, join_ids, positions
 from detectval.data.joining import (
     ClassMap,
     join_images,
@@ -40,21 +40,47 @@ class KnownTruth:
 
     def batch(self, predictions: Any, box_format: str, rules: Rules) -> Batch:
         """The predictions with the objects of their images."""
-        with collecting() as notices:
-            if isinstance(predictions, Detections):
-                found, images = predictions, self._image_rows(np.unique(predictions.image_ids).tolist())
-            else:
-                found, images = self._by_image(predictions, box_format, rules)
+        if isinstance(predictions, Mapping) and "scores" in predictions:
+            predictions = [predictions]
+        if not _are_rows(predictions):
+            return self._with_objects(*self.by_image(predictions, box_format, rules), rules)
+        if not isinstance(predictions, Detections):
+            from detectval.io import read_detections
+
+            predictions = read_detections(predictions, self.truth, iou_type=rules.iou_type)
+        images = self._image_rows(np.unique(predictions.image_ids).tolist())
+        return self._with_objects(predictions, images, rules)._replace(hides_bare_images=True)
+
+    def rest(self, batches: Sequence[Batch], rules: Rules) -> list[Batch]:
+        """The images that no batch has, if they may have been run and given nothing."""
+        ids, seen = self.truth.images.ids, [each.image_ids for each in batches if each.image_ids is not None]
+        if not len(unseen := np.flatnonzero(positions(ids, join_ids(seen)) == ABSENT)):
+            return []
+        if any(batch.hides_bare_images for batch in batches):
+            return [self._with_objects(Detections([], [], [], []), unseen, rules)]
+        warn(
+            "images-not-seen",
+            f"{len(unseen):,} of the ground truth's {len(ids):,} images, such as {ids.item(unseen[0])!r}, "
+            "have had no predictions, not even empty ones, and are not scored.",
+        )
+        return []
+
+    def _with_objects(self, found: Detections, images: Array, rules: Rules) -> Batch:
         objects = self.truth[self._rows[spread(self._starts[images], np.diff(self._starts)[images])]]
-        found = found._with(warnings=(*found.warnings, *notices))
         return batch_of_columns(objects, found, rules, also_seen=images)
 
-    def _by_image(self, predictions: Any, box_format: str, rules: Rules) -> tuple[Detections, Array]:
-        if not isinstance(predictions, Mapping | list | tuple) or "scores" in _keys_of(predictions):
+    def by_image(self, predictions: Any, box_format: str, rules: Rules) -> tuple[Detections, Array]:
+        """Predictions that come image by image, under the truth's ids, and the rows of their images."""
+        if not isinstance(predictions, Mapping | list | tuple):
             raise InputError(
                 "the predictions must be a list with one entry for each image, a map from image id to such "
-                f"entries, or a Detections, not a single {type(predictions).__name__}"
+                f"entries, a list of COCO results or a Detections, not {type(predictions).__name__}"
             )
+        with collecting() as notices:
+            found, rows = self._joined(predictions, box_format, rules)
+        return found._with(warnings=tuple(notices)), rows
+
+    def _joined(self, predictions: Any, box_format: str, rules: Rules) -> tuple[Detections, Array]:
         given = predictions.values() if isinstance(predictions, Mapping) else predictions
         images = [as_image_dict(image, IOU_TYPES[rules.iou_type].shape.field) for image in given]
         keys = list(map(_key_of, images)) if given is predictions else list(map(image_id_of, predictions))
@@ -108,18 +134,11 @@ class KnownTruth:
     def _by_class_name(self) -> dict[str, int]:
         return {loosely(name): row for row, name in enumerate(self.truth.classes.names)}
 
-    def warn_of_unseen(self, seen: Array) -> None:
-        ids = self.truth.images.ids
-        if len(unseen := ids[positions(ids, seen) == ABSENT]):
-            warn(
-                "images-not-seen",
-                f"{len(unseen):,} of the ground truth's {len(ids):,} images, such as {unseen[0].item()!r}, "
-                "have had no predictions, not even empty ones, and are not scored.",
-            )
 
-
-def _keys_of(predictions: Any) -> Any:
-    return predictions if isinstance(predictions, Mapping) else ()
+def _are_rows(predictions: Any) -> bool:
+    """A Detections or COCO's result dicts, which have no way to say that an image gave nothing."""
+    first = predictions[0] if isinstance(predictions, list | tuple) and predictions else None
+    return isinstance(predictions, Detections) or (isinstance(first, Mapping) and "score" in first)
 
 
 def _key_of(image: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
@@ -27,11 +28,25 @@ def as_image_dict(image: Any, field: str) -> Any:
     """`field` is the column of shapes that will be scored. Whatever is not recognised is left as it is."""
     if isinstance(image, Mapping):
         return _from_hugging_face(image) if "class_labels" in image and "labels" not in image else image
-    if hasattr(image, "orig_shape") and hasattr(image, "boxes"):
+    if is_ultralytics(image):
         return _from_ultralytics(image, field)
-    if hasattr(image, "class_id") and hasattr(image, "confidence") and not callable(image.confidence):
-        return _from_supervision(image)
-    return image
+    return _from_supervision(image) if _is_supervision(image) else image
+
+
+def as_images(given: Any) -> Any:
+    """One image of a library, or a stream of images, as a list. Anything else is left as it is."""
+    if is_ultralytics(given) or _is_supervision(given):
+        return [given]
+    return list(given) if isinstance(given, GeneratorType) else given
+
+
+def is_ultralytics(image: Any) -> bool:
+    return hasattr(image, "orig_shape") and hasattr(image, "boxes")
+
+
+def _is_supervision(image: Any) -> bool:
+    """A data frame may have columns of these names."""
+    return hasattr(image, "class_id") and hasattr(image, "confidence") and not hasattr(image, "columns")
 
 
 def _from_hugging_face(target: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -31,9 +31,10 @@ def pool(batches: Sequence[Batch], classes: Classes | None) -> tuple[GroundTruth
         chosen = _one_copy_of_each(seen, objects, found)
         ids = seen[chosen]
     object_columns = objects.take(chosen, ids)
-    if classes is None:
-        classes = Classes(np.unique(object_columns["class_ids"]))._with(declared=False)
     described = next((batch.described_classes for batch in batches if batch.described_classes), None)
+    if classes is None:  # a hierarchy's classes count even without boxes of their own
+        known = [object_columns["class_ids"], *([described.ids] if described else [])]
+        classes = Classes(np.unique(join_ids(known)))._with(declared=False)
     truth = GroundTruth._trusted(
         **object_columns,
         images=_all_images(ids, batches),

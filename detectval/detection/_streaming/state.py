@@ -120,7 +120,11 @@ def _encode_batch(batch: Batch, places: dict[Any, int]) -> dict[str, Any]:
         "detections": _encode_columns(batch.detections),
         "class_names": batch.declared_classes,
         "warnings": [[notice.code, notice.message] for notice in batch.warnings],
-    } | _if_any(class_list=places.get(batch.described_classes), keypoint_sigmas=batch.keypoint_sigmas or None)
+    } | _if_any(
+        class_list=places.get(batch.described_classes),
+        keypoint_sigmas=batch.keypoint_sigmas or None,
+        hides_bare_images=batch.hides_bare_images or None,
+    )
 
 
 def _decode_batch(saved: dict[str, Any], lists: list[Images], described: list[Classes]) -> Batch:
@@ -134,6 +138,7 @@ def _decode_batch(saved: dict[str, Any], lists: list[Images], described: list[Cl
         warnings=tuple(Notice(code, message) for code, message in saved["warnings"]),
         described_classes=described[saved["class_list"]] if "class_list" in saved else None,
         keypoint_sigmas=saved.get("keypoint_sigmas", ()),
+        hides_bare_images=saved.get("hides_bare_images", False),
     )
 
 
