@@ -91,10 +91,10 @@ class COCOeval(PlainCOCOeval):  # type: ignore[misc]
 
     def _per_image(self) -> PerImage | None:
         """The matching, unless the annotations have been handed out, and so may have been changed."""
-        attributes = self.__dict__
-        if self._matches is None or "_gts" in attributes or "_dts" in attributes:
+        attributes, matches = self.__dict__, self._matches
+        if matches is None or "_gts" in attributes or "_dts" in attributes:
             return None
-        return self._matches.per_image if self.params.useCats == self._matches.params.useCats else None
+        return matches.per_image if self.params.useCats == matches.params.useCats else None
 
     def _is_as_matched(self) -> bool:
         return self._matches is not None and _settings(self.params) == self._matches.settings
@@ -105,7 +105,7 @@ class COCOeval(PlainCOCOeval):  # type: ignore[misc]
             self.params.iouType == "keypoints"
         ):
             cell = per_image.cells.get((image_id, class_id if self.params.useCats else -1))
-            if cell is None or self._is_as_matched():
+            if cell is None or not cell.has_pairs or self._is_as_matched():
                 return per_image.matrix(cell)
         return inherited(self, image_id, class_id)
 
@@ -184,8 +184,9 @@ class COCOeval(PlainCOCOeval):  # type: ignore[misc]
 
 
 def _snapshot(params: Any) -> Any:
-    """A deep copy that does not go through thousands of ids, which are immutable, one by one."""
-    return copy.deepcopy(params, {id(ids): list(ids) for ids in (params.imgIds, params.catIds)})
+    """A deep copy. It is taken for every batch, so what is known to be flat is copied in one go."""
+    lists = (params.imgIds, params.catIds, params.maxDets, *params.areaRng)
+    return copy.deepcopy(params, {id(flat): flat.copy() for flat in lists if type(flat) is list})
 
 
 def _settings(params: Any) -> tuple[Any, ...]:

@@ -23,6 +23,7 @@ class Cell(NamedTuple):
     found: slice  # in order of falling score
     objects: slice
     first_pair: int
+    has_pairs: bool
 
 
 class _InArea(NamedTuple):
@@ -63,26 +64,32 @@ class PerImage:
             map(slice, edges, edges[1:])
             for edges in (self._found_edges.tolist(), self._object_edges.tolist())
         )
-        cells = map(Cell, labels.tolist(), images.tolist(), *spans, (pairs.cumsum() - pairs).tolist())
+        cells = map(
+            Cell,
+            labels.tolist(),
+            images.tolist(),
+            *spans,
+            (pairs.cumsum() - pairs).tolist(),
+            (pairs > 0).tolist(),
+        )
         return {(self._params.imgIds[cell.image], self._class_ids[cell.label]): cell for cell in cells}
 
     def matrix(self, cell: Cell | None) -> Any:
         """The similarity of each detection to each object, in a new array; [] without both."""
-        if cell is None or cell.found.start == cell.found.stop or cell.objects.start == cell.objects.stop:
-            return []
-        if self._similarities is None:
-            self._similarities = self._table.similarity(*self._pairs())
-        height, width = cell.found.stop - cell.found.start, cell.objects.stop - cell.objects.start
-        return (
-            self._similarities[cell.first_pair : cell.first_pair + height * width].reshape(-1, width).copy()
-        )
+        return self._own_matrix(cell).copy() if cell is not None and cell.has_pairs else []
 
     def has_matrix(self, cell: Cell, given: Any) -> bool:
         """Whether `given` is still what `matrix` gave."""
-        own = self.matrix(cell)
-        if not len(own) or not isinstance(given, np.ndarray):
-            return len(own) == len(given) == 0
-        return bool(own.shape == given.shape and own.tobytes() == given.tobytes())
+        if not cell.has_pairs:
+            return len(given) == 0
+        own = self._own_matrix(cell)
+        return isinstance(given, np.ndarray) and own.shape == given.shape and own.tobytes() == given.tobytes()
+
+    def _own_matrix(self, cell: Cell) -> Array:
+        if self._similarities is None:
+            self._similarities = self._table.similarity(*self._pairs())
+        height, width = cell.found.stop - cell.found.start, cell.objects.stop - cell.objects.start
+        return self._similarities[cell.first_pair : cell.first_pair + height * width].reshape(height, width)
 
     def area_of(self, bounds: Any, cap: int) -> int | None:
         """The index of the area range, if the matching had this one and this cap."""
@@ -101,7 +108,7 @@ class PerImage:
     def record(self, cell: Cell, area: int) -> dict[str, Any]:
         if self._areas is None:
             self._areas = self._outcomes()
-        label, image, found, objects, _ = cell
+        label, image, found, objects, _, _ = cell
         found_matches, found_ignored, object_matches, object_ids, object_ignored = self._areas[area]
         return {
             "image_id": self._params.imgIds[image],
@@ -123,7 +130,7 @@ class PerImage:
         found_matches = _marks(problem.object_ids)[partners]
         ignored = _ignored_by_lane(table, self._entries).reshape(partners.shape)
         # A crowd has many partners. The last is named, as the last assignment is the one that stays.
-        areas, thresholds, entries = np.nonzero(partners != NO_PARTNER)
+        areas, thresholds, entries = np.unravel_index(np.flatnonzero(partners != NO_PARTNER), partners.shape)
         by_object_row = np.zeros((*partners.shape[:2], len(problem.object_ids)))
         found_marks = _marks(problem.detection_ids[self._found_rows])
         by_object_row[areas, thresholds, partners[areas, thresholds, entries]] = found_marks[entries]

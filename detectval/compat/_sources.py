@@ -15,6 +15,7 @@ import numpy as np
 from pycocotools.coco import COCO as PlainCOCO
 
 from detectval._arrays import Array
+from detectval.compat._completing import Results, add_outlines, complete_boxes, complete_shapes, has_box
 from detectval.compat._records import (
     Columns,
     Unusual,
@@ -161,49 +162,52 @@ class ResultsFile(_File):
 
 
 class ResultsList(Source):
-    """The caller's own dicts of boxes, which are read anew each time, as they may have been changed."""
+    """The caller's own dicts, which are read anew each time, as they may have been changed."""
 
     kind = "results list"
 
-    def __init__(self, content: list[dict[str, Any]], header: dict[str, Any]) -> None:
+    def __init__(self, content: Results, header: dict[str, Any]) -> None:
         super().__init__(content, header)
         self._members = list(content)  # as an index does, this outlasts changes to the list
 
-    @classmethod
-    def read(cls, results: list[Any], header: dict[str, Any], known_images: Any) -> ResultsList:
-        """Completes the dicts as pycocotools does, but for the outline of each box, which takes longest."""
-        if not results or type(first := results[0]) is not dict or "caption" in first:
-            raise Unusual
-        if not isinstance(first.get("bbox"), list | tuple) or not first["bbox"]:
+    @staticmethod
+    def read(results: list[Any], header: dict[str, Any], known_images: Any) -> ResultsList:
+        if not results or type(results[0]) is not dict or "caption" in results[0]:
             raise Unusual
         if not set(map(itemgetter("image_id"), results)) <= known_images:
             raise Unusual
-        for number, result in enumerate(results, 1):
-            box = result["bbox"]
-            result["area"], result["id"], result["iscrowd"] = box[2] * box[3], number, 0
-        return cls(results, header)
+        if has_box(results[0]):
+            complete_boxes(results)
+            return BoxesList(results, header)
+        complete_shapes(results)
+        return ResultsList(results, header)
 
     def columns(self, iou_type: str, image_ids: Sequence[Any]) -> Columns:
-        if "segmentation" in (keys := detection_keys(iou_type)):
-            self._add_outlines()
         with faults_as_unusual():
-            return detection_columns(annotations_of(self._members, keys, "{}"), iou_type)
-
-    def _add_outlines(self) -> None:
-        for result in self._members:
-            if "segmentation" not in result:
-                left, top, width, height = result["bbox"][:4]
-                right, bottom = left + width, top + height
-                result["segmentation"] = [[left, top, left, bottom, right, bottom, right, top]]
+            return detection_columns(annotations_of(self._members, detection_keys(iou_type), "{}"), iou_type)
 
     def _indexed(self) -> Any:
-        self._add_outlines()
         coco = _with_index(self.header | {"annotations": self._members})
         coco.dataset["annotations"] = self.content
         return coco
 
 
-SOURCES = {source.kind: source for source in (TruthFile, ResultsFile, ResultsList)}
+class BoxesList(ResultsList):
+    """Results that get the outline of their box as a segmentation, once that can be seen."""
+
+    kind = "boxes list"
+
+    def columns(self, iou_type: str, image_ids: Sequence[Any]) -> Columns:
+        if "segmentation" in detection_keys(iou_type):
+            add_outlines(self._members)
+        return super().columns(iou_type, image_ids)
+
+    def _indexed(self) -> Any:
+        add_outlines(self._members)
+        return super()._indexed()
+
+
+SOURCES = {source.kind: source for source in (TruthFile, ResultsFile, ResultsList, BoxesList)}
 
 
 def _with_index(dataset: dict[str, Any]) -> Any:

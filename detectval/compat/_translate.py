@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -44,7 +45,10 @@ def problem_of(coco_truth: Any, coco_results: Any, params: Any) -> Problem:
     object_ids, detection_ids = objects.pop("ids"), found.pop("ids")
     has_masks = "segmentation" in object_keys(params.iouType)
     sizes = _image_sizes(coco_truth, coco_results, params.imgIds) if has_masks else None
-    images, classes = Images(np.arange(len(params.imgIds)), sizes=sizes), Classes(range(len(params.catIds)))
+    images, classes = (
+        Images(np.arange(len(params.imgIds)), sizes=sizes),
+        _numbered_classes(len(params.catIds)),
+    )
     difficult = np.zeros(len(object_ids), bool)
     scope = Scope(
         GroundTruth._trusted(**objects, difficult=difficult, images=images, classes=classes),
@@ -55,6 +59,11 @@ def problem_of(coco_truth: Any, coco_results: Any, params: Any) -> Problem:
         *_locate(found, params),
     )
     return Problem(scope, rules, object_ids, detection_ids)
+
+
+@lru_cache(maxsize=4)
+def _numbered_classes(count: int) -> Classes:
+    return Classes(range(count))
 
 
 def _rules(params: Any) -> Rules:

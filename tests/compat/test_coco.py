@@ -180,3 +180,19 @@ def test_a_pickle_of_loaded_results_keeps_their_dicts_shared(files):
     found = pickle.loads(pickle.dumps(truth.loadRes(json.loads(files[1].read_bytes()))))
     assert found.anns[1] is found.dataset["annotations"][0]
     assert list(found.cats) == list(truth.cats)
+
+
+@pytest.mark.parametrize("iou_type", ["segm", "keypoints"])
+def test_a_list_without_boxes_is_completed_as_pycocotools_completes_it(tmp_path, iou_type):
+    files, key = save(tmp_path, *scene(2)), {"segm": "segmentation"}.get(iou_type, iou_type)
+
+    def use(api):
+        kept = ("image_id", "category_id", "score", key)
+        results = [{name: each[name] for name in kept} for each in json.loads(files[1].read_bytes())]
+        truth = api.COCO(str(files[0]))
+        found = truth.loadRes(results)
+        completed = copy.deepcopy(results)
+        assert api is PYCOCOTOOLS or "anns" not in vars(found)
+        return completed, finished(api.COCOeval(truth, found, iou_type)), list(found.anns)
+
+    assert assert_same_on_both(use)[1]["stats"][0] > 0
