@@ -16,6 +16,17 @@ from detectval.io._disk.source import Source, is_companion
 from detectval.io._disk.splits import chosen_split, is_split, subfolders
 from detectval.io._format import Format, UnknownContent
 
+# These are asked only about JSON, so that text files and tables do not wait for their imports.
+_JSON_FORMATS = (
+    "labelme",
+    "label_studio",
+    "createml",
+    "crowdhuman",
+    "bdd100k",
+    "darknet_results",
+    "ultralytics_ndjson",
+    "ultralytics_results",
+)
 # Each is a module of this folder that defines FORMAT. They are asked in this order, and imported only then,
 # so that a COCO file waits for no other.
 FORMATS = (
@@ -31,14 +42,7 @@ FORMATS = (
     "mot",
     "wider_face",
     "voc_results",
-    "labelme",
-    "label_studio",
-    "createml",
-    "crowdhuman",
-    "bdd100k",
-    "darknet_results",
-    "ultralytics_ndjson",
-    "ultralytics_results",
+    *_JSON_FORMATS,
     "open_images",
     "table",
 )
@@ -125,8 +129,10 @@ def _whole_set_file(folder: Path, split: str | None) -> tuple[Path, str | None] 
 
 
 def _candidates(source: Source) -> Iterator[Format]:
-    yield from (member for member in map(format_named, FORMATS) if member.recognises(source))
-    yield from (member for member in map(format_named, FORMATS) if member.may_be(source))
+    has_json = source.head.startswith(("[", "{")) or source.files(".json")
+    names = [name for name in FORMATS if has_json or name not in _JSON_FORMATS]
+    yield from (member for member in map(format_named, names) if member.recognises(source))
+    yield from (member for member in map(format_named, names) if member.may_be(source))
 
 
 def what_is_read(*, scored: bool) -> str:

@@ -11,7 +11,6 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta, Struct, field
 
-from detectval._tabular import name_key
 from detectval.errors import InputError
 from detectval.io._disk.source import Source
 from detectval.io._format import Request
@@ -82,9 +81,10 @@ FORMAT = UltralyticsResults()
 
 def _records(file: Path, own_name: str) -> Iterator[tuple[str, str, Any]]:
     """Each record after its image and its place. The image has the file's name, unless the file gives one."""
-    from detectval.io._sheets.box_columns import FILE_NAMES, IMAGE_IDS
+    from detectval._tabular import name_key
+    from detectval.io._sheets.box_columns import FILE_NAMES, IMAGE_IDS, VAGUE_IMAGE_NAMES
 
-    values, image_keys = values_in(file), list(map(name_key, FILE_NAMES + IMAGE_IDS))
+    values, image_keys = values_in(file), list(map(name_key, FILE_NAMES + IMAGE_IDS + VAGUE_IMAGE_NAMES))
     first = values[0] if values else None
     if len(values) == 1 and isinstance(first, dict) and "box" not in first:
         for name, records in typed(file, first, dict[str, list[Any]]).items():
