@@ -34,6 +34,8 @@ _OPTIONS = {
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
 }
+# These serve closures, `with` and arithmetic on whole arrays, none of which a kernel has.
+_NEEDLESS_PASSES = {"inline_closure_likes", "with_lifting", "nopython_rewrites"}
 
 
 def compile_kernel(kernel: Marked, signature: Signature) -> MachineCode:
@@ -59,12 +61,29 @@ def _build(kernel: Marked, signature: Signature) -> tuple[Any, Any]:
     argument_types = tuple(map(_numba_type, signature))
     dispatcher.compile(argument_types)
     compiled = dispatcher.overloads[argument_types]
-    module = llvm.parse_assembly(dispatcher.inspect_llvm(argument_types))
+    module = _linked(compiled.library)
     entry = entry_module(compiled)
     entry.triple, entry.data_layout = module.triple, module.data_layout
     module.link_in(llvm.parse_assembly(str(entry)))
     _optimise(module)
     return module, compiled.signature
+
+
+def _linked(root: _Translation) -> Any:
+    """Callers come before their callees, since LLVM drops a shared function that nothing calls yet."""
+    callees_first: dict[Any, None] = {}
+
+    def visit(library: Any) -> None:
+        if library not in callees_first:
+            for callee in library._linking_libraries if isinstance(library, _Translation) else ():
+                visit(callee)
+            callees_first[library] = None
+
+    visit(root)
+    module = root._final_module.clone()
+    for library in reversed(list(callees_first)[:-1]):
+        module.link_in(library._get_module_for_linking(), preserve=True)
+    return module
 
 
 def _optimise(module: Any) -> None:
@@ -77,15 +96,17 @@ def _optimise(module: Any) -> None:
     builder.getModulePassManager().run(module, builder)
 
 
-class _UnoptimisedLibrary(JITCodeLibrary):  # type: ignore[misc]
+class _Translation(JITCodeLibrary):  # type: ignore[misc]
+    """One function in LLVM's language. It is neither optimised nor linked with its callees."""
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
+
+    def _get_module_for_linking(self) -> Any:
+        return self._final_module
 
 
 class _Translator(Compiler):  # type: ignore[misc]
@@ -94,9 +115,15 @@ class _Translator(Compiler):  # type: ignore[misc]
     def __init__(self, typing: Any, target: Any, *others: Any) -> None:
         super().__init__(typing, target, *others)
         generator = copy.copy(target.codegen())
-        generator._library_class = _UnoptimisedLibrary
+        generator._library_class = _Translation
         generator.set_env = lambda name, environment: None
         self.state.targetctx = self.state.targetctx.subtarget(_internal_codegen=generator)
+
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [each for each in pipeline.passes if each[0].name() not in _NEEDLESS_PASSES]
+        pipeline.finalize()
+        return [pipeline]
 
 
 class _Dispatcher(CPUDispatcher):  # type: ignore[misc]
