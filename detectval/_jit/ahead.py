@@ -21,16 +21,16 @@ from detectval._jit.threads import thread_count
 _MOST_PROCESSES = 3  # with more, the command's own first kernel is still the last to be ready
 _PROGRAM = """\
 import sys
-_, module, function, share, shares, *sys.path = sys.argv
+_, module, function, argument, share, shares, *sys.path = sys.argv
 from importlib import import_module
 from detectval._jit.ahead import compile_share
-compile_share(getattr(import_module(module), function), int(share), int(shares))
+compile_share(getattr(import_module(module), function), argument, int(share), int(shares))
 """
 
 
 @contextmanager
-def compiling_ahead(rehearsal: Callable[[], object]) -> Iterator[None]:
-    """Once a kernel is missing from the cache inside, also compile those that `rehearsal` calls.
+def compiling_ahead(rehearsal: Callable[[str], object], argument: str) -> Iterator[None]:
+    """Once a kernel is missing from the cache inside, also compile those that `rehearsal(argument)` calls.
 
     This is for commands only: a library should not start processes, or keep garbage for good.
     """
@@ -41,7 +41,8 @@ def compiling_ahead(rehearsal: Callable[[], object]) -> Iterator[None]:
             shares = min(thread_count() - 1, _MOST_PROCESSES) if modes.current() == modes.FAST else 0
             with suppress(OSError):
                 for share in range(shares):
-                    _start_process(rehearsal, share, shares, cleanup)
+                    task = [rehearsal.__module__, rehearsal.__name__, argument, str(share), str(shares)]
+                    _start_process(task, cleanup)
             cleanup.enter_context(collector_paused())
             cleanup.callback(gc.freeze)  # to collect Numba's objects at exit would take most of a second
 
@@ -50,10 +51,9 @@ def compiling_ahead(rehearsal: Callable[[], object]) -> Iterator[None]:
         yield
 
 
-def _start_process(rehearsal: Callable[[], object], share: int, shares: int, cleanup: ExitStack) -> None:
+def _start_process(task: list[str], cleanup: ExitStack) -> None:
     from subprocess import DEVNULL, Popen
 
-    task = [rehearsal.__module__, rehearsal.__name__, str(share), str(shares)]
     process = Popen(
         [sys.executable, "-c", _PROGRAM, *task, *sys.path],
         env=os.environ | {"DETECTVAL_JIT": modes.PYTHON},
@@ -65,10 +65,10 @@ def _start_process(rehearsal: Callable[[], object], share: int, shares: int, cle
     cleanup.callback(process.kill)
 
 
-def compile_share(rehearsal: Callable[[], object], share: int, shares: int) -> None:
+def compile_share(rehearsal: Callable[[str], object], argument: str, share: int, shares: int) -> None:
     from detectval._jit import fast
 
     gc.disable()
-    rehearsal()
+    rehearsal(argument)
     for kernel, signature in kernels.called[::-1][share::shares]:
         fast.load(kernel, signature, announce=lambda: None)

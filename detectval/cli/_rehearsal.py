@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import functools
+from collections.abc import Callable
+from typing import Any
 
 
-@contextmanager
-def compiling_on_all_cores() -> Iterator[None]:
+def compiling_on_all_cores(command: Callable[..., None]) -> Callable[..., None]:
     """For commands that score files. One that measures time must not use it, as it keeps cores busy."""
-    from detectval._jit import compiling_ahead
 
-    with compiling_ahead(rehearse):
-        yield
+    @functools.wraps(command)
+    def with_rehearsal(scoring: dict[str, Any], **options: Any) -> None:
+        from detectval._jit import compiling_ahead
+
+        with compiling_ahead(rehearse, scoring["iou_type"]):
+            command(scoring=scoring, **options)
+
+    return with_rehearsal
 
 
-def rehearse() -> None:
+def rehearse(iou_type: str) -> None:
     """Call the kernels that follow the reading of the files."""
-    from detectval.data import Detections, GroundTruth
+    import numpy as np
+
+    from detectval.data import Detections, GroundTruth, Images
     from detectval.detection import evaluate
 
-    boxes, image_ids, class_ids = [[0, 0, 50, 50], [20, 20, 60, 60]], [2, 1], [1, 2]
-    truth = GroundTruth(boxes=boxes, image_ids=image_ids, class_ids=class_ids)
-    found = Detections(boxes=boxes, image_ids=image_ids, class_ids=class_ids, scores=[0.9, 0.8])
-    evaluate(truth, found).to_dict()
+    corners = np.array([[[0, 0], [9, 0], [9, 9], [0, 9]]] * 2)
+    columns: dict[str, Any] = {"image_ids": [2, 1], "class_ids": [1, 2], "keypoints": np.ones((2, 17, 3))}
+    columns |= {"boxes": corners[:, ::2].reshape(2, 4)} | ({"corners": corners} if iou_type == "obb" else {})
+    images = Images([1, 2], sizes=[[9, 9]] * 2)
+    truth = GroundTruth(**columns, masks=corners.reshape(2, 1, 8).tolist(), images=images)
+    found = Detections(**columns, masks=[{"size": [9, 9], "counts": "0a2"}] * 2, scores=[0.9, 0.8])
+    evaluate(truth, found, iou_type=iou_type).to_dict()

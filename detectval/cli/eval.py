@@ -28,7 +28,7 @@ _EVERY_PROTOCOL = "all"
 @input_options
 @output_options
 @config_option
-@compiling_on_all_cores()
+@compiling_on_all_cores
 def command(
     truth_path: str,
     detections_path: str,

@@ -145,12 +145,12 @@ from detectval._jit.fast import cache
 def later(value):
     return value + 1
 
-def rehearse():
-    later(1)
+def rehearse(number):
+    later(int(number))
 
 def wait_for_it(first_miss):
     compilations = []
-    with compiling_ahead(rehearse):
+    with compiling_ahead(rehearse, "1"):
         first_miss()
         deadline = time.monotonic() + 120
         while not cache.path_for(later, (int,)).exists() and time.monotonic() < deadline:
