@@ -126,13 +126,21 @@ def first_label_set(classes: Sequence[Label]) -> str | None:
     """A class that is written as a list, or is made of other classes, or is another in a different order."""
     names = set(map(str, classes))
     seen: set[frozenset[str]] = set()
+    places: dict[str, int] = {}  # in a hierarchy, such as animal|cat, a part keeps its place
     for name in map(str, classes):
         listed = _BRACKETED.fullmatch(name)
         inner = listed[1] if listed else name
         separator = _LABEL_SEPARATOR if _LABEL_SEPARATOR.search(inner) else re.compile(" +")
-        parts = frozenset(part.strip(" '\"") for part in separator.split(inner))
+        ordered = [part.strip(" '\"") for part in separator.split(inner)]
+        parts = frozenset(ordered)
+        moved = [
+            part
+            for at, part in enumerate(ordered)
+            if re.search("[;|]", name) and places.setdefault(part, at) != at
+        ]
+        is_mixed = bool(moved) or (";" in name and not names.isdisjoint(parts))
         is_list = listed is not None and not _INTERVAL.fullmatch(name)
-        if len(parts) > 1 and (is_list or parts <= names or parts in seen):
+        if len(parts) > 1 and (is_list or is_mixed or parts <= names or parts in seen):
             return name
         seen.add(parts)
     return None

@@ -48,6 +48,9 @@ class InputTable:
         self.path = path
         self.columns = source.columns
         self._source = source
+        self._indices: dict[str, list[int]] = {}
+        for index, name in enumerate(self.columns):
+            self._indices.setdefault(name, []).append(index)
         self._habits = NumberHabits(source)
         self._length: int = source.database.execute("SELECT count(*) FROM cells").fetchone()[0]
 
@@ -75,7 +78,7 @@ class InputTable:
         self, usual: Iterable[str], chosen: str | None = None, *, flag: str = "", required: bool = True
     ) -> str | None:
         """The column that the user has `chosen` with `flag`, or else the only one with a `usual` name."""
-        if chosen in self.columns:
+        if chosen in self._indices:
             return chosen
         wanted = list(usual) if chosen is None else [chosen]
         keys = set(map(name_key, wanted))
@@ -134,7 +137,8 @@ class InputTable:
         return any(map(_DELIMITER.search, self.columns)) or not keys.isdisjoint(map(name_key, words))
 
     def _stored(self, column: str) -> StoredColumn:
-        if self.columns.count(column) > 1:
+        index, *others = self._indices[column]
+        if others:
             raise InputError(f"{self.path}: has two columns named {column!r}; rename or remove one")
-        raw = f"c{self.columns.index(column)}"
+        raw = f"c{index}"
         return StoredColumn(self._source.database, "cells", raw, lambda row: f"{self.place(row)}: {column!r}")

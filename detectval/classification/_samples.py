@@ -14,6 +14,7 @@ from detectval._tabular import (
     as_labels,
     as_values,
     encode,
+    first_label_set,
     listing,
     optional_labels,
     require_not_negative,
@@ -177,8 +178,14 @@ def _position_of(positive: Label, names: list[Label]) -> int:
 def _check_fit(scores: Array | None, names: list[Label], positive: int | None, *, assumed: bool) -> None:
     if scores is None:
         return
+    fits = scores.shape[1] == len(names) if scores.ndim == 2 else positive is not None
+    if not fits and (several := first_label_set(names)):
+        raise InputError(
+            f"{several!r} seems to list several labels, or to be a one-hot row; give each sample one label, "
+            "since multi-label targets are not supported"
+        )
     if scores.ndim == 2:
-        if scores.shape[1] != len(names):
+        if not fits:
             raise InputError(
                 f"there are {scores.shape[1]} columns of scores and {len(names)} classes ({listing(names)}); "
                 "name the class of each column with classes (--classes)"

@@ -126,3 +126,35 @@ def test_bad_input(run, command, content, flags, message):
 def test_commands_offer_every_scenario(command, package):
     offered = importlib.import_module(f"detectval.cli.{command}")._SCENARIOS
     assert offered == tuple(importlib.import_module(f"detectval.{package}._evaluate").SCENARIOS)
+
+
+@pytest.mark.parametrize(
+    ("rows", "warned"),
+    [
+        ("a;b,a;b\nb;c,a;c", True),
+        ("cat,cat;fox\ndog,dog", True),
+        ('"1,3","3,1"\n1,1\n3,3', True),
+        ('"[0, 1, 0]","[0, 1, 0]"\n"[1, 0, 0]","[0, 1, 1]"', True),
+        ("animal|cat,animal|cat\nanimal|dog,plant|oak", False),
+    ],
+)
+def test_several_labels_in_a_cell_are_named_as_the_cause(cli, tmp_path, rows, warned):
+    (tmp_path / "t.csv").write_text(f"y_true,y_pred\n{rows}")
+    assert ("several labels" in cli("classify", tmp_path / "t.csv").stderr) == warned
+
+
+@pytest.mark.parametrize("row", ["Σ,60,63", "Total (3 rows),60,63", "Count,3,3"])
+def test_a_summary_under_another_name_is_refused(cli, tmp_path, row):
+    (tmp_path / "t.csv").write_text(f"id,y_true,y_pred\na,10,11\nb,20,19\nc,30,33\n{row}", "utf-8")
+    assert "line 5 is a row of totals" in cli("regress", tmp_path / "t.csv").stderr
+
+
+@pytest.mark.parametrize(("row", "warned"), [("60,63", True), ("60,65", False)])
+def test_a_sum_without_a_name_is_pointed_out(cli, tmp_path, row, warned):
+    (tmp_path / "t.csv").write_text(f"y_true,y_pred\n10,11\n20,19\n30,33\n{row}")
+    assert ("row-of-sums" in cli("regress", tmp_path / "t.csv", "--json").warning_codes) == warned
+
+
+def test_labels_that_were_printed_as_tensors(cli, tmp_path):
+    (tmp_path / "t.csv").write_text("y_true,y_pred\ntensor(1),1\ntensor(0),0")
+    assert cli("classify", tmp_path / "t.csv", "--json").document["metrics"]["accuracy"] == 1

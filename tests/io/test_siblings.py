@@ -147,6 +147,7 @@ def test_splits_are_not_merged_without_a_word(read, files, path):
         ("f.csv", "image,name,bbox,conf\na.jpg,cat,50 25 100 50,.5"),
         ("f.csv", 'image,name,bbox,conf\na.jpg,cat,"50,25,100,50",.5'),
         ("f.csv", table("a.jpg,1,", columns="source,class_id,class_name")),
+        ("f.txt", table("a.jpg,cat").replace(",", "\t")),
         ("f.csv", table("1,cat,manual", columns="image_id,name,source")),
         (
             "f.json",

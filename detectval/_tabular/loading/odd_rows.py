@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import Any
 
 from detectval._files import PathLike
@@ -10,11 +12,13 @@ from detectval._tabular.loading.cells import SPACES, LoadedCells, literal
 from detectval.errors import InputError, warn
 
 _LAST_ROWS_SEARCHED = 10
+_FEWEST_SUMMED, _COLUMNS_SUMMED = 3, 8
 _TOTAL = r"(grand |sub-?)?totals?"
 _SUMMARIES = {  # the SQL aggregates that a row with such a word may hold
-    rf"(.* )?({_TOTAL}|sum|summe|gesamt|totale|totaal|somme|suma|итого|[合总總][计計])": ("sum",),
+    rf"(.* )?({_TOTAL}|sum|σ|∑|summe|gesamt|totale|totaal|somme|suma|итого|[合总總][计計])": ("sum",),
     r"average|avg|mean|mittelwert|moyenne|promedio|media|平均值?": ("avg",),
     r"overall|all": ("sum", "avg"),
+    r"count": ("count",),
     r"median": ("median",),
     r"min(imum)?": ("min",),
     r"max(imum)?": ("max",),
@@ -31,6 +35,10 @@ def check_rows(path: PathLike, cells: LoadedCells, *, has_quotes: bool) -> None:
     for fault, row in faults.items():
         if row is not None:
             raise InputError(f"{path}: {cells.locate(row)} {fault}")
+    if (row := _unnamed_sum(cells)) is not None:
+        warn(
+            "row-of-sums", f"{path}: {cells.locate(row)} adds up the rows above; if it is a total, remove it"
+        )
     if has_quotes and (row := _first_with_swallowed_rows(cells)) is not None:
         warn(
             "rows-inside-a-cell",
@@ -76,17 +84,21 @@ def _first_summary(cells: LoadedCells) -> int | None:
     for row, *texts in rows:
         for column, text in enumerate(texts):
             word = (text or "").strip(SPACES + ":.").casefold()
+            word = word.partition(" (")[0]  # as in "Total (3 rows)"
             if not (aggregates := _aggregates_named(word)) or not _is_unique(cells, column, text):
                 continue
             leads_last_row = row == rows[-1][0] and not "".join(texts[:column]).strip(SPACES)
-            if (leads_last_row and re.fullmatch(_TOTAL, word)) or _sums_up(cells, row, texts, aggregates):
+            if (leads_last_row and re.fullmatch(_TOTAL, word)) or _mostly(
+                _verdicts(cells, row, texts, aggregates)
+            ):
                 return row
     return None
 
 
 def _aggregates_named(word: str) -> tuple[str, ...]:
-    is_text = any(map(str.isalpha, word))
-    return next((names for words, names in _SUMMARIES.items() if is_text and re.fullmatch(words, word)), ())
+    if word[-1:].isdigit():
+        return ()
+    return next((names for words, names in _SUMMARIES.items() if re.fullmatch(words, word)), ())
 
 
 def _is_unique(cells: LoadedCells, column: int, text: str) -> bool:
@@ -94,10 +106,23 @@ def _is_unique(cells: LoadedCells, column: int, text: str) -> bool:
     return cells.database.execute(query).fetchone()[0] == 1
 
 
-def _sums_up(cells: LoadedCells, row: int, texts: list[Any], aggregates: tuple[str, ...]) -> bool:
-    """Whether most numbers of `row` are, to the digits shown, an aggregate of the other rows."""
+def _unnamed_sum(cells: LoadedCells) -> int | None:
+    """The last row, if it has only numbers, and they add up the rows above."""
+    query = "SELECT rowid, * EXCLUDE record FROM cells WHERE rowid = (SELECT count(*) - 1 FROM cells)"
+    row, *texts = cells.database.execute(query).fetchone() or (0,)
+    if row < _FEWEST_SUMMED or any(char.isalpha() for text in texts for char in text or ""):
+        return None
+    verdicts = list(takewhile(bool, _verdicts(cells, row, texts[:_COLUMNS_SUMMED], ("sum",))))
+    return row if len(verdicts) == sum(map(bool, texts[:_COLUMNS_SUMMED])) > 1 else None
+
+
+def _mostly(verdicts: Iterable[bool]) -> bool:
+    return sum(1 if each else -1 for each in verdicts) > 0
+
+
+def _verdicts(cells: LoadedCells, row: int, texts: list[Any], aggregates: tuple[str, ...]) -> Iterator[bool]:
+    """For each number of `row`, whether it is, to the digits shown, an aggregate of the other rows."""
     others = f"rowid < {row}" if row else "rowid > 0"
-    verdicts = []
     for column, text in enumerate(texts):
         if shown := re.fullmatch(r"-?\d+(?:[.,](\d+))?", (text or "").strip(SPACES)):
             numbers = (
@@ -109,5 +134,4 @@ def _sums_up(cells: LoadedCells, row: int, texts: list[Any], aggregates: tuple[s
             # Among zeros and ones, such as labels, any value is some aggregate once it is rounded.
             if count > 1 and low < high and not (shown[0] in ("0", "1") and (low, high) == (0, 1)):
                 number, rounding = float(shown[0].replace(",", ".")), 0.5 / 10 ** len(shown[1] or "")
-                verdicts.append(any(abs(value - number) <= rounding + 1e-9 * abs(value) for value in values))
-    return 2 * sum(verdicts) > len(verdicts)
+                yield any(abs(value - number) <= rounding + 1e-9 * abs(value) for value in values)

@@ -20,12 +20,15 @@ class BoxTable(SheetFormat):
     holds_detections = True
 
     def recognises(self, source: Source) -> bool:
-        if not source.json_keys or not (record := _FIRST_RECORD.match(source.head)):
+        if source.json_keys and (record := _FIRST_RECORD.match(source.head)):
+            keys = set(_KEY.findall(_INNER_OBJECT.sub("", record[1])))
+        elif source.suffix == ".txt" and source.lines:
+            keys = set(re.split("[,;|\t]", source.lines[0].replace('"', "")))
+        else:
             return False
         from detectval.io._sheets.box_columns import are_box_columns
 
-        keys = set(_KEY.findall(_INNER_OBJECT.sub("", record[1])))
-        return not {"image_id", "category_id", "bbox"} <= keys and are_box_columns(keys)
+        return not {"image_id", "category_id", "bbox"} <= keys & source.json_keys and are_box_columns(keys)
 
     def has_splits(self, source: Source) -> bool:
         from detectval._tabular import read_table
