@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from detectval._shapes._ragged import Ragged
@@ -20,6 +21,8 @@ class IouType(NamedTuple):
     shape: type[Shape]
     similarity: Callable[[ShapedRows, ShapedRows, Comparing], Similarity]
     similarity_name: str
+    other_names: Mapping[str, str] = MappingProxyType({})  # of the similarity, by `Comparing.convention`
+    heeds_ignore: bool = False  # whether its official tool reads COCO's `ignore`, which pycocotools does not
 
     @property
     def noun(self) -> str:
@@ -32,8 +35,8 @@ IOU_TYPES = {
         IouType("bbox", Boxes, BoxIoU, "IoU"),
         IouType("segm", Masks, MaskIoU, "IoU"),
         IouType("keypoints", Keypoints, KeypointSimilarity, "OKS"),
-        IouType("obb", OrientedBoxes, OrientedIoU, "IoU"),
-        IouType("boundary", Masks, BoundaryIoU, "boundary IoU"),
+        IouType("obb", OrientedBoxes, OrientedIoU, "IoU", {"ultralytics": "ProbIoU"}),
+        IouType("boundary", Masks, BoundaryIoU, "boundary IoU", heeds_ignore=True),
     )
 }
 

@@ -20,6 +20,10 @@ class Shape(ABC):
 
     field: ClassVar[str]  # the name of the column
     noun: ClassVar[str]  # the plural, for sentences
+    # What it means to score their boxes instead, for a warning. Empty if files of boxes often hold them too.
+    lost_as_boxes: ClassVar[str] = ""
+    replaces_box: ClassVar[bool] = False  # nobody gives such a shape in passing, beside a box that is meant
+    gives_size: ClassVar[bool] = True  # whether its extent can stand in for an object's box and area
 
     @classmethod
     @abstractmethod
@@ -56,6 +60,15 @@ class Shape(ABC):
 
         Each argument is one pair, or a pair for each row.
         """
+
+    @classmethod
+    def of_images(cls: type[Member], parts: Sequence[Any], join: Callable[[], Any]) -> Member:
+        """From what a network gives for each image. `join` lays the parts end to end, as one array."""
+        return cls.of(join())
+
+    def compact(self: Member, image_sizes: Array) -> Member:
+        """In the form in which it is best kept for long, with none of a caller's objects."""
+        return self
 
     def areas(self) -> Array:
         return self.bounds()[:, 2:].prod(axis=1)

@@ -103,6 +103,20 @@ class Masks(Shape):
         return cls(Packed.of_spans(pixels.spans_of_stack(stack), np.tile(stack.shape[1:], (len(stack), 1))))
 
     @classmethod
+    def of_images(cls, parts: Sequence[Any], join: Callable[[], Any]) -> Masks:
+        """Images differ in size, so each part turns into run lengths on its own."""
+
+        def of_image(part: Any) -> Masks:
+            if isinstance(part, list | tuple) and isinstance(part[0], Mapping):
+                return cls.of(part).drawn()
+            return part if isinstance(part, Masks) else cls.from_pixels(part)
+
+        return cls.concatenate(list(map(of_image, parts))) if parts else cls.of([])
+
+    def compact(self, image_sizes: Array) -> Masks:
+        return self.checked(image_sizes).drawn()
+
+    @classmethod
     def concatenate(cls, parts: Sequence[Masks]) -> Masks:
         is_given = any(part._given is not None for part in parts)
         given = np.concatenate([part.public() for part in parts]) if is_given else None

@@ -29,6 +29,10 @@ _ROUNDING = 0.01  # in pixels, of corners that were saved as text
 
 class OrientedBoxes(Shape):
     field, noun = "corners", "oriented boxes"
+    lost_as_boxes = (
+        "oriented boxes, which are scored as the upright boxes around them, whatever their rotation"
+    )
+    replaces_box = True
 
     def __init__(self, corners: Array) -> None:
         self.corners = read_only(corners)  # (rows, 4, 2), in either winding

@@ -13,7 +13,7 @@ from detectval.data.internal import Id
 from detectval.detection import _diagnosis
 from detectval.detection._evaluation import DEPLOYMENT_SCORE, Evaluation, score
 from detectval.detection._protocols import rules_for
-from detectval.detection._protocols.options import checked_score
+from detectval.detection._protocols.options import checked_flag, checked_score
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._scoping import scope_of
 from detectval.detection._streaming.libraries import is_ultralytics
@@ -65,7 +65,7 @@ def evaluate(
         max_detections=max_detections,
         class_agnostic=class_agnostic,
     )
-    score_threshold = checked_score(score_threshold)
+    score_threshold, diagnose = checked_score(score_threshold), checked_flag(diagnose, "diagnose")
     truth = as_truth(truth, rules.iou_type, hierarchy, image_labels, encoding)
     detections = _as_detections(detections, truth, rules, encoding)
     scope = scope_of(truth, detections, images, classes)
@@ -86,7 +86,7 @@ def as_truth(
 ) -> GroundTruth:
     if isinstance(truth, Detections | list | tuple):
         raise InputError(f"the truth comes first and the detections second, not {type(truth).__name__} first")
-    files = {"hierarchy": hierarchy, "image_labels": image_labels}
+    files: dict[str, Any] = {"hierarchy": hierarchy, "image_labels": image_labels}
     for name, path in files.items():
         if not isinstance(path, str | os.PathLike | None):
             raise InputError(f"{name} must be the path of a file, not {type(path).__name__}")

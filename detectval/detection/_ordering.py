@@ -150,10 +150,14 @@ def sort_classes(entries: Array, starts: Array) -> None:
     scores that agree that far are settled after.
     """
     most = int(np.diff(starts).max())
-    keys, order = np.empty((2, most), np.uint64), np.empty((2, most), np.int32)
+    (keys, spare_keys), (order, spare_order) = np.empty((2, most), np.uint64), np.empty((2, most), np.int32)
     cursors = np.empty(_DIGITS + 1, np.int32)
     _sort_classes(
-        entries, starts, _Sorting(np.empty(most, entries.dtype), np.empty(most), *keys, *order, cursors)
+        entries,
+        starts,
+        _Sorting(
+            np.empty(most, entries.dtype), np.empty(most), keys, spare_keys, order, spare_order, cursors
+        ),
     )
 
 

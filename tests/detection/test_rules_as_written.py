@@ -135,3 +135,13 @@ def test_boundary_ap(tmp_path, monkeypatch, seed):
     files = shapes.save(tmp_path, *shapes.scene(seed, ("segmentation",)))
     result = dv.evaluate(*files, iou_type="boundary", diagnose=False)
     shapes.assert_agrees(result, pycocotools_eval(*files, "segm"))
+
+
+@pytest.mark.filterwarnings("ignore:.*marked `ignore`")
+@pytest.mark.parametrize(("iou_type", "left_out"), [("boundary", 1), ("segm", 0)])
+def test_only_boundary_ap_heeds_the_ignore_flag(iou_type, left_out):
+    dataset, results = shapes.scene(0, ("segmentation",))
+    regular = [each for each in dataset["annotations"] if not each["iscrowd"]]
+    regular[0]["ignore"] = 1
+    point = dv.evaluate(dataset, results, iou_type=iou_type, diagnose=False).operating_point()
+    assert point.tp + point.fn == len(regular) - left_out

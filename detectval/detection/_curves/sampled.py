@@ -132,7 +132,7 @@ def _record_hit(lane: int, score: float, counted: int, objects: int, curves: _Cu
 def _follow_entries(entries: Array, objects: int, first_bit: int, cap: int, curves: _Curves) -> None:
     """Nearly all entries count in every lane or in none and hit nothing, which takes no branch."""
     shift, every_lane = np.uint64(first_bit), ALL_LANES >> np.uint64(LANES_PER_PAGE - len(curves.hits))
-    counted_everywhere = 0
+    counted_everywhere: Any = 0
     for entry in entries:
         counts_in: Any = ~entry.ignored >> shift & every_lane * np.uint64(entry.rank < cap)
         counted_everywhere += np.int64(counts_in == every_lane)

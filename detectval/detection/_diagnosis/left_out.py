@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from detectval._shapes import IOU_TYPES
+from detectval._shapes import IOU_TYPES, IouType
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import shapes_of
 from detectval.data.joining import origin_of
@@ -13,31 +13,25 @@ from detectval.detection._protocols import PROTOCOLS, rules_for
 from detectval.detection._scoping import PADDING_CLASS, padding_rows
 from detectval.errors import InputError, Notice
 
-# What scoring boxes throws away, by IoU type. Masks are not listed: most files of boxes hold them too.
-_LOSSES = {
-    "obb": "oriented boxes, which are scored as the upright boxes around them, whatever their rotation",
-    "keypoints": "poses, of which only the upright boxes are scored",
-}
-_MISREAD_AS_BOXES = "obb"  # even where a program made the table: nobody adds corners to boxes in passing
-
 _FEWEST_CROWDS = 3
 _MANY_CROWDS, _MOSTLY_CROWDS = 0.2, 0.5  # of the annotations; COCO's share is 0.01
 _FOUND_SHARE = 0.6  # of the crowds, that a single detection fits as it would one object
 
 
-def _holds(table: GroundTruth | Detections, iou_type: str) -> bool:
-    is_attached = iou_type == _MISREAD_AS_BOXES and IOU_TYPES[iou_type].shape.field in shapes_of(table)
-    return is_attached or iou_type in origin_of(table).shapes
+def _holds(table: GroundTruth | Detections, iou_type: IouType) -> bool:
+    is_attached = iou_type.shape.replaces_box and iou_type.shape.field in shapes_of(table)
+    return is_attached or iou_type.name in origin_of(table).shapes
 
 
 def shapes(case: Case) -> Notice | None:
-    for iou_type, loss in _LOSSES.items() if case.compares_boxes else ():
-        sides = {"ground truth": case.truth, "detections": case.detections}
-        if holders := [name for name, table in sides.items() if _holds(table, iou_type)]:
+    sides: dict[str, GroundTruth | Detections] = {"ground truth": case.truth, "detections": case.detections}
+    for iou_type in IOU_TYPES.values() if case.compares_boxes else ():
+        holders = [name for name, table in sides.items() if _holds(table, iou_type)]
+        if holders and iou_type.shape.lost_as_boxes:
             return Notice(
                 "shapes-unused",
-                f"In the {' and the '.join(holders)} there are {loss}. To score the "
-                f"{IOU_TYPES[iou_type].noun}, pass --iou-type {iou_type}.",
+                f"In the {' and the '.join(holders)} there are {iou_type.shape.lost_as_boxes}. To score the "
+                f"{iou_type.noun}, pass --iou-type {iou_type.name}.",
             )
     return None
 

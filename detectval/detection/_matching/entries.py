@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -109,7 +109,7 @@ def _enter_images(
     entries: Array,
     contenders: Array,
 ) -> int:
-    count = 0
+    count: Any = 0
     for image in range(first_image, end_image):
         for other in range(objects.starts[image + 1] - 1, objects.starts[image] - 1, -1):
             by_class.first_object[objects.classes[other]] = other

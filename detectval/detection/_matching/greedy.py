@@ -78,7 +78,8 @@ def _box_iou(box: Array, policy: _Policy, objects: Objects, first: int, ious: Ar
 @helper
 def _rank_candidates(similarities: Array, policy: _Policy, candidates: Array) -> int:
     """Put the objects that reach the lowest threshold in `candidates`, best first; return how many."""
-    count = total = 0
+    count: Any = 0
+    total: Any = 0
     for offset in range(len(similarities)):  # this loop vectorises, and nearly always settles it
         passes = np.int64(similarities[offset] >= policy.lowest_threshold)
         count, total = count + passes, total + passes * offset

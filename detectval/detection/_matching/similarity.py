@@ -63,9 +63,8 @@ class PairSimilarity:
         scope, rules = self._scope, self._rules
         truth, found = scope.truth, scope.detections
         if rules.inclusive_pixels:
-            truth, found = (
-                table._with(boxes=table.boxes + np.array([0, 0, 1, 1])) for table in (truth, found)
-            )
+            grown = np.array([0, 0, 1, 1])
+            truth, found = truth._with(boxes=truth.boxes + grown), found._with(boxes=found.boxes + grown)
         sizes = np.vstack([scope.images.sizes, [np.nan, np.nan]])  # the last row is for what is ABSENT
         how = Comparing(
             object_image_sizes=sizes.take(scope.object_images, axis=0),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -47,9 +48,8 @@ def _metrics(rules: Rules) -> dict[str, Metric]:
     return ap_family(rules) | recalls | by_size("AR", AR, rules)
 
 
-_OWN_RULES = {
-    "keypoints": _KEYPOINT_RULES,
-    "boundary": {"difficult": "ignored-once"},  # boundary-iou-api honours `ignore`, unlike pycocotools
+_IOU_TYPES: dict[str, dict[str, Any]] = {
+    name: {"difficult": "ignored-once"} if each.heeds_ignore else {} for name, each in IOU_TYPES.items()
 }
 
-COCO = Protocol(Rules(), {name: _OWN_RULES.get(name, {}) for name in IOU_TYPES}, _metrics, adapt=_adapt)
+COCO = Protocol(Rules(), _IOU_TYPES | {"keypoints": _KEYPOINT_RULES}, _metrics, adapt=_adapt)

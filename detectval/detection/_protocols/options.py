@@ -26,9 +26,7 @@ def with_options(
     max_detections: int | Sequence[int] | None = None,
     class_agnostic: bool = False,
 ) -> Rules:
-    if not isinstance(class_agnostic, Real | np.bool_ | None):
-        raise InputError(f"class_agnostic must be True or False, not {class_agnostic!r}")
-    rules = replace(rules, class_agnostic=bool(class_agnostic))
+    rules = replace(rules, class_agnostic=checked_flag(class_agnostic, "class_agnostic"))
     if keypoint_sigmas is not None:
         rules = replace(rules, keypoint_sigmas=_checked_sigmas(keypoint_sigmas, rules))
     if iou_thresholds is not None:
@@ -39,6 +37,12 @@ def with_options(
         rules = replace(rules, max_detections=_checked_caps(max_detections, rules.max_detections))
     chosen = {"keypoint_sigmas": keypoint_sigmas, "max_detections": max_detections}
     return replace(rules, set_by_truth=tuple(name for name in rules.set_by_truth if chosen[name] is None))
+
+
+def checked_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, Real | np.bool_ | None):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
 
 
 def checked_score(value: Any) -> float:

@@ -19,7 +19,6 @@ NO_CAP = int(np.iinfo(np.int32).max)
 FREQUENCY = "frequency"  # the field of the classes that `Metric.frequency` chooses by
 _SAME_THRESHOLD = 1e-9  # COCO's 0.9 is really 0.8999999999999999
 _HIGHEST_THRESHOLD = 1 - 1e-10  # pycocotools' allowance for rounding in an IoU of 1
-_SIMILARITY_NAMES = {("obb", "ultralytics"): "ProbIoU"}
 _SIZE_SUFFIXES = {"small": "s", "medium": "m", "large": "l"}
 
 
@@ -93,9 +92,8 @@ class Rules:
 
     @property
     def similarity_name(self) -> str:
-        return _SIMILARITY_NAMES.get(
-            (self.iou_type, self.similarity), IOU_TYPES[self.iou_type].similarity_name
-        )
+        iou_type = IOU_TYPES[self.iou_type]
+        return iou_type.other_names.get(self.similarity, iou_type.similarity_name)
 
     def to_dict(self) -> dict[str, Any]:
         settled = asdict(replace(self, set_by_truth=()))

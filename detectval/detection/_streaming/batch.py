@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES, Masks
+from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES, Shape
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data.internal import ABSENT, Id, columns_of, is_text, positions
 from detectval.detection._matching.similarity import PairSimilarity
@@ -22,7 +22,8 @@ from detectval.errors import Notice
 Columns: TypeAlias = dict[str, Any]
 ClassNames: TypeAlias = dict[Id, str | None]
 
-NEVER_UNNOTICED = "corners"  # kept even where boxes are scored, so that the diagnosis can say so
+# These shapes are kept even where boxes are scored, so that the diagnosis can say so.
+NEVER_UNNOTICED = tuple(field for field, shape in OPTIONAL_SHAPES.items() if shape.replaces_box)
 _ID_ORDERS: WeakKeyDictionary[Images, Array] = WeakKeyDictionary()
 
 
@@ -78,10 +79,10 @@ def _kept_columns(table: GroundTruth | Detections, field: str, images: Images) -
     columns = {
         name: each
         for name, each in columns_of(table).items()
-        if name in (field, NEVER_UNNOTICED) or name not in OPTIONAL_SHAPES
+        if name in (field, *NEVER_UNNOTICED) or name not in OPTIONAL_SHAPES
     }
-    if isinstance(masks := columns.get(field), Masks):  # as run lengths, and no longer the caller's objects
-        columns[field] = masks.checked(images.sizes[table.image_ids]).drawn()
+    if isinstance(shapes := columns.get(field), Shape):
+        columns[field] = shapes.compact(images.sizes[table.image_ids])
     return columns
 
 

@@ -63,8 +63,8 @@ class Evaluator:
         self._rules = rules_for(**{name: self._options[name] for name in rule_names})
         checked_score(self._options["score_threshold"])
         thread_count(self._options["threads"])
-        reading = self._rules.iou_type, *map(self._options.get, ("hierarchy", "image_labels", "encoding"))
-        self._known = None if truth is None else KnownTruth(as_truth(truth, *reading))
+        reading = [self._options[name] for name in ("hierarchy", "image_labels", "encoding")]
+        self._known = None if truth is None else KnownTruth(as_truth(truth, self._rules.iou_type, *reading))
         self.reset()
 
     def update(self, truth: Any = None, found: Any = None) -> None:
@@ -164,7 +164,7 @@ class Evaluator:
         with _changing:
             batches = list(self._batches)
         options = {"box_format": self._box_format, **self._options}
-        return encode(State(options, self._classes, batches, self._known and self._known.truth))
+        return encode(State(options, self._classes, batches, self._known.truth if self._known else None))
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         state = decode(saved)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from detectval._arrays import Array, as_array
-from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES, Masks, Shape
+from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data.internal import as_ids
 from detectval.detection._protocols.rules import Rules
@@ -90,7 +90,7 @@ def _objects(images: Sequence[ImageDict], box_format: str, rules: Rules) -> Grou
     rows = _Rows(images)
     options = {name: rows.column(key) for key, name in _OBJECT_OPTIONS.items() if rows.has(key)}
     arguments = rows.shared(box_format, rules)
-    if "keypoints" in arguments and sum(rows.counts):  # the extent of a pose is no stand-in for its box
+    if not IOU_TYPES[rules.iou_type].shape.gives_size and any(rows.counts):
         arguments |= {"boxes": rows.column("boxes"), "areas": None}
     return GroundTruth(**arguments | options, images=Images(np.arange(len(images))), classes=_ANY_CLASSES)
 
@@ -124,20 +124,13 @@ class _Rows:
         }
         kind = IOU_TYPES[rules.iou_type].shape
         if kind.field in OPTIONAL_SHAPES:
-            shapes = self._shapes(kind)
+            shapes = kind.of_images(self._filled(kind.field), lambda: self.column(kind.field))
             arguments |= {kind.field: shapes, "areas": shapes.areas()}
-        elif self.has(NEVER_UNNOTICED):
-            arguments[NEVER_UNNOTICED] = self.column(NEVER_UNNOTICED)
+        else:
+            arguments |= {field: self.column(field) for field in NEVER_UNNOTICED if self.has(field)}
         if self.has("boxes") or kind.field not in OPTIONAL_SHAPES:
             arguments |= {"boxes": self.column("boxes"), "box_format": self._box_format(box_format)}
         return arguments
-
-    def _shapes(self, kind: type[Shape]) -> Shape:
-        if kind is Masks and (
-            stacks := self._filled(kind.field)
-        ):  # images differ in size, so they do not join
-            return Masks.concatenate(list(map(_as_masks, stacks)))
-        return kind.of(self.column(kind.field))
 
     def column(self, key: str) -> Any:
         parts = self._filled(key)
@@ -193,15 +186,6 @@ def _lengths(parts: list[Any], key: str) -> list[int]:
             return list(map(len, parts))
     except (IndexError, TypeError):
         raise InputError(f"{key} must have one entry for each box, not be a single value") from None
-
-
-def _as_masks(stack: Any) -> Masks:
-    """As run lengths, which are a thousandth of the pixels."""
-    if isinstance(stack, Masks):
-        return stack
-    if isinstance(stack, list | tuple) and isinstance(stack[0], Mapping):
-        return Masks.of(stack).drawn()
-    return Masks.from_pixels(stack)
 
 
 def _image_ids(truth: Sequence[ImageDict], found: Sequence[Any]) -> Array | None:

@@ -19,20 +19,8 @@ from detectval.errors import InputError, Notice
 
 VERSION = 1
 
-# From a Batch's column to its saved name.
-_SAVED_NAMES = {
-    "image_ids": "image_positions",
-    "class_ids": "labels",
-    "boxes": "boxes_xywh",
-    "scores": "scores",
-    "areas": "areas",
-    "crowd": "crowd",
-    "difficult": "difficult",
-    "masks": "masks",
-    "keypoints": "keypoints",
-    "keypoint_counts": "keypoint_counts",
-    "corners": "corners",
-}
+# The columns of a Batch that are saved under another name.
+_SAVED_NAMES = {"image_ids": "image_positions", "class_ids": "labels", "boxes": "boxes_xywh"}
 _LATER_OPTIONS = ("hierarchy", "image_labels", "encoding")
 _COLUMN_NAMES = {saved: name for name, saved in _SAVED_NAMES.items()}
 
@@ -146,14 +134,15 @@ def _encode_columns(columns: Columns) -> dict[str, Any]:
     arrays = {name: each.public() if isinstance(each, Shape) else each for name, each in columns.items()}
     arrays |= _if_any(keypoint_counts=getattr(columns.get("keypoints"), "stated_counts", None))
     return {
-        _SAVED_NAMES[name]: array.tolist() if name == "masks" else save_array(array)
+        _SAVED_NAMES.get(name, name): array.tolist() if name == "masks" else save_array(array)
         for name, array in arrays.items()
     }
 
 
 def _decode_columns(saved: dict[str, Any]) -> Columns:
     columns = {
-        _COLUMN_NAMES[name]: each if name == "masks" else load_array(each) for name, each in saved.items()
+        _COLUMN_NAMES.get(name, name): each if name == "masks" else load_array(each)
+        for name, each in saved.items()
     }
     if "keypoint_counts" in columns:
         columns["keypoints"] = Keypoints(columns["keypoints"], columns.pop("keypoint_counts"))

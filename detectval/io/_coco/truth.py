@@ -87,6 +87,7 @@ def to_truth(path: PathLike, document: Document, iou_type: str, box_format: str 
 
         stated = _boxes_and_areas(records, box_format or "xywh")
         shape, (boxes, areas) = keys_of(iou_type).of_objects(records, *stated, image_sizes)
+        heeds_ignore = is_lvis(images) or IOU_TYPES[iou_type].heeds_ignore
         own_boxes = np.where(np.isnan(stated[0]), boxes, stated[0])  # turning a box leaves its area as it is
         truth = GroundTruth(
             boxes,
@@ -95,13 +96,13 @@ def to_truth(path: PathLike, document: Document, iou_type: str, box_format: str 
             box_format="xywh",
             areas=np.where(np.isnan(areas), own_boxes[:, 2] * own_boxes[:, 3], areas),
             crowd=records.numbers("iscrowd", 0),
-            difficult=records.numbers("ignore", 0) if is_lvis(images) else None,
+            difficult=records.numbers("ignore", 0) if heeds_ignore else None,
             images=images,
             classes=classes,
             **({} if shape is None else {shape.field: shape}),
         )
     _warn_of_repeated_ids(path, records)
-    if not is_lvis(images):
+    if not heeds_ignore:
         _warn_of_ignore_flags(path, records)
     origin = Origin(
         box_format or "xywh",
