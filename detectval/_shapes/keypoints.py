@@ -165,9 +165,10 @@ class KeypointSimilarity(Similarity):
             term_counts = self._term_counts[object_rows[pairs]]
             for count in np.unique(term_counts[term_counts > 0]).tolist():
                 group = pairs[term_counts == count]
-                exponents = np.empty((len(group), count))
-                _fill_exponents(self._poses, detection_rows[group], object_rows[group], exponents)
-                similarities[group] = np.exp(exponents, out=exponents).sum(axis=1) / (count + self._padding)
+                room = np.empty(len(group) * count + 1)
+                _fill_exponents(self._poses, detection_rows[group], object_rows[group], room)
+                terms = np.exp(room[:-1], out=room[:-1]).reshape(-1, count)
+                similarities[group] = terms.sum(axis=1) / (count + self._padding)
 
         run_parallel(compare, range(0, len(object_rows), _PAIRS_AT_ONCE), self._threads)
         return similarities
@@ -221,42 +222,39 @@ def _beyond_reach(value: float, start: float, extent: float) -> float:
 
 
 @helper
-def _squared_distance(poses: _Poses, detection: int, row: int, point: int) -> float:
+def _squared_distance(found: Array, wanted: Array, box: Array, is_labelled: bool) -> float:
     """From the object's point or, if it has no labelled one, from the surroundings of its box."""
-    x, y, box = poses.found[detection, point, _X], poses.found[detection, point, _Y], poses.boxes[row]
-    if poses.labelled[row]:
-        across, down = x - poses.objects[row, point, _X], y - poses.objects[row, point, _Y]
+    if is_labelled:
+        across, down = found[_X] - wanted[_X], found[_Y] - wanted[_Y]
     else:
-        across, down = _beyond_reach(x, box[0], box[2]), _beyond_reach(y, box[1], box[3])
+        across, down = _beyond_reach(found[_X], box[0], box[2]), _beyond_reach(found[_Y], box[1], box[3])
     return across * across + down * down
-
-
-@helper
-def _counts(poses: _Poses, row: int, point: int) -> bool:
-    return (poses.objects[row, point, _VISIBILITY] > 0) | (poses.labelled[row] == 0)
 
 
 @kernel
 def _fill_exponents(poses: _Poses, detection_rows: Array, object_rows: Array, exponents: Array) -> None:
-    """pycocotools' arithmetic, operation for operation."""
-    for pair in range(len(exponents)):
-        detection, row, term = detection_rows[pair], object_rows[pair], 0
-        for point in range(len(poses.variances)):
-            if _counts(poses, row, point):
-                distance = _squared_distance(poses, detection, row, point)
-                exponents[pair, term] = -(distance / poses.variances[point] / poses.scales[row] / 2)
-                term += 1
+    """pycocotools' arithmetic, operation for operation. The next term overwrites one that does not count."""
+    term = np.uint64(0)
+    for pair in range(len(object_rows)):
+        row = object_rows[pair]
+        found, wanted, box = poses.found[detection_rows[pair]], poses.objects[row], poses.boxes[row]
+        is_labelled, scale = poses.labelled[row] > 0, poses.scales[row]
+        for point in range(len(found)):
+            distance = _squared_distance(found[point], wanted[point], box, is_labelled)
+            exponents[term] = -(distance / poses.variances[point] / scale / 2)
+            term += np.uint64((wanted[point, _VISIBILITY] > 0) | (not is_labelled))
 
 
 @helper
 def _may_reach(poses: _Poses, detection: int, row: int, floor: float) -> bool:
     """By exp(-x) <= (1 - x / 8) ** 4 for x from 0 to 8, and exp(-x) < 0.001 beyond."""
-    margin, per_area = 0.0, 1 / (16 * poses.scales[row])
-    for point in range(len(poses.variances)):
-        root = larger(
-            1 - _squared_distance(poses, detection, row, point) * poses.weights[point] * per_area, 0.0
-        )
-        margin += ((root * root) * (root * root) + 0.001 - floor) * _counts(poses, row, point)
+    found, wanted, box = poses.found[detection], poses.objects[row], poses.boxes[row]
+    is_labelled, per_area, margin = poses.labelled[row] > 0, 1 / (16 * poses.scales[row]), 0.0
+    for point in range(len(found)):
+        distance = _squared_distance(found[point], wanted[point], box, is_labelled)
+        root = larger(1 - distance * poses.weights[point] * per_area, 0.0)
+        counts = (wanted[point, _VISIBILITY] > 0) | (not is_labelled)
+        margin += ((root * root) * (root * root) + (0.001 - floor)) * counts
     return not margin < 0
 
 

@@ -352,8 +352,11 @@ class BoundaryIoU(MaskIoU):
 
 def _distinct(masks: Masks, rows: Array) -> tuple[Masks, Array]:
     """The masks of these rows, each once, and the rows' places among them."""
-    distinct, places = np.unique(rows, return_inverse=True)
-    return masks[distinct], places
+    is_used, places = np.zeros(len(masks), bool), np.empty(len(masks), np.int64)
+    is_used[rows] = True
+    distinct = np.flatnonzero(is_used)  # several times faster than np.unique, which sorts
+    places[distinct] = np.arange(len(distinct))
+    return masks[distinct], places.take(rows)
 
 
 def _unpacked(masks: Masks) -> Unpacked:
