@@ -62,3 +62,7 @@ def test_the_tour_calls_every_kernel(fast):
         if isinstance(node, ast.FunctionDef) and "kernel" in map(ast.unparse, node.decorator_list)
     }
     assert sorted(defined - set(fast["kernels"])) == [], "add what calls these to tour.py"
+
+
+def test_a_second_process_finds_every_kernel_in_the_cache(fast, tmp_path):
+    assert not toured("fast", tmp_path)["imported_numba"]

@@ -17,10 +17,10 @@ import detectval as dv
 from detectval._jit import kernels, modes
 from detectval._jit.marks import Marked
 from detectval.cli import main
-from tests.support import shapes
+from tests.support import networks, shapes
 
-IOU_TYPES = ("bbox", "segm", "keypoints")
-PROTOCOLS = ("voc07", "voc12", "ultralytics")
+COCO_IOU_TYPES = ("bbox", "segm", "keypoints")
+PROTOCOLS = ("voc07", "voc12", "ultralytics", "openimages")
 
 
 def command(*arguments):
@@ -35,15 +35,29 @@ def commands(rng):
     boxes = [{key: each[key] for key in ("image_id", "category_id", "bbox", "score")} for each in results]
     Path("boxes.json").write_text(json.dumps(boxes))
     Path("fewer.json").write_text(json.dumps(boxes[::2], indent=1))
-    for iou_type in IOU_TYPES:
+    for iou_type in (*COCO_IOU_TYPES, "boundary"):
         yield command("eval", "gt.json", "dt.json", "--iou-type", iou_type, "--analyze")
     for protocol in PROTOCOLS:
         yield command("eval", "gt.json", "boxes.json", "--protocol", protocol)
     yield command("compare", "gt.json", "boxes.json", "fewer.json", "--resamples", 100)
 
 
+def named_images(rng):
+    """With ids that are text, LVIS's lists, and shapes in place of boxes."""
+    dataset, results = shapes.scene(2, ("segmentation",), images=4)
+    for image in dataset["images"]:
+        image.update(id=f"n{image['id']}", neg_category_ids=[7], not_exhaustive_category_ids=[2])
+    for category in dataset["categories"]:
+        category["frequency"] = "f"
+    for record in dataset["annotations"] + results:
+        record["image_id"] = f"n{record['image_id']}"
+    Path("named").mkdir()
+    yield dv.evaluate(*shapes.save(Path("named"), dataset, results), iou_type="segm", protocol="lvis").metrics
+    yield dv.Detections(None, [0.5], 0, 0, keypoints=rng.random((1, 5, 3))).boxes
+
+
 def drop_in(rng):
-    for iou_type in IOU_TYPES:
+    for iou_type in COCO_IOU_TYPES:
         truth = dv.compat.COCO("gt.json")
         evaluation = dv.compat.COCOeval(truth, truth.loadRes("dt.json"), iou_type)
         evaluation.evaluate()
@@ -76,6 +90,13 @@ def oriented_boxes(rng):
     boxes, scores = rng.uniform(5, 60, (40, 5)), rng.random(40)
     yield [dv.ops.oriented_iou(boxes, boxes, kind=kind) for kind in ("iou", "probiou")]
     yield dv.ops.oriented_nms(boxes, scores, iou_threshold=0.3)
+    corners = dv.GroundTruth(None, 0, 0, corners=boxes).corners
+    tables = (
+        dv.GroundTruth(None, 0, 0, corners=corners),
+        dv.Detections(None, scores, 0, 0, corners=corners + 2),
+    )
+    for protocol in ("dota", "ultralytics"):
+        yield dv.evaluate(*tables, iou_type="obb", protocol=protocol).metrics
 
 
 def heads(rng):
@@ -94,7 +115,23 @@ def heads(rng):
             yield found.boxes, found.scores, found.class_ids
 
 
-STOPS = (commands, drop_in, crowded_images, operations, oriented_boxes, heads)
+def models(rng):
+    """Networks that give the same few boxes whatever they see, with masks or angles, on two tiles."""
+    rows = np.zeros((networks.CELLS, 4 + len(networks.NAMES)), np.float32)
+    rows[:6] = rng.uniform([20, 20, 10, 10, 0, 0, 0], [44, 44, 30, 30, 1, 1, 1], (6, 7))
+    prototypes = rng.normal(0, 1, (2, 16, 16))
+    for task, more, beside in (("segment", 2, prototypes), ("obb", 1, None)):
+        output = np.hstack([rows, rng.normal(0, 0.5, (len(rows), more))]).T
+        metadata = {"task": task, "names": dict(enumerate(networks.NAMES))}
+        path = networks.write_network(Path(f"{task}.onnx"), output, beside=beside, **metadata)
+        found = dv.inference.load_detector(path, backend="opencv", tile=networks.SIZE)(
+            networks.grey(99, width=100)
+        )
+        assert len(found)
+        yield found.boxes, found.scores, found.masks, found.corners
+
+
+STOPS = (commands, named_images, drop_in, crowded_images, operations, oriented_boxes, heads, models)
 
 
 def reached_from(marked):
@@ -109,7 +146,12 @@ def travel():
     with contextlib.redirect_stdout(io.StringIO()):
         results = {stop.__name__: list(stop(np.random.default_rng(0))) for stop in STOPS}
     called = sorted({name for kernel, _ in kernels.called for name in reached_from(kernel)})
-    return {"mode": modes.current(), "kernels": called, "results": results}
+    return {
+        "mode": modes.current(),
+        "kernels": called,
+        "imported_numba": "numba" in sys.modules,
+        "results": results,
+    }
 
 
 if __name__ == "__main__":

@@ -84,7 +84,6 @@ class _Matcher:
         kept = np.array([task.kept for task in tasks], np.int64).reshape(len(tasks), class_count)
         self.starts = np.concatenate([[0], kept.sum(axis=0).cumsum()])
         self._cursors = self.starts[:-1] + kept.cumsum(axis=0) - kept  # by task and class
-        self._given: dict[int, Array] = {}  # by task, for the pages that follow
 
     def page(self, lanes: Lanes, counted: Array) -> tuple[Array, Array]:
         """The entries and the pairings of these lanes."""
@@ -94,9 +93,8 @@ class _Matcher:
 
         def match_task(at: int) -> list[Array]:
             contenders = enter(self._tasks[at], found, objects, lanes, self._cursors[at], page.entries)
-            if at not in self._given:
-                self._given[at] = self._similarities(contenders, float(lanes.thresholds.min()))
-            return match_contenders(contenders, found.boxes, self._given[at], objects, self._rules, page)
+            given = self._similarities(contenders, float(lanes.thresholds.min()))
+            return match_contenders(contenders, found.boxes, given, objects, self._rules, page)
 
         parts = run_parallel(match_task, range(len(self._tasks)), self._threads)
         self._sort(page.entries)
