@@ -61,3 +61,28 @@ def tables_of_samples(cli):
     Path("forecast.csv").write_text(
         "date,actual,forecast\n2024-01-01,10,11\n2024-01-02,20,19\n2024-01-03,30,40\n"
     )
+
+
+@makes("lvis_val.json")
+def federated_truth(cli):
+    dataset = json.loads(Path("instances.json").read_text())
+    for image in dataset["images"]:
+        image.update(neg_category_ids=[], not_exhaustive_category_ids=[])
+    for category in dataset["categories"]:
+        category["frequency"] = "f"
+    Path("lvis_val.json").write_text(json.dumps(dataset))
+
+
+@makes("oi-boxes.csv", "labelTxt task1")
+def files_of_open_images_and_dota(cli):
+    files = {
+        "oi-boxes.csv": "ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf\na,/m/cat,0.1,0.5,0.1,0.5,0\n",
+        "oi-found.csv": "ImageID,LabelName,Score,XMin,XMax,YMin,YMax\na,/m/cat,0.9,0.1,0.5,0.1,0.5\n",
+        "oi-labels.csv": "ImageID,LabelName,Confidence\na,/m/cat,1\n",
+        "oi-tree.json": '{"Subcategory": [{"LabelName": "/m/a", "Subcategory": [{"LabelName": "/m/cat"}]}]}',
+        "labelTxt/P0001.txt": "20 0 40 20 20 40 0 20 ship 0\n",
+        "task1/Task1_ship.txt": "P0001 0.9 21 0 40 20 20 40 0 20\n",
+    }
+    for name, content in files.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(content)
