@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array, require_choice
-from detectval._jit import kernel
+from detectval._jit import helper, kernel
 from detectval.data import Detections
 from detectval.data.internal import Id, as_ids
 from detectval.errors import InputError
@@ -18,7 +18,9 @@ from detectval.ops.internal import (
     as_class_indices,
     as_fraction,
     as_positive,
+    box_in_row,
     decay,
+    iou,
     larger,
     smaller,
     suppress,
@@ -26,7 +28,9 @@ from detectval.ops.internal import (
 from detectval.yolo._letterbox import Letterbox
 
 NMS_METHODS = ("greedy", "soft-linear", "soft-gaussian", "diou")
-_UNMOVED = np.array([0, 0, 1, 1, np.inf, np.inf])  # offset, scale and size, as (x, y) pairs
+_UNMOVED = np.array([0, 0, 1, 1, np.inf, np.inf])  # offset, scale and where to clip, as (x, y) pairs
+_FEW = 256  # up to this many candidates, holding each against every kept box is quickest
+_PLAIN_TYPES = (np.dtype(np.float32), np.dtype(np.float32), np.dtype(np.int64))
 
 
 class PendingShapes(ABC):
@@ -90,31 +94,49 @@ class Candidates:
         iou_threshold, sigma = as_fraction(iou_threshold, "iou_threshold"), as_positive(sigma, "sigma")
         floor, count = self._above(score_threshold)
         cap = as_cap(max_detections, "max_detections", count)
-        boxes, order = self.boxes[:count], np.arange(count, dtype=np.int64)
-        classes = as_class_indices(None if class_agnostic else self.class_ids[:count], count)
-        if self.needs_nms and self._shapes and self._shapes.has_own_nms:
-            require_choice(nms, "the NMS of oriented boxes", NMS_METHODS[:1])
-            labels = np.zeros(count, np.int64) if class_agnostic else self.class_ids[:count]
-            kept = self._shapes.suppress(labels, iou_threshold, cap)
-            scores = self.scores[kept].astype(np.float64)
-        elif self.needs_nms and nms.startswith("soft"):
-            sigma = sigma if nms == "soft-gaussian" else 0.0
-            kept, scores = decay(
-                boxes, self.scores[:count], order, *classes, iou_threshold, sigma, floor, cap
-            )
+        placement = _placement(letterbox, clip)
+        if count <= _FEW and nms == "greedy" and self._are_plain():
+            # Most frames have few boxes, and then the calls round the work cost more than the work.
+            overlap = np.float32(iou_threshold if self.needs_nms else np.inf)
+            kept, scores, xywh = np.empty(cap, np.int64), np.empty(cap), np.empty((cap, 4))
+            found = (self.boxes[:count], self.scores, self.class_ids)
+            cap = _select_few(*found, overlap, bool(class_agnostic), placement, kept, scores, xywh)
+            kept, scores, xywh = kept[:cap], scores[:cap], xywh[:cap]
         else:
-            kept = (
-                suppress(boxes, order, *classes, iou_threshold, nms == "diou", cap)
-                if self.needs_nms
-                else order[:cap]
-            )
-            scores = self.scores[kept].astype(np.float64)
-        columns = {"boxes": _on_image(boxes, kept, letterbox, clip)}
+            kept, scores = self._suppressed(count, cap, nms, iou_threshold, sigma, floor, class_agnostic)
+            _map_back(self.boxes, kept, placement, xywh := np.empty((len(kept), 4)))
+        columns = {"boxes": xywh}
         if self._shapes:
-            columns |= self._shapes.finish(kept, columns["boxes"], letterbox)
+            columns |= self._shapes.finish(kept, xywh, letterbox)
         return Detections._trusted(
             **columns, scores=scores, class_ids=self.class_ids[kept], image_ids=_repeated(image_id, len(kept))
         )
+
+    def _are_plain(self) -> bool:
+        """As the heads give them. A decoder may name its classes, and a shape may have its own NMS."""
+        types = (self.boxes.dtype, self.scores.dtype, self.class_ids.dtype)
+        is_packed = self.scores.flags.c_contiguous and self.class_ids.flags.c_contiguous
+        return types == _PLAIN_TYPES and is_packed and not (self._shapes and self._shapes.has_own_nms)
+
+    def _suppressed(
+        self, count: int, cap: int, nms: str, overlap: float, sigma: float, floor: float, is_agnostic: bool
+    ) -> tuple[Array, Array]:
+        """Which of the first `count` candidates are kept, and with what scores."""
+        boxes, order = self.boxes[:count], np.arange(count, dtype=np.int64)
+        classes = as_class_indices(None if is_agnostic else self.class_ids[:count], count)
+        if not self.needs_nms:
+            kept = order[:cap]
+        elif self._shapes and self._shapes.has_own_nms:
+            require_choice(nms, "the NMS of oriented boxes", NMS_METHODS[:1])
+            kept = self._shapes.suppress(
+                np.zeros(count, np.int64) if is_agnostic else classes[0], overlap, cap
+            )
+        elif nms.startswith("soft"):
+            sigma = sigma if nms == "soft-gaussian" else 0.0
+            return decay(boxes, self.scores[:count], order, *classes, overlap, sigma, floor, cap)
+        else:
+            kept = suppress(boxes, order, *classes, overlap, nms == "diou", cap)
+        return kept, self.scores[kept].astype(np.float64)
 
     def _above(self, score_threshold: float | None) -> tuple[float, int]:
         """The threshold in force, and how many candidates pass it."""
@@ -142,32 +164,65 @@ def without_shapes(candidates: Candidates) -> Candidates:
 
 
 def _repeated(image_id: Id, count: int) -> Array:
-    is_plain = type(image_id) is int and image_id.bit_length() < 64
-    ids = np.array([image_id], np.int64) if is_plain else as_ids(image_id, "image_id")
-    if len(ids) != 1:
+    if type(image_id) is int and image_id.bit_length() < 64:
+        (ids := np.empty(count, np.int64)).fill(image_id)
+        return ids
+    if len(ids := as_ids(image_id, "image_id")) != 1:
         raise InputError(f"image_id must be one id, not {image_id!r}")
     return ids.repeat(count)
 
 
-def _on_image(boxes: Array, kept: Array, frame: Letterbox | None, clip: bool) -> Array:
-    if frame is None and clip:
-        raise InputError("clip needs a letterbox, which knows the size of the image")
-    placement = (
-        _UNMOVED if frame is None else np.array([*frame.offset, *frame.scale, *frame.image_size], np.float64)
-    )
-    xywh = np.empty((len(kept), 4))
-    _map_back(boxes, kept, placement, bool(clip), xywh)
-    return xywh
+def _placement(frame: Letterbox | None, clip: bool) -> Array:
+    if frame is None:
+        if clip:
+            raise InputError("clip needs a letterbox, which knows the size of the image")
+        return _UNMOVED
+    return np.array([*frame.offset, *frame.scale, *(frame.image_size if clip else _UNMOVED[4:])], np.float64)
 
 
 @kernel
-def _map_back(boxes: Array, kept: Array, placement: Array, clip: bool, xywh: Array) -> None:
+def _map_back(boxes: Array, kept: Array, placement: Array, xywh: Array) -> None:
     """`Letterbox.to_image` of the kept boxes, as xywh."""
     for axis in range(2):
         offset, scale, limit = placement[axis], placement[axis + 2], placement[axis + 4]
         for row in range(len(kept)):
             box = boxes[kept[row]]
             low, high = (box[axis] - offset) / scale, (box[axis + 2] - offset) / scale
-            if clip:
+            if limit < np.inf:
                 low, high = smaller(larger(low, 0.0), limit), smaller(larger(high, 0.0), limit)
             xywh[row, axis], xywh[row, axis + 2] = low, high - low
+
+
+@helper
+def _is_suppressed(
+    boxes: Array, class_ids: Array, row: int, kept: Array, overlap: Any, is_agnostic: bool
+) -> bool:
+    for better in kept:
+        is_rival = is_agnostic or class_ids[better] == class_ids[row]
+        if is_rival and iou(box_in_row(boxes, better), box_in_row(boxes, row)) > overlap:
+            return True
+    return False
+
+
+@kernel
+def _select_few(
+    boxes: Array,
+    scores: Array,
+    class_ids: Array,
+    overlap: Any,
+    is_agnostic: bool,
+    placement: Array,
+    kept: Array,
+    kept_scores: Array,
+    xywh: Array,
+) -> int:
+    """Greedy NMS and the way back to the image in one call. Returns how many boxes are kept."""
+    count = 0
+    for row in range(len(boxes)):
+        if count < len(kept) and not _is_suppressed(
+            boxes, class_ids, row, kept[:count], overlap, is_agnostic
+        ):
+            kept[count], kept_scores[count] = row, scores[row]
+            count += 1
+    _map_back(boxes, kept[:count], placement, xywh)
+    return count

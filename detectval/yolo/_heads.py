@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -27,27 +27,24 @@ from detectval.yolo._scan import (
 from detectval.yolo._shapes import BOX_FIELDS, ROW_FIELDS, YOLOX_STRIDES
 
 _BLOCK, _CHUNK = 1024, 64  # scores tested at once; nearly all such runs hold nothing above the threshold
-_NO_KEY = 0  # above the key of every positive score
+_NOWHERE = -1
 
 
 def read_yolov8(output: Array, wanted: Filter) -> Candidates:
     bits = as_bits(output)
     class_count, box_count = len(bits) - BOX_FIELDS, bits.shape[1]
-    threshold = np.float32(wanted.score_threshold + 0.0)  # adding 0.0 turns -0.0 into 0.0
-    # Rounding to float16 may go up, and then a score of these very bits passes.
-    least_bits = (
-        threshold.astype(np.float16).view(np.uint16) if bits.itemsize == 2 else threshold.view(np.uint32)
-    )
-    scan = partial(
-        _scan_columns,
-        bits[BOX_FIELDS:].reshape(-1),
-        box_count,
-        class_count,
-        threshold,
-        least_bits,
-        wanted.multi_label,
-    )
+    limits = _limits(wanted.score_threshold, bits.itemsize)
+    scores = bits[BOX_FIELDS:].ravel()
+    scan = partial(_scan_columns, scores, box_count, class_count, *limits, wanted.multi_label)
     return collect(scan, partial(_fill_from_columns, bits), box_count, class_count, wanted)
+
+
+@lru_cache(maxsize=16)
+def _limits(score_threshold: float, itemsize: int) -> tuple[Any, Any]:
+    """The threshold in float32, and the least bits of a score of this size that may pass it."""
+    threshold = np.float32(score_threshold + 0.0)  # adding 0.0 turns -0.0 into 0.0
+    # Rounding to float16 may go up, and then a score of these very bits passes.
+    return threshold, threshold.astype(f"f{itemsize}").view(f"u{itemsize}")
 
 
 def read_rows(output: Array, wanted: Filter, yolox_size: tuple[int, int] | None = None) -> Candidates:
@@ -102,10 +99,10 @@ def _checked_ids(class_ids: ArrayLike, count: int, scores: Array) -> Array:
 @helper
 def _any_from(chunk: Array, least_bits: Any) -> bool:
     """Positive floats order as their bits do, and the bits of NaN and of negative floats are higher still."""
-    found = False
+    highest = chunk[0]
     for position in range(len(chunk)):
-        found |= chunk[position] >= least_bits
-    return found
+        highest = max(highest, chunk[position])
+    return highest >= least_bits
 
 
 @helper
@@ -131,10 +128,13 @@ def _scan_columns(
     multi_label: bool,
     keys: Array,
 ) -> int:
-    """Reads (classes, boxes) scores in memory order. For one label, keys[box] holds its best so far."""
-    count = 0
+    """Reads (classes, boxes) scores in memory order.
+
+    For one label, the far end of `keys` notes where each box's best key so far stands.
+    """
+    count, places = 0, keys[len(keys) - box_count :]
     if not multi_label:
-        keys[:box_count] = _NO_KEY
+        places[:] = _NOWHERE
     start = _next_chunk(bits, 0, least_bits)
     while start < len(bits):
         chunk = bits[start : start + _CHUNK]
@@ -146,15 +146,14 @@ def _scan_columns(
                 return NOT_A_NUMBER
             if score > threshold:
                 class_index, box = divmod(start + position, box_count)
+                index = box * class_count + class_index
                 if multi_label:
-                    count = note(keys, count, score, box * class_count + class_index)
+                    count = note(keys, count, score, index)
+                elif places[box] == _NOWHERE:
+                    places[box], count = count, note(keys, count, score, index)
                 else:
-                    keys[box] = min(keys[box], pack(score, box * class_count + class_index))
+                    keys[places[box]] = min(keys[places[box]], pack(score, index))
         start = _next_chunk(bits, start + _CHUNK, least_bits)
-    if not multi_label:
-        for box in range(box_count):
-            keys[count] = key = keys[box]
-            count += key != _NO_KEY
     return count
 
 

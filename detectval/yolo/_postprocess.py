@@ -115,7 +115,7 @@ def decode(
         size = yolox_input_size(batch.shape[1]) if input_size is None else as_size(input_size, "input_size")
         return [read_rows(image, wanted, size) for image in batch]
     read = read_yolov8 if head == "yolov8" else read_rows if head == "yolov5" else read_end2end
-    return [read(image, wanted) for image in batch]
+    return [read(batch[image], wanted) for image in range(len(batch))]
 
 
 def _as_outputs(output: ArrayLike) -> list[Array]:

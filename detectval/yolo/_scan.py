@@ -26,6 +26,7 @@ HALF_SHIFT = 13  # float32 has this many more bits of mantissa than float16
 HALF_BIAS_GAP = 127 - 15  # and a larger bias on its exponent
 _HALF_TO_SINGLE = np.float32(2.0**HALF_BIAS_GAP)
 _SINGLE_INFINITY = 0x7F800000
+_SINGLE, _SINGLE_BITS = np.dtype(np.float32), np.dtype(np.uint32)
 
 
 class Filter(NamedTuple):
@@ -38,6 +39,8 @@ class Filter(NamedTuple):
 
 def as_bits(output: Array) -> Array:
     """float16 as uint16, which kernels read with `number_at`; any other type as the bits of float32."""
+    if output.dtype == _SINGLE and output.flags.c_contiguous:
+        return output.view(_SINGLE_BITS)
     if output.dtype == np.float16:
         return np.ascontiguousarray(output).view(np.uint16)
     return as_numbers(output, "output", np.float32).view(np.uint32)
@@ -49,7 +52,7 @@ def collect(
     """Run `scan(keys)`, which counts keys, and then `fill(keys, *columns)` on the best."""
     if box_count * class_count >> INDEX_BITS:
         raise InputError(f"the output has over 2^{INDEX_BITS} scores for one image")
-    keys = np.empty(max(box_count, _USUAL_KEYS), np.int64)
+    keys = np.empty(max(2 * box_count, _USUAL_KEYS), np.int64)  # a key and a note for every box
     count = scan(keys)
     if count > len(keys):
         keys = np.empty(count, np.int64)
