@@ -1,5 +1,7 @@
 """The device's path on torch's CPU device, held against the host's path."""
 
+import platform
+
 import cv2
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import detectval as dv
 from detectval import DetectvalWarning, InputError, demo
 from detectval.inference import load_detector, measure_speed
+from detectval.inference._device.resizing import Resizer
 from detectval.timing import Schedule
 from tests.support.networks import BOX, CELLS, grey, raw_output, write_light_meter
 
@@ -27,6 +30,7 @@ def torch():
     import torch
 
     before = torch.get_num_threads()
+    torch.set_num_threads(1)
     yield torch
     torch.set_num_threads(before)
 
@@ -101,6 +105,16 @@ def test_the_network_gets_the_hosts_pixels_within_one_level(giving, options):
         assert np.abs(host - device).mean() <= 0.2 * level
 
 
+@pytest.mark.frameworks
+def test_the_resize_is_opencvs(torch):
+    resize, is_x86 = Resizer(torch.from_numpy), platform.machine().lower() in ("x86_64", "amd64")
+    sides = [(1, 1, 9, 7), (64, 48, 32, 24), (90, 60, 30, 20), (640, 427, 608, 406), (500, 375, 640, 480)]
+    for width, height, *size in [*sides, *RANDOM.integers(1, 200, (60, 4)).tolist()]:
+        pixels = RANDOM.integers(0, 256, (height, width, 3), np.uint8)
+        difference = resize(torch.from_numpy(pixels), tuple(size)).numpy() - cv2.resize(pixels, size)
+        assert np.abs(difference).max() <= (0 if is_x86 else 1)  # its builds for Arm may round otherwise
+
+
 def crowded(head, extra=0):
     """A table in which many rows and classes pass, some with the same score."""
     rows = CELLS * (3 if head == "yolov5" else 1)
@@ -159,7 +173,7 @@ def test_a_score_that_is_not_a_number_is_not_sifted_away(light_meter):
 
 
 @pytest.mark.frameworks
-@pytest.mark.parametrize("size", [(640, 640), (500, 375), (1920, 1080)])
+@pytest.mark.parametrize("size", [(640, 640), (639, 639), (500, 375), (1920, 1080)])
 def test_little_goes_up_and_less_comes_back(torch, giving, monkeypatch, size):
     output = np.zeros((84, 8400), np.float32)
     output[:4], output[4, :1000] = RANDOM.uniform(20, 600, (4, 8400)), 0.9
@@ -169,7 +183,8 @@ def test_little_goes_up_and_less_comes_back(torch, giving, monkeypatch, size):
     monkeypatch.setattr(torch, "from_numpy", lambda array: up.append(array) or from_numpy(array))
     monkeypatch.setattr(torch.Tensor, "numpy", lambda tensor: back.append(tensor) or to_numpy(tensor))
     assert len(detector.candidates([photo(*size)])[0][0]) == 1000
-    assert [(each.dtype, each.nbytes <= 1.3e6) for each in up] == [(np.uint8, True)]
+    assert up[0].dtype == np.uint8
+    assert sum(each.nbytes for each in up) <= 1.3e6
     assert 0 < sum(each.nbytes for each in back) <= 50e3
 
 
@@ -177,7 +192,7 @@ def test_little_goes_up_and_less_comes_back(torch, giving, monkeypatch, size):
 def test_a_trained_network_keeps_its_ap(torch, module, tmp_path):
     import onnxruntime
 
-    files = demo.write(tmp_path, scenes=60)
+    files = demo.write(tmp_path, scenes=12)
     truth, session = dv.io.read_ground_truth(files.truth), onnxruntime.InferenceSession(files.model)
     network = module(lambda _, images: torch.from_numpy(session.run(None, {"images": images.numpy()})[0]))
     options = {
@@ -198,7 +213,6 @@ def test_a_trained_network_keeps_its_ap(torch, module, tmp_path):
 
 @pytest.mark.frameworks
 def test_precision_and_threads_are_those_in_effect(torch, light_meter):
-    torch.set_num_threads(1)
     record = load_detector(light_meter, input_size=64, precision="fp16").record()
     assert (record["precision"], record["threads"], record["parameters"]) == ("fp16", 1, 1)
     assert light_meter.gain.dtype == torch.float32

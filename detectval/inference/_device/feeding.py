@@ -10,7 +10,8 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._jit import run_parallel
 from detectval.errors import InputError
-from detectval.inference._runtimes import Network, ResidentModule, Tensors
+from detectval.inference._device.resizing import Resizer
+from detectval.inference._runtimes import Network, ResidentModule, Tensors, failures_named
 from detectval.inference._spec import ModelSpec
 from detectval.inference._transforms import ImageInput, TensorFeeder, placed_pixels, shown_part
 from detectval.yolo import Letterbox
@@ -29,7 +30,7 @@ def preprocessing_place(asked: str | None, network: Network) -> str:
 class DeviceFeeder(TensorFeeder):
     def __init__(self, spec: ModelSpec, image_input: ImageInput, stride: int, module: ResidentModule) -> None:
         super().__init__(spec, image_input, stride)
-        self._module = module
+        self._module, self._resized = module, Resizer(self._sent)
         order = slice(None) if spec.channel_order == "rgb" else slice(None, None, -1)
         terms = np.array([spec.mean, spec.std], np.float32)[:, order, None, None].copy()
         is_neutral = not terms[0].any() and (terms[1] == 1).all()
@@ -43,16 +44,19 @@ class DeviceFeeder(TensorFeeder):
         frames = list(map(self.place, images))
         width, height = frames[0].input_size
         pixels, corners = self._least_to_send(images, frames)
-        with module.working():
+        with (
+            failures_named(f"{module.device} cannot prepare the images; try --preprocess-on host"),
+            module.working(),
+        ):
             shape = len(images), 3, height, width
             canvas = torch.full(shape, spec.pad_value, dtype=torch.uint8, device=module.device)
             for slot, (each, corner, frame) in enumerate(zip(pixels, corners, frames, strict=True)):
-                planes = self._sent(each).permute(2, 0, 1)
+                sent = self._sent(each)
                 if corner is None:
-                    (rows, columns), corner = shown_part(frame)
-                    planes = self._resized(planes, frame.resized_size)[:, rows, columns]
-                left, top = corner
-                canvas[slot, :, top : top + planes.shape[1], left : left + planes.shape[2]] = planes
+                    part, corner = shown_part(frame)
+                    sent = self._resized(sent, frame.resized_size)[part]
+                (left, top), (rows, columns, _) = corner, sent.shape
+                canvas[slot, :, top : top + rows, left : left + columns] = sent.permute(2, 0, 1)
             return {self.input.port.name: self._normalised(canvas)}, frames
 
     def _normalised(self, canvas: Any) -> Any:
@@ -86,16 +90,9 @@ class DeviceFeeder(TensorFeeder):
         run_parallel(shrink, large, self.spec.threads)
         return pixels, corners
 
-    def _sent(self, pixels: Array) -> Any:
+    def _sent(self, array: Array) -> Any:
         device = self._module.device
-        tensor = self._module.torch.from_numpy(np.require(pixels, requirements=("C", "W")))
+        tensor = self._module.torch.from_numpy(np.require(array, requirements=("C", "W")))
         if device.type in _PINNING:
             return tensor.pin_memory().to(device, non_blocking=True)
         return tensor.to(device)
-
-    def _resized(self, planes: Any, size: tuple[int, int]) -> Any:
-        """OpenCV takes the same samples, but weighs them in fixed point, so a level may differ by one."""
-        if planes.shape[1:] == size[::-1]:
-            return planes
-        interpolate = self._module.torch.nn.functional.interpolate
-        return interpolate(planes[None].float(), size[::-1], mode="bilinear", align_corners=False)[0].round_()
