@@ -101,7 +101,8 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], *, right: bool = False)
     if not entries:
         return
     handles, labels = zip(*entries, strict=True)
-    columns = max(_LEGEND_WIDTH // (max(map(cell_len, labels)) + _LEGEND_KEY_WIDTH), 1)
+    widths = [cell_len(label) + _LEGEND_KEY_WIDTH for label in labels]
+    columns = len(widths) if sum(widths) <= _LEGEND_WIDTH else max(_LEGEND_WIDTH // max(widths), 1)
     # The labels are set afterwards, because matplotlib drops those that start with an underscore.
     box = ax.legend(
         handles,
