@@ -128,7 +128,7 @@ def _list_touching(
             theirs = sweep.edges[other]
             places[count], objects[count] = place, sweep.rows[other]
             touches_down = (theirs[_TOP] <= own[_BOTTOM]) & (theirs[_BOTTOM] >= own[_TOP])
-            count += np.int64(touches_down & (theirs[_RIGHT] >= own[_LEFT]))
+            count += 1 if touches_down & (theirs[_RIGHT] >= own[_LEFT]) else 0
             other += 1
         place += 1
     cursor[0] = place

@@ -40,7 +40,7 @@ def _told_apart(texts: Iterable[str], width: int) -> dict[str, str]:
     alike = defaultdict(list)
     for text in texts:
         alike[short(text, width)].append(text)
-    labels = {}
+    labels: dict[str, str] = {}
     for label, group in alike.items():
         labels |= _from_their_difference(group, width) if len(group) > 1 else {group[0]: label}
     return labels

@@ -298,8 +298,8 @@ def _most_different(
 ) -> tuple[DifferentImage, ...]:
     """By the objects gained and lost, and the change in false alarms, among the images that both know."""
     lanes = before.lane, after.lane
-    ids = (lane.table.scope.images.ids for lane in lanes)
-    _, old_rows, new_rows = np.intersect1d(*ids, return_indices=True)
+    old_ids, new_ids = (lane.table.scope.images.ids for lane in lanes)
+    _, old_rows, new_rows = np.intersect1d(old_ids, new_ids, return_indices=True)
     images = before.lane.object_images[before.objects]
     turnover = np.bincount(images[gained | lost], minlength=len(before.inspection.images))[old_rows]
     alarms = after.lane.counts_by_image(cut)[new_rows, 1] - before.lane.counts_by_image(cut)[old_rows, 1]

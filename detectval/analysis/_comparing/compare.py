@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._jit import run_parallel
+from detectval._jit import run_parallel, thread_count
 from detectval.analysis._comparing.pairing import attributed, require_same_test
 from detectval.analysis._comparing.result import FEWEST_IMAGES, Comparison, Contender, Pair
 from detectval.analysis._statistics.bootstrap import Bootstrap, Difference
@@ -21,6 +21,7 @@ from detectval.detection.internal import ByClass, MatchTable, match_table, metri
 from detectval.errors import InputError, collecting, warn
 
 FEW_IMAGES = 30
+_CLASSES_IN_FLIGHT = 20_000  # over all threads, each of which holds a batch's AP for every class
 
 
 class _Scored(NamedTuple):
@@ -130,7 +131,8 @@ def _resample(
         values = np.concatenate([[result.metrics[name] for name in metrics], class_ap])
         return _Scored(values, [next(rows) if sampled else np.empty(0) for sampled in is_sampled])
 
-    run_parallel(score, bootstrap.batches, threads)
+    affordable = max(_CLASSES_IN_FLIGHT // max(len(tables[0].classes), 1), 1)
+    run_parallel(score, bootstrap.batches, min(thread_count(threads), affordable))
     return list(map(gathered, results, labels, samples))
 
 

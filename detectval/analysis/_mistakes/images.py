@@ -32,12 +32,12 @@ class _NamedBox(NamedTuple):
 class Box(_NamedBox):
     """A detection, or an object, whose score is NaN. It unpacks as its name, its score and its box."""
 
-    _source: tuple[Any, int] | None = None  # shapes, and its row among them
+    _shape: tuple[Any, int] | None = None  # shapes, and its row among them
 
     @property
     def outline(self) -> list[Array]:
         """The shape that was scored, as lines of points in pixels."""
-        shapes, row = self._source or (Boxes(np.array([self.xywh], np.float64)), 0)
+        shapes, row = self._shape or (Boxes(np.array([self.xywh], np.float64)), 0)
         return shapes.outline(row)
 
     def to_dict(self) -> dict[str, Any]:
@@ -181,7 +181,7 @@ def _boxes(
     boxes = tuple(map(Box, names, scores.tolist(), map(tuple, table.boxes[rows].tolist())))
     shapes = shape_of(table, lane.table.rules.iou_type)[rows]
     for row, box in enumerate(boxes):
-        box._source = shapes, row
+        box._shape = shapes, row
     return boxes
 
 

@@ -42,8 +42,8 @@ def plot_confusion(result: Any, *, ax: Axes | None = None) -> Axes:
     `result` is a classification, an evaluation, or its `analysis.confusion_matrix`.
     """
     if isinstance(result, ClassificationResult):
-        cells = result.confusion.nonzero()
-        heatmap = _condensed(result.classes, *cells, result.confusion[cells], background=[])
+        rows, columns = result.confusion.nonzero()
+        heatmap = _condensed(result.classes, rows, columns, result.confusion[rows, columns], background=[])
     else:
         found = result if isinstance(result, ConfusionMatrix) else confusion_matrix(evaluation_of(result))
         rows, columns, counts = found.cells.T
@@ -62,7 +62,7 @@ def plot_confusion(result: Any, *, ax: Axes | None = None) -> Axes:
 
 def _draw_cells(ax: Axes, counts: Array) -> None:
     totals = counts.sum(axis=1, keepdims=True)
-    shares, is_right = counts / np.where(totals, totals, 1), np.eye(*counts.shape, dtype=bool)
+    shares, is_right = counts / np.where(totals, totals, 1), np.eye(*counts.shape, dtype=np.bool_)
     down, across = (np.arange(size + 1) - 0.5 for size in counts.shape)
     for shown, shades in ((is_right, _RIGHT), (~is_right, _WRONG)):
         ax.pcolormesh(across, down, np.ma.masked_equal(shares * shown, 0), cmap=shades, vmin=0, vmax=1)
@@ -86,7 +86,10 @@ def _condensed(
         confused = np.flatnonzero(is_class & (rows != columns))
         pairs = np.column_stack([rows, columns])[confused[np.argsort(-counts[confused], kind="stable")]]
         kept = _most_confused(pairs, used[np.argsort(-sizes[used], kind="stable")])
-    labels, others = short_names((names[label] for label in kept), _NAME_WIDTH, names), len(used) - len(kept)
+    labels, others = (
+        short_names((names[label] for label in kept.tolist()), _NAME_WIDTH, names),
+        len(used) - len(kept),
+    )
     down = [*labels, *[f"({others:,} more)"] * bool(others), *background]
     across = [*labels, "(others, right)", *background, "(others, wrong)"] if others else down
     places = np.full(len(names) + 1, len(kept))

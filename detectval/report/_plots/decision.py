@@ -73,7 +73,8 @@ def _plot_finalists(result: Tuning, ax: Axes | None) -> Axes:
     )
     [dots] = ax.plot(speeds, list(searched.values()), "o", color=BLUE, zorder=3)
     [marks] = ax.plot(speeds, held_out, "D", color=GREY, markerfacecolor="white", markersize=4.5)
-    entries = [(dots, "search"), (marks, "held out"), *[(front, "front")] * (len(result.front) > 1)]
+    entries: list[tuple[Any, str]] = [(dots, "search"), (marks, "held out")]
+    entries += [(front, "front")] * (len(result.front) > 1)
     for each, tested in zip(finalists, held_out, strict=True):
         ax.plot(each.speed.timing.fps_interval, [searched[each]] * 2, color=BLUE, linewidth=1)
         top = each.fps, max(searched[each], tested)

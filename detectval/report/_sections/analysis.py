@@ -48,7 +48,7 @@ def with_analysis(page: Page, analysis: Analysis) -> Page:
         analysis.calibration,
     )
     added = [
-        Section("Slices", slices and slices_table(slices, similarity)),
+        Section("Slices", slices_table(slices, similarity) if slices else None),
         thresholds_section(analysis),
         mistakes.errors_section(analysis),
         Section("Calibration", *(calibration_blocks(calibration, similarity) if calibration else ())),

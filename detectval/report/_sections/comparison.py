@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, astuple
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from detectval.analysis.internal import FEWEST_IMAGES, Contender, letter
@@ -123,7 +123,7 @@ def _class_export(result: Comparison) -> Table:
     columns |= {f"AP of {pair.other} less {pair.baseline}": pair.per_class for pair in result.pairs}
     headers = [name + end for name in columns for end in ("", ", low", ", high")]
     rows = [
-        [name, *(value for each in columns.values() for value in astuple(each[name]))]
+        [name, *(value for each in columns.values() for value in vars(each[name]).values())]
         for name in result.per_class
     ]
     return Table("", ["class", *headers], rows)

@@ -26,11 +26,7 @@ _SUSPECTS_SHOWN = 12
 
 def errors_section(analysis: Analysis) -> Section:
     errors, confusion, similarity = analysis.errors, analysis.confusion, similarity_name(analysis.evaluation)
-    return Section(
-        "Errors",
-        *(error_blocks(errors, similarity) if errors else ()),
-        *(confusion_blocks(confusion, similarity) if confusion else ()),
-    )
+    return Section("Errors", *error_blocks(errors, similarity), *confusion_blocks(confusion, similarity))
 
 
 def error_blocks(errors: ErrorBreakdown, similarity: str) -> list[Block]:
@@ -63,12 +59,10 @@ def confusion_blocks(confusion: ConfusionMatrix, similarity: str) -> list[Block]
 
 def images_section(analysis: Analysis, paths: Mapping[Id, Path] | None) -> Section:
     result, worst, missing = analysis.evaluation, analysis.worst_images, analysis.missing_labels
-    wanted = [each.image for each in worst.images] + [
-        each.image for each in (missing.suspects if missing else ())
-    ]
+    wanted = [each.image for each in worst.images] + [each.image for each in missing.suspects]
     photos = Photos(wanted, result.truth.images, paths)
     gallery = worst_images_gallery(worst, similarity_name(result), photos, result.per_class)
-    return Section("Images", gallery, missing and missing_labels_gallery(missing, photos))
+    return Section("Images", gallery, missing_labels_gallery(missing, photos))
 
 
 def worst_images_gallery(

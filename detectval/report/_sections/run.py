@@ -31,7 +31,7 @@ def run_page(result: Run) -> Page:
         sections=[
             *page.sections,
             Section("Shapes", _by_shape(result)),
-            Section("Conditions", model, speed and conditions_facts(speed)),
+            Section("Conditions", model, conditions_facts(speed) if speed else None),
             Section("Speed", *timed, _two_settings(result)),
         ],
         settings={**page.settings, "model": result.model, "timed_threshold": result.timed_threshold},
@@ -57,7 +57,7 @@ def classifier_run_page(result: ClassifierRun) -> Page:
         tiles=[*page.tiles, fps_tile(speed.fastest)] if speed else page.tiles,
         sections=[
             *page.sections,
-            Section("Conditions", model, speed and conditions_facts(speed)),
+            Section("Conditions", model, conditions_facts(speed) if speed else None),
             Section("Speed", *(speed_blocks(speed, speed.rows) if speed else ())),
         ],
         settings={**page.settings, "model": result.model},
