@@ -3,27 +3,40 @@
 loops of training code beside pycocotools itself.
 
     pip install ultrafast-pycocotools hotcoco faster-coco-eval
-    python scripts/benchmark_compat.py [--quick]
+    python scripts/benchmark_compat.py [--quick] [--only PART]
 
-Every result is checked against that of pycocotools.
+Every result is checked against that of pycocotools. Needs Linux or macOS, for peak memory.
 """
 
 from __future__ import annotations
 
 import argparse
 import copy
-import functools
 import gc
 import json
+import multiprocessing
+import resource
 import statistics
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import product
-from typing import Any
+from multiprocessing import forkserver
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-from benchmarking import OURS, print_machine, print_table, shaped_workload, silenced
+from benchmarking import (
+    MAXRSS_PER_MB,
+    OURS,
+    ROUNDING,
+    lead,
+    print_machine,
+    print_table,
+    shaped_workload,
+    silenced,
+)
 from evaluators import EVALUATORS, imported
 
 COMPAT, PLAIN = "detectval.compat", "pycocotools"
@@ -31,44 +44,56 @@ DROP_INS = ("ultrafast-pycocotools", "hotcoco", "faster-coco-eval")
 LOOP_IMAGES = 1000  # a loop's time is in step with its images, and pycocotools is slow
 
 
-def timed(
-    runs: Mapping[str, Callable[[Any], Sequence[float]]], given: Callable[[], Any], rounds: int
-) -> tuple[dict[str, float], dict[str, Sequence[float]]]:
-    """Median seconds, and the numbers. Each call gets fresh input, as loadRes adds to the dicts."""
+class Job(NamedTuple):
+    title: str
+    given: Callable[[], Any]  # called before each run, as loadRes adds to the dicts
+    run: Callable[[str, Any], Sequence[float]]  # takes a library's name, and what was given
+    rounds: int
+
+
+def timed(job: Job, names: Sequence[str], expected: Sequence[float] | None = None) -> dict[str, float]:
+    """Median seconds, after a round to warm up. Without `expected`, the last library gives the numbers."""
     samples, numbers = defaultdict(list), {}
-    for _, (name, run) in product(range(rounds + 1), runs.items()):
-        fresh = given()
+    for _, name in product(range(job.rounds + 1), names):
+        fresh = job.given()
         gc.collect()
         with silenced():
             start = time.perf_counter()
-            numbers[name] = run(fresh)
+            numbers[name] = job.run(name, fresh)[:12]
             samples[name].append(time.perf_counter() - start)
-    return {name: statistics.median(seconds[1:]) for name, seconds in samples.items()}, numbers
+    for name, stats in numbers.items():
+        right = numbers[names[-1]] if expected is None else expected
+        np.testing.assert_allclose(stats, right, rtol=0, atol=ROUNDING * (name != COMPAT), err_msg=name)
+    return {name: statistics.median(seconds[1:]) for name, seconds in samples.items()}
 
 
-def row(title: str, seconds: Mapping[str, float]) -> list[str]:
-    fastest_other = min(value for name, value in seconds.items() if name != COMPAT)
-    return [title, *(f"{value:.3f}" for value in seconds.values()), f"{fastest_other / seconds[COMPAT]:.2f}x"]
-
-
-def whole_runs(load: str, rounds: int) -> list[list[str]]:
-    truth, results = shaped_workload(load, "bbox")
+def _own_peak(job: Job, name: str) -> float:
     with silenced():
-        expected = EVALUATORS[PLAIN].run(str(truth), str(results))
-    runs = {name: functools.partial(EVALUATORS[name].run, str(truth)) for name in (COMPAT, *DROP_INS)}
-    inputs = {
-        "from files": lambda: str(results),
-        "results in a list": lambda: json.loads(results.read_bytes()),
-    }
-    rows = []
-    for title, given in inputs.items():
-        seconds, numbers = timed(runs, given, rounds)
-        for name, stats in numbers.items():
-            np.testing.assert_allclose(
-                stats[:12], expected, rtol=0, atol=1e-12 * (name != COMPAT), err_msg=name
-            )
-        rows.append(row(f"`{load}`, {title}", seconds))
-    return rows
+        job.run(name, job.given())
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / MAXRSS_PER_MB
+
+
+def peak_megabytes(job: Job, name: str) -> float:
+    """Of a process of its own. Ours is run twice, so that compiling is no part of it."""
+    with multiprocessing.get_context("forkserver").Pool(1, maxtasksperchild=1) as pool:
+        return [pool.apply(_own_peak, (job, name)) for _ in range(1 + (name == COMPAT))][-1]
+
+
+def report(jobs: Sequence[Job], names: Sequence[str], expected: Sequence[float] | None = None) -> None:
+    def row(job: Job) -> list[str]:
+        seconds, sizes = timed(job, names, expected), {name: peak_megabytes(job, name) for name in names}
+        cells = (f"{seconds[name]:.3f} s, {sizes[name]:.0f} MB" for name in names)
+        return [job.title, *cells, f"{lead(seconds, COMPAT):.2f}x", f"{1 / lead(sizes, COMPAT):.2f}"]
+
+    print_table(["job", *names, "lead", "share of the leanest's memory"], map(row, jobs))
+
+
+def parsed(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def whole_run(truth: Path, name: str, results: Any) -> Sequence[float]:
+    return EVALUATORS[name].run(str(truth), results)
 
 
 def by_evaluate(evaluation: Any) -> list[Any]:
@@ -92,9 +117,9 @@ def step_by_step(evaluation: Any) -> list[Any]:
     return records
 
 
-def batch_by_batch(name: str, truth_path: str, task: str, step: Any, batches: list[dict[int, list]]) -> Any:
+def batch_by_batch(truth_path: Path, task: str, step: Any, name: str, batches: list[dict[int, list]]) -> Any:
     coco = imported(EVALUATORS[name].coco)
-    truth = copy.deepcopy(coco(truth_path))
+    truth = copy.deepcopy(coco(str(truth_path)))
     evaluation, gathered = imported(EVALUATORS[name].evaluator)(truth, iouType=task), []
     for batch in batches:
         results = [result for own in batch.values() for result in own]
@@ -108,39 +133,49 @@ def batch_by_batch(name: str, truth_path: str, task: str, step: Any, batches: li
     return evaluation.stats
 
 
-def loop(title: str, load: str, task: str, step: Any, size: int, rounds: int) -> list[str]:
+def batches_of(text: str, size: int) -> list[dict[int, list]]:
+    pairs = [(own[0]["image_id"], own) for own in json.loads(text)]
+    return [dict(pairs[start : start + size]) for start in range(0, len(pairs), size)]
+
+
+def loop(title: str, load: str, task: str, step: Any, size: int) -> Job:
     truth, results = shaped_workload(load, task)
     by_image = defaultdict(list)
-    for result in json.loads(results.read_bytes()):
+    for result in parsed(results):
         by_image[result["image_id"]].append(result)
-    ids = sorted(by_image)[:LOOP_IMAGES]
-    text = json.dumps([by_image[id_] for id_ in ids])
-    by_image.clear()
-
-    def batches() -> list[dict[int, list]]:
-        pairs = list(zip(ids, json.loads(text), strict=True))
-        return [dict(pairs[start : start + size]) for start in range(0, len(ids), size)]
-
-    runs = {name: functools.partial(batch_by_batch, name, str(truth), task, step) for name in (COMPAT, PLAIN)}
-    seconds, numbers = timed(runs, batches, rounds)
-    np.testing.assert_array_equal(numbers[COMPAT], numbers[PLAIN])
-    return row(f"{title}, {task}, {len(ids):,} images in batches of {size}", seconds)
+    chosen = [by_image[id_] for id_ in sorted(by_image)[:LOOP_IMAGES]]
+    title = f"{title}, {task}, {len(chosen):,} images in batches of {size}"
+    return Job(
+        title, partial(batches_of, json.dumps(chosen), size), partial(batch_by_batch, truth, task, step), 1
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="the `small` workload, once")
-    load, rounds = ("small", 1) if parser.parse_args().quick else ("coco", 3)
+    parser.add_argument("--only", choices=["whole", "loops"])
+    options = parser.parse_args()
+    load, rounds = ("small", 1) if options.quick else ("coco", 3)
+    forkserver.ensure_running()  # while this process is small: a child's peak starts from its parent's
     print_machine([OURS, PLAIN, *DROP_INS])
-    print_table(["seconds", COMPAT, *DROP_INS, "lead"], whole_runs(load, rounds))
-    loops = [
-        ("DETR's loop", "bbox", step_by_step, 2),
-        ("DETR's loop", "bbox", step_by_step, 8),
-        ("torchvision's loop", "bbox", by_evaluate, 1),
-        ("torchvision's loop", "keypoints", by_evaluate, 1),
-    ]
-    rows = (loop(title, load, task, step, size, 1) for title, task, step, size in loops)
-    print_table(["seconds", COMPAT, PLAIN, "lead"], rows)
+    if options.only != "loops":
+        truth, results = shaped_workload(load, "bbox")
+        inputs = {"from files": partial(str, results), "results in a list": partial(parsed, results)}
+        jobs = [
+            Job(f"`{load}`, {title}", given, partial(whole_run, truth), rounds)
+            for title, given in inputs.items()
+        ]
+        with silenced():
+            expected = whole_run(truth, PLAIN, str(results))
+        report(jobs, [COMPAT, *DROP_INS], expected)
+    if options.only != "whole":
+        loops = [
+            ("DETR's loop", "bbox", step_by_step, 2),
+            ("DETR's loop", "bbox", step_by_step, 8),
+            ("torchvision's loop", "bbox", by_evaluate, 1),
+            ("torchvision's loop", "keypoints", by_evaluate, 1),
+        ]
+        report([loop(title, load, *others) for title, *others in loops], [COMPAT, PLAIN])
 
 
 if __name__ == "__main__":

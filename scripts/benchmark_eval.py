@@ -24,14 +24,23 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarking import OURS, interleaved, lead, print_machine, print_table, shaped_workload, silenced
+from benchmarking import (
+    MAXRSS_PER_MB,
+    OURS,
+    ROUNDING,
+    interleaved,
+    lead,
+    print_machine,
+    print_table,
+    shaped_workload,
+    silenced,
+)
 from evaluators import EVALUATORS
 
 FAST = [OURS, "ultrafast-pycocotools", "hotcoco", "vernier"]
 SLOW = ["faster-coco-eval", "pycocotools"]
+UNABLE = {("vernier", "keypoints")}  # it refuses poses that come without a box
 FLAGS = {"lvis": ["--protocol", "lvis"]}
-ROUNDING = 1e-12  # some peers sum in another order
-MAXRSS_PER_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024
 
 
 class Job(NamedTuple):
@@ -43,6 +52,9 @@ class Job(NamedTuple):
     def paths(self) -> list[str]:
         return list(map(str, shaped_workload(self.load, self.task)))
 
+    def able(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if (name, self.task) not in UNABLE]
+
     def __str__(self) -> str:
         return f"{self.task}, `{self.load}`"
 
@@ -51,10 +63,10 @@ JOBS = [
     Job("bbox", "coco"),
     Job("segm", "coco", 5),
     Job("keypoints", "coco"),
-    Job("bbox", "dense"),
-    Job("lvis", "many-classes"),
-    Job("bbox", "coco-unrounded"),
-    Job("bbox", "many-classes"),
+    Job("bbox", "dense", 5),
+    Job("lvis", "many-classes", 5),
+    Job("bbox", "coco-unrounded", 5),
+    Job("bbox", "many-classes", 5),
     Job("bbox", "coco-x10", 3),  # a round takes most of a minute
 ]
 QUICK_JOBS = [Job(task, "small", 1) for task in ("bbox", "segm", "keypoints", "lvis")]
@@ -98,13 +110,14 @@ def timed_and_checked(jobs: Mapping[str, Callable[[], Sequence[float]]], rounds:
     return seconds
 
 
-def row(title: str, seconds: Mapping[str, float]) -> list[str]:
-    return [title, *(f"{value:.3f}" for value in seconds.values()), f"{lead(seconds):.2f}x"]
+def row(title: str, seconds: Mapping[str, float], names: Sequence[str] = FAST) -> list[str]:
+    cells = (f"{seconds[name]:.3f}" if name in seconds else "-" for name in names)
+    return [title, *cells, f"{lead(seconds):.2f}x"]
 
 
 def from_files(job: Job, names: Sequence[str]) -> list[str]:
-    runs = {name: functools.partial(EVALUATORS[name].run, *job.paths, job.task) for name in names}
-    return row(f"files, {job}", timed_and_checked(runs, job.rounds))
+    runs = {name: functools.partial(EVALUATORS[name].run, *job.paths, job.task) for name in job.able(names)}
+    return row(f"files, {job}", timed_and_checked(runs, job.rounds), names)
 
 
 def from_a_list(job: Job) -> list[str]:
@@ -131,8 +144,9 @@ def commands(jobs: Sequence[Job]) -> None:
     rows = []
     for job in jobs:
         peak_megabytes(command_line(OURS, job))  # compiling is not part of it
-        ours, *theirs = (peak_megabytes(command_line(name, job)) for name in FAST)
-        rows.append([job, *(f"{size:.0f}" for size in (ours, *theirs)), f"{ours / min(theirs):.2f}"])
+        sizes = {name: peak_megabytes(command_line(name, job)) for name in job.able(FAST)}
+        cells = (f"{sizes[name]:.0f}" if name in sizes else "-" for name in FAST)
+        rows.append([job, *cells, f"{1 / lead(sizes):.2f}"])
     print_table(["peak MB", *FAST, "share of the leanest"], rows)
 
     with tempfile.TemporaryDirectory() as empty:

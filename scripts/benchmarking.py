@@ -16,6 +16,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 OURS = "detectval"
+ROUNDING = 1e-12  # some peers sum in another order
+MAXRSS_PER_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024
 
 
 def interleaved(jobs: Mapping[str, Callable[[], object]], rounds: int, calls: int = 1) -> dict[str, float]:
@@ -33,9 +35,9 @@ def interleaved(jobs: Mapping[str, Callable[[], object]], rounds: int, calls: in
     return {name: statistics.median(seconds) for name, seconds in samples.items()}
 
 
-def lead(seconds: Mapping[str, float]) -> float:
+def lead(seconds: Mapping[str, float], ours: str = OURS) -> float:
     """How many times faster than the fastest peer we are."""
-    return min(value for name, value in seconds.items() if name != OURS) / seconds[OURS]
+    return min(value for name, value in seconds.items() if name != ours) / seconds[ours]
 
 
 def workload(name: str, skill: float = 1.0) -> tuple[Path, Path]:

@@ -42,6 +42,7 @@ class Masks(Shape):
     """Each row keeps the form that it came in, and is drawn only when its pixels are needed."""
 
     field = noun = "masks"
+    _source: RowName | None = None  # where each row stands in its file; taking rows forgets it
 
     def __init__(
         self,
@@ -166,6 +167,12 @@ class Masks(Shape):
             for row in range(len(self))
         ]
 
+    def found_at(self, source: RowName) -> Masks:
+        """Masks are checked only when they are used, and a fault is then named by `source`."""
+        masks = Masks(self._packed, self._given, self._findings)
+        masks._source = source
+        return masks
+
     def checked(
         self, image_sizes: Array | None = None, name: RowName | None = None, threads: int | None = None
     ) -> Masks:
@@ -176,7 +183,8 @@ class Masks(Shape):
                 sizes = packed.sizes.copy()
                 sizes[is_placed] = _as_sizes(image_sizes[is_placed], np.count_nonzero(is_placed))
                 packed = packed._replace(sizes=sizes)
-        edge_counts = require_sound(packed, self._survey(threads), is_used, name or "mask {}".format)
+        name = self._source or name or "mask {}".format
+        edge_counts = require_sound(packed, self._survey(threads), is_used, name)
         return Masks(packed, self._given, self._findings, edge_counts)
 
     def drawn(self, threads: int | None = None) -> Masks:

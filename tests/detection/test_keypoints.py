@@ -113,7 +113,7 @@ def test_what_changes_the_meaning_is_pointed_out(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "keypoints", [None, [], [1.0] * 34, [1.0] * 48, [float("nan")] * 51, [[1, 2, 1]] * 17]
+    "keypoints", [None, [], [1.0] * 34, [1.0] * 48, [float("nan")] * 51, [[1, 2, 1], [1, 2]]]
 )
 @pytest.mark.parametrize("place", ["record 2", "annotations[2]"])
 def test_bad_keypoints_are_named(cli, tmp_path, keypoints, place):

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from pycocotools import mask as coco_masks
 from shapely import Polygon, affinity, box
@@ -136,3 +137,34 @@ def test_lvis_images_are_found_from_cocos_root_or_from_their_own_folder(tmp_path
     (tmp_path / "val2017/000000000001.jpg").touch()
     images = dv.io.read_ground_truth(lvis_like(), images=tmp_path / folder).images
     assert (images.folder / images.file_names[0]).is_file()
+
+
+@pytest.mark.parametrize(
+    "mask", [{"size": [5, 5], "counts": "zz"}, [1, 2, 30, 4, 50, 60], [[0, 0, 1e9, 0, 9, 9]]]
+)
+@pytest.mark.parametrize(("side", "place"), [(0, r"gt.json: annotations\[2\]"), (1, "dt.json: record 2")])
+def test_a_malformed_mask_is_named_by_its_file_and_record(tmp_path, mask, side, place):
+    dataset, results = scene(1)
+    (dataset["annotations"], results)[side][2]["segmentation"] = mask
+    with pytest.raises(dv.InputError, match=rf"^[^:]*:?[^:]*{place}: the mask"):
+        dv.evaluate(*save(tmp_path, dataset, results), iou_type="segm")
+
+
+@pytest.mark.parametrize(
+    "respell",
+    [lambda points: points[:, :2].ravel(), lambda points: points[:, :2], lambda points: points],
+    ids=["x and y", "pairs", "triples"],
+)
+def test_poses_without_confidence_or_point_by_point(tmp_path, respell):
+    dataset, results = scene(1)
+    expected = finished(started(PYCOCOTOOLS, save(tmp_path, dataset, results), "keypoints"))["stats"][0]
+    for result in results:
+        result["keypoints"] = respell(np.reshape(result["keypoints"], (-1, 3))).tolist()
+    assert dv.evaluate(*save(tmp_path, dataset, results), iou_type="keypoints").metrics["AP"] == expected > 0
+
+
+@pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints"])
+def test_a_data_frame_of_results_keeps_their_shapes(tmp_path, iou_type):
+    dataset, results = scene(1)
+    expected = finished(started(PYCOCOTOOLS, save(tmp_path, dataset, results), iou_type))["stats"][0]
+    assert dv.evaluate(dataset, pd.DataFrame(results), iou_type=iou_type).metrics["AP"] == expected > 0

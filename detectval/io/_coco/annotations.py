@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._files import PathLike
 from detectval.errors import InputError
 from detectval.io._scanner import Column, Form
 
@@ -43,6 +45,14 @@ class Annotations:
 
     def name(self, row: int) -> str:
         return self.record_name.format(row)
+
+    def located(self, path: PathLike) -> Annotations:
+        """With masks that name their file and record, should they turn out to be damaged."""
+        if not self.is_complete("segmentation"):
+            return self
+        column = self.columns["segmentation"]
+        masks = column.values.found_at(partial(f"{{0}}: {self.record_name.format('{1}')}".format, path))
+        return replace(self, columns={**self.columns, "segmentation": column._replace(values=masks)})
 
     def has(self, key: str) -> Array:
         """By record, whether it has a value under this key."""

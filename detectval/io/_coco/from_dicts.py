@@ -20,6 +20,7 @@ from detectval.io._scanner import Column, Form
 
 _RECORDS_AT_ONCE = 2048  # their objects stay in cache from one key to the next
 _NOT_PLAIN = (LookupError, TypeError, ValueError, RuntimeError, struct.error)  # torch raises RuntimeError
+_POINT_KEYS = ("keypoints", "poly")  # a bbox as two pairs might be corners, or a corner and a size
 _FLAG_WORDS = {"false": 0, "no": 0, "": 0, "true": 1, "yes": 1}
 
 
@@ -31,7 +32,8 @@ class NotFiniteError(InputError):
 
 def annotations_of(records: Sequence[Any], keys: Iterable[str], record_name: str) -> Annotations:
     keys = list(keys)
-    columns = _plain_columns(records, [key for key in keys if SCHEMA[key] in _PACKERS])
+    first = records[0] if records and isinstance(records[0], Mapping) else {}
+    columns = _plain_columns(records, [key for key in first if key in keys and SCHEMA[key] in _PACKERS])
     if others := [key for key in keys if key not in columns]:
         _require_dicts(records, record_name)
     for key in others:
@@ -114,7 +116,9 @@ def _any_column(records: Sequence[Any], key: str, record_name: str) -> Column | 
         labels = values if are_plain else list(converted(_label, "a whole number or text"))
         return Column(as_ids(labels, key), 1, held_by)
     if form is Form.LIST:
-        lists = list(converted(_list_of_numbers, "a list of numbers"))
+        lists = list(
+            converted(_list_of_points if key in _POINT_KEYS else _list_of_numbers, "a list of numbers")
+        )
         lengths = np.fromiter(map(len, lists), np.int64, len(lists))
         return Column(np.fromiter(chain.from_iterable(lists), np.float64, lengths.sum()), lengths, held_by)
     numbers = converted(_flag, "0 or 1") if form is Form.FLAG else converted(float, "a number")
@@ -140,6 +144,11 @@ def _list_of_numbers(value: Any) -> list[float]:
     if isinstance(value, str | bytes | Mapping):
         raise TypeError
     return list(map(float, value.reshape(-1) if hasattr(value, "reshape") else value))
+
+
+def _list_of_points(value: Any) -> list[float]:
+    is_nested = isinstance(value, list | tuple) and isinstance(value[0], list | tuple)
+    return _list_of_numbers(np.array(value, np.float64) if is_nested else value)
 
 
 def _require_finite(annotations: Annotations, key: str) -> None:

@@ -16,6 +16,7 @@ from detectval.data.joining import (
     are_all_known,
     join_images,
     loosely,
+    origin_of,
     require_real_sizes,
     with_origin,
 )
@@ -25,12 +26,14 @@ from detectval.io._coco.annotations import Annotations
 from detectval.io._coco.catalogues import to_classes, to_images
 from detectval.io._coco.from_text import Document
 from detectval.io._coco.results import to_detections
+from detectval.io._coco.shapes import with_visibility
 from detectval.io._format import Request
 from detectval.io._json import naming
 
 
 def joined_detections(path: PathLike, document: Document, truth: GroundTruth, request: Request) -> Detections:
-    records, first, header = document.annotations, document.first_record, document.header or {}
+    records = with_visibility(document.annotations.located(path), _keypoint_count(truth))
+    first, header = document.first_record, document.header or {}
     with naming(path):
         found = to_detections(records, request.iou_type)
         images = to_images(header["images"]) if header.get("images") else None
@@ -63,6 +66,12 @@ def joined_detections(path: PathLike, document: Document, truth: GroundTruth, re
         shapes=("obb",) if first.keys() & {"poly", "rbox"} else ("keypoints",) if has_poses else (),
     )
     return with_origin(found._with(image_ids=image_ids, class_ids=labels), origin)
+
+
+def _keypoint_count(truth: GroundTruth) -> int:
+    if truth.keypoints is not None:
+        return truth.keypoints.shape[1]
+    return origin_of(truth).keypoint_count
 
 
 def _distinct(ids: Array) -> tuple[Array, Array, Array]:

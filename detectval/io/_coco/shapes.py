@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -171,6 +172,16 @@ KEYS_BY_SHAPE: dict[type[Shape], ShapeKeys] = {
 
 def keys_of(iou_type: str) -> ShapeKeys:
     return KEYS_BY_SHAPE[IOU_TYPES[iou_type].shape]
+
+
+def with_visibility(results: Annotations, point_count: int) -> Annotations:
+    """A model that was trained without visibility gives only x and y, which the truth's count reveals."""
+    column = results.columns.get("keypoints")
+    if column is None or not len(column.values) or (np.ravel(column.lengths) != 2 * point_count).any():
+        return results
+    triples = np.insert(column.values.reshape(-1, 2), 2, 1, axis=1).ravel()
+    column = column._replace(values=triples, lengths=3 * point_count)
+    return replace(results, columns={**results.columns, "keypoints": column})
 
 
 def is_turned(records: Annotations) -> bool:

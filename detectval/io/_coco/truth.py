@@ -77,7 +77,7 @@ def held_shapes(path: PathLike, dataset: Any = None) -> tuple[tuple[str, ...], t
 
 
 def to_truth(path: PathLike, document: Document, iou_type: str, box_format: str | None) -> GroundTruth:
-    records, header = document.annotations, document.header or {}
+    records, header = document.annotations.located(path), document.header or {}
     with naming(path):
         images, classes = to_images(header["images"]), to_classes(header["categories"])
         image_ids, class_ids = (records.required(key).values for key in ("image_id", "category_id"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data.internal import ABSENT, positions
 from detectval.data.joining import suffix_of
 from detectval.errors import InputError
+from detectval.io._coco.annotations import SCHEMA
 from detectval.io._coco.catalogues import is_lvis
 from detectval.io._coco.joining import joined_detections
 from detectval.io._coco.results import read_results, results_of
@@ -33,6 +35,8 @@ class Coco(Format):
     iou_types = tuple(IOU_TYPES)
 
     def recognises(self, source: Source) -> bool:
+        if source.frame is not None:
+            return source.scored and _holds_shaped_results(source.frame)
         if _FIRST_KEY.match(source.head):
             return True
         return {"image_id", "category_id"} <= source.json_keys and bool(_SHAPE_KEYS & source.json_keys)
@@ -77,6 +81,8 @@ FORMAT = Coco()
 
 def _content(source: Source) -> Any:
     """A dict or a list as it is, or the `dataset` of any library's COCO object."""
+    if _holds_shaped_results(source.frame):
+        return _records_of(source.frame)
     content = getattr(source.frame, "dataset", source.frame)
     if not isinstance(content, Mapping | list | tuple):
         plain = "a Detections, a list of COCO results" if source.scored else "a GroundTruth, a COCO dict"
@@ -85,6 +91,28 @@ def _content(source: Source) -> Any:
             f"{type(source.frame).__name__}"
         )
     return content
+
+
+def _holds_shaped_results(frame: Any) -> bool:
+    """Whether it is a data frame of COCO results with masks or poses, which other tables cannot hold."""
+    if not hasattr(frame, "columns") or not hasattr(frame, "to_dict") or not len(frame):
+        return False
+    names = set(frame.columns)
+    cells = [frame[key].head(1).to_list()[0] for key in names & {"segmentation", "keypoints"}]
+    is_coco = {"image_id", "category_id", "score"} <= names <= {*SCHEMA, "file_name"}
+    return is_coco and bool(cells) and not any(isinstance(cell, str) for cell in cells)
+
+
+def _records_of(frame: Any) -> list[dict[str, Any]]:
+    """pandas marks a missing cell with NaN."""
+    return [
+        {key: cell for key, cell in zip(frame.columns, row, strict=True) if not _is_nan(cell)}
+        for row in zip(*(frame[key].to_list() for key in frame.columns), strict=True)
+    ]
+
+
+def _is_nan(cell: Any) -> bool:
+    return isinstance(cell, float) and math.isnan(cell)
 
 
 def _located(images: Images, folder: Path | None) -> Images:
