@@ -147,6 +147,15 @@ class Similarity(ABC):
         """Of shapes that look misread. The arguments number each row's image, with -1 for none."""
 
 
+def distinct(shapes: Member, rows: Array) -> tuple[Member, Array]:
+    """The shapes of these rows, each once, and the rows' places among them."""
+    is_used, places = np.zeros(len(shapes), bool), np.empty(len(shapes), np.int64)
+    is_used[rows] = True
+    used = np.flatnonzero(is_used)  # several times faster than np.unique, which sorts
+    places[used] = np.arange(len(used))
+    return shapes[used], places.take(rows)
+
+
 def read_only(array: Array) -> Array:
     array = np.ascontiguousarray(array)
     array.setflags(write=False)

@@ -26,6 +26,7 @@ from detectval._shapes._shape import (
     Similarity,
     as_pairs,
     closed,
+    distinct,
     pair_for_each,
     read_only,
 )
@@ -289,10 +290,10 @@ class MaskIoU(Similarity):
 
         def compare(pairs: slice) -> Array:
             found, places = (
-                (self._found, rows[pairs]) if is_compressed else _distinct(self._found, rows[pairs])
+                (self._found, rows[pairs]) if is_compressed else distinct(self._found, rows[pairs])
             )
             found = found if is_compressed else found.drawn(threads=1)
-            objects, other_places = _distinct(self._objects, other_rows[pairs])
+            objects, other_places = distinct(self._objects, other_rows[pairs])
             compressed = Compressed(found._packed.text, found.sizes, found._survey(threads=1))
             unpacked = _unpacked(objects)
             ious = paired_ious(compressed, unpacked, places, other_places, is_region[pairs], floor)
@@ -344,7 +345,7 @@ class BoundaryIoU(MaskIoU):
         self, ious: Array, found: Masks, objects: Unpacked, rows: Array, other_rows: Array, is_region: Array
     ) -> None:
         pairs = np.flatnonzero((ious > 0) & ~is_region)
-        found, rows = _distinct(found, rows[pairs])
+        found, rows = distinct(found, rows[pairs])
         own, other_rows = _unpacked(found.checked(threads=1)), other_rows[pairs]
         core, other_core = _core(own), _core(objects)
 
@@ -356,15 +357,6 @@ class BoundaryIoU(MaskIoU):
         )
         on_either = (own.areas - core.areas)[rows] + (objects.areas - other_core.areas)[other_rows] - on_both
         ious[pairs] = np.minimum(ious[pairs], on_both / on_either)
-
-
-def _distinct(masks: Masks, rows: Array) -> tuple[Masks, Array]:
-    """The masks of these rows, each once, and the rows' places among them."""
-    is_used, places = np.zeros(len(masks), bool), np.empty(len(masks), np.int64)
-    is_used[rows] = True
-    distinct = np.flatnonzero(is_used)  # several times faster than np.unique, which sorts
-    places[distinct] = np.arange(len(distinct))
-    return masks[distinct], places.take(rows)
 
 
 def _unpacked(masks: Masks) -> Unpacked:

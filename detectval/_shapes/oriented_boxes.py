@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from detectval._shapes._shape import (
     as_pairs,
     box_around,
     closed,
+    distinct,
     grown,
     mapped_points,
     read_only,
@@ -79,24 +79,28 @@ class OrientedIoU(Similarity):
     def __call__(
         self, detection_rows: Array, object_rows: Array, is_region: Array, floor: float = 0.0
     ) -> Array:
-        pairs = as_pairs(detection_rows, object_rows, is_region)
+        rows, other_rows, is_region = as_pairs(detection_rows, object_rows, is_region)
+        (found, rows), (objects, other_rows) = (
+            distinct(self._found, rows),
+            distinct(self._objects, other_rows),
+        )
         if self._is_probabilistic:
-            return paired_probiou(self._found.corners, self._object_rectangles, *pairs[:2])
-        return paired_oriented_iou(self._found.corners, self._objects.corners, *pairs)
-
-    @cached_property
-    def _object_rectangles(self) -> Array:
-        """Two smallest rectangles can tie round a clipped label, and Ultralytics takes OpenCV's choice."""
-        import cv2
-
-        corners = self._objects.corners.copy()
-        skew = np.abs(corners[:, ::2].sum(axis=1) - corners[:, 1::2].sum(axis=1)).max(axis=1)
-        for row in np.flatnonzero(skew > _ROUNDING):
-            corners[row] = cv2.boxPoints(cv2.minAreaRect(corners[row].astype(np.float32)))
-        return corners
+            return paired_probiou(found.corners, _as_rectangles(objects.corners), rows, other_rows)
+        return paired_oriented_iou(found.corners, objects.corners, rows, other_rows, is_region)
 
     def reach(self) -> tuple[Array, Array]:
         found, objects = self._found.bounds(), self._objects.bounds()
         if self._is_probabilistic:  # a Gaussian reaches beyond its box
             return grown(found, found[:, 2:].max(axis=1)), grown(objects, objects[:, 2:].max(axis=1))
         return found, objects
+
+
+def _as_rectangles(corners: Array) -> Array:
+    """Two smallest rectangles can tie round a clipped label, and Ultralytics takes OpenCV's choice."""
+    import cv2
+
+    corners = corners.copy()
+    skew = np.abs(corners[:, ::2].sum(axis=1) - corners[:, 1::2].sum(axis=1)).max(axis=1)
+    for row in np.flatnonzero(skew > _ROUNDING):
+        corners[row] = cv2.boxPoints(cv2.minAreaRect(corners[row].astype(np.float32)))
+    return corners

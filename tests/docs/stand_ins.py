@@ -7,6 +7,7 @@ import json
 import shutil
 from pathlib import Path
 
+from tests.support import shapes
 from tests.support.networks import raw_output, write_network
 
 ROOT = Path(__file__).parents[2]
@@ -86,3 +87,9 @@ def files_of_open_images_and_dota(cli):
     for name, content in files.items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(content)
+
+
+@makes("shapes_truth.json", "shapes_results.json")
+def masks_and_poses(cli):
+    for name, content in zip(("shapes_truth.json", "shapes_results.json"), shapes.scene(0), strict=True):
+        Path(name).write_text(json.dumps(content))
