@@ -127,7 +127,7 @@ def main():
     )
     peers = ("hotcoco", "torchmetrics")
     print_table(
-        ["input", "detectval, s", *(f"{peer}, s" for peer in peers), "lead (target 1x)", "lead (target 20x)"],
+        ["input", "detectval, s", *(f"{peer}, s" for peer in peers), "lead", "lead"],
         [
             [
                 form,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from detectval._shapes._runs.spans import PIXEL_BITS, spans_of_keys
 from detectval.errors import InputError
 
 _PROBABLE = 0.5
+_FLAGS_IN_WORD = 8
 _PIXELS_AT_ONCE = 1 << 20  # on the host, to stay in cache
 _PIXELS_AT_ONCE_ON_DEVICE = 1 << 27  # to wait for the device seldom, and yet take little of its memory
 
@@ -91,12 +93,20 @@ def _as_flags(pixels: Any) -> Any:
 def _keys(flags: Any, image_height: int) -> Array:
     """Sorted keys of the pixels that differ from the one above, with background above and below."""
     count, height, width = flags.shape
-    shape = count, height + 1, width
-    is_tensor = hasattr(flags, "new_zeros")
-    changes = flags.new_zeros(shape) if is_tensor else np.zeros(shape, bool)
+    size = count * (height + 1) * width
+    words = -(-size // _FLAGS_IN_WORD), _FLAGS_IN_WORD
+    padded: Any = flags.new_zeros(words) if hasattr(flags, "new_zeros") else np.zeros(words, bool)
+    changes = padded.reshape(-1)[:size].reshape(count, height + 1, width)
     changes[:, :-1] = flags
     changes[:, 1:] ^= flags
-    places = as_array(changes.view(-1).nonzero()[:, 0], "masks") if is_tensor else np.flatnonzero(changes)
+    places = np.flatnonzero(padded) if isinstance(padded, np.ndarray) else _set_places(padded)
     lines, columns = np.divmod(places, width)
     masks, rows = np.divmod(lines, height + 1)
     return np.sort((masks << PIXEL_BITS) + columns * image_height + rows)
+
+
+def _set_places(words: Any) -> Array:
+    """`flatnonzero` of a tensor of flags in rows of eight. torch searches whole words far faster."""
+    busy = words.view(sys.modules["torch"].int64).nonzero()[:, 0]
+    rows, offsets = words[busy].nonzero(as_tuple=True)
+    return as_array(busy[rows] * _FLAGS_IN_WORD + offsets, "masks")
