@@ -25,6 +25,7 @@ from detectval.compat._sources import (
     TruthFile,
     load_results,
 )
+from detectval.errors import InputError
 from detectval.io.internal import collector_paused
 
 _PICKLE_VERSION = 2
@@ -94,6 +95,10 @@ class COCO(PlainCOCO):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         is_ours = state.keys() == {"version", "attributes", "source"}  # pycocotools pickles bare attributes
+        if is_ours and state["version"] > _PICKLE_VERSION:
+            raise InputError(
+                "this COCO object was pickled by a later release of detectval; upgrade to open it"
+            )
         vars(self).update(state["attributes"] if is_ours else state)
         if is_ours and (loaded := state["source"]):
             self._unparsed = SOURCES[loaded["kind"]](loaded["content"], loaded["header"])

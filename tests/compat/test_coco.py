@@ -1,5 +1,6 @@
 import copy
 import gc
+import io
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from detectval import compat
+from detectval import InputError, compat
 from tests.support.drop_in import IOU_TYPES, PYCOCOTOOLS, assert_same_on_both, finished, load, started
 from tests.support.shapes import save, scene
 
@@ -196,3 +197,27 @@ def test_a_list_without_boxes_is_completed_as_pycocotools_completes_it(tmp_path,
         return completed, finished(api.COCOeval(truth, found, iou_type)), list(found.anns)
 
     assert assert_same_on_both(use)[1]["stats"][0] > 0
+
+
+class _PublicOnly(pickle.Unpickler):
+    def find_class(self, module, name):
+        assert module in ("detectval.compat", "collections", "builtins"), module
+        return super().find_class(module, name)
+
+
+@pytest.mark.parametrize("touched", [False, True])
+def test_a_pickle_names_nothing_private(files, touched):
+    truth, from_file = load(compat, files)
+    from_list = truth.loadRes(json.loads(files[1].read_bytes()))
+    for each in (truth, from_file, from_list) * touched:
+        each.getAnnIds()
+    truth, *found = _PublicOnly(io.BytesIO(pickle.dumps([truth, from_file, from_list]))).load()
+    expected = finished(started(PYCOCOTOOLS, files))["stats"].tolist()
+    assert [finished(compat.COCOeval(truth, each, "bbox"))["stats"].tolist() for each in found] == [
+        expected
+    ] * 2
+
+
+def test_a_pickle_of_a_later_release_is_refused():
+    with pytest.raises(InputError, match="later release"):
+        compat.COCO().__setstate__(compat.COCO().__getstate__() | {"version": 99})
