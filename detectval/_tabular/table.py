@@ -24,6 +24,7 @@ from detectval.errors import InputError
 
 _COLUMNS_SHOWN = 20
 _ROWS_SEARCHED = 10
+_COLUMNS_AT_ONCE = 1000  # DuckDB plans a list in a time that grows with the square of its length
 _DELIMITER = re.compile("[,;|\t]")
 
 
@@ -113,10 +114,16 @@ class InputTable:
 
     def matrix(self, columns: Sequence[str]) -> Array:
         """`numbers` of each column, side by side. They are read as one, since a query costs by the width."""
-        database, stored = self._source.database, list(map(self._stored, columns))
-        types = dict(database.execute("SELECT column_name, column_type FROM (DESCRIBE cells)").fetchall())
+        stored = list(map(self._stored, columns))
+        described = self._source.database.execute("SELECT column_name, column_type FROM (DESCRIBE cells)")
+        types = dict(described.fetchall())
         if len({types[column.raw] for column in stored}) > 1:
             return np.column_stack(list(map(self.numbers, columns)))
+        starts = range(0, len(stored), _COLUMNS_AT_ONCE)
+        return np.hstack([self._as_one_column(stored[start : start + _COLUMNS_AT_ONCE]) for start in starts])
+
+    def _as_one_column(self, stored: list[StoredColumn]) -> Array:
+        database = self._source.database
         row = ", ".join(column.raw for column in stored)
         database.execute(f"CREATE OR REPLACE TABLE stacked AS SELECT unnest([{row}]) AS c FROM cells")
         width = len(stored)

@@ -108,12 +108,13 @@ def _is_unique(cells: LoadedCells, column: int, text: str) -> bool:
 
 def _unnamed_sum(cells: LoadedCells) -> int | None:
     """The last row, if it has only numbers, and they add up the rows above."""
-    query = "SELECT rowid, * EXCLUDE record FROM cells WHERE rowid = (SELECT count(*) - 1 FROM cells)"
+    first_cells = ", ".join(f"c{index}" for index in range(min(len(cells.columns), _COLUMNS_SUMMED)))
+    query = f"SELECT rowid, {first_cells} FROM cells WHERE rowid = (SELECT count(*) - 1 FROM cells)"
     row, *texts = cells.database.execute(query).fetchone() or (0,)
     if row < _FEWEST_SUMMED or any(char.isalpha() for text in texts for char in text or ""):
         return None
-    verdicts = list(takewhile(bool, _verdicts(cells, row, texts[:_COLUMNS_SUMMED], ("sum",))))
-    return row if len(verdicts) == sum(map(bool, texts[:_COLUMNS_SUMMED])) > 1 else None
+    verdicts = list(takewhile(bool, _verdicts(cells, row, texts, ("sum",))))
+    return row if len(verdicts) == sum(map(bool, texts)) > 1 else None
 
 
 def _mostly(verdicts: Iterable[bool]) -> bool:
