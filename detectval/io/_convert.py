@@ -74,7 +74,7 @@ def convert(
     wanted = member.iou_types if iou_type is None else (iou_type,)
     with decoding_as(encoding):
         if isinstance(source, GroundTruth):
-            truth, unread = source, []
+            truth, unread = source, list[str]()
         else:
             options = {"images": images, "names": names, "box_format": box_format}
             truth, unread = _read(source, split, wanted, iou_type, options)

@@ -124,7 +124,8 @@ def _rows(target: Path, truth: GroundTruth, names: list[str]) -> tuple[Sequence[
     # Ultralytics checks only the box round a polygon, so corners may stay a little outside.
     rings = [ring / size[:2] for ring, size in zip(_rings(truth, sizes[:, :2]), sizes, strict=True)]
     clipped = [
-        ring.clip(0, 1) if is_outside else ring for ring, is_outside in zip(rings, outside, strict=True)
+        ring.clip(0, 1) if is_outside else ring
+        for ring, is_outside in zip(rings, np.ravel(outside), strict=True)
     ]
     return [ring.ravel() for ring in clipped], int(outside.sum())
 

@@ -161,7 +161,7 @@ def _boxes_in_maps(table: InputTable, column: str, cells: list[str]) -> TableBox
     maps = [dict(_ENTRY.findall(cell)) for cell in cells]
     stated, keys = _sides(list(next(filter(None, maps), {}))) or (None, ["x1", "y1", "x2", "y2"])
     numbers = np.full((len(cells), len(keys)), np.nan)
-    for row in np.flatnonzero(list(map(bool, cells))):
+    for row in np.flatnonzero(list(map(bool, cells))).tolist():
         try:
             numbers[row] = np.asarray_chkfinite([maps[row][key] for key in keys], np.float64)
         except (KeyError, ValueError):

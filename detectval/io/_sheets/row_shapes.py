@@ -40,7 +40,7 @@ def with_shapes(sheet: Sheet, layout: RowLayout) -> Sheet:
             keypoint_count=int(lengths.max() - BOX_VALUES) // layout.keypoint_values,
             keypoint_values=layout.keypoint_values,
         )
-    held = ("segm",) if is_longer.all() else ()
+    held: tuple[str, ...] = ("segm",) if is_longer.all() else ()
     are_quadrilaterals = (lengths[is_longer] == QUADRILATERAL_VALUES).all()
     if are_quadrilaterals and not are_upright(
         matrix(rows, is_longer, QUADRILATERAL_VALUES).reshape(-1, 4, 2)
