@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import functools
 import tempfile
 from collections.abc import Callable
@@ -75,7 +76,10 @@ def _write_matches(evaluation: Evaluation, path: str) -> None:
         from detectval.report.internal import csv_bytes
 
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-        write_atomically(path, csv_bytes(list(columns), rows))
+        marked = csv_bytes(list(columns), rows)
+        # Excel needs the byte order mark only beyond ASCII, and many programs trip over it.
+        bare = marked.removeprefix(codecs.BOM_UTF8)
+        write_atomically(path, bare if bare.isascii() else marked)
     else:
         write_atomically(path, _parquet_bytes(columns))
     say(f"Wrote {len(columns['outcome']):,} rows to {path}")

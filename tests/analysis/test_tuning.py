@@ -8,7 +8,7 @@ import pytest
 import detectval as dv
 from detectval import demo
 from detectval.analysis import tune
-from tests.support.networks import BOX, NAMES, SIZE, grey, raw_output, write_data_set, write_network
+from tests.support.networks import BOX, CELLS, NAMES, SIZE, grey, raw_output, write_data_set, write_network
 from tests.support.oracles import PROTOCOLS
 from tests.support.reports import legend_of
 
@@ -228,3 +228,25 @@ def test_with_tiles_the_held_out_score_is_that_of_really_running(shapes):
     tiled = truth, images, detector.adjusted(tile=400), calls
     result = tune(truth, tiled[2], images=images, methods="greedy", **GRID)
     assert result.metrics == really_run(tiled, result.held_out.tuned, result.held_out.image_ids, {})
+
+
+@pytest.mark.parametrize(("iou_type", "f1"), [("bbox", 1), ("obb", 0)])
+def test_a_model_with_shapes_is_tuned_and_compared_by_them(tmp_path, iou_type, f1):
+    """The model's thin box crosses the object's in an X, so only their upright bounds agree."""
+
+    def model(angle):
+        output = np.zeros((1, 8, CELLS), np.float32)
+        output[0, :, 9] = [32, 32, 40, 4, 0, 0.75, 0, angle]
+        options = {"head": "yolov8", "task": "obb", "input_size": SIZE, "class_names": NAMES}
+        return dv.inference.load_detector(lambda batch: output, purpose="validation", **options)
+
+    path, images = write_data_set(tmp_path)
+    upright = dv.io.read_ground_truth(path)
+    turned = np.array([[-40, -4], [40, -4], [40, 4], [-40, 4]]) @ np.array([[1, 1], [-1, 1]]) / 2**0.5 + 64
+    box = [*turned.min(axis=0), *np.ptp(turned, axis=0)]
+    truth = upright._with(corners=[turned] * len(upright), boxes=np.array([box] * len(upright)))
+    options = {"images": images, "scoring": {"iou_type": iou_type}}
+    assert tune(truth, model(-np.pi / 4), **options).metrics["F1"] == f1
+    models = {"along": model(np.pi / 4), "across": model(-np.pi / 4)}
+    comparison = dv.analysis.compare_models(truth, models, timed=False, resamples=9, **options)
+    assert [each.ap for each in comparison.contenders] == pytest.approx([1, f1])

@@ -80,3 +80,9 @@ def test_a_comparison_has_the_same_gates(cli, case, tmp_path):
     command = ["compare", truth, tmp_path / "none.json", found, "--resamples", 10]
     names = "traffic light.AP.difference", "B.traffic light.AP", "B.recall", "gained", "lost"
     assert gated(cli, command, *names) == pytest.approx([own, own, hits / (hits + missed), hits, 0])
+
+
+def test_a_csv_of_plain_names_needs_no_special_encoding(cli, tmp_path):
+    write(tmp_path, dict(zip(["truth.json", "found.json"], scene(0), strict=True)))
+    cli("eval", tmp_path / "truth.json", tmp_path / "found.json", "--matches", tmp_path / "rows.csv")
+    assert next(csv.reader((tmp_path / "rows.csv").read_text("ascii").splitlines()))[0] == "image_id"

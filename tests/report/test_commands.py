@@ -4,6 +4,7 @@ import json
 import pytest
 
 from detectval import demo
+from tests.support.oracles import scene
 from tests.support.reports import charts_in, text_of
 
 BRIEF = ("--warmup-seconds=0", "--min-seconds=0", "--min-calls=2")
@@ -135,3 +136,13 @@ def test_a_bad_target_is_refused_and_loses_nothing(cli, tmp_path, monkeypatch, f
     outcome = cli("regress", "table.csv", *flags)
     assert (outcome.status, outcome.stdout) == (2, "") and cause in outcome.stderr
     assert [path.read_text() for path in tmp_path.iterdir()] == ["y_true,y_pred\n1,2\n2,2\n"]
+
+
+def test_a_title_tells_one_experiment_from_another(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    dataset, results = scene(0)
+    (tmp_path / "exp1").mkdir()
+    (tmp_path / "truth.json").write_text(json.dumps(dataset))
+    (tmp_path / "exp1/predictions.json").write_text(json.dumps(results))
+    cli("eval", "truth.json", "exp1/predictions.json", "--html", "page.html")
+    assert "<h1>exp1/predictions.json on truth.json</h1>" in (tmp_path / "page.html").read_text("utf-8")

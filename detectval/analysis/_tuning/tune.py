@@ -92,41 +92,46 @@ def tune(
 
     plan = _Plan(objective, grid, cuts, split, scoring, advance)
     running = {"images": images, "scoring": scoring, "skip_unreadable": skip_unreadable, "progress": advance}
+    with collecting(unheard):  # only the warnings about the winner's size are given
+        searched = {
+            size: plan.search(KeptCandidates(truth, each, **running), each, size)
+            for size, each in by_size.items()
+        }
+    default, shortlists = next(iter(searched.values())), [each.shortlist for each in searched.values()]
+    usual, winner, finalists = default.usual, default.shortlist.best, list[Finalist]()
     with collecting() as notices:
-        searched = [
-            plan.search(KeptCandidates(truth, each, **running), each, size) for size, each in by_size.items()
-        ]
-        shortlists, usual = [each.shortlist for each in searched], searched[0].usual
-        winner, finalists = shortlists[0].best, list[Finalist]()
         if None not in by_size or min_fps:
-            pixels = sample_frames(list(searched[0].run.predictions.paths.values()), frames)
-            measure = partial(measure_speed, frames=pixels, schedule=schedule)
-            timed = timed_finalists(shortlists, min_fps, measure)
+            pixels = sample_frames(list(default.run.predictions.paths.values()), frames)
+            timed = timed_finalists(
+                shortlists, min_fps, partial(measure_speed, frames=pixels, schedule=schedule)
+            )
             finalists = [finalist for finalist, _ in timed]
             winner = timed[finalists.index(choose(finalists, objective, min_fps))][1]
-        if (fewest := min(map(len, split))) < FEW_IMAGES:
-            warn(
-                "few-images", f"one side of the split has only {fewest} images, so chance plays a large part"
-            )
-    earlier = [notice for each in searched for notice in each.run.warnings]
+        run = searched[winner.trial.input_size].run
+        for notice in run.warnings:
+            if notice not in (*truth.warnings, *detector.warnings):
+                warn(*notice)
+        _warn_of_few_images(split)
+    earlier = [each for each in run.warnings if None in by_size or each.code != SIZE_ASSUMED]
     return Tuning(
         objective=objective,
-        model=searched[list(by_size).index(winner.trial.input_size)].run.model,
-        sweeps=tuple(sweep for each in searched for sweep in each.sweeps),
+        model=run.model,
+        sweeps=tuple(sweep for each in searched.values() for sweep in each.sweeps),
         search=Outcome(split.search, usual.trial, winner.trial),
         held_out=Outcome(split.held_out, usual.held_out, winner.held_out),
         gain=(_paired_f1 if objective == "F1" else paired_ap)(usual.evaluation, winner.evaluation, bootstrap),
         evaluation=winner.evaluation,
         holdout=float(holdout),
         bootstrap=bootstrap,
-        warnings=tuple(
-            each
-            for each in dict.fromkeys([*earlier, *notices])
-            if None in by_size or each.code != SIZE_ASSUMED
-        ),
+        warnings=tuple(dict.fromkeys([*earlier, *notices])),
         finalists=tuple(sorted(finalists, key=lambda each: each.fps)),
         min_fps=min_fps,
     )
+
+
+def _warn_of_few_images(split: Split) -> None:
+    if (fewest := min(map(len, split))) < FEW_IMAGES:
+        warn("few-images", f"one side of the split has only {fewest} images, so chance plays a large part")
 
 
 class _Searched(NamedTuple):

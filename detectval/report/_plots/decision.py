@@ -49,7 +49,7 @@ def plot_ap_against_fps(result: Comparison | Run | Tuning, *, ax: Axes | None = 
         ax.plot(timing.fps, ap, "o", color=colour, markersize=7, zorder=3)
         side = -1 if timing.fps > fastest * 0.7 else 1
         look = {"textcoords": "offset points", "ha": "left" if side > 0 else "right", **literal()}
-        ax.annotate(label, points[name], (6 * side, 6), **look)
+        ax.annotate(label, points[name], (6 * side, 6 if side > 0 else -13), **look)
     speeds, timed_aps = [timing.fps for _, timing, *_ in models], [run.metrics["AP_timed"] for run in runs]
     [marks] = ax.plot(speeds, timed_aps, "D", color=GREY, markerfacecolor="white", markersize=4.5, zorder=3)
     entries = [(marks, "AP at the score threshold that was timed")]
@@ -87,7 +87,8 @@ def _plot_finalists(result: Tuning, ax: Axes | None) -> Axes:
             (ax.axvspan(0, budget, color=FAINT, alpha=0.5, lw=0, zorder=0), f"under {budget:g} FPS")
         )
     highest = max(*searched.values(), *held_out, 0.05)
-    ax.set(xlim=(0, max(*speeds, budget or 0) * 1.15), ylim=(0, highest * 1.18))
+    reach = max(*speeds, min(budget or 0, 2 * max(speeds)))  # a far budget would crowd the points
+    ax.set(xlim=(0, reach * 1.15), ylim=(0, highest * 1.18))
     legend(ax, entries)
     return ax
 
