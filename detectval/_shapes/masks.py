@@ -129,7 +129,8 @@ class Masks(Shape):
 
     def __getitem__(self, rows: Any) -> Masks:
         columns = self._given, self._findings, self._edge_counts
-        return Masks(self._packed.take(rows), *(None if each is None else each[rows] for each in columns))
+        taken = (None if each is None else np.ascontiguousarray(each[rows]) for each in columns)
+        return Masks(self._packed.take(rows), *taken)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Masks, (self._packed.without_gaps(), self._given)

@@ -24,8 +24,6 @@ from detectval._shapes._shape import (
 )
 from detectval.ops.internal import as_quadrilaterals, paired_oriented_iou, paired_probiou, signed_areas
 
-_ROUNDING = 0.01  # in pixels, of corners that were saved as text
-
 
 class OrientedBoxes(Shape):
     field, noun = "corners", "oriented boxes"
@@ -85,7 +83,7 @@ class OrientedIoU(Similarity):
             distinct(self._objects, other_rows),
         )
         if self._is_probabilistic:
-            return paired_probiou(found.corners, _as_rectangles(objects.corners), rows, other_rows)
+            return paired_probiou(found.corners, objects.corners, rows, other_rows)
         return paired_oriented_iou(found.corners, objects.corners, rows, other_rows, is_region)
 
     def reach(self) -> tuple[Array, Array]:
@@ -93,14 +91,3 @@ class OrientedIoU(Similarity):
         if self._is_probabilistic:  # a Gaussian reaches beyond its box
             return grown(found, found[:, 2:].max(axis=1)), grown(objects, objects[:, 2:].max(axis=1))
         return found, objects
-
-
-def _as_rectangles(corners: Array) -> Array:
-    """Two smallest rectangles can tie round a clipped label, and Ultralytics takes OpenCV's choice."""
-    import cv2
-
-    corners = corners.copy()
-    skew = np.abs(corners[:, ::2].sum(axis=1) - corners[:, 1::2].sum(axis=1)).max(axis=1)
-    for row in np.flatnonzero(skew > _ROUNDING):
-        corners[row] = cv2.boxPoints(cv2.minAreaRect(corners[row].astype(np.float32)))
-    return corners

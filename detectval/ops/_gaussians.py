@@ -8,18 +8,32 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import helper, kernel
+from detectval._opencv import import_opencv
 from detectval.ops._geometry import larger, smaller
 
 _X, _Y, _XX, _YY, _XY, _ROOT_DETERMINANT = range(6)
 _EPSILON = 1e-7  # as in Ultralytics, so that the values are those that its users know
+_ROUNDING = 0.01  # pixels, by which the corners of a saved rectangle may be off
+_FINE_IN_FLOAT32 = 2.0**15  # pixels from the origin; OpenCV works in float32
 _FARTHEST = 40.0  # beyond this distance, ProbIoU is 0 in float64
 
 
 def as_gaussians(corners: Array) -> Array:
     """Of the smallest rectangle round each quadrilateral: a row each of centre, covariance and its size."""
     gaussians = np.empty((len(corners), 6))
-    _fill_gaussians(corners, gaussians)
+    _fill_gaussians(_with_ties_settled(corners), gaussians)
     return gaussians
+
+
+def _with_ties_settled(corners: Array) -> Array:
+    """Round what is no rectangle, such as a clipped label, two can tie. Ultralytics takes OpenCV's choice."""
+    a, b, c, d = corners.swapaxes(0, 1)
+    skew = np.hypot(*(a + c - b - d).T) + np.abs(np.hypot(*(c - a).T) - np.hypot(*(d - b).T))
+    rows = np.flatnonzero((skew > _ROUNDING) & (np.hypot(*a.T) < _FINE_IN_FLOAT32))
+    if len(rows):
+        cv2, corners = import_opencv(), corners.copy()
+        corners[rows] = [cv2.boxPoints(cv2.minAreaRect(each)) for each in corners[rows].astype(np.float32)]
+    return corners
 
 
 @helper

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike, require_choice
-from detectval._jit import helper, kernel, run_parallel
+from detectval._jit import helper, kernel, load_word, run_parallel, trailing_zeros
 from detectval.ops._checks import as_cap, as_fraction
 from detectval.ops._gaussians import as_gaussians, probiou
 from detectval.ops._geometry import Box, box_in_column, box_in_row, intersection, smaller
@@ -15,7 +15,9 @@ from detectval.ops._nms import as_class_indices, as_scores
 from detectval.ops._quadrilaterals import (
     Quadrilaterals,
     as_quadrilaterals,
+    fill_ious,
     hull_overlap,
+    new_bench,
     prepare,
     quadrilateral_iou,
 )
@@ -23,6 +25,7 @@ from detectval.ops._ranking import best_first, index_of
 from detectval.ops._suppression import ROUNDING_MARGIN, class_of, regroup, room_for_strips, strip_at
 
 _PAIRS_PER_TASK = 1 << 17
+_WORD = 8  # bytes
 _AREA, _GONE = 4, -1.0
 
 
@@ -34,9 +37,9 @@ def oriented_iou(a: ArrayLike, b: ArrayLike, *, kind: str = "iou") -> Array:
     of the smallest rectangle round each.
     """
     require_choice(kind, "kind", ("iou", "probiou"))
-    describe, fill = (prepare, _fill_ious) if kind == "iou" else (as_gaussians, _fill_probious)
+    describe, fill = (prepare, _fill_exactly) if kind == "iou" else (as_gaussians, _fill_probious)
     first, second = as_quadrilaterals(a, "a"), as_quadrilaterals(b, "b")
-    rows, others, overlaps = describe(first), describe(second), np.empty((len(first), len(second)))
+    rows, others, overlaps = describe(first), describe(second), np.zeros((len(first), len(second)))
     step = max(_PAIRS_PER_TASK // max(len(second), 1), 1)
     run_parallel(lambda top: fill(rows, top, others, overlaps[top : top + step]), range(0, len(first), step))
     return overlaps
@@ -76,15 +79,35 @@ def paired_probiou(a: Array, b: Array, rows: Array, other_rows: Array) -> Array:
     return ious
 
 
+def _fill_exactly(a: Quadrilaterals, top: int, b: Quadrilaterals, ious: Array) -> None:
+    count = len(b.areas)
+    _fill_ious(a, top, b, np.zeros(count + _WORD, np.uint8), np.empty(count, np.int64), new_bench(), ious)
+
+
+@helper
+def _list_neighbours(hull: Box, hulls: Array, flags: Array, neighbours: Array) -> int:
+    """Those whose hulls overlap this one; returns how many. The flags are read a word at a time."""
+    for other in range(np.uint64(len(neighbours))):
+        theirs = box_in_column(hulls, other)
+        flags[other] = (
+            (theirs[0] < hull[2]) & (hull[0] < theirs[2]) & (theirs[1] < hull[3]) & (hull[1] < theirs[3])
+        )
+    count = 0
+    for first in range(0, len(neighbours), _WORD):
+        word = load_word(flags, first)
+        while word:
+            neighbours[np.uint64(count)] = first + (trailing_zeros(word) >> 3)
+            word, count = word & (word - np.uint64(1)), count + 1
+    return count
+
+
 @kernel
-def _fill_ious(a: Quadrilaterals, top: int, b: Quadrilaterals, ious: Array) -> None:
+def _fill_ious(
+    a: Quadrilaterals, top: int, b: Quadrilaterals, flags: Array, neighbours: Array, bench: Array, ious: Array
+) -> None:
     for row in range(len(ious)):
-        line = ious[row]
-        for other in range(len(line)):  # apart from the next, this loop vectorises
-            line[other] = hull_overlap(a, top + row, b, other)
-        for other in range(len(line)):
-            if line[other] > 0:
-                line[other] = quadrilateral_iou(a, top + row, b, other, False)
+        count = _list_neighbours(box_in_column(a.hulls, top + row), b.hulls, flags, neighbours)
+        fill_ious(a, top + row, b, neighbours[:count], bench, ious[row])
 
 
 @kernel

@@ -15,6 +15,8 @@ from detectval.ops._geometry import box_in_column, intersection, larger, share, 
 _CORNERS = 4
 _ALONG_WIDTH, _ALONG_HEIGHT = np.array([-0.5, 0.5, 0.5, -0.5]), np.array([-0.5, -0.5, 0.5, 0.5])
 _LEFT, _RIGHT, _Y_AT_LEFT, _SLOPE, _DIRECTION = range(5)  # what is kept of each side
+_SIGNED, _UNSIGNED = 20, 21  # the rows of a bench that follow those of the sides
+_SEATS, _LANES = 104, 8  # a bench fits in the first cache; whole vectors spare each loop a slow tail
 _NARROWEST = 1e-150  # a side that is narrower counts as upright, so that no slope overflows
 _ROUNDING = 2e-15  # of a sum, as a share of its terms
 _THINNEST_TWIST = 1e-4  # of the squared extent; rounding the corners of a sliver can twist it this much
@@ -24,6 +26,14 @@ class Quadrilaterals(NamedTuple):
     sides: Array  # (rows, 5, 4)
     hulls: Array  # (4, rows): the upright box round each, as xyxy
     areas: Array
+
+
+class _Side(NamedTuple):
+    left: float
+    right: float
+    y_at_left: float
+    slope: float
+    direction: float  # 1 or -1, by whether the shape lies below or above it
 
 
 def as_quadrilaterals(values: ArrayLike, name: str, row_name: Callable[[int], str] | None = None) -> Array:
@@ -110,36 +120,36 @@ def _describe_sides(corners: Array, windings: Array, prepared: Quadrilaterals) -
 
 
 @helper
-def _gap(a: Array, i: int, b: Array, j: int, x: float) -> float:
-    """How far side i of a lies below side j of b at x. Only differences enter, so offsets cost no digits."""
-    rise = a[_SLOPE, i] * (x - a[_LEFT, i]) - b[_SLOPE, j] * (x - b[_LEFT, j])
-    return (a[_Y_AT_LEFT, i] - b[_Y_AT_LEFT, j]) + rise
+def _side(sides: Array, at: int) -> _Side:
+    return _Side(sides[0, at], sides[1, at], sides[2, at], sides[3, at], sides[4, at])
 
 
 @helper
-def _twice_area_between(a: Array, i: int, b: Array, j: int) -> float:
+def _gap(a: _Side, b: _Side, x: float) -> float:
+    """How far a lies below b at x. Only differences enter, so offsets cost no digits."""
+    return (a.y_at_left - b.y_at_left) + (a.slope * (x - a.left) - b.slope * (x - b.left))
+
+
+@helper
+def _twice_area_between(a: _Side, b: _Side) -> float:
     """Over the stretch of x that both sides span: a trapezoid, or two triangles if they cross."""
-    left, right = larger(a[_LEFT, i], b[_LEFT, j]), smaller(a[_RIGHT, i], b[_RIGHT, j])
-    first, last = _gap(a, i, b, j, left), _gap(a, i, b, j, right)
+    left, right = larger(a.left, b.left), smaller(a.right, b.right)
+    first, last = _gap(a, b, left), _gap(a, b, right)
     both = abs(first) + abs(last)
     heights = both + 2 * first * last / both if first * last < 0 else both
     return (right - left) * heights if right > left else 0.0
 
 
 @helper
-def _shared_area(a: Array, b: Array, at_most: float) -> float:
-    """The signed sum of the areas between every side of a and every side of b.
+def _iou_from(signed: float, unsigned: float, area: float, other_area: float, is_region: bool) -> float:
+    """From the sums of `_twice_area_between` every side of one shape and every side of the other.
 
     On an upright line, the stretches [p, q] and [r, s] share (|p - s| + |q - r| - |p - r| - |q - s|) / 2.
     Summing that over x needs no clipping and no case for shared sides, and holds for concave shapes.
     """
-    signed = unsigned = 0.0
-    for i in range(_CORNERS):
-        for j in range(_CORNERS):
-            between = _twice_area_between(a, i, b, j)
-            signed, unsigned = signed - a[_DIRECTION, i] * b[_DIRECTION, j] * between, unsigned + between
-    shared, noise = signed / 4, unsigned * _ROUNDING
-    return 0.0 if shared <= noise else at_most if shared >= at_most - noise else shared
+    shared, noise, at_most = signed / 4, unsigned * _ROUNDING, smaller(area, other_area)
+    shared = 0.0 if shared <= noise else at_most if shared >= at_most - noise else shared
+    return share(shared, area, other_area, is_region)
 
 
 @helper
@@ -149,7 +159,57 @@ def hull_overlap(a: Quadrilaterals, row: int, b: Quadrilaterals, other: int) -> 
 
 @helper
 def quadrilateral_iou(a: Quadrilaterals, row: int, b: Quadrilaterals, other: int, is_region: bool) -> float:
-    area, other_area = a.areas[row], b.areas[other]
-    return share(
-        _shared_area(a.sides[row], b.sides[other], smaller(area, other_area)), area, other_area, is_region
-    )
+    signed = unsigned = 0.0
+    for i in range(_CORNERS):
+        for j in range(_CORNERS):
+            own, theirs = _side(a.sides[row], i), _side(b.sides[other], j)
+            between = _twice_area_between(own, theirs)
+            signed, unsigned = signed - own.direction * theirs.direction * between, unsigned + between
+    return _iou_from(signed, unsigned, a.areas[row], b.areas[other], is_region)
+
+
+def new_bench() -> Array:
+    """Room for `fill_ious` to seat quadrilaterals side by side, so that one instruction serves several."""
+    return np.zeros((_UNSIGNED + 1, _SEATS))
+
+
+@helper
+def _seat(boxes: Quadrilaterals, rows: Array, bench: Array) -> None:
+    for seat in range(len(rows)):
+        sides = boxes.sides[np.uint64(rows[seat])]
+        for field in range(_DIRECTION + 1):
+            for at in range(_CORNERS):
+                bench[field * _CORNERS + at, seat] = sides[field, at]
+        bench[_SIGNED, seat] = bench[_UNSIGNED, seat] = 0
+
+
+@helper
+def _add_areas(own: _Side, j: int, bench: Array, seats: int) -> None:
+    """Between this side and side j of each quadrilateral on the bench."""
+    for seat in range(np.uint64(seats)):
+        theirs = _Side(
+            bench[_LEFT * _CORNERS + j, seat],
+            bench[_RIGHT * _CORNERS + j, seat],
+            bench[_Y_AT_LEFT * _CORNERS + j, seat],
+            bench[_SLOPE * _CORNERS + j, seat],
+            bench[_DIRECTION * _CORNERS + j, seat],
+        )
+        between = _twice_area_between(own, theirs)
+        bench[_SIGNED, seat] -= own.direction * theirs.direction * between
+        bench[_UNSIGNED, seat] += between
+
+
+@helper
+def fill_ious(
+    a: Quadrilaterals, row: int, b: Quadrilaterals, others: Array, bench: Array, ious: Array
+) -> None:
+    """`quadrilateral_iou` of one row with many others, to the bit, into those others' places."""
+    for first in range(0, len(others), _SEATS):
+        seated = others[first : first + _SEATS]
+        _seat(b, seated, bench)
+        for i in range(_CORNERS):
+            for j in range(_CORNERS):
+                _add_areas(_side(a.sides[row], i), j, bench, len(seated) + -len(seated) % _LANES)
+        for seat in range(len(seated)):
+            signed, unsigned, other = bench[_SIGNED, seat], bench[_UNSIGNED, seat], np.uint64(seated[seat])
+            ious[other] = _iou_from(signed, unsigned, a.areas[row], b.areas[other], False)

@@ -8,10 +8,10 @@ import numpy as np
 
 from detectval._arrays import Array, ArrayLike, as_array, require_choice
 from detectval._jit import helper, kernel
+from detectval._opencv import import_opencv
 from detectval.errors import InputError
 from detectval.ops.internal import as_positive
 from detectval.yolo._letterbox import Letterbox, letterbox
-from detectval.yolo._opencv import import_opencv
 from detectval.yolo._scan import HALF_BIAS_GAP, HALF_SHIFT
 
 _CHANNELS = 3

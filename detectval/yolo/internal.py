@@ -1,8 +1,8 @@
 """What `yolo` offers the other packages of detectval. None of it is public."""
 
+from detectval._opencv import import_opencv
 from detectval.yolo._candidates import PendingShapes, with_shapes, without_shapes
 from detectval.yolo._heads import read_decoded, read_rows, read_yolov8
-from detectval.yolo._opencv import import_opencv
 from detectval.yolo._picking import Picked, pick, pick_classes
 from detectval.yolo._postprocess import Head
 from detectval.yolo._preprocess import DIVISORS, GREY, resized, spread

@@ -48,6 +48,36 @@ def test_steep_sides_that_pass_exactly_between_two_steps():
     assert drawn == [run_lengths(each, HEIGHT, WIDTH) for each in polygons]
 
 
+@pytest.mark.parametrize(("ring_count", "corners"), [(1, 400), (30, 12), (300, 3)])
+def test_tangles_that_cross_each_column_many_times(ring_count, corners):
+    polygons = np.random.default_rng(0).uniform(-30, 330, (4, ring_count, 1, 2)) + np.random.default_rng(
+        1
+    ).normal(0, 400 / ring_count**0.7, (4, ring_count, corners, 2))
+    polygons = polygons.reshape(4, ring_count, -1).tolist()
+    expected = [run_lengths(each, 280, 300) for each in polygons]
+    masks, crowd = Masks.of(polygons).checked([300, 280]), np.array([0, 0, 0, 1], bool)
+    assert masks.run_lengths() == expected
+    np.testing.assert_array_equal(masks.areas(), coco_masks.area(expected))
+    np.testing.assert_array_equal(all_pairs("segm", masks, crowd), coco_masks.iou(expected, expected, crowd))
+
+
+def test_damage_is_found_wherever_it_lies_in_a_long_text():
+    mask = run_lengths([[2, 10, 18, 1, 35, 12, 20, 27]], HEIGHT, WIDTH)
+    text = mask["counts"]
+    assert Masks.of([mask]).areas() == coco_masks.area([mask])
+    for at in range(len(text)):
+        for character in "/p\x10\x7f":  # none is in the alphabet
+            with pytest.raises(dv.InputError, match="damaged"):
+                Masks.of([mask | {"counts": text[:at] + character + text[at + 1 :]}]).areas()
+    negative = "111" + "0000MM0000660000MM00"  # the differences take runs below 0, and the sum stays right
+    runs = [1, 1, 1]
+    for character in negative[3:]:
+        runs.append(runs[-2] + (ord(character) - 48 ^ 16) - 16)
+    assert min(runs) < 0 < sum(runs)
+    with pytest.raises(dv.InputError, match="damaged"):
+        Masks.of([{"size": [1, sum(runs)], "counts": negative}]).areas()
+
+
 @given(stacks)
 def test_text_areas_bounds_and_iou_are_pycocotools(stack):
     expected, masks, crowd = encoded(stack), Masks.from_pixels(stack), np.arange(len(stack)) % 2 == 1

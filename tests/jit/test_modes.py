@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -29,8 +30,14 @@ def toured(mode, folder):
 
 
 @pytest.fixture(scope="module")
-def fast(tmp_path_factory):
-    return toured("fast", tmp_path_factory.mktemp("fast"))
+def tours(tmp_path_factory):
+    with ThreadPoolExecutor() as pool:
+        return {mode: pool.submit(toured, mode, tmp_path_factory.mktemp(mode)) for mode in SETTINGS}
+
+
+@pytest.fixture
+def fast(tours):
+    return tours["fast"].result()
 
 
 def leaves(value, path=""):
@@ -42,8 +49,8 @@ def leaves(value, path=""):
 
 
 @pytest.mark.parametrize("mode", TOLERANCES)
-def test_the_modes_agree(fast, mode, tmp_path):
-    expected, found = dict(leaves(fast["results"])), dict(leaves(toured(mode, tmp_path)["results"]))
+def test_the_modes_agree(fast, tours, mode):
+    expected, found = dict(leaves(fast["results"])), dict(leaves(tours[mode].result()["results"]))
     assert found.keys() == expected.keys()
     differences = {
         path: (value, expected[path])

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array, as_array
+from detectval._opencv import import_opencv
 from detectval._shapes._ragged import Ragged
 from detectval._shapes._runs.spans import PIXEL_BITS, spans_of_keys
 from detectval.errors import InputError
@@ -57,8 +58,7 @@ def bitmap_of(edges: Array, height: int, box: Array) -> Array:
 
 def trace(flags: Array, holes: bool) -> list[Array]:
     """Rings along the edges of the pixels. Drawing the outer ones gives the mask without its holes."""
-    import cv2
-
+    cv2 = import_opencv()
     if not flags.size:
         return []
     # OpenCV passes through the centres of pixels. At twice the size, those round to the corners.
