@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 OURS = "detectval"
@@ -76,7 +76,14 @@ def silenced() -> Iterator[None]:
 
 def print_machine(packages: Iterable[str]) -> None:
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
-    print(", ".join(f"{name} {version(name)}" for name in packages), end="\n\n")
+    print(", ".join(f"{name} {_version(name)}" for name in packages), end="\n\n")
+
+
+def _version(package: str) -> str:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return "(not installed)"  # as is a checkout on the path
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
