@@ -11,7 +11,8 @@ import pytest
 import detectval as dv
 from detectval import demo
 from tests.support.demo import reference_metrics
-from tests.support.networks import NAMES, SIZE, raw_output, write_data_set, write_light_meter
+from tests.support.networks import NAMES, SIZE, raw_output, write_data_set, write_light_meter, write_network
+from tests.support.tasks import write_shaped_data_set, write_shaped_network
 
 SCENES = 48  # six tasks, of which two CPUs are given four at a time
 
@@ -219,3 +220,25 @@ def test_without_ray_the_extra_is_named(cli, tmp_path, monkeypatch):
     outcome = cli("run", model, truth, "--images", images, "--no-resume", "--ray", "auto")
     assert outcome.status == 2
     assert "the extra `ray`" in outcome.stderr
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("task", ["segment", "pose", "obb"])
+def test_shapes_and_tiles_come_back_from_the_workers(cli, cluster, tmp_path, task):
+    truth, images = write_shaped_data_set(tmp_path, task)
+    model = write_shaped_network(tmp_path / "model.onnx", task, "yolov8")
+    for name, flags in (("local", ["--no-timing"]), ("ray", ["--ray", cluster.address])):
+        outcome = cli(
+            "run", model, truth, "--images", images, "--tile", 96, "--save", tmp_path / name, *flags
+        )
+        assert outcome.status == 0, outcome.stderr
+    assert (tmp_path / "ray").read_bytes() == (tmp_path / "local").read_bytes()
+
+
+@pytest.mark.frameworks
+def test_a_classifier_runs_on_the_workers(cli, cluster, tmp_path):
+    _, images = write_data_set(tmp_path)
+    images.rename(tmp_path / "dog")
+    model = write_network(tmp_path / "model.onnx", np.float32([0.1, 0.7, 0.2]), names=NAMES, task="classify")
+    outcome = cli("run", model, tmp_path, "--ray", cluster.address, "--no-resume", "--json")
+    assert outcome.document["metrics"]["top1_accuracy"] == 1

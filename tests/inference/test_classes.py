@@ -5,6 +5,7 @@ import pytest
 from detectval import Classes, Detections, GroundTruth, InputError
 from detectval.data.joining import map_classes
 from detectval.errors import collecting
+from tests.support.networks import NAMES, raw_output, write_data_set, write_light_meter, write_network
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 
@@ -69,3 +70,26 @@ def test_a_repeated_name_is_ambiguous_unless_the_lists_are_the_same():
     assert mapped(["crane", "crane"], 2, cranes) == ([1, 2], [])
     with pytest.raises(InputError, match="'crane'"):
         map_classes(["crane"], 1, truth_of(cranes))
+
+
+@pytest.mark.parametrize("parent", ["pets", "dog"])
+@pytest.mark.parametrize("metadata", [{}, {"names": NAMES}], ids=["nameless", "named"])
+def test_a_roboflow_set_runs_in_spite_of_its_empty_parent_class(cli, tmp_path, parent, metadata):
+    truth, images = write_data_set(tmp_path)
+    content = json.loads(truth.read_text())
+    content["categories"] = [{"id": 0, "name": parent, "supercategory": "none"}] + [
+        {"id": number, "name": name, "supercategory": parent} for number, name in enumerate(NAMES, 1)
+    ]
+    content["annotations"] = [each | {"category_id": 2} for each in content["annotations"]]
+    truth.write_text(json.dumps(content))
+    model = write_light_meter(tmp_path / "model.onnx", **metadata)
+    outcome = cli("run", model, truth, "--images", images, "--no-timing", "--no-resume", "--json")
+    assert outcome.document["metrics"]["AP"] == pytest.approx(1)
+
+
+def test_a_model_of_one_class_is_told_of_only_classes(cli, tmp_path):
+    truth, images = write_data_set(tmp_path)
+    model = write_network(tmp_path / "model.onnx", raw_output("yolov8", 1), names=["dog"])
+    arguments = ["run", model, truth, "--images", images, "--no-timing", "--no-resume"]
+    assert "--only-classes dog" in cli(*arguments).stderr
+    assert "--only-classes" not in cli(*arguments, "--only-classes", "dog").stderr

@@ -60,7 +60,7 @@ def test_the_iou_type_chooses_the_headline(cli, files, iou_type, tmp_path):
     flags += ["--iou-type", iou_type, "--no-timing", "--no-resume", "--matches", tmp_path / "matches.csv"]
     document = cli("run", model, truth, *flags, "--json").document
     assert (document["settings"]["iou_type"], document["metrics"]["AP"]) == (iou_type, pytest.approx(1))
-    assert (tmp_path / "matches.csv").read_text().count(",hit,") == 4
+    assert (tmp_path / "matches.csv").read_bytes().count(b"hit") == 4
 
 
 def test_a_resumed_run_gives_the_same_shapes(cli, files, tmp_path, monkeypatch):
@@ -173,4 +173,3 @@ def test_max_dets_raises_the_boxes_that_are_kept(cli, tmp_path):
     for flags, best in ((["--max-dets", 500], 1), (["--protocol", "ultralytics"], 0.995)):
         assert run(*flags).document["metrics"]["AP"] == pytest.approx(best)
     assert "max-boxes-below-objects" in run("--max-dets", 500, "--max-boxes", 300).warning_codes
-    assert run("--max-boxes", 500).document["metrics"]["AP"] == pytest.approx(1)

@@ -5,8 +5,9 @@ import pytest
 from PIL import Image
 
 from detectval import Images, InputError
+from detectval.errors import collecting, unheard
 from detectval.inference._images import as_image, loading_ahead
-from detectval.io.internal import image_paths
+from detectval.io.internal import image_paths, read_size
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tiff", ".webp"])
@@ -77,3 +78,38 @@ def test_files_are_found_as_data_sets_name_them(tmp_path):
     assert image_paths(Images([7]), tmp_path) == [tmp_path / "7.png"]
     with pytest.raises(InputError, match="could be"):
         located("c.png")
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tiff"])
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_16_bit_images_keep_their_range(tmp_path, suffix, bits):
+    levels = np.arange(256, dtype=np.uint16).reshape(16, 16)
+    Image.fromarray(levels << (bits - 8)).save(path := tmp_path / f"deep{suffix}")
+    with Image.open(path) as opened, collecting(unheard) as notices:
+        assert all((as_image(each) == levels[..., None]).all() for each in (path, opened))
+    assert [f"{bits}-bit ones" in notice.message for notice in notices] == [True] * (bits < 16)
+
+
+def test_floats_are_read_only_if_they_run_from_0_to_1(tmp_path):
+    Image.fromarray(np.float32([[0, 0.2, 1]])).save(path := tmp_path / "float.tiff")
+    assert as_image(path)[0, :, 0].tolist() == [0, 51, 255]
+    Image.fromarray(np.float32([[-5, 310]])).save(path)
+    with pytest.raises(InputError, match="from -5 to 310"):
+        as_image(path)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tiff", ".webp", ".avif"])
+def test_decoded_pixels_have_the_size_that_the_readers_give(tmp_path, suffix, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.new("RGB", (48, 16)).save(path := tmp_path / f"turned{suffix}", exif=exif)
+    assert as_image(path).shape[1::-1] == tuple(read_size(path))
+
+
+def test_an_image_past_the_pixel_limit_says_so(tmp_path):
+    Image.new("RGB", (1, 1)).save(path := tmp_path / "huge.bmp")
+    content = path.read_bytes()
+    path.write_bytes(content[:18] + (40_000).to_bytes(4, "little") * 2 + content[26:])
+    with pytest.raises(InputError, match="too many pixels"):
+        as_image(path)

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from pycocotools.mask import area
 
 import detectval as dv
+from detectval.errors import collecting, unheard
 from detectval.inference import load_detector, measure_speed, run
 from detectval.timing import Schedule
 from tests.support.networks import BOX, NAMES, SCORE, SIZE, grey, write_data_set, write_network
@@ -36,7 +38,7 @@ def test_a_decoder_runs_and_each_guess_about_its_images_is_named(run_with, tmp_p
     assert outcome.document["metrics"]["AP"] == pytest.approx(1)
     assert "guess: --resize letterbox --channel-order rgb" in outcome.stderr
     assert "guess: --channel-order rgb" in run_with(*flags, "--resize", "stretch").stderr
-    assert run_with(*flags, "--resize", "stretch", "--channel-order", "bgr").warning_codes == []
+    assert "guess" not in run_with(*flags, "--resize", "stretch", "--channel-order", "bgr").stderr
 
 
 def test_only_the_command_line_may_name_a_decoder(run_with, tmp_path):
@@ -70,15 +72,19 @@ def test_a_decoders_shapes_come_back_on_the_image():
     assert decoded(keypoints=[[[20, 30]], [[0, 0]]]).keypoints.tolist() == [[[40, 60, 1]]]
     diamond = np.array([[32, 0], [64, 32], [32, 64], [0, 32]])
     assert decoded(corners=[diamond, diamond]).corners.tolist() == [(2 * diamond).tolist()]
-    from pycocotools.mask import area
-
     assert area(decoded(masks=np.ones((2, 16, 16), bool)).masks[0]) == 64 * 32
 
 
 FUNCTIONS = {
-    "detections with the truth's ids": lambda image: dv.Detections([[32, 48, 96, 80]], [0.9], [20], 0),
-    "a tuple with names": lambda image: ([[32, 48, 96, 80]], [0.9], ["Dog"]),
-    "a dict with positions": lambda image: {"boxes": [[32, 48, 96, 80]], "scores": [0.9], "labels": [1]},
+    "detections with the truth's ids": lambda image: dv.Detections(
+        [[32, 48, 96, 80]], [image.mean() / 255], [20], 0
+    ),
+    "a tuple with names": lambda image: ([[32, 48, 96, 80]], [image.mean() / 255], ["Dog"]),
+    "a dict with positions": lambda image: {
+        "boxes": [[32, 48, 96, 80]],
+        "scores": [image.mean() / 255],
+        "labels": [1],
+    },
 }
 
 
@@ -89,13 +95,16 @@ def test_a_function_is_run_timed_and_compared(tmp_path, function):
     result = run(truth, function, schedule=BRIEFLY)
     assert result.metrics["AP"] == pytest.approx(1) and "a Python callable" in dv.report.html(result)
     assert measure_speed(function, [grey(0)], schedule=BRIEFLY).timing.fps > 0
+    with collecting(unheard):
+        comparison = dv.analysis.compare_models(truth, {"one": function, "other": function}, schedule=BRIEFLY)
+    assert "other" in dv.report.html(comparison)
 
 
 def test_a_function_that_finds_nothing_on_some_images(tmp_path):
     path, images = write_data_set(tmp_path)
 
     def only_bright(image):
-        return ([[32, 48, 96, 80]], [0.9], ["dog"]) if image.mean() > 128 else ([], [], [])
+        return ([[32, 48, 96, 80]], [image.mean() / 255], ["dog"]) if image.mean() > 128 else ([], [], [])
 
     result = run(dv.io.read_ground_truth(path), only_bright, images=images, timed=False, checkpoints=tmp_path)
     assert result.metrics["AR100"] == pytest.approx(0.5)

@@ -17,6 +17,7 @@ from detectval._arrays import Array, as_array, as_numbers
 from detectval._files import reading
 from detectval._shapes import OrientedBoxes, Shape
 from detectval.data import Detections
+from detectval.data.internal import shapes_of
 from detectval.errors import InputError
 from detectval.inference._families._family import Family
 from detectval.inference._probe import Probe
@@ -117,7 +118,8 @@ def read_result(result: Any, size: tuple[int, int], wanted: Filter, *, needs_nms
     """Detections, a tuple of boxes, scores and perhaps classes, or a dict that may add shapes."""
     if isinstance(result, Detections):
         found = replace(read_decoded((result.xyxy, result.scores, result.class_ids), wanted), needs_nms=False)
-        return with_shapes(found, _FinishedShapes(result.shapes, _rows(found))) if result.shapes else found
+        shapes = shapes_of(result)
+        return with_shapes(found, _FinishedShapes(shapes, _rows(found))) if shapes else found
     if not isinstance(result, Mapping):
         return replace(read_decoded(result, wanted), needs_nms=needs_nms)
     parts = {

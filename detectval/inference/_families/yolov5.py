@@ -27,9 +27,12 @@ class Yolov5(YoloTable):
     @classmethod
     def recognises(cls, probe: Probe) -> bool:
         rows = rows_of(probe)
-        if probe.table is None or rows is None or not cls.holds_scores(probe, rows):
+        if probe.table is None or rows is None:
             return False
         has_anchors = len(rows) / ANCHORS_PER_CELL in probe.strides_by_cells
+        is_of_yolov8 = probe.task in ("pose", "obb") and not has_anchors
+        if is_of_yolov8 or not cls.holds_scores(probe, rows):
+            return False
         if are_undecoded(rows) and (not has_anchors or rows[:, 2:BOX].min() < _QUANTISATION_SLACK):
             return False
         classes = rows.shape[1] - cls.first_class - cls._task_of(probe, rows).width
