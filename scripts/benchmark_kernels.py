@@ -135,6 +135,16 @@ def postprocess_contest(output: np.ndarray, threshold: float, multi_label: bool)
     return Contest(name, 3, jobs, calls=50, frames=len(frames))
 
 
+def reading_contest(output: np.ndarray) -> Contest:
+    """Against the least that any postprocessing must do, which is to read every score."""
+    frames = [frame[None].copy() for frame in output]
+    jobs = {
+        OURS: lambda: [yolo.postprocess(frame) for frame in frames],
+        "one max over the tensor": lambda: [frame.max() for frame in frames],
+    }
+    return Contest("yolov8 frame, score 0.25", 0.5, jobs, calls=200, frames=len(frames))
+
+
 def contests(head: Path, quick: bool) -> Iterator[Contest]:
     for count, target in [(300, 1)] if quick else [(300, 1), (3_000, 5), (30_000, 5)]:
         yield nms_contest(count, target)
@@ -143,6 +153,7 @@ def contests(head: Path, quick: bool) -> Iterator[Contest]:
     yield oriented_nms_contest(300 if quick else 3_000)
     output = np.load(head)["output"]
     yield postprocess_contest(output, 0.25, False)
+    yield reading_contest(output)
     yield postprocess_contest(output, 0.001, True)
 
 

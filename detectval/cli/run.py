@@ -79,7 +79,7 @@ def command(
     runner: Callable[..., Any]
     if is_classifier := detector.spec.task == "classify":
         _refuse_flags_of_boxes(detector.name, scoring, analysis)
-        runner = functools.partial(classify_on_cluster, *cluster) if ray else run_classifier
+        runner = functools.partial(classify_on_cluster, *cluster) if ray is not None else run_classifier
         runner = functools.partial(runner, truth, split=inputs.split)
     else:
 
@@ -88,7 +88,7 @@ def command(
 
         ground_truth = read_truth(scoring["iou_type"])
         runner = functools.partial(
-            functools.partial(run_on_cluster, *cluster) if ray else run,
+            functools.partial(run_on_cluster, *cluster) if ray is not None else run,
             ground_truth,
             images=None if ground_truth.images.folder else inputs.images,
             scoring=scoring,

@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
+from io import BytesIO
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,6 +25,7 @@ Loaded = TypeVar("Loaded")
 _CHANNEL_COUNTS = (1, 3, 4)
 _DEPTHS = (8, 10, 12, 14, 16)  # in bits
 _WHITE = 255
+_AVIF = b"ftypavi"
 _opencv_threads: int | None = None
 
 
@@ -52,16 +54,28 @@ def read_image(path: PathLike) -> Array:
     cv2 = import_opencv()
     # Not imread: it cannot open non-ASCII paths on Windows, and it pads a cut-off JPEG with grey.
     with reading(path):
-        encoded = np.frombuffer(Path(path).read_bytes(), np.uint8)
+        encoded = Path(path).read_bytes()
     try:
-        image = cv2.imdecode(encoded, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+        if encoded[4:11] == _AVIF:
+            return _read_avif(encoded)
+        image = cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+    except (OSError, RuntimeError, SyntaxError, ImportError):  # Pillow's; it reads AVIF since 11.3
+        image = None
     except cv2.error as error:
         if error.code == cv2.Error.StsNoMem or "MAX_IMAGE" in error.err:
             raise InputError(f"{path}: has too many pixels to decode; cut it into smaller images") from error
         image = None
     if image is None:
         raise InputError(f"{path}: is damaged, or is not an image that OpenCV can decode")
-    return _in_8_bits(image, os.fspath(path))
+    image = _in_8_bits(image, os.fspath(path))
+    return image if image.ndim == 3 else cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)
+
+
+def _read_avif(encoded: bytes) -> Array:
+    """By Pillow, since OpenCV ignores the rotation that this format keeps outside EXIF."""
+    from PIL.AvifImagePlugin import AvifImageFile
+
+    return as_image(AvifImageFile(BytesIO(encoded)))
 
 
 def read_or_fault(path: PathLike) -> Array | InputError:

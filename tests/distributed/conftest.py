@@ -30,12 +30,12 @@ class Cluster(NamedTuple):
 @pytest.fixture(scope="session")
 def cluster():
     """A real Ray with two CPUs, in processes of its own, that talks to nothing beyond loopback."""
-    from detectval._jit.cache import folder as kernel_cache
+    from detectval._files import cache_folder
 
     with tempfile.TemporaryDirectory() as home:  # pytest's folders are too long for Unix sockets
         # Without this file Ray asks the clouds' metadata services where it runs, even with statistics off.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        settings = {"HOME": home, "RAY_TMPDIR": home, "DETECTVAL_CACHE_DIR": str(kernel_cache())}
+        settings = {"HOME": home, "RAY_TMPDIR": home, "DETECTVAL_CACHE_DIR": str(cache_folder())}
         settings |= {"RAY_USAGE_STATS_ENABLED": "0"}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen([sys.executable, "-c", HEAD], env=os.environ | settings, **pipes) as head:

@@ -93,3 +93,14 @@ def files_of_open_images_and_dota(cli):
 def masks_and_poses(cli):
     for name, content in zip(("shapes_truth.json", "shapes_results.json"), shapes.scene(0), strict=True):
         Path(name).write_text(json.dumps(content))
+
+
+@makes("classifier.onnx")
+def classifier_and_its_folders(cli):
+    import numpy as np
+
+    names = ["day", "dusk", "night"]
+    write_network("classifier.onnx", np.float32([0.6, 0.3, 0.1]), names=names, task="classify")
+    for name in names:
+        Path("by-class", name).mkdir(parents=True)
+        shutil.copy("images/scene-0001.jpg", Path("by-class", name))

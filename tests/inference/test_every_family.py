@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper, numpy_helper
 
 from detectval import InputError
 from detectval.cli import _model as flags
@@ -127,6 +128,14 @@ SAMPLES = {
         )
         for preset in ("rt-detr", "rf-detr", "deformable-detr")
     },
+    "rf-detr with an idle box outside": Sample(
+        "rt-detr",
+        [
+            query_boxes() + np.outer(ONLY, [0, -0.7, 2, 0]),
+            queries(4, [NEVER, logit(SCORE), NEVER, NEVER], NEVER),
+        ],
+        {"preset": "rf-detr"},
+    ),
     "rt-detr in one table": Sample(
         "rt-detr", [np.hstack([query_boxes(), queries(3, [0, SCORE, 0])])], {}, GUESS
     ),
@@ -246,3 +255,27 @@ def test_a_copy_of_a_preset_reads_the_same(tmp_path, preset):
     (tmp_path / "mine.yaml").write_bytes((FOLDER / f"{preset}.yaml").read_bytes())
     settings = read_preset(str(tmp_path / "mine.yaml"))
     assert settings == read_preset(preset) and settings["head"] in FAMILIES
+
+
+def test_an_rt_detr_that_is_told_the_size_of_its_image(tmp_path):
+    """As its own repository and D-FINE's export it: it multiplies its boxes by a second input."""
+    constants = {"labels": np.int64([ONLY]), "scores": np.float32([ONLY * SCORE]), "twice": np.int64([1, 2])}
+    constants["fractions"] = np.float32([np.outer(ONLY, np.divide(BOX, [96, 64] * 2))])
+    nodes = [
+        helper.make_node("Cast", ["orig_target_sizes"], ["size"], to=TensorProto.FLOAT),
+        helper.make_node("Tile", ["size", "twice"], ["sides"]),
+        helper.make_node("Mul", ["fractions", "sides"], ["boxes"]),
+    ]
+    port = helper.make_tensor_value_info
+    inputs = [
+        port("images", TensorProto.FLOAT, [1, 3, 64, 96]),
+        port("orig_target_sizes", TensorProto.INT64, [1, 2]),
+    ]
+    outputs = [port("labels", TensorProto.INT64, [1, 10]), port("boxes", TensorProto.FLOAT, [1, 10, 4])]
+    outputs.append(port("scores", TensorProto.FLOAT, [1, 10]))
+    weights = [numpy_helper.from_array(value, name) for name, value in constants.items()]
+    graph = helper.make_graph(nodes, "rt-detr", inputs, outputs, weights)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    found = load_detector(tmp_path / "model.onnx")(grey(0, 96, 128))
+    assert (found.xyxy, found.class_ids.tolist()) == (pytest.approx(np.array([[16, 48, 48, 80]])), [1])

@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from detectval.inference._families._family import Family, corners_of, in_pixels, softmax
-from detectval.inference._probe import BOX, Probe, are_fractions, are_probabilities
+from detectval.inference._probe import BOX, Probe
 from detectval.inference._runtimes import Tensors
 from detectval.yolo import Candidates
 from detectval.yolo.internal import Filter, pick_classes
 
+_MOSTLY = 0.9  # rf-detr's boxes pass through no sigmoid, so those of idle queries may lie outside
+
 
 def find_queries(probe: Probe) -> tuple[str, str] | None:
     """The names of the logits and of the boxes. Hidden states may follow them."""
-    first, tables = probe.first, probe.named_with(axes=2)
-    boxes = next(
-        (
-            name
-            for name in tables
-            if first[name].shape[1] == BOX and are_fractions(first[name]) and are_probabilities(first[name])
-        ),
-        None,
-    )
-    if boxes is None:
+    first = {name: probe.first[name] for name in probe.named_with(axes=2)}
+    shares = {
+        name: np.mean((table >= 0) & (table <= 1))
+        for name, table in first.items()
+        if table.shape[1] == BOX and table.any()
+    }
+    boxes = max(shares, key=shares.__getitem__, default=None)
+    if boxes is None or shares[boxes] < _MOSTLY:
         return None
-    logits = next((name for name in tables if name != boxes and len(first[name]) == len(first[boxes])), None)
+    logits = next((name for name in first if name != boxes and len(first[name]) == len(first[boxes])), None)
     return None if logits is None else (logits, boxes)
 
 
