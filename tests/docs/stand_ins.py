@@ -104,3 +104,13 @@ def classifier_and_its_folders(cli):
     for name in names:
         Path("by-class", name).mkdir(parents=True)
         shutil.copy("images/scene-0001.jpg", Path("by-class", name))
+
+
+@makes("street.mp4")
+def street(cli):
+    import cv2
+
+    video = cv2.VideoWriter("street.mp4", cv2.VideoWriter.fourcc(*"mp4v"), 25, (320, 240))
+    for path in sorted(Path("images").iterdir())[:8]:
+        video.write(cv2.resize(cv2.imread(str(path)), (320, 240)))
+    video.release()

@@ -18,6 +18,7 @@ from detectval.timing import Timing
 
 _MS = 1e3
 _BINS = 40
+_INFERENCE = "inference"
 _LABEL_WIDTH = 34
 _TAIL = 3  # the histogram ends at this many times the 95th percentile, or one stall would flatten it
 
@@ -50,16 +51,31 @@ def plot_stages(result: Any, *, ax: Axes | None = None) -> Axes:
     if len(times) == 1:
         bars = ax.barh(name_rows(ax, stages), table[0], height=0.6, color=PALETTE[: len(stages)])
         ax.bar_label(bars, [f"{ms:.2f} ms, {ms / table.sum():.0%}" for ms in table[0]], padding=3)
+        legend(
+            ax,
+            _mark_networks(ax, timings, bars[stages.index(_INFERENCE) :][:1]) if _INFERENCE in stages else [],
+        )
     else:
         rows, entries = name_rows(ax, timings, _LABEL_WIDTH), []
         for index, name in enumerate(stages):
             colour, starts = PALETTE[index % len(PALETTE)], table[:, :index].sum(axis=1)
             bars = ax.barh(rows, table[:, index], 0.6, starts, color=colour, edgecolor="white", linewidth=0.5)
             entries.append((bars, short(name)))
+            entries += _mark_networks(ax, timings, bars) if name == _INFERENCE else []
         ax.bar_label(bars, [f"{each.fps:,.1f} FPS" for each in timings.values()], padding=3)
         legend(ax, entries, right=True)
     ax.set_xlim(0, 1.35 * (table.max() if len(times) == 1 else table.sum(axis=1).max()))
     return ax
+
+
+def _mark_networks(ax: Axes, timings: dict[str, Timing], bars: Any) -> list[tuple[Any, str]]:
+    """A line within each bar of inference, and its entry for the legend."""
+    marks = [
+        ax.barh(bar.get_center()[1], ms / each.batch_size, 0.12, bar.get_x(), color=INK)
+        for each, bar in zip(timings.values(), bars, strict=True)
+        if (ms := each.metrics.get("network_ms", math.nan)) >= 0
+    ]
+    return [(mark, "network") for mark in marks[:1]]
 
 
 def plot_latency(result: Any, *, ax: Axes | None = None) -> Axes:

@@ -79,6 +79,7 @@ def _joules(value: float) -> str:
 def _further_tiles(row: SpeedRow) -> list[Tile]:
     streams = counted((row.conditions or {}).get("streams", 1), "stream")
     tiles = (
+        ("network_ms", "Network alone", milliseconds, "ms a call, without copies"),
         ("throughput_fps", "Throughput", fps, f"FPS with {streams}"),
         ("joules_per_frame", "Energy", _joules, "joules a frame"),
         ("device_memory_mb", "Device memory", lambda value: cell(value, 0), "MB in use"),
