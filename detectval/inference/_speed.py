@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -218,11 +217,12 @@ def _agreement(
 
 
 def _warn_of_the_host(rows: Sequence[SpeedRow]) -> None:
-    """Once, for the fastest row that it concerns. The median keeps a stall from being laid to the host."""
+    """Once, for the fastest row that it concerns. It goes by a quick call, so that stalls do not count."""
     for row in sorted(rows, key=lambda row: -row.timing.fps):
         metrics = row.timing.metrics
         network, whole = metrics["network_ms"], metrics["mean_ms"]
-        if min(whole, statistics.median(row.timing.latencies) * _MS) - network > max(network, _LEAST_HOST_MS):
+        undisturbed = sorted(row.timing.latencies)[len(row.timing.latencies) // 10] * _MS
+        if min(whole, undisturbed) - network > max(network, _LEAST_HOST_MS):
             rest = {name: metrics[f"{name}_ms"] for name in row.timing.stages}
             rest["inference"] -= network
             most = _HOST_WORK[max(rest, key=rest.__getitem__)]

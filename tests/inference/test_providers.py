@@ -11,10 +11,12 @@ import onnx
 import pytest
 
 from detectval import DetectvalWarning, InputError
+from detectval.errors import collecting, unheard
 from detectval.inference import load_detector, measure_speed
 from detectval.inference._journal import journal_name
 from detectval.inference._runtimes._onnx_file import read_onnx_header
 from detectval.timing import Schedule
+from tests.support.exports import write_ncnn, write_tflite
 from tests.support.networks import BOX, CELLS, NAMES, grey, raw_output, write_light_meter
 from tests.support.nvml import Card, Nvml
 
@@ -293,6 +295,27 @@ def test_a_files_size_and_parameters(model, tmp_path):
     network.graph.node.append(onnx.helper.make_node("Constant", [], ["kept in a node"], value=weights))
     onnx.save(network, model)
     assert read_onnx_header(model).weights == (2 * 7 * CELLS + 60_000, "fp16")
+
+
+@pytest.mark.parametrize(
+    ("write", "parameters"), [(write_tflite, pytest.approx(2 * 7 * CELLS, abs=3)), (write_ncnn, None)]
+)
+def test_the_other_runtimes_say_as_much(tmp_path, write, parameters):
+    detector = load_detector(write(tmp_path), threads=2)
+    record = detector.record()
+    assert (record["precision"], record["threads"], record["parameters"]) == ("fp32", 2, parameters)
+    with collecting(unheard):
+        metrics = measure_speed(detector, [grey(0)], schedule=BRIEF, streams=2).metrics
+    assert 0 < metrics["network_ms"] < metrics["inference_ms"]
+    assert metrics["throughput_fps"] > 0
+    with pytest.raises(InputError, match="no option 'use_vulkan_compute'"):
+        load_detector(write(tmp_path), backend_options="use_vulkan_compute=1")
+
+
+def test_ncnn_takes_its_own_switches(tmp_path):
+    detector = load_detector(write_ncnn(tmp_path), backend_options={"use_bf16_storage": True})
+    assert detector.record()["precision"] == "bf16"
+    assert detector(grey(102)).scores == pytest.approx([0.4], abs=0.01)
 
 
 def test_a_run_is_not_resumed_under_other_arithmetic(model):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from detectval.inference.internal import SpeedRow
 
 _PERCENTILES = ("p50", "p90", "p95", "p99")
+_TILES_IN_A_ROW = 7  # the tables hold the rest
 
 
 def speed_page(result: Speed) -> Page:
@@ -37,7 +38,7 @@ def speed_page(result: Speed) -> Page:
             *latencies,
             *_further_tiles(row),
             Tile("Memory", cell(metrics["peak_memory_mb"], 0), "MB at the peak"),
-        ],
+        ][:_TILES_IN_A_ROW],
         findings=[*fastest, pace_finding(row), *_further_findings(result)],
         sections=[
             Section("Conditions", model, conditions_facts(result)),
