@@ -250,3 +250,15 @@ def test_one_class_with_two_names_is_refused(pair, score):
     pair[1].append(pair[1][0] | {"category_name": "other"})
     with pytest.raises(dv.InputError, match=r"is called 'other' here, but .* in record 0"):
         score(*pair)
+
+
+def test_one_long_id_does_not_pad_the_others(tmp_path):
+    names = ["y" * 2000, "a"]
+    dataset = {"images": [{"id": name} for name in names], "annotations": [], "categories": [{"id": 1}]}
+    record = {"category_id": 1, "bbox": [0, 0, 9, 9], "score": 1}
+    (tmp_path / "dt.json").write_text(
+        json.dumps([record | {"image_id": name} for name in names + ["a"] * 998])
+    )
+    found = dv.io.read_detections(tmp_path / "dt.json", dv.io.read_ground_truth(dataset))
+    assert found.image_ids.tolist() == names + ["a"] * 998
+    assert found.image_ids.nbytes < 100_000

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detectval._arrays import Array
+from detectval._arrays import Array, text_array
 from detectval._jit import helper, kernel, load_word
 from detectval.data.internal import as_ids
 from detectval.io._scanner import records as notation
@@ -18,6 +18,7 @@ from detectval.io._scanner.tokens import BYTE_BITS, WORD_BYTES
 
 _FIBONACCI_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _FREE = -1
+_NARROW_ID_BYTES = 256
 
 
 class Form(Enum):
@@ -82,9 +83,12 @@ def _labels(cells: Array, text: Array) -> Array:
     spans = zip(distinct["start"].tolist(), distinct["stop"].tolist(), strict=True)
     try:
         labels = json.loads(b"[" + b",".join(text[start:stop].data for start, stop in spans) + b"]")
-        return as_ids(labels, "")[codes]
+        ids = as_ids(labels, "")
     except ValueError as error:
         raise Declined from error
+    if ids.itemsize <= _NARROW_ID_BYTES:
+        return ids[codes]
+    return text_array(ids.astype(object)[codes].tolist())  # a long id must not pad many short ones
 
 
 @helper
