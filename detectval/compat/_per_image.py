@@ -55,6 +55,7 @@ class PerImage:
         self._found_edges = np.append(found_keys.searchsorted(keys), len(found_keys))
         self._object_edges = np.append(self._object_keys.searchsorted(keys), len(self._object_keys))
         self.cells = self._cells(*np.divmod(keys, image_count))
+        self._no_matches, self._no_flags = np.empty((len(params.iouThrs), 0)), np.empty(0)
         self._similarities: Array | None = None
         self._areas: list[_InArea] | None = None
 
@@ -110,6 +111,7 @@ class PerImage:
             self._areas = self._outcomes()
         label, image, found, objects, _, _ = cell
         found_matches, found_ignored, object_matches, object_ids, object_ignored = self._areas[area]
+        has_objects = objects.start < objects.stop  # most cells have none, and can share what is empty
         return {
             "image_id": self._params.imgIds[image],
             "category_id": self._class_ids[label],
@@ -118,9 +120,9 @@ class PerImage:
             "dtIds": self._found_ids[found],
             "gtIds": object_ids[objects],
             "dtMatches": found_matches[:, found],
-            "gtMatches": object_matches[:, objects],
+            "gtMatches": object_matches[:, objects] if has_objects else self._no_matches,
             "dtScores": self._scores[found],
-            "gtIgnore": object_ignored[objects] if objects.start < objects.stop else np.empty(0),
+            "gtIgnore": object_ignored[objects] if has_objects else self._no_flags,
             "dtIgnore": found_ignored[:, found],
         }
 
