@@ -121,7 +121,7 @@ def test_misread_boxes(sound, mistake, code, words):
         (lambda boxes, sizes: letterboxed(boxes, sizes, 1920), "letterboxed to 1920 x 1920"),
         (lambda boxes, sizes: fractions(boxes, sizes) * [640, 384, 640, 384], "stretched to 640 x 384"),
         (lambda boxes, sizes: fractions(boxes, sizes) * 100, "stretched to 100 x 100"),
-        (lambda boxes, _: boxes * 3, "a factor of "),
+        (lambda boxes, _: boxes * 3, "a factor of 3)"),
     ],
 )
 def test_unusual_scales_are_measured(sound, mistake, words):

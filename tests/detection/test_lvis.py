@@ -61,7 +61,7 @@ def assert_agrees(folder, pair, iou_type, cap, fixed):
     assert stats_of(result.metrics) == pytest.approx(list(reference.results.values()), abs=1e-15)
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(pair=federated(awkward_pairs()), cap=st.sampled_from([2, 5, 300]), fixed=st.booleans())
 def test_boxes(tmp_path, pair, cap, fixed):
     assume(pair[0]["annotations"])

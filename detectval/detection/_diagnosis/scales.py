@@ -14,6 +14,7 @@ _USUAL_SIDES = (224, 256, 300, 320, 384, 416, 448, 480, 512, 608, 640, 768, 800,
 _USUAL_LIMITS = ((800, 1333), (600, 1000))  # the short side and the longest allowed, as in R-CNN and DETR
 _STRIDE = 32
 _ROUND_SIDE = 100  # percentages, and the 0..1000 of vision-language models
+_ROUND_FACTOR = 0.25
 _ROUNDED_WITHIN = 0.015
 _SAME_SIZE = 0.2  # these three are natural logarithms of ratios
 _SAME_RATIO = 0.06
@@ -46,7 +47,9 @@ def resizings(found: Array, objects: Array, sizes: Array) -> Iterator[Resizing]:
         yield Resizing(
             "stretched to {} x {}".format(*shape), functools.partial(_stretched, side=np.array(shape))
         )
-    if factor := _commonest(ratios[on_both].ravel()):
+    if measured := _commonest(ratios[on_both].ravel()):
+        nearest = round(measured / _ROUND_FACTOR) * _ROUND_FACTOR
+        factor = nearest if abs(nearest - measured) <= _ROUNDED_WITHIN * measured else measured
         yield Resizing(f"resized by a factor of {factor:.3g}", lambda sizes: (np.full_like(sizes, factor), 0))
 
 
