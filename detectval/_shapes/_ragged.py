@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ class Ragged(NamedTuple):
         return cls(values, edges[:-1], edges[1:])
 
     @classmethod
-    def of_rows(cls, rows: Sequence[Sequence[Any]], dtype: DTypeLike) -> Ragged:
+    def of_rows(cls, rows: Sequence[Collection[Any]], dtype: DTypeLike) -> Ragged:
         lengths = np.fromiter(map(len, rows), np.int64, len(rows))
         return cls.of_lengths(np.fromiter(chain.from_iterable(rows), dtype, lengths.sum()), lengths)
 

@@ -183,7 +183,7 @@ class Masks(Shape):
             image_sizes = pair_for_each(image_sizes, len(self))
             if (is_placed := self.is_polygon & (image_sizes[:, 0] > 0)).any():
                 sizes = packed.sizes.copy()
-                sizes[is_placed] = _as_sizes(image_sizes[is_placed], np.count_nonzero(is_placed))
+                sizes[is_placed] = _as_sizes(image_sizes[is_placed], int(is_placed.sum()))
                 packed = packed._replace(sizes=sizes)
         name = self._source or name or "mask {}".format
         edge_counts = require_sound(packed, self._survey(threads), is_used, name)
@@ -236,17 +236,20 @@ class Masks(Shape):
         (box,) = bounds_of(spans, heights)
         return pixels.bitmap_of(spans.row(0), heights[0], box), int(box[0]), int(box[1])
 
-    def polygons(self, row: int, *, holes: bool = False) -> list[Array]:
+    def polygons(self, row: int) -> list[Array]:
         """Rings of (x, y): those that the mask came as, or else traced along the edges of its pixels."""
         if self._packed.forms[row] == POLYGONS:
             return [
                 ring[: len(ring) // 2 * 2].reshape(-1, 2) for ring in self._packed.rings(row) if len(ring) > 1
             ]
         flags, left, top = self.bitmap(row)
-        return [ring + np.array([left, top]) for ring in pixels.trace(flags, holes)]
+        return [ring + np.array([left, top]) for ring in pixels.trace(flags, holes=False)]
 
     def outline(self, row: int) -> list[Array]:
-        return list(map(closed, self.polygons(row, holes=True)))
+        if self._packed.forms[row] == POLYGONS:
+            return list(map(closed, self.polygons(row)))
+        spans, heights = self[[row]].checked()._spans(), self.sizes[[row], 0]
+        return list(map(closed, pixels.sketch(spans.row(0), heights[0], bounds_of(spans, heights)[0])))
 
     def mapped(self, scale: ArrayLike, offset: ArrayLike, image_size: ArrayLike = None) -> Masks:
         """Polygons move exactly. In run lengths each pixel takes the colour under its centre."""

@@ -14,6 +14,7 @@ from typing import Any
 from pycocotools.coco import COCO as PlainCOCO
 
 from detectval._files import PathLike, protect
+from detectval._jit import collector_paused
 from detectval.compat._deferred import Deferred, inherits
 from detectval.compat._records import Unusual
 from detectval.compat._sources import (
@@ -26,7 +27,6 @@ from detectval.compat._sources import (
     load_results,
 )
 from detectval.errors import InputError
-from detectval.io.internal import collector_paused
 
 _PICKLE_VERSION = 2
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from detectval.io.internal import collector_paused
+from detectval._jit import collector_paused
 
 
 class Deferred:

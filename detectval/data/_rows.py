@@ -261,7 +261,7 @@ def shapes_of(table: _BoxTable) -> dict[str, Shape]:
     return {name: shapes for name in OPTIONAL_SHAPES if (shapes := vars(table).get(name)) is not None}
 
 
-def shape_of(table: _BoxTable, iou_type: str) -> Shape:
+def shape_of(table: GroundTruth | Detections, iou_type: str) -> Shape:
     """The shapes that this IoU type compares."""
     return IOU_TYPES[iou_type].shape.held_by(table)
 

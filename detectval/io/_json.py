@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import gc
 import io
 import json
 import os
@@ -17,6 +16,7 @@ from typing import Any
 import msgspec
 
 from detectval._files import PathLike, reading, text_encoding
+from detectval._jit import collector_paused
 from detectval.errors import InputError, warn
 
 MAX_BYTES = 8 << 30
@@ -77,18 +77,6 @@ def _as_utf8(file: Any) -> Any:
 def read_bytes(path: PathLike) -> bytes:
     with opened(path) as file:
         return bytes(file.read())
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Making a million dicts and lists otherwise spends most of its time searching them for cycles."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @collector_paused()

@@ -14,7 +14,6 @@ from detectval.io._disk.image_files import image_paths
 from detectval.io._disk.image_sizes import read_size
 from detectval.io._disk.names import read_names
 from detectval.io._disk.yaml_maps import NO_VALUE, read_typed_yaml, read_yaml_as_text
-from detectval.io._json import collector_paused
 from detectval.io._reading import read_truth, with_open_images_files
 
 __all__ = [
@@ -25,7 +24,6 @@ __all__ = [
     "NotFiniteError",
     "_require_real_sizes",
     "annotations_of",
-    "collector_paused",
     "composed",
     "image_paths",
     "in_order",

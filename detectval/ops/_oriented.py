@@ -36,8 +36,8 @@ def oriented_iou(a: ArrayLike, b: ArrayLike, *, kind: str = "iou") -> Array:
     down. "iou" is exact for any quadrilateral whose sides do not cross. "probiou" is Ultralytics' measure,
     of the smallest rectangle round each.
     """
-    require_choice(kind, "kind", ("iou", "probiou"))
-    describe, fill = (prepare, _fill_exactly) if kind == "iou" else (as_gaussians, _fill_probious)
+    require_choice(kind, "kind", _KINDS)
+    describe, fill = _KINDS[kind]
     first, second = as_quadrilaterals(a, "a"), as_quadrilaterals(b, "b")
     rows, others, overlaps = describe(first), describe(second), np.zeros((len(first), len(second)))
     step = max(_PAIRS_PER_TASK // max(len(second), 1), 1)
@@ -115,6 +115,12 @@ def _fill_probious(a: Array, top: int, b: Array, ious: Array) -> None:
     for row in range(len(ious)):
         for other in range(len(b)):
             ious[row, other] = probiou(a[top + row], b[other])
+
+
+_KINDS: dict[str, tuple[Any, Any]] = {
+    "iou": (prepare, _fill_exactly),
+    "probiou": (as_gaussians, _fill_probious),
+}
 
 
 @kernel

@@ -50,7 +50,8 @@ def as_quadrilaterals(values: ArrayLike, name: str, row_name: Callable[[int], st
     row_name = row_name or f"{name}[{{}}]".format
     if numbers.shape[1:] == (5,):
         if (is_negative := numbers[:, 2:4] < 0).any():
-            raise InputError(f"{row_name(is_negative.any(axis=1).argmax())}: the width or height is negative")
+            row = int(is_negative.any(axis=1).argmax())
+            raise InputError(f"{row_name(row)}: the width or height is negative")
         return _corners_of(numbers)
     corners = numbers.reshape(-1, _CORNERS, 2)
     if (row := _first_twisted(corners)) >= 0:

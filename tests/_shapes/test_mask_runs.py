@@ -194,3 +194,18 @@ def test_cost_grows_with_neither_the_image_nor_what_lies_outside_it():
     far_outside = [[-1e6, -1e6, 1e6, -1e6, 1e6, 1e6, -1e6, 1e6]]
     masks = Masks.of([far_apart, far_outside]).checked(np.array([[41_000, 41_000], [200, 150.0]]))
     assert masks.areas().tolist() == [5_000, 30_000]
+
+
+def test_a_mask_with_huge_bounds_is_outlined_roughly():
+    corners = [[0, 0, 500, 0, 500, 500, 0, 500], [40500, 40500, 41000, 40500, 41000, 41000, 40500, 41000]]
+    rings = Masks.of([corners]).checked([41_000, 41_000]).drawn().outline(0)
+    extents = sorted([*ring.min(axis=0), *ring.max(axis=0)] for ring in rings)
+    np.testing.assert_allclose(extents, [[0, 0, 500, 500], [40500, 40500, 41000, 41000]], atol=21)
+
+
+def test_an_outline_goes_round_holes_too():
+    frame = np.ones((1, 6, 7), bool)
+    frame[0, 2:4, 2:5] = False
+    extents = sorted([*ring.min(axis=0), *ring.max(axis=0)] for ring in Masks.from_pixels(frame).outline(0))
+    assert extents == [[0, 0, 7, 6], [2, 2, 5, 4]]
+    assert Masks.from_pixels(frame & False).outline(0) == []

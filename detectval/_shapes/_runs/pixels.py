@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from detectval.errors import InputError
 
 _PROBABLE = 0.5
 _FLAGS_IN_WORD = 8
+_PIXELS_IN_A_SKETCH = 1 << 22
 _PIXELS_AT_ONCE = 1 << 20  # on the host, to stay in cache
 _PIXELS_AT_ONCE_ON_DEVICE = 1 << 27  # to wait for the device seldom, and yet take little of its memory
 
@@ -68,6 +70,17 @@ def trace(flags: Array, holes: bool) -> list[Array]:
     )
     corners = [(ring[:, 0] + 1) // 2 for ring in rings]
     return [ring[(ring != np.roll(ring, 1, axis=0)).any(axis=1)].astype(np.float64) for ring in corners]
+
+
+def sketch(edges: Array, height: int, box: Array) -> list[Array]:
+    """Rings round a mask and its holes. Within huge bounds, only every so many pixels are looked at."""
+    left, top, across, down = box.astype(np.int64).tolist()
+    if (step := math.ceil(math.sqrt(across * down / _PIXELS_IN_A_SKETCH))) <= 1:
+        flags = bitmap_of(edges, height, box)
+    else:
+        seen = np.arange(left, left + across, step)[:, None] * height + np.arange(top, top + down, step)
+        flags = np.ascontiguousarray(np.searchsorted(edges, seen, side="right").T % 2 == 1)
+    return [np.minimum(ring * step, box[2:]) + box[:2] for ring in trace(flags, holes=True)]
 
 
 def resampled(flags: Array, left: int, top: int, scale: Array, offset: Array) -> tuple[Array, list[int]]:

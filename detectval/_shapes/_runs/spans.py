@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from detectval._arrays import Array
@@ -65,7 +67,7 @@ def _fill_bounds(spans: Ragged, heights: Array, boxes: Array) -> None:
         for at in range(0, len(edges), 2):
             start, length = edges[at], edges[at + 1] - edges[at]
             if length > 0:
-                column = np.int64(np.uint32(start) // np.uint32(height))
+                column: Any = np.int64(np.uint32(start) // np.uint32(height))
                 first = start - column * height
                 last = first + length - 1
                 left, right = min(left, column), column

@@ -82,6 +82,11 @@ def _short_numbers(text: Array, at: int) -> Any:
     return load_word(text, at) - _FIRST_CHARACTERS if at + _WORD <= len(text) else _NOT_SHORT
 
 
+@helper
+def _short_number(word: Any, place: int) -> Any:
+    return np.int64(word << np.uint64(_TOP_GROUP - 8 * place)) >> _TOP_GROUP
+
+
 @subroutine
 def read_runs(text: Array, run_ends: Array) -> tuple[int, int]:
     """Gives the number of runs and their sum, which is DAMAGED if the text is."""
@@ -90,7 +95,7 @@ def read_runs(text: Array, run_ends: Array) -> tuple[int, int]:
         word = _short_numbers(text, at)
         if count >= _PLAIN_RUNS and not word & _NOT_SHORT:  # as along most of an outline
             for place in range(_WORD):
-                run = before_last + (np.int64(word << np.uint64(_TOP_GROUP - 8 * place)) >> _TOP_GROUP)
+                run = before_last + _short_number(word, place)
                 before_last, last, total, signs = last, run, total + run, signs | run
                 run_ends[np.uint64(count + place)] = total
             at, count = at + _WORD, count + _WORD

@@ -1,9 +1,9 @@
 """Most formats only fill in a sheet. Units, layouts and joins are then settled here, alike for all."""
 
+from detectval._jit import collector_paused
 from detectval.data import Detections, GroundTruth
 from detectval.io._disk.source import Source
 from detectval.io._format import Format, Request
-from detectval.io._json import collector_paused
 from detectval.io._sheets.detections import to_detections
 from detectval.io._sheets.sheet import LARGEST_FRACTION, Sheet
 from detectval.io._sheets.truth import to_truth
