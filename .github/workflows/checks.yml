@@ -40,12 +40,12 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       # Not every runtime has a build for every system, so this is a plain install.
-      - run: python -m pip install --editable . hypothesis openpyxl pandas pytest scikit-learn shapely
+      - run: python -m pip install --editable . hypothesis lvis onnx openpyxl pandas pytest scikit-learn shapely
       - run: detectval eval assets/sample/instances.json assets/sample/results.json
       - run: detectval demo
       - run: >-
           python -m pytest -q -m "not frameworks and not browser and not peers"
-          tests/jit tests/ops tests/yolo tests/io tests/detection tests/compat tests/_tabular
+          tests/jit tests/ops tests/_shapes tests/data tests/yolo tests/io tests/detection tests/compat tests/_tabular
 
   newest-numba:
     runs-on: ubuntu-latest
@@ -55,6 +55,8 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - run: python -m pip install --editable . hypothesis pytest shapely
+      - run: python -m pip install --editable . hypothesis onnx pytest shapely
       - run: python -m pip install --upgrade --pre numba llvmlite
-      - run: python -m pytest -q -m "not frameworks and not peers" tests/jit tests/ops tests/detection/test_parity.py
+      - run: >-
+          python -m pytest -q -m "not frameworks and not peers"
+          tests/jit tests/ops tests/_shapes tests/detection/test_parity.py
