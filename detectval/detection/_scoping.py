@@ -156,7 +156,7 @@ def require_known_images(detections: Detections, images: Images) -> None:
     unknown = np.flatnonzero(positions(detections.image_ids, images.ids) == ABSENT)
     if len(unknown):
         raise InputError(
-            f"detection {unknown[0]} is on image {detections.image_ids[unknown[0]].item()!r}, which the "
+            f"detection {unknown[0]} is on image {detections.image_ids.item(unknown[0])!r}, which the "
             f"ground truth does not have ({len(unknown):,} such detections)"
         )
 
@@ -173,7 +173,7 @@ def image_rows(images: Images, wanted: Iterable[Id]) -> Array:
     ids = as_ids(as_list(wanted), "images")
     rows = positions(ids, images.ids)
     if (rows == ABSENT).any():
-        raise InputError(f"the ground truth has no image {ids[rows == ABSENT][0].item()!r}")
+        raise InputError(f"the ground truth has no image {ids[rows == ABSENT].item(0)!r}")
     return np.unique(rows)
 
 

@@ -162,14 +162,14 @@ def predict_on(
         _warn_of_sizes(chosen, paths, done)
     predictions = Predictions(
         detections=found,
-        paths={chosen.ids[row].item(): paths[row] for row, _ in done},
+        paths={chosen.ids.item(row): paths[row] for row, _ in done},
         skipped=passed.skipped,
         resumed=passed.resumed,
         class_rule=classes.by_number.rule,
         checkpoint=passed.checkpoint,
         warnings=tuple(notices),
     )
-    return predictions, {chosen.ids[row].item(): each.size for row, each in done}
+    return predictions, {chosen.ids.item(row): each.size for row, each in done}
 
 
 def _require_files(files: list[Path], *, all_of_them: bool) -> None:

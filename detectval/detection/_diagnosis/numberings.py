@@ -94,7 +94,7 @@ def relabelling(found_ids: Array, true_ids: Array, *, others_stay: bool = False)
     """The reading in which each of `found_ids` stands for the matching one of `true_ids`."""
     example = np.flatnonzero(found_ids.astype(str) != true_ids.astype(str))[:1]
     pair = "".join(
-        f" (what is scored as {found_ids[i].item()!r} lies on the truth's {true_ids[i].item()!r})"
+        f" (what is scored as {found_ids.item(i)!r} lies on the truth's {true_ids.item(i)!r})"
         for i in example
     )
     return ClassReading(

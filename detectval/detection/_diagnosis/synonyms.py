@@ -26,7 +26,7 @@ def synonyms(case: Case) -> Notice | None:
     for row in np.flatnonzero(strange):
         found = case.detections[scope.detection_classes == row]
         if meant := _class_beneath(Probe(scope_of(objects, found))):
-            pairs[scope.classes.ids[row].item()] = meant
+            pairs[scope.classes.ids.item(row)] = meant
     if not pairs:
         return None
     names, rows = np.unique(case.detections.class_ids, return_inverse=True)

@@ -140,7 +140,7 @@ def _one_copy_of_each(ids: Array, objects: _Side, found: _Side) -> Array:
 
 
 def _images(ids: Array) -> str:
-    first = ids[0].item()
+    first = ids.item(0)
     return f"image {first!r}" if len(ids) == 1 else f"{len(ids):,} images, such as {first!r},"
 
 
