@@ -74,5 +74,5 @@ def _drawing(
 
     names = detector.spec.class_names or ()
     shown = 1 if detector.spec.task == "classify" else None  # its labels would lie on each other
-    with writing_frames(target, footage.video and footage.video.rate) as write:
+    with writing_frames(target, footage.video.rate if footage.video else None) as write:
         yield lambda frame, found: write(frame.name, draw_detections(frame.pixels, found[:shown], names))

@@ -100,7 +100,7 @@ def command(
         _interruptible(resumable=checkpoints is not None),
         progress_bar("Detecting", then=schedule if timing else None) as progress,
     ):
-        result = runner(
+        result: Any = runner(
             detector,
             save=save,
             timed=timing,

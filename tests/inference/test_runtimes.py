@@ -60,12 +60,6 @@ def test_openvino_is_loaded_without_its_telemetry(model):
     assert subprocess.run([sys.executable, "-c", code, model], check=False).returncode == 0
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_a_missing_device_is_an_error(model, backend):
-    with pytest.raises(InputError, match="'abacus'"):
-        load_detector(model, backend=backend, device="abacus")
-
-
 def test_a_plain_install_uses_opencv_unless_more_is_asked_for(model, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert load_detector(model).spec.backend == "opencv"

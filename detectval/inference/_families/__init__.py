@@ -98,7 +98,7 @@ def _likeness(probe: Probe) -> str:
         size = "{}x{}".format(*probe.input_size)
         return (
             ", which does not hold four box values followed by scores in 0..1, nor undecoded boxes for the "
-            f"grids of a {size} input"
+            f"grids of a {size} input (if each box has an angle or keypoints, give --task)"
         )
     if any(part.shape[-2:] == probe.input_size[::-1] for part in probe.first.values()):
         return ", a value for each pixel, as semantic segmentation or depth has it"

@@ -42,7 +42,7 @@ class PixelWriter:
     def __init__(self, spec: ModelSpec, port: Port, channels: int) -> None:
         self._spec: Any = spec
         self._channels, self.table = channels, pixel_table(spec, port)
-        divisor: float = 1 if port.dtype == "uint8" else self._spec.divisor
+        divisor: Any = 1 if port.dtype == "uint8" else self._spec.divisor
         divided = (np.arange(_LEVELS, dtype=np.float32) / np.float32(divisor)).astype(port.dtype)
         # YOLO's usual input has a kernel of its own, which pads, divides and transposes in one pass.
         self._is_usual = (
