@@ -110,8 +110,11 @@ class TestEachPair:
         truth, found = result.truth, result.detections
         evaluators = [dv.Evaluator(truth if truth_is_known else None, **options) for _ in range(2)]
         for image in reversed(range(IMAGES)):
-            objects = [] if truth_is_known else [truth[truth.image_ids == image]]
-            evaluators[image % 2].update(*objects, found[found.image_ids == image])
+            evaluator, own = evaluators[image % 2], found[found.image_ids == image]
+            if truth_is_known:
+                evaluator.add(own)
+            else:
+                evaluator.update(truth[truth.image_ids == image], own)
         one, other = pickle.loads(pickle.dumps(evaluators))
         assert_same(one.merge(other).compute(), result)
 

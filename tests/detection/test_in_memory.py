@@ -111,7 +111,7 @@ FEEDS = {
 def test_an_evaluator_with_a_truth_file(tmp_path, feed):
     evaluator = dv.Evaluator(shapes.save(tmp_path, DATASET, [])[0])
     for image_id in IMAGE_IDS:
-        evaluator.update(FEEDS[feed](image_id))
+        evaluator.add(FEEDS[feed](image_id))
     (tmp_path / "gt.json").unlink()
     result = pickle.loads(pickle.dumps(evaluator)).compute()
     assert_as_pycocotools(result)
@@ -120,7 +120,7 @@ def test_an_evaluator_with_a_truth_file(tmp_path, feed):
 
 def test_images_that_never_came_are_not_scored():
     evaluator = dv.Evaluator(DATASET)
-    evaluator.update([image_dict(RESULTS, id_) for id_ in IMAGE_IDS[:4]])
+    evaluator.add([image_dict(RESULTS, id_) for id_ in IMAGE_IDS[:4]])
     result = evaluator.compute()
     assert_as_pycocotools(result, imgIds=IMAGE_IDS[:4])
     assert dict(result.warnings)["images-not-seen"].startswith("3 of")
@@ -177,7 +177,7 @@ def test_only_the_runs_of_masks_leave_torch(dtype):
         for each in images
     ]
     with Watch():
-        evaluator.update(images)
+        evaluator.add(images)
     assert 0 < max(taken_out) < shapes.HEIGHT * shapes.WIDTH / 4
     assert evaluator.compute().metrics["AP"] == pycocotools_eval(DATASET, RESULTS, "segm").stats[0]
 
@@ -211,8 +211,8 @@ def calls_with(value):
     yield "merged", lambda: dv.Evaluator().merge(value)
     yield "targets", lambda: dv.Evaluator().update(value, [prediction])
     yield "predictions", lambda: dv.Evaluator().update([target], value)
-    yield "predictions alone", lambda: dv.Evaluator(truth).update(value)
-    yield "one image", lambda: dv.Evaluator(truth).update({1: value})
+    yield "predictions alone", lambda: dv.Evaluator(truth).add(value)
+    yield "one image", lambda: dv.Evaluator(truth).add({1: value})
     yield "class", lambda: result.pr_curve(value)
     yield "score", lambda: result.operating_point(value)
     for name in ("iou_threshold", "area"):
@@ -227,7 +227,7 @@ def calls_with(value):
         ("obb", "corners"),
     ]:
         image = prediction | {key: value}
-        yield key, lambda image=image, name=iou_type: dv.Evaluator(truth[:0], iou_type=name).update([image])
+        yield key, lambda image=image, name=iou_type: dv.Evaluator(truth[:0], iou_type=name).add([image])
 
 
 @pytest.mark.parametrize("value", NONSENSE, ids=lambda value: type(value).__name__)
@@ -251,3 +251,10 @@ def test_a_wrong_argument_never_gets_another_error_than_ours(value):
         "iou_type",
         "boxes",
     }
+
+
+def test_each_way_to_feed_an_evaluator_points_to_the_other():
+    with pytest.raises(dv.InputError, match=r"call add\(predictions\)"):
+        dv.Evaluator(DATASET).update([], [])
+    with pytest.raises(dv.InputError, match=r"call update\(targets, predictions\)"):
+        dv.Evaluator().add([])

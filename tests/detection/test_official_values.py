@@ -190,6 +190,6 @@ def test_open_images_batch_by_batch(challenge, folder):
         challenge.detections,
     )
     for some in np.array_split(np.unique(found.image_ids), 4):
-        evaluator.update(found[np.isin(found.image_ids, some)])
+        evaluator.add(found[np.isin(found.image_ids, some)])
     result = pickle.loads(pickle.dumps(evaluator)).compute()
     assert (result.metrics["AP"], result.warnings) == (pytest.approx(0.5490748, abs=OFFICIAL), ())

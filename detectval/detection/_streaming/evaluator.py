@@ -40,7 +40,7 @@ if hasattr(os, "register_at_fork"):
 class Evaluator:
     """Collects batches and scores them as `evaluate` would score them all at once, whose options it takes.
 
-    With a `truth` (a path, or anything else that `evaluate` takes), `update` needs only the predictions.
+    With a `truth` (a path, or anything else that `evaluate` takes), `add` takes the predictions alone.
     `class_names` is a list (for labels from 0), a map from label to name, or a Classes. `box_format` is that
     of the boxes in dicts. The order of the images, and how they are shared among evaluators, has no effect.
     """
@@ -67,37 +67,37 @@ class Evaluator:
         self._known = None if truth is None else KnownTruth(as_truth(truth, self._rules.iou_type, *reading))
         self.reset()
 
-    def update(self, truth: Any = None, found: Any = None) -> None:
+    def update(self, truth: Any, found: Any) -> None:
         """Add whole images: a GroundTruth and a Detections, or two lists with one entry for each image.
 
         The truth's dicts hold "boxes" and "labels", and may hold "image_id", "iscrowd", "area" and
         "difficult". The others hold "boxes", "scores" and "labels". An entry may also be Ultralytics'
-        Results, supervision's Detections or a target from a Hugging Face image processor.
-
-        An Evaluator that was given its truth takes the predictions alone: a map from image id or file name
-        to such entries, entries that name their images, or COCO's result dicts. If this raises, nothing is
-        added.
+        Results, supervision's Detections or a target from a Hugging Face image processor. If this raises,
+        nothing is added.
         """
-        sides = as_images(truth), as_images(found)
         if self._known is not None:
-            if (truth is None) == (found is None):
-                raise InputError(
-                    "this Evaluator has its truth already, so update takes the predictions alone"
-                )
-            batches = [self._known.batch(sides[truth is None], self._box_format, self._rules)]
-        elif isinstance(truth, GroundTruth) and isinstance(found, Detections):
-            batches = [batch_of_columns(truth, found, self._rules)]
+            raise InputError("this Evaluator has its truth already, so call add(predictions)")
+        sides = as_images(truth), as_images(found)
+        if isinstance(truth, GroundTruth) and isinstance(found, Detections):
+            self._keep_checked([batch_of_columns(truth, found, self._rules)])
         elif all(isinstance(side, list | tuple) for side in sides):
-            batches = batches_of_dicts(*sides, self._box_format, self._rules)
+            self._keep_checked(batches_of_dicts(*sides, self._box_format, self._rules))
         else:
             raise InputError(
                 "the truth comes first, then the detections: a GroundTruth and a Detections, or two lists "
-                f"with one dict for each image, not {type(truth).__name__} and {type(found).__name__}. A "
-                "file of ground truth goes to the Evaluator itself"
+                f"with one dict for each image, not {type(truth).__name__} and {type(found).__name__}. With "
+                "a file of ground truth, make an Evaluator(path) and call add(predictions)"
             )
-        for batch in batches:
-            self._require_named_labels(batch)
-        self._add(batches)
+
+    def add(self, predictions: Any) -> None:
+        """Add the predictions for some images of the truth that this Evaluator was given.
+
+        They are a map from image id or file name to entries as `update` takes them, entries that name their
+        images, COCO's result dicts, or a Detections. If this raises, nothing is added.
+        """
+        if self._known is None:
+            raise InputError("this Evaluator was given no truth, so call update(targets, predictions)")
+        self._keep_checked([self._known.batch(as_images(predictions), self._box_format, self._rules)])
 
     def compute(self) -> Evaluation:
         """Score all that has been added. More can be added afterwards."""
@@ -127,10 +127,15 @@ class Evaluator:
             if differing := [name for name in own if own[name] != theirs[name]]:
                 raise InputError(f"the evaluators cannot be merged: they differ in {', '.join(differing)}")
         with _changing:
-            self._add([batch for other in others for batch in other._batches])
+            self._keep([batch for other in others for batch in other._batches])
         return self
 
-    def _add(self, batches: list[Batch]) -> None:
+    def _keep_checked(self, batches: list[Batch]) -> None:
+        for batch in batches:
+            self._require_named_labels(batch)
+        self._keep(batches)
+
+    def _keep(self, batches: list[Batch]) -> None:
         with _changing:
             have_ids = {batch.image_ids is not None for batch in (*self._batches[:1], *batches)}
             if len(have_ids) > 1:
@@ -170,7 +175,7 @@ class Evaluator:
         state = decode(saved)
         Evaluator.__init__(self, class_names=state.classes, **state.options)
         self._known = None if state.truth is None else KnownTruth(state.truth)
-        self._add(state.batches)
+        self._keep(state.batches)
 
     def __repr__(self) -> str:
         images = sum(batch.image_count for batch in self._batches)
