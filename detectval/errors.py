@@ -54,9 +54,8 @@ def _issue(notice: Notice) -> None:
 _listener: ContextVar[Callable[[Notice], None]] = ContextVar("listener", default=_issue)
 
 
-def warn(code: str, message: str) -> Notice:
-    _listener.get()(notice := Notice(code, message))
-    return notice
+def warn(code: str, message: str) -> None:
+    _listener.get()(Notice(code, message))
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The one table reader, and what classification, ranking and regression share."""
 
-from detectval._tabular.loading import TABLE_SUFFIXES
 from detectval._tabular.reports import (
     WORST_SHOWN,
     Fields,
@@ -15,7 +14,6 @@ from detectval._tabular.reports import (
     keeping_warnings,
     lead_with,
     listing,
-    spelling_key,
     warn_not_beaten,
     warn_undefined,
 )
@@ -40,7 +38,6 @@ from detectval._tabular.table import InputTable, name_key, read_table
 Table = InputTable
 
 __all__ = [
-    "TABLE_SUFFIXES",
     "WORST_SHOWN",
     "Fields",
     "Group",
@@ -71,7 +68,6 @@ __all__ = [
     "require_between",
     "require_not_negative",
     "require_same_length",
-    "spelling_key",
     "split",
     "warn_not_beaten",
     "warn_undefined",

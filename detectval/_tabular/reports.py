@@ -108,7 +108,7 @@ def checked(value: float, name: str, cause: str) -> float:
     return float(value)
 
 
-def spelling_key(name: object) -> str:
+def _spelling_key(name: object) -> str:
     """Names that differ only in case, width, spaces, leading zeros or a final stop have one key."""
     key = " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
     return re.sub(r"^0+(?=\d)|\.0?$", "", key)
@@ -117,7 +117,7 @@ def spelling_key(name: object) -> str:
 def check_spelling(names: Iterable[Label], kind: str) -> None:
     first: dict[str, Label] = {}
     for name in names:
-        if (other := first.setdefault(spelling_key(name), name)) != name:
+        if (other := first.setdefault(_spelling_key(name), name)) != name:
             warn("labels-differ", f"{other!r} and {name!r} are scored as two {kind}; are they one?")
             return
 

@@ -7,7 +7,7 @@ functions that cut it by score and by slice.
 from detectval.analysis._analyze import AnalyzedRun
 from detectval.analysis._comparing.changes import Changes
 from detectval.analysis._comparing.compare import letter
-from detectval.analysis._comparing.pairing import attributed, paired_objects
+from detectval.analysis._comparing.pairing import attributed
 from detectval.analysis._comparing.result import FEWEST_IMAGES, Contender
 from detectval.analysis._mistakes.errors import ERROR_TYPES
 from detectval.analysis._mistakes.images import Box, Image, MarkedImage, Suspect
@@ -44,7 +44,6 @@ __all__ = [
     "attributed",
     "choose_threshold",
     "letter",
-    "paired_objects",
     "slice_members",
     "table_of",
     "threshold_readout",

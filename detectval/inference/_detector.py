@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from detectval._arrays import Array, require_choice
 from detectval._document import plain
+from detectval._opencv import import_opencv
 from detectval.data import Detections
 from detectval.errors import InputError, Notice
 from detectval.inference._device import Sieve
@@ -21,7 +22,7 @@ from detectval.inference._runtimes import Header, Network, failures_named
 from detectval.inference._spec import ModelSpec
 from detectval.inference._transforms import Feeder, Window, letterbox_convention, merge_tiles, windows_of
 from detectval.yolo import Candidates, Letterbox
-from detectval.yolo.internal import Filter, import_opencv
+from detectval.yolo.internal import Filter
 
 _SELECTION = ("iou_threshold", "nms", "sigma", "class_agnostic", "max_detections", "clip")
 _ADJUSTABLE = ("score_threshold", "multi_label", *_SELECTION, "tile", "tile_overlap")

@@ -16,8 +16,8 @@ import numpy as np
 
 from detectval._arrays import Array, as_array
 from detectval._files import PathLike, reading
+from detectval._opencv import import_opencv
 from detectval.errors import InputError, warn
-from detectval.yolo.internal import import_opencv
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")

@@ -14,10 +14,11 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._files import PathLike, reading, replacing, write_atomically
+from detectval._opencv import import_opencv
 from detectval.errors import InputError, warn
 from detectval.inference._images import spread
 from detectval.yolo import letterbox
-from detectval.yolo.internal import import_opencv, resized
+from detectval.yolo.internal import resized
 
 # Those that OpenCV's own wheels can encode; H.264 is not among them.
 _CODECS = {".mp4": "mp4v", ".m4v": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG", ".webm": "VP80"}

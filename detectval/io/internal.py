@@ -1,7 +1,5 @@
 """What `io` offers the other packages of detectval. None of it is public."""
 
-from detectval.data.joining import IMAGE_SUFFIXES, composed, in_order, parts_of, stem_of
-from detectval.data.joining import require_real_sizes as _require_real_sizes
 from detectval.io._coco.annotations import Annotations
 from detectval.io._coco.from_dicts import NotFiniteError, annotations_of
 from detectval.io._coco.from_text import Document, scan_document
@@ -11,26 +9,19 @@ from detectval.io._coco.truth import repeated_ids
 from detectval.io._coco.writing import write_results
 from detectval.io._disk.folders import list_files
 from detectval.io._disk.image_files import image_paths
-from detectval.io._disk.image_sizes import read_size
 from detectval.io._disk.names import read_names
 from detectval.io._disk.yaml_maps import NO_VALUE, read_typed_yaml, read_yaml_as_text
 from detectval.io._reading import read_truth, with_open_images_files
 
 __all__ = [
-    "IMAGE_SUFFIXES",
     "NO_VALUE",
     "Annotations",
     "Document",
     "NotFiniteError",
-    "_require_real_sizes",
     "annotations_of",
-    "composed",
     "image_paths",
-    "in_order",
     "list_files",
-    "parts_of",
     "read_names",
-    "read_size",
     "read_truth",
     "read_typed_yaml",
     "read_yaml_as_text",
@@ -38,7 +29,6 @@ __all__ = [
     "result_keys",
     "scan_document",
     "shape_keys",
-    "stem_of",
     "to_detections",
     "with_open_images_files",
     "write_results",

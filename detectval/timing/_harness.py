@@ -12,10 +12,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from detectval.errors import InputError
+from detectval.errors import InputError, collecting
 from detectval.timing._machine import cuda_synchronizer, describe_machine, peak_memory
 from detectval.timing._result import Schedule, Timing
-from detectval.timing._statistics import steadiness_warnings
+from detectval.timing._statistics import warn_if_unsteady
 
 Stage: TypeAlias = Callable[[Any], Any]
 Clock: TypeAlias = Callable[[], float]
@@ -141,6 +141,8 @@ class _Runner:
         durations = np.frombuffer(self.durations).reshape(-1, len(self.stages))
         latencies = durations.sum(axis=1)
         durations.flags.writeable = latencies.flags.writeable = False
+        with collecting() as notices:
+            warn_if_unsteady(latencies, name)
         return Timing(
             latencies=latencies,
             stages=dict(zip(self.stage_names, durations.T, strict=False)),
@@ -151,7 +153,7 @@ class _Runner:
             synchronized=self.synchronize is not None,
             schedule=schedule,
             machine=describe_machine(),
-            warnings=steadiness_warnings(latencies, name),
+            warnings=tuple(notices),
             readings={"network_ms": self.network_seconds / self.calls * 1e3}
             if self.job.network_clock
             else None,

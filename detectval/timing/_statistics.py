@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from detectval._arrays import Array
-from detectval.errors import Notice, warn
+from detectval.errors import warn
 
 _TAIL_RISK = 0.01
 _BLOCKS = 10
@@ -37,9 +37,9 @@ def relative_margin(latencies: Array) -> float:
     return float(_STUDENT_T * means.std(ddof=1) / math.sqrt(_BLOCKS) / latencies.mean())
 
 
-def steadiness_warnings(latencies: Array, name: str) -> tuple[Notice, ...]:
+def warn_if_unsteady(latencies: Array, name: str) -> None:
     if len(latencies) < _FEWEST_TO_JUDGE:
-        return ()
+        return
     prefix = f"{name}: " if name else ""
     first, _, last = np.array_split(latencies, 3)
     early, late = first.mean(), last.mean()
@@ -47,11 +47,10 @@ def steadiness_warnings(latencies: Array, name: str) -> tuple[Notice, ...]:
     if _differ(early, late) and _differ(np.median(first), np.median(last)):
         cause = "heat or other work on the machine" if late > early else "too short a warm-up"
         message = f"latency drifted from {early * 1e3:.3g} to {late * 1e3:.3g} ms during the run"
-        return (warn("timing-drift", f"{prefix}{message}; suspect {cause}"),)
-    if (margin := relative_margin(latencies)) > _NOISE_LIMIT:
+        warn("timing-drift", f"{prefix}{message}; suspect {cause}")
+    elif (margin := relative_margin(latencies)) > _NOISE_LIMIT:
         message = f"timings are noisy, so FPS is known only to {margin:.0%}"
-        return (warn("timing-noise", f"{prefix}{message}; stop other work, or measure for longer"),)
-    return ()
+        warn("timing-noise", f"{prefix}{message}; stop other work, or measure for longer")
 
 
 def _differ(early: float, late: float) -> bool:

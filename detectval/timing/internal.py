@@ -1,7 +1,6 @@
 """What `timing` offers the other packages of detectval. None of it is public."""
 
-from detectval.timing._machine import cuda_synchronizer
 from detectval.timing._meters import meter_for
 from detectval.timing._sustained import measure_energy, measure_overlapped
 
-__all__ = ["cuda_synchronizer", "measure_energy", "measure_overlapped", "meter_for"]
+__all__ = ["measure_energy", "measure_overlapped", "meter_for"]

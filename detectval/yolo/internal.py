@@ -1,6 +1,5 @@
 """What `yolo` offers the other packages of detectval. None of it is public."""
 
-from detectval._opencv import import_opencv
 from detectval.yolo._candidates import PendingShapes, with_shapes, without_shapes
 from detectval.yolo._heads import read_decoded, read_rows, read_yolov8
 from detectval.yolo._picking import Picked, pick, pick_classes
@@ -15,7 +14,6 @@ __all__ = [
     "Head",
     "PendingShapes",
     "Picked",
-    "import_opencv",
     "pick",
     "pick_classes",
     "read_decoded",

@@ -7,7 +7,8 @@ from PIL import Image
 from detectval import Images, InputError
 from detectval.errors import collecting, unheard
 from detectval.inference._images import as_image, loading_ahead
-from detectval.io.internal import image_paths, read_size
+from detectval.io._disk.image_sizes import read_size
+from detectval.io.internal import image_paths
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tiff", ".webp"])

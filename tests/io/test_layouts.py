@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 import detectval as dv
 from detectval.io import convert, read_detections, read_ground_truth
 from detectval.io._disk import target_folder
-from detectval.io.internal import read_size
+from detectval.io._disk.image_sizes import read_size
 from tests.support.datasets import class_names, coco, codes, result, voc, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")

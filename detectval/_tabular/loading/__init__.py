@@ -31,7 +31,6 @@ _OF_TEXT: dict[str, Callable[[PathLike, str], LoadedCells]] = {
     **dict.fromkeys((".csv", ".tsv"), load_delimited),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), load_json),
 }
-TABLE_SUFFIXES = (*_OF_BYTES, *_OF_TEXT, *(f"{suffix}.gz" for suffix in _OF_TEXT))
 
 
 def load_file(path: PathLike) -> LoadedCells:

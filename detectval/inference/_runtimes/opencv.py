@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from detectval._files import reading
+from detectval._opencv import import_opencv
 from detectval.inference._images import restoring_opencv_threads, use_opencv_threads
 from detectval.inference._runtimes._contract import Header, Network, Runtime, Tensors
 from detectval.inference._runtimes._engine import Engine, Stopwatch
 from detectval.inference._runtimes._onnx_file import read_onnx_header
-from detectval.yolo.internal import import_opencv
 
 
 def _open(path: Path, header: Header, engine: Engine) -> Network:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._opencv import import_opencv
 from detectval.inference._runtimes import Port
 from detectval.inference._spec import ModelSpec
-from detectval.yolo.internal import DIVISORS, GREY, import_opencv, spread
+from detectval.yolo.internal import DIVISORS, GREY, spread
 
 _LEVELS = 256
 _FEWEST_LEVELS = 100  # an input's scale fits its preprocessing if it keeps this many of the 256 apart

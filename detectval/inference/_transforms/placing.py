@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from detectval._arrays import Array
+from detectval._opencv import import_opencv
 from detectval.inference._spec import ModelSpec
 from detectval.yolo import Letterbox, letterbox
-from detectval.yolo.internal import import_opencv, resized
+from detectval.yolo.internal import resized
 
 Size = tuple[int, int]
 
