@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from types import MappingProxyType
 from typing import NamedTuple
 
 from detectval._shapes._ragged import Ragged
@@ -21,7 +20,8 @@ class IouType(NamedTuple):
     shape: type[Shape]
     similarity: Callable[[ShapedRows, ShapedRows, Comparing], Similarity]
     similarity_name: str
-    other_names: Mapping[str, str] = MappingProxyType({})  # of the similarity, by `Comparing.convention`
+    # Of the similarity, by `Comparing.convention`. A read-only view would keep evaluations from being copied.
+    other_names: Mapping[str, str] = {}
     heeds_ignore: bool = False  # whether its official tool reads COCO's `ignore`, which pycocotools does not
 
     @property

@@ -52,6 +52,7 @@ class _Matches:
 class COCOeval(PlainCOCOeval):  # type: ignore[misc]
     """An evaluation, with the methods and attributes of `pycocotools.cocoeval.COCOeval`."""
 
+    eval: dict[str, Any]
     _matches: _Matches | None = None
 
     _gts = Deferred("_group_annotations")

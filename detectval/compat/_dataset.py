@@ -71,7 +71,7 @@ class COCO(PlainCOCO):  # type: ignore[misc]
         if (source := self._unparsed) is not None:
             for name, section in (("imgs", "images"), ("cats", "categories")):
                 if name not in vars(self):
-                    vars(self).setdefault(name, {each["id"]: each for each in source.header[section]})
+                    self.__dict__.setdefault(name, {each["id"]: each for each in source.header[section]})
 
     def _index_annotations(self) -> None:
         if (source := self._unparsed) is not None:
@@ -99,7 +99,7 @@ class COCO(PlainCOCO):  # type: ignore[misc]
             raise InputError(
                 "this COCO object was pickled by a later release of detectval; upgrade to open it"
             )
-        vars(self).update(state["attributes"] if is_ours else state)
+        self.__dict__.update(state["attributes"] if is_ours else state)
         if is_ours and (loaded := state["source"]):
             self._unparsed = SOURCES[loaded["kind"]](loaded["content"], loaded["header"])
 
@@ -112,7 +112,7 @@ class COCO(PlainCOCO):  # type: ignore[misc]
         # torchvision calls this on the class, with a `self` that may be pycocotools' own.
         start, header, results = time.perf_counter(), header_of(self), COCO()
         is_file = isinstance(resFile, str | os.PathLike)
-        content = _content(resFile) if is_file else resFile
+        content: Any = _content(resFile) if is_file else resFile
         if "categories" in header and (is_file or type(content) is list):
             images = self.imgs.keys() if inherits(self, "getImgIds") else set(self.getImgIds())
             with suppress(Unusual), collector_paused():

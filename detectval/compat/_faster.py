@@ -43,6 +43,7 @@ class _Eval(dict[str, Any]):
 
 
 class COCOeval_faster(PlainEvaluation):  # type: ignore[misc]
+    eval: dict[str, Any]
     ious = Deferred("_take_from_inherited")
     gt_dataset = Deferred("_take_from_inherited")
     dt_dataset = Deferred("_take_from_inherited")
@@ -51,7 +52,7 @@ class COCOeval_faster(PlainEvaluation):  # type: ignore[misc]
         start, params, arrays = time.perf_counter(), self.params, None
         if isinstance(self.eval, _Eval):  # this is not the first call, and its leavings are out of date
             for name in _DEFERRED:
-                vars(self).setdefault(name, getattr(self.eval._unevaluated, name))
+                self.__dict__.setdefault(name, getattr(self.eval._unevaluated, name))
         if self._is_plain():
             params.imgIds, params.catIds = list(np.unique(params.imgIds)), list(np.unique(params.catIds))
             params.maxDets = sorted(params.maxDets)
@@ -66,7 +67,7 @@ class COCOeval_faster(PlainEvaluation):  # type: ignore[misc]
             {"params": self._paramsEval, "date": time.strftime("%Y-%m-%d %H:%M:%S")} | arrays, unevaluated
         )
         for name in _DEFERRED:
-            del vars(self)[name]
+            del self.__dict__[name]
         self.print_function(f"Evaluate annotation type *{params.iouType}*")
         self.print_function("COCOeval_opt.evaluate() finished...")
         self.print_function(f"DONE (t={time.perf_counter() - start:0.2f}s).")
@@ -99,4 +100,4 @@ class COCOeval_faster(PlainEvaluation):  # type: ignore[misc]
     def _take_from_inherited(self) -> None:
         if isinstance(self.eval, _Eval):
             for name in _DEFERRED:
-                vars(self).setdefault(name, getattr(self.eval.inherited, name))
+                self.__dict__.setdefault(name, getattr(self.eval.inherited, name))

@@ -156,7 +156,7 @@ def _require_finite(annotations: Annotations, key: str) -> None:
     if not (is_finite := np.isfinite(values)).all():
         place = int(is_finite.argmin())
         cell = place // lengths if isinstance(lengths, int) else (lengths.cumsum() > place).argmax()
-        name = annotations.name(cell if rows is None else rows[cell])
+        name = annotations.name(int(cell if rows is None else rows[cell]))
         error = NotFiniteError(f"{name}: {key} must be finite, with no NaN, but holds {values[place]}")
         error.key = key
         raise error

@@ -46,7 +46,7 @@ def results_of(path: PathLike, content: Any, iou_type: str, *, with_areas: bool 
     header = dict(content) if isinstance(content, Mapping) and "annotations" in content else None
     records = content if header is None else header.pop("annotations")
     is_list = isinstance(records, list | tuple)
-    first = records[0] if is_list and records and isinstance(records[0], Mapping) else {}
+    first = dict(records[0]) if is_list and records and isinstance(records[0], Mapping) else {}
     if not is_list or (first and first.keys().isdisjoint(_KEYS)):
         held = f"the keys {list(first or records)[:5]}" if first or isinstance(records, Mapping) else "none"
         raise UnknownContent(

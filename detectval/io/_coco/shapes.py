@@ -53,7 +53,7 @@ class _MaskKeys(ShapeKeys):
         masks = records.required("segmentation").values
         has_no_box, has_no_area = np.isnan(boxes[:, 0]), np.isnan(areas)
         if len(rows := np.flatnonzero(has_no_box | has_no_area)):
-            drawn = masks[rows].checked(image_sizes()[rows], lambda row: records.name(rows[row])).drawn()
+            drawn = masks[rows].checked(image_sizes()[rows], lambda row: records.name(rows.item(row))).drawn()
             boxes, areas = boxes.copy(), areas.copy()
             boxes[has_no_box] = drawn.bounds()[has_no_box[rows]]
             areas[has_no_area] = drawn.areas()[has_no_area[rows]]

@@ -89,6 +89,8 @@ def to_truth(path: PathLike, document: Document, iou_type: str, box_format: str 
         shape, (boxes, areas) = keys_of(iou_type).of_objects(records, *stated, image_sizes)
         heeds_ignore = is_lvis(images) or IOU_TYPES[iou_type].heeds_ignore
         own_boxes = np.where(np.isnan(stated[0]), boxes, stated[0])  # turning a box leaves its area as it is
+        areas = stated[1] if areas is None else areas
+        shapes: dict[str, Any] = {} if shape is None else {shape.field: shape}
         truth = GroundTruth(
             boxes,
             class_ids,
@@ -99,7 +101,7 @@ def to_truth(path: PathLike, document: Document, iou_type: str, box_format: str 
             difficult=records.numbers("ignore", 0) if heeds_ignore else None,
             images=images,
             classes=classes,
-            **({} if shape is None else {shape.field: shape}),
+            **shapes,
         )
     _warn_of_repeated_ids(path, records)
     if not heeds_ignore:

@@ -92,19 +92,16 @@ def _labels(cells: Array, text: Array) -> Array:
 
 
 @helper
-def _word_before(text: Array, at: int, stop: int) -> Any:
+def _word_before(text: Array, at: Any, stop: Any) -> Any:
     """The word at `at`, less what lies beyond `stop`."""
     spare = WORD_BYTES - (stop - at)
     return load_word(text, at) << np.uint64(BYTE_BITS * spare if spare > 0 else 0)
 
 
 @helper
-def _are_spelt_alike(text: Array, cell: Any, other: Any) -> bool:
-    at, stop, shift = (
-        np.int64(cell["start"]),
-        np.int64(cell["stop"]),
-        np.int64(other["start"] - cell["start"]),
-    )
+def _are_spelt_alike(text: Array, cell: Any, other: Any) -> Any:
+    at, stop = np.int64(cell["start"]), np.int64(cell["stop"])
+    shift = np.int64(other["start"]) - at
     if other["stop"] != stop + shift:
         return False
     while at < stop and _word_before(text, at, stop) == _word_before(text, at + shift, stop + shift):

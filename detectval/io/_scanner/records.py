@@ -87,8 +87,9 @@ class Notes(NamedTuple):
         blank = np.zeros(len(keys), _TALLY)
         blank["cells"], blank["numbers"], blank["bytes"] = (rooms.cumsum(axis=0) - rooms).T
         blank["room"] = blank["cells"] + cells
-        arrays = map(np.empty, rooms.sum(axis=0), (CELL, np.float64, np.uint8))
-        return cls(*arrays, blank.copy(), blank, np.zeros(1, np.int64))  # type: ignore[call-arg]
+        cells, numbers, size = rooms.sum(axis=0)
+        arrays = np.empty(cells, CELL), np.empty(numbers), np.empty(size, np.uint8)
+        return cls(*arrays, blank.copy(), blank, np.zeros(1, np.int64))
 
     def clear(self) -> None:
         self.tallies[:], self.end[0] = self.blank_tallies, 0
