@@ -13,7 +13,6 @@ from detectval._tabular.reports import (
     first_label_set,
     keeping_warnings,
     lead_with,
-    listing,
     warn_not_beaten,
     warn_undefined,
 )
@@ -60,7 +59,6 @@ __all__ = [
     "keeping_warnings",
     "largest",
     "lead_with",
-    "listing",
     "name_key",
     "optional_labels",
     "ratio",

@@ -13,6 +13,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 from detectval._arrays import Array
 from detectval._document import Tabulated, document
 from detectval._tabular.samples import Label
+from detectval._text import listing
 from detectval.errors import Notice, collecting, warn
 
 Metrics: TypeAlias = dict[str, float]
@@ -23,7 +24,6 @@ WORST_SHOWN = 10
 _LABEL_SEPARATOR = re.compile(r"[;,|+/&\n]")
 _BRACKETED = re.compile(r"[\[({](.*)[\])}]", re.DOTALL)
 _INTERVAL = re.compile(r"\([^,']*, [^,']*\]|\[[^,']*, [^,']*\)")  # as pandas.cut names its bins
-_NAMES_SHOWN = 5
 
 
 class Fields:
@@ -91,12 +91,6 @@ def lead_with(patterns: Iterable[str], metrics: Metrics) -> tuple[tuple[str, ...
     return headline, {name: metrics[name] for name in headline} | metrics
 
 
-def listing(items: Sequence[object], total: int | None = None) -> str:
-    """The first few of `items`, for a message."""
-    rest = (total or len(items)) - _NAMES_SHOWN
-    return ", ".join(map(str, items[:_NAMES_SHOWN])) + (f" and {rest:,} more" if rest > 0 else "")
-
-
 def warn_undefined(name: str, cause: str) -> None:
     warn("undefined-metric", f"{name} is undefined: {cause}")
 
@@ -156,7 +150,7 @@ def check_groups(groups: Mapping[Label, Group], headline: Sequence[str], overall
     }
     if lacking:
         names = list(dict.fromkeys(name for names in lacking.values() for name in names))
-        where = f"the samples are too few or too alike in {listing(list(map(repr, lacking)))}"
+        where = f"the samples are too few or too alike in {listing(lacking, repr)}"
         warn_undefined(f"in some groups, {' or '.join(names)}", where)
 
 

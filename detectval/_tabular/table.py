@@ -20,6 +20,7 @@ from detectval._tabular.loading import load_file
 from detectval._tabular.loading.cells import LoadedCells
 from detectval._tabular.loading.delimited import SPLIT_HINT
 from detectval._tabular.loading.frames import load_frame
+from detectval._text import listing
 from detectval.errors import InputError
 
 _COLUMNS_SHOWN = 20
@@ -97,8 +98,7 @@ class InputTable:
         return found[0] if found else None
 
     def listing(self) -> str:
-        shown = ", ".join(repr(column[:CHARACTERS_SHOWN]) for column in self.columns[:_COLUMNS_SHOWN])
-        return shown + (", ..." if len(self.columns) > _COLUMNS_SHOWN else "")
+        return listing(self.columns, lambda column: repr(column[:CHARACTERS_SHOWN]), most=_COLUMNS_SHOWN)
 
     def text(self, column: str, *, missing: str | None = None) -> Array:
         """Cells as written, without stray spaces. An empty one is an error, or else `missing`."""

@@ -13,11 +13,11 @@ from detectval._tabular import (
     check_scores,
     check_spelling,
     first_label_set,
-    listing,
     ratio,
     warn_not_beaten,
     warn_undefined,
 )
+from detectval._text import listing
 from detectval.classification._counts import LabelCounts
 from detectval.classification._curves import area_under_roc, trace
 from detectval.classification._failures import are_probabilities

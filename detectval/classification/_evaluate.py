@@ -19,12 +19,12 @@ from detectval._tabular import (
     check_groups,
     keeping_warnings,
     lead_with,
-    listing,
     optional_labels,
     require_between,
     require_same_length,
     split,
 )
+from detectval._text import listing
 from detectval.classification._checks import check, rare_classes
 from detectval.classification._counts import ClassMetrics, LabelCounts, confusion, label_metrics
 from detectval.classification._curves import Curve, OperatingPoint, best_point
@@ -167,7 +167,7 @@ def _decide(samples: Samples, threshold: float | None) -> tuple[Samples, float |
     if samples.positive is None or len(samples.classes) != 2:
         raise InputError(
             f"a threshold decides between two classes, but there are {len(samples.classes)} "
-            f"({listing(list(map(repr, samples.classes)))}); correct the labels, or give predicted ones"
+            f"({listing(samples.classes, repr)}); correct the labels, or give predicted ones"
         )
     scores = samples.scores_of(samples.positive)
     if threshold is None:

@@ -12,10 +12,10 @@ from detectval._tabular import (
     as_counts,
     check_scores,
     checked,
-    listing,
     require_between,
     warn_undefined,
 )
+from detectval._text import listing
 from detectval.classification import _curves
 from detectval.classification._checks import check_labels, check_logits
 from detectval.classification._counts import AVERAGES, LabelCounts, confusion, label_metrics, mean_of_defined

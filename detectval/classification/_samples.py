@@ -15,11 +15,11 @@ from detectval._tabular import (
     as_values,
     encode,
     first_label_set,
-    listing,
     optional_labels,
     require_not_negative,
     require_same_length,
 )
+from detectval._text import listing
 from detectval.errors import InputError, warn
 
 MAX_CLASSES = 10_000  # the confusion matrix is dense

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from detectval._text import listing
 from detectval.errors import InputError
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ class Gate(NamedTuple):
             return self.metric
         alike = [name for name in metrics if name.casefold() == self.metric.casefold()]
         if len(alike) != 1:
-            known = ", ".join(list(metrics)[:_NAMES_SHOWN]) + (", ..." if len(metrics) > _NAMES_SHOWN else "")
+            known = listing(metrics, most=_NAMES_SHOWN)
             raise InputError(f"--require names {self.metric!r}, which is not among the metrics: {known}")
         return alike[0]
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._tabular import listing, name_key
+from detectval._tabular import name_key
+from detectval._text import listing
 from detectval.cli._table import PREDICTION, SCORE, Columns
 from detectval.errors import InputError, warn
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import Tabulated
+from detectval._text import listing
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data.internal import ABSENT, Id, as_ids, is_text, join_ids, positions, shapes_of
 from detectval.errors import InputError
@@ -204,7 +205,7 @@ class ByClass(Mapping[str, Value], Tabulated):
             return self._by_name[key]
         if str(key) in self._by_id:
             return self._by_id[str(key)]
-        known = ", ".join(list(self)[:_NAMES_SHOWN]) + (", ..." if len(self) > _NAMES_SHOWN else "")
+        known = listing(self, most=_NAMES_SHOWN)
         raise UnknownClassError(f"there is no class {key!r}; the classes are {known}")
 
     def __iter__(self) -> Iterator[str]:

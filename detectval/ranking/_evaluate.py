@@ -26,11 +26,11 @@ from detectval._tabular import (
     keeping_warnings,
     largest,
     lead_with,
-    listing,
     require_same_length,
     split,
     warn_not_beaten,
 )
+from detectval._text import listing
 from detectval.errors import InputError, warn
 from detectval.ranking._lists import Items, Lists, prepare
 

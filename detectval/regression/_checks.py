@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._tabular import WORST_SHOWN, Metrics, ids_at, listing, warn_not_beaten, warn_undefined
+from detectval._tabular import WORST_SHOWN, Metrics, ids_at, warn_not_beaten, warn_undefined
+from detectval._text import listing
 from detectval.errors import warn
 from detectval.regression._errors import CONSTANT_TARGETS, Errors
 
@@ -27,7 +28,7 @@ def outliers(errors: Errors) -> Array:
 
 
 def _named(ids: Array | None, rows: Array) -> str:
-    names = listing(list(map(repr, ids_at(ids, rows[:WORST_SHOWN]))), len(rows))
+    names = listing(ids_at(ids, rows[:WORST_SHOWN]), repr, total=len(rows))
     return f"id {names}" if len(rows) == 1 else f"ids {names}"
 
 

@@ -9,7 +9,6 @@ from detectval.data.joining._classes import (
     detector_classes,
     ids_under,
     in_order,
-    listing,
     loosely,
     rows_by_name,
 )
@@ -51,7 +50,6 @@ __all__ = [
     "ids_under",
     "in_order",
     "join_images",
-    "listing",
     "loosely",
     "map_classes",
     "origin_of",

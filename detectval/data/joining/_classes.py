@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import compress
 
 import numpy as np
 
 from detectval._arrays import Array, text_array
 from detectval._files import PathLike
+from detectval._text import listing
 from detectval.data._ids import ABSENT, is_text, join_ids, positions
 from detectval.data._lists import Classes
 from detectval.data._origin import Numbering
@@ -21,7 +22,6 @@ from detectval.data.joining._origins import origin_of
 from detectval.errors import InputError, collecting, unheard, warn
 
 NUMBERINGS = ("id", "index", "index+1")
-_NAMES_SHOWN = 5
 
 
 class ClassJoin:
@@ -185,15 +185,16 @@ class ClassJoin:
         unmatched = [self.truth.names[row] for row in np.setdiff1d(np.arange(len(self.truth)), rows)]
         if absent.all():
             raise InputError(
-                f"{self.path}: none of its class names ({listing(own.names)}) is among the ground truth's "
-                f"({listing(unmatched)}); rename them with --names, or join by number with --class-ids id"
+                f"{self.path}: none of its class names ({listing(own.names, repr)}) is among the ground "
+                f"truth's ({listing(unmatched, repr)}); rename them with --names, or join by number with "
+                "--class-ids id"
             )
         # Where neither side has a full list, names differ by chance; the diagnosis looks at the boxes.
         if unknown and (self.truth.declared or (unmatched and (own.declared or not self._has_name_ids))):
-            rest = f" No detection is of the truth's {listing(unmatched)}." if unmatched else ""
+            rest = f" No detection is of the truth's {listing(unmatched, repr)}." if unmatched else ""
             message = (
-                f"{self.path}: the ground truth has no class called {listing(unknown)}, so those detections "
-                f"match nothing.{rest}"
+                f"{self.path}: the ground truth has no class called {listing(unknown, repr)}, so those "
+                f"detections match nothing.{rest}"
             )
             warn("unknown-class-names", message)
         ids = self.truth.ids
@@ -266,8 +267,3 @@ def _are_alike(own: Classes, truth: Classes) -> bool:
 def _as_numbers(texts: Array) -> Array | None:
     wholes = [re.fullmatch(r"\s*([0-9]{1,18})(\.0*)?\s*", text) for text in texts.tolist()]
     return np.array([int(whole[1]) for whole in wholes if whole], np.int64) if all(wholes) else None
-
-
-def listing(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more

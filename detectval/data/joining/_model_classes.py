@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._text import listing
 from detectval.data._ids import ABSENT, is_text
 from detectval.data._lists import Classes
 from detectval.data._rows import Detections, GroundTruth
-from detectval.data.joining._classes import detector_classes, in_order, listing, loosely, rows_by_name
+from detectval.data.joining._classes import detector_classes, in_order, loosely, rows_by_name
 from detectval.errors import InputError, warn
 
 _COCO_NAMES = (
@@ -71,11 +72,11 @@ def _by_name(names: Sequence[str], classes: Classes, labelled: Array) -> ClassMa
     unmatched = [row for row, name in enumerate(classes.names) if loosely(name) not in found]
     if len(own) == len(classes) and len(shared) > len(unmatched) > 0 and (rows[shared] == shared).all():
         # One list in two spellings, such as "motorbike" and "motorcycle".
-        pairs = listing([f"{names[row]} = {classes.names[row]}" for row in unmatched])
+        pairs = listing([f"{names[row]} = {classes.names[row]}" for row in unmatched], repr)
         warn("classes-by-position", f"classes whose names differ are paired by position: {pairs}")
         return ClassMap("position", classes.ids, own.ids)
     if missed := [classes.names[row] for row in unmatched]:
-        message = f"the model has no class called {listing(missed)}, so those objects are missed"
+        message = f"the model has no class called {listing(missed, repr)}, so those objects are missed"
         warn("classes-not-in-model", f"{message}; to rename, {_ADVICE}")
     return ClassMap("name", classes.ids, rows)
 
@@ -89,6 +90,8 @@ def _by_position(names: Sequence[str] | None, count: int, classes: Classes, *, c
             f"the model has {count} classes and the data set {len(classes)}, with no name shared; {_ADVICE}"
         )
     if names:
-        pairs = listing([f"{ours} = {theirs}" for ours, theirs in zip(names, classes.names, strict=True)])
+        pairs = listing(
+            [f"{ours} = {theirs}" for ours, theirs in zip(names, classes.names, strict=True)], repr
+        )
         warn("classes-by-position", f"no class name is shared, so position pairs them: {pairs}")
     return ClassMap("position", classes.ids, np.arange(count))

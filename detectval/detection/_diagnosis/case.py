@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._text import listing
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import ABSENT, positions
 from detectval.data.joining import origin_of
 from detectval.detection._evaluation import Evaluation, score
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._scoping import Scope, padding_rows, scope_of
-
-_IDS_SHOWN = 5
 
 
 class Case:
@@ -78,8 +77,7 @@ class Case:
 
 
 def some_of(ids: Array) -> str:
-    distinct = np.unique(ids).tolist()
-    return ", ".join(map(repr, distinct[:_IDS_SHOWN])) + (", ..." if len(distinct) > _IDS_SHOWN else "")
+    return listing(np.unique(ids).tolist(), repr)
 
 
 def first_of_each(*columns: Array) -> Array:

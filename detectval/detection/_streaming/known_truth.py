@@ -16,7 +16,6 @@ from detectval.data.internal import ABSENT, as_ids, join_ids, positions
 from detectval.data.joining import (
     ClassMap,
     join_images,
-    listing,
     loosely,
     map_classes,
     parts_of,
@@ -127,7 +126,7 @@ class KnownTruth:
         names = list(map(str, image.label_names))
         rows = np.array([self._by_class_name.get(loosely(name), ABSENT) for name in names], np.intp)
         for name in {name for name, row in zip(names, rows, strict=True) if row == ABSENT}:
-            warn("unknown-class-names", f"The ground truth has no class {listing([name])}; it goes unscored.")
+            warn("unknown-class-names", f"The ground truth has no class {name!r}; it goes unscored.")
         return found[rows != ABSENT]._with(class_ids=self.truth.classes.ids[rows[rows != ABSENT]])
 
     @cached_property

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from detectval._text import listing
 from detectval.report._page import Facts
 
 _NAMES_SHOWN = 3
@@ -83,7 +84,7 @@ def _preprocessing(model: Mapping[str, Any]) -> str:
 def _classes(model: Mapping[str, Any]) -> str:
     if not (names := model["class_names"]):
         return f"{model['class_count']:,} without names" if model["class_count"] else "without names"
-    return f"{len(names):,}: {', '.join(names[:_NAMES_SHOWN])}{', ...' if len(names) > _NAMES_SHOWN else ''}"
+    return f"{len(names):,}: {listing(names, most=_NAMES_SHOWN)}"
 
 
 def _postprocessing(model: Mapping[str, Any]) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+from detectval._text import listing
 from detectval.analysis.internal import threshold_readout
 from detectval.report._page import Chart, Readout, Section, Table
 from detectval.report._sections.evaluation import COUNT_HEADERS, count_cells, similarity_name
@@ -52,8 +53,7 @@ def thresholds_table(points: OperatingPoints, similarity: str) -> Table:
     total = row("all, with one threshold", points.overall)
     note = f"Each row is counted at its own threshold, and at {similarity} ≥ {points.iou_threshold:.2f}."
     if unreached := [name for name, choice in present.items() if not choice.tp]:
-        more = f" and {len(unreached) - _NAMED:,} more" * (len(unreached) > _NAMED)
-        note += f" No threshold reaches the goal for {', '.join(unreached[:_NAMED])}{more}."
+        note += f" No threshold reaches the goal for {listing(unreached, most=_NAMED)}."
     if not rows:  # a table without rows is dropped, and its note with it
         rows, total = [total] * bool(present), []
     headers = ["class", "threshold", *COUNT_HEADERS[:-1], f"F{points.goal.beta:g}"]
