@@ -17,7 +17,8 @@ from typing import NamedTuple
 
 __all__ = ["DetectvalWarning", "InputError", "Notice"]
 
-_PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+# Where our own frames are. contextlib's stand between those of a function that it decorates.
+_OWN_CODE = (os.path.dirname(__file__) + os.sep, contextmanager.__code__.co_filename)
 
 
 class InputError(ValueError):
@@ -46,7 +47,7 @@ def _issue(notice: Notice) -> None:
     """As a Python warning, at the line that called into the package."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+    while frame is not None and frame.f_code.co_filename.startswith(_OWN_CODE):
         frame, level = frame.f_back, level + 1
     warnings.warn(DetectvalWarning(notice.message, notice.code), stacklevel=level)
 
