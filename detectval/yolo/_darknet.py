@@ -127,9 +127,11 @@ def read_darknet(outputs: Sequence[Array], head: Darknet, grids: list[_Grid], wa
                 count = _scan_grid(bits, grid, threshold, wanted.multi_label, keys, count)
         return count
 
-    def fill(*columns: Array) -> None:
-        for bits, grid, anchors in zip(tensors, grids, head.anchors, strict=True):
+    def fill(*columns: Array) -> bool:
+        return all(
             _fill_from_grid(bits, grid, np.array(anchors), bool(head.squared_sizes), *columns)
+            for bits, grid, anchors in zip(tensors, grids, head.anchors, strict=True)
+        )
 
     return collect(scan, fill, sum(grid.box_count for grid in grids), grids[0].class_count, wanted)
 
@@ -199,15 +201,17 @@ def _fill_from_grid(
     scores: Array,
     class_ids: Array,
     rows: Array,
-) -> None:
+) -> bool:
+    are_finite = True
     for rank in range(len(keys)):
         box = unpack(keys, rank, grid.class_count, scores, class_ids, rows) - grid.first_box
         if 0 <= box < grid.box_count:
             anchor, cell = divmod(box, grid.cells)
-            store_centred(
+            are_finite &= store_centred(
                 boxes[rank],
                 _centre(_field(bits, grid, anchor, cell, 0), cell % grid.columns, grid),
                 _centre(_field(bits, grid, anchor, cell, 1), cell // grid.columns, grid),
                 _growth(_field(bits, grid, anchor, cell, 2), squared) * anchors[anchor, 0],
                 _growth(_field(bits, grid, anchor, cell, 3), squared) * anchors[anchor, 1],
             )
+    return are_finite

@@ -185,20 +185,26 @@ def _scan_rows(bits: Array, threshold: Any, multi_label: bool, keys: Array) -> i
 @kernel
 def _fill_from_columns(
     bits: Array, keys: Array, boxes: Array, scores: Array, class_ids: Array, rows: Array
-) -> None:
+) -> bool:
+    are_finite = True
     for rank in range(len(keys)):
         box = unpack(keys, rank, len(bits) - BOX_FIELDS, scores, class_ids, rows)
         x, y = number_at(bits[0], box), number_at(bits[1], box)
-        store_centred(boxes[rank], x, y, number_at(bits[2], box), number_at(bits[3], box))
+        are_finite &= store_centred(boxes[rank], x, y, number_at(bits[2], box), number_at(bits[3], box))
+    return are_finite
 
 
 @kernel
 def _fill_from_rows(
     bits: Array, keys: Array, boxes: Array, scores: Array, class_ids: Array, rows: Array
-) -> None:
+) -> bool:
+    are_finite = True
     for rank in range(len(keys)):
         row = bits[unpack(keys, rank, bits.shape[1] - ROW_FIELDS, scores, class_ids, rows)]
-        store_centred(boxes[rank], number_at(row, 0), number_at(row, 1), number_at(row, 2), number_at(row, 3))
+        are_finite &= store_centred(
+            boxes[rank], number_at(row, 0), number_at(row, 1), number_at(row, 2), number_at(row, 3)
+        )
+    return are_finite
 
 
 @helper
@@ -222,12 +228,14 @@ def _fill_from_cells(
     scores: Array,
     class_ids: Array,
     rows: Array,
-) -> None:
+) -> bool:
+    are_finite = True
     for rank in range(len(keys)):
         cell = unpack(keys, rank, bits.shape[1] - ROW_FIELDS, scores, class_ids, rows)
         row = bits[cell]
         across, down, stride = _locate_cell(cell, width, height)
         x, y = (number_at(row, 0) + across) * stride, (number_at(row, 1) + down) * stride
-        store_centred(
+        are_finite &= store_centred(
             boxes[rank], x, y, np.exp(number_at(row, 2)) * stride, np.exp(number_at(row, 3)) * stride
         )
+    return are_finite

@@ -47,9 +47,9 @@ def as_bits(output: Array) -> Array:
 
 
 def collect(
-    scan: Callable[[Array], int], fill: Callable[..., None], box_count: int, class_count: int, wanted: Filter
+    scan: Callable[[Array], int], fill: Callable[..., bool], box_count: int, class_count: int, wanted: Filter
 ) -> Candidates:
-    """Run `scan(keys)`, which counts keys, and then `fill(keys, *columns)` on the best."""
+    """Run `scan(keys)`, which counts keys, and on the best `fill(keys, *columns)`, which checks boxes."""
     if box_count * class_count >> INDEX_BITS:
         raise InputError(f"the output has over 2^{INDEX_BITS} scores for one image")
     keys = np.empty(max(2 * box_count, _USUAL_KEYS), np.int64)  # a key and a note for every box
@@ -63,12 +63,11 @@ def collect(
     count = as_cap(wanted.max_candidates, "max_candidates", count)
     boxes, scores = np.empty((count, 4), np.float32), np.empty(count, np.float32)
     class_ids, rows = np.empty(count, np.int64), np.empty(count, np.int64)
-    fill(keys[:count], boxes, scores, class_ids, rows)
-    if np.count_nonzero(np.isfinite(boxes)) < boxes.size:
+    if not fill(keys[:count], boxes, scores, class_ids, rows):
         raise InputError(
             "the output decodes to a box that is NaN or infinite; check that the head is the right one"
         )
-    if count and scores[0] > _HIGHEST_SCORE:
+    if count and scores.item(0) > _HIGHEST_SCORE:
         raise InputError(
             f"the output holds a score of {scores[0]:.4g}, where this head has probabilities; it may hold "
             "logits, mask coefficients or keypoints, or belong to another head"
@@ -105,6 +104,11 @@ def unpack(keys: Array, rank: int, class_count: int, scores: Array, class_ids: A
 
 
 @helper
-def store_centred(corners: Array, x: Any, y: Any, width: Any, height: Any) -> None:
+def store_centred(corners: Array, x: Any, y: Any, width: Any, height: Any) -> bool:
+    """Returns whether the box is finite."""
     corners[0], corners[1] = x - width * HALF, y - height * HALF
     corners[2], corners[3] = x + width * HALF, y + height * HALF
+    is_finite = True
+    for side in range(4):
+        is_finite &= abs(corners[side]) < np.inf
+    return bool(is_finite)
