@@ -236,14 +236,14 @@ class Masks(Shape):
         (box,) = bounds_of(spans, heights)
         return pixels.bitmap_of(spans.row(0), heights[0], box), int(box[0]), int(box[1])
 
-    def polygons(self, row: int) -> list[Array]:
-        """Rings of (x, y): those that the mask came as, or else traced along the edges of its pixels."""
+    def polygons(self, row: int, *, holes: bool = False) -> list[Array]:
+        """Rings of (x, y): those that the mask came as, or else traced round its pixels, or its holes too."""
         if self._packed.forms[row] == POLYGONS:
             return [
                 ring[: len(ring) // 2 * 2].reshape(-1, 2) for ring in self._packed.rings(row) if len(ring) > 1
             ]
         flags, left, top = self.bitmap(row)
-        return [ring + np.array([left, top]) for ring in pixels.trace(flags, holes=False)]
+        return [ring + np.array([left, top]) for ring in pixels.trace(flags, holes=holes)]
 
     def outline(self, row: int) -> list[Array]:
         if self._packed.forms[row] == POLYGONS:
