@@ -243,3 +243,32 @@ def test_convert_finds_images_whose_names_differ_on_disk(tmp_path):
     written = convert(tmp_path / "t.json", tmp_path / "set", images=tmp_path / "photos")
     assert "images-not-found" not in codes(written)
     assert read_ground_truth(written.target).boxes.tolist() == [BOX] * 2
+
+
+@pytest.mark.parametrize(
+    ("column", "box", "warned"),
+    [
+        ("Angle (deg)", [75, 0, 50, 100], []),
+        ("bbox_rotation", [75, 0, 50, 100], []),
+        ("yaw", BOX, ["angles-unused"]),
+        ("rectangle", BOX, []),
+    ],
+)
+def test_an_angle_is_used_or_remarked_on_whatever_its_column_is_called(join, column, box, warned):
+    found, _, _ = join("f.csv", f"image,label,score,cx,cy,w,h,{column}\na.jpg,cat,.9,100,50,100,50,90")
+    assert found.boxes[0] == pytest.approx(box)
+    assert codes(found) == warned
+
+
+def test_poses_of_two_points_are_not_taken_for_oriented_boxes(read):
+    truth = read(YOLO | {"labels/val/a.txt": "0 .5 .5 .3 .3 .6 .5 .55 .6\n" * 5}, "data.yaml")
+    assert truth.boxes[0] == pytest.approx([70, 35, 60, 30])
+    assert codes(truth) == ["keypoints-inferred"]
+
+
+def test_the_confidence_of_a_lone_keypoint_is_not_taken_for_the_score(read, tmp_path):
+    truth = read(YOLO | {"labels/val/a.txt": f"{ROW} .5 .5 2"}, "data.yaml")
+    found = write(tmp_path, {"found/a.txt": f"{ROW} .5 .5 .9"}) / "found"
+    with pytest.raises(dv.InputError, match=r"no score.*--score-column last"):
+        read_detections(found, truth)
+    assert read_detections(found, truth, score_column="last").scores.tolist() == [0.9]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -87,6 +88,8 @@ _LISTS_BY_FORMAT = {
     "xyxyxyxy": "corners",
 }
 _ANGLES = ("angle", "rotation", "theta", "rot")
+# These may as well describe the camera, or the object in three dimensions.
+_LIKE_AN_ANGLE = re.compile(r"(?<![a-z])(angle|rotat|theta|orientation|yaw|heading)", re.IGNORECASE)
 _CELLS_GLIMPSED = 1000
 _SEVERAL_BOXES = re.compile(r"[\[(]\s*(?:[-+.\deE]+[,\s]+){3}[-+.\deE]+\s*[\])][,\s]*[\[(]")
 _ENTRY = re.compile(r"""["']?(\w+)["']?\s*:\s*(?:np\.\w+\()?([-+.\w]+)""")
@@ -174,12 +177,20 @@ def _boxes_in_maps(table: InputTable, column: str, cells: list[str]) -> TableBox
 def angles_in(table: InputTable, rows: Array) -> tuple[str, Array] | None:
     """The column of angles, if any box is turned, and those of `rows` in radians."""
     for unit in ("degrees", "deg", "radians", "rad", ""):
-        names = [f"{name}_{unit}" for name in _ANGLES] + ([unit] if unit else [])
+        endings = (unit, f"({unit})", f"[{unit}]")
+        names = ["".join(parts) for parts in product(("", "bbox", "box"), _ANGLES, endings)]
+        names += [unit] if unit else []
         # Ultralytics calls them x, y, w, h and r.
         is_xywhr = not unit and {"w", "h"} <= set(table.columns) and not {"g", "b"} <= set(table.columns)
         if column := first_column(table, names + ["r"] * is_xywhr):
             break
     else:
+        if like := [name for name in table.columns if _LIKE_AN_ANGLE.search(name)]:
+            message = (
+                f"{table.path}: {like[0]!r} is not used. If it turns the boxes, call the column angle_deg "
+                "or angle_rad."
+            )
+            warn("angles-unused", message)
         return None
     angles = table.numbers(column, missing=0)[rows]
     if not angles.any():

@@ -23,6 +23,7 @@ _NO_TRACK = -1
 _BOX_MARGIN = 1.25  # keypoints may lie a little outside their box
 _MOST_ON_BOX = 0.7
 _CERTAIN = 2.0
+_ROWS_FOR_A_HABIT, _CLEARLY_LONGER = 5, 1.25
 _ROWS_SAMPLED, _SIDES_SAMPLED = 200, 32
 _NO_SCORE = "Ultralytics saves scores with save_conf=True; if these are labels, they come first"
 
@@ -112,6 +113,13 @@ def _before_the_score(
     rows = _without_last(rows, tracked)
     poses, bare_poses = _as_poses(_without_last(rows), expected, 1), _as_poses(rows, expected, -1)
     # A last point's confidence would pass for a score, and the numbers before it for a polygon.
+    # One point with its confidence is as long as one without, and a score.
+    fits_truth = expected.keypoint_count == 1 and expected.keypoint_values == bare_poses.values == 3
+    if fits_truth and expected.score_column is None:
+        raise InputError(
+            f"{place(0)}: the row is a box and a keypoint, with no score (if the last number is the score, "
+            f"pass --score-column last). {_NO_SCORE}"
+        )
     if bare_poses.fit > poses.fit or (tracked.any() and not _could_be_scored(rows, expected)):
         what = "is a box and keypoints, with" if bare_poses.values else "has"
         hint = "; its last number is taken for a track id (if it is the score, pass --score-column last)"
@@ -229,7 +237,12 @@ def _are_tangled(numbers: Array) -> bool:
     others = np.delete(points, 1, axis=1)
     low, high = others.min(axis=1), others.max(axis=1)
     beyond = np.maximum(low - points[:, 1], points[:, 1] - high).max(axis=1)
-    return bool((crossed | (beyond > 2 * (high - low).max(axis=1))).mean() >= 0.5)
+    is_spike = beyond > 2 * (high - low).max(axis=1)
+    if points.shape[1] == 4 and len(points) >= _ROWS_FOR_A_HABIT:
+        # Two keypoints cross too rarely to tell. But no corner of a rectangle lies between its longest sides.
+        lengths = np.linalg.norm(sides, axis=2)
+        is_spike |= lengths[:, :2].min(axis=1) > _CLEARLY_LONGER * lengths[:, 2:].max(axis=1)
+    return bool((crossed | is_spike).mean() >= 0.5)
 
 
 def _check_lengths(layout: RowLayout, expected: Expected, place: RowName) -> None:
