@@ -168,3 +168,29 @@ def test_a_data_frame_of_results_keeps_their_shapes(tmp_path, iou_type):
     dataset, results = scene(1)
     expected = finished(started(PYCOCOTOOLS, save(tmp_path, dataset, results), iou_type))["stats"][0]
     assert dv.evaluate(dataset, pd.DataFrame(results), iou_type=iou_type).metrics["AP"] == expected > 0
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+@pytest.mark.parametrize(
+    "foreign",
+    [{"poly": RING[:6]}, {"poly": "yes"}, {"rbox": UNTURNED}, {"attributes": {"rotation": "left"}}],
+    ids=str,
+)
+def test_keys_that_another_tool_uses_otherwise_do_not_stop_the_scoring_of_boxes(tmp_path, foreign, from_file):
+    dataset = dataset_of({"bbox": UNTURNED} | foreign)
+    pair = dataset, [dataset["annotations"][0] | {"score": 1}]
+    result = dv.evaluate(*(save(tmp_path, *pair) if from_file else pair))
+    assert result.truth.boxes.tolist() == [UNTURNED]
+    assert result.metrics["AP"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("lacking", ["every category_id", "one category_name"])
+def test_results_join_by_the_names_that_they_have(tmp_path, lacking):
+    dataset, results = scene(1)
+    expected = finished(started(PYCOCOTOOLS, save(tmp_path, dataset, results)))["stats"][0]
+    for row, result in enumerate(results):
+        own = result["category_id"]
+        result["category_id"] = None if lacking == "every category_id" else 9 - own
+        if row != 3 or lacking != "one category_name":
+            result["category_name"] = f"class {own}"
+    assert dv.evaluate(dataset, results).metrics["AP"] == expected > 0

@@ -5,6 +5,8 @@ from __future__ import annotations
 import struct
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -44,6 +46,15 @@ def annotations_of(records: Sequence[Any], keys: Iterable[str], record_name: str
         if SCHEMA[key] in (Form.NUMBER, Form.LIST):
             _require_finite(annotations, key)
     return annotations
+
+
+def with_unasked(annotations: Annotations, records: Sequence[Any], keys: Iterable[str]) -> Annotations:
+    """Adds those of the keys that hold what the schema says. Other tools give such keys other meanings."""
+    columns = dict(annotations.columns)
+    for key in keys:
+        with suppress(InputError):
+            columns |= annotations_of(records, [key], annotations.record_name).columns
+    return replace(annotations, columns=columns)
 
 
 def _packed(code: str, values: Sequence[Any]) -> Array:

@@ -90,10 +90,14 @@ def _listed_images(ids: Array, listed: Images | None, ids_are_stems: bool) -> Im
 
 def _named_in_records(records: Annotations, known: Classes) -> Classes | None:
     """The classes that `category_name` spells out, unless none of those names is among the `known`."""
-    if not records.is_complete("category_name") or not known.named:
+    if "category_name" not in records or "category_id" not in records or not known.named:
         return None
-    ids, names = (records.columns[key].values for key in ("category_id", "category_name"))
+    all_ids, names = (records.columns[key].values for key in ("category_id", "category_name"))
+    named = np.flatnonzero(records.has("category_name"))
+    ids = all_ids[named]
     distinct, firsts, rows = np.unique(ids, return_index=True, return_inverse=True)
+    if (positions(all_ids, distinct) == ABSENT).any():
+        return None
     own_names = list(map(str, names[firsts].tolist()))
     only_repeat_ids = not is_text(ids) and own_names == list(map(str, distinct.tolist()))
     if only_repeat_ids or set(map(loosely, own_names)).isdisjoint(map(loosely, known.names)):
@@ -101,7 +105,7 @@ def _named_in_records(records: Annotations, known: Classes) -> Classes | None:
     if (clash := names != names[firsts][rows]).any():
         row = int(clash.argmax())
         raise InputError(
-            f"{records.name(row)}: the class {ids[row]} is called {str(names[row])!r} here, but "
-            f"{own_names[rows[row]]!r} in {records.name(firsts[rows[row]])}"
+            f"{records.name(named[row])}: the class {ids[row]} is called {str(names[row])!r} here, but "
+            f"{own_names[rows[row]]!r} in {records.name(named[firsts[rows[row]]])}"
         )
     return Classes(distinct, names=own_names)._with(declared=False)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from detectval._arrays import Array
+from detectval._arrays import Array, text_array
 from detectval._files import PathLike
 from detectval.data import Detections
 from detectval.errors import InputError
@@ -26,7 +27,10 @@ def result_keys(iou_type: str, first: Mapping[str, Any]) -> list[str]:
     has_box = box is not None and (not isinstance(box, list | tuple) or len(box) > 0)
     giving_boxes = [] if has_box else [key for kind in KEYS_BY_SHAPE.values() for key in kind.keys]
     extras = [key for key in ("category_name", *giving_boxes) if key in first]
-    extras += [ROTATION] if "attributes" in first else []
+    is_rotated = isinstance(attributes := first.get("attributes"), Mapping) and (
+        isinstance(attributes.get("rotation", 0), int | float)
+    )
+    extras += [ROTATION] * is_rotated
     return list(dict.fromkeys([*_KEYS, *keys_of(iou_type).keys, *extras]))
 
 
@@ -66,6 +70,10 @@ def to_detections(records: Annotations, iou_type: str) -> Detections:
         raise InputError(
             "no annotation has a score, so this looks like ground truth; the detections come second"
         )
+    if "category_id" not in records and records.is_complete("category_name"):
+        names = records.columns["category_name"]
+        as_text = names._replace(values=text_array(list(map(str, names.values.tolist()))))
+        records = replace(records, columns={**records.columns, "category_id": as_text})
     image_ids, class_ids, scores = (
         records.required(key).values for key in ("image_id", "category_id", "score")
     )

@@ -13,7 +13,7 @@ from detectval.errors import InputError, warn
 from detectval.io._coco.annotations import Annotations
 
 ROTATION = "attributes.rotation"
-_CORNER_NUMBERS = 8
+_CORNER_NUMBERS, _TURNED_BOX_NUMBERS = 8, 5
 
 
 class Extents(NamedTuple):
@@ -187,7 +187,11 @@ def with_visibility(results: Annotations, point_count: int) -> Annotations:
 def is_turned(records: Annotations) -> bool:
     """Whether the records are of oriented boxes. CVAT gives upright ones a rotation of 0."""
     is_rotated = ROTATION in records and bool((records.columns[ROTATION].values % 180).any())
-    return records.count > 0 and (is_rotated or "poly" in records or "rbox" in records)
+    has_corners = any(
+        key in records and (np.ravel(records.columns[key].lengths) == length).any()
+        for key, length in (("poly", _CORNER_NUMBERS), ("rbox", _TURNED_BOX_NUMBERS))
+    )
+    return records.count > 0 and (is_rotated or has_corners)
 
 
 def upright(records: Annotations, boxes: Array) -> Array:
@@ -196,12 +200,12 @@ def upright(records: Annotations, boxes: Array) -> Array:
         records.required("bbox")
         return boxes
     stays = ~np.isnan(boxes) & (records.numbers(ROTATION, 0) == 0)[:, None]
-    return np.where(stays, boxes, _stated_corners(records, boxes).bounds())
+    return boxes if stays.all() else np.where(stays, boxes, _stated_corners(records, boxes).bounds())
 
 
 def _stated_corners(records: Annotations, boxes: Array) -> OrientedBoxes:
     """Each record's `poly`, or else its `rbox`, or else its box, turned about the centre by its rotation."""
-    corners, turned = records.lists("poly", _CORNER_NUMBERS), records.lists("rbox", 5)
+    corners, turned = records.lists("poly", _CORNER_NUMBERS), records.lists("rbox", _TURNED_BOX_NUMBERS)
     if (lacks := np.isnan(corners[:, 0])).any():
         angles = np.radians(records.numbers(ROTATION, 0))
         from_boxes = np.column_stack([boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:], angles])

@@ -16,7 +16,7 @@ from detectval.data.joining import Origin, with_origin
 from detectval.errors import InputError, collecting, unheard, warn
 from detectval.io._coco.annotations import Annotations
 from detectval.io._coco.catalogues import is_lvis, to_classes, to_images
-from detectval.io._coco.from_dicts import annotations_of
+from detectval.io._coco.from_dicts import annotations_of, with_unasked
 from detectval.io._coco.from_text import ANNOTATION, Document, scan_document
 from detectval.io._coco.shapes import TURNING_KEYS, is_turned, keys_of
 from detectval.io._format import UnknownContent
@@ -28,12 +28,12 @@ _SECTIONS = ("images", "annotations", "categories")
 
 def _keys(iou_types: Iterable[str]) -> list[str]:
     shapes = [key for iou_type in iou_types for key in keys_of(iou_type).keys]
-    return list(dict.fromkeys([*_KEYS, *shapes, *TURNING_KEYS]))
+    return list(dict.fromkeys([*_KEYS, *shapes]))
 
 
 def read_dataset(path: PathLike, *iou_types: str) -> Document:
     with opened(path) as file:
-        document = scan_document(path, file, lambda _: _keys(iou_types))
+        document = scan_document(path, file, lambda _: dict.fromkeys([*_keys(iou_types), *TURNING_KEYS]))
         if document and document.header is not None and document.header.keys() >= {"images", "categories"}:
             return document
         file.seek(0)
@@ -57,6 +57,7 @@ def dataset_of(path: PathLike, dataset: Any, *iou_types: str) -> Document:
         if not isinstance(records, list | tuple):
             raise InputError(f"`annotations` must be a list, not {records!r:.60}")
         annotations = annotations_of(records, _keys(iou_types), ANNOTATION)
+    annotations = with_unasked(annotations, records, [key for key in TURNING_KEYS if key not in annotations])
     return Document(annotations, records[0] if records else {}, dict(dataset))
 
 
