@@ -10,7 +10,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -20,6 +19,7 @@ from detectval._jit import collector_paused
 from detectval.errors import InputError, warn
 
 MAX_BYTES = 8 << 30
+_GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_CHUNK = 1 << 22
 _HELD_UNMEASURED = 1 << 27  # more than this is unpacked twice: to measure it, and then to hold it
 
@@ -31,7 +31,9 @@ def opened(path: PathLike) -> Iterator[Any]:
         version = _version(file)
         _require_within_limit(path, version[0])
         content: Any = file if file.seekable() else io.BytesIO(file.read())
-        yield _as_utf8(_unpacked(path, content) if Path(path).suffix.lower() == ".gz" else content)
+        is_packed = content.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+        content.seek(0)
+        yield _as_utf8(_unpacked(path, content) if is_packed else content)
         if file.seekable() and _version(file) != version:
             raise InputError(f"{path}: was changed while it was being read; try again once it is complete")
 

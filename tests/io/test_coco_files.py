@@ -262,3 +262,10 @@ def test_one_long_id_does_not_pad_the_others(tmp_path):
     found = dv.io.read_detections(tmp_path / "dt.json", dv.io.read_ground_truth(dataset))
     assert found.image_ids.tolist() == names + ["a"] * 998
     assert found.image_ids.nbytes < 100_000
+
+
+@pytest.mark.parametrize(("name", "pack"), [("gt.json", gzip.compress), ("gt.json.gz", bytes)])
+def test_gzip_is_known_by_its_content(pair, tmp_path, name, pack):
+    (tmp_path / name).write_bytes(pack(json.dumps(pair[0]).encode()))
+    boxes = dv.io.read_ground_truth(tmp_path / name).boxes
+    assert boxes.tolist() == [each["bbox"] for each in pair[0]["annotations"]]
