@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -48,9 +49,7 @@ def pair_classes(
             with collecting(unheard):  # a class that it did not find is no class that it lacks
                 return ClassPairing(map_classes(seen.tolist(), len(seen), truth), seen)
     with collecting(unheard) as notices:
-        mapping = _by_coco_id(detector, truth) or map_classes(
-            detector.spec.class_names, detector.class_count, truth
-        )
+        mapping = _by_coco_id(detector, truth) or _by_join(detector, truth, scored)
     known = mapping.ids[mapping.rows[mapping.rows != ABSENT]] if notices else mapping.ids
     for code, message in notices:
         if code != "classes-not-in-model":
@@ -58,6 +57,19 @@ def pair_classes(
         elif scored is None or not np.isin(scored, known).all():
             warn(code, f"{message}. To score only the classes that it has, give {_only(truth, known)}")
     return ClassPairing(mapping)
+
+
+def _by_join(detector: Detector, truth: GroundTruth, scored: Array | None) -> ClassMap:
+    """A model of one class that has no name in the data set is taken for the one class that is scored."""
+    names, count = detector.spec.class_names, detector.class_count
+    try:
+        return map_classes(names, count, truth)
+    except InputError as error:
+        if scored is None or count != 1:
+            raise
+        if len(scored) != 1:
+            raise InputError(f"{error}, or name its one class with --only-classes") from error
+        return ClassMap("position", scored, np.zeros(1, np.int64))
 
 
 def _by_coco_id(detector: Detector, truth: GroundTruth) -> ClassMap | None:
@@ -73,16 +85,8 @@ def _by_coco_id(detector: Detector, truth: GroundTruth) -> ClassMap | None:
 
 
 def _only(truth: GroundTruth, ids: Array) -> str:
-    names = [
-        name
-        for name, is_in in zip(truth.classes.names, np.isin(truth.classes.ids, ids), strict=True)
-        if is_in
-    ]
+    names = list(compress(truth.classes.names, np.isin(truth.classes.ids, ids)))
     listed = ",".join(names)
-    return (
-        "them to --only-classes"
-        if len(names) > _CLASSES_NAMED
-        else f"--only-classes {listed!r}"
-        if " " in listed
-        else f"--only-classes {listed}"
-    )
+    if len(names) > _CLASSES_NAMED:
+        return "them to --only-classes"
+    return f'--only-classes "{listed}"' if " " in listed else f"--only-classes {listed}"

@@ -11,6 +11,7 @@ import pytest
 import detectval as dv
 from detectval import demo
 from tests.support.demo import reference_metrics
+from tests.support.exports import WRITERS
 from tests.support.networks import NAMES, SIZE, raw_output, write_data_set, write_light_meter, write_network
 from tests.support.tasks import write_shaped_data_set, write_shaped_network
 
@@ -242,3 +243,15 @@ def test_a_classifier_runs_on_the_workers(cli, cluster, tmp_path):
     model = write_network(tmp_path / "model.onnx", np.float32([0.1, 0.7, 0.2]), names=NAMES, task="classify")
     outcome = cli("run", model, tmp_path, "--ray", cluster.address, "--no-resume", "--json")
     assert outcome.document["metrics"]["top1_accuracy"] == 1
+
+
+@pytest.mark.frameworks
+@pytest.mark.parametrize("backend", ["litert", "ncnn"])
+def test_a_model_travels_with_its_other_files_and_its_decoder(cli, cluster, tmp_path, backend):
+    truth, images = write_data_set(tmp_path)
+    (tmp_path / "head.py").write_text(
+        "def decode(output):\n    return [[16, 24, 48, 40]], output[5, 9:10], [1]"
+    )
+    flags = ["--images", images, "--decoder", f"{tmp_path}/head.py:decode", "--ray", cluster.address]
+    outcome = cli("run", WRITERS[backend](tmp_path), truth, *flags, "--no-resume", "--json")
+    assert outcome.document["metrics"]["AP"] == pytest.approx(1)

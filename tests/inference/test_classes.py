@@ -93,3 +93,11 @@ def test_a_model_of_one_class_is_told_of_only_classes(cli, tmp_path):
     arguments = ["run", model, truth, "--images", images, "--no-timing", "--no-resume"]
     assert "--only-classes dog" in cli(*arguments).stderr
     assert "--only-classes" not in cli(*arguments, "--only-classes", "dog").stderr
+
+
+def test_a_nameless_model_of_one_class_is_paired_by_only_classes(cli, tmp_path):
+    truth, images = write_data_set(tmp_path)
+    model = write_network(tmp_path / "model.onnx", raw_output("yolov8", 1))
+    arguments = ["run", model, truth, "--images", images, "--no-timing", "--no-resume", "--json"]
+    assert "--only-classes" in cli(*arguments).stderr
+    assert cli(*arguments, "--only-classes", "dog").document["metrics"]["AP"] == pytest.approx(1)

@@ -173,3 +173,10 @@ def test_max_dets_raises_the_boxes_that_are_kept(cli, tmp_path):
     for flags, best in ((["--max-dets", 500], 1), (["--protocol", "ultralytics"], 0.995)):
         assert run(*flags).document["metrics"]["AP"] == pytest.approx(best)
     assert "max-boxes-below-objects" in run("--max-dets", 500, "--max-boxes", 300).warning_codes
+
+
+def test_yolov5_has_its_mask_coefficients_after_objectness_and_classes():
+    prototypes = shaped_output("segment", "yolov8")[1]
+    output = np.hstack([raw_output("yolov5"), np.outer(np.ones(3 * CELLS), np.eye(32)[3] * 2)])
+    found = load_detector(lambda _: (output[None], prototypes[None]), input_size=SIZE)(grey(0))
+    assert (found.class_ids.tolist(), rle.toBbox(found.masks[0]).tolist()) == ([1], [16, 24, 16, 16])
