@@ -29,7 +29,7 @@ _PAIRS_AT_ONCE = 1 << 16
 _LARGEST_FRACTION = 1.5  # points may lie somewhat outside their image
 _SURELY_PIXELS = 16
 _COCO_EPSILON, _ULTRALYTICS_EPSILON = float(np.spacing(1)), 1e-7
-_SHARE_OF_BOX = 0.53  # what Ultralytics takes a person to cover
+_SHARE_OF_BOX = 0.53
 _NEGLIGIBLE_EXPONENT = 4.7  # exp(-4.7) < 0.01
 
 _COCO_POINTS = 17
@@ -46,6 +46,11 @@ class Keypoints(Shape):
         """`stated_counts` is COCO's `num_keypoints`, which pycocotools believes rather than the points."""
         self.points = read_only(points)  # (rows, points, 3): x, y, visibility
         self.stated_counts = stated_counts
+
+    @staticmethod
+    def assumed_areas(xywh: Array) -> Array:
+        """OKS needs the area of the object itself, which Ultralytics takes to be a share of its box."""
+        return xywh[:, 2] * xywh[:, 3] * _SHARE_OF_BOX
 
     @classmethod
     def of(cls, values: Any, name: RowName | None = None) -> Keypoints:
@@ -137,7 +142,7 @@ class KeypointSimilarity(Similarity):
         objects, poses = (_with_points(table, len(how.sigmas)) for table in (truth, found))
         labelled = objects.labelled()
         if how.convention == "ultralytics":
-            scales = truth.boxes[:, 2] * truth.boxes[:, 3] * _SHARE_OF_BOX + _ULTRALYTICS_EPSILON
+            scales = Keypoints.assumed_areas(truth.boxes) + _ULTRALYTICS_EPSILON
             self._term_counts, self._padding = labelled, _ULTRALYTICS_EPSILON
         else:
             scales = truth.areas + _COCO_EPSILON

@@ -34,8 +34,6 @@ from detectval._tabular.samples import (
 )
 from detectval._tabular.table import InputTable, name_key, read_table
 
-Table = InputTable
-
 __all__ = [
     "WORST_SHOWN",
     "Fields",
@@ -44,7 +42,6 @@ __all__ = [
     "Label",
     "Metrics",
     "Report",
-    "Table",
     "as_counts",
     "as_finite",
     "as_labels",

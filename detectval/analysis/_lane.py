@@ -103,10 +103,3 @@ def scattered(values: Array, places: Array, length: int, otherwise: float) -> Ar
 
 def cut_of(result: Evaluation, score_threshold: float | None) -> float:
     return result.score_threshold if score_threshold is None else checked_score(score_threshold)
-
-
-def checked_count(value: object, name: str, lowest: int, highest: float = math.inf) -> int:
-    if not isinstance(value, int | np.integer) or not lowest <= value <= highest:
-        upwards = "up" if highest == math.inf else f"to {highest:,}"
-        raise InputError(f"{name} must be a whole number from {lowest} {upwards}, not {value!r}")
-    return int(value)

@@ -20,9 +20,9 @@ from detectval.compat._records import Unusual
 from detectval.compat._sources import (
     ANNOTATION_ATTRIBUTES,
     SOURCES,
+    CocoSource,
     ResultsFile,
     ResultsList,
-    Source,
     TruthFile,
     load_results,
 )
@@ -35,7 +35,7 @@ class COCO(PlainCOCO):  # type: ignore[misc]
     """Ground truth or results, with the methods and attributes of `pycocotools.coco.COCO`."""
 
     __module__ = "detectval.compat"
-    _unparsed: Source | None = None
+    _unparsed: CocoSource | None = None
 
     dataset: Any = Deferred("_index_annotations")
     anns = Deferred("_index_annotations")
@@ -62,7 +62,7 @@ class COCO(PlainCOCO):  # type: ignore[misc]
         if file is not None:
             self._defer_to(file, ANNOTATION_ATTRIBUTES)
 
-    def _defer_to(self, source: Source, names: tuple[str, ...]) -> None:
+    def _defer_to(self, source: CocoSource, names: tuple[str, ...]) -> None:
         self._unparsed = source
         for name in names:
             del self.__dict__[name]
@@ -128,7 +128,7 @@ class COCO(PlainCOCO):  # type: ignore[misc]
         return results
 
 
-def untouched_source(coco: Any) -> Source | None:
+def untouched_source(coco: Any) -> CocoSource | None:
     """What `coco` was loaded from, as long as nobody can have changed its index."""
     return getattr(coco, "_unparsed", None) if vars(coco).keys().isdisjoint(ANNOTATION_ATTRIBUTES) else None
 

@@ -39,7 +39,7 @@ from detectval.io.internal import (
 ANNOTATION_ATTRIBUTES = ("dataset", "anns", "imgToAnns", "catToImgs")
 
 
-class Source:
+class CocoSource:
     """`header` is the part of `dataset` that exists as real objects from the start: all but annotations.
 
     A file's `content` is its bytes and not its path, since callers often delete it as soon as it is loaded.
@@ -65,7 +65,7 @@ class Source:
         raise NotImplementedError
 
 
-class _File(Source):
+class _File(CocoSource):
     def __init__(self, content: bytes, header: dict[str, Any]) -> None:
         super().__init__(content, header)
         self._columns: dict[str, Columns] = {}
@@ -161,7 +161,7 @@ class ResultsFile(_File):
         return coco
 
 
-class ResultsList(Source):
+class ResultsList(CocoSource):
     """The caller's own dicts, which are read anew each time, as they may have been changed."""
 
     kind = "results list"

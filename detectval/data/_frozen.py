@@ -8,7 +8,7 @@ import numpy as np
 
 from detectval.data._saving import is_stamped, load_arrays, save_arrays, stamped
 
-Table = TypeVar("Table", bound="Frozen")
+AnyFrozen = TypeVar("AnyFrozen", bound="Frozen")
 
 
 class Frozen:
@@ -21,13 +21,13 @@ class Frozen:
         self.__dict__.update(fields)
 
     @classmethod
-    def _trusted(cls: type[Table], **fields: Any) -> Table:
+    def _trusted(cls: type[AnyFrozen], **fields: Any) -> AnyFrozen:
         """An instance made of fields that are valid already, with no check and no copy."""
         table = cls.__new__(cls)
         table._set(**fields)
         return table
 
-    def _with(self: Table, **changes: Any) -> Table:
+    def _with(self: AnyFrozen, **changes: Any) -> AnyFrozen:
         """A twin with some fields replaced, with no check and no copy."""
         return self._trusted(**{**self.__dict__, **changes})
 

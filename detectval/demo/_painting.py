@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter
 
-from detectval.demo._scenes import HEIGHT, WIDTH, Colour, Scene, Shape
+from detectval.demo._scenes import HEIGHT, WIDTH, Colour, PaintedShape, Scene
 
 _OVERSAMPLING = 4  # Pillow's polygons have hard edges; drawn larger and shrunk, they get smooth ones
 _SHADOW_BLUR = 2
@@ -35,7 +35,7 @@ def paint(scene: Scene) -> bytes:
     return file.getvalue()
 
 
-def _stencil(shape: Shape) -> tuple[Image.Image, NDArray[np.int64]]:
+def _stencil(shape: PaintedShape) -> tuple[Image.Image, NDArray[np.int64]]:
     """How much of each pixel around the shape it covers, and where those pixels begin in the image."""
     corner = np.floor(shape.outline.min(axis=0)).astype(np.int64) - _MARGIN
     width, height = np.ceil(shape.outline.max(axis=0)).astype(np.int64) + _MARGIN - corner

@@ -45,7 +45,7 @@ _LIGHTINGS = {
 }
 
 
-class Shape(NamedTuple):
+class PaintedShape(NamedTuple):
     name: str
     outline: Outline  # in pixels, from the top left corner of the image
     colour: Colour
@@ -61,12 +61,12 @@ class Shape(NamedTuple):
 class Scene(NamedTuple):
     lighting: str
     backdrop: list[Colour]  # at the four corners, row by row
-    specks: list[Shape]
-    shapes: list[Shape]  # back to front
+    specks: list[PaintedShape]
+    shapes: list[PaintedShape]  # back to front
     grain: float
 
     @property
-    def objects(self) -> list[Shape]:
+    def objects(self) -> list[PaintedShape]:
         """The shapes that a detector should find."""
         return [shape for shape in self.shapes if shape.name in CLASSES]
 
@@ -86,13 +86,13 @@ def compose(seed: int, number: int) -> Scene:
     return Scene(name, backdrop, specks, _scatter(random, lighting), lighting.grain)
 
 
-def _scatter(random: Random, lighting: _Lighting) -> list[Shape]:
+def _scatter(random: Random, lighting: _Lighting) -> list[PaintedShape]:
     """Large shapes first, so that small ones lie on top. A shape that finds no room is left out."""
     count = random.randint(*_SHAPES_PER_SCENE)
     smallest, largest = _SIDES
     sides = [smallest * (largest / smallest) ** random.random() for _ in range(count)]
     names = random.choices(list(_FREQUENCIES), list(_FREQUENCIES.values()), k=count)
-    placed: list[Shape] = []
+    placed: list[PaintedShape] = []
     for name, side in zip(names, sorted(sides, reverse=True), strict=True):
         for _ in range(_PLACEMENT_TRIES):
             shape = _shape(random, name, side, random.uniform(*lighting.opacity))
@@ -102,7 +102,7 @@ def _scatter(random: Random, lighting: _Lighting) -> list[Shape]:
     return placed
 
 
-def _shape(random: Random, name: str, side: float, opacity: float) -> Shape:
+def _shape(random: Random, name: str, side: float, opacity: float) -> PaintedShape:
     """A shape whose box has `side` for its longer side and lies anywhere inside the image."""
     outline = turned((CLASSES | LOOK_ALIKES)[name], random.uniform(-_MAX_TILT, _MAX_TILT))
     outline -= outline.min(axis=0)
@@ -110,10 +110,10 @@ def _shape(random: Random, name: str, side: float, opacity: float) -> Shape:
     room = np.array([WIDTH, HEIGHT]) - outline.max(axis=0)
     outline += room * (random.random(), random.random())
     colour = _colour(random.choice(_HUES), random.uniform(0.5, 0.75), random.uniform(0.82, 0.98))
-    return Shape(name, outline, colour, opacity)
+    return PaintedShape(name, outline, colour, opacity)
 
 
-def _covered(shape: Shape, other: Shape) -> float:
+def _covered(shape: PaintedShape, other: PaintedShape) -> float:
     """The share of the smaller box that lies within the larger."""
     (x, y, width, height), (other_x, other_y, other_width, other_height) = shape.box, other.box
     across = min(x + width, other_x + other_width) - max(x, other_x)

@@ -20,7 +20,7 @@ _LONGEST_SIDE = 8192
 _KEPT_DECODED = 4
 
 
-class Photos:
+class ServedPhotos:
     def __init__(self, images: Images) -> None:
         self._images = images
         self._read = functools.lru_cache(_KEPT_DECODED)(self._decode)

@@ -18,7 +18,7 @@ from detectval.detection.internal import match_table
 from detectval.errors import InputError
 from detectval.explorer import _drawings, _selection, _summary
 from detectval.explorer._marks import Mark, MarkFile
-from detectval.explorer._photos import Photos
+from detectval.explorer._photos import ServedPhotos
 from detectval.explorer._study import Study
 from detectval.explorer._view import View, parsed
 from detectval.report.internal import ERROR_MEANINGS, csv_bytes
@@ -47,7 +47,7 @@ class Api:
     """Starlette runs the plain methods on threads, so a slow photo holds up no filter."""
 
     def __init__(self, study: Study, marks: MarkFile) -> None:
-        self._study, self._marks, self._photos = study, marks, Photos(study.images)
+        self._study, self._marks, self._photos = study, marks, ServedPhotos(study.images)
 
     def routes(self) -> list[Route]:
         return [

@@ -33,7 +33,7 @@ class Selection(NamedTuple):
         return Selection(self.detections[items], self.objects[items])
 
 
-class Cells(NamedTuple):
+class ConfusionCells(NamedTuple):
     """Each thing that the confusion matrix counts, with its row and its column there."""
 
     truth: Array
@@ -74,7 +74,7 @@ def changes(study: Study, view: View) -> dict[str, Array]:
     return {"gained": wanted & missed_by_a & ~missed_by_b, "lost": wanted & missed_by_b & ~missed_by_a}
 
 
-def cells(study: Study, view: View) -> Cells:
+def cells(study: Study, view: View) -> ConfusionCells:
     """Of every class, since a confusion is between two."""
     shown = study.shown(view)
     truth, predicted, detections, objects = shown.inspection.confusions(study.score(view))
@@ -82,7 +82,7 @@ def cells(study: Study, view: View) -> Cells:
     by_place = np.append(study.within(shown.detections, view, any_class=True), False)
     wanted = np.where(objects == NONE, by_place[shown.places[detections]], by_object[objects])
     labels = shown.shared_labels  # its last is for the background
-    return Cells(
+    return ConfusionCells(
         labels[truth[wanted]], labels[predicted[wanted]], Selection(detections, objects).take(wanted)
     )
 

@@ -10,13 +10,12 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.data import Detections, GroundTruth
-from detectval.data.internal import ABSENT, is_text
+from detectval.data.internal import ABSENT, COCO_IDS, is_text
 from detectval.data.joining import ClassMap, map_classes
 from detectval.errors import InputError, collecting, unheard, warn
 from detectval.inference._detector import Detector
 
 # COCO's 80 classes have ids from 1 to 90. SSDs number them by id - 1, and DETRs by id.
-_COCO_IDS = np.setdiff1d(np.arange(1, 91), [12, 26, 29, 30, 45, 66, 68, 69, 71, 83])
 _FIRST_ID_BY_COUNT = {90: 1, 91: 0}
 _CLASSES_NAMED = 5
 
@@ -77,9 +76,9 @@ def _by_coco_id(detector: Detector, truth: GroundTruth) -> ClassMap | None:
     if detector.spec.class_names or count not in _FIRST_ID_BY_COUNT or count == len(truth.classes):
         return None
     with suppress(InputError):
-        mapping = map_classes(None, len(_COCO_IDS), truth)
+        mapping = map_classes(None, len(COCO_IDS), truth)
         rows = np.full(count, ABSENT)
-        rows[_COCO_IDS - _FIRST_ID_BY_COUNT[count]] = mapping.rows
+        rows[COCO_IDS - _FIRST_ID_BY_COUNT[count]] = mapping.rows
         return ClassMap("COCO id", mapping.rows if mapping.rule == "number" else mapping.ids, rows)
     return None
 

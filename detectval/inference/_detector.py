@@ -30,7 +30,7 @@ _MOST_CANDIDATES = 30_000
 _MEGABYTE = 1e6
 
 
-class Tile(NamedTuple):
+class ImageTile(NamedTuple):
     """A part of an image, or all of it, on its way through the network."""
 
     image: int  # its place among those of one call
@@ -38,9 +38,9 @@ class Tile(NamedTuple):
     pixels: Array
 
 
-class Batch(NamedTuple):
+class TileBatch(NamedTuple):
     tensors: Any  # the inputs, the outputs, or what a sieve has left of them
-    tiles: Sequence[Tile]
+    tiles: Sequence[ImageTile]
     frames: Sequence[Letterbox]
 
 
@@ -98,7 +98,7 @@ class Detector:
         """The steps from a list of up to `batch_size` BGR arrays to detections, for `timing.measure`."""
         memory = [self._feeder.allocate()]
 
-        def preprocess(images: Sequence[Array]) -> list[Batch]:
+        def preprocess(images: Sequence[Array]) -> list[TileBatch]:
             groups = list(self._tiles(images))
             memory.extend(self._feeder.allocate() for _ in groups[len(memory) :])
             return list(map(self._preprocess, groups, memory))
@@ -166,20 +166,20 @@ class Detector:
         memory, groups = self._feeder.allocate(), self._tiles(map(as_image, as_image_list(images)))
         return self._by_image(self._infer(self._preprocess(tiles, memory)) for tiles in groups)
 
-    def _tiles(self, images: Iterable[Array]) -> Iterator[list[Tile]]:
+    def _tiles(self, images: Iterable[Array]) -> Iterator[list[ImageTile]]:
         """As many at a time as make a batch."""
         tiles = (
-            Tile(place, window, window.of(image))
+            ImageTile(place, window, window.of(image))
             for place, image in enumerate(images)
             for window in windows_of(image, self.spec.tile, self.spec.tile_overlap)
         )
         return iter(lambda: list(islice(tiles, self.batch_size)), [])
 
-    def _preprocess(self, tiles: Sequence[Tile], memory: Any) -> Batch:
+    def _preprocess(self, tiles: Sequence[ImageTile], memory: Any) -> TileBatch:
         inputs, frames = self._feeder.feed([tile.pixels for tile in tiles], memory)
-        return Batch(inputs, tiles, frames)
+        return TileBatch(inputs, tiles, frames)
 
-    def _infer(self, batch: Batch) -> Batch:
+    def _infer(self, batch: TileBatch) -> TileBatch:
         # An OpenCV net and an OpenVINO request hold their input between two calls.
         with self._lock, failures_named(f"{self.name}: {self._network.backend} cannot run it"):
             if self._sieve:
@@ -196,7 +196,7 @@ class Detector:
             return self._sieve.decode(outputs, slot, size, self._wanted)
         return self._head.decode(self._head.of_image(outputs, slot), size, self._wanted)
 
-    def _by_image(self, batches: Iterable[Batch]) -> Iterator[list[Decoded]]:
+    def _by_image(self, batches: Iterable[TileBatch]) -> Iterator[list[Decoded]]:
         image, parts = 0, list[Decoded]()
         for batch in batches:
             for slot, (tile, frame) in enumerate(zip(batch.tiles, batch.frames, strict=True)):

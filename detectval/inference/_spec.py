@@ -13,7 +13,7 @@ from detectval._files import PathLike
 from detectval.errors import InputError
 from detectval.inference._families import FAMILIES
 from detectval.inference._tasks import CLASSIFY, TASKS
-from detectval.ops.internal import as_fraction, as_positive, as_size
+from detectval.ops.internal import as_count, as_fraction, as_positive, as_size
 from detectval.yolo import NMS_METHODS
 from detectval.yolo.internal import Head
 
@@ -105,12 +105,6 @@ class ModelSpec:
         return replace(self, **{name: value for name, value in defaults.items() if name in unset})
 
 
-def _as_count(value: Any, name: str) -> int:
-    if not hasattr(value, "__index__") or value < 1:
-        raise InputError(f"{name} must be a whole number from 1 up, not {value!r}")
-    return int(value)
-
-
 def _as_names(value: Any, name: str) -> tuple[str, ...]:
     """A list, or a map from 0, 1, 2 and so on, as data sets and exports write it."""
     if isinstance(value, dict):
@@ -178,10 +172,10 @@ def _as_options(value: Any, name: str) -> tuple[tuple[str, str], ...] | None:
 
 
 _CHECKS: dict[str, Callable[[Any, str], Any]] = {
-    "threads": _as_count,
+    "threads": as_count,
     "backend_options": _as_options,
-    "batch_size": _as_count,
-    "max_detections": _as_count,
+    "batch_size": as_count,
+    "max_detections": as_count,
     "input_size": as_size,
     "class_names": _as_names,
     "divisor": as_positive,

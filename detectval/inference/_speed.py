@@ -26,6 +26,7 @@ from detectval.inference._sources import FRAMES
 from detectval.inference._spec import ModelSpec
 from detectval.inference._videos import Video
 from detectval.inference._workload import Workload
+from detectval.ops.internal import as_count
 from detectval.timing import Schedule, Timing, measure_interleaved
 
 _SYNTHETIC_SIZE = (1280, 720)
@@ -135,8 +136,7 @@ def measure_speed(
     `streams` adds `throughput_fps`, with that many calls in flight. `video` adds `decode_fps`, how fast that
     file decodes, and gives the frames if there are no others.
     """
-    if streams is not None and (not hasattr(streams, "__index__") or streams < 1):
-        raise InputError(f"streams must be a whole number from 1 up, not {streams!r}")
+    streams = None if streams is None else as_count(streams, "streams")
     if isinstance(detectors, Mapping):
         named = {label: as_detector(each, "deployment") for label, each in detectors.items()}
     else:

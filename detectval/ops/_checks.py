@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from contextlib import suppress
 from typing import Any
 
 from detectval._arrays import ArrayLike, as_numbers
@@ -28,6 +29,14 @@ def as_positive(value: Any, name: str) -> float:
     if not 0 < (number := _as_float(value)) < math.inf:
         raise InputError(f"{name} must be a number above 0, not {value!r}")
     return number
+
+
+def as_count(value: Any, name: str, lowest: int = 1, highest: float = math.inf) -> int:
+    with suppress(TypeError):
+        if lowest <= (count := operator.index(value)) <= highest:
+            return count
+    upwards = "up" if highest == math.inf else f"to {highest:,}"
+    raise InputError(f"{name} must be a whole number from {lowest} {upwards}, not {value!r}")
 
 
 def as_cap(value: Any, name: str, count: int) -> int:

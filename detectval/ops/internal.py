@@ -1,7 +1,7 @@
 """What `ops` offers the other packages of detectval. None of it is public."""
 
 from detectval.ops._boxes import as_corner_pair, as_floats
-from detectval.ops._checks import as_cap, as_fraction, as_positive, as_size
+from detectval.ops._checks import as_cap, as_count, as_fraction, as_positive, as_size
 from detectval.ops._gaussians import as_gaussians, probiou
 from detectval.ops._geometry import HALF, box_in_row, iou, larger, overlap, share, smaller
 from detectval.ops._nms import as_class_indices
@@ -16,6 +16,7 @@ __all__ = [
     "as_cap",
     "as_class_indices",
     "as_corner_pair",
+    "as_count",
     "as_floats",
     "as_fraction",
     "as_gaussians",

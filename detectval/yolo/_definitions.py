@@ -8,7 +8,7 @@ from detectval._arrays import Array, ArrayLike
 from detectval._jit import kernel
 from detectval.data.internal import ABSENT, as_ids, is_text
 from detectval.errors import InputError
-from detectval.ops.internal import HALF, as_corner_pair, as_floats, box_in_row, iou
+from detectval.ops.internal import HALF, as_corner_pair, as_count, as_floats, box_in_row, iou
 
 
 def objectness(truth_boxes: ArrayLike, boxes: ArrayLike, *, box_format: str = "xyxy") -> Array:
@@ -52,8 +52,7 @@ def true_class_scores(
     classes = as_ids(truth_class_ids, "truth_class_ids")
     if len(classes) != object_count:
         raise InputError(f"truth_class_ids has {len(classes)} entries for {object_count} boxes")
-    if not isinstance(class_count, int | np.integer) or class_count < 1:
-        raise InputError(f"class_count must be a whole number from 1 up, not {class_count!r}")
+    class_count = as_count(class_count, "class_count")
     if is_text(classes) or ((classes < 0) | (classes >= class_count)).any():
         raise InputError(f"truth_class_ids must be numbers from 0 to {class_count - 1}")
     scores = np.zeros((len(objects), class_count), overlaps.dtype)

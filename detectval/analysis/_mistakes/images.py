@@ -13,12 +13,13 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._document import Tabulated, plain
 from detectval._shapes import Boxes
-from detectval.analysis._lane import Lane, checked_count, cut_of, lane_of
+from detectval.analysis._lane import Lane, cut_of, lane_of
 from detectval.analysis._mistakes.errors import BACKGROUND_IOU
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import Id, shape_of
 from detectval.detection import Evaluation
 from detectval.detection.internal import checked_score
+from detectval.ops.internal import as_count
 
 CONFIDENT = 0.5
 
@@ -123,7 +124,7 @@ def worst_images(
 ) -> WorstImages:
     """The images with most false alarms and misses; among equals, those with fewest hits."""
     lane = lane_of(result, iou_threshold)
-    cut, limit = cut_of(result, score_threshold), checked_count(limit, "limit", 0)
+    cut, limit = cut_of(result, score_threshold), as_count(limit, "limit", 0)
     tp, fp, fn = lane.counts_by_image(cut).T
     total = int(np.count_nonzero(fp + fn))
     worst = np.lexsort((tp, -(fp + fn)))[: min(limit, total)].tolist()
@@ -139,7 +140,7 @@ def missing_labels(
 ) -> MissingLabels:
     """Confident false alarms where no object of any class is labelled, the most confident first."""
     lane = lane_of(result, iou_threshold)
-    cut, limit = checked_score(score_threshold), checked_count(limit, "limit", 0)
+    cut, limit = checked_score(score_threshold), as_count(limit, "limit", 0)
     is_lonely = lane.neighbours.labelled.similarities <= BACKGROUND_IOU
     lonely = np.flatnonzero(lane.false_alarm & (lane.scores >= cut) & is_lonely)
     listed = lonely[np.argsort(-lane.scores[lonely], kind="stable")[:limit]]

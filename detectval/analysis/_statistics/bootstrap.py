@@ -11,9 +11,9 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import Tabulated, plain
-from detectval.analysis._lane import checked_count
 from detectval.analysis._statistics.reweighting import SETS_PER_PASS
 from detectval.errors import InputError
+from detectval.ops.internal import as_count
 
 _MAX_RESAMPLES = 100_000
 
@@ -60,8 +60,8 @@ class Bootstrap:
     confidence: float = 0.95
 
     def __post_init__(self) -> None:
-        checked_count(self.resamples, "resamples", 1, _MAX_RESAMPLES)
-        checked_count(self.seed, "seed", 0)
+        as_count(self.resamples, "resamples", 1, _MAX_RESAMPLES)
+        as_count(self.seed, "seed", 0)
         if not isinstance(self.confidence, Real) or not 0 < float(self.confidence) < 1:
             raise InputError(f"confidence is a fraction between 0 and 1, not {self.confidence!r}")
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import Tabulated, plain
-from detectval.analysis._lane import Lane, checked_count, cut_of, lane_of
+from detectval.analysis._lane import Lane, cut_of, lane_of
 from detectval.detection import Evaluation
 from detectval.errors import InputError
+from detectval.ops.internal import as_count
 
 _MAX_BINS = 1000
 
@@ -64,7 +65,7 @@ def calibration(
     YOLO's target is a detection's best IoU with an object of its class whose centre it holds, or else 0.
     """
     lane = lane_of(result, iou_threshold)
-    bins, cut = checked_count(bins, "bins", 1, _MAX_BINS), cut_of(result, score_threshold)
+    bins, cut = as_count(bins, "bins", 1, _MAX_BINS), cut_of(result, score_threshold)
     if not has_probabilities(lane):
         raise InputError(
             f"calibration needs scores from 0 to 1, and these run from {lane.scores.min():g} "

@@ -9,7 +9,7 @@ from pathlib import PureWindowsPath
 from unicodedata import normalize
 
 from detectval._files import PathLike
-from detectval._tabular import Table, name_key, read_table
+from detectval._tabular import InputTable, name_key, read_table
 from detectval.data import GroundTruth, Images
 from detectval.data.internal import Id
 from detectval.errors import InputError, warn
@@ -61,7 +61,7 @@ def _warn_of_look_alikes(path: PathLike, tags: Iterable[str]) -> None:
             return
 
 
-def _image_ids(table: Table, column: str, images: Images, *, prefer_ids: bool) -> list[Id]:
+def _image_ids(table: InputTable, column: str, images: Images, *, prefer_ids: bool) -> list[Id]:
     ids, files = images.ids.tolist(), images.file_names or ()
     spellings: list[tuple[Callable[[str], str], Sequence[Id]]]  # in the order in which they are tried
     spellings = [(str, files), (_folder_and_name, files), (_base_name, files), (_stem, files)]

@@ -18,7 +18,7 @@ _ONE = np.uint64(1)
 _ENTRIES_FOR_THREADS = 1 << 15
 
 
-class Samples(NamedTuple):
+class CurveSamples(NamedTuple):
     """Where the curves of one area range and cap go."""
 
     precision: Array  # [threshold, recall point, column]
@@ -37,14 +37,14 @@ class _Curves(NamedTuple):
     scores: Array
 
 
-def sample_curves(table: MatchTable, area: int, cap: int, samples: Samples) -> None:
+def sample_curves(table: MatchTable, area: int, cap: int, samples: CurveSamples) -> None:
     points, count = np.array(table.rules.recall_points, np.float64), len(table.rules.iou_thresholds)
     objects, done = table.object_counts[:, area].copy(), 0
     while done < count:  # an area range's lanes may lie on several pages
         page, first_bit = divmod(area * count + done, LANES_PER_PAGE)
         lanes = min(count - done, LANES_PER_PAGE - first_bit)
         curves = _Curves(points, *np.empty((3, lanes), np.int64), *np.empty((2, lanes, len(points))))
-        own = Samples(samples.precision[done:], samples.scores[done:], samples.columns)
+        own = CurveSamples(samples.precision[done:], samples.scores[done:], samples.columns)
         _sample(table.pages[page], table.starts, objects, first_bit, cap, curves, own)
         done += lanes
 
@@ -65,7 +65,7 @@ def precision_and_scores(table: MatchTable) -> Array:
 
     def sample(task: tuple[int, ...]) -> None:
         area, cap = task
-        samples = Samples(arrays[0], arrays[1], columns[:, area, cap].copy())
+        samples = CurveSamples(arrays[0], arrays[1], columns[:, area, cap].copy())
         sample_curves(table, area, rules.max_detections[cap], samples)
 
     run_parallel(sample, list(np.ndindex(cells[1:])), threads_worth_starting(table, None))
@@ -148,7 +148,7 @@ def _follow_entries(entries: Array, objects: int, first_bit: int, cap: int, curv
 
 
 @helper
-def _write_envelopes(curves: _Curves, column: int, samples: Samples) -> None:
+def _write_envelopes(curves: _Curves, column: int, samples: CurveSamples) -> None:
     """Precision only rises at a hit, so the envelope is the running maximum over hits alone."""
     for lane in range(len(curves.hits)):
         best = 0.0
@@ -162,7 +162,13 @@ def _write_envelopes(curves: _Curves, column: int, samples: Samples) -> None:
 
 @kernel
 def _sample(
-    entries: Array, starts: Array, objects: Array, first_bit: int, cap: int, curves: _Curves, samples: Samples
+    entries: Array,
+    starts: Array,
+    objects: Array,
+    first_bit: int,
+    cap: int,
+    curves: _Curves,
+    samples: CurveSamples,
 ) -> None:
     for label in range(len(objects)):
         if samples.columns[label] >= 0:

@@ -18,7 +18,12 @@ from detectval.detection._curves.average_precision import (
     unweighted_ap,
 )
 from detectval.detection._curves.pr_curve import at_peak_f1
-from detectval.detection._curves.sampled import Samples, recall_by_cap, sample_curves, threads_worth_starting
+from detectval.detection._curves.sampled import (
+    CurveSamples,
+    recall_by_cap,
+    sample_curves,
+    threads_worth_starting,
+)
 from detectval.detection._matching.table import MatchTable
 from detectval.detection._protocols import PROTOCOLS, metrics_of
 from detectval.detection._protocols.rules import Metric, Rules
@@ -71,7 +76,9 @@ def _ap_terms(table: MatchTable, area: int, labels: Array) -> Array:
     if rules.interpolation != "coco":
         return _class_ap(table, area)[labels].T[:, None]
     shape = len(rules.iou_thresholds), len(rules.recall_points)
-    samples = Samples(np.empty((*shape, len(labels))), np.empty((*shape, 0)), np.full(len(table.classes), -1))
+    samples = CurveSamples(
+        np.empty((*shape, len(labels))), np.empty((*shape, 0)), np.full(len(table.classes), -1)
+    )
     samples.columns[labels] = np.arange(len(labels))
     sample_curves(table, area, rules.max_detections[-1], samples)
     return samples.precision

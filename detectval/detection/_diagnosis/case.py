@@ -16,6 +16,9 @@ from detectval.detection._evaluation import Evaluation, score
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._scoping import Scope, padding_rows, scope_of
 
+LEAST_AP_GAIN = 0.01
+_LEAST_AP_RATIO = 1.1
+
 
 class Case:
     def __init__(self, result: Evaluation, given: Scope, threads: int | None) -> None:
@@ -63,6 +66,9 @@ class Case:
     @property
     def truth_box_flags(self) -> str | None:
         return "--truth-box-format {}" if origin_of(self.truth).layout in ("given", "assumed") else None
+
+    def is_clear_gain(self, ap: float) -> bool:
+        return ap >= max(self.ap + LEAST_AP_GAIN, self.ap * _LEAST_AP_RATIO)
 
     def would_be(self, ap: float) -> str:
         return f"AP would be {ap:.3f}, not {self.ap:.3f}"

@@ -7,7 +7,7 @@ import numpy as np
 from detectval.data.internal import ABSENT, positions
 from detectval.detection._diagnosis.case import Case
 from detectval.detection._diagnosis.numberings import relabelling
-from detectval.detection._diagnosis.probe import CONSISTENT_SHARE, Probe
+from detectval.detection._diagnosis.probe import CONSISTENT_SHARE, PairProbe
 from detectval.detection._scoping import scope_of
 from detectval.errors import Notice
 
@@ -24,7 +24,7 @@ def exchanged_classes(case: Case) -> Notice | None:
     if np.count_nonzero(failed) < 2:
         return None
     objects = case.truth[failed[scope.object_classes] & (scope.object_images != ABSENT)]
-    probe = Probe(scope_of(objects, case.detections[failed[scope.detection_classes]]))
+    probe = PairProbe(scope_of(objects, case.detections[failed[scope.detection_classes]]))
     overlaps = probe.overlaps(probe.detections.boxes, probe.objects.boxes)
     found_ids, true_ids = probe.majority(overlaps)
     # Places are exchanged only if each class that is taken moves on to another.

@@ -11,7 +11,7 @@ import numpy as np
 from detectval._arrays import BOX_FORMATS, Array
 from detectval.data.internal import from_xywh, to_xywh
 from detectval.data.joining import origin_of
-from detectval.detection._diagnosis.probe import Probe
+from detectval.detection._diagnosis.probe import PairProbe
 from detectval.detection._diagnosis.scales import Resizing, resizings
 
 _LARGEST_FRACTION = 2  # unclipped boxes stick out past 1
@@ -45,7 +45,7 @@ def box_readings(boxes: Array, sizes: Array, read_as: str, flags: str | None) ->
             yield BoxReading("normalised-boxes", looks_like, f"scaled to pixels{also}", scaled)
 
 
-def network_readings(probe: Probe) -> Iterator[BoxReading]:
+def network_readings(probe: PairProbe) -> Iterator[BoxReading]:
     """The detections as boxes on the image that the network saw."""
     found, sizes = probe.detections, probe.detection_sizes
     if not sizes.all() or looks_normalised(found.boxes):

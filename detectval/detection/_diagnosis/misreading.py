@@ -15,7 +15,7 @@ from detectval._arrays import Array
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import positions
 from detectval.data.joining import origin_of
-from detectval.detection._diagnosis.case import Case
+from detectval.detection._diagnosis.case import LEAST_AP_GAIN, Case
 from detectval.detection._diagnosis.layouts import (
     BoxReading,
     box_readings,
@@ -23,14 +23,12 @@ from detectval.detection._diagnosis.layouts import (
     network_readings,
 )
 from detectval.detection._diagnosis.numberings import ClassReading, class_readings, relabelling
-from detectval.detection._diagnosis.probe import CHANCE_DEVIATIONS, CONSISTENT_SHARE, Probe
+from detectval.detection._diagnosis.probe import CHANCE_DEVIATIONS, CONSISTENT_SHARE, PairProbe
 from detectval.errors import Notice
 
 _SOUND_AP = 0.5  # at the loosest threshold; misread boxes stay far below it
 _SOUND_FIT = 0.6  # per probed detection
 _SAMPLE = 1000
-_LEAST_AP_GAIN = 0.01
-_LEAST_AP_RATIO = 1.1
 _OVERHANG = 0.02  # of its own size, that a label may stick out of the image
 _LEAST_GAIN_TO_PREFER = 1.02  # among readings that fit about equally, the likelier one is named
 
@@ -45,15 +43,13 @@ def misreadings(case: Case) -> dict[str, Notice]:
     """At most one notice each under "detection-boxes", "truth-boxes" and "detection-classes"."""
     if not len(case.detections) or math.isnan(case.ap) or not _is_suspicious(case):
         return {}
-    probe = Probe(case.scope)
+    probe = PairProbe(case.scope)
     overlaps = probe.overlaps(probe.detections.boxes, probe.objects.boxes)
     box_fix = _best_box_fix(case, probe, overlaps) if case.compares_boxes else None
     class_fix = _best_class_fix(case, probe, box_fix.overlaps if box_fix else overlaps)
     if box_fix or class_fix:
         ap = case.ap_with(**_corrected(case, box_fix, class_fix))
-        if ap >= max(case.ap + _LEAST_AP_GAIN, case.ap * _LEAST_AP_RATIO) or (
-            class_fix and ap > case.ap + _LEAST_AP_GAIN
-        ):
+        if case.is_clear_gain(ap) or (class_fix and ap > case.ap + LEAST_AP_GAIN):
             return _notices(box_fix, class_fix, case.would_be(ap))
     return _different_units(case)
 
@@ -71,7 +67,7 @@ def _is_suspicious(case: Case) -> bool:
     return bool(silent.any() or len(case.of_undeclared_class(case.detections)))
 
 
-def _best_box_fix(case: Case, probe: Probe, overlaps: Array) -> _BoxFix | None:
+def _best_box_fix(case: Case, probe: PairProbe, overlaps: Array) -> _BoxFix | None:
     as_given = probe.fit(overlaps)
     if not len(overlaps) or as_given >= _SOUND_FIT * len(probe.detections):
         return None
@@ -117,7 +113,7 @@ def _share_inside(boxes: Array, sizes: Array) -> float:
     return 1 - np.count_nonzero(outside.any(axis=1) & sizes.all(axis=1)) / (len(boxes) + 1)
 
 
-def _fit_unbiased(probe: Probe, fix: _BoxFix) -> float:
+def _fit_unbiased(probe: PairProbe, fix: _BoxFix) -> float:
     """A model whose boxes are all shifted or too large gains from some scale, but more from undoing that."""
     boxes, hits = probe.detections.boxes, np.flatnonzero(fix.overlaps)
     rows, objects = probe.pair_detections[hits], probe.objects.boxes[probe.pair_objects[hits]]
@@ -131,7 +127,7 @@ def _fit_unbiased(probe: Probe, fix: _BoxFix) -> float:
     return max(fits)
 
 
-def _best_class_fix(case: Case, probe: Probe, overlaps: Array) -> ClassReading | None:
+def _best_class_fix(case: Case, probe: PairProbe, overlaps: Array) -> ClassReading | None:
     if case.rules.class_agnostic:
         return None
     ids = probe.detections.class_ids

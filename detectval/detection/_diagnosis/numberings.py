@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
-from detectval.data import Classes, Detections, GroundTruth
+from detectval.data import Detections, GroundTruth
 from detectval.data.internal import ABSENT, COCO_IDS, is_text, positions
-from detectval.data.joining import ids_under, origin_of
+from detectval.data.joining import ids_under, in_order, origin_of
 
 _FIRST_POSITIONS = {"index": 0, "index+1": 1}
 
@@ -35,7 +35,7 @@ def class_readings(found: Detections, truth: GroundTruth) -> Iterator[ClassReadi
     def reading(looks_like: str, fix: str, ids: Array) -> ClassReading:
         return ClassReading(looks_like, fix, functools.partial(_translate, given, ids))
 
-    listed = _in_order(truth.classes)
+    listed = in_order(truth.classes).ids
     if numbering:
         for choice in ("id", *_FIRST_POSITIONS):
             if (ids := ids_under(numbering, numbers, truth, choice)) is not None:
@@ -72,11 +72,6 @@ def _as_numbers(ids: Array) -> Array | None:
         return ids.astype(np.int64)
     except (ValueError, OverflowError):
         return None
-
-
-def _in_order(classes: Classes) -> Array:
-    numbers = _as_numbers(classes.ids)
-    return classes.ids if numbers is None else classes.ids[np.argsort(numbers)]
 
 
 def _describe(choice: str, ids: Array) -> str:

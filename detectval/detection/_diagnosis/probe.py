@@ -22,7 +22,7 @@ CHANCE_DEVIATIONS = 3
 CONSISTENT_SHARE = 0.75  # of the well-placed boxes, that a wrong numbering puts right once it is undone
 
 
-class Probe:
+class PairProbe:
     """Row i of `pair_detections` and `pair_objects` is a detection and an object that share an image."""
 
     def __init__(self, scope: Scope) -> None:

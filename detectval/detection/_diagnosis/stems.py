@@ -7,9 +7,6 @@ from detectval.data.joining import ids_as_stems
 from detectval.detection._diagnosis.case import Case
 from detectval.errors import Notice
 
-_LEAST_AP_GAIN = 0.01
-_LEAST_AP_RATIO = 1.1
-
 
 def stems_for_ids(case: Case) -> Notice | None:
     """YOLOv5 gives 10.jpg the id 10, which a COCO file may well use for another image."""
@@ -17,7 +14,7 @@ def stems_for_ids(case: Case) -> Notice | None:
     if (ids := ids_as_stems(found.image_ids, images)) is None:
         return None
     ap = case.ap_with(detections=found._with(image_ids=ids))
-    if not ap >= max(case.ap + _LEAST_AP_GAIN, case.ap * _LEAST_AP_RATIO):
+    if not case.is_clear_gain(ap):
         return None
     example = found.image_ids[ids != found.image_ids][:1]
     name = (images.file_names or ())[positions(example, images.ids)[0]]

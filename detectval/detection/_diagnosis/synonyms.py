@@ -6,7 +6,7 @@ import numpy as np
 
 from detectval.data.internal import ABSENT, is_text
 from detectval.detection._diagnosis.case import Case
-from detectval.detection._diagnosis.probe import Probe
+from detectval.detection._diagnosis.probe import PairProbe
 from detectval.detection._scoping import scope_of
 from detectval.errors import Notice
 
@@ -25,7 +25,7 @@ def synonyms(case: Case) -> Notice | None:
     pairs = {}
     for row in np.flatnonzero(strange):
         found = case.detections[scope.detection_classes == row]
-        if meant := _class_beneath(Probe(scope_of(objects, found))):
+        if meant := _class_beneath(PairProbe(scope_of(objects, found))):
             pairs[scope.classes.ids.item(row)] = meant
     if not pairs:
         return None
@@ -40,7 +40,7 @@ def synonyms(case: Case) -> Notice | None:
     )
 
 
-def _class_beneath(probe: Probe) -> str | None:
+def _class_beneath(probe: PairProbe) -> str | None:
     hits = np.flatnonzero(probe.overlaps(probe.detections.boxes, probe.objects.boxes))
     rows, beneath = probe.pair_detections[hits], probe.objects.class_ids[probe.pair_objects[hits]]
     for name in np.unique(beneath).tolist():

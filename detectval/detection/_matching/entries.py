@@ -33,7 +33,7 @@ class Ranked(NamedTuple):
     excused: Array  # whether it is ignored unless it matches; empty for none
 
 
-class Task(NamedTuple):
+class ImageTask(NamedTuple):
     """Some neighbouring images."""
 
     first_image: int
@@ -47,7 +47,7 @@ def tasks_over(starts: Array) -> list[tuple[int, int]]:
 
 def rank(
     scope: Scope, rules: Rules, screened: Screened, class_count: int, threads: int
-) -> tuple[Ranked, list[Task]]:
+) -> tuple[Ranked, list[ImageTask]]:
     detections, classes = scope.detections, scope.detection_classes
     images = without(screened.dropped_detections, scope.detection_images)
     if rules.class_agnostic:
@@ -59,13 +59,13 @@ def rank(
     ranks, busiest = np.empty_like(rows), int((starts[1:] - starts[:-1]).max(initial=0))
     cap, caps_whole_image = rules.max_detections[-1], rules.cap_per == "image"
 
-    def rank_images(span: tuple[int, int]) -> Task:
+    def rank_images(span: tuple[int, int]) -> ImageTask:
         own_starts, scratch = starts[span[0] : span[1] + 1], np.empty(busiest, np.int32)
         seen, kept = np.zeros((2, class_count), np.int64)
         rank_in_images(
             rows, own_starts, detections.scores, classes, cap, caps_whole_image, scratch, seen, ranks, kept
         )
-        return Task(*span, kept)
+        return ImageTask(*span, kept)
 
     areas = np.empty(0) if detections.areas is None else detections.areas
     excused = np.empty(0, bool) if screened.excused is None else screened.excused
@@ -73,7 +73,9 @@ def rank(
     return found, run_parallel(rank_images, tasks_over(starts), threads)
 
 
-def enter(task: Task, found: Ranked, objects: Objects, lanes: Lanes, cursors: Array, entries: Array) -> Array:
+def enter(
+    task: ImageTask, found: Ranked, objects: Objects, lanes: Lanes, cursors: Array, entries: Array
+) -> Array:
     """Write the task's entries, as yet unmatched, at their classes' cursors. Returns its contenders."""
     contenders = np.empty(int(task.kept.sum()) + 1, CONTENDER)
     by_class = _ByClass(cursors.copy(), *np.zeros((2, len(cursors)), np.int32))

@@ -17,7 +17,7 @@ from detectval.ops.internal import overlap
 _NONE = -1
 
 
-class Page(NamedTuple):
+class LanePage(NamedTuple):
     """What is being matched, and how far that has come."""
 
     lanes: Lanes
@@ -42,7 +42,7 @@ class _Scratch(NamedTuple):
 
 
 def match_contenders(
-    contenders: Array, boxes: Array, given: Array, objects: Objects, rules: Rules, page: Page
+    contenders: Array, boxes: Array, given: Array, objects: Objects, rules: Rules, page: LanePage
 ) -> list[Array]:
     """Match them in turn, and return the pairings in parts.
 
@@ -121,7 +121,7 @@ def _keep_best(candidates: Array, is_region: Array) -> int:
 
 @helper
 def _pair(
-    entry: Any, other: int, similarity: float, won: Any, objects: Objects, page: Page, scratch: _Scratch
+    entry: Any, other: int, similarity: float, won: Any, objects: Objects, page: LanePage, scratch: _Scratch
 ) -> None:
     """A group is hit once, and only by a score above 0. The rest of what it absorbs is ignored."""
     cannot_hit = objects.is_region[other] and entry.score <= 0
@@ -138,7 +138,12 @@ def _pair(
 
 @helper
 def _claim(
-    contender: Any, candidates: Array, similarities: Array, objects: Objects, page: Page, scratch: _Scratch
+    contender: Any,
+    candidates: Array,
+    similarities: Array,
+    objects: Objects,
+    page: LanePage,
+    scratch: _Scratch,
 ) -> None:
     """Take the best free object in each lane. A regular object beats any ignored one."""
     entry = page.entries[contender.entry]
@@ -161,7 +166,7 @@ def _match(
     given: Array,
     objects: Objects,
     policy: _Policy,
-    page: Page,
+    page: LanePage,
     scratch: _Scratch,
 ) -> int:
     """Returns how many were matched before the room for pairings ran short."""

@@ -10,8 +10,8 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._jit import run_parallel, thread_count
 from detectval.data import Classes
-from detectval.detection._matching.entries import Ranked, Task, enter, rank, tasks_over
-from detectval.detection._matching.greedy import Page, match_contenders
+from detectval.detection._matching.entries import ImageTask, Ranked, enter, rank, tasks_over
+from detectval.detection._matching.greedy import LanePage, match_contenders
 from detectval.detection._matching.lanes import Lanes, pages_of_lanes
 from detectval.detection._matching.objects import Objects, counted_by_area, lay_out_objects
 from detectval.detection._matching.similarity import PairSimilarity
@@ -72,7 +72,7 @@ class _Matcher:
     def __init__(
         self,
         found: Ranked,
-        tasks: list[Task],
+        tasks: list[ImageTask],
         objects: Objects,
         rules: Rules,
         measure: PairSimilarity,
@@ -89,7 +89,7 @@ class _Matcher:
         """The entries and the pairings of these lanes."""
         found, objects = self._found, self._objects
         ignored = (~counted * lanes.of_area[:, None]).sum(axis=0, dtype=np.uint64)
-        page = Page(lanes, np.empty(self.starts[-1], ENTRY), ignored, np.zeros_like(ignored))
+        page = LanePage(lanes, np.empty(self.starts[-1], ENTRY), ignored, np.zeros_like(ignored))
 
         def match_task(at: int) -> list[Array]:
             contenders = enter(self._tasks[at], found, objects, lanes, self._cursors[at], page.entries)

@@ -13,7 +13,7 @@ from detectval.inference._runtimes import Tensors
 from detectval.yolo.internal import Filter, Picked, pick
 
 
-class Lists(NamedTuple):
+class OutputLists(NamedTuple):
     """The names of the outputs."""
 
     boxes: str
@@ -28,7 +28,7 @@ class Lists(NamedTuple):
         return picked, outputs[self.boxes][picked.rows].astype(np.float32)
 
 
-def find_lists(probe: Probe) -> Lists | None:
+def find_lists(probe: Probe) -> OutputLists | None:
     """By their shapes, since exporters name and order them as they like."""
     first, names = probe.first, list(probe.first)
     boxes = next((name for name in probe.named_with(axes=2) if first[name].shape[1] == BOX), None)
@@ -46,4 +46,4 @@ def find_lists(probe: Probe) -> Lists | None:
 
     scores, classes = sorted(columns, key=likeness_to_classes)
     count = next((name for name in names if name not in columns and first[name].size == 1), None)
-    return Lists(boxes, scores, classes, count)
+    return OutputLists(boxes, scores, classes, count)

@@ -9,7 +9,7 @@ from detectval.inference._runtimes import Tensors
 from detectval.yolo import Candidates
 from detectval.yolo.internal import Filter
 
-_COCO_IDS = 90
+_LAST_COCO_ID = 90
 _COUNTED_FROM_ONE = "detection_classes"  # in a whole TensorFlow graph; LiteRT's operator counts from 0
 
 
@@ -17,14 +17,14 @@ class Ssd(Family):
     name, gives = "ssd", "boxes (batch, N, 4), classes (batch, N), scores (batch, N) and a count"
     preset = "ssd"
     needs_nms = False
-    usual_class_count = _COCO_IDS
+    usual_class_count = _LAST_COCO_ID
 
     def __init__(self, probe: Probe) -> None:
         super().__init__(probe)
         if (lists := find_lists(probe)) is None:
             raise self.misfit(probe)
         self._lists, self._first_class = lists, int(lists.classes.startswith(_COUNTED_FROM_ONE))
-        self.usual_class_count = probe.metadata.get("class_count") or _COCO_IDS
+        self.usual_class_count = probe.metadata.get("class_count") or _LAST_COCO_ID
 
     @classmethod
     def recognises(cls, probe: Probe) -> bool:

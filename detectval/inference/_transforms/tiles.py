@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from detectval._arrays import Array
 from detectval._jit import helper, kernel
 from detectval.data import Detections
 from detectval.data.internal import shapes_of
-from detectval.ops.internal import larger, smaller
+from detectval.ops.internal import iou, larger, smaller
 
 _SAME_OBJECT = 0.5  # IoU within what both tiles show
 _AT_THE_SEAM = 0.01  # of a tile's side
@@ -92,18 +92,15 @@ def _extent(corners: Array, is_cut: Array, pieces: Array) -> tuple[Array, int]:
 
 
 @helper
+def _within(box: Any, window: Any) -> Any:
+    left, top = larger(box[0], window[0]), larger(box[1], window[1])
+    return left, top, smaller(box[2], window[2]), smaller(box[3], window[3])
+
+
+@helper
 def _shared_iou(corners: Array, tiles: Array, one: int, other: int) -> float:
-    area = other_area = shared = 1.0
-    for axis in range(2):
-        low = larger(tiles[one, axis], tiles[other, axis])
-        high = smaller(tiles[one, axis + 2], tiles[other, axis + 2])
-        start, end = larger(corners[one, axis], low), smaller(corners[one, axis + 2], high)
-        other_start, other_end = larger(corners[other, axis], low), smaller(corners[other, axis + 2], high)
-        if smaller(end, other_end) <= larger(start, other_start):
-            return 0.0
-        shared *= smaller(end, other_end) - larger(start, other_start)
-        area, other_area = area * (end - start), other_area * (other_end - other_start)
-    return shared / (area + other_area - shared)
+    shared = _within(tiles[one], tiles[other])
+    return iou(_within(corners[one], shared), _within(corners[other], shared))
 
 
 @kernel

@@ -22,7 +22,6 @@ from detectval.io._disk.image_files import NOMINAL_SIDE, sizes_of, with_file_nam
 from detectval.io._format import Request
 from detectval.io._sheets.sheet import Sheet
 
-_SHARE_OF_BOX = 0.53
 _ROUNDING = 0.01  # how far past 0..1 a fraction may be before YOLO trainers drop its image
 
 
@@ -64,9 +63,8 @@ def to_truth(sheet: Sheet, request: Request) -> GroundTruth:
 
 
 def _areas(boxes: Array, shapes: dict[str, Shape]) -> Array | None:
-    """OKS needs the area of the object itself, which Ultralytics takes to be a share of its box."""
     if Keypoints.field in shapes:
-        return boxes[:, 2] * boxes[:, 3] * _SHARE_OF_BOX
+        return Keypoints.assumed_areas(boxes)
     return next((column.areas() for column in shapes.values()), None)
 
 

@@ -66,7 +66,7 @@ class Rectangle(NamedTuple):
         return across and self.y < other.y + other.height and other.y < self.y + self.height
 
 
-class Mark(NamedTuple):
+class PictureMark(NamedTuple):
     """An object or a detection. `lines` draw its shape, and `bounds` enclose it."""
 
     name: str
@@ -92,7 +92,7 @@ class Picture:
     caption: str
     view: Rectangle
     pixels: Pixels | None
-    marks: Mapping[str, Sequence[Mark]]  # by a key of STYLES
+    marks: Mapping[str, Sequence[PictureMark]]  # by a key of STYLES
     labels: Sequence[Label] = ()
 
 
@@ -123,11 +123,11 @@ def marked_picture(
     return Picture(image_name(marked.image), ", ".join(counts), view, pixels, marks, labels)
 
 
-def _mark(box: Box, most_points: int = _MOST_POINTS) -> Mark:
-    return Mark(box.name, box.score, Rectangle(*box.xywh), thinned(box.outline, most_points))
+def _mark(box: Box, most_points: int = _MOST_POINTS) -> PictureMark:
+    return PictureMark(box.name, box.score, Rectangle(*box.xywh), thinned(box.outline, most_points))
 
 
-def _labels(marks: list[tuple[str, Mark]], view: Rectangle, classes: Collection[str]) -> list[Label]:
+def _labels(marks: list[tuple[str, PictureMark]], view: Rectangle, classes: Collection[str]) -> list[Label]:
     """For the largest marks, as far as they fit without covering each other."""
     marks = sorted(marks, key=lambda each: -each[1].bounds.width * each[1].bounds.height)
     names = short_names((mark.name for _, mark in marks), among=classes)

@@ -15,7 +15,7 @@ from matplotlib.path import Path
 from detectval.analysis.internal import MarkedImage
 from detectval.report._pictures.outlines import is_region
 from detectval.report._pictures.photos import Photos
-from detectval.report._pictures.picture import CANVAS, STYLES, Mark, MarkStyle, Picture, marked_picture
+from detectval.report._pictures.picture import CANVAS, STYLES, MarkStyle, Picture, PictureMark, marked_picture
 from detectval.report._plots.axes import axes, literal, require
 
 _TINT = 0.2
@@ -42,7 +42,7 @@ def draw_picture(picture: Picture, ax: Axes) -> Axes:
     return ax
 
 
-def _draw_marks(ax: Axes, marks: Sequence[Mark], style: MarkStyle) -> None:
+def _draw_marks(ax: Axes, marks: Sequence[PictureMark], style: MarkStyle) -> None:
     paths = [Path.make_compound_path(*map(Path, mark.lines)) for mark in marks]
     tints = [(style.colour, _TINT * is_region(mark.lines)) for mark in marks]
     look: dict[str, Any] = {"edgecolors": style.colour, "linestyles": [_line_style(style)], "linewidths": 1.2}

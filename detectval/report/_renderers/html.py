@@ -22,7 +22,7 @@ from detectval._text import printable
 from detectval._version import __version__
 from detectval.report._page import Block, Chart, Facts, Gallery, Page, Readout, Table
 from detectval.report._pictures.outlines import is_region
-from detectval.report._pictures.picture import CANVAS, STYLES, Mark, Picture
+from detectval.report._pictures.picture import CANVAS, STYLES, Picture, PictureMark
 from detectval.report._wording import UNDEFINED, Bar, cell
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ def _sparkline(curve: PRCurve | None) -> str:
     return Markup(f'<svg viewBox="0 0 {width} {height}"><path d="M0,{height} {line} V{height}z"/></svg>')
 
 
-def _paths(mark: Mark) -> dict[str, str]:
+def _paths(mark: PictureMark) -> dict[str, str]:
     """SVG's path data, by the class that styles it. A dot is a line of no length with a round cap."""
     paths: dict[str, str] = defaultdict(str)
     strokes = "region" if is_region(mark.lines) else "line"
