@@ -109,8 +109,9 @@ class _Decoder(click.ParamType):  # type: ignore[type-arg]
 _BACKEND = _choice("onnxruntime", "opencv", "openvino", "litert", "ncnn", "torch")
 # Spelt out, so that --help need not import the pipeline; a test holds them to its tables.
 HEADS = (
-    *("yolov5", "yolov8", "yolox", "end2end", "yolov7-end2end", "yolov5-grids", "yolov3-grids"),
-    *("yolov8-grids", "detr", "rt-detr", "ssd", "nanodet", "nanodet-plus", "picodet", "paddle", "classifier"),
+    *("yolov5", "yolov8", "yolov8-apart", "yolox", "end2end", "end2end-lists", "yolov7-end2end"),
+    *("yolov5-grids", "yolov3-grids", "yolov8-grids", "detr", "rt-detr", "ssd"),
+    *("nanodet", "nanodet-plus", "picodet", "paddle", "classifier"),
 )
 PRESETS = (
     *("deformable-detr", "detr", "imagenet", "nanodet", "nanodet-plus", "picodet", "rf-detr", "rt-detr"),

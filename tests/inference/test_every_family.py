@@ -75,6 +75,12 @@ def normalised(rows):
     return np.hstack([rows[:, :4] / SIZE, rows[:, 4:]])
 
 
+def spread(table):
+    """With a small box far from the corner in the last cell."""
+    table[:4, -1] = 60, 60, 4, 4
+    return table
+
+
 class Sample(NamedTuple):
     head: str
     outputs: list  # for one image; the batch axis is added, unless they are a function of the batch's size
@@ -93,6 +99,16 @@ SAMPLES = {
     "yolov8 in 0..1": Sample("yolov8", [normalised(raw_output("yolov8").T).T]),
     "yolov8 transposed": Sample("yolov8", [raw_output("yolov8").T], {"class_names": NAMES}),
     "yolov8 transposed, of 80 classes": Sample("yolov8", [raw_output("yolov8", 80).T]),
+    "yolov8 apart": Sample("yolov8-apart", np.split(spread(raw_output("yolov8")), [4])),
+    "yolov8 apart, of 4 classes in 0..1": Sample(
+        "yolov8-apart", np.split(normalised(spread(raw_output("yolov8", 4)).T).T, [4])[::-1]
+    ),
+    "yolov8 apart, with corners": Sample(
+        "yolov8-apart", [np.tile(BOX, (CELLS, 1)).T, raw_output("yolov8")[4:]]
+    ),
+    "end2end in lists": Sample(
+        "end2end-lists", [np.ones(1), np.outer(ONLY, BOX), ONLY * SCORE, ONLY], {}, GUESS
+    ),
     "end2end in 0..1": Sample("end2end", [normalised(raw_output("end2end"))]),
     "yolov7": Sample("yolov7-end2end", lambda count: [np.array([[n, *BOX, 1, SCORE] for n in range(count)])]),
     "yolov5 grids": Sample("yolov5-grids", flat(yolov5_grids()), {"anchors": ANCHORS}),
@@ -112,6 +128,9 @@ SAMPLES = {
         {"head": "yolov3-grids", "anchors": ANCHORS},
     ),
     "yolov8 grids": Sample("yolov8-grids", yolov8_grids()),
+    "yolov8 grids, with channels that three anchors could share": Sample(
+        "yolov8-grids", [np.vstack([grid[:64] + 30, grid[64:66]]) for grid in yolov8_grids()]
+    ),
     "yolov8 grids, in two": Sample(
         "yolov8-grids", [part for grid in yolov8_grids() for part in np.split(grid, [64])]
     ),
@@ -223,6 +242,18 @@ def test_what_the_file_leaves_open_is_asked_for(name):
     sample = SAMPLES[name]
     with pytest.raises(InputError, match=f"--preset {sample.options['preset']}"):
         load(sample._replace(options={}))
+
+
+def test_a_transposed_head_of_one_class_has_no_room_for_an_objectness():
+    table = raw_output("yolov8")[[0, 1, 2, 3, 5]].T
+    assert load(Sample("yolov8", [table]))(grey(0)).xyxy.tolist() == [BOX]
+
+
+def test_the_scores_of_a_nanodet_are_not_taken_for_boxes():
+    random = np.random.default_rng(0)
+    table = np.hstack([random.uniform(0, 0.05, (CELLS, 80)), random.normal(size=(CELLS, 32))])
+    with pytest.raises(InputError, match="--preset nanodet-plus"):
+        load(Sample("nanodet-plus", [table]))
 
 
 def test_default_anchors_are_called_a_guess():

@@ -6,11 +6,13 @@ import numpy as np
 
 from detectval.errors import InputError, warn
 from detectval.inference._families._family import Family
+from detectval.inference._families._grids import find_grids
 from detectval.inference._families._own import DecoderFile, OwnDecoder, OwnFunction
 from detectval.inference._families._yolo import YoloTable
 from detectval.inference._families.classifier import Classifier
 from detectval.inference._families.detr import Detr
 from detectval.inference._families.end2end import EndToEnd
+from detectval.inference._families.end2end_lists import EndToEndLists
 from detectval.inference._families.nanodet import NanoDet
 from detectval.inference._families.nanodet_plus import NanoDetPlus
 from detectval.inference._families.paddle import Paddle
@@ -22,6 +24,7 @@ from detectval.inference._families.yolov5 import Yolov5
 from detectval.inference._families.yolov5_grids import Yolov5Grids
 from detectval.inference._families.yolov7_end2end import Yolov7EndToEnd
 from detectval.inference._families.yolov8 import Yolov8
+from detectval.inference._families.yolov8_apart import Yolov8Apart
 from detectval.inference._families.yolov8_grids import Yolov8Grids
 from detectval.inference._families.yolox import Yolox
 from detectval.inference._probe import Probe
@@ -43,12 +46,14 @@ _MEMBERS: tuple[type[Family], ...] = (
     Classifier,
     Detr,
     RtDetr,
+    EndToEndLists,
     Ssd,
     Paddle,
     EndToEnd,
     Yolox,
     Yolov5,
     Yolov8,
+    Yolov8Apart,
     NanoDet,
     NanoDetPlus,
     PicoDet,
@@ -94,7 +99,7 @@ def read_as(name: str, probe: Probe, model: str) -> Family:
 
 def _likeness(probe: Probe) -> str:
     """What an unknown output is like, where that points to a cause."""
-    if probe.table is not None:
+    if probe.table is not None and not probe.named_with(axes=1):
         size = "{}x{}".format(*probe.input_size)
         return (
             ", which does not hold four box values followed by scores in 0..1, nor undecoded boxes for the "
@@ -102,6 +107,6 @@ def _likeness(probe: Probe) -> str:
         )
     if any(part.shape[-2:] == probe.input_size[::-1] for part in probe.first.values()):
         return ", a value for each pixel, as semantic segmentation or depth has it"
-    if len(probe.named_with(axes=3)) == len(probe.first) > 0:
+    if find_grids(probe):
         return ", raw grids; if they are YOLO's, give its --anchors"
     return ""

@@ -17,6 +17,7 @@ from detectval.yolo import Candidates
 from detectval.yolo.internal import Filter, read_rows
 
 _QUANTISATION_SLACK = -0.1
+_NEAR_THE_CORNER = 0.25
 
 
 class Yolov5(YoloTable):
@@ -35,6 +36,8 @@ class Yolov5(YoloTable):
             return False
         if are_undecoded(rows) and (not has_anchors or rows[:, 2:BOX].min() < _QUANTISATION_SLACK):
             return False
+        if are_normalised(rows) and rows[:, :2].max() < _NEAR_THE_CORNER:
+            return False  # centres lie all over the input, so these are scores, which NanoDet gives first
         classes = rows.shape[1] - cls.first_class - cls._task_of(probe, rows).width
         if not has_anchors and classes + 1 == (probe.name_count or COCO_CLASSES):
             return False  # what would be its objectness is a class

@@ -30,7 +30,7 @@ class Yolov8(YoloTable):
         # Transposed, it differs from a head with objectness only in how many classes it has room for.
         classes = rows.shape[1] - BOX - cls._task_of(probe, rows).width
         if len(rows) in probe.strides_by_cells:
-            return classes == (probe.name_count or COCO_CLASSES)
+            return classes in ((probe.name_count,) if probe.name_count else (1, COCO_CLASSES))
         return classes == probe.name_count and not are_normalised(rows)
 
     def scan(self, rows: Array, size: tuple[int, int], wanted: Filter) -> Candidates:

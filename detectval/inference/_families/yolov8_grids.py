@@ -59,7 +59,11 @@ class Yolov8Grids(Family):
             return False
         first, *others = next(iter(levels.values()))
         has_its_classes = first.channels == _SIDE_LOGITS + (probe.name_count or COCO_CLASSES)
-        return bool(others) or has_its_classes or first.channels % ANCHORS_PER_CELL != 0
+        if others or has_its_classes or first.channels % ANCHORS_PER_CELL:
+            return True
+        # With anchors, the fifth channel would be an objectness, which on most cells is the lowest logit.
+        usual = first.planes(probe.first).mean(axis=(1, 2))
+        return not probe.name_count and bool(usual[BOX] > usual[_SIDE_LOGITS:].max())
 
     def _columns(self, outputs: Tensors) -> Array:
         """A column for each cell."""
