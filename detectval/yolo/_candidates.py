@@ -68,7 +68,7 @@ class Candidates:
         if self.boxes.shape != (count, 4) or self.class_ids.shape != (count,):
             raise InputError(f"candidates need a box and a class for each of {count} scores")
         for column in (self.boxes, self.scores, self.class_ids):
-            column.setflags(False)  # write=False, which by keyword takes three times as long
+            column.setflags(write=False)
 
     def __len__(self) -> int:
         return len(self.scores)
