@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection
 from typing import Any, TypeAlias
 
@@ -88,3 +89,13 @@ def require_finite(array: Array, name: str, row_name: Callable[[int], str] | Non
 def require_choice(value: object, name: str, choices: Any) -> None:
     if isinstance(value, np.ndarray) or value not in tuple(choices):
         raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")
+
+
+def require_kind(value: object, name: str, kind: Any, wanted: str) -> None:
+    """`wanted` is the kind in words."""
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be {wanted}, not {type(value).__name__}")
+
+
+def require_path(value: object, name: str) -> None:
+    require_kind(value, name, str | os.PathLike, "a path")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from detectval._arrays import Array
+from detectval._arrays import Array, require_kind
 from detectval._document import Tabulated
 from detectval._files import PathLike
 from detectval.data import Detections, GroundTruth, Images
@@ -131,6 +131,7 @@ def predict(
     one stopped. `progress` hears how many images are done, and of how many. `engine` does the work, and may
     give its outcomes in any order.
     """
+    require_kind(truth, "truth", GroundTruth, "a GroundTruth, as read_ground_truth gives")
     scope = scope_of(truth, Detections.concatenate([]), image_ids)
     return predict_on(
         scope, as_detector(detector), images, Pass(skip_unreadable, checkpoints, progress, engine)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from detectval._arrays import Array
+from detectval._arrays import Array, require_kind
 from detectval._document import Tabulated, plain
 from detectval._files import PathLike, protecting_inputs
 from detectval.data import GroundTruth
@@ -106,6 +106,7 @@ def run(
     A model's masks, poses or oriented boxes are scored beside its boxes if `truth` has them, or if
     `read_truth` gives the same truth with them when it is called with their IoU type.
     """
+    require_kind(truth, "truth", GroundTruth, "a GroundTruth, as read_ground_truth gives")
     with collecting() as notices:
         scorer = Scoring(truth, as_detector(detector), scoring)
         detector, lowest = scorer.detector, scorer.detector.spec.score_threshold or 0.0

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any
 
-from detectval._arrays import as_numbers, require_choice, require_finite
+from detectval._arrays import as_numbers, require_choice, require_finite, require_kind
 from detectval._files import PathLike
 from detectval.errors import InputError
 from detectval.inference._families import FAMILIES
@@ -82,6 +82,9 @@ class ModelSpec:
     preprocess_on: str | None = None  # host, or device: the default for torch on an accelerator
 
     def __post_init__(self) -> None:
+        for name in ("model", "decoder", "head"):
+            if not callable(value := getattr(self, name)) and (value is not None or name == "model"):
+                require_kind(value, name, str | os.PathLike, "a function, or else text")
         if isinstance(self.head, str):
             require_choice(self.head, "head", FAMILIES)
         for field in fields(self):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from detectval._arrays import require_choice
+from detectval._arrays import require_choice, require_path
 from detectval._document import document
 from detectval._files import PathLike, decoding_as, protecting_inputs
 from detectval._shapes import IOU_TYPES, OrientedBoxes
@@ -65,6 +65,7 @@ def convert(
     Shapes are kept where the target can hold them; `iou_type` picks one, and "bbox" none. `names` also
     sets the order of the classes. The other options are those of read_ground_truth.
     """
+    require_path(target, "target")
     target = Path(target)
     to = to or format_of(target)
     require_choice(to, "to", _TARGETS)

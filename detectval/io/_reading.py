@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from detectval._arrays import BOX_FORMATS, require_choice
+from detectval._arrays import BOX_FORMATS, require_choice, require_kind, require_path
 from detectval._files import PathLike, decoding_as, reading
 from detectval._shapes import IOU_TYPES
 from detectval.data import Detections, GroundTruth
@@ -74,8 +74,11 @@ def read_truth(
     **options: Any,
 ) -> GroundTruth:
     """`options` are any other fields of a Request, such as `open_format`, which is not public."""
-    if images is not None and not os.path.isdir(images):
-        raise InputError(f"{images}: is not a folder of images")
+    require_kind(split, "split", str | None, "a name")
+    if images is not None:
+        require_path(images, "images")
+        if not os.path.isdir(images):
+            raise InputError(f"{images}: is not a folder of images")
     with _reading(path, encoding, scored=False) as notices:
         member, source, split = recognise(path, scored=False, split=split)
         request = Request(
@@ -108,10 +111,7 @@ def read_detections(
     ("id") or positions from 0 or 1 ("index", "index+1"). `names` (a file, a list or a map) names them, so
     that they join by name. `score_column` is "second" or "last", for text rows.
     """
-    if not isinstance(truth, GroundTruth):
-        raise InputError(
-            f"truth must be a GroundTruth, as read_ground_truth gives, not {type(truth).__name__}"
-        )
+    require_kind(truth, "truth", GroundTruth, "a GroundTruth, as read_ground_truth gives")
     with _reading(path, encoding, scored=True) as notices:
         member, source, _ = recognise(path, scored=True)
         classes = None if names is None else as_classes(names)
@@ -129,6 +129,9 @@ def with_open_images_files(
     """The truth with the classes of Open Images' hierarchy, and the images of its image labels."""
     if hierarchy is None and image_labels is None:
         return truth
+    for name, file in (("hierarchy", hierarchy), ("image_labels", image_labels)):
+        if file is not None:
+            require_path(file, name)
     from detectval.io._formats.open_images import with_hierarchy, with_image_labels
 
     truth = truth if image_labels is None else with_image_labels(truth, image_labels)
@@ -146,7 +149,7 @@ def _reading(path: Any, encoding: str | None, *, scored: bool) -> Iterator[list[
 
 def _check(request: Request, member: Format, source: Source) -> None:
     for name, choices in _CHOICES.items():
-        if (value := getattr(request, name)) is not None:
+        if (value := getattr(request, name)) is not None or name == "iou_type":
             require_choice(value, name, choices)
     if not (member.holds_detections if source.scored else member.holds_truth):
         holds = "ground truth, which comes first" if source.scored else "detections, which come second"

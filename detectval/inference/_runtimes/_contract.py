@@ -129,5 +129,7 @@ def failures_named(what: str) -> Iterator[None]:
         yield
     except (InputError, MemoryError):
         raise
+    except SystemExit as error:  # its status could pass for that of a gate
+        raise InputError(f"{what}: it called exit({error.code!r})") from error
     except Exception as error:
         raise InputError(f"{what}: {' '.join(str(error).split())}") from error

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from detectval._arrays import Array
+from detectval._arrays import Array, require_kind, require_path
 from detectval._document import plain
 from detectval._files import PathLike, write_atomically
 from detectval.data import Classes, Detections, GroundTruth
@@ -25,6 +25,8 @@ def write_detections(path: PathLike, detections: Detections) -> None:
 
     Masks are written as `segmentation`, poses as `keypoints`, and oriented boxes as `poly`.
     """
+    require_path(path, "path")
+    require_kind(detections, "detections", Detections, "a Detections")
     write_results(path, detections, class_names={}, file_names={})
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from detectval._arrays import Array, text_array
+from detectval._arrays import Array, require_kind, text_array
 from detectval._files import PathLike, read_text
 from detectval.data import Classes
 from detectval.data.internal import is_text
@@ -43,6 +43,7 @@ def as_classes(names: Names) -> Classes:
         return read_names(names)
     if isinstance(names, Mapping):
         return Classes(list(names), names=list(names.values()))
+    require_kind(names, "names", Sized, "a path, a list or a map")
     return Classes(range(len(names)), names=names)
 
 
