@@ -205,6 +205,7 @@ def _tensors(records, image_id, torch):
 
 
 @pytest.mark.frameworks
+@pytest.mark.filterwarnings("ignore:__array__")  # from inside pycocotools
 @pytest.mark.parametrize("iou_type", ["bbox", "segm", ("bbox", "segm")], ids=str)
 @pytest.mark.parametrize("average", ["macro", "micro"])
 def test_the_real_torchmetrics(monkeypatch, installed, iou_type, average):
