@@ -6,6 +6,7 @@ pickles name only public classes. Nothing is imported here until a pickle asks f
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -103,6 +104,35 @@ _MOVED: dict[str, dict[str, type | str]] = {
     "io._image_files": {"FileImages": "data.joining.FileImages"},
     "io._origin": {"Origin": _Leftover, "Numbering": "data.joining.Numbering"},
 }
+# Old modules whose results take their old state as it is, and where those are today.
+_RENAMED = {
+    "analysis._analyzed_run": "analysis._analyze",
+    "analysis._bootstrap": "analysis._statistics.bootstrap",
+    "analysis._calibration": "analysis._statistics.calibration",
+    "analysis._comparison": "analysis._comparing.result",
+    "analysis._confusion": "analysis._mistakes.confusion",
+    "analysis._errors": "analysis._mistakes.errors",
+    "analysis._images": "analysis._mistakes.images",
+    "analysis._slices": "analysis._statistics.slices",
+    "analysis._thresholds": "analysis._tuning.thresholds",
+    "analysis._tuning": "analysis._tuning.result",
+    "detection._curves": "detection._curves.pr_curve",
+    "detection._operating_point": "detection._curves.operating_point",
+}
+
+
+def moved_from(module: str) -> Callable[[str], Any]:
+    """The `__getattr__` of an old module. A package that has taken such a module's name sets it too."""
+    old = module.removeprefix("detectval.")
+
+    def find(name: str) -> Any:
+        if old in _RENAMED and name[0].isupper():  # a class, and no submodule that is yet to be imported
+            return _today(f"{_RENAMED[old]}.{name}")
+        if (moved := _MOVED.get(old, {}).get(name)) is None:
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        return _today(moved) if isinstance(moved, str) else moved
+
+    return find
 
 
 class MovedModules:
@@ -110,11 +140,11 @@ class MovedModules:
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         package, _, module = name.partition(".")
-        return ModuleSpec(name, self) if package == "detectval" and module in _MOVED else None  # type: ignore[arg-type]
+        is_moved = package == "detectval" and (module in _MOVED or module in _RENAMED)
+        return ModuleSpec(name, self) if is_moved else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        for name, moved in _MOVED[module.__name__.partition(".")[2]].items():
-            setattr(module, name, _today(moved) if isinstance(moved, str) else moved)
+        vars(module)["__getattr__"] = moved_from(module.__name__)

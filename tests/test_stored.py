@@ -152,6 +152,12 @@ def missing_from(stored, current, place=""):
         yield place
 
 
+@pytest.mark.parametrize("name", ["operating-point", "pr-curve", "analysis", "comparison"])
+def test_what_was_worked_out_from_an_evaluation(load, name):
+    stored = json.loads((STORED / "results" / f"{name}.json").read_text())
+    assert not list(missing_from(stored, load(f"results/{name}").to_dict()))
+
+
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [

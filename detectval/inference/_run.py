@@ -36,7 +36,7 @@ class Run(Tabulated):
     timed_evaluation: Evaluation
     speed: Speed | None
     warnings: tuple[Notice, ...]
-    other_evaluations: tuple[Evaluation, ...] = ()  # by the shape, or the boxes, that is not the headline
+    _other_evaluations: tuple[Evaluation, ...] = ()  # by the shape, or the boxes, that is not the headline
 
     @property
     def timing(self) -> Timing | None:
@@ -45,7 +45,9 @@ class Run(Tabulated):
     @property
     def evaluations(self) -> dict[str, Evaluation]:
         """By IoU type, the headline first."""
-        return {match_table(each).rules.iou_type: each for each in (self.evaluation, *self.other_evaluations)}
+        return {
+            match_table(each).rules.iou_type: each for each in (self.evaluation, *self._other_evaluations)
+        }
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -140,5 +142,5 @@ def run(
         timed_evaluation=timed_evaluation,
         speed=speed,
         warnings=tuple(dict.fromkeys((*detector.warnings, *truth.warnings, *notices))),
-        other_evaluations=others,
+        _other_evaluations=others,
     )

@@ -95,6 +95,16 @@ def objects():
     yield "coco-edited", coco
 
 
+def results():
+    """What is worked out from an evaluation."""
+    truth, found = read("bbox")
+    evaluation, worse = dv.evaluate(truth, found), dv.evaluate(truth, found[1::2])
+    yield "operating-point", evaluation.operating_point(0.3)
+    yield "pr-curve", evaluation.pr_curve("cat")
+    yield "analysis", dv.analysis.analyze(evaluation, slice_by=["light"])
+    yield "comparison", dv.analysis.compare(evaluation, worse, resamples=50)
+
+
 def command(*arguments):
     return subprocess.run(
         [sys.executable, "-m", "detectval", *arguments], capture_output=True, check=True
@@ -109,6 +119,10 @@ if __name__ == "__main__":
         for name, value in objects():
             # torch.save writes protocol 2.
             Path(f"{name}.pickle").write_bytes(pickle.dumps(value, 2 if "segm" in name else 4))
+    Path("results").mkdir(exist_ok=True)
+    for name, value in results():
+        Path("results", f"{name}.pickle").write_bytes(pickle.dumps(value, 4))
+        Path("results", f"{name}.json").write_text(json.dumps(value.to_dict()))
     Path("eval.json").write_bytes(command("eval", "instances.json", "results.json", "--analyze", "--json"))
     Path("compare.json").write_bytes(
         command("compare", "instances.json", "results.json", "results.json", "--json")
