@@ -10,6 +10,8 @@ import click
 from detectval.cli._output import settings_file
 from detectval.errors import InputError
 
+_MOST_ROWS = 64  # of a list of lists, such as anchors
+
 
 def config_option(command: Callable[..., None]) -> Callable[..., None]:
     """Add --config. Later files override earlier ones, and flags override them all."""
@@ -50,6 +52,8 @@ def _load_defaults(context: click.Context, config: click.Parameter, paths: tuple
 def _checked(context: click.Context, option: click.Parameter, value: Any, place: str) -> Any:
     if getattr(option.type, "is_pair", False) and isinstance(value, dict) and _is_flat([*value.values()]):
         value = [f"{key}={item}" for key, item in value.items()]
+    if getattr(option.type, "takes_rows", False) and isinstance(value, list) and len(value) <= _MOST_ROWS:
+        value = [item for row in value for item in (row if isinstance(row, list) else [row])]
     if option.multiple and not isinstance(value, list):
         value = [value]
     if not all(map(_is_flat, value.values() if isinstance(value, dict) else [value])):

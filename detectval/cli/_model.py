@@ -88,6 +88,8 @@ class _Names(click.ParamType):  # type: ignore[type-arg]
 class _Numbers(click.ParamType):  # type: ignore[type-arg]
     """Text or a list, which ModelSpec reads."""
 
+    takes_rows = True  # in a config file, as YOLOv5's own YAML gives its anchors
+
     def __init__(self, name: str) -> None:
         self.name = name
 

@@ -12,7 +12,8 @@ from detectval._arrays import BOX_FORMATS, require_choice, require_kind, require
 from detectval._files import PathLike, decoding_as, reading
 from detectval._shapes import IOU_TYPES
 from detectval.data import Detections, GroundTruth
-from detectval.data.joining import NUMBERINGS
+from detectval.data.internal import is_text
+from detectval.data.joining import NUMBERINGS, suffix_of
 from detectval.errors import InputError, Notice, collecting
 from detectval.io._disk.names import Names, as_classes
 from detectval.io._disk.source import Source
@@ -91,6 +92,10 @@ def read_truth(
         _check(request, member, source)
         truth = member.read_truth(source, request)
         truth = with_open_images_files(truth, hierarchy=hierarchy, image_labels=image_labels)
+        if request.names is not None and is_text(request.names.ids):
+            from detectval.io._formats.open_images import with_descriptions
+
+            truth = with_descriptions(truth, request.names)
     return truth._with(warnings=tuple(notices))
 
 
@@ -140,6 +145,8 @@ def with_open_images_files(
 
 @contextmanager
 def _reading(path: Any, encoding: str | None, *, scored: bool) -> Iterator[list[Notice]]:
+    if str(encoding).lower().startswith("utf") and is_path(path) and suffix_of(path) == ".json":
+        encoding = None  # JSON itself shows which UTF it is in, so the one named is that of the other file
     try:
         with collecting() as notices, decoding_as(encoding), reading(path if is_path(path) else ""):
             yield notices

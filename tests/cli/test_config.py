@@ -53,3 +53,8 @@ def test_no_output_replaces_a_file_of_settings(cli, tmp_path, monkeypatch, argum
     assert outcome.status == 2
     assert "would overwrite kept" in outcome.stderr
     assert (tmp_path / "kept").read_text() == content
+
+
+def test_anchors_may_stand_in_rows(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(write(tmp_path, {"c.yaml": "anchors: [[10, 13], [30, -61]]", "m.onnx": ""}))
+    assert "not -61" in cli("fps", "m.onnx", "--config", "c.yaml").stderr

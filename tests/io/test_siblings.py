@@ -272,3 +272,20 @@ def test_the_confidence_of_a_lone_keypoint_is_not_taken_for_the_score(read, tmp_
     with pytest.raises(dv.InputError, match=r"no score.*--score-column last"):
         read_detections(found, truth)
     assert read_detections(found, truth, score_column="last").scores.tolist() == [0.9]
+
+
+def test_the_codes_of_open_images_take_their_descriptions(read, tmp_path):
+    boxes = "ImageID,LabelName,XMin,XMax,YMin,YMax,Score\na,/m/01,0,.5,0,.5,1\na,/m/02,.5,1,.5,1,.5"
+    names = 'LabelName,DisplayName\n/m/01,Mouse\n/m/02,Mouse\n/m/03,"Salt, coarse"'
+    write(tmp_path, {"names.csv": names, "found.csv": boxes})
+    truth = read({"boxes.csv": boxes.replace("Score", "Confidence")}, names=tmp_path / "names.csv")
+    found = read_detections(tmp_path / "found.csv", truth, names=tmp_path / "names.csv")
+    assert truth.classes.names == ("Mouse", "Mouse", "Salt, coarse")
+    assert found.class_ids.tolist() == ["/m/01", "/m/02"]
+
+
+def test_a_table_in_utf16_beside_json_in_utf8(tmp_path):
+    write(tmp_path, {"t.json": coco({1: "a.jpg"}, {1: "cat"}, [(1, 1, BOX)])})
+    (tmp_path / "f.csv").write_text(table("a.jpg,cat"), encoding="utf-16")
+    result = dv.evaluate(tmp_path / "t.json", tmp_path / "f.csv", encoding="utf-16")
+    assert result.metrics["AP"] == pytest.approx(1)

@@ -160,7 +160,10 @@ class ClassJoin:
         return self._of_names(own, np.bincount(rows, minlength=len(own)) > 0)[rows]
 
     def _of_text(self, distinct: Array, own: Classes | None) -> Array:
-        if own is not None and self.truth.named and (positions(distinct, own.ids) != ABSENT).all():
+        if own is not None and self.truth.named and ABSENT not in (rows := positions(distinct, own.ids)):
+            theirs = positions(distinct, self.truth.ids)
+            if ABSENT not in theirs and own._take(rows).names == self.truth._take(theirs).names:
+                return distinct  # one list names both sides, and two of its codes may share a name
             return self._through_names(distinct, own, "id")
         known = positions(distinct, self.truth.ids) != ABSENT
         if (known.any() and not self._has_name_ids) or not len(self.truth):

@@ -25,6 +25,7 @@ YAML_SUFFIXES = (".yaml", ".yml")
 _NAME_LISTS = ("classes.txt", "_classes.txt", "labels.txt", "names.txt", "_darknet.labels")
 _WHOLE = re.compile(r"(0|[1-9][0-9]{0,17})(\.0*)?")  # not 007: leading zeros make it a name
 _NUMBERED_NAME = re.compile(r"([0-9]{1,18})( *[:,;=\t]| )\s*(\S.*)")
+_CODED_NAME = re.compile(r'(/[a-z]+/\w+),"?(.+?)"?')  # Open Images' descriptions, which may have a header
 _LONGEST_NAME = 1_000
 _MOST_CLASSES = 1_000_000
 
@@ -61,6 +62,8 @@ def read_names(path: PathLike) -> Classes:
 def _names_in_lines(path: PathLike) -> Classes:
     lines = [line.strip() for line in read_text(path).split("\n")]
     names = [line for line in lines if line and not line.startswith("# ")]
+    if codes := [found for name in names if (found := _CODED_NAME.fullmatch(name))]:
+        return Classes([found[1] for found in codes], names=[found[2] for found in codes])
     numbered = [found for name in names if (found := _NUMBERED_NAME.fullmatch(name))]
     ids = [int(found[1]) for found in numbered]
     # "1 euro" and "2 euro" are names: after a mere space, numbers must count the lines and leave names apart.

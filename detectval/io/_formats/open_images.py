@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from detectval._files import PathLike, read_text
-from detectval.data import GroundTruth
+from detectval.data import Classes, GroundTruth
 from detectval.data.internal import ABSENT, Id, as_ids, is_text, join_ids, positions
 from detectval.errors import InputError
 from detectval.io._disk.source import Source
@@ -100,6 +100,16 @@ def with_hierarchy(truth: GroundTruth, path: PathLike) -> GroundTruth:
     by_id = {class_ids[name]: tuple(class_ids[each] for each in above) for name, above in ancestors.items()}
     column = tuple(by_id.get(id_, ()) for id_ in truth.classes.ids.tolist())
     return truth._with(classes=truth.classes._with(fields={**truth.classes.fields, "ancestors": column}))
+
+
+def with_descriptions(truth: GroundTruth, described: Classes) -> GroundTruth:
+    """Classes that are known only by their codes take the names that the list gives those."""
+    by_code = dict(zip(described.ids.tolist(), described.names, strict=True))
+    if truth.classes.declared or by_code.keys().isdisjoint(truth.classes.ids.tolist()):
+        return truth
+    classes = _with_classes(truth, by_code).classes
+    names = tuple(map(by_code.get, classes.ids.tolist(), classes.names))
+    return truth._with(classes=classes._with(names=names, declared=True))
 
 
 def _ancestors(path: PathLike) -> dict[str, list[str]]:
