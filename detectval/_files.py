@@ -99,6 +99,14 @@ def text_encoding() -> str:
     return _encoding.get()
 
 
+def json_encoding(start: bytes) -> str:
+    """JSON shows which UTF it is in, so a UTF that is named is that of the other files."""
+    import json
+
+    encoding = json.detect_encoding(start) if text_encoding().startswith("utf") else text_encoding()
+    return _UTF8 if encoding == "utf-8" else encoding
+
+
 def read_text(path: PathLike) -> str:
     with reading(path):
         return Path(path).read_text(encoding=text_encoding())

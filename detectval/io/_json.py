@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from detectval._files import PathLike, reading, text_encoding
+from detectval._files import PathLike, json_encoding, reading
 from detectval._jit import collector_paused
 from detectval.errors import InputError, warn
 
@@ -70,8 +70,7 @@ def _unpacked(path: PathLike, packed: Any) -> io.BytesIO:
 
 
 def _as_utf8(file: Any) -> Any:
-    named = text_encoding()
-    encoding = json.detect_encoding(file.read(4)) if named.startswith("utf-8") else named
+    encoding = json_encoding(file.read(4))
     file.seek(0)
     return file if encoding.startswith("utf-8") else io.BytesIO(file.read().decode(encoding).encode())
 

@@ -13,7 +13,7 @@ from detectval._files import PathLike, decoding_as, reading
 from detectval._shapes import IOU_TYPES
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import is_text
-from detectval.data.joining import NUMBERINGS, suffix_of
+from detectval.data.joining import NUMBERINGS
 from detectval.errors import InputError, Notice, collecting
 from detectval.io._disk.names import Names, as_classes
 from detectval.io._disk.source import Source
@@ -145,8 +145,6 @@ def with_open_images_files(
 
 @contextmanager
 def _reading(path: Any, encoding: str | None, *, scored: bool) -> Iterator[list[Notice]]:
-    if str(encoding).lower().startswith("utf") and is_path(path) and suffix_of(path) == ".json":
-        encoding = None  # JSON itself shows which UTF it is in, so the one named is that of the other file
     try:
         with collecting() as notices, decoding_as(encoding), reading(path if is_path(path) else ""):
             yield notices

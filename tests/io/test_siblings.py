@@ -289,3 +289,8 @@ def test_a_table_in_utf16_beside_json_in_utf8(tmp_path):
     (tmp_path / "f.csv").write_text(table("a.jpg,cat"), encoding="utf-16")
     result = dv.evaluate(tmp_path / "t.json", tmp_path / "f.csv", encoding="utf-16")
     assert result.metrics["AP"] == pytest.approx(1)
+
+
+def test_a_line_of_several_boxes_is_not_a_long_class_name(read):
+    with pytest.raises(dv.InputError, match="Ground truth is read from"):
+        read({"boxes.txt": "a.jpg 10,20,110,120,1 5,6,70,80,2"}, box_format="xywh")

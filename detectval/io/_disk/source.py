@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from detectval._files import reading, text_encoding
+from detectval._files import json_encoding, reading, text_encoding
 from detectval.data.joining import suffix_of
 from detectval.io._disk.folders import list_files
 from detectval.io._disk.names import is_names_file
@@ -58,7 +58,8 @@ class Source:
 
             with suppress(zlib.error):  # the reader words that fault
                 start = zlib.decompressobj(wbits=31).decompress(start, _HEAD_BYTES)
-        return start.decode(text_encoding(), "replace").lstrip()
+        encoding = json_encoding(start) if self.suffix == ".json" else text_encoding()
+        return start.decode(encoding, "replace").lstrip()
 
     @cached_property
     def lines(self) -> list[str]:

@@ -272,6 +272,7 @@ def _check_lengths(layout: RowLayout, expected: Expected, place: RowName) -> Non
         )
         if expected.scored and could_be_one_off:
             hint = f". It seems to have no score: {_NO_SCORE}"
+            hint += ". If it has an angle, write its four corners" if length == BOX_VALUES + 1 else ""
         elif not expected.scored and could_be_one_off and _could_end_in_scores(rows):
             hint = ". If these are detections with scores, they come second"
         shape = row_shape(expected.scored) + (longer if length > BOX_VALUES + 1 else "")

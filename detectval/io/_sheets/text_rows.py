@@ -117,7 +117,10 @@ def _parse_line(line: str, scored: bool) -> tuple[list[float], str, bool]:
     if start == 1 and values and numbers[0] is not None:
         return [numbers[0], *values], "", difficult
     name = " ".join(words[:start]).strip("\"'")
-    if len(values) != BOX_VALUES + scored or not name:
+    holds_a_box = (
+        start - numbers[:start].count(None) >= BOX_VALUES - 1
+    )  # as where a line lists an image's boxes
+    if len(values) != BOX_VALUES + scored or not name or holds_a_box:
         raise InputError(f"a row must be {row_shape(scored)}, not {line.strip()[:80]!r}")
     return [0, *values], name, difficult
 
