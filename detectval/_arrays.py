@@ -15,6 +15,7 @@ Array: TypeAlias = NDArray[Any]
 ArrayLike: TypeAlias = Any  # torch is optional, so its tensors cannot be named here
 
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh")
+LARGEST_EXACT_FLOAT = 2**53
 _ALWAYS_PADDED = 32  # characters
 
 
@@ -76,6 +77,12 @@ def as_boxes(values: ArrayLike, name: str, dtype: DTypeLike = np.float64) -> Arr
     if boxes.ndim != 2 or boxes.shape[1] != 4:
         raise InputError(f"{name} must have shape (N, 4), not {boxes.shape}")
     return boxes
+
+
+def are_exact_integers(numbers: Array) -> bool:
+    """Whether all are whole, and small enough that no other integer rounds to the same float."""
+    wide = numbers.astype(np.float64, copy=False)
+    return bool(((np.abs(wide) < LARGEST_EXACT_FLOAT) & (wide == np.floor(wide))).all())
 
 
 def require_finite(array: Array, name: str, row_name: Callable[[int], str] | None = None) -> None:

@@ -113,8 +113,11 @@ def read_text(path: PathLike) -> str:
 
 
 def cache_folder() -> Path:
-    if chosen := os.environ.get("DETECTVAL_CACHE_DIR"):
-        return Path(chosen)
+    """For what has been compiled."""
+    return Path(os.environ.get("DETECTVAL_CACHE_DIR") or user_cache_folder())
+
+
+def user_cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "detectval")
 
 

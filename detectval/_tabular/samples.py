@@ -9,12 +9,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from detectval._arrays import Array, ArrayLike, as_array, as_numbers, require_finite, text_array
+from detectval._arrays import (
+    Array,
+    ArrayLike,
+    are_exact_integers,
+    as_array,
+    as_numbers,
+    require_finite,
+    text_array,
+)
 from detectval.errors import InputError
 
 Label: TypeAlias = int | str
 
-_LARGEST_EXACT_FLOAT = 2**53
 _NARROW_RANGE = 1 << 20  # integers this close together are coded by a look-up table, without sorting
 
 
@@ -54,7 +61,7 @@ def as_labels(values: ArrayLike, name: str) -> Array:
     labels = _flat(as_array(values, name), name)
     if labels.dtype.kind == "U" and is_listed:
         labels = _flat(np.array(values, dtype=object), name)  # NumPy has spelt NaN and 2.0 as text
-    if labels.dtype.kind in "bi" or (labels.dtype.kind in "uf" and _are_whole(labels)):
+    if labels.dtype.kind in "bi" or (labels.dtype.kind in "uf" and are_exact_integers(labels)):
         return labels.astype(np.int64, copy=False)
     if labels.dtype.kind == "M" and not np.isnat(labels).any():
         return np.datetime_as_string(labels, unit="auto")
@@ -68,11 +75,6 @@ def as_labels(values: ArrayLike, name: str) -> Array:
     if (blank := labels == "").any():
         raise InputError(f"{name}[{blank.argmax()}] is missing")
     return labels
-
-
-def _are_whole(numbers: Array) -> bool:
-    wide = numbers.astype(np.float64, copy=False)
-    return bool(((np.abs(wide) < _LARGEST_EXACT_FLOAT) & (wide == np.floor(wide))).all())
 
 
 def _label(item: Any, name: str, row: int) -> Label:

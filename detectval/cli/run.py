@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from detectval._files import user_cache_folder
 from detectval.cli._analysis import AnalysisOptions, analysis_options
 from detectval.cli._cluster import classify_on_cluster, run_on_cluster
 from detectval.cli._config import config_option
@@ -160,14 +161,10 @@ def _checkpoint_folder(save: str | None) -> Path | None:
     """Beside the results, since that place outlives a container; else in the user's cache, if writable."""
     if save and (os.path.isfile(save) or not os.path.exists(save)):
         return Path(save).parent
-    folder = _cache_folder()
+    folder = user_cache_folder() / "runs"
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
             return folder
     say(f"{folder} cannot be written to, so this run cannot be resumed; with --save it can.")
     return None
-
-
-def _cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "detectval", "runs")

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from detectval._arrays import Array, ArrayLike, as_array, text_array
+from detectval._arrays import LARGEST_EXACT_FLOAT, Array, ArrayLike, are_exact_integers, as_array, text_array
 from detectval._jit import helper, kernel
 from detectval.errors import InputError
 
@@ -21,7 +21,6 @@ ABSENT = -1
 COCO_IDS = np.array([id_ for id_ in range(1, 91) if id_ not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)])
 _PLAIN_TYPES = {int, float, str}
 _INT64 = np.iinfo(np.int64)
-_LARGEST_EXACT_FLOAT = 2**53
 _DECIMAL = re.compile(r"(-?[0-9]{1,19})(\.0+)?")  # a column of floats is saved as 7.0
 _FIBONACCI_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 / golden ratio: spreads ids in sequence
 _SLOTS_PER_KEY = 4  # a table this empty rarely probes twice
@@ -43,14 +42,9 @@ def as_ids(values: ArrayLike, name: str) -> Array:
     ids = np.atleast_1d(ids)
     if ids.dtype.kind == "U" and ids.size:
         return ids.copy()
-    if ids.dtype.kind in "bi" or (ids.dtype.kind in "uf" and _are_small_whole_numbers(ids)):
+    if ids.dtype.kind in "bi" or (ids.dtype.kind in "uf" and are_exact_integers(ids)):
         return ids.astype(np.int64)
     return _from_items(ids.tolist(), name)
-
-
-def _are_small_whole_numbers(ids: Array) -> bool:
-    wide = ids.astype(np.float64)
-    return bool(((np.abs(wide) < _LARGEST_EXACT_FLOAT) & (wide == np.floor(wide))).all())
 
 
 def _from_items(items: Any, name: str) -> Array:
@@ -61,7 +55,7 @@ def _from_items(items: Any, name: str) -> Array:
         if isinstance(item, str):
             ids.append(item)
         elif isinstance(item, int | np.integer) or (
-            isinstance(item, float) and item.is_integer() and abs(item) < _LARGEST_EXACT_FLOAT
+            isinstance(item, float) and item.is_integer() and abs(item) < LARGEST_EXACT_FLOAT
         ):
             ids.append(int(item))
         else:

@@ -79,7 +79,7 @@ def test_an_object_knows_the_scores_of_its_hit_and_of_its_best_confusion():
     inspection = Inspection(by_hand([(0, here), (0, there)], found))
     objects = inspection.objects
     assert (objects.hit_by.tolist(), objects.found_at.tolist()) == ([0, -1], [0.2, -np.inf])
-    assert (objects.confused_at.tolist(), objects.nearly_found_by.tolist()) == ([0.7, -np.inf], [2, 3])
+    assert (objects.nearly_found_by.tolist(), objects.nearly_found_at.tolist()) == ([2, 3], [0.7, 0.4])
     # Columns: the matrix's row and column, the detection and the object. The background is 2.
     assert np.column_stack(inspection.confusions(0.6)).tolist() == [[0, 1, 2, 0], [0, 2, -1, 1]]
     assert [0, 0, 0, 0] in np.column_stack(inspection.confusions(0.1)).tolist()

@@ -41,7 +41,6 @@ class JudgedObjects(NamedTuple):
     found_at: Array  # the score of its hit
     nearly_found_by: Array  # the best-scored error of class or localisation on it
     nearly_found_at: Array
-    confused_at: Array  # the best score of a false alarm that would match it but for its class
 
 
 class Inspection:
@@ -76,8 +75,6 @@ class Inspection:
     @cached_property
     def objects(self) -> JudgedObjects:
         lane, rows = self._lane, np.append(self._lane.rows, NONE)
-        confused, best = np.unique(self._mix_ups.objects, return_index=True)
-        confused_by = scattered(self._mix_ups.entries[best], confused, len(lane.counted), NONE)
         return JudgedObjects(
             images=lane.object_images,
             labels=self._labels(lane.object_images, lane.table.scope.object_classes),
@@ -86,7 +83,6 @@ class Inspection:
             found_at=lane.found_at,
             nearly_found_by=rows[self._alarms.nearly_found_by],
             nearly_found_at=lane.scores_of(self._alarms.nearly_found_by),
-            confused_at=lane.scores_of(confused_by),
         )
 
     def missed_at(self, score_threshold: float) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
 from operator import itemgetter
@@ -14,6 +14,7 @@ from detectval._arrays import Array
 from detectval.data import Classes, Images
 from detectval.data.internal import as_ids
 from detectval.errors import InputError
+from detectval.io._coco.from_dicts import require_dicts
 
 _CLASS_FIELDS = ("supercategory", "frequency", "keypoints", "skeleton")
 
@@ -59,9 +60,7 @@ def _fields(records: Any, section: str) -> dict[str, list[Any]]:
     """Every key's values, with None for a record that lacks it. All have an id."""
     if not isinstance(records, list | tuple):
         raise InputError(f"`{section}` must be a list, not {records!r:.60}")
-    if not all(issubclass(kind, Mapping) for kind in set(map(type, records))):
-        row = next(row for row, record in enumerate(records) if not isinstance(record, Mapping))
-        raise InputError(f"{section}[{row}] must be an object with an id, not {records[row]!r:.60}")
+    require_dicts(records, section + "[{}]")
     fields = _uniform_fields(records) or {
         key: [record.get(key) for record in records]
         for key in dict.fromkeys(chain(["id"], chain.from_iterable(records)))

@@ -37,7 +37,7 @@ def annotations_of(records: Sequence[Any], keys: Iterable[str], record_name: str
     first = records[0] if records and isinstance(records[0], Mapping) else {}
     columns = _plain_columns(records, [key for key in first if key in keys and SCHEMA[key] in _PACKERS])
     if others := [key for key in keys if key not in columns]:
-        _require_dicts(records, record_name)
+        require_dicts(records, record_name)
     for key in others:
         if column := _any_column(records, key, record_name):
             columns[key] = column
@@ -93,7 +93,7 @@ def _plain_columns(records: Sequence[Any], keys: list[str]) -> dict[str, Column]
     return {key: Column(array.reshape(-1), array[0].size) for key, array in arrays.items()}
 
 
-def _require_dicts(records: Sequence[Any], record_name: str) -> None:
+def require_dicts(records: Sequence[Any], record_name: str) -> None:
     if not all(issubclass(kind, Mapping) for kind in set(map(type, records))):
         row = next(row for row, record in enumerate(records) if not isinstance(record, Mapping))
         raise InputError(f"{record_name.format(row)} must be an object with keys, not {records[row]!r:.60}")
