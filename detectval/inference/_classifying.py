@@ -12,7 +12,7 @@ import numpy as np
 
 from detectval import classification
 from detectval._arrays import Array
-from detectval._document import Tabulated, plain
+from detectval._document import Tabulated
 from detectval._files import PathLike, protecting_inputs, write_atomically
 from detectval.data import Classes, GroundTruth
 from detectval.data.internal import ABSENT
@@ -20,6 +20,7 @@ from detectval.data.joining import IMAGE_SUFFIXES, ClassMap, map_classes
 from detectval.errors import InputError, Notice, collecting
 from detectval.inference._detector import Detector
 from detectval.inference._predict import Engine, Pass, detect_files
+from detectval.inference._run import run_document
 from detectval.inference._sources import FRAMES, sample_frames
 from detectval.inference._speed import Speed, measure_speed
 from detectval.inference._tasks import CLASSIFY
@@ -50,19 +51,9 @@ class ClassifierRun(Tabulated):
 
     def to_dict(self) -> dict[str, Any]:
         content = self.report.to_dict()
-        content["settings"] |= {"model": self.model} | ({"frames": self.speed.frames} if self.speed else {})
-        content |= {
-            "metrics": self.metrics,
-            "timing": self.speed.fastest.to_dict()["timing"] if self.speed else None,
-            "predictions": {
-                "images": self.report.count,
-                "resumed": self.resumed,
-                "skipped": self.skipped,
-                "classes_paired_by": self.class_rule,
-            },
-            "warnings": self.warnings,
-        }
-        return plain(content)
+        content["settings"] |= {"model": self.model}
+        content |= {"metrics": self.metrics, "warnings": self.warnings}
+        return run_document(content, self.speed, self.report.count, self)
 
     def __repr__(self) -> str:
         speed = f", {self.speed.timing.fps:,.1f} FPS" if self.speed else ""

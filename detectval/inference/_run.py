@@ -60,23 +60,25 @@ class Run(Tabulated):
     def to_dict(self) -> dict[str, Any]:
         content, predictions = self.evaluation.to_dict(), self.predictions
         content["settings"] |= {"model": self.model, "timed_threshold": self.timed_threshold}
-        content["settings"] |= {"frames": self.speed.frames} if self.speed else {}
-        content |= {
-            "metrics": self.metrics,
-            "timing": self.speed.fastest.to_dict()["timing"] if self.speed else None,
-            "predictions": {
-                "images": len(predictions.paths),
-                "resumed": predictions.resumed,
-                "skipped": predictions.skipped,
-                "classes_paired_by": predictions.class_rule,
-            },
-            "warnings": self.warnings,
-        }
-        return plain(content)
+        content |= {"metrics": self.metrics, "warnings": self.warnings}
+        return run_document(content, self.speed, len(predictions.paths), predictions)
 
     def __repr__(self) -> str:
         speed = f", {self.speed.timing.fps:,.1f} FPS" if self.speed else ""
         return f"Run({self.model['name']}: AP {self.metrics['AP']:.3f}{speed})"
+
+
+def run_document(content: dict[str, Any], speed: Speed | None, images: int, passed: Any) -> dict[str, Any]:
+    """The document of the scores, with the timing and with how the pass over the images went."""
+    content["settings"] |= {"frames": speed.frames} if speed else {}
+    content["timing"] = speed.fastest.to_dict()["timing"] if speed else None
+    content["predictions"] = {
+        "images": images,
+        "resumed": passed.resumed,
+        "skipped": passed.skipped,
+        "classes_paired_by": passed.class_rule,
+    }
+    return plain(content)
 
 
 @protecting_inputs()

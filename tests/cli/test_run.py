@@ -21,7 +21,7 @@ CONFIGS = Path(__file__).parents[2] / "configs" / "models"
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr("detectval.cli.run._cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("detectval.cli.run.user_cache_folder", lambda: tmp_path / "cache")
 
 
 @pytest.fixture
