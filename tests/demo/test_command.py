@@ -44,6 +44,8 @@ def test_the_commands_that_it_suggests_work(first_run, cli, monkeypatch):
     (cd, folder), *commands = map(shlex.split, outcome.stdout.split("files:\n\n")[1].splitlines())
     assert cd == "cd" and commands
     monkeypatch.chdir(place / folder)
+    monkeypatch.setattr("detectval.explorer.internal.serve", lambda *arguments: None)  # it would not return
+    monkeypatch.setattr("webbrowser.open", lambda url: None)
     for program, name, *arguments in commands:
         assert program == "detectval"
         followed = cli(name, *arguments, *(BRIEF_TIMING if name in ("run", "fps") else ()))
