@@ -46,9 +46,19 @@ def _list_inherited_members(module: pdoc.doc.Module) -> None:
             each.own_members = [part for part in each.members.values() if "detectval" in part.taken_from[0]]
 
 
+def _restore_module(kind: type) -> None:
+    """For its pickles' sake a class may claim its public package, where pdoc would not find its source."""
+    homes = (each.__module__ for each in vars(kind).values() if inspect.isfunction(each))
+    kind.__module__ = next(
+        (home for home in homes if home.startswith(f"{kind.__module__}._")), kind.__module__
+    )
+
+
 def write_pages(modules: list[ModuleType], folder: Path) -> None:
     for module in modules:  # pdoc would miss the names that are imported on first use
         vars(module).update({name: getattr(module, name) for name in module.__all__})
+        for kind in filter(inspect.isclass, map(vars(module).get, module.__all__)):
+            _restore_module(kind)
     pdoc.render.configure(docformat="markdown", show_source=False, footer_text=detectval.__version__)
     documented = {module.__name__: pdoc.doc.Module(module) for module in modules}
     for module in documented.values():

@@ -30,6 +30,8 @@ _LEDGER = ".detectval-demo"  # the digests of all that the demo has written into
 
 @dataclass(frozen=True)
 class DemoFiles:
+    """Where `write` has put the network, the ground truth and the images."""
+
     model: Path
     truth: Path
     images: Path
