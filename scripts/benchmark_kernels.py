@@ -34,10 +34,10 @@ REAL_HEAD = Path(__file__).resolve().parents[2] / "shared/data/heads/yolov8n_int
 
 class Contest(NamedTuple):
     name: str
-    target: float
     jobs: dict[str, Callable[[], Any]]
     calls: int = 1
     frames: int = 1
+    rounds: int = 15
 
 
 def clustered_boxes(count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -52,7 +52,7 @@ def clustered_boxes(count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     return boxes.astype(np.float32), ((random.permutation(count) + 1) / count).astype(np.float32)
 
 
-def nms_contest(count: int, target: float) -> Contest:
+def nms_contest(count: int) -> Contest:
     boxes, scores = clustered_boxes(count)
     tensors = torch.from_numpy(boxes), torch.from_numpy(scores)
     wide_scores, xywh = scores.astype(np.float64), ops.convert_boxes(boxes.astype(np.float64), "xyxy", "xywh")
@@ -65,7 +65,8 @@ def nms_contest(count: int, target: float) -> Contest:
     }
     for name, job in jobs.items():
         np.testing.assert_array_equal(np.asarray(job()), jobs[OURS](), err_msg=name)
-    return Contest(f"NMS, {count:,} boxes", target, jobs, calls=max(30_000 // count, 1))
+    rounds = 15 if count < 30_000 else 3  # there the slowest peers take seconds
+    return Contest(f"NMS, {count:,} boxes", jobs, calls=max(30_000 // count, 1), rounds=rounds)
 
 
 def iou_contest(count: int) -> Contest:
@@ -79,7 +80,7 @@ def iou_contest(count: int) -> Contest:
     for name, job in jobs.items():
         overlaps = 1 - job() if name.startswith("powerboxes") else np.asarray(job())
         np.testing.assert_allclose(overlaps, jobs[OURS](), atol=1e-5, err_msg=name)
-    return Contest(f"IoU, {count:,} x {count:,}", 2, jobs, calls=3)
+    return Contest(f"IoU, {count:,} x {count:,}", jobs, calls=3)
 
 
 def turned_boxes(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -99,7 +100,7 @@ def oriented_iou_contest(count: int) -> Contest:
         "powerboxes threaded": lambda: powerboxes.parallel_rotated_iou_distance(*theirs),
     }
     np.testing.assert_allclose(1 - jobs["powerboxes"](), jobs[OURS](), atol=1e-6)
-    return Contest(f"oriented IoU, {count:,} x {count:,}", 2, jobs, calls=3)
+    return Contest(f"oriented IoU, {count:,} x {count:,}", jobs, calls=3)
 
 
 def oriented_nms_contest(count: int) -> Contest:
@@ -110,7 +111,7 @@ def oriented_nms_contest(count: int) -> Contest:
         "powerboxes R-tree": lambda: powerboxes.rtree_rotated_nms(theirs, scores, NMS_IOU, 0.0),
     }
     np.testing.assert_array_equal(jobs["powerboxes"](), jobs[OURS]())
-    return Contest(f"oriented NMS, {count:,} boxes", 3, jobs, calls=3)
+    return Contest(f"oriented NMS, {count:,} boxes", jobs, calls=3)
 
 
 def postprocess_contest(output: np.ndarray, threshold: float, multi_label: bool) -> Contest:
@@ -132,7 +133,7 @@ def postprocess_contest(output: np.ndarray, threshold: float, multi_label: bool)
     # A peer that overwrote its input would change the work from call to call.
     np.testing.assert_array_equal(torch.cat(tensors), output)
     name = f"yolov8 frame, score {threshold}{', multi-label' if multi_label else ''}"
-    return Contest(name, 3, jobs, calls=50, frames=len(frames))
+    return Contest(name, jobs, calls=50, frames=len(frames))
 
 
 def reading_contest(output: np.ndarray) -> Contest:
@@ -142,12 +143,11 @@ def reading_contest(output: np.ndarray) -> Contest:
         OURS: lambda: [yolo.postprocess(frame) for frame in frames],
         "one max over the tensor": lambda: [frame.max() for frame in frames],
     }
-    return Contest("yolov8 frame, score 0.25", 0.5, jobs, calls=200, frames=len(frames))
+    return Contest("yolov8 frame, score 0.25", jobs, calls=200, frames=len(frames))
 
 
 def contests(head: Path, quick: bool) -> Iterator[Contest]:
-    for count, target in [(300, 1)] if quick else [(300, 1), (3_000, 5), (30_000, 5)]:
-        yield nms_contest(count, target)
+    yield from map(nms_contest, [300] if quick else [300, 3_000, 30_000])
     yield iou_contest(100 if quick else 2_000)
     yield oriented_iou_contest(100 if quick else 1_000)
     yield oriented_nms_contest(300 if quick else 3_000)
@@ -157,6 +157,13 @@ def contests(head: Path, quick: bool) -> Iterator[Contest]:
     yield postprocess_contest(output, 0.001, True)
 
 
+def row(contest: Contest, rounds: int) -> list[str]:
+    seconds = interleaved(contest.jobs, rounds, contest.calls)
+    shown = {name: f"{value * 1000 / contest.frames:.3g}" for name, value in seconds.items()}
+    peers = ", ".join(f"{name} {shown[name]}" for name in sorted(seconds, key=seconds.get) if name != OURS)
+    return [contest.name, shown[OURS], peers, f"{lead(seconds):.2f}x"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that the script works")
@@ -164,18 +171,9 @@ def main() -> None:
     options = parser.parse_args()
     if not options.head.is_file():
         parser.error(f"{options.head} is absent; give --head")
-    rounds = 1 if options.quick else 15
-
     print_machine(["numpy", "numba", "powerboxes", "torchvision", "opencv-python", "ultralytics"])
-    rows = []
-    for contest in contests(options.head, options.quick):
-        seconds = interleaved(contest.jobs, rounds, contest.calls)
-        shown = {name: f"{value * 1000 / contest.frames:.3g}" for name, value in seconds.items()}
-        peers = ", ".join(
-            f"{name} {shown[name]}" for name in sorted(seconds, key=seconds.get) if name != OURS
-        )
-        rows.append([contest.name, shown[OURS], peers, f"{lead(seconds):.1f}x", f"{contest.target}x"])
-    print_table(["job", f"{OURS}, ms", "peers, ms", "lead", "target"], rows)
+    rows = (row(each, 1 if options.quick else each.rounds) for each in contests(options.head, options.quick))
+    print_table(["job", f"{OURS}, ms", "peers, ms", "lead"], rows)
 
 
 if __name__ == "__main__":

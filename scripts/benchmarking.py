@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import itertools
 import os
 import platform
 import statistics
@@ -87,6 +88,6 @@ def _version(package: str) -> str:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for row in (headers, ["---"] * len(headers), *rows):
+    for row in itertools.chain([headers, ["---"] * len(headers)], rows):  # each as soon as it is measured
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()

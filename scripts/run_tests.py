@@ -4,6 +4,8 @@ import sys
 
 from local_environment import install, python
 
+ON_ALL_CORES = ("--numprocesses=auto", "--maxprocesses=8", "--dist=loadfile")
+
 if __name__ == "__main__":
     install("test")
-    sys.exit(python("-m", "pytest", *sys.argv[1:]))
+    sys.exit(python("-m", "pytest", *ON_ALL_CORES, *sys.argv[1:]))

@@ -70,10 +70,10 @@ def test_a_dangling_link_is_not_written_through(tmp_path):
 def test_an_interrupted_run_does_not_block_the_next(tmp_path, monkeypatch):
     write = _folder.write_atomically
 
-    def interrupted_at_the_truth(path, content):
+    def interrupted_at_the_truth(path, content, **options):
         if path.name == "instances.json":
             raise KeyboardInterrupt
-        write(path, content)
+        write(path, content, **options)
 
     demo.write(tmp_path, scenes=2, seed=1)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

@@ -18,7 +18,7 @@ READINGS = [
         page,
         marker,
         id=page.stem + (marker and f"-{marker}"),
-        marks=[getattr(pytest.mark, marker)] if marker else [],
+        marks=getattr(pytest.mark, marker or "examples"),
     )
     for page in PAGES
     for marker in sorted({marker_of(example) for _, _, example in examples_of(page)})
