@@ -1,6 +1,6 @@
 """How soon the explorer shows its first screen, how fast a filter answers, and the server's peak memory.
 
-Times end when Chromium has drawn the numbers and the grid. It needs Linux, Playwright and `chromium` on PATH.
+Chromium shares the cores with the server. It needs Linux, Playwright and `chromium` on PATH.
 """
 
 from __future__ import annotations
@@ -15,13 +15,15 @@ from benchmarking import print_machine, print_table, workload
 from chromium import chromium, explorer
 from playwright.sync_api import Browser
 
-# Changes a control as a user would, and gives the milliseconds until the frame that shows the answer.
+# Changes a control as a user would, and gives the milliseconds until the answer has come, and is drawn.
 CHANGE = """([selector, option]) => new Promise((resolve) => {
   const control = document.querySelector(selector), start = performance.now();
   const observer = new MutationObserver(() => {
     if (document.body.ariaBusy === "true") return;
     observer.disconnect();
-    requestAnimationFrame(() => resolve(performance.now() - start));
+    const answers = performance.getEntriesByType("resource").filter(({ name }) => name.includes("/api/"));
+    const answered = Math.max(...answers.map((answer) => answer.responseEnd));
+    requestAnimationFrame(() => resolve([answered - start, performance.now() - start]));
   });
   observer.observe(document.body, { attributeFilter: ["aria-busy"] });
   control.value = typeof option === "number" ? control.options[option].value : option;
@@ -48,7 +50,8 @@ def session(browser: Browser, files: tuple[Path, ...]) -> dict[str, float]:
         figures = {"first screen, s": time.perf_counter() - start}
         for name, change in FILTERS.items():
             page.goto(url, wait_until="networkidle")
-            figures[f"{name}, ms"] = page.evaluate(CHANGE, change)
+            answered, drawn = page.evaluate(CHANGE, change)
+            figures |= {f"{name}: answered, ms": answered, f"{name}: drawn, ms": drawn}
             assert page.locator(".card").count(), f"the filter by {name} shows nothing"
         peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{process}/status").read_text())
         page.close()
@@ -58,11 +61,11 @@ def session(browser: Browser, files: tuple[Path, ...]) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="one round on the small workload")
-    name, rounds = ("small", 1) if parser.parse_args().quick else ("coco", 5)
+    name, rounds = ("small", 1) if parser.parse_args().quick else ("coco", 3)
     print_machine(["detectval", "starlette", "uvicorn"])
     cases = {"A": workload(name), "A and B": (*workload(name), workload(name, skill=0.9)[1])}
     with chromium() as browser:
-        session(browser, cases["A and B"])  # compiles the kernels
+        session(browser, workload("small"))  # compiles the kernels
         runs = {case: [session(browser, files) for _ in range(rounds)] for case, files in cases.items()}
     rows = [
         [figure, *(f"{statistics.median(run[figure] for run in each):.3g}" for each in runs.values())]

@@ -79,7 +79,8 @@ def cells(study: Study, view: View) -> ConfusionCells:
     shown = study.shown(view)
     truth, predicted, detections, objects = shown.inspection.confusions(study.score(view))
     by_object = np.append(study.within(shown.objects, view, any_class=True), False)
-    by_place = np.append(study.within(shown.detections, view, any_class=True), False)
+    kept = shown.detections.first(shown.kept(study.score(view)))
+    by_place = np.append(study.within(kept, view, any_class=True), False)
     wanted = np.where(objects == NONE, by_place[shown.places[detections]], by_object[objects])
     labels = shown.shared_labels  # its last is for the background
     return ConfusionCells(
@@ -91,7 +92,9 @@ def _by_outcome(study: Study, view: View) -> Selection:
     shown, score = study.shown(view), study.score(view)
     kept = slice(shown.kept(score))
     outcomes = look_up(_OUTCOMES_SHOWN, view.show, "outcome")
-    detections = study.within(shown.detections, view)[kept] & np.isin(shown.outcomes[kept], outcomes)
+    detections = study.within(shown.detections.first(kept.stop), view) & np.isin(
+        shown.outcomes[kept], outcomes
+    )
     misses = study.within(shown.objects, view) & shown.inspection.missed_at(score)
     misses &= view.show in ("all", "mistake", "miss")
     if view.error:

@@ -32,6 +32,8 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",  # the next explorer on this port may show other files
 }
+# Browsers ask for it again at every change of the address, which slows each filter.
+_ICON, _KEPT = "/icon.svg", {"Cache-Control": "max-age=86400"}
 
 
 def application(study: Study, marks: MarkFile) -> Starlette:
@@ -55,6 +57,8 @@ def listen(port: int) -> tuple[socket.socket, str]:
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
         raise InputError(f"port {port} cannot be used: {cause}; choose another with --port") from error
+    # asyncio sets this only on sockets of its own making. Without it, each answer waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     return listener, f"http://{_LOOPBACK}:{listener.getsockname()[1]}/"
 
 
@@ -71,7 +75,7 @@ def _same_origin(app: ASGIApp) -> ASGIApp:
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                MutableHeaders(scope=message).update(_HEADERS | (_KEPT if scope["path"] == _ICON else {}))
             await send(message)
 
         headers = Headers(scope=scope)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
+import operator
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +31,14 @@ class Rows(NamedTuple):
     images: Array  # rows of `Study.images`
     labels: Array  # places in `Study.class_names`
     areas: Array
+
+    def first(self, count: int) -> Rows:
+        return Rows(*(column[:count] for column in self))
+
+
+def at_least(falling_scores: Array, score: float) -> int:
+    """How many reach `score`. np.searchsorted would first copy them all, to turn them round."""
+    return bisect.bisect_right(falling_scores, -score, key=operator.neg)
 
 
 class Contender:
@@ -57,7 +67,7 @@ class Contender:
 
     def kept(self, score: float) -> int:
         """How many detections score at least this."""
-        return len(self.scores) - int(np.searchsorted(self.scores[::-1], score))
+        return at_least(self.scores, score)
 
     @cached_property
     def places(self) -> Array:
@@ -99,6 +109,7 @@ class Study:
         }
         self._contenders = self.default_iou, [Contender(result, None, self) for result in self.results]
         self._changing_iou = threading.Lock()
+        self._latest_choice = lru_cache(1)(self._choose_images)
 
     def contenders(self, view: View) -> list[Contender]:
         """Only the latest IoU threshold is kept, to bound the memory."""
@@ -126,14 +137,16 @@ class Study:
             low, high = look_up(self.sizes, view.size, "size")
             passes &= (rows.areas >= low) & (rows.areas <= high)
         if view.slice is not None or view.file:
-            passes &= self.chosen_images(view)[rows.images]
+            passes &= self.chosen_images(view).take(rows.images)
         return passes
 
     def chosen_images(self, view: View) -> Array:
-        wanted = view.file.casefold()
-        chosen = np.array([wanted in name.casefold() for name in self.file_names] or [False])
-        if view.slice is not None:
-            chosen &= np.isin(np.arange(len(chosen)), look_up(self.slices, view.slice, "slice"))
+        return self._latest_choice(view.file.casefold(), view.slice)
+
+    def _choose_images(self, part_of_name: str, slice_name: str | None) -> Array:
+        chosen = np.array([part_of_name in name.casefold() for name in self.file_names] or [False])
+        if slice_name is not None:
+            chosen &= np.isin(np.arange(len(chosen)), look_up(self.slices, slice_name, "slice"))
         return chosen
 
     def image_row(self, row: int) -> int:

@@ -57,8 +57,8 @@ def _curve(ranking: ScoredHits) -> list[list[float]]:
 
 
 def _errors(study: Study, shown: Contender, view: View) -> dict[str, int]:
-    kept = slice(shown.kept(study.score(view)))
-    of_detections = shown.errors[kept][study.within(shown.detections, view)[kept]]
+    kept = shown.kept(study.score(view))
+    of_detections = shown.errors[:kept][study.within(shown.detections.first(kept), view)]
     of_objects = shown.inspection.object_errors(study.score(view))[study.within(shown.objects, view)]
     counts = np.bincount(np.concatenate([of_detections, of_objects]), minlength=len(ERROR_TYPES))
     return {name: count for name, count in zip(ERROR_TYPES, counts.tolist(), strict=True) if name}
@@ -68,9 +68,12 @@ def _classes(study: Study, shown: Contender, view: View) -> list[dict[str, Any]]
     def count(labels: Array) -> list[int]:
         return np.bincount(labels, minlength=len(study.class_names)).tolist()
 
-    kept = slice(shown.kept(study.score(view)))
-    wanted, labels = study.within(shown.detections, view, any_class=True)[kept], shown.detections.labels[kept]
-    tp, fp = (count(labels[wanted & (shown.outcomes[kept] == each)]) for each in (HIT, FALSE_ALARM))
+    kept = shown.kept(study.score(view))
+    wanted, labels = (
+        study.within(shown.detections.first(kept), view, any_class=True),
+        shown.detections.labels[:kept],
+    )
+    tp, fp = (count(labels[wanted & (shown.outcomes[:kept] == each)]) for each in (HIT, FALSE_ALARM))
     missed = study.within(shown.objects, view, any_class=True) & shown.inspection.missed_at(study.score(view))
     return [
         {"name": name, **Counts(*counts).to_dict()}

@@ -25,7 +25,9 @@ export function show(parent, ...children) {
   if (key) parent.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
 }
 
-export const count = (number) => number.toLocaleString("en");
+// toLocaleString would make such a formatter for every number.
+export const count = new Intl.NumberFormat("en").format;
+export const compact = new Intl.NumberFormat("en", { notation: "compact" }).format;
 export const fixed = (number, digits = 2) => (number === null || number === undefined ? "–" : number.toFixed(digits));
 export const percent = (fraction) => (fraction === null ? "–" : `${(100 * fraction).toFixed(1)}%`);
 export const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;

@@ -27,8 +27,8 @@ async function update() {
       shown = address("");
       const [summary, page] = await Promise.all([ask(`api/summary${shown}`), ask(`api/cards${shown}`)]);
       byId("problem").hidden = true;
+      showGrid(page); // first, since it makes the browser lay out whatever has changed before
       showNumbers(summary);
-      showGrid(page);
       byId("selection").textContent = describeSelection(grid.total);
     }
   } finally {

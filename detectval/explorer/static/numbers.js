@@ -1,6 +1,6 @@
 // The side panel. Every number in it is a button that fills the grid with what it counts.
 
-import { byId, count, counted, fixed, html, percent, show } from "./dom.js";
+import { byId, compact, count, counted, fixed, html, percent, show } from "./dom.js";
 import { showCurves } from "./curve.js";
 import { go, isCompared, overview, select, shownModel, view } from "./view.js";
 
@@ -111,8 +111,7 @@ function showConfusion({ names, counts, left_out: leftOut }) {
     const kind = row === column ? "right" : isMixUp(row, column) ? "mixed" : "background";
     const style = kind === "mixed" ? { backgroundColor: `rgb(213 94 0 / ${0.15 + (0.5 * number) / most})` } : {};
     const title = `${count(number)} labelled ${called(truth)}, detected as ${called(predicted)}`;
-    const short = number.toLocaleString("en", { notation: "compact" });
-    return html("td", { class: kind, style }, link({ show: "cell", truth, predicted }, { title }, short));
+    return html("td", { class: kind, style }, link({ show: "cell", truth, predicted }, { title }, compact(number)));
   };
   // Columns are numbered, since names that share a beginning would look alike when cut short.
   const number = (place) => (names[place] === null ? "bg" : place + 1);
