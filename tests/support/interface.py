@@ -30,6 +30,8 @@ COMMANDS = {
     "run": "run {model} {truth} " + BRIEF_TIMING,
     "fps": "fps {model} --images {images} " + BRIEF_TIMING,
     "fps-sweep": "fps {model} --images {images} --backend onnxruntime,opencv " + BRIEF_TIMING,
+    "fps-streams": "fps {model} --images {images} --streams 2 " + BRIEF_TIMING,
+    "predict": "predict {model} {images}",
     "compare": "compare {truth} {results} {model} --resamples 50 " + BRIEF_TIMING,
     "tune": "tune {model} {truth} --try-nms greedy --try-nms-iou 0.5 --save {folder}/tuned.yaml",
     "convert": "convert {truth} {folder}/voc --to voc",
@@ -38,7 +40,7 @@ COMMANDS = {
     "regress": "regress {table} --truth value --prediction score --group query --tolerance 1",
 }
 # The keys of these maps are the user's own names, or depend on what is installed.
-OPEN_MAPS = {"per_class", "groups", "versions"}
+OPEN_MAPS = {"per_class", "groups", "versions", "provider_options"}
 # Its keys are those of whichever back end was fastest. They are pinned under the sweep's rows.
 WINNERS_SETTINGS = "json:fps-sweep.settings.model.backend_settings"
 
