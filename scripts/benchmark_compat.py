@@ -41,7 +41,7 @@ from evaluators import EVALUATORS, imported
 
 COMPAT, PLAIN = "detectval.compat", "pycocotools"
 DROP_INS = ("ultrafast-pycocotools", "hotcoco", "faster-coco-eval")
-LOOP_IMAGES = 1000  # a loop's time is in step with its images, and pycocotools is slow
+LOOP_IMAGES = 400  # a loop's time is in step with its images, and pycocotools is slow
 
 
 class Job(NamedTuple):

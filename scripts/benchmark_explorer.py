@@ -41,7 +41,7 @@ FILTERS = {
 }
 
 
-def session(browser: Browser, files: tuple[Path, ...]) -> dict[str, float]:
+def visit(browser: Browser, files: tuple[Path, ...]) -> dict[str, float]:
     page = browser.new_page(viewport={"width": 1400, "height": 900})
     start = time.perf_counter()
     with explorer(*files) as (url, process):
@@ -65,8 +65,8 @@ def main() -> None:
     print_machine(["detectval", "starlette", "uvicorn"])
     cases = {"A": workload(name), "A and B": (*workload(name), workload(name, skill=0.9)[1])}
     with chromium() as browser:
-        session(browser, workload("small"))  # compiles the kernels
-        runs = {case: [session(browser, files) for _ in range(rounds)] for case, files in cases.items()}
+        visit(browser, workload("small"))  # compiles the kernels
+        runs = {case: [visit(browser, files) for _ in range(rounds)] for case, files in cases.items()}
     rows = [
         [figure, *(f"{statistics.median(run[figure] for run in each):.3g}" for each in runs.values())]
         for figure in runs["A"][0]
