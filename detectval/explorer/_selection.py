@@ -90,18 +90,16 @@ def cells(study: Study, view: View) -> ConfusionCells:
 
 def _by_outcome(study: Study, view: View) -> Selection:
     shown, score = study.shown(view), study.score(view)
-    kept = slice(shown.kept(score))
+    kept = shown.kept(score)
     outcomes = look_up(_OUTCOMES_SHOWN, view.show, "outcome")
-    detections = study.within(shown.detections.first(kept.stop), view) & np.isin(
-        shown.outcomes[kept], outcomes
-    )
+    detections = study.within(shown.detections.first(kept), view) & np.isin(shown.outcomes[:kept], outcomes)
     misses = study.within(shown.objects, view) & shown.inspection.missed_at(score)
     misses &= view.show in ("all", "mistake", "miss")
     if view.error:
         code = look_up({name: code for code, name in enumerate(ERROR_TYPES)}, view.error, "error type")
-        detections &= shown.errors[kept] == code
+        detections &= shown.errors[:kept] == code
         misses &= shown.inspection.object_errors(score) == code
-    rows, objects = shown.rows[kept][detections], np.flatnonzero(misses)
+    rows, objects = shown.rows[:kept][detections], np.flatnonzero(misses)
     return Selection(
         np.concatenate([rows, np.full(len(objects), NONE)]),
         np.concatenate([shown.inspection.detections.objects[rows], objects]),

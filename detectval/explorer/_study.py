@@ -36,11 +36,6 @@ class Rows(NamedTuple):
         return Rows(*(column[:count] for column in self))
 
 
-def at_least(falling_scores: Array, score: float) -> int:
-    """How many reach `score`. np.searchsorted would first copy them all, to turn them round."""
-    return bisect.bisect_right(falling_scores, -score, key=operator.neg)
-
-
 class Contender:
     """One set of detections at one IoU threshold. Its columns hold those in scope, by falling score."""
 
@@ -67,7 +62,8 @@ class Contender:
 
     def kept(self, score: float) -> int:
         """How many detections score at least this."""
-        return at_least(self.scores, score)
+        # np.searchsorted would first copy them all, to turn them round.
+        return bisect.bisect_right(self.scores, -score, key=operator.neg)
 
     @cached_property
     def places(self) -> Array:

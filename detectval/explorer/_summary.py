@@ -69,11 +69,9 @@ def _classes(study: Study, shown: Contender, view: View) -> list[dict[str, Any]]
         return np.bincount(labels, minlength=len(study.class_names)).tolist()
 
     kept = shown.kept(study.score(view))
-    wanted, labels = (
-        study.within(shown.detections.first(kept), view, any_class=True),
-        shown.detections.labels[:kept],
-    )
-    tp, fp = (count(labels[wanted & (shown.outcomes[:kept] == each)]) for each in (HIT, FALSE_ALARM))
+    rows, outcomes = shown.detections.first(kept), shown.outcomes[:kept]
+    wanted = study.within(rows, view, any_class=True)
+    tp, fp = (count(rows.labels[wanted & (outcomes == each)]) for each in (HIT, FALSE_ALARM))
     missed = study.within(shown.objects, view, any_class=True) & shown.inspection.missed_at(study.score(view))
     return [
         {"name": name, **Counts(*counts).to_dict()}
