@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from matplotlib import font_manager
+from matplotlib import font_manager, rcParams
 
 from detectval.errors import warn
 
@@ -33,15 +33,28 @@ def cjk_fonts() -> list[str]:
 
 def font_file_for(text: str) -> str:
     """The first font that has all of the characters."""
-    paths = [
-        font_manager.findfont(font_manager.FontProperties(family=[name]))
-        for name in ("DejaVu Sans", *cjk_fonts())
-    ]
+    paths = [_font_file(family) for family in ("DejaVu Sans", *cjk_fonts())]
     for path in paths:
         if all(map(font_manager.get_font(path).get_char_index, map(ord, text))):
             return path
     warn_of_missing_font()
     return paths[-1]
+
+
+def drawable(text: str) -> str:
+    """Return the text with a box for each character that no font has, so that matplotlib does not warn."""
+    if text.isascii() or rcParams["svg.fonttype"] == "none":  # such an SVG leaves the fonts to its viewer
+        return text
+    families = [*rcParams["font.family"], *cjk_fonts()]
+    fonts = [font_manager.get_font(_font_file(family)) for family in families]
+    missing = {ord(each) for each in text if not any(font.get_char_index(ord(each)) for font in fonts)}
+    if missing := missing - {ord("\n")}:
+        warn_of_missing_font()
+    return text.translate(dict.fromkeys(missing, "□"))
+
+
+def _font_file(family: str) -> str:
+    return font_manager.findfont(font_manager.FontProperties(family=[family]))
 
 
 def warn_of_missing_font() -> None:

@@ -138,6 +138,18 @@ def test_names_are_neither_formulas_nor_hidden():
     assert legend_of(ax) == list(NAMES[2:])
 
 
+@pytest.mark.parametrize("plot", [report.plot_class_ap, report.plot_pr_curves])
+def test_a_missing_font_gives_our_warning_and_not_matplotlibs(monkeypatch, plot):
+    for module in (_axes, _fonts):
+        monkeypatch.setattr(module, "cjk_fonts", list)
+    result, figure = known_result(), Figure()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        plot(result, ax=figure.add_subplot())
+        figure.savefig(io.BytesIO(), format="png")
+    assert {getattr(each.message, "code", each.message) for each in caught} == {"plot-font-missing"}
+
+
 @pytest.mark.parametrize("has_font", [True, False])
 def test_chinese_is_drawn_or_warned_of_once(tmp_path, monkeypatch, has_font):
     if not has_font:

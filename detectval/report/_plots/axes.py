@@ -15,7 +15,7 @@ from rich.cells import cell_len
 
 from detectval.errors import InputError
 from detectval.report._colours import GREY
-from detectval.report._fonts import cjk_fonts
+from detectval.report._fonts import cjk_fonts, drawable
 from detectval.report._names import NAME_WIDTH, short_names
 from detectval.report._page import CHART_HEIGHT
 
@@ -90,7 +90,7 @@ def name_rows(
 ) -> range:
     """Label rows from the top down, and return their places."""
     labels = short_names(names, width, among)
-    ax.set_yticks(range(len(labels)), labels, **literal())
+    ax.set_yticks(range(len(labels)), list(map(drawable, labels)), **literal())
     ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     return range(len(labels))
@@ -119,4 +119,4 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], *, right: bool = False)
         labelspacing=0.3,
     )
     for text, label in zip(box.get_texts(), labels, strict=True):
-        text.set(text=label, **literal())
+        text.set(text=drawable(label), **literal())

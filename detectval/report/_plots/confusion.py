@@ -14,6 +14,7 @@ from detectval._arrays import Array
 from detectval.analysis import ConfusionMatrix, confusion_matrix
 from detectval.classification import ClassificationResult
 from detectval.report._colours import BLUE, FAINT, INK, VERMILION
+from detectval.report._fonts import drawable
 from detectval.report._names import short_names
 from detectval.report._plots.axes import axes, literal, name_rows
 from detectval.report._plots.detection import evaluation_of
@@ -54,7 +55,7 @@ def plot_confusion(result: Any, *, ax: Axes | None = None) -> Axes:
     labels = heatmap.columns
     fits = max(map(cell_len, labels), default=0) * len(labels) <= _CHARACTERS_ACROSS
     slant: dict[str, Any] = {} if fits else {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(range(len(labels)), labels, **slant | literal())
+    ax.set_xticks(range(len(labels)), list(map(drawable, labels)), **slant | literal())
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     return ax

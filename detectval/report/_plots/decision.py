@@ -15,6 +15,7 @@ from detectval.analysis.internal import letter
 from detectval.errors import InputError
 from detectval.inference import Run
 from detectval.report._colours import BLUE, FAINT, GREY, INK, ORANGE
+from detectval.report._fonts import drawable
 from detectval.report._names import short_names
 from detectval.report._plots.axes import axes, legend, literal, name_rows, require, say_empty
 from detectval.report._selection import MOST_DIFFERENCES
@@ -49,7 +50,7 @@ def plot_ap_against_fps(result: Comparison | Run | Tuning, *, ax: Axes | None = 
         ax.plot(timing.fps, ap, "o", color=colour, markersize=7, zorder=3)
         side = -1 if timing.fps > fastest * 0.7 else 1
         look = {"textcoords": "offset points", "ha": "left" if side > 0 else "right", **literal()}
-        ax.annotate(label, points[name], (6 * side, 6 if side > 0 else -13), **look)
+        ax.annotate(drawable(label), points[name], (6 * side, 6 if side > 0 else -13), **look)
     speeds, timed_aps = [timing.fps for _, timing, *_ in models], [run.metrics["AP_timed"] for run in runs]
     [marks] = ax.plot(speeds, timed_aps, "D", color=GREY, markerfacecolor="white", markersize=4.5, zorder=3)
     entries = [(marks, "AP at the score threshold that was timed")]

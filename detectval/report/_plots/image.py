@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.path import Path
 
 from detectval.analysis.internal import MarkedImage
+from detectval.report._fonts import drawable
 from detectval.report._pictures.outlines import is_region
 from detectval.report._pictures.photos import Photos
 from detectval.report._pictures.picture import CANVAS, STYLES, MarkStyle, Picture, PictureMark, marked_picture
@@ -38,7 +39,8 @@ def draw_picture(picture: Picture, ax: Axes) -> Axes:
     for key, text, place in picture.labels:
         patch = {"facecolor": STYLES[key].colour, "linewidth": 0, "pad": 0.8}
         x, y = place.x + place.height / 4, place.y + place.height / 2
-        ax.text(x, y, text, size=6, va="center", color=STYLES[key].ink, bbox=patch, clip_on=True, **literal())
+        look = {"size": 6, "va": "center", "color": STYLES[key].ink, "bbox": patch, **literal()}
+        ax.text(x, y, drawable(text), clip_on=True, **look)
     return ax
 
 
