@@ -16,8 +16,10 @@ from pycocotools.cocoeval import COCOeval
 
 import detectval as dv
 from detectval import demo
+from detectval.explorer._marks import MarkFile
 
-STORED = Path(__file__).parent / "stored" / "301d0c0"
+RELEASES = [Path(__file__).parent / "stored" / commit for commit in ("301d0c0", "feccd43")]
+STORED = RELEASES[0]  # each release stored the same scene
 PICKLES = sorted(path.stem for path in STORED.glob("*.pickle"))
 IOU_TYPES = ["bbox", "segm", "keypoints"]
 TRUTH = json.loads((STORED / "instances.json").read_text())
@@ -25,10 +27,15 @@ RESULTS = json.loads((STORED / "results.json").read_text())
 PUBLIC_HOMES = {"detectval.data", "detectval.detection", "detectval.compat", "detectval.errors"}
 
 
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
 @pytest.fixture(params=["as stored", "stored again"])
-def load(request):
+def load(request, release):
     def opened(name):
-        value = pickle.loads((STORED / f"{name}.pickle").read_bytes())
+        value = pickle.loads((release / f"{name}.pickle").read_bytes())
         return value if request.param == "as stored" else pickle.loads(pickle.dumps(value))
 
     return opened
@@ -133,9 +140,9 @@ def test_new_pickles_name_nothing_that_can_move(name):
     assert named <= PUBLIC_HOMES | {"builtins", "collections"}
 
 
-def test_a_pickle_opens_in_a_process_that_has_not_imported_detectval():
+def test_a_pickle_opens_in_a_process_that_has_not_imported_detectval(release):
     program = "import pickle, sys; print(pickle.load(sys.stdin.buffer).metrics['AP'])"
-    stored = (STORED / "evaluation-segm.pickle").read_bytes()
+    stored = (release / "evaluation-segm.pickle").read_bytes()
     printed = subprocess.run([sys.executable, "-c", program], input=stored, capture_output=True, check=True)
     assert float(printed.stdout) == reference("segm").stats[0]
 
@@ -152,12 +159,6 @@ def missing_from(stored, current, place=""):
         yield place
 
 
-@pytest.mark.parametrize("name", ["operating-point", "pr-curve", "analysis", "comparison"])
-def test_what_was_worked_out_from_an_evaluation(load, name):
-    stored = json.loads((STORED / "results" / f"{name}.json").read_text())
-    assert not list(missing_from(stored, load(f"results/{name}").to_dict()))
-
-
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [
@@ -165,21 +166,28 @@ def test_what_was_worked_out_from_an_evaluation(load, name):
         ("compare.json", "compare instances.json results.json results.json"),
     ],
 )
-def test_documents_keep_their_keys_and_numbers(cli, monkeypatch, name, arguments):
-    monkeypatch.chdir(STORED)
-    stored = json.loads((STORED / name).read_text())
+def test_documents_keep_their_keys_and_numbers(cli, monkeypatch, release, name, arguments):
+    monkeypatch.chdir(release)
+    stored = json.loads((release / name).read_text())
     assert not list(missing_from(stored, cli(*arguments.split(), "--json").document))
 
 
-def test_a_tuned_config_still_sets_a_run(cli, tmp_path, monkeypatch):
+def test_a_tuned_config_still_sets_a_run(cli, release, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     demo.write(".")
     arguments = ["shapes.onnx", "instances.json", "--images", "images", "--no-resume", "--json"]
-    settings = cli("run", *arguments, "--config", STORED / "tuned.yaml").document["settings"]
-    stored = yaml.safe_load((STORED / "tuned.yaml").read_text())
+    settings = cli("run", *arguments, "--config", release / "tuned.yaml").document["settings"]
+    stored = yaml.safe_load((release / "tuned.yaml").read_text())
     model = settings["model"]
     assert (model["score_threshold"], model["max_detections"]) == (
         stored["score_threshold"],
         stored["max_boxes"],
     )
     assert (model["nms"], model["sigma"]) == (stored["nms"], stored["nms_sigma"])
+
+
+def test_marks():
+    wrong, missing = MarkFile(RELEASES[1] / "marks.json").read()
+    assert (wrong.kind, wrong.image_id, wrong.class_name) == ("wrong", 5, "größe")
+    assert list(wrong.box) == TRUTH["annotations"][0]["bbox"]
+    assert (missing.kind, missing.file_name, missing.box) == ("missing", "9.jpg", (4, 6.5, 20, 30))

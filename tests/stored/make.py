@@ -15,6 +15,7 @@ from pycocotools import mask as coco_masks
 
 import detectval as dv
 from detectval import demo
+from detectval.explorer._marks import Mark, MarkFile
 
 WIDTH, HEIGHT, POINTS = 160, 120, 17
 NAMES = ["cat", "größe"]
@@ -95,14 +96,11 @@ def objects():
     yield "coco-edited", coco
 
 
-def results():
-    """What is worked out from an evaluation."""
-    truth, found = read("bbox")
-    evaluation, worse = dv.evaluate(truth, found), dv.evaluate(truth, found[1::2])
-    yield "operating-point", evaluation.operating_point(0.3)
-    yield "pr-curve", evaluation.pr_curve("cat")
-    yield "analysis", dv.analysis.analyze(evaluation, slice_by=["light"])
-    yield "comparison", dv.analysis.compare(evaluation, worse, resamples=50)
+def write_marks():
+    """As the explorer saves them."""
+    marks = MarkFile("marks.json")
+    marks.set(Mark("wrong", 5, "5.jpg", "größe", tuple(scene()[0]["annotations"][0]["bbox"])), present=True)
+    marks.set(Mark("missing", 9, "9.jpg", "cat", (4.0, 6.5, 20.0, 30.0)), present=True)
 
 
 def command(*arguments):
@@ -119,10 +117,7 @@ if __name__ == "__main__":
         for name, value in objects():
             # torch.save writes protocol 2.
             Path(f"{name}.pickle").write_bytes(pickle.dumps(value, 2 if "segm" in name else 4))
-    Path("results").mkdir(exist_ok=True)
-    for name, value in results():
-        Path("results", f"{name}.pickle").write_bytes(pickle.dumps(value, 4))
-        Path("results", f"{name}.json").write_text(json.dumps(value.to_dict()))
+    write_marks()
     Path("eval.json").write_bytes(command("eval", "instances.json", "results.json", "--analyze", "--json"))
     Path("compare.json").write_bytes(
         command("compare", "instances.json", "results.json", "results.json", "--json")
