@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from detectval._version import __version__
-from detectval.errors import Notice
+from detectval.errors import Decision, Notice
 
 SCHEMA = 1
 
@@ -39,7 +39,14 @@ def plain(value: Any) -> Any:
 
 
 def document(
-    *, metrics: Mapping[str, Any], warnings: Iterable[Notice], settings: Any, **sections: Any
+    *,
+    metrics: Mapping[str, Any],
+    warnings: Iterable[Notice],
+    settings: Any,
+    reading: Iterable[Decision] = (),
+    **sections: Any,
 ) -> dict[str, Any]:
+    """Return a result's JSON document."""
     head = {"schema": SCHEMA, "version": __version__, "metrics": metrics}
-    return plain({**head, **sections, "settings": settings, "warnings": list(warnings)})
+    tail = {"settings": settings, "reading": list(reading), "warnings": list(warnings)}
+    return plain(head | sections | tail)

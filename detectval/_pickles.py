@@ -45,12 +45,15 @@ class _Detections(_StandIn):
     def restore(value: Any, state: dict[str, Any]) -> None:
         if (counts := state.pop("keypoint_counts", None)) is not None:
             state["keypoints"] = _today("_shapes.Keypoints")(state["keypoints"], counts)
-        if (origin := state.get("_origin")) is not None:
-            pose_numbers = getattr(state.get("images"), "keypoint_values", 0)
-            each = 2 if pose_numbers % 3 else 3  # only their total was kept
-            state["_origin"] = _today("data.joining.Origin")(
-                state["_read_as"], **vars(origin), keypoint_count=pose_numbers // each, keypoint_values=each
-            )
+        origin = state.pop("_origin", None)
+        pose_numbers = getattr(state.get("images"), "keypoint_values", 0)
+        each = 2 if pose_numbers % 3 else 3  # only their total was kept
+        state["origin"] = _today("data.internal.Origin")(
+            state.pop("_read_as", "xywh"),
+            **(vars(origin) if origin else {}),
+            keypoint_count=pose_numbers // each,
+            keypoint_values=each,
+        )
         value.__setstate__(state)
 
 
@@ -101,33 +104,16 @@ _MOVED: dict[str, dict[str, type | str]] = {
     "detection._scope": {"Scope": _Leftover, "ByClass": "detection.internal.ByClass"},
     "detection._summary": {"Summary": _Leftover},
     "detection._table": {"MatchTable": _Leftover},
-    "io._image_files": {"FileImages": "data.joining.FileImages"},
-    "io._origin": {"Origin": _Leftover, "Numbering": "data.joining.Numbering"},
-}
-# Old modules whose results take their old state as it is, and where those are today.
-_RENAMED = {
-    "analysis._analyzed_run": "analysis._analyze",
-    "analysis._bootstrap": "analysis._statistics.bootstrap",
-    "analysis._calibration": "analysis._statistics.calibration",
-    "analysis._comparison": "analysis._comparing.result",
-    "analysis._confusion": "analysis._mistakes.confusion",
-    "analysis._errors": "analysis._mistakes.errors",
-    "analysis._images": "analysis._mistakes.images",
-    "analysis._slices": "analysis._statistics.slices",
-    "analysis._thresholds": "analysis._tuning.thresholds",
-    "analysis._tuning": "analysis._tuning.result",
-    "detection._curves": "detection._curves.pr_curve",
-    "detection._operating_point": "detection._curves.operating_point",
+    "io._image_files": {"FileImages": "data.internal.FileImages"},
+    "io._origin": {"Origin": _Leftover, "Numbering": "data.internal.Numbering"},
 }
 
 
-def moved_from(module: str) -> Callable[[str], Any]:
-    """The `__getattr__` of an old module. A package that has taken such a module's name sets it too."""
+def _moved_from(module: str) -> Callable[[str], Any]:
+    """Return the `__getattr__` of an old module."""
     old = module.removeprefix("detectval.")
 
     def find(name: str) -> Any:
-        if old in _RENAMED and name[0].isupper():  # a class, and no submodule that is yet to be imported
-            return _today(f"{_RENAMED[old]}.{name}")
         if (moved := _MOVED.get(old, {}).get(name)) is None:
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         return _today(moved) if isinstance(moved, str) else moved
@@ -140,11 +126,11 @@ class MovedModules:
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         package, _, module = name.partition(".")
-        is_moved = package == "detectval" and (module in _MOVED or module in _RENAMED)
+        is_moved = package == "detectval" and module in _MOVED
         return ModuleSpec(name, self) if is_moved else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__getattr__"] = moved_from(module.__name__)
+        vars(module)["__getattr__"] = _moved_from(module.__name__)

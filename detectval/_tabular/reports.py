@@ -78,9 +78,9 @@ def keeping_warnings(evaluate: Callable[Arguments, Result]) -> Callable[Argument
 
     @functools.wraps(evaluate)
     def keep(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        with collecting() as notices:
+        with collecting() as log:
             result = evaluate(*arguments, **options)
-        return replace(result, warnings=tuple(notices))
+        return replace(result, warnings=log.warnings)
 
     return keep
 

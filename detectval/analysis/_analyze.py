@@ -105,7 +105,7 @@ def analyze(
             warn("target-out-of-reach", f"no score threshold gives {points.goal} overall")
         return points
 
-    with collecting() as notices:
+    with collecting() as log:
         if not can_calibrate:
             warn("scores-not-probabilities", "some scores are outside 0 to 1: no calibration")
         for_precision = for_target(target_precision=target_precision)
@@ -121,5 +121,5 @@ def analyze(
         slices=slices(result, by=slice_by, tags=tags, iou_threshold=iou) if slice_by or tags else None,
         worst_images=worst_images(result, iou_threshold=iou),
         missing_labels=missing_labels(result, iou_threshold=iou),
-        warnings=(*result.warnings, *notices),
+        warnings=(*result.warnings, *log.warnings),
     )

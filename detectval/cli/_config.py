@@ -29,7 +29,7 @@ def config_option(command: Callable[..., None]) -> Callable[..., None]:
 def _load_defaults(context: click.Context, config: click.Parameter, paths: tuple[str, ...]) -> None:
     if not paths:
         return
-    from detectval.io.internal import NO_VALUE, read_yaml_as_text
+    from detectval.formats.internal import NO_VALUE, read_yaml_as_text
 
     options = {
         flag.removeprefix("--").replace("-", "_"): option

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import click
+
+from detectval._decisions import accepting
 
 # A flag that is not named here is a command's own, and comes first.
 TOPICS = {
     "Reading": """--images --names --split --box-format --truth-box-format --class-ids --score-column
-        --encoding --hierarchy --image-labels""",
+        --encoding --hierarchy --image-labels --accept""",
     "Scoring": """--protocol --iou-type --iou --area-ranges --max-dets --only-images --only-classes
         --class-agnostic --at-score --keypoint-sigmas""",
     "Analyses": "--analyze --beta --target-precision --target-recall --slice-by --tags",
@@ -28,6 +31,18 @@ _TOPIC_OF = {flag: topic for topic, flags in TOPICS.items() for flag in flags.sp
 
 
 class _Subcommand(click.Command):
+    """A command that reads input, and so takes --accept."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        if self.name != "demo":
+            text = "Go on with the input as it is, despite these stops. A stop's message names its code."
+            self.params.append(click.Option(["--accept"], multiple=True, metavar="CODE[,CODE]", help=text))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with accepting(ctx.params.pop("accept", ())):
+            return super().invoke(ctx)
+
     def get_short_help_str(self, limit: int = 0) -> str:
         """The first paragraph, which click would cut to the line."""
         return " ".join((self.help or "").partition("\n\n")[0].split())

@@ -29,7 +29,7 @@ class Inputs:
     image_labels: str | None = None
 
     def truth(self, path: str, **more: Any) -> GroundTruth:
-        from detectval.io.internal import read_truth
+        from detectval.reading import read_truth
 
         # --box-format is about the detections, so it never overrides what the truth says of itself.
         formats = {"box_format": self.truth_box_format, "open_format": self.box_format}

@@ -7,7 +7,7 @@ import functools
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,11 +18,11 @@ import click
 from detectval._files import distinct_names, protect, require_writable, write_atomically
 from detectval._text import printable
 from detectval.cli._gates import Gate
-from detectval.errors import InputError, Notice, collecting
+from detectval.errors import Decision, Entry, InputError, Log, Notice, collecting
 
 EXIT_GATE_FAILED = 1
 EXIT_BAD_INPUT = 2
-_WARNINGS_KEY = "detectval.warnings"
+_LOG_KEY = "detectval.log"
 _OUTPUT_FLAGS = ("html", "plots", "csv", "save", "matches", "draw")
 
 
@@ -60,9 +60,14 @@ def abandon(stream: TextIO | None) -> None:
 
 @contextmanager
 def collecting_warnings(context: click.Context) -> Iterator[None]:
-    """Print each of the package's warnings once, and keep it for the JSON document."""
-    with collecting(lambda notice: say(f"warning: {notice.message} [{notice.code}]")) as notices:
-        context.meta[_WARNINGS_KEY] = notices
+    """Print each warning once, and keep all warnings and decisions for the result."""
+
+    def show(entry: Entry) -> None:
+        if isinstance(entry, Notice):
+            say(f"warning: {entry.message} [{entry.code}]")
+
+    with collecting(show) as log:
+        context.meta[_LOG_KEY] = log
         yield
 
 
@@ -97,18 +102,20 @@ class Output:
         `text` replaces the report's own. Gates read `metrics`, by default those of the result.
         """
         context = click.get_current_context()
+        log: Log = context.meta[_LOG_KEY]
         verdicts = [gate.check(result.metrics if metrics is None else metrics) for gate in self.gates]
         if self.html or self.plots or self.csv:
             failed = [Notice("gate-failed", _gate_text(each)) for each in verdicts if not each["passed"]]
-            self._write_report(result, [*failed, *context.meta[_WARNINGS_KEY]], _title(context))
+            self._write_report(result, [*failed, *log.warnings], log.reading, _title(context))
         if self.as_json:
             content = result.to_dict()
-            raised = [notice.to_dict() for notice in context.meta[_WARNINGS_KEY]]
-            content["warnings"] = raised + [kept for kept in content["warnings"] if kept not in raised]
+            for key, entries in (("reading", log.reading), ("warnings", log.warnings)):
+                made = [entry.to_dict() for entry in entries]
+                content[key] = made + [kept for kept in content[key] if kept not in made]
             content |= {"gates": verdicts} if verdicts else {}
             shown = json.dumps(content, indent=2, allow_nan=False)
         else:
-            shown = text() if text else _text_of(result)
+            shown = text() if text else _text_of(result, log.reading)
         with printing():
             click.echo(shown)
         for verdict in verdicts:
@@ -116,11 +123,13 @@ class Output:
         if not all(verdict["passed"] for verdict in verdicts):
             context.exit(EXIT_GATE_FAILED)
 
-    def _write_report(self, result: Any, notices: list[Notice], title: str) -> None:
+    def _write_report(
+        self, result: Any, notices: list[Notice], reading: Sequence[Decision], title: str
+    ) -> None:
         from detectval import report
 
         if self.html:
-            write_atomically(self.html, report.html(result, title=title, warnings=notices))
+            write_atomically(self.html, report.html(result, title=title, warnings=notices, reading=reading))
             say(f"Wrote {self.html}")
         if self.plots:
             report.save_plots(result, self.plots)
@@ -130,10 +139,10 @@ class Output:
             say(f"Wrote {self.csv}")
 
 
-def _text_of(result: Any) -> str:
+def _text_of(result: Any, reading: Sequence[Decision]) -> str:
     from detectval.report.internal import text_of
 
-    return text_of(result)
+    return text_of(result, reading)
 
 
 def _gate_text(verdict: Mapping[str, Any]) -> str:

@@ -16,7 +16,7 @@ from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._model import ModelOptions, model_options, progress_bar, timing_options
 from detectval.cli._output import Output, output_options, settings_file
 from detectval.cli._scoring import iou_type_options, scoring_options
-from detectval.errors import InputError, collecting, unheard, warn
+from detectval.errors import InputError, suppress_warnings, warn
 
 if TYPE_CHECKING:
     from detectval.analysis import Comparison
@@ -86,15 +86,15 @@ def command(
     iou_type = scoring["iou_type"]
     ground_truth = inputs.truth(truth, iou_type=iou_type, skip_unreadable=skip_unreadable)
     contenders: dict[str, Any] = {}
-    notices = {}
+    logs = {}
     for key, name, path in zip(letters, _short_names(paths, letters), paths, strict=True):
-        with collecting(unheard) as notices[name]:
+        with suppress_warnings() as logs[name]:
             contenders[name] = (
                 load_detector(specs[key])
                 if key in specs
                 else inputs.detections(path, ground_truth, iou_type=iou_type)
             )
-    for notice in attributed(notices):
+    for notice in attributed({name: log.warnings for name, log in logs.items()}):
         warn(*notice)
     with progress_bar("Detecting" if specs else "Resampling") as progress:
         result = compare_models(

@@ -75,14 +75,13 @@ def command(
 def _convert_detections(
     source: str, target: Path, to: str | None, truth: str, iou_type: str | None, inputs: Inputs
 ) -> Conversion:
-    from detectval.data.joining import origin_of
     from detectval.io import Conversion, write_detections
 
     if to not in (None, "coco") or target.suffix.lower() not in (".json", ".jsonl", ".gz"):
         raise InputError(f"{target}: detections are written as COCO results, to a .json, .jsonl or .gz file")
     ground_truth = inputs.truth(truth)
     found = inputs.detections(source, ground_truth, iou_type=iou_type or "bbox")
-    if iou_type is None and (shapes := origin_of(found).shapes):
+    if iou_type is None and (shapes := found.origin.shapes):
         found = inputs.detections(source, ground_truth, iou_type=shapes[0])
     write_detections(target, found)
     return Conversion(target, "coco", {"detections": len(found)}, found.warnings)

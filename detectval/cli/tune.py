@@ -19,7 +19,7 @@ from detectval.cli._model import ModelOptions, Size, model_options, progress_bar
 from detectval.cli._output import Output, output_options, say
 from detectval.cli._scoring import _Thresholds, iou_type_options, scoring_options
 from detectval.cli._types import CommaList
-from detectval.errors import InputError, collecting, unheard, warn
+from detectval.errors import InputError, suppress_warnings, warn
 
 if TYPE_CHECKING:
     from detectval.analysis import Tuning
@@ -106,9 +106,9 @@ def command(
     ground_truth = inputs.truth(
         truth, iou_type=scoring["iou_type"], skip_unreadable=search["skip_unreadable"]
     )
-    with collecting(unheard) as notices:
+    with suppress_warnings() as log:
         detector = load_detector(model_options.spec(model, "validation"))
-    for notice in notices:
+    for notice in log.warnings:
         if not (input_sizes and notice.code == SIZE_ASSUMED):
             warn(*notice)
     is_timed = input_sizes or search["min_fps"]

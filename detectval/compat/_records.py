@@ -10,7 +10,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.errors import InputError, warn
-from detectval.io.internal import Annotations, NotFiniteError, shape_keys
+from detectval.formats.internal import Annotations, NotFiniteError, shape_keys
 
 Columns: TypeAlias = dict[str, Any]  # "ids", and fields of GroundTruth or Detections
 

@@ -27,7 +27,7 @@ from detectval.compat._records import (
 )
 from detectval.data.internal import columns_of
 from detectval.errors import warn
-from detectval.io.internal import (
+from detectval.formats.internal import (
     Document,
     annotations_of,
     repeated_ids,

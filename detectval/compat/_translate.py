@@ -26,7 +26,7 @@ from detectval.compat._records import (
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data.internal import ABSENT, is_text, positions
 from detectval.detection.internal import NO_CAP, AreaRange, Rules, Scope
-from detectval.io.internal import annotations_of
+from detectval.formats.internal import annotations_of
 
 
 class Problem(NamedTuple):
@@ -51,8 +51,8 @@ def problem_of(coco_truth: Any, coco_results: Any, params: Any) -> Problem:
     )
     difficult = np.zeros(len(object_ids), bool)
     scope = Scope(
-        GroundTruth._trusted(**objects, difficult=difficult, images=images, classes=classes),
-        Detections._trusted(**found),
+        GroundTruth.make_unchecked(**objects, difficult=difficult, images=images, classes=classes),
+        Detections.make_unchecked(**found),
         images,
         classes,
         *_locate(objects, params),

@@ -21,15 +21,15 @@ class Frozen:
         self.__dict__.update(fields)
 
     @classmethod
-    def _trusted(cls: type[AnyFrozen], **fields: Any) -> AnyFrozen:
+    def make_unchecked(cls: type[AnyFrozen], **fields: Any) -> AnyFrozen:
         """An instance made of fields that are valid already, with no check and no copy."""
         table = cls.__new__(cls)
         table._set(**fields)
         return table
 
-    def _with(self: AnyFrozen, **changes: Any) -> AnyFrozen:
+    def replace_unchecked(self: AnyFrozen, **changes: Any) -> AnyFrozen:
         """A twin with some fields replaced, with no check and no copy."""
-        return self._trusted(**{**self.__dict__, **changes})
+        return self.make_unchecked(**{**self.__dict__, **changes})
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"{type(self).__name__} is immutable")

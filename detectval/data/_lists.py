@@ -65,9 +65,9 @@ class Images(Frozen):
     def __repr__(self) -> str:
         return f"Images({len(self):,} images)"
 
-    def _take(self, rows: Array) -> Images:
+    def take(self, rows: Array) -> Images:
         chosen = np.arange(len(self))[rows].tolist()
-        return self._with(
+        return self.replace_unchecked(
             ids=self.ids[rows],
             sizes=self.sizes[rows],
             file_names=self.file_names and _picked(self.file_names, chosen),
@@ -132,9 +132,9 @@ class Classes(Frozen):
     def __repr__(self) -> str:
         return f"Classes({len(self):,} classes)"
 
-    def _take(self, rows: Array) -> Classes:
+    def take(self, rows: Array) -> Classes:
         chosen = np.arange(len(self))[rows].tolist()
-        return self._with(
+        return self.replace_unchecked(
             ids=self.ids[rows],
             names=_picked(self.names, chosen),
             fields=_taken(self.fields, chosen),
@@ -164,3 +164,7 @@ def _one_each(values: tuple[Any, ...], ids: Array, name: str) -> tuple[Any, ...]
     if len(values) != len(ids):
         raise InputError(f"{name} has {len(values)} entries for {len(ids)} ids")
     return values
+
+
+def has_nominal_sizes(images: Images) -> bool:
+    return isinstance(images, FileImages) and images.nominal

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -23,7 +24,7 @@ from detectval.data._ids import ABSENT, Id, as_ids, is_text, join_ids, positions
 from detectval.data._lists import Classes, Images
 from detectval.data._origin import Origin
 from detectval.data._saving import load_arrays, save_arrays
-from detectval.errors import InputError, Notice
+from detectval.errors import Decision, InputError, Notice
 
 Rows = TypeVar("Rows", bound="_BoxTable")
 Column = TypeVar("Column", bound="Array | Shape")
@@ -52,18 +53,22 @@ class _BoxTable(Frozen):
     masks = _ShapeColumn()  # one COCO segmentation (polygons or run lengths) per row
     keypoints = _ShapeColumn()  # (rows, points, 3): x, y, visibility
     corners = _ShapeColumn()  # (rows, 4, 2): of oriented boxes
+    fields: Mapping[str, Array] = MappingProxyType({})  # any other columns, such as track_id
     warnings: tuple[Notice, ...] = ()  # what was noticed on reading
-    _read_as: str = "xywh"  # what the four numbers were taken for, so that other readings can be tried
-    _origin: Origin | None = None  # how a file was read, if they came from one
+    reading: tuple[Decision, ...] = ()  # how the file was read
+    origin: Origin = Origin()  # what a file says beyond its rows; not public
 
     def _set(self, **fields: Any) -> None:
         for name in fields.keys() & OPTIONAL_SHAPES:
             fields[name] = _as_shapes(name, fields[name])
+        for column in fields.get("fields", {}).values():
+            column.setflags(write=False)
         super()._set(**fields)
 
     def _saved(self, fields: dict[str, Any]) -> dict[str, Any]:
         shapes = {name: save_arrays(column.arrays()) for name, column in shapes_of(self).items()}
-        return fields | shapes | {"_origin": self._origin and self._origin.saved()}
+        fields.pop("origin", None)
+        return fields | shapes | {"_origin": self.origin.saved(), "fields": save_arrays(self.fields)}
 
     def _loaded(self, saved: dict[str, Any]) -> dict[str, Any]:
         shapes = {
@@ -71,7 +76,9 @@ class _BoxTable(Frozen):
             for name, shape in OPTIONAL_SHAPES.items()
             if saved.get(name)
         }
-        return saved | shapes | {"_origin": saved["_origin"] and Origin.loaded(saved["_origin"])}
+        origin, box_format = saved.pop("_origin"), saved.pop("_read_as", "xywh")
+        saved["fields"] = load_arrays(saved.get("fields", {}))
+        return saved | shapes | {"origin": Origin.loaded(origin) if origin else Origin(box_format)}
 
     def _set_shared(
         self,
@@ -79,15 +86,19 @@ class _BoxTable(Frozen):
         box_format: str,
         class_ids: ArrayLike,
         image_ids: ArrayLike,
+        fields: Mapping[str, ArrayLike] | None,
         **shapes: Any,
     ) -> None:
         self._set(**{name: values for name, values in shapes.items() if values is not None})
         if boxes is None and shapes_of(self):
             boxes, box_format = next(iter(shapes_of(self).values())).bounds(), "xywh"
-        self._set(boxes=to_xywh(boxes, box_format), _read_as=box_format)
+        self._set(boxes=to_xywh(boxes, box_format), origin=Origin(box_format))
         self._set(class_ids=self._ids(class_ids, "class_ids"), image_ids=self._ids(image_ids, "image_ids"))
         for name, column in shapes_of(self).items():
             self._one_per_box(column, name)
+        if fields:
+            columns = {name: np.array(as_array(values, name), ndmin=1) for name, values in fields.items()}
+            self._set(fields={name: self._one_per_box(column, name) for name, column in columns.items()})
 
     def _ids(self, values: ArrayLike, name: str) -> Array:
         ids = as_ids(values, name)
@@ -120,11 +131,12 @@ class _BoxTable(Frozen):
             rows = np.atleast_1d(as_array(rows, "rows"))
             rows = rows if rows.size else rows.astype(np.intp)
         taken = {name: column[rows] for name, column in columns_of(self).items()}
-        return self._with(
+        return self.replace_unchecked(
+            fields={name: column[rows] for name, column in self.fields.items()},
             **{
                 name: each if isinstance(each, Shape) else np.ascontiguousarray(each)
                 for name, each in taken.items()
-            }
+            },
         )
 
 
@@ -135,6 +147,7 @@ class GroundTruth(_BoxTable):
     height. `images` (ids, or an Images) and `classes` (names in order of id, a map from id to name, or
     a Classes) declare what exists; without them, whatever the objects or detections name exists.
     `corners` of shape (N, 4, 2) are oriented boxes. With those, `masks` or `keypoints`, `boxes` may be None.
+    `fields` maps the name of any other column, such as track_id, to one value for each object.
     """
 
     __module__ = "detectval.data"  # pickles name the public home, which will not move
@@ -161,9 +174,10 @@ class GroundTruth(_BoxTable):
         corners: ArrayLike | None = None,
         images: Images | ArrayLike | None = None,
         classes: Classes | Sequence[str] | Mapping[Id, str] | None = None,
+        fields: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         self._set_shared(
-            boxes, box_format, class_ids, image_ids, masks=masks, keypoints=keypoints, corners=corners
+            boxes, box_format, class_ids, image_ids, fields, masks=masks, keypoints=keypoints, corners=corners
         )
         self._set(
             areas=self.boxes[:, 2] * self.boxes[:, 3] if areas is None else self._numbers(areas, "areas"),
@@ -180,7 +194,7 @@ class GroundTruth(_BoxTable):
         if images is None:
             # With no boxes, an id given for all of them still names an image.
             named = self.image_ids if len(self) else as_ids(given_ids, "image_ids")
-            return Images(np.unique(named))._with(declared=False)
+            return Images(np.unique(named)).replace_unchecked(declared=False)
         images = images if isinstance(images, Images) else Images(images)
         rows = positions(self.image_ids, images.ids)
         if (rows == ABSENT).any():
@@ -193,7 +207,7 @@ class GroundTruth(_BoxTable):
 
     def _declare_classes(self, classes: Classes | Sequence[str] | Mapping[Id, str] | None) -> Classes:
         if classes is None:
-            return Classes(np.unique(self.class_ids))._with(declared=False)
+            return Classes(np.unique(self.class_ids)).replace_unchecked(declared=False)
         if isinstance(classes, Classes):
             return classes
         if isinstance(classes, Mapping):
@@ -231,9 +245,10 @@ class Detections(_BoxTable):
         masks: Sequence[Any] | None = None,
         keypoints: ArrayLike | None = None,
         corners: ArrayLike | None = None,
+        fields: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         self._set_shared(
-            boxes, box_format, class_ids, image_ids, masks=masks, keypoints=keypoints, corners=corners
+            boxes, box_format, class_ids, image_ids, fields, masks=masks, keypoints=keypoints, corners=corners
         )
         self._set(scores=self._numbers(scores, "scores"))
         if areas is not None:
@@ -250,7 +265,9 @@ class Detections(_BoxTable):
                 raise InputError(f"only some of the detections have {name}")
             if pieces:
                 columns[name] = join_column(pieces)
-        return cls._trusted(**columns, _read_as=filled[0]._read_as)
+        shared = [name for name in filled[0].fields if all(name in part.fields for part in filled)]
+        fields = {name: join_column([part.fields[name] for part in filled]) for name in shared}
+        return cls.make_unchecked(**columns, fields=fields, origin=Origin(filled[0].origin.box_format))
 
     def __repr__(self) -> str:
         return f"Detections({len(self):,} boxes)"

@@ -73,12 +73,12 @@ def evaluate(
         "images": None if images is None else scope.images.ids,
         "classes": None if classes is None else scope.classes.ids,
     }
-    with collecting() as notices:
+    with collecting() as log:
         result = replace(score(scope, rules, threads), score_threshold=score_threshold, _subsets=subsets)
         result._table.warn_of_shapes()
         if diagnose:
             _diagnosis.diagnose(result, scope, threads)
-    return replace(result, warnings=(*truth.warnings, *detections.warnings, *notices))
+    return replace(result, warnings=(*truth.warnings, *detections.warnings, *log.warnings))
 
 
 def as_truth(
@@ -95,7 +95,7 @@ def as_truth(
 
         return read_ground_truth(truth, iou_type=iou_type, encoding=encoding, **files)
     if hierarchy is not None or image_labels is not None:
-        from detectval.io.internal import with_open_images_files
+        from detectval.reading import with_open_images_files
 
         with decoding_as(encoding):
             truth = with_open_images_files(truth, **files)

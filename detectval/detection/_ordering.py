@@ -31,7 +31,7 @@ def group_twice(keys: Array, count: int, inner_keys: Array, inner_count: int) ->
     return by_inner.take(order), starts
 
 
-def spread(firsts: Array, counts: Array) -> Array:
+def concat_ranges(firsts: Array, counts: Array) -> Array:
     """The ranges of `counts` numbers from each of `firsts`, end to end."""
     return np.arange(counts.sum()) + np.repeat(firsts - (counts.cumsum() - counts), counts)
 

@@ -102,7 +102,7 @@ def _in_id_order(table: Any, rows: Array | None) -> Any:
     if rows is None and (table.ids[1:] > table.ids[:-1]).all():
         return table
     rows = np.arange(len(table)) if rows is None else rows
-    return table._take(rows[np.argsort(table.ids[rows])])
+    return table.take(rows[np.argsort(table.ids[rows])])
 
 
 def images_of(truth: GroundTruth, detections: Detections) -> Images:
@@ -112,7 +112,7 @@ def images_of(truth: GroundTruth, detections: Detections) -> Images:
         return known
     fields = {name: (*values, *[None] * more) for name, values in known.fields.items()}
     sizes = np.vstack([known.sizes, np.zeros((more, 2))])
-    return Images(ids, sizes=sizes, fields=fields)._with(declared=False)
+    return Images(ids, sizes=sizes, fields=fields).replace_unchecked(declared=False)
 
 
 def _classes_of(truth: GroundTruth, detections: Detections) -> Classes:
@@ -125,7 +125,7 @@ def _classes_of(truth: GroundTruth, detections: Detections) -> Classes:
             len(padding_rows(each)) == np.count_nonzero(each.class_ids == PADDING_CLASS) for each in tables
         ):
             ids = ids[ids != PADDING_CLASS]
-    return with_fields_of(truth.classes, Classes(ids)._with(declared=False))
+    return with_fields_of(truth.classes, Classes(ids).replace_unchecked(declared=False))
 
 
 def with_fields_of(described: Classes, classes: Classes) -> Classes:
@@ -137,7 +137,7 @@ def with_fields_of(described: Classes, classes: Classes) -> Classes:
         name: tuple(None if row == ABSENT else values[row] for row in rows)
         for name, values in described.fields.items()
     }
-    return classes._with(fields=fields)
+    return classes.replace_unchecked(fields=fields)
 
 
 def padding_rows(table: GroundTruth | Detections) -> Array:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from detectval._version import __version__
-from detectval.errors import InputError, collecting, unheard
+from detectval.errors import InputError, suppress_warnings
 from detectval.inference import Detector, ModelSpec, load_detector
 from detectval.inference.internal import Finished, detect_files
 
@@ -52,5 +52,5 @@ def _load(model: Model, folder: Path) -> Detector:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
     spec = model.spec.changed(model=folder / next(iter(model.files))) if model.files else model.spec
-    with collecting(unheard):  # the driver has loaded it too, and has warned
+    with suppress_warnings():  # the driver has loaded it too, and has warned
         return load_detector(spec)

@@ -12,7 +12,7 @@ from PIL import Image
 
 from detectval.data import Images
 from detectval.errors import InputError
-from detectval.io.internal import image_paths
+from detectval.formats.internal import image_paths
 
 _CANVAS = "#39434e"
 _CROP_SIDE = 320  # pixels
@@ -60,7 +60,7 @@ class ServedPhotos:
         from detectval.inference.internal import read_image  # not before the first screen
 
         try:
-            (path,) = image_paths(self._images._take(np.array([row])))
+            (path,) = image_paths(self._images.take(np.array([row])))
             # By name only, since data sets often link to photos that are kept elsewhere.
             if not Path(os.path.abspath(path)).is_relative_to(os.path.abspath(self._images.folder or "")):
                 return f"{path}: is outside the images' folder; name a folder that holds it with --images"

@@ -11,9 +11,9 @@ import numpy as np
 from detectval._arrays import Array
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import ABSENT, COCO_IDS, is_text
-from detectval.data.joining import ClassMap, map_classes
-from detectval.errors import InputError, collecting, unheard, warn
+from detectval.errors import InputError, suppress_warnings, warn
 from detectval.inference._detector import Detector
+from detectval.reading import ClassMap, map_classes
 
 # COCO's 80 classes have ids from 1 to 90. SSDs number them by id - 1, and DETRs by id.
 _FIRST_ID_BY_COUNT = {90: 1, 91: 0}
@@ -27,7 +27,7 @@ class ClassPairing(NamedTuple):
     def __call__(self, found: Detections) -> Detections:
         """Under the data set's class ids, without the classes that it lacks."""
         if self.names is not None and len(found):
-            found = found._with(class_ids=np.searchsorted(self.names, found.class_ids))
+            found = found.replace_unchecked(class_ids=np.searchsorted(self.names, found.class_ids))
         return self.by_number.apply(found)
 
 
@@ -45,12 +45,12 @@ def pair_classes(
         if set(seen.tolist()) <= set(truth.classes.ids.tolist()):
             return ClassPairing(ClassMap("number", truth.classes.ids, seen))
         if is_text(seen):
-            with collecting(unheard):  # a class that it did not find is no class that it lacks
+            with suppress_warnings():  # a class that it did not find is no class that it lacks
                 return ClassPairing(map_classes(seen.tolist(), len(seen), truth), seen)
-    with collecting(unheard) as notices:
+    with suppress_warnings() as log:
         mapping = _by_coco_id(detector, truth) or _by_join(detector, truth, scored)
-    known = mapping.ids[mapping.rows[mapping.rows != ABSENT]] if notices else mapping.ids
-    for code, message in notices:
+    known = mapping.ids[mapping.rows[mapping.rows != ABSENT]] if log.warnings else mapping.ids
+    for code, message in log.warnings:
         if code != "classes-not-in-model":
             warn(code, message)
         elif scored is None or not np.isin(scored, known).all():

@@ -15,16 +15,16 @@ from detectval._arrays import Array
 from detectval._document import Tabulated
 from detectval._files import PathLike, protecting_inputs, write_atomically
 from detectval.data import Classes, GroundTruth
-from detectval.data.internal import ABSENT
-from detectval.data.joining import IMAGE_SUFFIXES, ClassMap, map_classes
+from detectval.data.internal import ABSENT, IMAGE_SUFFIXES
 from detectval.errors import InputError, Notice, collecting
+from detectval.formats.internal import list_files
 from detectval.inference._detector import Detector
 from detectval.inference._predict import Engine, Pass, detect_files
 from detectval.inference._run import run_document
 from detectval.inference._sources import FRAMES, sample_frames
 from detectval.inference._speed import Speed, measure_speed
 from detectval.inference._tasks import CLASSIFY
-from detectval.io.internal import list_files
+from detectval.reading import ClassMap, map_classes
 from detectval.timing import Schedule
 
 _HELD_OUT = ("val", "valid", "validation", "test")
@@ -86,7 +86,7 @@ def run_classifier(
     folder = _split_in(Path(truth), split)
     labels = _labels_in(folder)
     folders = sorted(set(labels.values()))
-    with collecting() as notices:
+    with collecting() as log:
         pairing = _pair_classes(classifier, folders)
         classes = _class_labels(classifier, pairing, folders)
         everything = classifier.adjusted(score_threshold=0.0)
@@ -116,7 +116,7 @@ def run_classifier(
         skipped=passed.skipped,
         resumed=passed.resumed,
         checkpoint=passed.checkpoint,
-        warnings=tuple(dict.fromkeys((*classifier.warnings, *notices))),
+        warnings=tuple(dict.fromkeys((*classifier.warnings, *log.warnings))),
     )
 
 

@@ -57,10 +57,10 @@ def load_detector(model: PathLike | Callable[[Any], Any] | ModelSpec, **options:
     """
     spec = (model if isinstance(model, ModelSpec) else ModelSpec(model)).changed(**options)
     spec = _with_decoder(spec.changed(threads=spec.threads or usual_threads(spec.model)))
-    with collecting() as notices:
+    with collecting() as log:
         loading = _wrap(spec) if callable(spec.model) else _open(spec)
         parts = loading.as_function() if spec.takes == "image" else loading.as_network()
-    return Detector(**parts, warnings=tuple(notices), _given=spec, _load=load_detector)
+    return Detector(**parts, warnings=log.warnings, _given=spec, _load=load_detector)
 
 
 def as_detector(model: Any, purpose: str = "validation") -> Detector:

@@ -16,15 +16,15 @@ from detectval._document import Tabulated
 from detectval._files import PathLike
 from detectval.data import Detections, GroundTruth, Images
 from detectval.data.internal import Id
-from detectval.data.joining import require_real_sizes
 from detectval.detection.internal import Scope, scope_of
 from detectval.errors import InputError, Notice, collecting, warn
+from detectval.formats.internal import image_paths
 from detectval.inference._classes import pair_classes, shows_classes_late
 from detectval.inference._detector import Detector
 from detectval.inference._images import loading_ahead, read_or_fault
 from detectval.inference._journal import Finished, Journal, journal_name
 from detectval.inference._loading import as_detector
-from detectval.io.internal import image_paths
+from detectval.reading import require_real_sizes
 
 Outcomes: TypeAlias = Iterator[tuple[Path, Finished | InputError]]
 Engine: TypeAlias = Callable[[Detector, Sequence[Path]], Outcomes]
@@ -145,7 +145,7 @@ def predict_on(
     truth, chosen = scope.truth, scope.images
     if not len(chosen):
         raise InputError("the ground truth has no images")
-    with collecting() as notices:
+    with collecting() as log:
         classes = (
             None if shows_classes_late(detector) else pair_classes(detector, truth, scored=scope.classes.ids)
         )
@@ -153,7 +153,7 @@ def predict_on(
         passed = how.over(detector, list(dict.fromkeys(paths)))
         done = [(row, passed.finished[path]) for row, path in enumerate(paths) if path in passed.finished]
         parts = [
-            each.detections._with(image_ids=chosen.ids[[row]].repeat(len(each.detections)))
+            each.detections.replace_unchecked(image_ids=chosen.ids[[row]].repeat(len(each.detections)))
             for row, each in done
         ]
         found = Detections.concatenate(parts)
@@ -168,7 +168,7 @@ def predict_on(
         resumed=passed.resumed,
         class_rule=classes.by_number.rule,
         checkpoint=passed.checkpoint,
-        warnings=tuple(notices),
+        warnings=log.warnings,
     )
     return predictions, {chosen.ids.item(row): each.size for row, each in done}
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.data import Detections, GroundTruth
-from detectval.errors import InputError, collecting, unheard
+from detectval.errors import InputError, suppress_warnings
 from detectval.inference._classes import pair_classes
 from detectval.inference._detector import Decoded, Detector
 from detectval.inference._predict import Outcomes, detect_files
@@ -29,7 +29,7 @@ class KeptCandidates:
         self.needs_nms = self._detector._head.needs_nms
         self.nms_methods = self._detector._head.task.nms_methods
         numbers = [tile.candidates.class_ids for tiles in self._by_path.values() for tile in tiles]
-        with collecting(unheard):  # the run has just given the same ones
+        with suppress_warnings():  # the run has just given the same ones
             self._classes = pair_classes(self._detector, truth, np.concatenate(numbers))
 
     def select(self, image_ids: Array, **settings: Any) -> Detections:
@@ -38,7 +38,7 @@ class KeptCandidates:
         for image in image_ids.tolist():
             if image in paths:
                 found = self._detector._finish(self._by_path[paths[image]], **settings)
-                parts.append(found._with(image_ids=np.full(len(found), image)))
+                parts.append(found.replace_unchecked(image_ids=np.full(len(found), image)))
         return self._classes(Detections.concatenate(parts))
 
     def _engine(self, detector: Detector, paths: Sequence[Path]) -> Outcomes:

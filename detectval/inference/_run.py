@@ -12,7 +12,7 @@ from detectval._files import PathLike, protecting_inputs
 from detectval.data import GroundTruth
 from detectval.detection import Evaluation
 from detectval.detection.internal import match_table
-from detectval.errors import InputError, Notice, collecting, unheard
+from detectval.errors import InputError, Notice, collecting, suppress_warnings
 from detectval.inference._detector import Detector
 from detectval.inference._doubts import doubt_the_reading, suggest_tiles
 from detectval.inference._loading import as_detector
@@ -111,7 +111,7 @@ def run(
     `read_truth` gives the same truth with them when it is called with their IoU type.
     """
     require_kind(truth, "truth", GroundTruth, "a GroundTruth, as read_ground_truth gives")
-    with collecting() as notices:
+    with collecting() as log:
         scorer = Scoring(truth, as_detector(detector), scoring)
         detector, lowest = scorer.detector, scorer.detector.spec.score_threshold or 0.0
         threshold = max(DEPLOYMENT_THRESHOLD, lowest) if timed_threshold is None else timed_threshold
@@ -129,7 +129,7 @@ def run(
         is_shrunk = suggest_tiles(detector, scorer.scope, sizes)
         best = max(each.metrics["AP"] for each in (evaluation, *others))
         doubt_the_reading(best, detector, predictions.class_rule, is_explained=is_shrunk)
-        with collecting(unheard):
+        with suppress_warnings():
             # A box is only ever suppressed by a better one, so this cut is what the timed detector finds.
             timed_evaluation = scorer.headline(found[found.scores > threshold], diagnose=False)
         paths = list(predictions.paths.values())
@@ -143,6 +143,6 @@ def run(
         timed_threshold=threshold,
         timed_evaluation=timed_evaluation,
         speed=speed,
-        warnings=tuple(dict.fromkeys((*detector.warnings, *truth.warnings, *notices))),
+        warnings=tuple(dict.fromkeys((*detector.warnings, *truth.warnings, *log.warnings))),
         _other_evaluations=others,
     )

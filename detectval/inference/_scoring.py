@@ -12,7 +12,7 @@ from detectval.data import Detections, GroundTruth
 from detectval.data.internal import ABSENT, shapes_of
 from detectval.detection import Evaluation, evaluate
 from detectval.detection.internal import NO_CAP, Rules, Scope, iou_type_under, match_table
-from detectval.errors import InputError, collecting, unheard, warn
+from detectval.errors import InputError, suppress_warnings, warn
 from detectval.inference._detector import Detector
 from detectval.inference._tasks import CLASSIFY
 
@@ -30,7 +30,7 @@ class Scoring:
             )
         self.truth, self.options = truth, dict(options or {})
         self._sigmas = self.options.pop("keypoint_sigmas", None)
-        with collecting(unheard):
+        with suppress_warnings():
             table = match_table(self._evaluate(Detections.concatenate([]), diagnose=False))
         self.scope: Scope = table.scope
         self._headline = table.rules.iou_type
@@ -47,7 +47,7 @@ class Scoring:
         results = []
         for iou_type in self._iou_types_of(found):
             try:
-                with collecting(unheard):
+                with suppress_warnings():
                     truth = read_truth(iou_type) if read_truth else self.truth
                     if iou_type == BOXES or IOU_TYPES[iou_type].shape.field in shapes_of(truth):
                         results.append(self._evaluate(found, truth, iou_type=iou_type, diagnose=False))

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from detectval._arrays import Array
 from detectval._files import PathLike
-from detectval.data.joining import IMAGE_SUFFIXES
+from detectval.data.internal import IMAGE_SUFFIXES
 from detectval.errors import InputError
+from detectval.formats.internal import list_files
 from detectval.inference._images import read_image, spread
-from detectval.io.internal import list_files
 
 FRAMES = 32  # they are all held decoded, which is 200 MB at 1080p
 

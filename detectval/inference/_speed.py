@@ -96,6 +96,7 @@ class Speed(Tabulated):
         return document(
             metrics=self.metrics,
             timing=self.fastest.to_dict()["timing"],
+            reading=(),
             **({"sweep": self.rows} if len(self.rows) > 1 else {}),
             settings={"model": self.fastest.model, "frames": self.frames},
             warnings=self.warnings,
@@ -142,7 +143,7 @@ def measure_speed(
     else:
         named = {(only := as_detector(detectors, "deployment")).name: only}
     schedule, film = schedule or Schedule(), None if video is None else Video(video)
-    with collecting() as notices:
+    with collecting() as log:
         pixels, description = _frames(film.sample(FRAMES) if film and frames is None else frames)
         if not pixels or not named:
             raise InputError("there must be a detector and a frame to time")
@@ -157,7 +158,7 @@ def measure_speed(
             _warn_of_disagreement(row)
         _warn_of_the_host(rows)
     earlier = [notice for detector in named.values() for notice in detector.warnings]
-    return Speed(tuple(rows), description, tuple(dict.fromkeys([*earlier, *notices])))
+    return Speed(tuple(rows), description, tuple(dict.fromkeys([*earlier, *log.warnings])))
 
 
 def _frames(frames: Iterable[Any] | None) -> tuple[list[Array], dict[str, Any]]:

@@ -17,14 +17,13 @@ from detectval._arrays import Array
 from detectval._document import document
 from detectval._files import PathLike, protect
 from detectval.data import Detections
-from detectval.data.internal import Id
-from detectval.data.joining import IMAGE_SUFFIXES, suffix_of
+from detectval.data.internal import IMAGE_SUFFIXES, Id, suffix_of
 from detectval.errors import InputError, Notice, collecting, warn
+from detectval.formats.internal import write_results
 from detectval.inference._detector import Detector
 from detectval.inference._images import loading_ahead, read_or_fault
 from detectval.inference._sources import image_files
 from detectval.inference._videos import Video
-from detectval.io.internal import write_results
 
 _BATCHES_AHEAD = 2
 _LONGEST_NUMBER = 18  # digits that fit an int64
@@ -139,10 +138,10 @@ def watch(
     """Run every frame, and hand each to `show` with its detections. Only a few are ever in memory."""
     parts, names = list[Detections](), dict[Id, str]()
     frames = footage.frames(_BATCHES_AHEAD * detector.batch_size)
-    with collecting() as notices:
+    with collecting() as log:
         while batch := list(islice(frames, detector.batch_size)):
             for frame, found in zip(batch, detector.detect([each.pixels for each in batch]), strict=True):
-                parts.append(found._with(image_ids=np.array([frame.id]).repeat(len(found))))
+                parts.append(found.replace_unchecked(image_ids=np.array([frame.id]).repeat(len(found))))
                 names[frame.id] = frame.name
                 if show:
                     show(frame, found)
@@ -155,5 +154,5 @@ def watch(
         frame_count=len(parts),
         class_names=dict(enumerate(detector.spec.class_names or ())),
         file_names={} if footage.video else names,
-        warnings=tuple(dict.fromkeys((*detector.warnings, *notices))),
+        warnings=tuple(dict.fromkeys((*detector.warnings, *log.warnings))),
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 from detectval._arrays import Array
 from detectval._jit import thread_count
-from detectval.errors import collecting, unheard
+from detectval.errors import suppress_warnings
 from detectval.inference._detector import Detector
 from detectval.inference._images import use_opencv_threads
 from detectval.timing import Job, Schedule
@@ -72,7 +72,7 @@ class Workload:
             detectors = [detector] * streams
         else:
             threads = max(threads // streams, 1)
-            with collecting(unheard):  # its own loading has said all this
+            with suppress_warnings():  # its own loading has said all this
                 detectors = [detector._load(detector._given.changed(threads=threads)) for _ in range(streams)]
         use_opencv_threads(threads)
         calls = list(map(_whole_call, detectors))

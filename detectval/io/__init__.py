@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from detectval.io._coco.writing import write_detections
-from detectval.io._reading import read_detections, read_ground_truth
+from detectval.formats._coco.writing import write_detections
+from detectval.reading._files import read_detections, read_ground_truth
 
 if TYPE_CHECKING:
     from detectval.io._convert import Conversion, convert

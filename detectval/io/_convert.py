@@ -16,14 +16,23 @@ from detectval._document import document
 from detectval._files import PathLike, decoding_as, protecting_inputs
 from detectval._shapes import IOU_TYPES, OrientedBoxes
 from detectval.data import Classes, GroundTruth
-from detectval.data.internal import ABSENT, is_text, join_ids, positions, shapes_of
-from detectval.data.joining import has_nominal_sizes, in_order, rows_by_name, suffix_of
-from detectval.errors import InputError, Notice, collecting, unheard
-from detectval.io._disk.image_files import sizes_of
-from detectval.io._disk.names import YAML_SUFFIXES, Names, as_classes
-from detectval.io._formats import format_named, is_path, recognise
-from detectval.io._losses import lose
-from detectval.io._reading import read_truth
+from detectval.data.internal import (
+    ABSENT,
+    has_nominal_sizes,
+    in_order,
+    is_text,
+    join_ids,
+    positions,
+    shapes_of,
+    suffix_of,
+)
+from detectval.errors import InputError, Notice, collecting, suppress_warnings
+from detectval.formats import format_named, is_path, recognise
+from detectval.formats._disk.image_files import sizes_of
+from detectval.formats._disk.names import YAML_SUFFIXES, Names, as_classes
+from detectval.formats._losses import lose
+from detectval.reading import rows_by_name
+from detectval.reading._files import read_truth
 
 _TARGETS = ("coco", "yolo", "voc")
 _MOST_CLASS_NUMBERS = 100_000
@@ -84,13 +93,15 @@ def convert(
     if has_nominal_sizes(truth.images):
         raise InputError(f"{source}: converting needs the images' sizes; name their folder with --images")
     sizes = sizes_of(truth.images, np.arange(len(truth.images)), skip_unreadable=True)
-    truth = _with_all_classes(truth._with(images=truth.images._with(sizes=sizes)), order)
-    with collecting() as notices:
+    truth = _with_all_classes(
+        truth.replace_unchecked(images=truth.images.replace_unchecked(sizes=sizes)), order
+    )
+    with collecting() as log:
         if left_out := [*dropped, *unread]:
             lose(target, "shapes-not-converted", f"the source's {' and '.join(left_out)} are left out")
         written = member.write(target, truth, split or "val")
     metrics = {"images": len(truth.images), "objects": written.objects, "classes": len(truth.classes)}
-    return Conversion(written.path, to, metrics, (*truth.warnings, *notices))
+    return Conversion(written.path, to, metrics, (*truth.warnings, *log.warnings))
 
 
 def _read(
@@ -110,14 +121,14 @@ def _read(
             continue  # the masks of oriented boxes are those very corners
         if chosen is None and name in wanted:
             try:
-                with collecting(unheard):
+                with suppress_warnings():
                     shaped = read_truth(source, iou_type=name, **options)
             except InputError as error:  # faulty shapes do not hold up the boxes
                 unread.append(f"{IOU_TYPES[name].noun} ({error})")
                 continue
             if shapes_of(truth) and not np.array_equal(shaped.image_ids, truth.image_ids):
                 raise InputError(f"{source}: changed while it was being read; try again")
-            truth = shaped._with(warnings=truth.warnings, **shapes_of(truth))
+            truth = shaped.replace_unchecked(warnings=truth.warnings, **shapes_of(truth))
         else:
             unread.append(IOU_TYPES[name].noun)
     return truth, [*unread, *others]
@@ -127,7 +138,7 @@ def _with_shapes_for(truth: GroundTruth, wanted: Sequence[str], most: int) -> tu
     """The truth with no more shapes than the target holds, and words for the others."""
     fields = [field for name in wanted if (field := IOU_TYPES[name].shape.field) in shapes_of(truth)]
     dropped = {field: shapes.noun for field, shapes in shapes_of(truth).items() if field not in fields[:most]}
-    return truth._with(**dict.fromkeys(dropped)), list(dropped.values())
+    return truth.replace_unchecked(**dict.fromkeys(dropped)), list(dropped.values())
 
 
 def format_of(target: Path) -> str:
@@ -155,7 +166,7 @@ def _with_all_classes(truth: GroundTruth, names: Classes | None) -> GroundTruth:
         # Bare class numbers are a detector's own, so those that do not occur keep their places.
         lowest, highest = int(classes.ids.min()), int(classes.ids.max())
         classes = Classes(range(highest + 1)) if lowest >= 0 and highest < _MOST_CLASS_NUMBERS else classes
-    return truth._with(classes=in_order(classes))
+    return truth.replace_unchecked(classes=in_order(classes))
 
 
 def _renumbered(truth: GroundTruth, classes: Classes, wanted: Classes) -> GroundTruth:
@@ -164,4 +175,4 @@ def _renumbered(truth: GroundTruth, classes: Classes, wanted: Classes) -> Ground
     rows = rows_by_name("--names", classes, wanted, used, wanted.ids, "rename one")
     if (missing := used & (rows == ABSENT)).any():
         raise InputError(f"the list of names lacks the class {classes.names[int(missing.argmax())]!r}")
-    return truth._with(class_ids=wanted.ids[rows[own_rows]], classes=wanted)
+    return truth.replace_unchecked(class_ids=wanted.ids[rows[own_rows]], classes=wanted)

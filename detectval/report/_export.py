@@ -8,16 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from detectval._files import PathLike, write_atomically
-from detectval.errors import Notice
+from detectval.errors import Decision, Notice
 from detectval.report._renderers.spreadsheet import csv_bytes
 from detectval.report._sections import full_page_of
 
 
-def html(result: Any, *, title: str | None = None, warnings: Iterable[Notice] = ()) -> str:
-    """One self-contained page, to be saved as UTF-8. `warnings` are shown along with the result's own."""
+def html(
+    result: Any,
+    *,
+    title: str | None = None,
+    warnings: Iterable[Notice] = (),
+    reading: Iterable[Decision] = (),
+) -> str:
+    """Return a self-contained page, to save as UTF-8. `warnings` and `reading` add to the result's own."""
     from detectval.report._renderers.html import render
 
-    page = full_page_of(result)
+    page = full_page_of(result, reading)
     notices = list(dict.fromkeys([*warnings, *page.warnings]))
     return render(replace(page, title=title or page.title, warnings=notices))
 

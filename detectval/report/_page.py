@@ -12,10 +12,16 @@ if TYPE_CHECKING:
     from detectval.analysis.internal import ThresholdReadout
     from detectval.data.internal import Id
     from detectval.detection import Evaluation, PRCurve
-    from detectval.errors import Notice
+    from detectval.errors import Decision, Notice
     from detectval.report._pictures.picture import Picture
 
 CHART_HEIGHT = 3.5  # inches
+_SETTLED_BY = {
+    "user": "as given",
+    "file": "from the file",
+    "evidence": "by evidence",
+    "default": "by default",
+}
 
 
 class Tile(NamedTuple):
@@ -119,9 +125,21 @@ class Page:
     export: Table  # what CSV holds
     settings: Mapping[str, Any]
     warnings: Sequence[Notice]
+    reading: Sequence[Decision] = ()  # `page_of` takes it from the result
     findings: Sequence[str] = ()  # plain sentences
     verdict: str = ""  # the answer, which comes first on a page and last in a terminal
     unanalysed: Scored | None = None  # a full page adds its analyses
+
+    @property
+    def read_as(self) -> list[str]:
+        """Return the reading in sentences: all answers, grouped by what settled them, then their notes."""
+        groups: dict[str, list[str]] = {}
+        for each in self.reading:
+            about = f" for {each.input}" if each.input else ""
+            groups.setdefault(each.by, []).append(f"{each.question} {each.answer}{about}")
+        parts = [f"{_SETTLED_BY[by]}, {', '.join(dict.fromkeys(answers))}" for by, answers in groups.items()]
+        notes = [f"{each.input}: " * bool(each.input) + each.note for each in self.reading if each.note]
+        return [f"Reading: {'; '.join(parts)}.", *dict.fromkeys(notes)] if parts else []
 
     @property
     def brief(self) -> list[Table | Facts]:

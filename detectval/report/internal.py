@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from detectval._arrays import Array
     from detectval.data import Detections
     from detectval.data.internal import Id
+    from detectval.errors import Decision
 
 __all__ = ["ERROR_MEANINGS", "csv_bytes", "draw_detections", "notebook_html", "text_of"]
 
 
-def text_of(result: Any) -> str:
+def text_of(result: Any, reading: Sequence[Decision] = ()) -> str:
     """Any result, as a terminal shows it."""
-    return terminal.render(page_of(result))
+    return terminal.render(page_of(result, reading))
 
 
 def notebook_html(result: Any) -> str | None:

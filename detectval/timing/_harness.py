@@ -141,7 +141,7 @@ class _Runner:
         durations = np.frombuffer(self.durations).reshape(-1, len(self.stages))
         latencies = durations.sum(axis=1)
         durations.flags.writeable = latencies.flags.writeable = False
-        with collecting() as notices:
+        with collecting() as log:
             warn_if_unsteady(latencies, name)
         return Timing(
             latencies=latencies,
@@ -153,7 +153,7 @@ class _Runner:
             synchronized=self.synchronize is not None,
             schedule=schedule,
             machine=describe_machine(),
-            warnings=tuple(notices),
+            warnings=log.warnings,
             readings={"network_ms": self.network_seconds / self.calls * 1e3}
             if self.job.network_clock
             else None,

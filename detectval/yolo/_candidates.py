@@ -108,7 +108,7 @@ class Candidates:
         columns = {"boxes": xywh}
         if self._shapes:
             columns |= self._shapes.finish(kept, xywh, letterbox)
-        return Detections._trusted(
+        return Detections.make_unchecked(
             **columns, scores=scores, class_ids=self.class_ids[kept], image_ids=_repeated(image_id, len(kept))
         )
 

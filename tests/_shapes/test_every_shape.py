@@ -98,7 +98,8 @@ def test_a_floor_changes_nothing_that_reaches_it(kind, floor):
 
 def test_shapes_that_were_checked_can_be_taken_backwards(kind, shapes):
     truth, found = (
-        table._with(**{kind.shape.field: shapes}) if kind.name != "bbox" else table for table in tables(kind)
+        table.replace_unchecked(**{kind.shape.field: shapes}) if kind.name != "bbox" else table
+        for table in tables(kind)
     )
     forwards, backwards = (kind.similarity(truth, each, HOW) for each in (found, found[::-1]))
     np.testing.assert_array_equal(forwards(ROWS, OTHER_ROWS, False), backwards(3 - ROWS, OTHER_ROWS, False))

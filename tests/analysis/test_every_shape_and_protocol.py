@@ -128,8 +128,8 @@ class Case:
         truth = dv.io.read_ground_truth(self.folder / "truth.json", iou_type=read_as)
         found = dv.io.read_detections(self.folder / "found.json", truth, iou_type=read_as)
         if is_oriented:
-            truth = truth._with(corners=[each["corners"] for each in dataset["annotations"]])
-            found = found._with(corners=[each["corners"] for each in results])
+            truth = truth.replace_unchecked(corners=[each["corners"] for each in dataset["annotations"]])
+            found = found.replace_unchecked(corners=[each["corners"] for each in results])
         return dv.evaluate(truth, found, diagnose=False, **self.options, **options)
 
     def with_outcome(self, *outcomes, cut=0):

@@ -89,7 +89,9 @@ def test_the_held_out_labels_have_no_say_in_the_winner(shapes):
     truth, images, detector, _ = shapes
     honest = tune(truth, detector, images=images, **GRID)
     is_held = np.isin(truth.image_ids, honest.held_out.image_ids)
-    spoilt = tune(truth._with(boxes=truth.boxes + 15 * is_held[:, None]), detector, images=images, **GRID)
+    spoilt = tune(
+        truth.replace_unchecked(boxes=truth.boxes + 15 * is_held[:, None]), detector, images=images, **GRID
+    )
     assert spoilt.search.tuned == honest.search.tuned
     assert spoilt.metrics["AP"] < honest.metrics["AP"] / 2
 
@@ -244,7 +246,7 @@ def test_a_model_with_shapes_is_tuned_and_compared_by_them(tmp_path, iou_type, f
     upright = dv.io.read_ground_truth(path)
     turned = np.array([[-40, -4], [40, -4], [40, 4], [-40, 4]]) @ np.array([[1, 1], [-1, 1]]) / 2**0.5 + 64
     box = [*turned.min(axis=0), *np.ptp(turned, axis=0)]
-    truth = upright._with(corners=[turned] * len(upright), boxes=np.array([box] * len(upright)))
+    truth = upright.replace_unchecked(corners=[turned] * len(upright), boxes=np.array([box] * len(upright)))
     options = {"images": images, "scoring": {"iou_type": iou_type}}
     assert tune(truth, model(-np.pi / 4), **options).metrics["F1"] == f1
     models = {"along": model(np.pi / 4), "across": model(-np.pi / 4)}

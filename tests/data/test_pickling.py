@@ -11,8 +11,7 @@ import pytest
 import detectval as dv
 from detectval._shapes import Keypoints
 from detectval.data import Classes, Images
-from detectval.data.internal import shape_of
-from detectval.data.joining import FileImages, Numbering, Origin, origin_of, with_origin
+from detectval.data.internal import FileImages, Numbering, Origin, shape_of
 from detectval.errors import Notice
 
 MASKS = [[[0, 0, 4, 0, 4, 4]], {"size": [4, 4], "counts": [2, 3, 11]}]
@@ -32,7 +31,9 @@ def reopened(value):
 
 @pytest.mark.parametrize("again", [reopened, copy.copy, copy.deepcopy])
 def test_truth_comes_back_whole(again):
-    images = FileImages(IDS, file_names="xyz", folder="a/b", fields={"light": [1, 2, 3]})._with(nominal=True)
+    images = FileImages(IDS, file_names="xyz", folder="a/b", fields={"light": [1, 2, 3]}).replace_unchecked(
+        nominal=True
+    )
     truth = dv.GroundTruth(
         [[0, 0, 4, 4], [1, 1, 2, 3]],
         [1, 2],
@@ -43,7 +44,7 @@ def test_truth_comes_back_whole(again):
         images=images,
         classes=Classes([1, 2], names=["cat", "dog"], fields={"frequency": "rf"}),
     )
-    back = again(truth._with(warnings=(Notice("code", "Message."),)))
+    back = again(truth.replace_unchecked(warnings=(Notice("code", "Message."),)))
     assert back.xyxy.tolist() == [[0, 0, 4, 4], [1, 1, 2, 3]]
     assert not back.boxes.flags.writeable
     assert (back.masks.tolist(), back.corners.tolist()) == (MASKS, CORNERS)
@@ -56,8 +57,10 @@ def test_truth_comes_back_whole(again):
 
 def test_detections_keep_how_they_were_read():
     numbering = Numbering(np.array([0]), np.array([7]), Classes([0], names=["cat"]), None, "ids")
-    found = with_origin(dv.Detections([0, 0, 1, 1], [0.5], 7, 1), Origin("xyxy", "given", numbering))
-    origin = origin_of(reopened(found))
+    found = dv.Detections([0, 0, 1, 1], [0.5], 7, 1).replace_unchecked(
+        origin=Origin("xyxy", "given", numbering)
+    )
+    origin = reopened(found).origin
     assert (origin.box_format, origin.layout, origin.numbering.listed.names) == ("xyxy", "given", ("cat",))
     assert (origin.numbering.written.tolist(), origin.numbering.joined.tolist()) == ([0], [7])
 
@@ -70,3 +73,11 @@ def test_empty_tables():
 def test_a_later_release_is_named_as_the_cause():
     with pytest.raises(dv.InputError, match="later release"):
         Images.__new__(Images).__setstate__(Images([1]).__getstate__() | {"version": 99})
+
+
+def test_open_fields_follow_their_rows():
+    found = dv.Detections([[0, 0, 1, 1]] * 3, [0.1, 0.2, 0.3], 7, 1, fields={"track_id": [5, 6, 8]})
+    assert reopened(found[found.scores > 0.15]).fields["track_id"].tolist() == [6, 8]
+    assert dv.Detections.concatenate([found[2:], found[:1]]).fields["track_id"].tolist() == [8, 5]
+    with pytest.raises(dv.InputError, match="track_id has 2 entries for 1 boxes"):
+        dv.GroundTruth([[0, 0, 1, 1]], 7, 1, fields={"track_id": [5, 6]})

@@ -79,7 +79,7 @@ def test_open_images_files_that_go_unused(cli, tmp_path, monkeypatch, flags, cod
 @pytest.mark.parametrize(("every", "is_said"), [(1, True), (2, True), (4, True), (50, False)])
 def test_single_objects_marked_as_crowds(every, is_said):
     truth, found = simulated(0, recall=0.95, confusion=0)
-    said = notices(truth._with(crowd=np.arange(len(truth)) % every == 0), found)
+    said = notices(truth.replace_unchecked(crowd=np.arange(len(truth)) % every == 0), found)
     assert ("many-crowds" in said) == is_said
 
 
@@ -87,7 +87,7 @@ def test_real_crowds_raise_nothing_however_common():
     truth, found = simulated(0)
     is_crowd = np.arange(len(truth)) % 3 == 0
     regions = np.where(is_crowd[:, None], [0, 0, 640, 480], truth.boxes)
-    assert "many-crowds" not in notices(truth._with(boxes=regions, crowd=is_crowd), found)
+    assert "many-crowds" not in notices(truth.replace_unchecked(boxes=regions, crowd=is_crowd), found)
 
 
 @pytest.mark.parametrize("filler", [[0, 0, 0, 0], [-1, -1, -1, -1]])
@@ -110,14 +110,14 @@ def test_objects_of_no_size():
 )
 def test_scores_on_another_scale(rescale, word):
     truth, found = simulated(0)
-    rescaled = found._with(scores=rescale(found.scores))
+    rescaled = found.replace_unchecked(scores=rescale(found.scores))
     assert word in notices(truth, rescaled)["scores-above-one"]
     assert not notices(truth, rescaled, score_threshold=2)
 
 
 def test_two_classes_in_each_others_places():
     truth, found = simulated(0, classes=8, confusion=0)
-    exchanged = found._with(class_ids=np.array([0, 1, 5, 3, 4, 2, 6, 7])[found.class_ids])
+    exchanged = found.replace_unchecked(class_ids=np.array([0, 1, 5, 3, 4, 2, 6, 7])[found.class_ids])
     assert (
         f"AP would be {dv.evaluate(truth, found).metrics['AP']:.3f}"
         in notices(truth, exchanged)["class-numbering"]

@@ -72,7 +72,7 @@ def test_open_images(pair, choices):
     some_classes = st.lists(st.sampled_from(truth.classes.ids.tolist()), unique=True)
     absent = {id_: choices.draw(some_classes) for id_ in truth.images.ids.tolist()}
     images = dv.Images(list(absent), fields={"neg_category_ids": list(absent.values())})
-    result = dv.evaluate(truth._with(images=images), found, protocol="openimages", diagnose=False)
+    result = dv.evaluate(truth.replace_unchecked(images=images), found, protocol="openimages", diagnose=False)
     for label in set(truth.class_ids.tolist()):
         objects = [each for each in dataset["annotations"] if each["category_id"] == label]
         checked = {each["image_id"] for each in objects} | {id_ for id_ in absent if label in absent[id_]}

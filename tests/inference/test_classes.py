@@ -3,8 +3,8 @@ import json
 import pytest
 
 from detectval import Classes, Detections, GroundTruth, InputError
-from detectval.data.joining import map_classes
 from detectval.errors import collecting
+from detectval.reading import map_classes
 from tests.support.networks import NAMES, raw_output, write_data_set, write_light_meter, write_network
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
@@ -18,11 +18,11 @@ def truth_of(classes):
 
 def mapped(names, count, classes, found=None):
     """Each model class's id in the data set, or None, and the codes of the warnings."""
-    with collecting() as notices:
+    with collecting() as log:
         mapping = map_classes(names, count, truth_of(classes))
     parts = [mapping.apply(Detections([0, 0, 1, 1], [1], number, 0)) for number in found or range(count)]
     ids = [part.class_ids.item() if len(part) else None for part in parts]
-    return ids, [notice.code for notice in notices]
+    return ids, [notice.code for notice in log.warnings]
 
 
 @pytest.mark.parametrize(

@@ -238,7 +238,7 @@ def test_full_batches_are_replayed_from_one_graph(cuda, light_meter, place):
     assert scores_of(detector, 102, 153, 204, 255, 102) == [0.4, 0.6, 0.8, 1.0, 0.4]
     assert (cuda.captures, cuda.replays, cuda.debugging) == (1, 3, None)  # one replay is the check
     assert detector.record()["backend_settings"]["cuda_graph"] is True
-    with dv.errors.collecting(dv.errors.unheard):
+    with dv.errors.suppress_warnings():
         assert measure_speed(detector, [grey(0)], schedule=BRIEF).metrics["network_ms"] == pytest.approx(2)
 
 

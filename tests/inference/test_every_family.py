@@ -8,7 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from detectval import InputError
 from detectval.cli import _model as flags
-from detectval.errors import collecting, unheard
+from detectval.errors import suppress_warnings
 from detectval.inference import load_detector
 from detectval.inference._families import FAMILIES
 from detectval.inference._presets import FOLDER, PRESETS, read_preset
@@ -196,7 +196,7 @@ def network_of(sample):
 
 
 def load(sample, **options):
-    with collecting(unheard):
+    with suppress_warnings():
         return load_detector(network_of(sample), input_size=SIZE, **sample.options | options)
 
 

@@ -5,7 +5,7 @@ import pytest
 from pycocotools.mask import area
 
 import detectval as dv
-from detectval.errors import collecting, unheard
+from detectval.errors import suppress_warnings
 from detectval.inference import load_detector, measure_speed, run
 from detectval.timing import Schedule
 from tests.support.networks import BOX, NAMES, SCORE, SIZE, grey, write_data_set, write_network
@@ -95,7 +95,7 @@ def test_a_function_is_run_timed_and_compared(tmp_path, function):
     result = run(truth, function, schedule=BRIEFLY)
     assert result.metrics["AP"] == pytest.approx(1) and "a Python callable" in dv.report.html(result)
     assert measure_speed(function, [grey(0)], schedule=BRIEFLY).timing.fps > 0
-    with collecting(unheard):
+    with suppress_warnings():
         comparison = dv.analysis.compare_models(truth, {"one": function, "other": function}, schedule=BRIEFLY)
     assert "other" in dv.report.html(comparison)
 

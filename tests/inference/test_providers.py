@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 from detectval import DetectvalWarning, InputError
-from detectval.errors import collecting, unheard
+from detectval.errors import suppress_warnings
 from detectval.inference import load_detector, measure_speed
 from detectval.inference._journal import journal_name
 from detectval.inference._runtimes._onnx_file import read_onnx_header
@@ -304,7 +304,7 @@ def test_the_other_runtimes_say_as_much(tmp_path, write, parameters):
     detector = load_detector(write(tmp_path), threads=2)
     record = detector.record()
     assert (record["precision"], record["threads"], record["parameters"]) == ("fp32", 2, parameters)
-    with collecting(unheard):
+    with suppress_warnings():
         metrics = measure_speed(detector, [grey(0)], schedule=BRIEF, streams=2).metrics
     assert 0 < metrics["network_ms"] < metrics["inference_ms"]
     assert metrics["throughput_fps"] > 0

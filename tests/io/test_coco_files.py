@@ -8,8 +8,8 @@ import tracemalloc
 import pytest
 
 import detectval as dv
-from detectval.io import _json
-from detectval.io._scanner import blocks
+from detectval.formats import _json
+from detectval.formats._scanner import blocks
 from tests.conftest import ROOT
 
 CASE = ROOT / "tests/cases/clean-control"

@@ -7,7 +7,7 @@ import pytest
 
 import detectval as dv
 from detectval import compat
-from detectval.io._coco import from_dicts
+from detectval.formats._coco import from_dicts
 from tests.support.drop_in import IOU_TYPES, PYCOCOTOOLS, finished, load, started
 from tests.support.shapes import save, scene
 

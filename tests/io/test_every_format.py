@@ -7,9 +7,9 @@ import pytest
 
 import detectval as dv
 from detectval import io
-from detectval.data.joining import stem_of
-from detectval.io._disk.source import Source
-from detectval.io._formats import FORMATS, format_named, recognise
+from detectval.data.internal import stem_of
+from detectval.formats import FORMATS, format_named, recognise
+from detectval.formats._disk.source import Source
 from tests.io.samples import Scene, coco
 from tests.support.datasets import class_names, write
 
@@ -57,8 +57,8 @@ def sample(request, tmp_path):
 
 
 def test_the_table_lists_every_file():
-    folder = Path(dv.__file__).parent / "io" / "_formats"
-    assert sorted(FORMATS) == sorted(file.stem for file in folder.glob("[!_]*.py"))
+    folder = Path(dv.__file__).parent / "formats"
+    assert sorted(FORMATS) == sorted(file.stem for file in folder.glob("[!_]*.py") if file.stem != "internal")
 
 
 def test_it_is_recognised_and_no_other_format_claims_it(sample):

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image, ImageOps
 
 import detectval as dv
+from detectval.formats._disk import target_folder
+from detectval.formats._disk.image_sizes import read_size
 from detectval.io import convert, read_detections, read_ground_truth
-from detectval.io._disk import target_folder
-from detectval.io._disk.image_sizes import read_size
 from tests.support.datasets import class_names, coco, codes, result, voc, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")

@@ -10,7 +10,6 @@ from pycocotools import mask as coco_masks
 from pycocotools.coco import COCO
 
 import detectval as dv
-from detectval.data.joining import origin_of
 from detectval.io import convert, read_detections, read_ground_truth
 from tests.io.samples import lines
 from tests.support.datasets import coco, codes, write
@@ -68,7 +67,7 @@ def test_polygons_are_masks_at_the_images_size(tmp_path):
 def test_four_corners_are_an_oriented_box(tmp_path):
     assert_allclose(labels(tmp_path, [[0, *DIAMOND]], iou_type="obb").corners, [DIAMOND_PIXELS])
     upright = labels(tmp_path, [[0, *DIAMOND]])
-    assert upright.corners is None and origin_of(upright).shapes == ("obb", "segm")
+    assert upright.corners is None and upright.origin.shapes == ("obb", "segm")
     assert_allclose(upright.boxes, [[60, 20, 80, 60]])
 
 
@@ -120,7 +119,7 @@ def test_pose_predictions_against_plain_boxes(tmp_path, points, third, tracked):
     ids = [[number] * tracked for number in range(1, len(rows) + 1)]
     found = predictions(tmp_path, [[*row, 0.75, *id_] for row, id_ in zip(rows, ids, strict=True)])
     assert_allclose(found.boxes, boxes)
-    assert set(found.scores) == {0.75} and origin_of(found).shapes == ("keypoints",)
+    assert set(found.scores) == {0.75} and found.origin.shapes == ("keypoints",)
     with pytest.raises(dv.InputError, match=r"no score.*save_conf"):
         predictions(tmp_path, [[*row, *id_] for row, id_ in zip(rows, ids, strict=True)])
 
@@ -143,7 +142,7 @@ def test_pairs_with_a_negative_number_are_unlabelled(tmp_path):
     row = [0, 0.5, 0.5, 0.2, 0.2, 0, 0, -1, -1, 0.5, 0.5]
     truth = labels(tmp_path, [row], "kpt_shape: [3, 2]\nkpt_oks_sigmas: [.1, .2, .3]", iou_type="keypoints")
     assert truth.keypoints.tolist() == [[[0, 0, 2], [0, 0, 0], [100, 50, 2]]]
-    assert origin_of(truth).keypoint_sigmas == (0.1, 0.2, 0.3)
+    assert truth.origin.keypoint_sigmas == (0.1, 0.2, 0.3)
 
 
 def test_track_ids_are_no_scores(tmp_path):
@@ -197,7 +196,7 @@ def test_oriented_boxes_in_tables(tmp_path, columns, cells, warned):
     assert_allclose(truth.corners, [TURNED])
     assert (codes(truth), truth.areas.tolist()) == (warned, [pytest.approx(800)])
     assert_allclose(read_ground_truth(path).boxes, [[78, 30, 44, 40]])
-    assert origin_of(read_ground_truth(path)).shapes == ("obb",)
+    assert read_ground_truth(path).origin.shapes == ("obb",)
 
 
 def test_an_angle_beside_columns_that_leave_its_meaning_open(tmp_path):

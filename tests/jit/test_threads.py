@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from detectval._jit import cores, run_parallel, split_evenly, thread_count
-from detectval.errors import collecting, unheard, warn
+from detectval.errors import suppress_warnings, warn
 
 
 def test_a_failure_on_any_thread_reaches_the_caller():
@@ -24,9 +24,9 @@ def test_warnings_on_other_threads_reach_the_callers_listener():
         both_started.wait(30)
         warn(code, "")
 
-    with collecting(unheard) as notices:
+    with suppress_warnings() as log:
         run_parallel(task, ["a", "b"], threads=2)
-    assert sorted(notice.code for notice in notices) == ["a", "b"]
+    assert sorted(notice.code for notice in log.warnings) == ["a", "b"]
 
 
 def test_the_work_is_done_where_no_thread_can_start(monkeypatch):

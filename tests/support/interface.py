@@ -53,6 +53,7 @@ def read_pinned():
 def python_facts():
     facts = {}
     public = [module.name for module in pkgutil.iter_modules(detectval.__path__) if module.name[0] != "_"]
+    public = [name for name in public if name not in ("formats", "reading")]
     for name in ["detectval", *(f"detectval.{name}" for name in public)]:
         module = importlib.import_module(name)
         facts[name] = set(module.__all__)

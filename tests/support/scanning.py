@@ -3,10 +3,10 @@
 import io
 import json
 
-from detectval.errors import collecting, unheard
-from detectval.io._coco.annotations import SCHEMA
-from detectval.io._coco.from_text import scan_document
-from detectval.io._scanner import Form
+from detectval.errors import suppress_warnings
+from detectval.formats._coco.annotations import SCHEMA
+from detectval.formats._coco.from_text import scan_document
+from detectval.formats._scanner import Form
 
 PIECES = (
     b'{ } [ ] , : " \\ \\\\ \\u00 e E - + . / 0 9 1e9 null true false NaN \x00 \xff }, {" [] {} [['.split()
@@ -14,7 +14,7 @@ PIECES = (
 
 
 def scan_bytes(content, keys=tuple(SCHEMA), **options):
-    with collecting(unheard):
+    with suppress_warnings():
         return scan_document("file", io.BytesIO(content), lambda first: keys, **options)
 
 

@@ -222,7 +222,7 @@ def _per_class(side: _Side, gained: Array, lost: Array) -> Mapping[str, Turnover
     counts = [
         np.bincount(each, minlength=len(labels)).tolist() for each in (places, places[gained], places[lost])
     ]
-    return ByClass(side.lane.table.classes._take(labels), list(map(Turnover, *counts)))
+    return ByClass(side.lane.table.classes.take(labels), list(map(Turnover, *counts)))
 
 
 def _per_size(side: _Side, gained: Array, lost: Array) -> dict[str, Turnover]:

@@ -59,7 +59,7 @@ def compare(
     table = match_table(result)
     metrics, classes = (
         list(metrics_of(table.rules)),
-        table.classes._take(np.flatnonzero(table.object_counts[:, 0])),
+        table.classes.take(np.flatnonzero(table.object_counts[:, 0])),
     )
     contenders, pairs = [], []
     for name, each, (values, samples) in zip(names, results, scored, strict=True):
@@ -75,7 +75,9 @@ def compare(
     with collecting() as doubts:
         _warn_of_small_samples(table, len(image_ids))
     notices = attributed({each.name: each.evaluation.warnings for each in contenders})
-    return Comparison(tuple(contenders), tuple(pairs), len(image_ids), bootstrap, (*notices, *doubts))
+    return Comparison(
+        tuple(contenders), tuple(pairs), len(image_ids), bootstrap, (*notices, *doubts.warnings)
+    )
 
 
 def paired_ap(before: Evaluation, after: Evaluation, bootstrap: Bootstrap) -> Difference:

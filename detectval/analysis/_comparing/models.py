@@ -14,7 +14,7 @@ from detectval.analysis._comparing.result import Comparison
 from detectval.analysis._statistics.bootstrap import Bootstrap
 from detectval.data import Detections, GroundTruth
 from detectval.detection import evaluate
-from detectval.errors import InputError, collecting, unheard, warn
+from detectval.errors import InputError, collecting, suppress_warnings, warn
 from detectval.inference import Detector, Run, measure_speed, run
 from detectval.inference.internal import FRAMES, SCORE_THRESHOLDS, SpeedRow, as_detector, sample_frames
 from detectval.timing import Schedule
@@ -50,7 +50,7 @@ def compare_models(
         if progress:
             progress(len(runs) * total + done, len(models) * total)
 
-    with collecting(unheard):  # each result keeps its own, and they are given below, under its name
+    with suppress_warnings():  # each result keeps its own, and they are given below, under its name
         saved = {
             name: evaluate(truth, each, **(scoring or {}))
             for name, each in contenders.items()
@@ -81,7 +81,9 @@ def compare_models(
     filled = (
         replace(each, run=runs.get(each.name), speed=rows.get(each.name)) for each in comparison.contenders
     )
-    return replace(comparison, contenders=tuple(filled), warnings=tuple(dict.fromkeys([*notices, *later])))
+    return replace(
+        comparison, contenders=tuple(filled), warnings=tuple(dict.fromkeys([*notices, *later.warnings]))
+    )
 
 
 def _timed_in_turns(

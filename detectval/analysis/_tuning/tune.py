@@ -31,7 +31,7 @@ from detectval.analysis._tuning.search import Search, Split, Tested
 from detectval.data import Detections, GroundTruth
 from detectval.detection import Evaluation, evaluate
 from detectval.detection.internal import MatchTable, match_table
-from detectval.errors import InputError, collecting, unheard, warn
+from detectval.errors import InputError, collecting, suppress_warnings, warn
 from detectval.inference import Detector, Run, measure_speed
 from detectval.inference.internal import FRAMES, KeptCandidates, as_detector, sample_frames
 from detectval.ops.internal import as_fraction, as_positive, as_size
@@ -79,7 +79,7 @@ def tune(
     (own,) = _grid([detector.spec.nms], [detector.spec.iou_threshold], [detector.spec.sigma])
     grid = list(dict.fromkeys([own, *_grid(methods, iou_thresholds, sigmas)]))
     cuts = [as_fraction(cut, "a score threshold") for cut in _listed(score_thresholds)]
-    with collecting(unheard):
+    with suppress_warnings():
         # Scoring nothing checks the options, and shows which objects count, before the network's long run.
         quietly: dict[str, Any] = scoring | {"diagnose": False}
         everything = match_table(evaluate(truth, Detections.concatenate([]), **quietly))
@@ -92,14 +92,14 @@ def tune(
 
     plan = _Plan(objective, grid, cuts, split, scoring, advance)
     running = {"images": images, "scoring": scoring, "skip_unreadable": skip_unreadable, "progress": advance}
-    with collecting(unheard):  # only the warnings about the winner's size are given
+    with suppress_warnings():  # only the warnings about the winner's size are given
         searched = {
             size: plan.search(KeptCandidates(truth, each, **running), each, size)
             for size, each in by_size.items()
         }
     default, shortlists = next(iter(searched.values())), [each.shortlist for each in searched.values()]
     usual, winner, finalists = default.usual, default.shortlist.best, list[Finalist]()
-    with collecting() as notices:
+    with collecting() as log:
         if None not in by_size or min_fps:
             pixels = sample_frames(list(default.run.predictions.paths.values()), frames)
             timed = timed_finalists(
@@ -123,7 +123,7 @@ def tune(
         evaluation=winner.evaluation,
         holdout=float(holdout),
         bootstrap=bootstrap,
-        warnings=tuple(dict.fromkeys([*earlier, *notices])),
+        warnings=tuple(dict.fromkeys([*earlier, *log.warnings])),
         finalists=tuple(sorted(finalists, key=lambda each: each.fps)),
         min_fps=min_fps,
     )

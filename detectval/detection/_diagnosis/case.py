@@ -11,7 +11,6 @@ from detectval._arrays import Array
 from detectval._text import listing
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import ABSENT, positions
-from detectval.data.joining import origin_of
 from detectval.detection._evaluation import Evaluation, score
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._scoping import Scope, padding_rows, scope_of
@@ -56,8 +55,8 @@ class Case:
     @property
     def box_flags(self) -> str | None:
         """What to type for the detections' boxes to be read as {}, if any flag does that."""
-        truth = origin_of(self.truth)
-        if origin_of(self.detections).layout == "stated":
+        truth = self.truth.origin
+        if self.detections.origin.layout == "stated":
             return None
         if truth.layout == "given":  # perhaps by --box-format, so the truth must be held as it is
             return f"--box-format {{}} --truth-box-format {truth.box_format}"
@@ -65,7 +64,7 @@ class Case:
 
     @property
     def truth_box_flags(self) -> str | None:
-        return "--truth-box-format {}" if origin_of(self.truth).layout in ("given", "assumed") else None
+        return "--truth-box-format {}" if self.truth.origin.layout in ("given", "assumed") else None
 
     def is_clear_gain(self, ap: float) -> bool:
         return ap >= max(self.ap + LEAST_AP_GAIN, self.ap * _LEAST_AP_RATIO)

@@ -40,7 +40,9 @@ def exchanged_classes(case: Case) -> Notice | None:
     )
     if mended < CONSISTENT_SHARE * probe.fit(overlaps) or not probe.beats(mended, as_given):
         return None
-    ap = case.ap_with(detections=case.detections._with(class_ids=reading.apply(case.detections.class_ids)))
+    ap = case.ap_with(
+        detections=case.detections.replace_unchecked(class_ids=reading.apply(case.detections.class_ids))
+    )
     if (ap - case.ap) * np.count_nonzero(table.object_counts[:, 0]) < _LEAST_GAIN * moves.sum():
         return None
     return Notice(

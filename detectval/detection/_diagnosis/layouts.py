@@ -10,7 +10,6 @@ import numpy as np
 
 from detectval._arrays import BOX_FORMATS, Array
 from detectval.data.internal import from_xywh, to_xywh
-from detectval.data.joining import origin_of
 from detectval.detection._diagnosis.probe import PairProbe
 from detectval.detection._diagnosis.scales import Resizing, resizings
 
@@ -51,11 +50,11 @@ def network_readings(probe: PairProbe) -> Iterator[BoxReading]:
     if not sizes.all() or looks_normalised(found.boxes):
         return
     objects, pairs = probe.objects.boxes[probe.pair_objects], probe.pair_detections
-    for name, also in _formats(origin_of(found).box_format):
+    for name, also in _formats(found.origin.box_format):
         for resizing in resizings(
-            _reread(origin_of(found).box_format, name, found.boxes, sizes)[pairs], objects, sizes[pairs]
+            _reread(found.origin.box_format, name, found.boxes, sizes)[pairs], objects, sizes[pairs]
         ):
-            mapped = functools.partial(_from_network, origin_of(found).box_format, name, resizing)
+            mapped = functools.partial(_from_network, found.origin.box_format, name, resizing)
             looks_like = f"they were left at the network's scale ({resizing.description})"
             yield BoxReading("network-scale", looks_like, f"mapped back to the image{also}", mapped)
 

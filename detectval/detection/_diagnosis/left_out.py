@@ -7,7 +7,6 @@ import numpy as np
 from detectval._shapes import IOU_TYPES, IouType
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import shapes_of
-from detectval.data.joining import origin_of
 from detectval.detection._diagnosis.case import Case
 from detectval.detection._protocols import PROTOCOLS, rules_for
 from detectval.detection._scoping import PADDING_CLASS, padding_rows
@@ -20,7 +19,7 @@ _FOUND_SHARE = 0.6  # of the crowds, that a single detection fits as it would on
 
 def _holds(table: GroundTruth | Detections, iou_type: IouType) -> bool:
     is_attached = iou_type.shape.replaces_box and iou_type.shape.field in shapes_of(table)
-    return is_attached or iou_type.name in origin_of(table).shapes
+    return is_attached or iou_type.name in table.origin.shapes
 
 
 def shapes(case: Case) -> Notice | None:
@@ -58,9 +57,9 @@ def crowds(case: Case) -> Notice | None:
     truth, count = case.truth, np.count_nonzero(case.truth.crowd)
     if case.rules.crowds in ("counted", "group") or count < max(_FEWEST_CROWDS, _MANY_CROWDS * len(truth)):
         return None
-    if origin_of(truth).layout == "stated":
+    if truth.origin.layout == "stated":
         return None  # not a COCO file, and so the regions that a benchmark means to be ignored
-    as_objects = case.rescored(truth=truth._with(crowd=np.zeros_like(truth.crowd)))
+    as_objects = case.rescored(truth=truth.replace_unchecked(crowd=np.zeros_like(truth.crowd)))
     partners = as_objects._table.partners(case.loosest).objects
     found = np.count_nonzero(truth.crowd[partners[partners >= 0]])
     if count < _MOSTLY_CROWDS * len(truth) and found < _FOUND_SHARE * count:

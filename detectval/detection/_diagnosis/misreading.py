@@ -14,7 +14,6 @@ import numpy as np
 from detectval._arrays import Array
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import positions
-from detectval.data.joining import origin_of
 from detectval.detection._diagnosis.case import LEAST_AP_GAIN, Case
 from detectval.detection._diagnosis.layouts import (
     BoxReading,
@@ -73,7 +72,7 @@ def _best_box_fix(case: Case, probe: PairProbe, overlaps: Array) -> _BoxFix | No
         return None
     found, objects = probe.detections, probe.objects
     readings = [
-        *box_readings(found.boxes, probe.detection_sizes, origin_of(found).box_format, case.box_flags),
+        *box_readings(found.boxes, probe.detection_sizes, found.origin.box_format, case.box_flags),
         *network_readings(probe),
     ]
     fixes = [
@@ -84,7 +83,7 @@ def _best_box_fix(case: Case, probe: PairProbe, overlaps: Array) -> _BoxFix | No
     ] + [
         _BoxFix(reading, True, probe.overlaps(found.boxes, reading.apply(objects.boxes, probe.object_sizes)))
         for reading in box_readings(
-            objects.boxes, probe.object_sizes, origin_of(objects).box_format, case.truth_box_flags
+            objects.boxes, probe.object_sizes, objects.origin.box_format, case.truth_box_flags
         )
     ]
     fits = np.array([probe.fit(fix.overlaps) for fix in fixes])
@@ -155,12 +154,12 @@ def _mends_all(as_given: float, fit: float) -> bool:
 def _corrected(case: Case, box_fix: _BoxFix | None, class_fix: ClassReading | None) -> dict[str, Any]:
     truth, found = case.truth, case.detections
     if box_fix and box_fix.of_truth:
-        truth = truth._with(boxes=_boxes_as(box_fix.reading, truth, truth))
-        truth = truth._with(areas=np.abs(truth.boxes[:, 2] * truth.boxes[:, 3]))
+        truth = truth.replace_unchecked(boxes=_boxes_as(box_fix.reading, truth, truth))
+        truth = truth.replace_unchecked(areas=np.abs(truth.boxes[:, 2] * truth.boxes[:, 3]))
     elif box_fix:
-        found = found._with(boxes=_boxes_as(box_fix.reading, found, truth))
+        found = found.replace_unchecked(boxes=_boxes_as(box_fix.reading, found, truth))
     if class_fix:
-        found = found._with(class_ids=class_fix.apply(found.class_ids))
+        found = found.replace_unchecked(class_ids=class_fix.apply(found.class_ids))
     return {"truth": truth, "detections": found}
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.data import Detections, GroundTruth
-from detectval.data.internal import ABSENT, COCO_IDS, is_text, positions
-from detectval.data.joining import ids_under, in_order, origin_of
+from detectval.data.internal import ABSENT, COCO_IDS, in_order, is_text, positions
+from detectval.reading import ids_under
 
 _FIRST_POSITIONS = {"index": 0, "index+1": 1}
 
@@ -24,7 +24,7 @@ class ClassReading(NamedTuple):
 
 def class_readings(found: Detections, truth: GroundTruth) -> Iterator[ClassReading]:
     """Other numberings. One that a flag can undo comes before an equal one that none can."""
-    origin = origin_of(found)
+    origin = found.origin
     numbering = origin.numbering
     written, joined = (numbering.written, numbering.joined) if numbering else (found.class_ids,) * 2
     rows = _one_row_each(written)

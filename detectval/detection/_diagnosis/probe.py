@@ -9,7 +9,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._shapes import Boxes
 from detectval.data.internal import ABSENT, positions
-from detectval.detection._ordering import group, spread
+from detectval.detection._ordering import concat_ranges, group
 from detectval.detection._scoping import Scope, without
 
 _MOST_DETECTIONS = 200
@@ -39,7 +39,7 @@ class PairProbe:
         best, images, counts = best[:affordable], images[:affordable], counts[:affordable]
 
         self.pair_detections = np.repeat(np.arange(len(best)), counts)
-        places = spread(starts[images], counts)
+        places = concat_ranges(starts[images], counts)
         nearby, self.pair_objects = np.unique(objects[places], return_inverse=True)
         self.detections, self.detection_sizes = detections[best], scope.images.sizes[images]
         self.objects, self.object_sizes = truth[nearby], scope.images.sizes[scope.object_images[nearby]]

@@ -66,7 +66,7 @@ def negative_sizes(case: Case) -> Notice | None:
     if not case.compares_boxes or not (count := negative_size_count(case.detections)):
         return None
     ordered = np.hstack([boxes[:, :2] + np.minimum(boxes[:, 2:], 0), np.abs(boxes[:, 2:])])
-    ap = case.ap_with(detections=case.detections._with(boxes=ordered))
+    ap = case.ap_with(detections=case.detections.replace_unchecked(boxes=ordered))
     fix = f"With their corners in order, {case.would_be(ap)}" if ap > case.ap else "Check the box format"
     return Notice(
         "negative-sizes",

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from detectval.data.internal import positions
-from detectval.data.joining import ids_as_stems
 from detectval.detection._diagnosis.case import Case
 from detectval.errors import Notice
+from detectval.reading import ids_as_stems
 
 
 def stems_for_ids(case: Case) -> Notice | None:
@@ -13,7 +13,7 @@ def stems_for_ids(case: Case) -> Notice | None:
     found, images = case.detections, case.truth.images
     if (ids := ids_as_stems(found.image_ids, images)) is None:
         return None
-    ap = case.ap_with(detections=found._with(image_ids=ids))
+    ap = case.ap_with(detections=found.replace_unchecked(image_ids=ids))
     if not case.is_clear_gain(ap):
         return None
     example = found.image_ids[ids != found.image_ids][:1]

@@ -31,7 +31,7 @@ def synonyms(case: Case) -> Notice | None:
         return None
     names, rows = np.unique(case.detections.class_ids, return_inverse=True)
     renamed = np.array([pairs.get(name, name) for name in names.tolist()])[rows]
-    ap = case.ap_with(detections=case.detections._with(class_ids=renamed))
+    ap = case.ap_with(detections=case.detections.replace_unchecked(class_ids=renamed))
     listing = ", ".join(f"{name!r} on {meant!r}" for name, meant in pairs.items())
     return Notice(
         "unknown-class-names",

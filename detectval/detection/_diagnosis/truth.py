@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from detectval.data.joining import origin_of
 from detectval.detection._diagnosis.case import Case, some_of
 from detectval.detection._diagnosis.signs import negative_size_count
 from detectval.errors import Notice
@@ -129,7 +128,7 @@ def placeholder_areas(case: Case) -> Notice | None:
 
 def corners_as_sizes(case: Case) -> Notice | None:
     """When the detections share the mistake, they still match, and only the image's edges give it away."""
-    if origin_of(case.truth).box_format != "xywh":
+    if case.truth.origin.box_format != "xywh":
         return None
     rows = case.table.object_rows[:: len(case.table.object_rows) // _SAMPLE + 1]
     boxes, sizes = case.truth.boxes[rows], case.scope.images.sizes[case.scope.object_images[rows]] * _OVERHANG

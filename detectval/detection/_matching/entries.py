@@ -11,7 +11,7 @@ from detectval._jit import helper, kernel, run_parallel, split_evenly
 from detectval.detection._matching.lanes import ALL_LANES, NO_LANES, Lanes, lanes_out_of_range
 from detectval.detection._matching.objects import Objects
 from detectval.detection._ordering import DROPPED, group, group_twice, rank_in_images
-from detectval.detection._protocols.rules import Rules, Screened
+from detectval.detection._protocols.rules import RowFilter, Rules
 from detectval.detection._scoping import Scope, without
 
 _ROWS_PER_TASK = 1 << 16  # enough to repay starting a thread, few enough to balance the threads
@@ -30,7 +30,7 @@ class Ranked(NamedTuple):
     scores: Array
     boxes: Array
     areas: Array  # empty for width times height
-    excused: Array  # whether it is ignored unless it matches; empty for none
+    ignore_if_unmatched: Array  # whether it is ignored unless it matches; empty for none
 
 
 class ImageTask(NamedTuple):
@@ -46,10 +46,10 @@ def tasks_over(starts: Array) -> list[tuple[int, int]]:
 
 
 def rank(
-    scope: Scope, rules: Rules, screened: Screened, class_count: int, threads: int
+    scope: Scope, rules: Rules, row_filter: RowFilter, class_count: int, threads: int
 ) -> tuple[Ranked, list[ImageTask]]:
     detections, classes = scope.detections, scope.detection_classes
-    images = without(screened.dropped_detections, scope.detection_images)
+    images = without(row_filter.dropped_detections, scope.detection_images)
     if rules.class_agnostic:
         # pycocotools pools the classes one after another, which decides ties.
         rows, starts = group_twice(images, len(scope.images), classes, len(scope.classes))
@@ -68,8 +68,12 @@ def rank(
         return ImageTask(*span, kept)
 
     areas = np.empty(0) if detections.areas is None else detections.areas
-    excused = np.empty(0, bool) if screened.excused is None else screened.excused
-    found = Ranked(starts, rows, ranks, classes, detections.scores, detections.boxes, areas, excused)
+    ignore_if_unmatched = (
+        np.empty(0, bool) if row_filter.ignore_if_unmatched is None else row_filter.ignore_if_unmatched
+    )
+    found = Ranked(
+        starts, rows, ranks, classes, detections.scores, detections.boxes, areas, ignore_if_unmatched
+    )
     return found, run_parallel(rank_images, tasks_over(starts), threads)
 
 
@@ -94,10 +98,10 @@ class _ByClass(NamedTuple):
 @helper
 def _write_entry(row: int, rank: int, found: Ranked, lanes: Lanes, entries: Array, place: int) -> None:
     area = found.areas[row] if len(found.areas) else found.boxes[row, 2] * found.boxes[row, 3]
-    is_excused = len(found.excused) > 0 and found.excused[row]
+    is_ignored = len(found.ignore_if_unmatched) > 0 and found.ignore_if_unmatched[row]
     entry = entries[place]
     entry.score, entry.row, entry.rank, entry.matched = found.scores[row], row, rank, NO_LANES
-    entry.ignored = ALL_LANES if is_excused else lanes_out_of_range(area, lanes)
+    entry.ignored = ALL_LANES if is_ignored else lanes_out_of_range(area, lanes)
 
 
 @kernel

@@ -16,7 +16,7 @@ from detectval.detection._matching.lanes import Lanes, pages_of_lanes
 from detectval.detection._matching.objects import Objects, counted_by_area, lay_out_objects
 from detectval.detection._matching.similarity import PairSimilarity
 from detectval.detection._matching.table import ENTRY, PAIRING, MatchTable
-from detectval.detection._ordering import sort_classes, spread
+from detectval.detection._ordering import concat_ranges, sort_classes
 from detectval.detection._protocols import PROTOCOLS, adapted
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._scoping import Scope
@@ -37,14 +37,14 @@ def match(
     scope, rules = adapted(scope, rules)
     measure = measure or PairSimilarity(scope, rules, row_ids, threads)
     sized = measure.sized_scope()
-    screened = PROTOCOLS[rules.protocol].screen(sized, rules)
+    row_filter = PROTOCOLS[rules.protocol].filter_rows(sized, rules)
     classes = _ANY_CLASS if rules.class_agnostic else scope.classes
 
     def lay_out() -> tuple[Objects, Array]:
-        objects = lay_out_objects(scope, rules, screened, measure.is_region)
+        objects = lay_out_objects(scope, rules, row_filter, measure.is_region)
         return objects, counted_by_area(sized.truth, rules, objects.rows, measure.also_ignored)
 
-    sides: list[Any] = [lay_out, partial(rank, sized, rules, screened, len(classes), threads)]
+    sides: list[Any] = [lay_out, partial(rank, sized, rules, row_filter, len(classes), threads)]
     (objects, counted), (found, tasks) = run_parallel(
         lambda side: side(), sides, scope.threads_worth_starting(threads)
     )
@@ -103,7 +103,7 @@ class _Matcher:
     def _similarities(self, contenders: Array, floor: float) -> Array:
         if self._measure.is_fused:
             return np.empty(0)
-        object_rows = self._objects.rows.take(spread(contenders["first"], contenders["count"]))
+        object_rows = self._objects.rows.take(concat_ranges(contenders["first"], contenders["count"]))
         return self._measure(contenders["row"].repeat(contenders["count"]), object_rows, floor=floor)
 
     def _sort(self, entries: Array) -> None:

@@ -10,7 +10,7 @@ from detectval._arrays import Array
 from detectval._jit import kernel
 from detectval.data import GroundTruth
 from detectval.detection._ordering import group_twice
-from detectval.detection._protocols.rules import Rules, Screened
+from detectval.detection._protocols.rules import RowFilter, Rules
 from detectval.detection._scoping import Scope, without
 
 
@@ -25,17 +25,17 @@ class Objects(NamedTuple):
     is_reusable: Array
 
 
-def lay_out_objects(scope: Scope, rules: Rules, screened: Screened, is_region: Array) -> Objects:
-    truth, images = scope.truth, without(screened.dropped_objects, scope.object_images)
+def lay_out_objects(scope: Scope, rules: Rules, row_filter: RowFilter, is_region: Array) -> Objects:
+    truth, images = scope.truth, without(row_filter.dropped_objects, scope.object_images)
     if rules.crowds == "dropped":
         images = without(truth.crowd, images)
     if rules.repeated_objects == "dropped":
         images = without(scope.repeated_objects, images)
-    order: Any = slice(None) if screened.object_order is None else screened.object_order
+    order: Any = slice(None) if row_filter.object_order is None else row_filter.object_order
     rows, starts = group_twice(
         images[order], len(scope.images), scope.object_classes[order], len(scope.classes)
     )
-    rows = rows if screened.object_order is None else order[rows].astype(np.int32)
+    rows = rows if row_filter.object_order is None else order[rows].astype(np.int32)
     edges = np.empty((5, len(rows)))
     _fill_edges(truth.boxes, rows, float(rules.inclusive_pixels), edges)
     is_reusable = truth.crowd & (rules.crowds != "counted") | truth.difficult & (rules.difficult == "ignored")

@@ -50,12 +50,14 @@ class PairSimilarity:
             return self._scope
         truth, found, similarity = self._scope.truth, self._scope.detections, self._of_shapes
         if similarity.object_areas is not None:
-            truth = truth._with(areas=similarity.object_areas)
+            truth = truth.replace_unchecked(areas=similarity.object_areas)
         if similarity.detection_areas is not None:
-            found = found._with(areas=similarity.detection_areas)
+            found = found.replace_unchecked(areas=similarity.detection_areas)
         elif self._rules.detection_sizes == "shapes":
             sizes = self._scope.images.sizes[self._scope.detection_images]
-            found = found._with(areas=shape_of(found, self._rules.iou_type).checked(sizes).areas())
+            found = found.replace_unchecked(
+                areas=shape_of(found, self._rules.iou_type).checked(sizes).areas()
+            )
         return replace(self._scope, truth=truth, detections=found)
 
     @cached_property
@@ -64,7 +66,10 @@ class PairSimilarity:
         truth, found = scope.truth, scope.detections
         if rules.inclusive_pixels:
             grown = np.array([0, 0, 1, 1])
-            truth, found = truth._with(boxes=truth.boxes + grown), found._with(boxes=found.boxes + grown)
+            truth, found = (
+                truth.replace_unchecked(boxes=truth.boxes + grown),
+                found.replace_unchecked(boxes=found.boxes + grown),
+            )
         sizes = np.vstack([scope.images.sizes, [np.nan, np.nan]])  # the last row is for what is ABSENT
         how = Comparing(
             object_image_sizes=sizes.take(scope.object_images, axis=0),

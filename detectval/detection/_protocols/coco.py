@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from detectval._shapes import IOU_TYPES
-from detectval.data.joining import origin_of
 from detectval.detection._protocols.rules import (
     AR,
     COCO_AREAS,
@@ -36,7 +35,7 @@ _KEYPOINT_RULES = {
 
 def _adapt(scope: Scope, rules: Rules) -> tuple[Scope, Rules]:
     """A data set may state sigmas of its own."""
-    stated = "keypoint_sigmas" in rules.set_by_truth and origin_of(scope.truth).keypoint_sigmas
+    stated = "keypoint_sigmas" in rules.set_by_truth and scope.truth.origin.keypoint_sigmas
     return scope, replace(rules, keypoint_sigmas=stated) if stated else rules
 
 

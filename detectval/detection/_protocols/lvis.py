@@ -21,8 +21,8 @@ from detectval.detection._protocols.rules import (
     FREQUENCY,
     Metric,
     Protocol,
+    RowFilter,
     Rules,
-    Screened,
     ap_family,
     by_size,
 )
@@ -71,24 +71,24 @@ def _beyond_cap(scope: Scope, rules: Rules) -> Array:
     return beyond_cap(images, len(scope.images), found.scores, cap)
 
 
-def _screen(scope: Scope, rules: Rules) -> Screened:
+def _filter_rows(scope: Scope, rules: Rules) -> RowFilter:
     _require_facts(scope)
     # lvis-api loads only the annotations and results whose area is above 0.
     found, is_empty = scope.detections, scope.truth.areas <= 0
     areas = found.boxes[:, 2] * found.boxes[:, 3] if found.areas is None else found.areas
     with_objects = Cells(without(is_empty, scope.object_images), scope.object_classes)
     is_checked = detections_in(scope, with_objects, listed_cells(scope, NOT_PRESENT))
-    return Screened(
+    return RowFilter(
         dropped_objects=is_empty,
         dropped_detections=~is_checked | (areas <= 0) | _beyond_cap(scope, rules),
-        excused=detections_in(scope, listed_cells(scope, NOT_EXHAUSTIVE)),
+        ignore_if_unmatched=detections_in(scope, listed_cells(scope, NOT_EXHAUSTIVE)),
     )
 
 
 _RULES = Rules("lvis", max_detections=(300,), cap_per="image", crowds="counted", difficult="ignored-once")
 
 LVIS = Protocol(
-    _RULES, {"bbox": {}, "segm": {}, "boundary": {}}, _metrics, screen=_screen, own_facts=_own_facts
+    _RULES, {"bbox": {}, "segm": {}, "boundary": {}}, _metrics, filter_rows=_filter_rows, own_facts=_own_facts
 )
 
 _SIZED_BY_MASKS = {"detection_sizes": "shapes"}

@@ -9,7 +9,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval.data import Classes, GroundTruth
 from detectval.data.internal import positions
-from detectval.detection._ordering import spread
+from detectval.detection._ordering import concat_ranges
 from detectval.detection._protocols.federated import (
     NOT_PRESENT,
     PRESENT,
@@ -18,7 +18,7 @@ from detectval.detection._protocols.federated import (
     detections_in,
     unlisted,
 )
-from detectval.detection._protocols.rules import ANY_AREA, Protocol, Rules, Screened, ap_alone
+from detectval.detection._protocols.rules import ANY_AREA, Protocol, RowFilter, Rules, ap_alone
 from detectval.detection._scoping import Scope
 from detectval.errors import Notice
 
@@ -39,7 +39,7 @@ def _relatives(class_ids: Array, sources: Array, targets: Array) -> tuple[Array,
     order = np.argsort(sources, kind="stable")
     firsts, ends = (np.searchsorted(sources, class_ids, side, sorter=order) for side in ("left", "right"))
     counts = ends - firsts
-    return np.repeat(np.arange(len(class_ids)), counts), targets[order[spread(firsts, counts)]]
+    return np.repeat(np.arange(len(class_ids)), counts), targets[order[concat_ranges(firsts, counts)]]
 
 
 def _lineage(classes: Classes) -> tuple[Array, Array]:
@@ -53,9 +53,11 @@ def _expand(scope: Scope, rules: Rules) -> tuple[Scope, Rules]:
     truth = scope.truth
     if _ANCESTORS not in truth.classes.fields or _EXPANDED in truth.classes.fields:
         return scope, rules
-    classes = truth.classes._with(fields={**truth.classes.fields, _EXPANDED: (True,) * len(truth.classes)})
+    classes = truth.classes.replace_unchecked(
+        fields={**truth.classes.fields, _EXPANDED: (True,) * len(truth.classes)}
+    )
     copied, class_ids = _relatives(truth.class_ids, *_lineage(classes))
-    expanded = truth[np.concatenate([np.arange(len(truth)), copied])]._with(
+    expanded = truth[np.concatenate([np.arange(len(truth)), copied])].replace_unchecked(
         class_ids=np.concatenate([truth.class_ids, class_ids]), classes=classes
     )
     return scope.with_truth(expanded), rules
@@ -72,7 +74,7 @@ def _labelled_cells(scope: Scope) -> Iterator[Cells]:
             yield cells_of(scope, images[rows], relatives)
 
 
-def _screen(scope: Scope, rules: Rules) -> Screened:
+def _filter_rows(scope: Scope, rules: Rules) -> RowFilter:
     found = scope.detections
     with_objects = Cells(scope.object_images, scope.object_classes)
     is_sound = (found.boxes[:, 2] > 0) & (found.boxes[:, 3] > 0) & (found.scores > _LOWEST_SCORE)
@@ -80,7 +82,7 @@ def _screen(scope: Scope, rules: Rules) -> Screened:
     # The official expansion writes each box's copies right after it, which decides ties.
     is_expanded = _EXPANDED in scope.truth.classes.fields
     order = np.argsort(_first_in_same_place(scope.truth), kind="stable") if is_expanded else None
-    return Screened(dropped_detections=~is_scored, object_order=order)
+    return RowFilter(dropped_detections=~is_scored, object_order=order)
 
 
 def _first_in_same_place(truth: GroundTruth) -> Array:
@@ -128,5 +130,11 @@ _RULES = Rules(
 )
 
 OPEN_IMAGES = Protocol(
-    _RULES, {"bbox": {}}, ap_alone, adapt=_expand, screen=_screen, own_facts=_own_facts, doubts=_doubts
+    _RULES,
+    {"bbox": {}},
+    ap_alone,
+    adapt=_expand,
+    filter_rows=_filter_rows,
+    own_facts=_own_facts,
+    doubts=_doubts,
 )

@@ -139,12 +139,12 @@ def ap_family(rules: Rules) -> dict[str, Metric]:
     return {"AP": AP} | at_named_thresholds("AP", AP) | by_size("AP", AP, rules)
 
 
-class Screened(NamedTuple):
+class RowFilter(NamedTuple):
     """Exceptions among the rows of the truth and the detections, as masks. None makes no exception."""
 
     dropped_objects: Array | None = None
     dropped_detections: Array | None = None
-    excused: Array | None = None  # detections that are ignored unless they match
+    ignore_if_unmatched: Array | None = None  # detections that are ignored unless they match
     object_order: Array | None = None  # all rows, where ties between objects do not go by the rows' own order
 
 
@@ -157,7 +157,7 @@ class Protocol:
     reports_peak_f1: bool = False  # adds the precision and recall at the score where the mean F1 peaks
     # Fits the truth and the rules to each other. A second call must change nothing more.
     adapt: Callable[[Scope, Rules], tuple[Scope, Rules]] = lambda scope, rules: (scope, rules)
-    screen: Callable[[Scope, Rules], Screened] = lambda scope, rules: Screened()
+    filter_rows: Callable[[Scope, Rules], RowFilter] = lambda scope, rules: RowFilter()
     # For a protocol that needs more than objects: what a ground truth holds of that, in words.
     own_facts: Callable[[GroundTruth], str | None] | None = None
     doubts: Callable[[GroundTruth], Iterable[Notice]] = lambda truth: ()

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from detectval.data.internal import ABSENT
-from detectval.data.joining import origin_of
 from detectval.detection._protocols.coco import PERSON_SIGMAS
 from detectval.detection._protocols.rules import ANY_AREA, Protocol, Rules, ap_family
 from detectval.detection._scoping import Scope
@@ -30,7 +29,7 @@ def _most_objects(scope: Scope) -> int:
 
 
 def _sigmas(scope: Scope) -> tuple[float, ...]:
-    origin = origin_of(scope.truth)
+    origin = scope.truth.origin
     poses = (scope.truth if len(scope.truth) else scope.detections).keypoints
     count = len(PERSON_SIGMAS) if poses is None or not poses.size else poses.shape[1]
     if (count, origin.keypoint_values) == (len(PERSON_SIGMAS), _VALUES_OF_A_PERSONS_POINT):

@@ -51,9 +51,11 @@ def batch_of_columns(
     rows = [object_images, found_images, *([] if also_seen is None else [also_seen])]
     seen, places = np.unique(np.concatenate(rows), return_inverse=True)
     object_places, found_places, _ = np.split(places, [len(truth), len(truth) + len(found)])
-    numbered = Images._trusted(ids=np.arange(len(seen)), sizes=listed.sizes[seen])
+    numbered = Images.make_unchecked(ids=np.arange(len(seen)), sizes=listed.sizes[seen])
     return checked_batch(
-        truth._with(image_ids=object_places, images=numbered), found._with(image_ids=found_places), rules
+        truth.replace_unchecked(image_ids=object_places, images=numbered),
+        found.replace_unchecked(image_ids=found_places),
+        rules,
     )._replace(
         image_ids=listed.ids[seen],
         listed_images=listed,

@@ -103,14 +103,14 @@ class Evaluator:
         """Score all that has been added. More can be added afterwards."""
         with _changing:
             batches, declared = list(self._batches), self._declared
-        with collecting() as notices:
+        with collecting() as log:
             batches += self._known.rest(batches, self._rules) if self._known else []
             truth, found = pool(batches, self._classes or _with_labels(declared, batches))
         sigmas = next((batch.keypoint_sigmas for batch in batches if batch.keypoint_sigmas), None)
         options = self._options | {"keypoint_sigmas": sigmas} if sigmas else self._options
         if self._known:  # it has read these files
             options = options | {"hierarchy": None, "image_labels": None}
-        return evaluate(truth._with(warnings=(*truth.warnings, *notices)), found, **options)
+        return evaluate(truth.replace_unchecked(warnings=(*truth.warnings, *log.warnings)), found, **options)
 
     def reset(self) -> None:
         """Forget all images, and keep the options."""
@@ -153,7 +153,7 @@ class Evaluator:
         if self._classes is not None:
             labels = batch.objects["class_ids"]
             unnamed = labels[positions(labels, self._classes.ids) == ABSENT]
-            if len(unnamed) > len(padding_rows(GroundTruth._trusted(**batch.objects))):
+            if len(unnamed) > len(padding_rows(GroundTruth.make_unchecked(**batch.objects))):
                 raise InputError(
                     f"the truth has the label {max(unnamed.tolist())!r}, which class_names lacks; a list "
                     "names the labels from 0, so give a map from label to name for any others"
@@ -200,7 +200,7 @@ def _with_defaults(options: dict[str, Any]) -> dict[str, Any]:
 
 def _as_classes(names: Classes | Iterable[str] | Mapping[Id, str]) -> Classes:
     if isinstance(names, Classes):
-        classes = names._with(declared=True)
+        classes = names.replace_unchecked(declared=True)
     elif isinstance(names, Iterable) and not isinstance(names, str | set):
         by_label = names if isinstance(names, Mapping) else dict(enumerate(names))
         classes = Classes(list(by_label), names=list(by_label.values()))

@@ -21,7 +21,7 @@ from detectval.errors import InputError
 ImageDict: TypeAlias = Mapping[str, Any]
 
 _OBJECT_OPTIONS = {"area": "areas", "iscrowd": "crowd", "difficult": "difficult"}
-_ANY_CLASSES = Classes([])._with(declared=False)
+_ANY_CLASSES = Classes([]).replace_unchecked(declared=False)
 
 
 def batches_of_dicts(
@@ -98,7 +98,7 @@ def _objects(images: Sequence[ImageDict], box_format: str, rules: Rules) -> Grou
 def _detections(images: Sequence[Any], box_format: str, rules: Rules) -> Detections:
     if all(isinstance(image, Detections) for image in images):
         places = np.repeat(np.arange(len(images)), [len(image) for image in images])
-        return Detections.concatenate(images)._with(image_ids=places)
+        return Detections.concatenate(images).replace_unchecked(image_ids=places)
     if any(isinstance(image, Detections) for image in images):
         raise InputError("the images are dicts and Detections mixed")
     rows = _Rows(images)

@@ -12,21 +12,14 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._shapes import IOU_TYPES
 from detectval.data import Detections, GroundTruth, Images
-from detectval.data.internal import ABSENT, as_ids, join_ids, positions
-from detectval.data.joining import (
-    ClassMap,
-    join_images,
-    loosely,
-    map_classes,
-    parts_of,
-    require_real_sizes,
-)
-from detectval.detection._ordering import group, spread
+from detectval.data.internal import ABSENT, as_ids, join_ids, normalise_name, parts_of, positions
+from detectval.detection._ordering import concat_ranges, group
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._streaming.batch import Batch, batch_of_columns, rows_in
 from detectval.detection._streaming.image_dicts import detections_of_image, image_id_of
 from detectval.detection._streaming.libraries import as_image_dict
 from detectval.errors import InputError, collecting, warn
+from detectval.reading import ClassMap, join_images, map_classes, require_real_sizes
 
 _SOURCE = "the predictions"
 
@@ -65,7 +58,7 @@ class KnownTruth:
         return []
 
     def _with_objects(self, found: Detections, images: Array, rules: Rules) -> Batch:
-        objects = self.truth[self._rows[spread(self._starts[images], np.diff(self._starts)[images])]]
+        objects = self.truth[self._rows[concat_ranges(self._starts[images], np.diff(self._starts)[images])]]
         return batch_of_columns(objects, found, rules, also_seen=images)
 
     def by_image(self, predictions: Any, box_format: str, rules: Rules) -> tuple[Detections, Array]:
@@ -75,9 +68,9 @@ class KnownTruth:
                 "the predictions must be a list with one entry for each image, a map from image id to such "
                 f"entries, a list of COCO results or a Detections, not {type(predictions).__name__}"
             )
-        with collecting() as notices:
+        with collecting() as log:
             found, rows = self._joined(predictions, box_format, rules)
-        return found._with(warnings=tuple(notices)), rows
+        return found.replace_unchecked(warnings=log.warnings), rows
 
     def _joined(self, predictions: Any, box_format: str, rules: Rules) -> tuple[Detections, Array]:
         given = predictions.values() if isinstance(predictions, Mapping) else predictions
@@ -92,7 +85,7 @@ class KnownTruth:
                 found = self._under_truths_classes(detections_of_image(image, box_format, rules), image)
             except InputError as error:
                 raise InputError(f"the predictions for image {key!r}: {error}") from None
-            parts.append(found._with(image_ids=np.full(len(found), id_)))
+            parts.append(found.replace_unchecked(image_ids=np.full(len(found), id_)))
         found = Detections.concatenate(parts)
         require_real_sizes(_SOURCE, self.truth.images, found.image_ids)
         return found, rows
@@ -103,7 +96,7 @@ class KnownTruth:
         for place in np.flatnonzero(rows == ABSENT).tolist():
             name = str(keys[place])
             if (row := self._by_file_name.get((parts_of(name) or [""])[-1])) is None:
-                declared = self.truth.images._with(declared=True)
+                declared = self.truth.images.replace_unchecked(declared=True)
                 (row,), _ = join_images(_SOURCE, Images([name]), declared, lambda _: _SOURCE)
             rows[place] = row
         return rows
@@ -124,14 +117,14 @@ class KnownTruth:
         if getattr(image, "label_names", None) is None or not self.truth.classes.named:
             return found
         names = list(map(str, image.label_names))
-        rows = np.array([self._by_class_name.get(loosely(name), ABSENT) for name in names], np.intp)
+        rows = np.array([self._by_class_name.get(normalise_name(name), ABSENT) for name in names], np.intp)
         for name in {name for name, row in zip(names, rows, strict=True) if row == ABSENT}:
             warn("unknown-class-names", f"The ground truth has no class {name!r}; it goes unscored.")
-        return found[rows != ABSENT]._with(class_ids=self.truth.classes.ids[rows[rows != ABSENT]])
+        return found[rows != ABSENT].replace_unchecked(class_ids=self.truth.classes.ids[rows[rows != ABSENT]])
 
     @cached_property
     def _by_class_name(self) -> dict[str, int]:
-        return {loosely(name): row for row, name in enumerate(self.truth.classes.names)}
+        return {normalise_name(name): row for row, name in enumerate(self.truth.classes.names)}
 
 
 def _are_rows(predictions: Any) -> bool:

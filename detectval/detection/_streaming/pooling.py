@@ -12,7 +12,7 @@ from detectval._arrays import Array
 from detectval._shapes import Shape
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data.internal import columns_of, join_column, join_ids, positions
-from detectval.detection._ordering import group, spread
+from detectval.detection._ordering import concat_ranges, group
 from detectval.detection._scoping import with_fields_of
 from detectval.detection._streaming.batch import Batch, Columns, image_lists
 from detectval.errors import warn
@@ -34,14 +34,14 @@ def pool(batches: Sequence[Batch], classes: Classes | None) -> tuple[GroundTruth
     described = next((batch.described_classes for batch in batches if batch.described_classes), None)
     if classes is None:  # a hierarchy's classes count even without boxes of their own
         known = [object_columns["class_ids"], *([described.ids] if described else [])]
-        classes = Classes(np.unique(join_ids(known)))._with(declared=False)
-    truth = GroundTruth._trusted(
+        classes = Classes(np.unique(join_ids(known))).replace_unchecked(declared=False)
+    truth = GroundTruth.make_unchecked(
         **object_columns,
         images=_all_images(ids, batches),
         classes=classes if described is None or classes.fields else with_fields_of(described, classes),
         warnings=tuple(sorted({notice for batch in batches for notice in batch.warnings})),
     )
-    return truth, Detections._trusted(**found.take(chosen, ids))
+    return truth, Detections.make_unchecked(**found.take(chosen, ids))
 
 
 class _Side:
@@ -63,7 +63,7 @@ class _Side:
     def take(self, copies: Array, ids: Array) -> Columns:
         """The rows of these copies, under these image ids."""
         sizes = self.sizes[copies]
-        rows = self.rows[spread(self.starts[copies], sizes)]
+        rows = self.rows[concat_ranges(self.starts[copies], sizes)]
         taken = {
             name: column[rows] if isinstance(column, Shape) else column.take(rows, axis=0)
             for name, column in self.columns.items()
@@ -152,7 +152,7 @@ def _all_images(seen: Array, batches: Sequence[Batch]) -> Images:
     sizes = np.zeros((len(ids), 2))
     if lists:
         np.maximum.at(sizes, positions(listed, ids), np.concatenate([images.sizes for images in lists]))
-    pooled = Images(ids, sizes=sizes)._with(declared=all(images.declared for images in lists))
+    pooled = Images(ids, sizes=sizes).replace_unchecked(declared=all(images.declared for images in lists))
     if not lists or firsts.max(initial=0) >= len(listed):
         return pooled
     rows = firsts.tolist()
@@ -163,7 +163,7 @@ def _all_images(seen: Array, batches: Sequence[Batch]) -> Images:
 
     shared_fields = [name for name in lists[0].fields if all(name in images.fields for images in lists)]
     file_names, folders = [images.file_names for images in lists], {images.folder for images in lists}
-    return pooled._with(
+    return pooled.replace_unchecked(
         file_names=None if None in file_names else column(file_names),
         folder=folders.pop() if len(folders) == 1 else None,
         fields={name: column([images.fields[name] for images in lists]) for name in shared_fields},

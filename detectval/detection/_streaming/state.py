@@ -96,7 +96,7 @@ def _decode_images(saved: dict[str, Any]) -> Images:
         folder=saved["folder"],
         fields=saved["fields"],
     )
-    return images._with(declared=saved["complete"])
+    return images.replace_unchecked(declared=saved["complete"])
 
 
 def _encode_batch(batch: Batch, places: dict[Any, int]) -> dict[str, Any]:

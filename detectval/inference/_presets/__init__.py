@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from detectval.errors import InputError
+from detectval.formats.internal import read_typed_yaml
 from detectval.inference._families import Family
 from detectval.inference._spec import SCORE_THRESHOLDS, ModelSpec
-from detectval.io.internal import read_typed_yaml
 from detectval.yolo.internal import GREY
 
 FOLDER = Path(__file__).parent

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple, TypeAlias
 from detectval._arrays import Array
 from detectval._files import reading
 from detectval.errors import InputError
+from detectval.formats.internal import read_typed_yaml
 from detectval.inference._runtimes._engine import Engine, Stopwatch, Weights
-from detectval.io.internal import read_typed_yaml
 
 Tensors: TypeAlias = Mapping[str, Array]
 

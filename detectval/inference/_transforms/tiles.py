@@ -80,7 +80,9 @@ def merge_tiles(
         field: shape[shown_by].mapped((1, 1), tiles[shown_by, :2], size)
         for field, shape in shapes_of(found).items()
     }
-    return found[kept]._with(boxes=np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]), **shapes)
+    return found[kept].replace_unchecked(
+        boxes=np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]), **shapes
+    )
 
 
 def _extent(corners: Array, is_cut: Array, pieces: Array) -> tuple[Array, int]:

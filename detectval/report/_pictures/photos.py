@@ -40,7 +40,7 @@ class Photos:
 
     @cached_property
     def _located(self) -> Mapping[Id, Path | None]:
-        from detectval.io.internal import image_paths
+        from detectval.formats.internal import image_paths
 
         if self.paths is not None:
             return self.paths
@@ -48,4 +48,4 @@ class Photos:
         if self.catalogue is None or self.catalogue.folder is None:
             return stated
         rows = positions(as_ids(list(stated), "ids"), self.catalogue.ids)
-        return dict(zip(stated, image_paths(self.catalogue._take(rows)), strict=True))
+        return dict(zip(stated, image_paths(self.catalogue.take(rows)), strict=True))

@@ -15,7 +15,8 @@ _PLAIN_SIGNS = {" ≥ ": " >= ", " − ": " - ", " × ": " x "}  # a log's encod
 def render(page: Page) -> str:
     blocks = (_table(each) if isinstance(each, Table) else _facts(each) for each in page.brief)
     findings = "\n".join(map(_prose, page.findings))
-    return "\n\n".join(filter(None, [_prose(page.scope), *blocks, findings, printable(page.verdict)]))
+    head = "\n".join(map(_prose, [page.scope, *page.read_as]))
+    return "\n\n".join(filter(None, [head, *blocks, findings, printable(page.verdict)]))
 
 
 def _plain(text: str) -> str:

@@ -6,10 +6,12 @@ result, write a function from it to a `Page`, and add a line to `_PAGES`.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from detectval.errors import InputError
+from detectval.errors import Decision, InputError
 from detectval.report._page import Page
 
 # By the name of the result's class, so that showing one kind does not import the packages of the others.
@@ -34,16 +36,17 @@ def has_page(result: Any) -> bool:
     return _kind(result) is not None
 
 
-def page_of(result: Any) -> Page:
-    """What the result holds already."""
+def page_of(result: Any, reading: Iterable[Decision] = ()) -> Page:
+    """Describe what the result holds already. `reading` adds decisions that were made on the way to it."""
     if not (kind := _kind(result)):
         raise InputError(f"there is no report for {type(result).__name__}, only for {', '.join(_PAGES)}")
-    return _describe(_PAGES[kind], result)
+    decisions = dict.fromkeys([*reading, *getattr(result, "reading", ())])
+    return replace(_describe(_PAGES[kind], result), reading=list(decisions))
 
 
-def full_page_of(result: Any) -> Page:
+def full_page_of(result: Any, reading: Iterable[Decision] = ()) -> Page:
     """With the analyses of a detector's mistakes, which are run if the result lacks them."""
-    page = page_of(result)
+    page = page_of(result, reading)
     return _describe("analysis.analysed", page) if page.unanalysed else page
 
 

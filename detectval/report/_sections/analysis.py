@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from detectval.analysis import Analysis, Calibration, Slices, analyze
-from detectval.errors import collecting, unheard
+from detectval.errors import suppress_warnings
 from detectval.report._page import Block, Chart, Page, Section, Table
 from detectval.report._sections import mistakes
 from detectval.report._sections.evaluation import (
@@ -33,7 +33,7 @@ def analysis_page(result: Analysis) -> Page:
 def analysed(page: Page) -> Page:
     """Nobody asked for the parts that do not apply, so the page mentions them without a warning."""
     assert page.unanalysed
-    with collecting(unheard):
+    with suppress_warnings():
         analysis = analyze(page.unanalysed.evaluation)
     left_out = [each.message for each in analysis.warnings if each not in analysis.evaluation.warnings]
     page = with_analysis(page, analysis)

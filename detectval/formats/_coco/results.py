@@ -1,0 +1,103 @@
+"""COCO results: an array of records, one record a line, or a whole data set with scores."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from detectval._arrays import Array, text_array
+from detectval._files import PathLike
+from detectval.data import Detections
+from detectval.errors import InputError
+from detectval.formats._coco.annotations import Annotations
+from detectval.formats._coco.from_dicts import annotations_of
+from detectval.formats._coco.from_text import ANNOTATION, RECORD, Document, scan_document
+from detectval.formats._coco.shapes import KEYS_BY_SHAPE, ROTATION, Extents, is_turned, keys_of, upright
+from detectval.formats._format import UnknownContent
+from detectval.formats._json import naming, opened, parse
+
+_KEYS = ("image_id", "category_id", "bbox", "score")
+
+
+def result_keys(iou_type: str, first: Mapping[str, Any]) -> list[str]:
+    """Shapes are read to be scored, or because the boxes follow from them."""
+    box = first.get("bbox")
+    has_box = box is not None and (not isinstance(box, list | tuple) or len(box) > 0)
+    giving_boxes = [] if has_box else [key for kind in KEYS_BY_SHAPE.values() for key in kind.keys]
+    extras = [key for key in ("category_name", *giving_boxes) if key in first]
+    is_rotated = isinstance(attributes := first.get("attributes"), Mapping) and (
+        isinstance(attributes.get("rotation", 0), int | float)
+    )
+    extras += [ROTATION] * is_rotated
+    return list(dict.fromkeys([*_KEYS, *keys_of(iou_type).keys, *extras]))
+
+
+def read_results(path: PathLike, iou_type: str) -> Document:
+    with opened(path) as file:
+        if document := scan_document(path, file, functools.partial(result_keys, iou_type)):
+            return document
+        file.seek(0)
+        first, *more = values = parse(path, file.read())
+    if more and all(isinstance(value, list) for value in values):
+        return results_of(path, [record for value in values for record in value], iou_type)
+    is_record = isinstance(first, dict) and "image_id" in first and "annotations" not in first
+    return results_of(path, values if more or is_record else first, iou_type)
+
+
+def results_of(path: PathLike, content: Any, iou_type: str, *, with_areas: bool = False) -> Document:
+    header = dict(content) if isinstance(content, Mapping) and "annotations" in content else None
+    records = content if header is None else header.pop("annotations")
+    is_list = isinstance(records, list | tuple)
+    first = dict(records[0]) if is_list and records and isinstance(records[0], Mapping) else {}
+    if not is_list or (first and first.keys().isdisjoint(_KEYS)):
+        held = f"the keys {list(first or records)[:5]}" if first or isinstance(records, Mapping) else "none"
+        raise UnknownContent(
+            f"{path}: COCO results are a list of records with image_id, category_id, bbox and score, or a "
+            f"dataset with such `annotations`, but this has {held}"
+        )
+    with naming(path):
+        keys = result_keys(iou_type, first) + ["area"] * (with_areas and "area" in first)
+        return Document(
+            annotations_of(records, keys, RECORD if header is None else ANNOTATION), first, header
+        )
+
+
+def to_detections(records: Annotations, iou_type: str) -> Detections:
+    """With the records' own ids."""
+    if records.record_name == ANNOTATION and "score" not in records:
+        raise InputError(
+            "no annotation has a score, so this looks like ground truth; the detections come second"
+        )
+    if "category_id" not in records and records.is_complete("category_name"):
+        names = records.columns["category_name"]
+        as_text = names._replace(values=text_array(list(map(str, names.values.tolist()))))
+        records = replace(records, columns={**records.columns, "category_id": as_text})
+    image_ids, class_ids, scores = (
+        records.required(key).values for key in ("image_id", "category_id", "score")
+    )
+    stated = records.lists("bbox", 4)
+    boxes, areas = _extents(records, stated)
+    shape = keys_of(iou_type).of_results(records, stated)
+    return Detections.make_unchecked(
+        boxes=boxes,
+        scores=scores,
+        class_ids=class_ids,
+        image_ids=image_ids,
+        areas=records.required("area").values if "area" in records else areas,
+        **({} if shape is None else {shape.field: shape}),
+    )
+
+
+def _extents(records: Annotations, boxes: Array) -> Extents:
+    """As in pycocotools, the first record decides whether areas are those of boxes or of another shape."""
+    if records.is_complete("bbox") or records.has("bbox")[0]:
+        if not is_turned(records):
+            records.required("bbox")
+            return Extents(boxes, None)
+        return Extents(upright(records, boxes), boxes[:, 2] * boxes[:, 3])
+    for kind in KEYS_BY_SHAPE.values():
+        if any(records.has(key)[0] for key in kind.keys):
+            return kind.measure_results(records, boxes)
+    raise InputError(f"{records.name(0)} has no bbox, segmentation, keypoints or poly")

@@ -1,0 +1,177 @@
+"""Images that are known by their files: their ids, their folder and their sizes."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+
+from detectval._arrays import Array, ArrayLike
+from detectval._files import PathLike
+from detectval.data import Images
+from detectval.data.internal import (
+    IMAGE_SUFFIXES,
+    FileImages,
+    before_upload,
+    composed,
+    parts_of,
+    stem_of,
+    suffix_of,
+    without_image_suffix,
+)
+from detectval.errors import InputError, warn
+from detectval.formats._disk.folders import list_files
+from detectval.formats._disk.image_sizes import read_size
+
+# Stands in for an unknown size. IoU does not change when an axis is scaled, so only size ranges suffer.
+NOMINAL_SIDE = 640.0
+_NUMBER = re.compile(r"[0-9]{1,18}")
+
+
+def file_images(
+    path: PathLike, names: Sequence[str], *, sizes: ArrayLike | None = None, folder: PathLike | None = None
+) -> FileImages:
+    """Ids are the stems, or as much more as tells them apart. Numeric stems are numbers, as COCO's are."""
+    keys = [composed(stem_of(name)) for name in names]
+    if len(set(keys)) < len(keys):
+        paths = [composed("/".join(parts_of(name))) for name in names]
+        keys = list(map(without_image_suffix, paths))
+        keys = keys if len(set(keys)) == len(keys) else paths
+    if len(set(keys)) < len(keys):
+        repeated = Counter(keys).most_common(1)[0][0]
+        first, second, *_ = (name for name, key in zip(names, keys, strict=True) if key == repeated)
+        raise InputError(f"{path}: the images {first!r} and {second!r} have the same name; rename one")
+    numeric = all(map(_NUMBER.fullmatch, keys)) and len(set(map(int, keys))) == len(keys)
+    return FileImages(list(map(int, keys)) if numeric else keys, file_names=names, sizes=sizes, folder=folder)
+
+
+def image_paths(images: Images, folder: PathLike | None = None) -> list[Path]:
+    """Each image's file: by its name in the truth or, failing that, by that name's stem."""
+    root = images.folder if folder is None else Path(folder)
+    if root is None:
+        raise InputError(
+            "the ground truth does not say where its images are; name their folder with --images"
+        )
+    locate = locator(root)
+    return [root / locate(name) for name in _names_of(images)]
+
+
+def _names_of(images: Images) -> Sequence[str]:
+    return images.file_names or list(map(str, images.ids.tolist()))
+
+
+def locator(root: Path) -> Callable[[str], str]:
+    """From an image's name to its file's path below `root`; the name itself if there is no such file."""
+
+    @functools.cache
+    def by_stem() -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for name in list_files(root, IMAGE_SUFFIXES):
+            found[_stem_key(name)].append(name)
+        return found
+
+    def locate(name: str) -> str:
+        for spelling in (name, "/".join(parts_of(name)), unquote(name)):
+            if os.path.isfile(os.path.join(root, spelling)):
+                return spelling
+        same_stem = by_stem().get(_stem_key(name)) or by_stem().get(
+            _stem_key(before_upload(stem_of(name))), []
+        )
+        alike = [each for each in same_stem if _same_folders(each, name)]
+        alike = [each for each in alike if parts_of(each)[-1] == parts_of(name)[-1]] or alike
+        if len(alike) > 1:
+            raise InputError(f"the image {name!r} could be {root / alike[0]} or {root / alike[1]}")
+        return alike[0] if alike else name
+
+    return locate
+
+
+def _stem_key(name: str) -> str:
+    stem = composed(unquote(stem_of(name)))
+    return stem.lstrip("0") if stem.isdecimal() else stem
+
+
+def _same_folders(first: str, second: str) -> bool:
+    """As far as both name folders; a stem alone would swap one camera's frame for another's."""
+    upwards = (reversed(parts_of(composed(name))[:-1]) for name in (first, second))
+    return all(ours == theirs for ours, theirs in zip(*upwards, strict=False))
+
+
+def with_file_names(images: Images) -> Images:
+    """Images that are known by id or by stem, under the names of their files, if their folder is known."""
+    names = _names_of(images)
+    if images.folder is None or all(without_image_suffix(name) != name for name in names):
+        return images
+    located = tuple(map(locator(images.folder), names))
+    return images if located == tuple(names) else images.replace_unchecked(file_names=located)
+
+
+def labelled_file_names(own_names: list[str], stated: list[str], folder: Path | None) -> tuple[str, ...]:
+    """The images of label files that each have a name of their own, and state one that may be stale."""
+    on_disk = (
+        {os.path.splitext(name)[0]: name for name in list_files(folder, IMAGE_SUFFIXES)} if folder else {}
+    )
+    own_stems, stated_stems = list(map(stem_of, own_names)), set(map(stem_of, stated))
+    # Stated names that are all distinct and all new describe files that are simply named apart.
+    if len(stated_stems) == len(stated) and all(stated) and stated_stems.isdisjoint(own_stems):
+        return tuple(on_disk.get(own, name) for own, name in zip(own_names, stated, strict=True))
+    return tuple(
+        on_disk.get(own) or own + (os.path.splitext(name)[1] if suffix_of(name) in IMAGE_SUFFIXES else "")
+        for own, name in zip(own_names, stated, strict=True)
+    )
+
+
+def sizes_of(images: Images, rows: Array, *, skip_unreadable: bool = False) -> Array:
+    """All the images' sizes. Unknown ones among `rows` are read from the files, if the folder is known."""
+    sizes = images.sizes.copy()
+    if images.folder is None:
+        return sizes
+    locate, names = locator(images.folder), _names_of(images)
+    for row in np.intersect1d(rows, np.flatnonzero(~sizes.all(axis=1))).tolist():
+        try:
+            sizes[row] = read_size(os.path.join(images.folder, locate(names[row])))
+        except InputError:
+            if not skip_unreadable:
+                raise
+    return sizes
+
+
+def warn_of_wrong_sizes(path: PathLike, images: Images, rows: Array) -> None:
+    """Fractions are scaled by the stated sizes, which are often those from before a photo's EXIF turn."""
+    if images.folder is None or (isinstance(images, FileImages) and images.measured):
+        return
+    locate, names, wrong = locator(images.folder), _names_of(images), []
+    for row in rows[images.sizes[rows].all(axis=1)].tolist():
+        with suppress(InputError):  # the files are not needed here
+            size = read_size(os.path.join(images.folder, locate(names[row])))
+            if size != tuple(images.sizes[row]):
+                wrong.append((names[row], *images.sizes[row], *size))
+    if wrong:
+        name, *sides = wrong[0]
+        example = "{:g} x {:g}, but its file is {} x {}".format(*sides)
+        cause = ": width and height are swapped, as by an EXIF turn" if sides[:2] == sides[:1:-1] else ""
+        message = (
+            f"{path}: its fractions are scaled by the sizes that the ground truth states, and for "
+            f"{len(wrong):,} of the images the file's size differs. {name!r} is said to be {example}{cause}. "
+            "Check that the labels were drawn on these very files, and correct the sizes."
+        )
+        warn("image-sizes-differ", message)
+
+
+def folder_beside(path: PathLike, images: Images) -> Path | None:
+    """Where the usual layouts keep the images of the annotation file `path`, if the first one is there."""
+    if not len(images):
+        return None
+    first = images.file_names[0] if images.file_names else str(images.ids[0])
+    names = [first] if without_image_suffix(first) != first else [first, f"{first}.jpg", f"{first}.png"]
+    file = Path(os.path.abspath(path))
+    here, above, split = file.parent, file.parent.parent, file.stem.rpartition("_")[2]
+    usual = (here, here / "images", here / "data", above / split, above / "images" / split, above / "images")
+    return next((folder for folder in usual for name in names if os.path.isfile(folder / name)), None)

@@ -1,0 +1,1 @@
+"""What the formats that fill in a Sheet have in common."""

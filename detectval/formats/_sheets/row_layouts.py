@@ -1,0 +1,295 @@
+"""What the numbers after a row's class are: a box, a polygon or a pose, and perhaps a score and a track id.
+
+It is decided once for a whole set. One row rarely tells a pose from a polygon, but all of them together do.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval._shapes import Ragged, RowName
+from detectval.errors import InputError, warn
+from detectval.formats._format import UnknownContent
+from detectval.formats._sheets.sheet import LARGEST_FRACTION
+
+BOX_VALUES = 4
+_FEWEST_POLYGON_VALUES = 6
+_FEWEST_IN_PIXEL_POSE = 13
+_NO_POINT = -1  # how face detectors' labels mark a landmark that is not there
+_NO_TRACK = -1
+_BOX_MARGIN = 1.25  # keypoints may lie a little outside their box
+_MOST_ON_BOX = 0.7
+_CERTAIN = 2.0
+_ROWS_FOR_A_HABIT, _CLEARLY_LONGER = 5, 1.25
+_ROWS_SAMPLED, _SIDES_SAMPLED = 200, 32
+_NO_SCORE = "Ultralytics saves scores with save_conf=True; if these are labels, they come first"
+
+
+class Expected(NamedTuple):
+    """What is known before the rows are looked at."""
+
+    scored: bool = False
+    score_column: str | None = None
+    iou_type: str = "bbox"
+    keypoint_count: int = 0  # from kpt_shape, or from the ground truth
+    keypoint_values: int = 3
+
+
+class RowLayout(NamedTuple):
+    geometry: Ragged  # each row's box, polygon, or box and keypoints
+    scores: Array | None
+    keypoint_values: int  # 2 or 3 numbers a point, or 0 if rows that are longer than a box are polygons
+
+
+class _Poses(NamedTuple):
+    """How well rows fit the reading as a box and keypoints."""
+
+    values: int = 0  # numbers a point, or 0 if they do not fit
+    fit: float = 0.0  # the share of points that lie on their box, or _CERTAIN
+    could_be_polygons: bool = False
+    could_be_either: bool = False  # whether 2 numbers a point fit as well as 3
+
+
+def settle(rows: Ragged, files: Array, expected: Expected, place: RowName) -> RowLayout:
+    """`files` numbers each row's file."""
+    if not expected.scored:
+        geometry, scores = _without_track_ids(rows, files, expected, place), None
+        poses = _as_poses(geometry, expected)
+    elif expected.score_column == "second":
+        geometry, scores = Ragged(rows.values, rows.starts + 1, rows.ends), rows.values[rows.starts]
+        poses = _as_poses(geometry, expected)
+    else:
+        geometry, poses = _before_the_score(rows, files, expected, place)
+        scores = rows.values[geometry.ends]
+    layout = RowLayout(geometry, scores, poses.values)
+    _check_lengths(layout, expected, place)
+    _own_up_to_doubt(geometry, poses, expected, place)
+    return layout
+
+
+def matrix(rows: Ragged, chosen: Array, width: int) -> Array:
+    """The first `width` numbers of the chosen rows."""
+    return rows.values[rows.starts[chosen, None] + np.arange(width)]
+
+
+def _without_last(rows: Ragged, where: Array | bool = True) -> Ragged:
+    return Ragged(rows.values, rows.starts, rows.ends - where)
+
+
+def _without_track_ids(rows: Ragged, files: Array, expected: Expected, place: RowName) -> Ragged:
+    """CVAT adds its track id to the label of each object that has one."""
+    if expected.keypoint_count:
+        tracked = rows.lengths == BOX_VALUES + expected.keypoint_count * expected.keypoint_values + 1
+    else:
+        tracked = (rows.lengths % 2 == 1) & (rows.lengths > BOX_VALUES)
+    if not tracked.any() or (not expected.keypoint_count and _as_poses(rows, expected).values):
+        return rows
+    ids = rows.values[rows.ends[tracked] - 1]
+    are_fractions = (np.abs(matrix(rows, tracked, BOX_VALUES)) < LARGEST_FRACTION).all()
+    # Whole numbers that are all 1 could be scores, and in one row alone, a slip.
+    are_ids = ((ids == np.floor(ids)) & (ids >= 0)).all() and (ids != 1).any() and len(ids) > 1
+    if not (are_ids and are_fractions and _are_distinct(ids, files[tracked])):
+        return rows
+    message = (
+        f"{place(int(tracked.argmax()))}: the last number of such rows is taken for a track id, and is not "
+        "used. If it is an angle, write each box as its four corners."
+    )
+    warn("track-ids-assumed", message)
+    return _without_last(rows, tracked)
+
+
+def _are_distinct(ids: Array, files: Array) -> bool:
+    pairs = np.column_stack([files, ids])[ids != _NO_TRACK]
+    return len(np.unique(pairs, axis=0)) == len(pairs)
+
+
+def _before_the_score(
+    rows: Ragged, files: Array, expected: Expected, place: RowName
+) -> tuple[Ragged, _Poses]:
+    tracked = _ends_in_track_id(rows, files, expected)
+    rows = _without_last(rows, tracked)
+    poses, bare_poses = _as_poses(_without_last(rows), expected, 1), _as_poses(rows, expected, -1)
+    # A last point's confidence would pass for a score, and the numbers before it for a polygon.
+    # One point with its confidence is as long as one without, and a score.
+    fits_truth = expected.keypoint_count == 1 and expected.keypoint_values == bare_poses.values == 3
+    if fits_truth and expected.score_column is None:
+        raise InputError(
+            f"{place(0)}: the row is a box and a keypoint, with no score (if the last number is the score, "
+            f"pass --score-column last). {_NO_SCORE}"
+        )
+    if bare_poses.fit > poses.fit or (tracked.any() and not _could_be_scored(rows, expected)):
+        what = "is a box and keypoints, with" if bare_poses.values else "has"
+        hint = "; its last number is taken for a track id (if it is the score, pass --score-column last)"
+        hint = hint if tracked.any() else ""
+        raise InputError(f"{place(int(tracked.argmax()))}: the row {what} no score{hint}. {_NO_SCORE}")
+    return _without_last(rows), poses
+
+
+def _ends_in_track_id(rows: Ragged, files: Array, expected: Expected) -> Array:
+    """A tracker's id follows the score. It is a whole number, and no two rows of a frame share it."""
+    last, none = rows.values[rows.ends - 1], np.zeros(len(files), bool)
+    is_whole = (last == np.floor(last)) & (last >= _NO_TRACK) & (rows.lengths > BOX_VALUES)
+    tracked = ~np.isin(files, files[~is_whole]) if is_whole.any() else none  # a frame may have no track yet
+    if not tracked.any() or (np.abs(matrix(rows, tracked, BOX_VALUES)) >= LARGEST_FRACTION).any():
+        return none
+    are_ids = last[~tracked].max(initial=0) <= 1 < last.max() and _are_distinct(last[tracked], files[tracked])
+    if are_ids and expected.score_column is None:
+        return tracked
+    if _could_be_scored(rows, expected):
+        return none
+    return tracked if are_ids or tracked.all() else tracked & (rows.lengths == BOX_VALUES + 2)
+
+
+def _could_be_scored(rows: Ragged, expected: Expected) -> bool:
+    return bool((rows.lengths % 2).all() or _as_poses(_without_last(rows), expected, 1).values)
+
+
+def _as_poses(rows: Ragged, expected: Expected, slack: int = 0) -> _Poses:
+    """Rows of odd length could still be polygons, with `slack` numbers more: a score that is none, or is."""
+    counts = np.bincount(rows.lengths[rows.lengths > BOX_VALUES], minlength=1)
+    length = int(counts.argmax())
+    if length and expected.keypoint_count and not expected.scored:
+        return _Poses(expected.keypoint_values, _CERTAIN)
+    if counts[length] * 2 <= counts.sum():
+        return _Poses()
+    for values in (expected.keypoint_values, 3, 2):
+        if length == BOX_VALUES + expected.keypoint_count * values:
+            return _Poses(values, _CERTAIN)
+    usual = np.flatnonzero(rows.lengths == length)
+    numbers = matrix(rows, usual, length)
+    # Short rows of pixels have too many other meanings: corners, flags, a class at the end.
+    if length < _FEWEST_IN_PIXEL_POSE and (np.abs(numbers[:, :BOX_VALUES]) >= LARGEST_FRACTION).mean() > 0.5:
+        return _Poses()
+    if _has_visibility_flags(numbers):
+        return _Poses(3, _CERTAIN)
+    sample = usual[:: len(usual) // _ROWS_SAMPLED + 1]
+    rival = matrix(rows, sample, length + slack * (length % 2))
+    shares = {values: _share_on_boxes(matrix(rows, sample, length), values) for values in (3, 2)}
+    values = max(shares, key=shares.__getitem__)
+    is_open = expected.iou_type != "keypoints" and _could_be_polygons(rival) and _NO_POINT not in numbers
+    if shares[values] < _MOST_ON_BOX or (
+        is_open and (expected.iou_type != "bbox" or not _are_tangled(rival))
+    ):
+        return _Poses()
+    return _Poses(values, shares[values], is_open and length % 2 == 0, shares[2] == shares[3])
+
+
+def _own_up_to_doubt(rows: Ragged, poses: _Poses, expected: Expected, place: RowName) -> None:
+    if not poses.values:
+        return
+    row = int(rows.lengths.argmax())
+    if poses.could_be_either and expected.iou_type == "keypoints":
+        raise InputError(f"{place(row)}: a keypoint could have 2 numbers or 3; give kpt_shape in data.yaml")
+    if poses.could_be_polygons:
+        count = (rows.lengths[row] - BOX_VALUES) // poses.values
+        message = (
+            f"{place(row)}: the rows were read as a box and {count} keypoints, since as polygons they would "
+            f"be tangled. Confirm it with `kpt_shape: [{count}, {poses.values}]` in the truth's data.yaml."
+        )
+        warn("keypoints-inferred", message)
+
+
+def _has_visibility_flags(numbers: Array) -> bool:
+    points = numbers[:, BOX_VALUES:]
+    flags = points[:, 2::3]
+    if points.shape[1] % 3 or not np.isin(flags, (0, 1, 2)).all():
+        return False
+    # A polygon along the image's edge has 0 and 1 in those places too.
+    is_sure = (flags == 2).any() or not points.any() or (numbers.shape[1] % 2 and flags.size > 1)
+    return bool(is_sure or _share_on_boxes(numbers, 3) >= _MOST_ON_BOX)
+
+
+def _could_be_polygons(numbers: Array) -> bool:
+    length = numbers.shape[1]
+    return (
+        length % 2 == 0
+        and length >= _FEWEST_POLYGON_VALUES
+        and bool((np.abs(numbers) < LARGEST_FRACTION).all())
+    )
+
+
+def _share_on_boxes(numbers: Array, values: int) -> float:
+    """Of the points that are there, the share that lies on its row's box."""
+    if (numbers.shape[1] - BOX_VALUES) % values or (numbers[:, 2:BOX_VALUES] <= 0).mean() > 1 - _MOST_ON_BOX:
+        return 0.0
+    points = numbers[:, BOX_VALUES:].reshape(len(numbers), -1, values)
+    is_there = (points >= 0).all(axis=2) & points[..., :2].any(axis=2) & (points[..., 2:] > 0).all(axis=2)
+    reach = numbers[:, None, 2:BOX_VALUES] / 2 * _BOX_MARGIN
+    is_on = (np.abs(points[..., :2] - numbers[:, None, :2]) <= reach).all(axis=2)
+    return float(is_on[is_there].mean()) if is_there.any() else float((points == _NO_POINT).all())
+
+
+def _are_tangled(numbers: Array) -> bool:
+    """Whether most rows, as polygons, cross themselves or have a spike where a box's size would stand."""
+    points = numbers.reshape(len(numbers), -1, 2)
+    starts = points[:, :_SIDES_SAMPLED]
+    sides = np.roll(points, -1, axis=1)[:, :_SIDES_SAMPLED] - starts
+
+    def turns(ends: Array) -> Array:
+        offsets = ends[:, None] - starts[:, :, None]
+        return sides[:, :, None, 0] * offsets[..., 1] - sides[:, :, None, 1] * offsets[..., 0]
+
+    splits = turns(starts) * turns(starts + sides) < -1e-18  # whether one side's line parts another's ends
+    crossed = (splits & splits.swapaxes(1, 2)).any(axis=(1, 2))
+    others = np.delete(points, 1, axis=1)
+    low, high = others.min(axis=1), others.max(axis=1)
+    beyond = np.maximum(low - points[:, 1], points[:, 1] - high).max(axis=1)
+    is_spike = beyond > 2 * (high - low).max(axis=1)
+    if points.shape[1] == 4 and len(points) >= _ROWS_FOR_A_HABIT:
+        # Two keypoints cross too rarely to tell. But no corner of a rectangle lies between its longest sides.
+        lengths = np.linalg.norm(sides, axis=2)
+        is_spike |= lengths[:, :2].min(axis=1) > _CLEARLY_LONGER * lengths[:, 2:].max(axis=1)
+    return bool((crossed | is_spike).mean() >= 0.5)
+
+
+def _check_lengths(layout: RowLayout, expected: Expected, place: RowName) -> None:
+    rows, lengths = layout.geometry, layout.geometry.lengths
+    if (lengths == BOX_VALUES).all():
+        return
+    if layout.keypoint_values:
+        usual = int(np.bincount(lengths[lengths != BOX_VALUES]).argmax())
+        count = (usual - BOX_VALUES) // layout.keypoint_values
+        count = count if expected.scored else expected.keypoint_count or count
+        fits = lengths == BOX_VALUES + count * layout.keypoint_values
+        longer = f", and then {count} keypoints of {layout.keypoint_values} numbers"
+    else:
+        large = np.concatenate([[0], np.cumsum(np.abs(rows.values) >= LARGEST_FRACTION)])
+        fits = (
+            (lengths >= _FEWEST_POLYGON_VALUES)
+            & (lengths % 2 == 0)
+            & (large[rows.ends] == large[rows.starts])
+        )
+        longer = ", or have a polygon of x y pairs in 0..1 in place of the four"
+    if (wrong := ~fits & (lengths != BOX_VALUES)).any():
+        row = int(wrong.argmax())
+        length, hint = int(lengths[row]), ""
+        are_pixels = (np.abs(rows.values) >= LARGEST_FRACTION).mean() > 1 / 3
+        could_be_one_off = (
+            length % 2 and not layout.keypoint_values and not (are_pixels and length > BOX_VALUES + 1)
+        )
+        if expected.scored and could_be_one_off:
+            hint = f". It seems to have no score: {_NO_SCORE}"
+            hint += ". If it has an angle, write its four corners" if length == BOX_VALUES + 1 else ""
+        elif not expected.scored and could_be_one_off and _could_end_in_scores(rows):
+            hint = ". If these are detections with scores, they come second"
+        shape = row_shape(expected.scored) + (longer if length > BOX_VALUES + 1 else "")
+        raise (UnknownContent if are_pixels and wrong.all() and not hint else InputError)(
+            f"{place(row)}: a row must be {shape}, but this has {length + 1 + expected.scored} values{hint}"
+        )
+
+
+def _could_end_in_scores(rows: Ragged) -> bool:
+    """Or start with them, as rows of pixels do."""
+    is_longer = rows.lengths > BOX_VALUES
+    first, last = rows.values[rows.starts[is_longer]], rows.values[rows.ends[is_longer] - 1]
+    sides = rows.values[rows.ends[is_longer] - 2]
+    if (sides < LARGEST_FRACTION).all():  # before a box in fractions, a whole number is a tracker's id
+        return bool((first % 1).any() and (np.abs(last) <= 1).all())
+    return any(((column >= 0) & (column <= 1)).all() for column in (first, last))
+
+
+def row_shape(scored: bool) -> str:
+    return "a class, a score and four numbers" if scored else "a class and four numbers"

@@ -1,0 +1,116 @@
+"""BDD100K's boxes: Scalabel's list of frames, and the file an image and the flat results of 2018."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+
+from detectval.formats._disk.source import Source
+from detectval.formats._format import Format, Request
+from detectval.formats._sheets.builder import SheetBuilder
+from detectval.formats._sheets.json_records import json_files, keys_in, typed, values_in
+from detectval.formats._sheets.sheet import Sheet
+
+# What the labellers were unsure of absorbs the detections of the class that it resembles.
+_RESEMBLES = {"other person": "pedestrian", "other vehicle": "car", "trailer": "truck"}
+_CLASSES = {"pedestrian", "rider", "car", "truck", "bus", "train", "motorcycle", "bicycle", *_RESEMBLES}
+_CLASSES |= {"traffic light", "traffic sign", "person", "motor", "bike"}
+
+
+class _Box(Struct):
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+
+
+class _Label(Struct):
+    category: str = ""
+    box2d: _Box | None = None  # lanes and drivable areas have none
+    score: float | None = None
+    attributes: dict[str, Any] | None = None
+
+
+class _Size(Struct):
+    width: float = 0
+    height: float = 0
+
+
+class _Frame(Struct):
+    name: str
+    labels: list[_Label] | None = None
+    size: _Size | None = None
+    video: str | None = field(default=None, name="videoName")
+
+
+class _Result(Struct):
+    name: str
+    category: str
+    bbox: tuple[float, float, float, float]
+    score: float
+
+
+class Bdd100k(Format):
+    title = "BDD100K"
+    holds_detections = True
+
+    def recognises(self, source: Source) -> bool:
+        keys = keys_in(source)
+        is_flat = keys == {*_Result.__struct_fields__, "timestamp"}
+        return "name" in keys and ("box2d" in keys or is_flat or {"labels", "timestamp"} <= keys)
+
+    def read(self, source: Source, request: Request) -> Sheet:
+        frames = [frame for file in json_files(source) for frame in _frames(file)]
+        names = {label.category for _, frame in frames for label in frame.labels or () if label.box2d}
+        resembles = _RESEMBLES if names <= _CLASSES and not source.scored else {}  # Scalabel has other users
+        if resembles and "person" in names:
+            resembles = resembles | {"other person": "person"}
+        content = SheetBuilder(source)
+        for place, frame in frames:
+            size = frame.size or _Size()
+            is_in_folder = frame.video and "/" not in frame.name
+            content.add_image(
+                place, f"{frame.video}/{frame.name}" if is_in_folder else frame.name, size.width, size.height
+            )
+            for count, label in enumerate(frame.labels or (), 1):
+                _add(content, f"{place}, label {count}", label, resembles)
+        return content.sheet(content.images(request.images))
+
+
+FORMAT = Bdd100k()
+
+
+def _frames(file: Path) -> Iterator[tuple[str, _Frame]]:
+    values = values_in(file)
+    first = values[0] if values and isinstance(values[0], dict) else {}
+    if "bbox" in first:
+        yield from _gathered(file, values)
+        return
+    if len(values) == 1 and "frames" in first:
+        values = typed(file, first["frames"], list[dict[str, Any]])
+        if len(values) == 1 and "objects" in values[0]:
+            values = [{"name": first.get("name"), "labels": values[0]["objects"]}]
+    for index, value in enumerate(values):
+        yield f"{file}: frame {index}", typed(f"{file}: frame {index}", value, _Frame)
+
+
+def _gathered(file: Path, values: list[Any]) -> Iterator[tuple[str, _Frame]]:
+    by_image: dict[str, list[_Label]] = {}
+    for each in typed(file, values, list[_Result]):
+        by_image.setdefault(each.name, []).append(_Label(each.category, _Box(*each.bbox), each.score))
+    return ((f"{file}: image {name!r}", _Frame(name, labels)) for name, labels in by_image.items())
+
+
+def _add(content: SheetBuilder, place: str, label: _Label, resembles: dict[str, str]) -> None:
+    if (box := label.box2d) is None:
+        content.unread.add("labels that have no box")
+        return
+    attributes = label.attributes or {}
+    if attributes:
+        content.unread.add("attributes")
+    is_ignored = label.category in resembles or any(map(attributes.get, ("crowd", "Crowd", "ignored")))
+    name, corners = resembles.get(label.category, label.category), [box.x1, box.y1, box.x2, box.y2]
+    content.add_box(place, name, corners, score=label.score, crowd=is_ignored)

@@ -1,0 +1,72 @@
+"""KITTI's object labels and results: a file an image, of which only the 2D boxes are read."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from detectval._files import read_text
+from detectval.errors import InputError
+from detectval.formats._disk.names import as_labels
+from detectval.formats._disk.source import Source
+from detectval.formats._disk.text_lines import number_in
+from detectval.formats._format import Format, Request
+from detectval.formats._sheets.benchmarks import beside, images_named, inner, text_files, with_regions_for_all
+from detectval.formats._sheets.number_rows import RowShape, first_row
+from detectval.formats._sheets.sheet import Sheet
+
+_BOX, _SCORE = slice(3, 7), 14
+_ROW = RowShape("a class name, 14 numbers and perhaps a score", [_SCORE, _SCORE + 1], named=True)
+
+
+class Kitti(Format):
+    title = "KITTI"
+    holds_detections = True
+
+    def recognises(self, source: Source) -> bool:
+        sample = _labels(source).sample(".txt")
+        row = _ROW.split(first_row(sample.lines)) if sample.suffix == ".txt" else None
+        return row is not None and number_in(row[0].partition(" ")[0]) is None
+
+    def has_splits(self, source: Source) -> bool:
+        return source.is_folder and _lists_of_splits(_labels(source)) is not None
+
+    def read(self, source: Source, request: Request) -> Sheet:
+        labelled = _labels(source)
+        files = text_files(labelled)
+        if request.split is not None and (lists := _lists_of_splits(labelled)):
+            files = _listed(files, lists / f"{request.split}.txt")
+        rows = _ROW.read_files(files.values())
+        images = images_named(source, list(files), request.images or beside(labelled, "image_2", "images"))
+        labels, scores = as_labels(rows.names), rows.numbers[:, _SCORE].copy()
+        sheet = Sheet(source.path, rows.numbers[:, _BOX], labels, rows.blocks, images, rows.place, "xyxy")
+        if not source.scored:
+            is_region = np.array([name.lower() == "dontcare" for name in rows.names], bool)
+            return with_regions_for_all(replace(sheet, unread=("3D boxes and attributes",)), is_region)
+        if np.isnan(scores).any():
+            place = rows.place(int(np.isnan(scores).argmax()))
+            raise InputError(f"{place}: has no score, which is the 16th value in KITTI's results")
+        return replace(sheet, scores=scores)
+
+
+FORMAT = Kitti()
+
+
+def _labels(source: Source) -> Source:
+    return inner(source, "data", "label_2", "labels") if source.scored else inner(source, "label_2", "labels")
+
+
+def _lists_of_splits(labels: Source) -> Path | None:
+    """The validation set is a part of `training`, and is listed beside that folder or in it."""
+    folders = (folder / "ImageSets" for folder in list(Path(os.path.abspath(labels.path)).parents)[:2])
+    return next((folder for folder in folders if folder.is_dir()), None)
+
+
+def _listed(files: dict[str, str], listing: Path) -> dict[str, str]:
+    wanted = read_text(listing).split()
+    if missing := [name for name in wanted if name not in files]:
+        raise InputError(f"{listing}: lists {missing[0]!r}, which has no label file")
+    return {name: files[name] for name in wanted}

@@ -1,0 +1,212 @@
+"""MOT: a file for each sequence and a row for each box, as MOTChallenge and CVAT write them."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval.data import Classes, Images
+from detectval.data.internal import IMAGE_SUFFIXES, in_order, stem_of
+from detectval.errors import InputError
+from detectval.formats._disk.folders import list_files
+from detectval.formats._disk.image_files import file_images
+from detectval.formats._disk.names import read_names
+from detectval.formats._disk.source import Source, is_companion
+from detectval.formats._disk.text_lines import settings_in
+from detectval.formats._format import Format, Request, UnknownContent
+from detectval.formats._sheets.benchmarks import of_one_class, with_rows
+from detectval.formats._sheets.builder import number
+from detectval.formats._sheets.number_rows import NumberRows, RowShape, first_row
+from detectval.formats._sheets.sheet import LARGEST_FRACTION, Sheet
+
+_ROW = RowShape("a frame, a track, left, top, width, height and up to four more numbers", range(6, 11))
+_BOX, _SCORE, _CLASS = slice(2, 6), 6, 7
+_PEDESTRIAN, _NO_CLASS = 1, -1
+# A person on a vehicle, a static person, a distractor and a reflection; MOT20 adds vehicles without motors.
+_DISTRACTORS, _MOT20_DISTRACTOR = (2, 7, 8, 12), 6
+_USUAL_NAMES = ("gt.txt", "det.txt")
+_MOST_FRAMES, _MOST_CLASSES = 10_000_000, 100_000
+
+
+class Mot(Format):
+    title = "MOT"
+    holds_detections = True
+
+    def recognises(self, source: Source) -> bool:
+        if _usual_files(source) or source.path.parts[-2:] in (("gt", "gt.txt"), ("det", "det.txt")):
+            return True
+        sample = source.sample(".txt")
+        return sample.suffix == ".txt" and _is_mot_row(first_row(sample.lines), sample.path.name)
+
+    def read(self, source: Source, request: Request) -> Sheet:
+        files = _usual_files(source) or [
+            source.path / name for name in source.files(".txt") if not is_companion(name)
+        ]
+        sequences = [_Sequence(file) for file in files or [source.path]]
+        rows = _ROW.read_files(each.file for each in sequences)
+        images, image_rows = _frames(source, request, sequences, rows)
+        labels = _class_numbers(source, rows)
+        sheet = Sheet(source.path, rows.numbers[:, _BOX], labels, image_rows, images, rows.place, "xywh")
+        if (names := _listed_names(sequences)) is not None:
+            sheet = replace(sheet, classes=_from_one(names))
+        if source.scored:
+            return _as_detections(sheet, rows, request)
+        is_mot20 = np.array([each.name.startswith("MOT20") for each in sequences])[rows.blocks]
+        return _as_truth(sheet, rows, request, is_mot20)
+
+
+FORMAT = Mot()
+
+
+class _Sequence:
+    def __init__(self, file: Path) -> None:
+        self.file, here = file, Path(os.path.abspath(file)).parent
+        self.folder = here.parent if here.name in ("gt", "det") else here
+        self.is_alone = self.folder != here or file.name in _USUAL_NAMES  # in a folder of its own
+        self.name = self.folder.name if self.is_alone else file.stem
+        self._about = self.folder / "seqinfo.ini"
+        self._settings = settings_in(self._about) if self.is_alone and self._about.is_file() else {}
+        self.image_folder = self._settings.get("imdir", "img1")
+        self.size = [self._number("imWidth"), self._number("imHeight")]
+        self.length = int(self._number("seqLength"))
+
+    def _number(self, key: str) -> float:
+        value = number(self._settings.get(key.lower(), 0), str(self._about), key)
+        if not 0 <= value <= _MOST_FRAMES:
+            raise InputError(f"{self._about}: {key} must be from 0 to {_MOST_FRAMES:,}")
+        return value
+
+    def frames(self, pictures: Path | None) -> dict[int, str]:
+        """The frames' file names by number, as far as the images or seqinfo.ini tell them."""
+        names = list_files(pictures, IMAGE_SUFFIXES, deep=False) if pictures else []
+        if all(re.fullmatch("[0-9]{1,9}", stem_of(name)) for name in names):
+            found = {int(stem_of(name)): name for name in names}
+        else:
+            in_turn = sorted(names, key=lambda name: re.sub("[0-9]+", lambda run: run[0].zfill(20), name))
+            found = dict(enumerate(in_turn, 1))
+        return {frame: self.usual_name(frame) for frame in range(1, self.length + 1)} | found
+
+    def usual_name(self, frame: int) -> str:
+        return f"{frame:06}{self._settings.get('imext', '.jpg')}"
+
+
+def _usual_files(source: Source) -> list[Path]:
+    kind = "det" if source.scored else "gt"
+    names = [
+        name for name in source.files(".txt") if f"/{source.path.name}/{name}".endswith(f"/{kind}/{kind}.txt")
+    ]
+    return [source.path / name for name in names]
+
+
+def _is_mot_row(line: str, file_name: str) -> bool:
+    """Under another name, the file must have MOT's flag, class or fillers: six numbers could be anything."""
+    row = (_ROW.split(line) or ("", [np.nan] * _SCORE))[1]
+    frame, track, *box = row[:_SCORE]
+    if frame % 1 or track % 1 or frame < 0 or track < -1 or max(box) < LARGEST_FRACTION:
+        return False
+    if file_name in _USUAL_NAMES or (len(row) > _SCORE and track == -1) or row[_CLASS + 1 :][-1:] == [-1]:
+        return True
+    score, label, visibility, *world = [*row[_SCORE:], np.nan, np.nan, np.nan][: max(len(row) - _SCORE, 3)]
+    return "," in line and 0 <= score <= 1 and (bool(world) or (label % 1 == 0 and visibility <= 1))
+
+
+def _frames(
+    source: Source, request: Request, sequences: list[_Sequence], rows: NumberRows
+) -> tuple[Images, Array]:
+    """With several sequences, an image's name starts with its sequence's."""
+    frames, image_rows = rows.whole(0, "the frame", 0), np.empty(len(rows.blocks), np.intp)
+    is_single = len(sequences) == 1 and not source.scored
+    folder = sequences[0].folder / sequences[0].image_folder if is_single else source.path
+    folder, names, sizes, are_listed = request.images or folder, list[str](), [], True
+    for index, sequence in enumerate(sequences):
+        start = "" if is_single else f"{sequence.name}/{sequence.image_folder}/"
+        own = np.flatnonzero(rows.blocks == index)
+        if sequence.length and (outside := own[(frames[own] < 1) | (frames[own] > sequence.length)]).size:
+            raise InputError(
+                f"{rows.place(int(outside[0]))}: the frame is {frames[outside[0]]}, but by seqinfo.ini the "
+                f"frames are 1 to {sequence.length}"
+            )
+        known = sequence.frames(folder if is_single else sequence.folder / sequence.image_folder)
+        are_listed = are_listed and bool(known)
+        numbers = np.union1d(frames[own], np.array(list(known), np.int64))
+        image_rows[own] = len(names) + np.searchsorted(numbers, frames[own])
+        known = _cvat_frames(request) or known
+        names += [start + (known.get(frame) or sequence.usual_name(frame)) for frame in numbers.tolist()]
+        sizes += [sequence.size] * len(numbers)
+    has_images = bool(list_files(folder, IMAGE_SUFFIXES, deep=not is_single))
+    images = file_images(
+        source.path, names, sizes=np.reshape(sizes, (-1, 2)), folder=folder if has_images else None
+    )
+    return images.replace_unchecked(declared=are_listed), image_rows
+
+
+def _cvat_frames(request: Request) -> dict[int, str]:
+    """The truth's names for the frames, if they are those that CVAT gives, which count from 0."""
+    names = (request.truth.images.file_names if request.truth is not None else None) or ()
+    return dict(enumerate(sorted(names), 1)) if "frame_000000" in map(stem_of, names) else {}
+
+
+def _class_numbers(source: Source, rows: NumberRows) -> Array:
+    """Ten numbers end in a place in the world, as in MOT15, unless fillers follow the class."""
+    label, *last = rows.numbers[:, _CLASS:].T
+    has_class = ~np.isnan(label) & (np.isnan(last[1]) | ((last[0] == -1) & (last[1] == -1)))
+    if len(label) and np.isin(last, (0, 1, 2)).all() and label.any() and (label % 1 == 0).all():
+        raise UnknownContent(f"{source.path}: seems to be VisDrone's labels for video, which are not read")
+    numbers = np.where(has_class, label, _NO_CLASS)[:, None]
+    return rows._replace(numbers=numbers).whole(0, "the class", _NO_CLASS)
+
+
+def _listed_names(sequences: list[_Sequence]) -> Classes | None:
+    """CVAT's labels.txt."""
+    files = [file for each in sequences if (file := each.file.parent / "labels.txt").is_file()]
+    lists = list(map(read_names, files))
+    for file, names in zip(files, lists, strict=True):
+        if names.names != lists[0].names:
+            raise InputError(f"{file}: lists other classes than {files[0]}; score the sequences one by one")
+    return lists[0] if lists else None
+
+
+def _from_one(names: Classes) -> Classes:
+    return Classes(range(1, len(names) + 1), names=in_order(names).names)
+
+
+def _as_detections(sheet: Sheet, rows: NumberRows, request: Request) -> Sheet:
+    scores = rows.numbers[:, _SCORE].copy()
+    if np.isnan(scores).any():
+        raise InputError(f"{rows.place(int(np.isnan(scores).argmax()))}: has no score after the box")
+    has_one_class = request.truth is not None and len(request.truth.classes) == 1 and sheet.classes is None
+    # Trackers number their only class 0 or 1.
+    if set(np.unique(sheet.labels).tolist()) in ([set(), {_NO_CLASS}] + [{0}, {1}] * has_one_class):
+        return of_one_class(replace(sheet, scores=scores), "pedestrian", request)
+    if sheet.classes is None and request.names is not None and request.class_ids is None:
+        raise InputError(
+            f"{sheet.path}: say how its classes are counted in the list of names, with --class-ids index+1 "
+            "(as MOT does) or index"
+        )
+    return replace(sheet, scores=scores, numbering="id" if sheet.classes else "index+1")
+
+
+def _as_truth(sheet: Sheet, rows: NumberRows, request: Request, is_mot20: Array) -> Sheet:
+    labels, flags = sheet.labels, rows.numbers[:, _SCORE]
+    if (scored := ~np.isin(flags, (0, 1, -1)) & ~np.isnan(flags)).any():
+        raise InputError(
+            f"{rows.place(int(scored.argmax()))}: the seventh number of a label says whether it counts, and "
+            f"must be 0 or 1, not {flags[scored][0]:g}; if it is a score, these are detections"
+        )
+    sheet = replace(sheet, crowd=flags == 0, unread=("tracks",))
+    if sheet.classes is None and np.isin(labels[flags != 0], (_PEDESTRIAN, _NO_CLASS)).all():
+        absorbs = np.isin(labels, (_PEDESTRIAN, _NO_CLASS, *_DISTRACTORS))
+        kept = np.flatnonzero(absorbs | (is_mot20 & (labels == _MOT20_DISTRACTOR)))
+        return of_one_class(with_rows(sheet, kept), "pedestrian", request)
+    if sheet.classes is None and request.names is not None:
+        sheet = replace(sheet, classes=_from_one(request.names))
+    if sheet.classes is None and labels.min() > 0:  # so that a detector's first class is the class 1
+        sheet = replace(sheet, classes=Classes(range(1, min(labels.max(), _MOST_CLASSES) + 1)))
+    first, last = (0, _MOST_CLASSES) if sheet.classes is None else (1, len(sheet.classes))
+    rows._replace(numbers=labels[:, None]).whole(0, "the class", first, last)
+    return sheet

@@ -1,0 +1,169 @@
+"""Open Images: its table of boxes, its image labels, its hierarchy, and the challenge's submissions."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from detectval._files import PathLike, read_text
+from detectval.data import Classes, GroundTruth
+from detectval.data.internal import ABSENT, Id, as_ids, is_text, join_ids, positions
+from detectval.errors import InputError
+from detectval.formats._disk.source import Source
+from detectval.formats._format import Format, Request
+from detectval.formats._sheets.builder import SheetBuilder, number
+from detectval.formats._sheets.sheet import Sheet
+
+_BOX_COLUMNS = {"ImageID", "LabelName", "XMin", "XMax", "YMin", "YMax"}
+_PREDICTION_WORDS = 6  # a class, a score and two corners
+
+
+class OpenImages(Format):
+    title = "Open Images CSV"
+    holds_detections = True
+
+    def recognises(self, source: Source) -> bool:
+        columns = set(re.findall(r"\w+", source.head.partition("\n")[0]))
+        return source.suffix in (".csv", ".tsv") and (columns >= _BOX_COLUMNS or _is_submission(source))
+
+    def read(self, source: Source, request: Request) -> Sheet:
+        from detectval.formats._sheets.box_table import read_box_table
+
+        if _is_submission(source):
+            return _read_submission(source)
+        sheet = read_box_table(source, request)
+        # These fields tell that a class may be in an image without a box, even before any label is known.
+        unknown = ((),) * len(sheet.images)
+        fields = {"pos_category_ids": unknown, "neg_category_ids": unknown}
+        return replace(sheet, images=sheet.images.replace_unchecked(fields=fields))
+
+
+FORMAT = OpenImages()
+
+
+def _is_submission(source: Source) -> bool:
+    return source.scored and re.match(r'"?ImageI[dD]\W.*PredictionString', source.head) is not None
+
+
+def _read_submission(source: Source) -> Sheet:
+    from detectval._tabular import read_table
+
+    table, content = read_table(source.content), SheetBuilder(source)
+    names, cells = table.text(table.find(["ImageID"])), table.text("PredictionString", missing="")
+    for row, (name, cell) in enumerate(zip(names.tolist(), cells.tolist(), strict=True)):
+        place, words = f"{source.path}: image {name!r}", cell.split()
+        if len(words) % _PREDICTION_WORDS:
+            raise InputError(f"{table.place(row)}: each prediction must be a class, a score and two corners")
+        content.add_image(place, name)
+        for start in range(0, len(words), _PREDICTION_WORDS):
+            label, score, *sides = words[start : start + _PREDICTION_WORDS]
+            content.add_box(place, label, [number(side, place, "a corner") for side in sides], score=score)
+    return replace(content.sheet(content.images(None)), normalised=True)
+
+
+def with_image_labels(truth: GroundTruth, path: PathLike) -> GroundTruth:
+    """Adds the file's images and classes, and to each image the classes that are in it and are not."""
+    from detectval._tabular import read_table
+
+    table = read_table(path)
+    image_ids, labels = (table.text(table.find([name])) for name in ("ImageID", "LabelName"))
+    signs = table.numbers(table.find(["Confidence"]))
+    if (unsure := (signs != 0) & (signs != 1)).any():
+        raise InputError(
+            f"{table.place(int(unsure.argmax()))}: Confidence must be 0 or 1; these are a machine's labels, "
+            "and those that people have verified are needed"
+        )
+    if len(truth) and len(table) and (positions(image_ids, truth.images.ids) == ABSENT).all():
+        raise InputError(f"{path}: none of its images, such as {str(image_ids[0])!r}, has a box in the truth")
+    truth = _with_classes(_with_images(truth, np.unique(image_ids)), labels.tolist())
+    class_ids = _class_ids(truth)
+    lists: list[list[list[Id]]] = [[[] for _ in range(len(truth.images))] for _ in range(2)]
+    rows = positions(image_ids, truth.images.ids)
+    for row, label, sign in zip(rows.tolist(), labels.tolist(), signs.astype(int).tolist(), strict=True):
+        lists[sign][row].append(class_ids[label])
+    absent, present = (tuple(map(tuple, each)) for each in lists)
+    fields = {**truth.images.fields, "pos_category_ids": present, "neg_category_ids": absent}
+    return truth.replace_unchecked(images=truth.images.replace_unchecked(fields=fields))
+
+
+def with_hierarchy(truth: GroundTruth, path: PathLike) -> GroundTruth:
+    """Adds the hierarchy's classes, and to each class its ancestors. The root is no class."""
+    ancestors = _ancestors(path)
+    if len(truth) and ancestors.keys().isdisjoint(_class_ids(truth)):
+        raise InputError(f"{path}: has none of the truth's classes, such as {truth.classes.names[0]!r}")
+    truth = _with_classes(truth, ancestors)
+    class_ids = _class_ids(truth)
+    by_id = {class_ids[name]: tuple(class_ids[each] for each in above) for name, above in ancestors.items()}
+    column = tuple(by_id.get(id_, ()) for id_ in truth.classes.ids.tolist())
+    return truth.replace_unchecked(
+        classes=truth.classes.replace_unchecked(fields={**truth.classes.fields, "ancestors": column})
+    )
+
+
+def with_descriptions(truth: GroundTruth, described: Classes) -> GroundTruth:
+    """Classes that are known only by their codes take the names that the list gives those."""
+    by_code = dict(zip(described.ids.tolist(), described.names, strict=True))
+    if truth.classes.declared or by_code.keys().isdisjoint(truth.classes.ids.tolist()):
+        return truth
+    classes = _with_classes(truth, by_code).classes
+    names = tuple(map(by_code.get, classes.ids.tolist(), classes.names))
+    return truth.replace_unchecked(classes=classes.replace_unchecked(names=names, declared=True))
+
+
+def _ancestors(path: PathLike) -> dict[str, list[str]]:
+    """What stands above a class in any of its places. Its `Part`s are no kinds of it, and do not count."""
+    text, ancestors = read_text(path), dict[str, list[str]]()
+    try:
+        waiting = [(node, list[str]()) for node in json.loads(text)["Subcategory"]]
+        while waiting:
+            node, above = waiting.pop()
+            name = node["LabelName"].strip()
+            ancestors[name] = [
+                each for each in dict.fromkeys([*ancestors.get(name, ()), *above]) if each != name
+            ]
+            waiting += [(child, [name, *above]) for child in node.get("Subcategory", ())]
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(
+            f"{path}: a hierarchy is JSON in which each class has a `LabelName`, and the root a list of them "
+            f"called `Subcategory` ({type(error).__name__}: {error})"
+        ) from error
+    return ancestors
+
+
+def _class_ids(truth: GroundTruth) -> dict[str, Id]:
+    """By the text of the id, and by name."""
+    ids = truth.classes.ids.tolist()
+    return dict(zip(truth.classes.names, ids, strict=True)) | {str(id_): id_ for id_ in ids}
+
+
+def _with_classes(truth: GroundTruth, names: Iterable[str]) -> GroundTruth:
+    classes, new = truth.classes, sorted(set(names) - _class_ids(truth).keys())
+    if not new:
+        return truth
+    is_numbered = len(classes) and not is_text(classes.ids)
+    ids = classes.ids.max() + 1 + np.arange(len(new)) if is_numbered else as_ids(new, "LabelName")
+    fields = {name: (*values, *[None] * len(new)) for name, values in classes.fields.items()}
+    grown = classes.replace_unchecked(
+        ids=join_ids([classes.ids, ids]), names=(*classes.names, *new), fields=fields
+    )
+    return truth.replace_unchecked(classes=grown)
+
+
+def _with_images(truth: GroundTruth, ids: np.ndarray) -> GroundTruth:
+    images = truth.images
+    new = ids[positions(ids, images.ids) == ABSENT].tolist()
+    if not new:
+        return truth
+    is_numbered = not is_text(images.ids) and all(name.isdecimal() for name in new)
+    all_ids = join_ids([images.ids, as_ids(list(map(int, new)) if is_numbered else new, "ImageID")])
+    grown = images.replace_unchecked(
+        ids=all_ids,
+        sizes=np.vstack([images.sizes, np.zeros((len(new), 2))]),
+        file_names=images.file_names and (*images.file_names, *new),
+        fields={name: (*values, *[None] * len(new)) for name, values in images.fields.items()},
+    )
+    return truth.replace_unchecked(images=grown, image_ids=all_ids[positions(truth.image_ids, images.ids)])

@@ -1,0 +1,190 @@
+"""PASCAL VOC's XML, one file an image."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from itertools import product
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+import numpy as np
+
+from detectval._files import read_text
+from detectval.data import GroundTruth
+from detectval.data.internal import IMAGE_SUFFIXES, parts_of, positions, without_image_suffix
+from detectval.errors import InputError
+from detectval.formats._disk.folders import list_files, twin_folder
+from detectval.formats._disk.image_files import file_images, labelled_file_names
+from detectval.formats._disk.source import Source, is_companion
+from detectval.formats._disk.splits import chosen_split, is_split, subfolders, warn_of_merged_splits
+from detectval.formats._disk.target_folder import as_text, rows_by_image, safe_names, writing_files
+from detectval.formats._format import Format, Request, UnknownContent, Written
+from detectval.formats._losses import areas_lost, lose, names_changed, sizes_unknown
+from detectval.formats._sheets.builder import SheetBuilder, number
+from detectval.formats._sheets.outlines import turned
+from detectval.formats._sheets.sheet import Sheet
+from detectval.formats._sheets.xml_files import SCORE_NAMES, flag, parse_xml, root_tag
+
+_CORNER_TAG = re.compile("[xy][0-9]+")
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+class Voc(Format):
+    title = "VOC XML"
+    holds_detections = True
+
+    def recognises(self, source: Source) -> bool:
+        return not _has_yolo_labels(source) and root_tag(source) == "annotation"
+
+    def may_be(self, source: Source) -> bool:
+        return source.suffix == ".xml" or bool(source.files(".xml") and not _has_yolo_labels(source))
+
+    def has_splits(self, source: Source) -> bool:
+        return source.is_folder
+
+    def read(self, source: Source, request: Request) -> Sheet:
+        path = source.path
+        folder, names = (
+            _annotation_files(path, request.split) if source.is_folder else (path.parent, [path.name])
+        )
+        content = SheetBuilder(source)
+        for name in names:
+            file = os.path.join(folder, name)
+            if (root := parse_xml(file)).tag != "annotation":
+                raise UnknownContent(
+                    f"{file}: starts with <{root.tag}>, but VOC files start with <annotation>, and a CVAT "
+                    "file, which must be given alone, with <annotations>"
+                )
+            _add_voc_file(content, file, root)
+        pictures = request.images or _voc_images(folder)
+        whole_names = [os.path.splitext(name)[0] for name in names]
+        own_names = list(map(without_image_suffix, whole_names))
+        if len(set(own_names)) < len(own_names):  # a.jpg.xml beside a.png.xml
+            return content.sheet(file_images(path, whole_names, sizes=content.sizes, folder=pictures))
+        # The annotation file's name is the image's identity: <filename> goes stale when files are renamed.
+        images = file_images(path, own_names, sizes=content.sizes, folder=pictures)
+        return content.sheet(
+            images.replace_unchecked(file_names=labelled_file_names(own_names, content.file_names, pictures))
+        )
+
+    def write(self, target: Path, truth: GroundTruth, split: str) -> Written:
+        return _write(target, truth)
+
+
+FORMAT = Voc()
+
+
+def _has_yolo_labels(source: Source) -> bool:
+    """Sets that were converted keep their XML files beside the rows that are trained on."""
+    return any(name.startswith("labels/") and not is_companion(name) for name in source.files(".txt"))
+
+
+def _annotation_files(path: Path, split: str | None) -> tuple[Path, list[str]]:
+    inner = [name for name in subfolders(path) if name.lower() in ("annotations", "labels")]
+    folder = path / inner[0] if inner else path
+    names = list_files(folder, (".xml",))
+    splits = [name for name in dict.fromkeys(name.partition("/")[0] for name in names) if is_split(name)]
+    lists = Path(os.path.abspath(folder)).parent / "ImageSets" / "Main"
+    listed = [name.removesuffix(".txt") for name in list_files(lists, (".txt",), deep=False)]
+    listed = [name for name in listed if name == split or is_split(name)]
+    if split is None:
+        warn_of_merged_splits(path, splits or listed)
+        return folder, names
+    if (folder / split).is_dir() or not lists.is_dir():
+        folder /= split if (folder / split).is_dir() else chosen_split(path, splits, split)
+        return folder, list_files(folder, (".xml",))
+    listing = lists / f"{chosen_split(lists, listed, split)}.txt"
+    wanted = {line.strip() for line in read_text(listing).split("\n")} - {""}
+    chosen = {stem: name for name in names if (stem := os.path.splitext(name)[0]) in wanted}
+    if missing := wanted - chosen.keys():
+        raise InputError(f"{listing}: lists {min(missing)!r}, which has no XML file in {folder}")
+    return folder, list(chosen.values())
+
+
+def _add_voc_file(content: SheetBuilder, file: str, root: Element) -> None:
+    name = parts_of(root.findtext("filename", ""))[-1]
+    content.add_image(file, name, root.findtext("size/width"), root.findtext("size/height"))
+    items = root.findall("object") or root.findall("objects/object")  # a person's parts have boxes too
+    if not items and root.find(".//bndbox") is not None:
+        raise InputError(f"{file}: has a <bndbox> outside the <object> elements of <annotation>")
+    for count, item in enumerate(items, 1):
+        place = f"{file}: object {count}"
+        if len(item.findall("bndbox")) > 1:
+            raise InputError(f"{place}: has several <bndbox> elements; give each an <object> of its own")
+        label, score = item.findtext("name", ""), next(filter(None, map(item.findtext, SCORE_NAMES)), None)
+        more = {"score": score, "difficult": flag(item.findtext("difficult"), place, "<difficult>")}
+        _add_object(content, place, label, item, more)
+        content.unread.update(
+            f"`{tag}` flags" for tag in ("truncated", "occluded") if item.findtext(tag) == "1"
+        )
+        if item.find("part") is not None:
+            content.unread.add("parts of objects")
+
+
+def _add_object(content: SheetBuilder, place: str, label: str, item: Element, more: dict[str, Any]) -> None:
+    if item.find("robndbox") is not None:  # roLabelImg's
+        x, y, width, height, radians = _numbers(item, place, "robndbox", "cx cy w h angle")
+        corners = turned([x - width / 2, y - height / 2, width, height], radians)
+        return content.add_oriented_box(place, label, corners, **more)
+    count = sum(bool(_CORNER_TAG.fullmatch(each.tag)) for each in item.iterfind("polygon/*")) // 2
+    ring = _numbers(item, place, "polygon", " ".join(f"x{n} y{n}" for n in range(1, count + 1)))  # Roboflow's
+    if ring and item.find("bndbox") is None:
+        return content.add_polygons(place, label, [ring], **more)
+    left, top, right, bottom = box = _numbers(item, place, "bndbox", "xmin ymin xmax ymax")
+    degrees = item.findtext("attributes/attribute[name='rotation']/value")  # CVAT's
+    if radians := math.radians(number(degrees or 0, place, "rotation")):
+        corners = turned([left, top, right - left, bottom - top], radians)
+        return content.add_oriented_box(place, label, corners, **more)
+    return content.add_box(place, label, box, rings=[np.reshape(ring, (-1, 2))] if ring else (), **more)
+
+
+def _numbers(item: Element, place: str, parent: str, tags: str) -> list[float]:
+    return [number(item.findtext(f"{parent}/{tag}"), place, f"<{tag}>") for tag in tags.split()]
+
+
+def _voc_images(annotations: Path) -> Path | None:
+    pairs = product(("annotations", "labels"), ("JPEGImages", "images", "data"))
+    twins = (twin_folder(annotations, old, new) for old, new in pairs)
+    return next(filter(None, twins), None) or (
+        annotations if list_files(annotations, IMAGE_SUFFIXES) else None
+    )
+
+
+def _write(target: Path, truth: GroundTruth) -> Written:
+    if unfit := [name for name in truth.classes.names if _NOT_IN_XML.search(name)]:
+        raise InputError(f"{target}: XML cannot hold the control characters in the class name {unfit[0]!r}")
+    names, corners = safe_names(target, truth.images), truth.xyxy.tolist()
+    class_rows, difficult = positions(truth.class_ids, truth.classes.ids), truth.difficult | truth.crowd
+    files = {}
+    for name, size, rows in zip(names, truth.images.sizes.tolist(), rows_by_image(truth), strict=True):
+        root = Element("annotation")
+        _add(root, filename=parts_of(name)[-1])
+        _add(SubElement(root, "size"), width=size[0], height=size[1], depth=3)
+        for row in rows:
+            item = SubElement(root, "object")
+            _add(item, name=truth.classes.names[class_rows[row]], difficult=int(difficult[row]))
+            _add(
+                SubElement(item, "bndbox"),
+                **dict(zip(("xmin", "ymin", "xmax", "ymax"), corners[row], strict=True)),
+            )
+        indent(root)
+        files[f"{without_image_suffix(name)}.xml"] = tostring(root, "unicode") + "\n"
+    with writing_files(target, files, ".xml"):
+        areas_lost(target, truth, "VOC")
+    sizes_unknown(target, truth)
+    names_changed(target, truth, names)
+    if crowds := int(truth.crowd.sum()):
+        message = f"VOC has no crowd regions, so the {crowds:,} of them are `difficult`"
+        lose(target, "crowds-as-difficult", message)
+    if unused := len(truth.classes) - len(np.unique(class_rows)):
+        message = f"VOC has no list of classes, so the {unused:,} without objects are lost"
+        lose(target, "classes-dropped", message)
+    return Written(target, len(truth))
+
+
+def _add(parent: Element, **children: str | float) -> None:
+    for tag, value in children.items():
+        SubElement(parent, tag).text = value if isinstance(value, str) else as_text(value)

@@ -1,0 +1,247 @@
+"""Which of the truth's classes each detection has."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import compress
+
+import numpy as np
+
+from detectval._arrays import Array, text_array
+from detectval._files import PathLike
+from detectval._text import listing
+from detectval.data._file_names import composed
+from detectval.data._ids import ABSENT, is_text, join_ids, positions
+from detectval.data._lists import Classes
+from detectval.data._origin import Numbering
+from detectval.data._rows import GroundTruth
+from detectval.data.internal import in_order, normalise_name, whole_numbers
+from detectval.errors import InputError, suppress_warnings, warn
+
+NUMBERINGS = ("id", "index", "index+1")
+
+
+class ClassJoin:
+    """`place` gives the start of a message about a row, such as "a.txt: line 3"."""
+
+    def __init__(self, path: PathLike, truth: GroundTruth, place: Callable[[int], str]) -> None:
+        self.path, self.place = path, place
+        self.truth, self._object_classes = truth.classes, truth.class_ids
+        self._parents = np.array(truth.origin.parent_classes)
+
+    def ids_of(
+        self, labels: Array, listed: Classes | None, names: Classes | None, chosen: str | None, usual: str
+    ) -> Array:
+        """The truth's id for each label.
+
+        `listed` is the file's list of classes and `names` the user's. `chosen` is the user's numbering and
+        `usual` the format's: also "name" where digits stand in the place of a name, and "id or name" where
+        that is open. The user's word on what the numbers mean overrides the file's own list.
+        """
+        own = names or (listed if listed is not None and listed.named and chosen is None else None)
+        if not len(labels) or (not len(self.truth) and not is_text(labels)):
+            return labels
+        if usual in ("name", "id or name") and not is_text(labels):
+            if chosen is None and self._are_names(labels, own, sure=usual == "name"):
+                distinct, inverse = np.unique(labels.astype(str), return_inverse=True)
+                return self._of_gathered_names(distinct)[inverse]
+            usual = "id"
+        if is_text(labels):
+            distinct, inverse = np.unique(labels, return_inverse=True)
+            if usual == "name" and own is None and chosen is None and self._are_all_names(distinct):
+                return self._of_gathered_names(distinct)[inverse]
+            # "3" is the number 3, unless the list that it is looked up in is one of text.
+            among_text = self._has_name_ids if own is None else is_text(own.ids)
+            if among_text or (numbers := whole_numbers(distinct)) is None:
+                return self._of_text(distinct, own)[inverse]
+            labels = numbers[inverse]
+        if own is not None and chosen is None and usual == "index" and not are_ids_of(labels, own):
+            chosen = "index"
+        if own is not None and self.truth.named and (chosen != "id" or self._has_name_ids):
+            if not _are_alike(own, self.truth):
+                return self._through_names(labels, own, chosen or "id")
+            usual = "id"
+        if self._has_name_ids and chosen in (None, "id"):
+            return self._require_known(labels)
+        numbering = chosen or usual
+        if numbering not in ("index", "index+1"):
+            return labels
+        # A YOLO export has no parent class, unless its numbers show that it counts one.
+        is_plain = positions(self.truth.ids, self._parents) == ABSENT
+        if chosen is None and not is_plain.all() and labels.max() < is_plain.sum():
+            return in_order(self.truth.take(is_plain)).ids[labels]
+        return self._by_position(labels, numbering)
+
+    def _are_all_names(self, texts: Array) -> bool:
+        return self.truth.named and set(texts.tolist()) <= set(self.truth.names)
+
+    def _are_names(self, numbers: Array, own: Classes | None, *, sure: bool) -> bool:
+        """Whether the numbers are the names of classes that are called by digits, as coins or dice are."""
+        distinct = np.unique(numbers)
+        known = np.isin(distinct.astype(str), text_array(self.truth.names))
+        if not self.truth.named or not (known.any() if sure else known.all()):
+            return False
+        if own is not None:
+            return sure and set(distinct.astype(str).tolist()) <= set(own.names)
+        rows = positions(distinct, self.truth.ids)
+        if sure or (rows == ABSENT).any():
+            return True
+        if other := [
+            (n, name) for n, name in zip(distinct, self.truth.take(rows).names, strict=True) if str(n) != name
+        ]:
+            message = (
+                f"{self.path}: its classes were taken as ids, so that {other[0][0]} is the class called "
+                f"{other[0][1]!r}, but they fit the classes' names too. Confirm it with --class-ids id, "
+                "or put names in a column called class_name."
+            )
+            warn("class-ids-or-names", message)
+        return False
+
+    @property
+    def _has_name_ids(self) -> bool:
+        """Whether the truth knows its classes by name alone, as VOC files do."""
+        return (
+            self.truth.named
+            and is_text(self.truth.ids)
+            and tuple(self.truth.ids.tolist()) == self.truth.names
+        )
+
+    def _require_known(self, labels: Array) -> Array:
+        if (absent := positions(labels, self.truth.ids) == ABSENT).any():
+            row = int(absent.argmax())
+            raise InputError(
+                f"{self.place(row)}: the class is the number {labels[row]}, but the ground truth has only "
+                f"names, such as {self.truth.names[0]!r}; list them in the detector's order with --names FILE"
+            )
+        return labels
+
+    def _by_position(self, labels: Array, numbering: str) -> Array:
+        ids = in_order(self.truth).ids
+        # Classes that were gathered from the objects may have gaps, so their ids are the positions.
+        is_plain = not is_text(ids) and (not self.truth.declared or (ids == np.arange(len(ids))).all())
+        indices = self._indices(labels, numbering, None if is_plain else len(ids), "the ground truth")
+        if is_plain:
+            return indices
+        if not self.truth.declared:
+            message = (
+                f"{self.path}: class numbers were taken as positions in the alphabetical list of the "
+                f"{len(ids)} names that occur in the ground truth. Give the detector's list with --names."
+            )
+            warn("class-order-assumed", message)
+        return ids[indices]
+
+    def _indices(self, labels: Array, numbering: str, count: int | None, owner: str) -> Array:
+        first = int(numbering == "index+1")
+        outside = labels < first if count is None else (labels < first) | (labels >= first + count)
+        if outside.any():
+            row = int(outside.argmax())
+            among = "the classes" if count is None else f"the {count} classes"
+            raise InputError(
+                f"{self.place(row)}: the class {labels[row]} is not a position, counted from {first}, among "
+                f"{among} of {owner}; say what the numbers are with --class-ids or --names"
+            )
+        return labels - first if first else labels
+
+    def _through_names(self, labels: Array, own: Classes, numbering: str) -> Array:
+        own = in_order(own)
+        if numbering != "id":
+            rows = self._indices(labels, numbering, len(own), "the list of names")
+        elif (absent := (rows := positions(labels, own.ids)) == ABSENT).any():
+            row = int(absent.argmax())
+            raise InputError(
+                f"{self.place(row)}: the class {labels[row]} has no name; the {len(own)} names are numbered "
+                f"{own.ids[0]} to {own.ids[-1]}. If the numbers mean something else, say so with --class-ids"
+            )
+        return self._of_names(own, np.bincount(rows, minlength=len(own)) > 0)[rows]
+
+    def _of_text(self, distinct: Array, own: Classes | None) -> Array:
+        if own is not None and self.truth.named and ABSENT not in (rows := positions(distinct, own.ids)):
+            theirs = positions(distinct, self.truth.ids)
+            if ABSENT not in theirs and own.take(rows).names == self.truth.take(theirs).names:
+                return distinct  # one list names both sides, and two of its codes may share a name
+            return self._through_names(distinct, own, "id")
+        known = positions(distinct, self.truth.ids) != ABSENT
+        if (known.any() and not self._has_name_ids) or not len(self.truth):
+            return distinct
+        if not self.truth.named:
+            raise InputError(
+                f"{self.path}: its classes are names, such as {str(distinct[0])!r}, but the ground truth has "
+                "only numbers; list the truth's names with --names FILE"
+            )
+        return self._of_gathered_names(distinct)
+
+    def _of_gathered_names(self, distinct: Array) -> Array:
+        gathered = Classes(distinct, names=distinct.tolist()).replace_unchecked(declared=False)
+        return self._of_names(gathered, np.ones(len(distinct), bool))
+
+    def _of_names(self, own: Classes, used: Array) -> Array:
+        """An id for each of `own`. Classes that the truth lacks get new ones, and so match nothing."""
+        fix = "rename one, or join by number with --class-ids id"
+        rows = rows_by_name(self.path, own, self.truth, used, self._object_classes, fix)
+        absent = rows == ABSENT
+        unknown = [name for name, wanted in zip(own.names, absent & used, strict=True) if wanted]
+        unmatched = [self.truth.names[row] for row in np.setdiff1d(np.arange(len(self.truth)), rows)]
+        if absent.all():
+            raise InputError(
+                f"{self.path}: none of its class names ({listing(own.names, repr)}) is among the ground "
+                f"truth's ({listing(unmatched, repr)}); rename them with --names, or join by number with "
+                "--class-ids id"
+            )
+        # Where neither side has a full list, names differ by chance; the diagnosis looks at the boxes.
+        if unknown and (self.truth.declared or (unmatched and (own.declared or not self._has_name_ids))):
+            rest = f" No detection is of the truth's {listing(unmatched, repr)}." if unmatched else ""
+            message = (
+                f"{self.path}: the ground truth has no class called {listing(unknown, repr)}, so those "
+                f"detections match nothing.{rest}"
+            )
+            warn("unknown-class-names", message)
+        ids = self.truth.ids
+        fresh = text_array(own.names) if is_text(ids) else ids.max() + 1 + np.arange(len(own))
+        return join_ids([ids, fresh])[np.where(absent, len(ids) + np.arange(len(own)), rows)]
+
+
+def ids_under(numbering: Numbering, numbers: Array, truth: GroundTruth, class_ids: str) -> Array | None:
+    """What reading with this `class_ids` makes of the numbers, or None if it refuses them."""
+    try:
+        with suppress_warnings():
+            join = ClassJoin("", truth, str)
+            return join.ids_of(numbers, numbering.listed, numbering.names, class_ids, numbering.usual)
+    except InputError:
+        return None
+
+
+def are_ids_of(numbers: Array, names: Classes) -> bool:
+    """Whether a list with numbers of its own, such as a COCO file's, has all these. YOLO's count from 0."""
+    return not (positions(numbers, names.ids) == ABSENT).any()
+
+
+def rows_by_name(
+    path: PathLike, own: Classes, truth: Classes, used: Array, labelled: Array, fix: str
+) -> Array:
+    """Case, spaces and underscores count only where they tell two classes apart.
+
+    Of two classes with one name, that with objects (`labelled`) is meant: Roboflow lists an empty twin.
+    """
+    alike = defaultdict(list)
+    for row, name in enumerate(truth.names):
+        alike[normalise_name(name)].append(row)
+    rows = np.full(len(own), ABSENT)
+    for index, name in enumerate(own.names):
+        candidates = alike.get(normalise_name(name), [])
+        exact = [row for row in candidates if composed(truth.names[row]) == composed(name)] or candidates
+        if len(exact) > 1:
+            has_objects = positions(truth.ids[exact], np.unique(labelled)) != ABSENT
+            exact = list(compress(exact, has_objects)) or exact
+        best = [row for row in exact if str(truth.ids[row]) == str(own.ids[index])] or exact
+        if len(best) > 1 and used[index]:
+            raise InputError(
+                f"{path}: the class {name!r} could be any of those with the ids {truth.ids[best].tolist()}; "
+                f"{fix}"
+            )
+        rows[index] = best[0] if best else ABSENT
+    return rows
+
+
+def _are_alike(own: Classes, truth: Classes) -> bool:
+    return own.names == truth.names and np.array_equal(own.ids, truth.ids)

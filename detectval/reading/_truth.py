@@ -1,0 +1,132 @@
+"""A sheet as ground truth."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval._shapes import Keypoints, Shape
+from detectval.data import Classes, GroundTruth, Images
+from detectval.data.internal import FileImages, in_order, is_text, normalise_name
+from detectval.errors import InputError, warn
+from detectval.formats._disk.image_files import NOMINAL_SIDE, sizes_of, with_file_names
+from detectval.formats._format import Request
+from detectval.formats._sheets.sheet import Sheet
+from detectval.reading._classes import are_ids_of
+
+_ROUNDING = 0.01  # how far past 0..1 a fraction may be before YOLO trainers drop its image
+
+
+def to_truth(sheet: Sheet, request: Request) -> GroundTruth:
+    if request.open_format and not (sheet.box_format or sheet.usual_format):
+        sheet = replace(sheet, usual_format=request.open_format, layout="given")
+    sheet = _with_digits_as_names(sheet, request.names)
+    images = with_file_names(sheet.images) if request.images else sheet.images
+    if sheet.normalised:
+        images = _with_sizes(images, request.skip_unreadable)
+        if not request.has_image_labels:  # Open Images' rules have no size ranges
+            _unknown_sizes(sheet, images)
+        _outside_images(sheet)
+    elif request.iou_type != "bbox":
+        images = images.replace_unchecked(
+            sizes=sizes_of(images, np.arange(len(images)), skip_unreadable=True)
+        )
+    columns, box_format = sheet.geometry(images.sizes, request.iou_type)
+    boxes = columns.pop("boxes")
+    if (inverted := (boxes[:, 2:] < 0).any(axis=1)).any():
+        row = int(inverted.argmax())
+        fix = "" if sheet.layout == "stated" else "; if that is not its layout, pass --truth-box-format"
+        raise InputError(
+            f"{sheet.place(row)}: read as {box_format}, the box {sheet.boxes[row].tolist()} has a negative "
+            f"width or height{fix}"
+        )
+    truth = GroundTruth(
+        boxes,
+        sheet.labels,
+        images.ids[sheet.image_rows],
+        box_format="xywh",
+        areas=_areas(boxes, columns) if sheet.areas is None else sheet.areas,
+        crowd=sheet.crowd,
+        difficult=sheet.difficult,
+        images=images,
+        fields=sheet.fields,
+        classes=_classes(sheet, request.names),
+        **columns,
+    )
+    _names_alike(sheet, truth)
+    return truth.replace_unchecked(origin=sheet.origin(box_format))
+
+
+def _areas(boxes: Array, shapes: dict[str, Shape]) -> Array | None:
+    if Keypoints.field in shapes:
+        return Keypoints.assumed_areas(boxes)
+    return next((column.areas() for column in shapes.values()), None)
+
+
+def _with_digits_as_names(sheet: Sheet, names: Classes | None) -> Sheet:
+    """Digits in the place of a name are names if the user's list has them as such, and else its numbers."""
+    if sheet.numbering != "name" or names is None or names.names == tuple(names.ids.astype(str).tolist()):
+        return sheet
+    if is_text(sheet.labels):
+        return sheet
+    texts = sheet.labels.astype(str)
+    return replace(sheet, labels=texts) if np.isin(texts, names.names).all() else sheet
+
+
+def _with_sizes(images: Images, skip_unreadable: bool) -> Images:
+    sizes = sizes_of(images, np.arange(len(images)), skip_unreadable=skip_unreadable)
+    if sizes.all():
+        return images.replace_unchecked(sizes=sizes, measured=not images.sizes.any())
+    return FileImages.make_unchecked(**{**vars(images), "sizes": sizes, "nominal": True, "measured": True})
+
+
+def _unknown_sizes(sheet: Sheet, images: Images) -> None:
+    unknown = int((~images.sizes.all(axis=1)).sum())
+    if not unknown:
+        return
+    message = (
+        f"{sheet.path}: the size of {unknown:,} of the {len(images):,} images is unknown, so a square of "
+        f"{NOMINAL_SIDE:g} pixels stands in. IoU is the same at any size, but the figures for small, medium "
+        "and large objects mean nothing, and VOC's are approximate. Name the images' folder with --images."
+    )
+    warn("image-sizes-unknown", message)
+
+
+def _outside_images(sheet: Sheet) -> None:
+    rows = np.flatnonzero(((sheet.boxes < -_ROUNDING) | (sheet.boxes > 1 + _ROUNDING)).any(axis=1))
+    if not len(rows):
+        return
+    message = (
+        f"{sheet.place(int(rows[0]))}: the box has numbers outside 0..1 ({len(rows):,} such boxes in all). "
+        "They are scored as given, but Ultralytics drops the whole image; clip them."
+    )
+    warn("labels-outside-image", message)
+
+
+def _classes(sheet: Sheet, names: Classes | None) -> Classes | None:
+    if is_text(sheet.labels):
+        found = np.unique(sheet.labels)
+        return Classes(found, names=found.tolist()).replace_unchecked(declared=False)
+    if names is None or (sheet.classes is not None and sheet.classes.named):
+        return sheet.classes
+    if sheet.numbering == "index" and not are_ids_of(sheet.labels, names):
+        return Classes(range(len(names)), names=in_order(names).names)
+    return names
+
+
+def _names_alike(sheet: Sheet, truth: GroundTruth) -> None:
+    """Where names are typed for each object, a slip makes a class of its own."""
+    if truth.classes.declared or not truth.classes.named:
+        return
+    seen: dict[str, str] = {}
+    for name in truth.classes.names:
+        other = seen.setdefault(normalise_name(name).strip(".,;:!'\""), name)
+        if other != name and len(name) > 1:  # "a" and "A" are two letters to read
+            message = (
+                f"{sheet.path}: {other!r} and {name!r} are scored as two classes. If they are one, spell "
+                "them alike."
+            )
+            warn("class-names-alike", message)
+            return
