@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import codecs
 import errno
+import io
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 from detectval.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+MAX_BYTES = 8 << 30  # of an input that is held in memory, once it is expanded
+_GZIP_CHUNK = 1 << 22
+_HELD_UNMEASURED = 1 << 27  # more than this is expanded twice: to measure it, and then to hold it
 _UTF8 = "utf-8-sig"  # with or without a byte order mark
 _encoding: ContextVar[str] = ContextVar("encoding", default=_UTF8)
 
@@ -46,7 +50,7 @@ _jobs: list[_Inputs] = []  # not a context variable: a job reads on threads that
 
 @contextmanager
 def protecting_inputs() -> Iterator[None]:
-    """Inside, `write_atomically` refuses every file that has been read. Also serves as a decorator."""
+    """Make `write_atomically` refuse every file that is read inside. Also serves as a decorator."""
     _jobs.append(inputs := _Inputs())
     try:
         yield
@@ -100,7 +104,7 @@ def text_encoding() -> str:
 
 
 def json_encoding(start: bytes) -> str:
-    """JSON shows which UTF it is in, so a UTF that is named is that of the other files."""
+    """Return the encoding of JSON that starts so. JSON shows its own UTF, whichever the user has named."""
     import json
 
     encoding = json.detect_encoding(start) if text_encoding().startswith("utf") else text_encoding()
@@ -112,8 +116,36 @@ def read_text(path: PathLike) -> str:
         return Path(path).read_text(encoding=text_encoding())
 
 
+def require_within_limit(path: PathLike, size: int) -> None:
+    """Fail if the content of `path` is too large to hold in memory."""
+    if size > MAX_BYTES:
+        raise InputError(f"{path}: holds more than the limit of {MAX_BYTES >> 30} GiB")
+
+
+def gunzip(path: PathLike, packed: BinaryIO) -> io.BytesIO:
+    """Return the expanded content of a seekable gzip stream. One over the limit fails without being held."""
+    import gzip
+    import zlib
+
+    content, size = io.BytesIO(), 0
+    try:
+        with gzip.open(packed) as file:
+            while chunk := file.read(_GZIP_CHUNK):
+                size += len(chunk)
+                require_within_limit(path, size)
+                if size <= _HELD_UNMEASURED:
+                    content.write(chunk)
+            file.seek(content.tell())
+            while content.tell() < size and (chunk := file.read(_GZIP_CHUNK)):
+                content.write(chunk)
+    except (EOFError, zlib.error) as error:
+        raise InputError(f"{path}: the gzip data is truncated or damaged: {error}") from error
+    content.seek(0)
+    return content
+
+
 def cache_folder() -> Path:
-    """For what has been compiled."""
+    """Return the folder for compiled kernels and engines."""
     return Path(os.environ.get("DETECTVAL_CACHE_DIR") or user_cache_folder())
 
 
@@ -122,7 +154,7 @@ def user_cache_folder() -> Path:
 
 
 def distinct_names(paths: Sequence[PathLike]) -> list[str]:
-    """Each file's name, below as few of its folders as tell it from the other files."""
+    """Return each file's name, below as few of its folders as tell it from the other files."""
     whole = [Path(os.path.abspath(path)).parts for path in paths]
 
     def shortest(parts: tuple[str, ...]) -> str:
@@ -136,7 +168,7 @@ def distinct_names(paths: Sequence[PathLike]) -> list[str]:
 
 
 def require_writable(path: PathLike, *, update: bool = False) -> None:
-    """What `write_atomically` checks, for callers that would rather know before their work."""
+    """Fail if `write_atomically` would refuse `path`, so that a caller learns of it before its work."""
     if os.path.isfile(path):
         if not update and any(path in inputs for inputs in _jobs):
             raise InputError(
@@ -150,19 +182,24 @@ def require_writable(path: PathLike, *, update: bool = False) -> None:
         raise InputError(f"{path}: cannot be written: {folder} is not a folder that may be written to")
 
 
-def write_atomically(path: PathLike, content: str | bytes, *, update: bool = False) -> None:
+def write_atomically(
+    path: PathLike, content: str | bytes, *, update: bool = False, private: bool = False
+) -> None:
     """Write the whole file or leave what was there. Text is written as UTF-8.
 
     `update` says that the file was read in order to be written again, so that it is no input.
+    A `private` file can be read only by its owner, from its first byte on.
     """
     data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
-    with replacing(path, update=update) as draft:
+    with replacing(path, update=update, private=private) as draft:
         draft.write_bytes(data)
 
 
 @contextmanager
-def replacing(path: PathLike, *, update: bool = False, suffix: str = ".tmp") -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` unless there is an error.
+def replacing(
+    path: PathLike, *, update: bool = False, private: bool = False, suffix: str = ".tmp"
+) -> Iterator[Path]:
+    """Yield a path to write to, which takes the place of `path` unless there is an error.
 
     It ends in `suffix`, for libraries that choose their format by it.
     """
@@ -175,9 +212,12 @@ def replacing(path: PathLike, *, update: bool = False, suffix: str = ".tmp") -> 
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{os.urandom(8).hex()}{suffix}")
         try:
+            if private:
+                draft.touch(0o600, exist_ok=False)
             yield draft
-            with suppress(FileNotFoundError):
-                draft.chmod(target.stat().st_mode)
+            if not private:
+                with suppress(FileNotFoundError):
+                    draft.chmod(target.stat().st_mode)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

@@ -78,3 +78,12 @@ def test_an_unknown_encoding_is_refused(encoding):
 def test_names_are_as_short_as_tells_files_apart():
     paths = ["gt.json", "runs/exp1/val/p.json", "runs/exp2/val/p.json", "runs/exp2/val/p.json"]
     assert distinct_names(paths) == ["gt.json", "exp1/val/p.json", "exp2/val/p.json", "exp2/val/p.json"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+def test_a_private_file_is_for_its_owner_alone_even_if_it_was_not_before(tmp_path):
+    path = tmp_path / "marks.json"
+    path.write_text("old")
+    path.chmod(0o644)
+    write_atomically(path, "new", private=True)
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)

@@ -14,14 +14,11 @@ from typing import Any
 
 import msgspec
 
-from detectval._files import PathLike, json_encoding, reading
+from detectval._files import PathLike, gunzip, json_encoding, reading, require_within_limit
 from detectval._jit import collector_paused
 from detectval.errors import InputError, warn
 
-MAX_BYTES = 8 << 30
 _GZIP_MAGIC = b"\x1f\x8b"
-_GZIP_CHUNK = 1 << 22
-_HELD_UNMEASURED = 1 << 27  # more than this is unpacked twice: to measure it, and then to hold it
 
 
 @contextmanager
@@ -29,11 +26,11 @@ def opened(path: PathLike) -> Iterator[Any]:
     """The text as a seekable binary file in UTF-8. A plain file is not read until it is needed."""
     with reading(path), open(path, "rb") as file:
         version = _version(file)
-        _require_within_limit(path, version[0])
+        require_within_limit(path, version[0])
         content: Any = file if file.seekable() else io.BytesIO(file.read())
         is_packed = content.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
         content.seek(0)
-        yield _as_utf8(_unpacked(path, content) if is_packed else content)
+        yield _as_utf8(gunzip(path, content) if is_packed else content)
         if file.seekable() and _version(file) != version:
             raise InputError(f"{path}: was changed while it was being read; try again once it is complete")
 
@@ -41,32 +38,6 @@ def opened(path: PathLike) -> Iterator[Any]:
 def _version(file: Any) -> tuple[int, int]:
     status = os.fstat(file.fileno())
     return status.st_size, status.st_mtime_ns
-
-
-def _require_within_limit(path: PathLike, size: int) -> None:
-    if size > MAX_BYTES:
-        raise InputError(f"{path}: holds more than the limit of {MAX_BYTES >> 30} GiB of JSON")
-
-
-def _unpacked(path: PathLike, packed: Any) -> io.BytesIO:
-    import gzip
-    import zlib
-
-    content, size = io.BytesIO(), 0
-    try:
-        with gzip.open(packed) as file:
-            while chunk := file.read(_GZIP_CHUNK):
-                size += len(chunk)
-                _require_within_limit(path, size)
-                if size <= _HELD_UNMEASURED:
-                    content.write(chunk)
-            file.seek(content.tell() if content.tell() < size else size)
-            while content.tell() < size and (chunk := file.read(_GZIP_CHUNK)):
-                content.write(chunk)
-    except (EOFError, zlib.error) as error:
-        raise InputError(f"{path}: the gzip data is truncated or damaged: {error}") from error
-    content.seek(0)
-    return content
 
 
 def _as_utf8(file: Any) -> Any:

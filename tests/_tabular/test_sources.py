@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from detectval import DetectvalWarning, InputError, classification, ranking, regression
-from detectval._tabular import loading, read_table
+from detectval._tabular import read_table
 
 ROWS = [["id", "y_true", "y_pred"], ["a", 10, 11.5], ["b", 20, 19], ["c", 30, 1.234]]
 CSV = "".join(",".join(map(str, row)) + "\n" for row in ROWS)
@@ -61,8 +61,8 @@ def test_archives_and_json(saved, name, content):
 
 
 def test_an_archive_that_expands_too_far_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(loading, "_MOST_EXPANDED_BYTES", len(CSV) - 1)
-    with pytest.raises(InputError, match="expands to more"):
+    monkeypatch.setattr("detectval._files.MAX_BYTES", len(CSV) - 1)
+    with pytest.raises(InputError, match="more than the limit"):
         read_table(saved(gzip.compress(CSV.encode()), "t.csv.gz"))
 
 

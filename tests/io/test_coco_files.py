@@ -8,7 +8,6 @@ import tracemalloc
 import pytest
 
 import detectval as dv
-from detectval.formats import _json
 from detectval.formats._scanner import blocks
 from tests.conftest import ROOT
 
@@ -129,15 +128,15 @@ def test_swapped_files(pair, score):
 
 
 def test_the_size_limit_holds_after_unpacking(pair, score, monkeypatch):
-    monkeypatch.setattr(_json, "MAX_BYTES", 100_000)
+    monkeypatch.setattr("detectval._files.MAX_BYTES", 100_000)
     with pytest.raises(dv.InputError, match="limit"):
         score(pair[0], gzip.compress(b"[" + b" " * 200_000 + b"]"), "dt.json.gz")
 
 
 def test_an_archive_past_the_limit_is_refused_before_it_is_held(pair, score, monkeypatch):
     score(*pair)  # so that what is loaded once is not counted
-    monkeypatch.setattr(_json, "MAX_BYTES", 60 << 20)
-    monkeypatch.setattr(_json, "_HELD_UNMEASURED", 1 << 20)
+    monkeypatch.setattr("detectval._files.MAX_BYTES", 60 << 20)
+    monkeypatch.setattr("detectval._files._HELD_UNMEASURED", 1 << 20)
     packed = gzip.compress(b"[") + gzip.compress(b" " * (1 << 20)) * 64
     tracemalloc.start()
     try:
@@ -149,8 +148,8 @@ def test_an_archive_past_the_limit_is_refused_before_it_is_held(pair, score, mon
 
 
 def test_a_large_archive_within_the_limit_is_read_whole(pair, score, monkeypatch):
-    monkeypatch.setattr(_json, "_HELD_UNMEASURED", 250)
-    monkeypatch.setattr(_json, "_GZIP_CHUNK", 100)
+    monkeypatch.setattr("detectval._files._HELD_UNMEASURED", 250)
+    monkeypatch.setattr("detectval._files._GZIP_CHUNK", 100)
     assert score(pair[0], gzip.compress(json.dumps(pair[1]).encode()), "dt.json.gz") == AP
 
 

@@ -6,14 +6,13 @@ import io
 from collections.abc import Callable
 from pathlib import Path
 
-from detectval._files import PathLike, reading, text_encoding
+from detectval._files import PathLike, gunzip, reading, text_encoding
 from detectval._tabular.loading.cells import LoadedCells, staged, store
 from detectval._tabular.loading.delimited import load_delimited
 from detectval._tabular.loading.json_records import load_json
 from detectval._tabular.loading.spreadsheets import load_spreadsheet
 from detectval.errors import InputError
 
-_MOST_EXPANDED_BYTES = 4 << 30
 _NOT_TABLES = (".zip", ".bz2", ".xz", ".zst", ".npy", ".npz", ".pkl", ".feather", ".numbers")
 
 
@@ -39,7 +38,9 @@ def load_file(path: PathLike) -> LoadedCells:
     if suffix in _NOT_TABLES:
         raise InputError(f"{path}: {suffix} files are not read; save it as CSV, Excel, JSON or Parquet")
     with reading(path):
-        content = _expanded(path) if name.endswith(".gz") else Path(path).read_bytes()
+        content = Path(path).read_bytes()
+        if name.endswith(".gz"):
+            content = gunzip(path, io.BytesIO(content)).getvalue()
         if suffix in _OF_BYTES:
             return _OF_BYTES[suffix](path, content)
         text = io.TextIOWrapper(io.BytesIO(content), text_encoding()).read()
@@ -49,20 +50,3 @@ def load_file(path: PathLike) -> LoadedCells:
     if not text.strip(' \t\n,;|"'):
         raise InputError(f"{path}: is empty")
     return _OF_TEXT.get(suffix, load_delimited)(path, text)
-
-
-def _expanded(path: PathLike) -> bytes:
-    import gzip
-    import zlib
-
-    try:
-        with gzip.open(io.BytesIO(Path(path).read_bytes())) as file:
-            file.seek(_MOST_EXPANDED_BYTES)  # which expands it without holding it
-            if file.read(1):
-                raise InputError(
-                    f"{path}: expands to more than the limit of {_MOST_EXPANDED_BYTES >> 30} GiB"
-                )
-            file.seek(0)
-            return file.read()
-    except (EOFError, zlib.error) as error:
-        raise InputError(f"{path}: the gzip data is truncated or damaged: {error}") from error
