@@ -4,24 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from detectval.analysis._analyze import Analysis, analyze
-from detectval.analysis._comparing.compare import compare
-from detectval.analysis._comparing.result import Comparison
-from detectval.analysis._mistakes.confusion import ConfusionMatrix, confusion_matrix
-from detectval.analysis._mistakes.errors import ErrorBreakdown, error_breakdown
-from detectval.analysis._mistakes.images import MissingLabels, WorstImages, missing_labels, worst_images
-from detectval.analysis._mistakes.table import matches
-from detectval.analysis._statistics.bootstrap import Difference, Estimate
-from detectval.analysis._statistics.calibration import Calibration, calibration
-from detectval.analysis._statistics.slices import Slices, slices
-from detectval.analysis._statistics.tags import read_tags
-from detectval.analysis._tuning.result import Tuning
-from detectval.analysis._tuning.thresholds import OperatingPoints, operating_points
+from detectval.analysis._bootstrap import Difference, Estimate
+from detectval.analysis._calibration import Calibration, calibration
+from detectval.analysis._compare import Comparison, compare
+from detectval.analysis._confusion import ConfusionMatrix, confusion_matrix
+from detectval.analysis._errors import ErrorBreakdown, error_breakdown
+from detectval.analysis._images import MissingLabels, WorstImages, missing_labels, worst_images
+from detectval.analysis._inspection import matches
+from detectval.analysis._slices import Slices, read_tags, slices
+from detectval.analysis._thresholds import OperatingPoints, operating_points
+from detectval.analysis._tuning import Tuning
 
 if TYPE_CHECKING:
-    from detectval.analysis._comparing.models import compare_models
-    from detectval.analysis._tuning.tune import tune
+    from detectval.analysis._compare_models import compare_models
+    from detectval.analysis._tune import tune
 
-_RUNNING_MODELS = {"compare_models": "._comparing.models", "tune": "._tuning.tune"}
+_RUNNING_MODELS = {"compare_models": "._compare_models", "tune": "._tune"}
 
 __all__ = [
     "Analysis",

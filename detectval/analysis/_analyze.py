@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from detectval._document import Tabulated, plain
-from detectval.analysis._lane import lane_of
-from detectval.analysis._mistakes.confusion import ConfusionMatrix, confusion_matrix
-from detectval.analysis._mistakes.errors import ErrorBreakdown, error_breakdown
-from detectval.analysis._mistakes.images import MissingLabels, WorstImages, missing_labels, worst_images
-from detectval.analysis._statistics.calibration import Calibration, calibration, has_probabilities
-from detectval.analysis._statistics.slices import Slices, slices
-from detectval.analysis._tuning.thresholds import OperatingPoints, operating_points
+from detectval.analysis._calibration import Calibration, calibration, has_probabilities
+from detectval.analysis._confusion import ConfusionMatrix, confusion_matrix
+from detectval.analysis._errors import ErrorBreakdown, error_breakdown
+from detectval.analysis._images import MissingLabels, WorstImages, missing_labels, worst_images
+from detectval.analysis._matching import matching_of
+from detectval.analysis._slices import Slices, slices
+from detectval.analysis._thresholds import OperatingPoints, operating_points
 from detectval.data.internal import Id
 from detectval.detection import Evaluation
 from detectval.errors import Notice, collecting, warn
@@ -94,8 +94,8 @@ def analyze(
     iou_threshold: float | None = None,
 ) -> Analysis:
     """All analyses, at the evaluation's score threshold."""
-    lane = lane_of(result, iou_threshold)
-    iou, can_calibrate = lane.iou_threshold, has_probabilities(lane)
+    matching = matching_of(result, iou_threshold)
+    iou, can_calibrate = matching.iou_threshold, has_probabilities(matching)
 
     def for_target(**target: float | None) -> OperatingPoints | None:
         if None in target.values():

@@ -5,17 +5,13 @@ functions that cut it by score and by slice.
 """
 
 from detectval.analysis._analyze import AnalyzedRun
-from detectval.analysis._comparing.changes import Changes
-from detectval.analysis._comparing.compare import letter
-from detectval.analysis._comparing.pairing import attributed
-from detectval.analysis._comparing.result import FEWEST_IMAGES, Contender
-from detectval.analysis._mistakes.errors import ERROR_TYPES
-from detectval.analysis._mistakes.images import Box, Image, MarkedImage, Suspect
-from detectval.analysis._mistakes.inspection import OUTCOMES, Inspection
-from detectval.analysis._mistakes.table import table_of
-from detectval.analysis._statistics.slices import slice_members
-from detectval.analysis._tuning.result import SIZE_ASSUMED
-from detectval.analysis._tuning.thresholds import (
+from detectval.analysis._changes import Changes
+from detectval.analysis._compare import FEWEST_IMAGES, ComparedDetector, attributed, letter
+from detectval.analysis._errors import ERROR_TYPES
+from detectval.analysis._images import Box, Image, MarkedImage, Suspect
+from detectval.analysis._inspection import OUTCOMES, Inspection, table_of
+from detectval.analysis._slices import slice_members
+from detectval.analysis._thresholds import (
     Choice,
     Goal,
     ScoredHits,
@@ -23,6 +19,7 @@ from detectval.analysis._tuning.thresholds import (
     choose_threshold,
     threshold_readout,
 )
+from detectval.analysis._tuning import SIZE_ASSUMED
 
 __all__ = [
     "ERROR_TYPES",
@@ -33,7 +30,7 @@ __all__ = [
     "Box",
     "Changes",
     "Choice",
-    "Contender",
+    "ComparedDetector",
     "Goal",
     "Image",
     "Inspection",

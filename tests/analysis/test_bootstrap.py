@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import detectval as dv
 from detectval.analysis import compare
-from detectval.analysis._statistics.bootstrap import Bootstrap
-from detectval.analysis._statistics.reweighting import Reweighter
+from detectval.analysis._bootstrap import Bootstrap
+from detectval.analysis._reweighting import Reweighter
 from detectval.detection.internal import match_table
 from tests.support.oracles import PROTOCOLS, duplicated, scene, scored
 from tests.support.reference import pycocotools_eval, stats_of

@@ -12,7 +12,7 @@ from pycocotools import mask
 
 import detectval as dv
 from detectval import analysis
-from detectval.analysis._statistics.bootstrap import Bootstrap
+from detectval.analysis._bootstrap import Bootstrap
 from detectval.detection._protocols import PROTOCOLS
 from tests.support.oracles import duplicated, scene
 

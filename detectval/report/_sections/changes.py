@@ -14,13 +14,13 @@ from detectval.report._sections.evaluation import COUNT_HEADERS, condition, coun
 from detectval.report._wording import Threshold, counted, signed
 
 if TYPE_CHECKING:
-    from detectval.analysis.internal import Changes, Contender
+    from detectval.analysis.internal import Changes, ComparedDetector
 
 _CLASSES_IN_TERMINAL = 10
 _PHOTOS_SHOWN = 6
 
 
-def changes_section(changes: Changes, baseline: Contender, mark: str) -> Section:
+def changes_section(changes: Changes, baseline: ComparedDetector, mark: str) -> Section:
     """`mark` is the letter of the detector that is set against the baseline, A."""
     at = condition(changes, changes.similarity)
     note = f"An object is gained if only {mark} hits it, and lost if only A does, {at}."
@@ -98,7 +98,7 @@ def _thresholds(changes: Changes, mark: str) -> Table:
     return Table(f"Would another threshold suit {mark}?", ["detector", "threshold", *COUNT_HEADERS], rows)
 
 
-def _photos(changes: Changes, baseline: Contender, mark: str) -> Gallery:
+def _photos(changes: Changes, baseline: ComparedDetector, mark: str) -> Gallery:
     images, result = changes.images[:_PHOTOS_SHOWN], baseline.evaluation
     paths = baseline.run.predictions.paths if baseline.run else None
     photos = Photos([each.image for each in images], result.truth.images, paths)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from detectval.analysis.internal import FEWEST_IMAGES, Contender, letter
+from detectval.analysis.internal import FEWEST_IMAGES, ComparedDetector, letter
 from detectval.report._page import CHART_HEIGHT, Chart, Facts, Page, Section, Table, Tile
 from detectval.report._sections.changes import changes_section
 from detectval.report._sections.evaluation import scoring_text
@@ -64,7 +64,7 @@ def _difference(change: Difference) -> str:
     return f"{signed(change.difference)}{interval}{' *' if change.is_measurable else ''}"
 
 
-def _contender_tile(contender: Contender, mark: str) -> Tile:
+def _contender_tile(contender: ComparedDetector, mark: str) -> Tile:
     ap = contender.metrics["AP"]
     interval = "" if math.isnan(ap.low) else f", from {ap.low:.3f} to {ap.high:.3f}"
     speed = f"; {fps(contender.fps)} FPS" if contender.speed else ""

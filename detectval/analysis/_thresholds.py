@@ -13,8 +13,8 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import Tabulated, plain
-from detectval.analysis._lane import Lane, lane_of
-from detectval.analysis._mistakes.confusion import class_names
+from detectval.analysis._confusion import class_names
+from detectval.analysis._matching import Matching, matching_of
 from detectval.detection import Counts, Evaluation
 from detectval.detection.internal import ByClass
 from detectval.errors import InputError
@@ -124,47 +124,47 @@ def operating_points(
     `target_recall` the one with most precision. Of equally good thresholds, the highest wins.
     """
     goal = checked_goal(beta, target_precision, target_recall)
-    lane = lane_of(result, iou_threshold)
-    counted = np.flatnonzero(lane.hit | lane.false_alarm)
-    scores, hit, objects = lane.scores[counted], lane.hit[counted], lane.table.object_counts[:, 0]
-    spans = pairwise(np.searchsorted(counted, lane.table.starts).tolist())
+    matching = matching_of(result, iou_threshold)
+    counted = np.flatnonzero(matching.hit | matching.false_alarm)
+    scores, hit, objects = matching.scores[counted], matching.hit[counted], matching.table.object_counts[:, 0]
+    spans = pairwise(np.searchsorted(counted, matching.table.starts).tolist())
     per_class = [
         choose_threshold(ScoredHits(scores[start:end], hit[start:end], count), goal)
         for (start, end), count in zip(spans, objects.tolist(), strict=True)
     ]
-    overall = pooled(lane)
+    overall = pooled(matching)
     return OperatingPoints(
         goal,
-        lane.iou_threshold,
+        matching.iou_threshold,
         choose_threshold(overall, goal),
         ByClass(result.classes, per_class),
         _curve(*overall),
     )
 
 
-def pooled(lane: Lane) -> ScoredHits:
-    counted = np.flatnonzero(lane.hit | lane.false_alarm)
-    counted = counted[np.argsort(-lane.scores[counted])]
-    return ScoredHits(lane.scores[counted], lane.hit[counted], int(lane.counted.sum()))
+def pooled(matching: Matching) -> ScoredHits:
+    counted = np.flatnonzero(matching.hit | matching.false_alarm)
+    counted = counted[np.argsort(-matching.scores[counted])]
+    return ScoredHits(matching.scores[counted], matching.hit[counted], int(matching.counted.sum()))
 
 
 def threshold_readout(
     result: Evaluation, scores: Array | None = None, iou_threshold: float | None = None
 ) -> ThresholdReadout:
     """`scores` rise, and default to the hundredths from 0 to 1."""
-    lane, cuts = (
-        lane_of(result, iou_threshold),
+    matching, cuts = (
+        matching_of(result, iou_threshold),
         np.arange(101) / 100 if scores is None else np.asarray(scores),
     )
     shape = len(result.classes), len(cuts) + 1
-    cells = lane.labels * np.int64(shape[1]) + np.searchsorted(cuts, lane.scores, side="right")
+    cells = matching.labels * np.int64(shape[1]) + np.searchsorted(cuts, matching.scores, side="right")
 
     def from_each_cut_up(chosen: Array) -> Array:
         between_cuts = np.bincount(cells[chosen], minlength=math.prod(shape)).reshape(shape)
         return between_cuts[:, :0:-1].cumsum(axis=1)[:, ::-1]
 
-    tp, fp = from_each_cut_up(lane.hit), from_each_cut_up(lane.false_alarm)
-    return ThresholdReadout(class_names(result), cuts, lane.table.object_counts[:, 0], tp, fp)
+    tp, fp = from_each_cut_up(matching.hit), from_each_cut_up(matching.false_alarm)
+    return ThresholdReadout(class_names(result), cuts, matching.table.object_counts[:, 0], tp, fp)
 
 
 def checked_goal(beta: float, target_precision: float | None, target_recall: float | None) -> Goal:

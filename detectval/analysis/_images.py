@@ -13,8 +13,8 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._document import Tabulated, plain
 from detectval._shapes import Boxes
-from detectval.analysis._lane import Lane, cut_of, lane_of
-from detectval.analysis._mistakes.errors import BACKGROUND_IOU
+from detectval.analysis._errors import BACKGROUND_IOU
+from detectval.analysis._matching import Matching, matching_of, score_threshold_of
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import Id, shape_of
 from detectval.detection import Evaluation
@@ -123,12 +123,12 @@ def worst_images(
     iou_threshold: float | None = None,
 ) -> WorstImages:
     """The images with most false alarms and misses; among equals, those with fewest hits."""
-    lane = lane_of(result, iou_threshold)
-    cut, limit = cut_of(result, score_threshold), as_count(limit, "limit", 0)
-    tp, fp, fn = lane.counts_by_image(cut).T
+    matching = matching_of(result, iou_threshold)
+    cut, limit = score_threshold_of(result, score_threshold), as_count(limit, "limit", 0)
+    tp, fp, fn = matching.counts_by_image(cut).T
     total = int(np.count_nonzero(fp + fn))
     worst = np.lexsort((tp, -(fp + fn)))[: min(limit, total)].tolist()
-    return WorstImages(cut, lane.iou_threshold, total, tuple(marked_images(lane, worst, cut)))
+    return WorstImages(cut, matching.iou_threshold, total, tuple(marked_images(matching, worst, cut)))
 
 
 def missing_labels(
@@ -139,55 +139,57 @@ def missing_labels(
     iou_threshold: float | None = None,
 ) -> MissingLabels:
     """Confident false alarms where no object of any class is labelled, the most confident first."""
-    lane = lane_of(result, iou_threshold)
+    matching = matching_of(result, iou_threshold)
     cut, limit = checked_score(score_threshold), as_count(limit, "limit", 0)
-    is_lonely = lane.neighbours.labelled.similarities <= BACKGROUND_IOU
-    lonely = np.flatnonzero(lane.false_alarm & (lane.scores >= cut) & is_lonely)
-    listed = lonely[np.argsort(-lane.scores[lonely], kind="stable")[:limit]]
-    images = (_image(lane, image) for image in lane.images[listed].tolist())
-    return MissingLabels(cut, len(lonely), tuple(map(Suspect, images, _detection_boxes(lane, listed))))
+    is_unlabelled = matching.neighbours.labelled.similarities <= BACKGROUND_IOU
+    unlabelled = np.flatnonzero(matching.false_alarm & (matching.scores >= cut) & is_unlabelled)
+    listed = unlabelled[np.argsort(-matching.scores[unlabelled], kind="stable")[:limit]]
+    images = (_image(matching, image) for image in matching.images[listed].tolist())
+    return MissingLabels(
+        cut, len(unlabelled), tuple(map(Suspect, images, _detection_boxes(matching, listed)))
+    )
 
 
-def marked_images(lane: Lane, images: Iterable[int], score_threshold: float) -> Iterator[MarkedImage]:
-    kept, missed = np.flatnonzero(lane.scores >= score_threshold), lane.missed_at(score_threshold)
-    objects = lane.table.object_rows
+def marked_images(matching: Matching, images: Iterable[int], score_threshold: float) -> Iterator[MarkedImage]:
+    kept, missed = np.flatnonzero(matching.scores >= score_threshold), matching.missed_at(score_threshold)
+    objects = matching.table.object_rows
     for image in images:
-        own, present = kept[lane.images[kept] == image], objects[lane.object_images[objects] == image]
-        own = own[np.argsort(-lane.scores[own], kind="stable")]
+        own, present = kept[matching.images[kept] == image], objects[matching.object_images[objects] == image]
+        own = own[np.argsort(-matching.scores[own], kind="stable")]
         yield MarkedImage(
-            _image(lane, image),
-            hits=_detection_boxes(lane, own[lane.hit[own]]),
-            false_alarms=_detection_boxes(lane, own[lane.false_alarm[own]]),
-            misses=object_boxes(lane, present[missed[present]]),
-            ignored=object_boxes(lane, present[~lane.counted[present]]),
+            _image(matching, image),
+            hits=_detection_boxes(matching, own[matching.hit[own]]),
+            false_alarms=_detection_boxes(matching, own[matching.false_alarm[own]]),
+            misses=object_boxes(matching, present[missed[present]]),
+            ignored=object_boxes(matching, present[~matching.counted[present]]),
         )
 
 
-def object_boxes(lane: Lane, rows: Array) -> tuple[Box, ...]:
-    scope = lane.table.scope
-    return _boxes(lane, rows, scope.object_classes, np.full(len(rows), math.nan), scope.truth)
+def object_boxes(matching: Matching, rows: Array) -> tuple[Box, ...]:
+    scope = matching.table.scope
+    return _boxes(matching, rows, scope.object_classes, np.full(len(rows), math.nan), scope.truth)
 
 
-def _detection_boxes(lane: Lane, entries: Array) -> tuple[Box, ...]:
-    scope, rows = lane.table.scope, lane.rows[entries]
-    return _boxes(lane, rows, scope.detection_classes, lane.scores[entries], scope.detections)
+def _detection_boxes(matching: Matching, entries: Array) -> tuple[Box, ...]:
+    scope, rows = matching.table.scope, matching.rows[entries]
+    return _boxes(matching, rows, scope.detection_classes, matching.scores[entries], scope.detections)
 
 
 def _boxes(
-    lane: Lane, rows: Array, labels: Array, scores: Array, table: GroundTruth | Detections
+    matching: Matching, rows: Array, labels: Array, scores: Array, table: GroundTruth | Detections
 ) -> tuple[Box, ...]:
     if not len(rows):
         return ()
-    names = [lane.table.scope.classes.names[label] for label in labels[rows].tolist()]
+    names = [matching.table.scope.classes.names[label] for label in labels[rows].tolist()]
     boxes = tuple(map(Box, names, scores.tolist(), map(tuple, table.boxes[rows].tolist())))
-    shapes = shape_of(table, lane.table.rules.iou_type)[rows]
+    shapes = shape_of(table, matching.table.rules.iou_type)[rows]
     for row, box in enumerate(boxes):
         box._shape = shapes, row
     return boxes
 
 
-def _image(lane: Lane, row: int) -> Image:
-    images = lane.table.scope.images
+def _image(matching: Matching, row: int) -> Image:
+    images = matching.table.scope.images
     file_name = images.file_names[row] if images.file_names else None
     path = images.folder / file_name if images.folder and file_name else None
     return Image(images.ids[row : row + 1].tolist()[0], file_name, path, tuple(images.sizes[row].tolist()))

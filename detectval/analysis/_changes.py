@@ -11,18 +11,17 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import plain
-from detectval.analysis._comparing.pairing import paired_objects
-from detectval.analysis._lane import Lane, lane_of
-from detectval.analysis._mistakes.errors import CLASS, ERROR_TYPES, LOCALISATION, error_breakdown
-from detectval.analysis._mistakes.images import Box, Image, MarkedImage, marked_images, object_boxes
-from detectval.analysis._mistakes.inspection import Inspection
-from detectval.analysis._neighbours import NONE
-from detectval.analysis._tuning.thresholds import Choice, Goal, choose_threshold, pooled
+from detectval.analysis._errors import CLASS, ERROR_TYPES, LOCALISATION, error_breakdown
+from detectval.analysis._images import Box, Image, MarkedImage, marked_images, object_boxes
+from detectval.analysis._inspection import Inspection
+from detectval.analysis._matching import NONE, Matching, matching_of
+from detectval.analysis._thresholds import Choice, Goal, choose_threshold, pooled
 from detectval.detection import Evaluation
-from detectval.detection.internal import ByClass, Rules
+from detectval.detection.internal import ByClass, MatchTable, Rules, match_table
+from detectval.errors import InputError
 
 _IMAGES_SHOWN = 8
-_FATES = {
+_LOSS_CAUSES = {
     "class": "given another class",
     "localisation": "placed badly",
     "low_score": "found below the threshold",
@@ -30,7 +29,7 @@ _FATES = {
 }
 
 
-class Turnover(NamedTuple):
+class ObjectChanges(NamedTuple):
     objects: int
     gained: int
     lost: int
@@ -113,8 +112,8 @@ class Changes:
     gained: int
     lost: int
     both: int
-    per_class: Mapping[str, Turnover]
-    per_size: Mapping[str, Turnover]
+    per_class: Mapping[str, ObjectChanges]
+    per_size: Mapping[str, ObjectChanges]
     lost_to: Mapping[str, int]  # what the other does with the lost objects
     shift: Shift
     errors: Mapping[str, ErrorChange]
@@ -125,7 +124,14 @@ class Changes:
     def findings(self) -> list[str]:
         """What changed hands, how the rest moved, and whether another threshold helps."""
         return list(
-            filter(None, [f"{self._turnover()} {self._fates()}".strip(), self._scores(), self._remedy()])
+            filter(
+                None,
+                [
+                    f"{self._turnover()} {self._loss_causes()}".strip(),
+                    self._scores(),
+                    self._threshold_advice(),
+                ],
+            )
         )
 
     @property
@@ -138,10 +144,12 @@ class Changes:
             f"{self.lost:,} against the {self.both + self.lost:,} objects that {self.names[0]} finds."
         )
 
-    def _fates(self) -> str:
+    def _loss_causes(self) -> str:
         fates = sorted(self.lost_to.items(), key=lambda fate: -fate[1])
         listed = [
-            f"{count:,} {'is' if count == 1 else 'are'} {_FATES[fate]}" for fate, count in fates if count
+            f"{count:,} {'is' if count == 1 else 'are'} {_LOSS_CAUSES[fate]}"
+            for fate, count in fates
+            if count
         ]
         joined = " and ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))
         return f"Of those lost, {joined}." if listed else ""
@@ -154,7 +162,7 @@ class Changes:
             f"{self.similarity} with the truth by {self.shift.similarity:+.3f}."
         )
 
-    def _remedy(self) -> str:
+    def _threshold_advice(self) -> str:
         before, after, again = (
             self.rethreshold.baseline,
             self.rethreshold.other,
@@ -181,20 +189,20 @@ class Changes:
 class _Side(NamedTuple):
     """One detector. `objects` lists the same objects in the same order on both sides."""
 
-    lane: Lane
+    matching: Matching
     inspection: Inspection
     objects: Array
 
     @property
     def found_at(self) -> Array:
-        return self.lane.found_at[self.objects]
+        return self.matching.found_at[self.objects]
 
 
 def changes_between(baseline: Evaluation, other: Evaluation, names: tuple[str, str]) -> Changes:
     """At the baseline's score threshold."""
     results, cut = (baseline, other), baseline.score_threshold
     before, after = (
-        _Side(lane_of(each, None), Inspection(each), objects)
+        _Side(matching_of(each, None), Inspection(each), objects)
         for each, objects in zip(results, paired_objects(baseline, other), strict=True)
     )
     was_hit, is_hit = before.found_at >= cut, after.found_at >= cut
@@ -202,44 +210,44 @@ def changes_between(baseline: Evaluation, other: Evaluation, names: tuple[str, s
     return Changes(
         names,
         cut,
-        before.lane.iou_threshold,
-        before.lane.table.rules.similarity_name,
+        before.matching.iou_threshold,
+        before.matching.table.rules.similarity_name,
         gained=int(gained.sum()),
         lost=int(lost.sum()),
         both=int((was_hit & is_hit).sum()),
         per_class=_per_class(before, gained, lost),
         per_size=_per_size(before, gained, lost),
-        lost_to=_fates(before, after, lost, cut),
+        lost_to=_loss_causes(before, after, lost, cut),
         shift=_shift(before, after, was_hit | is_hit),
         errors=_error_changes(before.inspection, after.inspection, cut),
-        rethreshold=_rethreshold(before.lane, after.lane, cut),
+        rethreshold=_rethreshold(before.matching, after.matching, cut),
         images=_most_different(before, after, gained, lost, cut),
     )
 
 
-def _per_class(side: _Side, gained: Array, lost: Array) -> Mapping[str, Turnover]:
-    labels, places = np.unique(side.lane.object_labels[side.objects], return_inverse=True)
+def _per_class(side: _Side, gained: Array, lost: Array) -> Mapping[str, ObjectChanges]:
+    labels, places = np.unique(side.matching.object_labels[side.objects], return_inverse=True)
     counts = [
         np.bincount(each, minlength=len(labels)).tolist() for each in (places, places[gained], places[lost])
     ]
-    return ByClass(side.lane.table.classes.take(labels), list(map(Turnover, *counts)))
+    return ByClass(side.matching.table.classes.take(labels), list(map(ObjectChanges, *counts)))
 
 
-def _per_size(side: _Side, gained: Array, lost: Array) -> dict[str, Turnover]:
+def _per_size(side: _Side, gained: Array, lost: Array) -> dict[str, ObjectChanges]:
     """By the evaluation's size ranges or, for a protocol that has none, by COCO's."""
-    table = side.lane.table
+    table = side.matching.table
     ranges = table.rules.area_ranges[1:]
     areas = table.scope.truth.areas[side.objects]
     if not ranges and (areas > 1).any():  # or else coordinates are fractions of the image, not pixels
         ranges = Rules().area_ranges[1:]
     inside = {name: (areas >= low) & (areas <= high) for name, low, high in ranges}
     return {
-        name: Turnover(int(own.sum()), int(gained[own].sum()), int(lost[own].sum()))
+        name: ObjectChanges(int(own.sum()), int(gained[own].sum()), int(lost[own].sum()))
         for name, own in inside.items()
     }
 
 
-def _fates(before: _Side, after: _Side, lost: Array, cut: float) -> dict[str, int]:
+def _loss_causes(before: _Side, after: _Side, lost: Array, cut: float) -> dict[str, int]:
     """A hit below the threshold is the cause, unless a mistake that is new stands above it."""
     was_mistaken, is_mistaken = (
         side.inspection.objects.nearly_found_at[side.objects] >= cut for side in (before, after)
@@ -281,7 +289,7 @@ def _error_changes(before: Inspection, after: Inspection, cut: float) -> dict[st
     return dict(zip(ERROR_TYPES[1:], map(ErrorChange, counts(before), counts(after), *costs), strict=True))
 
 
-def _rethreshold(before: Lane, after: Lane, cut: float) -> Rethreshold:
+def _rethreshold(before: Matching, after: Matching, cut: float) -> Rethreshold:
     old, new = pooled(before), pooled(after)
     baseline = old.at(cut)
     return Rethreshold(
@@ -297,22 +305,51 @@ def _most_different(
     before: _Side, after: _Side, gained: Array, lost: Array, cut: float
 ) -> tuple[DifferentImage, ...]:
     """By the objects gained and lost, and the change in false alarms, among the images that both know."""
-    lanes = before.lane, after.lane
-    old_ids, new_ids = (lane.table.scope.images.ids for lane in lanes)
+    matchings = before.matching, after.matching
+    old_ids, new_ids = (matching.table.scope.images.ids for matching in matchings)
     _, old_rows, new_rows = np.intersect1d(old_ids, new_ids, return_indices=True)
-    images = before.lane.object_images[before.objects]
+    images = before.matching.object_images[before.objects]
     turnover = np.bincount(images[gained | lost], minlength=len(before.inspection.images))[old_rows]
-    alarms = after.lane.counts_by_image(cut)[new_rows, 1] - before.lane.counts_by_image(cut)[old_rows, 1]
+    alarms = (
+        after.matching.counts_by_image(cut)[new_rows, 1] - before.matching.counts_by_image(cut)[old_rows, 1]
+    )
     distance = turnover + np.abs(alarms)
     shown = np.lexsort((-turnover, -distance))[: min(_IMAGES_SHOWN, np.count_nonzero(distance))]
 
     def boxes(chosen: Array, image: int) -> tuple[Box, ...]:
-        return object_boxes(before.lane, before.objects[chosen & (images == image)])
+        return object_boxes(before.matching, before.objects[chosen & (images == image)])
 
     marked = (
-        marked_images(lane, rows[shown], cut) for lane, rows in zip(lanes, (old_rows, new_rows), strict=True)
+        marked_images(matching, rows[shown], cut)
+        for matching, rows in zip(matchings, (old_rows, new_rows), strict=True)
     )
     return tuple(
         DifferentImage(old.image, boxes(gained, image), boxes(lost, image), old, new)
         for image, old, new in zip(old_rows[shown].tolist(), *marked, strict=True)
     )
+
+
+def require_same_test(one: Evaluation, other: Evaluation, both: str) -> None:
+    first, second = match_table(one), match_table(other)
+    if differing := [name for name, rule in vars(first.rules).items() if rule != getattr(second.rules, name)]:
+        raise InputError(f"{both} differ in their {differing[0]}; evaluate both with the same settings")
+    images, others = first.scope.images, second.scope.images
+    if images.declared and others.declared and not np.array_equal(images.ids, others.ids):
+        raise InputError(f"{both} were scored on different images; a paired comparison needs the same ones")
+    if not all(map(np.array_equal, _sorted_objects(first)[1:], _sorted_objects(second)[1:])):
+        raise InputError(f"{both} were scored against different objects; use the same truth and classes")
+
+
+def paired_objects(one: Evaluation, other: Evaluation) -> tuple[Array, Array]:
+    """The objects that count, as rows of each one's truth, which may list them in an order of its own."""
+    return _sorted_objects(match_table(one))[0], _sorted_objects(match_table(other))[0]
+
+
+def _sorted_objects(table: MatchTable) -> tuple[Array, ...]:
+    """Their rows, and then what tells them apart."""
+    counted, truth = table.object_counted[0], table.scope.truth
+    rows = table.object_rows[counted]
+    labels = np.unique(table.object_classes[counted], return_inverse=True)[1]  # detections may add classes
+    order = np.lexsort((*truth.boxes[rows].T, labels, table.scope.object_images[rows]))
+    rows = rows[order]
+    return rows, truth.image_ids[rows], labels[order], truth.boxes[rows]

@@ -11,8 +11,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._document import Tabulated
 from detectval._jit import kernel
-from detectval.analysis._lane import Lane, cut_of, lane_of
-from detectval.analysis._neighbours import NONE, Pairs
+from detectval.analysis._matching import NONE, Matching, Pairs, matching_of, score_threshold_of
 from detectval.detection import Evaluation
 from detectval.detection.internal import ByClass
 
@@ -83,11 +82,11 @@ def confusion_matrix(
     Hits are the protocol's own. Then false alarms, best first, each take the missed object of another
     class that they overlap most, if by the IoU threshold at least.
     """
-    lane, cut = lane_of(result, iou_threshold), cut_of(result, score_threshold)
-    members, side = cell_members(lane, ranked_mix_ups(lane), cut), len(result.classes) + 1
+    matching, cut = matching_of(result, iou_threshold), score_threshold_of(result, score_threshold)
+    members, side = cell_members(matching, ranked_class_confusions(matching), cut), len(result.classes) + 1
     places, counts = np.unique(members.truth * side + members.predicted, return_counts=True)
     cells = np.column_stack([*np.divmod(places, side), counts])
-    return ConfusionMatrix(class_names(result), cut, lane.iou_threshold, cells)
+    return ConfusionMatrix(class_names(result), cut, matching.iou_threshold, cells)
 
 
 def class_names(result: Evaluation) -> tuple[str, ...]:
@@ -95,36 +94,36 @@ def class_names(result: Evaluation) -> tuple[str, ...]:
     return tuple(ByClass(result.classes, range(len(result.classes))))
 
 
-def ranked_mix_ups(lane: Lane) -> Pairs:
+def ranked_class_confusions(matching: Matching) -> Pairs:
     """The false alarms that would match but for their class: the best first, each with its nearest first."""
-    pairs = lane.neighbours.mix_ups
-    chosen = lane.false_alarm[pairs.entries] & ~lane.has_own_label(pairs.entries, pairs.objects)
+    pairs = matching.neighbours.class_confusions
+    chosen = matching.false_alarm[pairs.entries] & ~matching.has_own_label(pairs.entries, pairs.objects)
     entries, objects, similarities = (column[chosen] for column in pairs)
-    order = np.lexsort((objects, -similarities, entries, -lane.scores[entries]))
+    order = np.lexsort((objects, -similarities, entries, -matching.scores[entries]))
     return Pairs(entries[order], objects[order], similarities[order])
 
 
-def cell_members(lane: Lane, mix_ups: Pairs, score_threshold: float) -> CellMembers:
-    kept, missed = lane.scores >= score_threshold, lane.missed_at(score_threshold)
-    found = np.flatnonzero(lane.counted & ~missed)
+def cell_members(matching: Matching, class_confusions: Pairs, score_threshold: float) -> CellMembers:
+    kept, missed = matching.scores >= score_threshold, matching.missed_at(score_threshold)
+    found = np.flatnonzero(matching.counted & ~missed)
     taken_for = np.full(len(kept), NONE)
-    _take_missed_objects(mix_ups, kept, missed, taken_for)
+    _take_missed_objects(class_confusions, kept, missed, taken_for)
 
-    alarms, misses = np.flatnonzero(lane.false_alarm & kept), np.flatnonzero(missed)
-    entries = np.concatenate([lane.hit_by[found], alarms, np.full(len(misses), NONE)])
+    alarms, misses = np.flatnonzero(matching.false_alarm & kept), np.flatnonzero(missed)
+    entries = np.concatenate([matching.hit_by[found], alarms, np.full(len(misses), NONE)])
     objects = np.concatenate([found, taken_for[alarms], misses])
-    background = len(lane.table.classes)
+    background = len(matching.table.classes)
     return CellMembers(
-        truth=np.append(lane.object_labels, background)[objects],
-        predicted=np.append(lane.labels, background)[entries],
-        detections=np.append(lane.rows, NONE)[entries],
+        truth=np.append(matching.object_labels, background)[objects],
+        predicted=np.append(matching.labels, background)[entries],
+        detections=np.append(matching.rows, NONE)[entries],
         objects=objects,
     )
 
 
 @kernel
-def _take_missed_objects(mix_ups: Pairs, kept: Array, missed: Array, taken_for: Array) -> None:
-    for pair in range(len(mix_ups.entries)):
-        entry, other = mix_ups.entries[pair], mix_ups.objects[pair]
+def _take_missed_objects(class_confusions: Pairs, kept: Array, missed: Array, taken_for: Array) -> None:
+    for pair in range(len(class_confusions.entries)):
+        entry, other = class_confusions.entries[pair], class_confusions.objects[pair]
         if kept[entry] and missed[other] and taken_for[entry] == NONE:
             taken_for[entry], missed[other] = other, False

@@ -10,7 +10,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import Tabulated, document, plain
-from detectval.analysis._statistics.bootstrap import Bootstrap, Difference
+from detectval.analysis._bootstrap import Bootstrap, Difference
 from detectval.detection import Evaluation
 from detectval.errors import Notice
 
@@ -21,7 +21,7 @@ Size: TypeAlias = tuple[int, int]  # width and height
 SIZE_ASSUMED = "input-size-assumed"  # a warning that has no point once the sizes are listed
 
 
-class Suppression(NamedTuple):
+class NmsSetting(NamedTuple):
     """An NMS method with its one parameter; the other is None. All are None for a head without NMS."""
 
     nms: str | None = None
@@ -45,7 +45,7 @@ class Suppression(NamedTuple):
 class Trial:
     """AP, F1, precision and recall of the boxes that score above a threshold."""
 
-    suppression: Suppression
+    suppression: NmsSetting
     score_threshold: float
     metrics: Mapping[str, float]
     input_size: Size | None = None  # where sizes were tried
@@ -71,7 +71,7 @@ class Trial:
 class Sweep:
     """One NMS setting: each of `metrics` has a value for each score threshold."""
 
-    suppression: Suppression
+    suppression: NmsSetting
     score_thresholds: Array
     metrics: Mapping[str, Array]
     input_size: Size | None = None
@@ -95,7 +95,7 @@ class Sweep:
         return f"Sweep({self.suppression}, {len(self.score_thresholds)} score thresholds)"
 
 
-class Outcome(NamedTuple):
+class SplitScores(NamedTuple):
     """On one part of the images."""
 
     image_ids: Array
@@ -138,8 +138,8 @@ class Tuning(Tabulated):
     objective: str
     model: Mapping[str, Any]  # Detector.record()
     sweeps: tuple[Sweep, ...]
-    search: Outcome
-    held_out: Outcome
+    search: SplitScores
+    held_out: SplitScores
     gain: Difference  # in the objective, over the default
     evaluation: Evaluation
     holdout: float

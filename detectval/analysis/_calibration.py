@@ -10,7 +10,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import Tabulated, plain
-from detectval.analysis._lane import Lane, cut_of, lane_of
+from detectval.analysis._matching import Matching, matching_of, score_threshold_of
 from detectval.detection import Evaluation
 from detectval.errors import InputError
 from detectval.ops.internal import as_count
@@ -64,22 +64,22 @@ def calibration(
 
     YOLO's target is a detection's best IoU with an object of its class whose centre it holds, or else 0.
     """
-    lane = lane_of(result, iou_threshold)
-    bins, cut = as_count(bins, "bins", 1, _MAX_BINS), cut_of(result, score_threshold)
-    if not has_probabilities(lane):
+    matching = matching_of(result, iou_threshold)
+    bins, cut = as_count(bins, "bins", 1, _MAX_BINS), score_threshold_of(result, score_threshold)
+    if not has_probabilities(matching):
         raise InputError(
-            f"calibration needs scores from 0 to 1, and these run from {lane.scores.min():g} "
-            f"to {lane.scores.max():g}"
+            f"calibration needs scores from 0 to 1, and these run from {matching.scores.min():g} "
+            f"to {matching.scores.max():g}"
         )
-    counted = np.flatnonzero(lane.hit | lane.false_alarm)
-    scores, edges = lane.scores[counted], np.arange(bins + 1) / bins
-    against_iou = _reliability(scores, lane.neighbours.centred.similarities[counted], edges, cut)
-    against_hit = _reliability(scores, lane.hit[counted], edges, cut)
-    return Calibration(lane.iou_threshold, cut, against_hit, against_iou)
+    counted = np.flatnonzero(matching.hit | matching.false_alarm)
+    scores, edges = matching.scores[counted], np.arange(bins + 1) / bins
+    against_iou = _reliability(scores, matching.neighbours.centred.similarities[counted], edges, cut)
+    against_hit = _reliability(scores, matching.hit[counted], edges, cut)
+    return Calibration(matching.iou_threshold, cut, against_hit, against_iou)
 
 
-def has_probabilities(lane: Lane) -> bool:
-    return bool(((lane.scores >= 0) & (lane.scores <= 1)).all())
+def has_probabilities(matching: Matching) -> bool:
+    return bool(((matching.scores >= 0) & (matching.scores <= 1)).all())
 
 
 def _reliability(scores: Array, targets: Array, edges: Array, cut: float) -> Reliability:

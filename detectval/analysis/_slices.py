@@ -1,30 +1,40 @@
-"""The same scores on parts of the images."""
+"""Scores on parts of the images, which are chosen by a field or by a table of tags."""
 
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
+from pathlib import PureWindowsPath
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import Tabulated, plain
-from detectval.analysis._lane import cut_of, lane_of
-from detectval.analysis._statistics.reweighting import SETS_PER_PASS, Reweighter, mean_of_defined
-from detectval.data import Images
+from detectval._files import PathLike
+from detectval._tabular import InputTable, name_key, read_table
+from detectval.analysis._matching import matching_of, score_threshold_of
+from detectval.analysis._reweighting import SETS_PER_PASS, Reweighter, mean_of_defined
+from detectval.data import GroundTruth, Images
 from detectval.data.internal import ABSENT, Id, positions
 from detectval.detection import Counts, Evaluation
 from detectval.detection.internal import image_rows, match_table
-from detectval.errors import InputError
+from detectval.errors import InputError, warn
 
 MAX_SLICES = 1000
 _MOST_NUMBERS_APART = 20  # a numeric field with more values than this is cut at its quartiles
 _QUARTILES = (0, 0.25, 0.5, 0.75, 1)
 _NO_VALUE = "(none)"
+_ID_COLUMNS = ("image_id", "id")
+_FILE_COLUMNS = ("file_name", "image", "file", "path", "image_name", "image_path")
+_LIST_COLUMNS = ("tag", "tags")
+_LIST_MARKS = re.compile(r"""[;,|\[\]"]|(?<!\w)'|'(?!\w)""")  # a;b or a,b or ["a", "b"] or ['a', 'b']
+_WHOLE_NUMBER = re.compile(r"0*(\d+)(?:[.,]0+)?")
 
 
 @dataclass(frozen=True)
@@ -68,15 +78,15 @@ def slices(
 
     `tags` maps a name to image ids, as `read_tags` returns. Slices may overlap.
     """
-    lane, cut = lane_of(result, iou_threshold), cut_of(result, score_threshold)
-    images, members = lane.table.scope.images, slice_members(result, by, tags)
+    matching, cut = matching_of(result, iou_threshold), score_threshold_of(result, score_threshold)
+    images, members = matching.table.scope.images, slice_members(result, by, tags)
     if len(members) > MAX_SLICES:
         raise InputError(
             f"that makes {len(members):,} slices, and the limit is {MAX_SLICES:,}; "
             "slice by something that images share"
         )
 
-    reweigh, counts, names = Reweighter(match_table(result)), lane.counts_by_image(cut), list(members)
+    reweigh, counts, names = Reweighter(match_table(result)), matching.counts_by_image(cut), list(members)
     whole_ap = np.array([each.ap for each in result.per_class.values()])
     per_slice = {}
     for first in range(0, len(names), SETS_PER_PASS):
@@ -90,7 +100,7 @@ def slices(
             own = Counts(*counts[members[name]].sum(axis=0).tolist())
             metrics = {metric: float(values[column]) for metric, values in scored.metrics.items()}
             per_slice[name] = Slice(len(members[name]), own.tp + own.fn, metrics, baselines[column], own)
-    return Slices(cut, lane.iou_threshold, per_slice)
+    return Slices(cut, matching.iou_threshold, per_slice)
 
 
 def slice_members(
@@ -149,3 +159,82 @@ def _quartiles(groups: dict[float, list[int]]) -> dict[str, list[int]]:
         for part in parts
         if len(part)
     }
+
+
+def read_tags(path: PathLike, truth: GroundTruth) -> dict[str, list[Id]]:
+    """The image ids of each tag, from a table with a column of image ids or of file names.
+
+    A column `tag` or `tags` holds any number of tags in a cell. Any other gives tags like `weather=rain`.
+    An image may have several rows, or none.
+    """
+    table = read_table(path)
+    by_id, by_file = (table.find(names, required=False) for names in (_ID_COLUMNS, _FILE_COLUMNS))
+    # A bare `id` beside file names may just number the rows.
+    key = by_file if by_file and (by_id is None or name_key(by_id) == "id") else by_id
+    if key is None:
+        raise InputError(f"{path}: needs a column image_id or file_name. Its columns are {table.listing()}")
+    ids = _image_ids(table, key, truth.images, prefer_ids=key == by_id)
+
+    tags: defaultdict[str, list[Id]] = defaultdict(list)
+    for column in table.columns:
+        if not column or column in (by_id, by_file):
+            continue
+        is_list = name_key(column) in _LIST_COLUMNS
+        for image, cell in zip(ids, table.text(column, missing="").tolist(), strict=True):
+            for tag in filter(None, map(str.strip, _LIST_MARKS.split(cell) if is_list else [cell])):
+                tags[normalize("NFC", tag if is_list else f"{column}={tag}")].append(image)
+    if not tags:
+        raise InputError(f"{path}: holds no tags. Its columns are {table.listing()}")
+    _warn_of_similar_tags(path, tags)
+    return {tag: list(dict.fromkeys(tags[tag])) for tag in sorted(tags)}
+
+
+def _warn_of_similar_tags(path: PathLike, tags: Iterable[str]) -> None:
+    """`Rain` and `rain` are likely one tag, but camera `a` need not be camera `A`."""
+    firsts: dict[str, str] = {}
+    for tag in tags:
+        if (first := firsts.setdefault(normalize("NFKC", tag).casefold().rstrip("."), tag)) != tag:
+            warn(
+                "similar-tags",
+                f"{path}: {first!r} and {tag!r} are scored apart; spell them alike if they are one",
+            )
+            return
+
+
+def _image_ids(table: InputTable, column: str, images: Images, *, prefer_ids: bool) -> list[Id]:
+    ids, files = images.ids.tolist(), images.file_names or ()
+    spellings: list[tuple[Callable[[str], str], Sequence[Id]]]  # in the order in which they are tried
+    spellings = [(str, files), (_folder_and_name, files), (_base_name, files), (_stem, files)]
+    spellings.insert(0 if prefer_ids else len(spellings), (str, ids))
+    spellings += [(_number, ids), (_stem, list(map(str, ids)))]
+    indexes = []
+    for spell, names in spellings:
+        index = defaultdict(list)
+        for name, image in zip(names, ids, strict=False):
+            index[spell(str(name))].append(image)
+        indexes.append((spell, index))
+
+    found = []
+    for row, cell in enumerate(table.text(column).tolist()):
+        fits = next(filter(None, (index.get(spell(cell)) for spell, index in indexes)), [])
+        if len(fits) != 1:
+            cause = f"could be any of {len(fits)} images" if fits else "is not an image of the ground truth"
+            raise InputError(f"{table.place(row)}: {cell!r} {cause}")
+        found.append(fits[0])
+    return found
+
+
+def _folder_and_name(name: str) -> str:
+    return "/".join(PureWindowsPath(name).parts[-2:])
+
+
+def _base_name(name: str) -> str:
+    return PureWindowsPath(name).name  # Windows paths split at both kinds of slash
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"\.[A-Za-z]\w{1,3}$", "", _base_name(name))
+
+
+def _number(name: str) -> str:
+    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(name)) else name

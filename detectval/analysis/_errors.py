@@ -11,9 +11,8 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import Tabulated, plain
-from detectval.analysis._lane import Lane, lane_of, scattered
-from detectval.analysis._neighbours import NONE
-from detectval.analysis._statistics.reweighting import mean_of_defined
+from detectval.analysis._matching import NONE, Matching, matching_of, scatter
+from detectval.analysis._reweighting import mean_of_defined
 from detectval.detection import Evaluation
 from detectval.detection.internal import plain_ap
 from detectval.errors import InputError
@@ -47,7 +46,7 @@ class ErrorBreakdown(Tabulated):
         return f"ErrorBreakdown(AP {self.ap:.3f} at IoU {self.iou_threshold:g}; costs: {costs})"
 
 
-class Alarms(NamedTuple):
+class FalseAlarms(NamedTuple):
     """The first three are by entry, and say nothing of hits and ignored detections."""
 
     types: Array
@@ -60,39 +59,45 @@ def error_breakdown(
     result: Evaluation, *, iou_threshold: float | None = None, background_iou: float = BACKGROUND_IOU
 ) -> ErrorBreakdown:
     """Sort every false alarm and miss into a type, and score the result again with each type fixed."""
-    lane = lane_of(result, iou_threshold)
+    matching = matching_of(result, iou_threshold)
     if not isinstance(background_iou, Real) or not 0 < float(background_iou) <= 1:
         raise InputError(f"background_iou is a fraction above 0 and up to 1, not {background_iou!r}")
-    alarms = sort_alarms(lane, background_iou)
-    undetected = lane.counted & (lane.hit_by == NONE)
+    alarms = classify_false_alarms(matching, background_iou)
+    undetected = matching.counted & (matching.hit_by == NONE)
     missed = undetected & (alarms.nearly_found_by == NONE)
     # An object without a hit goes to the detection that nearly found it. Other fixes remove a detection.
     winnable = np.flatnonzero(undetected & ~missed)
-    targets = scattered(winnable, alarms.nearly_found_by[winnable], len(lane.hit), NONE)
+    targets = scatter(winnable, alarms.nearly_found_by[winnable], len(matching.hit), NONE)
 
-    ap, costs, counts = _ap_after(lane), {}, {}
+    ap, costs, counts = _ap_after(matching), {}, {}
     for code in range(CLASS, MISSED):
         chosen, name = alarms.types == code, ERROR_TYPES[code]
-        costs[name] = _ap_after(lane, chosen, np.where(chosen, targets, NONE)) - ap
+        costs[name] = _ap_after(matching, chosen, np.where(chosen, targets, NONE)) - ap
         counts[name] = int(chosen.sum())
-    costs["missed"], counts["missed"] = _ap_after(lane, forgiven=missed) - ap, int(missed.sum())
+    costs["missed"], counts["missed"] = _ap_after(matching, dropped_objects=missed) - ap, int(missed.sum())
     return ErrorBreakdown(
-        lane.iou_threshold,
+        matching.iou_threshold,
         float(background_iou),
         ap,
         costs,
         counts,
-        false_alarm_cost=_ap_after(lane, lane.false_alarm) - ap,
-        miss_cost=_ap_after(lane, forgiven=undetected) - ap,
+        false_alarm_cost=_ap_after(matching, matching.false_alarm) - ap,
+        miss_cost=_ap_after(matching, dropped_objects=undetected) - ap,
     )
 
 
-def sort_alarms(lane: Lane, background_iou: float = BACKGROUND_IOU) -> Alarms:
-    own, other, passing = lane.neighbours.own_class, lane.neighbours.other_class, lane.passing_similarity
+def classify_false_alarms(matching: Matching, background_iou: float = BACKGROUND_IOU) -> FalseAlarms:
+    own, other, passing = (
+        matching.neighbours.own_class,
+        matching.neighbours.other_class,
+        matching.passing_similarity,
+    )
     is_mixed_up = (other.similarities >= passing) & (other.objects != NONE)
-    is_mixed_up[is_mixed_up] = ~lane.has_own_label(np.flatnonzero(is_mixed_up), other.objects[is_mixed_up])
+    is_mixed_up[is_mixed_up] = ~matching.has_own_label(
+        np.flatnonzero(is_mixed_up), other.objects[is_mixed_up]
+    )
     first_that_holds = {
-        NO_ERROR: ~lane.false_alarm,
+        NO_ERROR: ~matching.false_alarm,
         LOCALISATION: (own.similarities >= background_iou) & (own.similarities < passing),
         CLASS: is_mixed_up,
         DUPLICATE: (own.similarities >= passing) & (own.objects != NONE),
@@ -104,23 +109,30 @@ def sort_alarms(lane: Lane, background_iou: float = BACKGROUND_IOU) -> Alarms:
     similarities = np.select(own_or_other, [own.similarities, other.similarities], np.nan)
 
     near = np.flatnonzero((types == LOCALISATION) | (types == CLASS))
-    near = near[np.lexsort((lane.rows[near], -lane.scores[near]))]
+    near = near[np.lexsort((matching.rows[near], -matching.scores[near]))]
     aimed_at, firsts = np.unique(objects[near], return_index=True)
-    return Alarms(types, objects, similarities, scattered(near[firsts], aimed_at, len(lane.counted), NONE))
+    return FalseAlarms(
+        types, objects, similarities, scatter(near[firsts], aimed_at, len(matching.counted), NONE)
+    )
 
 
 def _ap_after(
-    lane: Lane, removed: Array | None = None, targets: Array | None = None, forgiven: Array | None = None
+    matching: Matching,
+    removed: Array | None = None,
+    targets: Array | None = None,
+    dropped_objects: Array | None = None,
 ) -> float:
-    """AP once the `removed` detections are gone or hit their `targets`, and `forgiven` objects are gone."""
-    table, labels, hit = lane.table, lane.labels.copy(), lane.hit.copy()
+    """AP once the `removed` detections are gone or hit their `targets`, and `dropped_objects` objects are gone."""
+    table, labels, hit = matching.table, matching.labels.copy(), matching.hit.copy()
     if targets is not None:
         fixed = targets != NONE
-        labels[fixed], hit[fixed] = lane.object_labels[targets[fixed]], True
-    kept = np.flatnonzero(hit | (lane.false_alarm if removed is None else lane.false_alarm & ~removed))
-    if (labels != lane.labels).any():
-        by_image = [lane.images[kept]] if table.rules.score_ties == "by-image" else []
-        kept = kept[np.lexsort((lane.rows[kept], *by_image, -lane.scores[kept], labels[kept]))]
-    counted = lane.counted if forgiven is None else lane.counted & ~forgiven
-    objects = np.bincount(lane.object_labels[counted], minlength=len(table.classes))
+        labels[fixed], hit[fixed] = matching.object_labels[targets[fixed]], True
+    kept = np.flatnonzero(
+        hit | (matching.false_alarm if removed is None else matching.false_alarm & ~removed)
+    )
+    if (labels != matching.labels).any():
+        by_image = [matching.images[kept]] if table.rules.score_ties == "by-image" else []
+        kept = kept[np.lexsort((matching.rows[kept], *by_image, -matching.scores[kept], labels[kept]))]
+    counted = matching.counted if dropped_objects is None else matching.counted & ~dropped_objects
+    objects = np.bincount(matching.object_labels[counted], minlength=len(table.classes))
     return float(mean_of_defined(plain_ap(labels[kept], hit[kept], objects, table.rules)))

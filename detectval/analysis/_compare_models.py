@@ -8,10 +8,8 @@ from typing import Any
 
 from detectval._arrays import Array
 from detectval._files import PathLike
-from detectval.analysis._comparing.compare import compare
-from detectval.analysis._comparing.pairing import attributed
-from detectval.analysis._comparing.result import Comparison
-from detectval.analysis._statistics.bootstrap import Bootstrap
+from detectval.analysis._bootstrap import Bootstrap
+from detectval.analysis._compare import Comparison, attributed, compare
 from detectval.data import Detections, GroundTruth
 from detectval.detection import evaluate
 from detectval.errors import InputError, collecting, suppress_warnings, warn

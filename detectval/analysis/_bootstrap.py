@@ -11,7 +11,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import Tabulated, plain
-from detectval.analysis._statistics.reweighting import SETS_PER_PASS
+from detectval.analysis._reweighting import SETS_PER_PASS
 from detectval.errors import InputError
 from detectval.ops.internal import as_count
 

@@ -1,1 +1,0 @@
-"""Which detector is better, whether that is chance, and why they differ."""

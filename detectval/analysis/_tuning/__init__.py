@@ -1,1 +1,0 @@
-"""The settings to deploy: score thresholds, suppression and the input size."""
