@@ -1,5 +1,6 @@
 """The one table reader, and what classification, ranking and regression share."""
 
+from detectval._tabular.input_table import InputTable, name_key, read_table
 from detectval._tabular.reports import (
     WORST_SHOWN,
     Fields,
@@ -32,7 +33,6 @@ from detectval._tabular.samples import (
     require_same_length,
     split,
 )
-from detectval._tabular.table import InputTable, name_key, read_table
 
 __all__ = [
     "WORST_SHOWN",

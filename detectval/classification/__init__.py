@@ -1,8 +1,6 @@
 """Metrics of binary and multi-class classifiers. `evaluate` returns all of them as one report."""
 
-from detectval.classification._counts import ClassMetrics
-from detectval.classification._curves import Curve, OperatingPoint
-from detectval.classification._evaluate import evaluate
+from detectval.classification._evaluate import ClassificationResult, evaluate
 from detectval.classification._functions import (
     accuracy,
     balanced_accuracy,
@@ -20,7 +18,7 @@ from detectval.classification._functions import (
     roc_auc,
     top_k_accuracy,
 )
-from detectval.classification._result import ClassificationResult
+from detectval.classification._metrics import ClassMetrics, Curve, OperatingPoint
 
 __all__ = [
     "ClassMetrics",

@@ -18,10 +18,8 @@ from detectval._tabular import (
     warn_undefined,
 )
 from detectval._text import listing
-from detectval.classification._counts import LabelCounts
-from detectval.classification._curves import area_under_roc, trace
-from detectval.classification._failures import are_probabilities
-from detectval.classification._samples import Samples
+from detectval.classification._metrics import LabelCounts, area_under_roc, trace
+from detectval.classification._samples import Samples, are_probabilities
 from detectval.errors import warn
 
 _RARE_SHARE = 0.1

@@ -1,11 +1,11 @@
-"""From labels and scores to the whole report."""
+"""`evaluate` and its result: the whole report on a classifier, with its worst mistakes."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,12 @@ from detectval._tabular import (
     Group,
     Label,
     Metrics,
+    Report,
     as_counts,
     check_groups,
+    ids_at,
     keeping_warnings,
+    largest,
     lead_with,
     optional_labels,
     require_between,
@@ -26,13 +29,21 @@ from detectval._tabular import (
 )
 from detectval._text import listing
 from detectval.classification._checks import check, rare_classes
-from detectval.classification._counts import ClassMetrics, LabelCounts, confusion, label_metrics
-from detectval.classification._curves import Curve, OperatingPoint, best_point
-from detectval.classification._failures import are_probabilities, confused_pairs, split_top_k, worst_samples
-from detectval.classification._result import ClassificationResult
-from detectval.classification._samples import Samples, prepare
-from detectval.classification._scores import ScoreMetrics, score
+from detectval.classification._metrics import (
+    ClassMetrics,
+    Curve,
+    LabelCounts,
+    OperatingPoint,
+    ScoreMetrics,
+    best_point,
+    confusion,
+    label_metrics,
+    score,
+)
+from detectval.classification._samples import Samples, are_probabilities, prepare
 from detectval.errors import InputError, warn
+
+_LARGEST_MATRIX_WRITTEN = 1000
 
 # Patterns of the metrics to lead with. Without a positive class, the braces stand for the macro mean.
 SCENARIOS = {
@@ -47,6 +58,44 @@ _TOP_K = 5
 _TOP_N = (10, 100, 1000)
 _SWEEP = np.arange(1, 10) / 10
 MAX_BETA = 1e6
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ClassificationResult(Report):
+    """`baseline` is the result of always predicting `majority_class`.
+
+    `confusion` has a row for each true class and a column for each predicted one, in the order of
+    `classes`. `curves` holds each scored class against the rest, thinned for plotting. `sweep` and
+    `best_thresholds` are about the `positive` class. `top_k_errors` splits the samples three ways.
+    """
+
+    classes: tuple[Label, ...]
+    positive: Label | None
+    majority_class: Label
+    confusion: Array
+    per_class: dict[Label, ClassMetrics]
+    lowest_recall: tuple[Label, ...]
+    confused_pairs: tuple[dict[str, Any], ...]
+    top_k_errors: dict[str, float]
+    curves: dict[Label, Curve]
+    sweep: tuple[OperatingPoint, ...]
+    best_thresholds: dict[str, OperatingPoint]
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._document(
+            task="classification",
+            classes=self.classes,
+            positive=self.positive,
+            majority_class=self.majority_class,
+            confusion=self.confusion if len(self.classes) <= _LARGEST_MATRIX_WRITTEN else None,
+            per_class=self.per_class,
+            lowest_recall=self.lowest_recall,
+            confused_pairs=self.confused_pairs,
+            top_k_errors=self.top_k_errors,
+            curve=None if self.positive is None else self.curves.get(self.positive),
+            sweep=self.sweep,
+            best_thresholds=self.best_thresholds,
+        )
 
 
 class _Summary(NamedTuple):
@@ -228,3 +277,57 @@ def _best_thresholds(
             if math.isnan(points[name].threshold):
                 warn("target-not-reached", f"no threshold reaches a {name} of {target:g}")
     return points
+
+
+def confused_pairs(matrix: Array, classes: list[Label]) -> tuple[dict[str, Any], ...]:
+    rows, columns = np.nonzero(matrix)
+    rows, columns = rows[rows != columns], columns[rows != columns]
+    kept = largest(matrix[rows, columns], WORST_SHOWN)
+    return tuple(
+        {
+            "truth": classes[row],
+            "predicted": classes[column],
+            "count": matrix[row, column].item(),
+            "share_of_truth": float(matrix[row, column] / matrix[row].sum()),
+        }
+        for row, column in zip(rows[kept], columns[kept], strict=True)
+    )
+
+
+def split_top_k(ranks: Array, k: int, weights: Array | None) -> dict[str, float]:
+    outcome = (ranks > 1).astype(np.int64) + (ranks > k)
+    names = ("right_at_top_1", "right_within_top_k", "wrong_at_top_k")
+    return {"k": k, **dict(zip(names, np.bincount(outcome, weights, len(names)).tolist(), strict=True))}
+
+
+def worst_samples(
+    samples: Samples, matrix: Array, ranks: Array | None, ids: Array | None
+) -> tuple[dict[str, Any], ...]:
+    """The most confident mistakes; without scores, those of the most confused pairs."""
+    assert samples.predicted is not None
+    wrong = np.flatnonzero(samples.truth != samples.predicted)
+    if samples.weights is not None:
+        wrong = wrong[samples.weights[wrong] > 0]
+    truth, predicted = samples.truth[wrong], samples.predicted[wrong]
+    details = {}
+    if samples.matrix is not None:
+        details = {"score": samples.matrix[wrong, predicted], "true_score": samples.matrix[wrong, truth]}
+        severity = details["score"] - details["true_score"]
+    elif samples.scores is not None:
+        details = {"score": samples.scores[wrong]}
+        middle = 0.5 if are_probabilities(samples.scores) else np.median(samples.scores)
+        severity = np.where(truth == samples.positive, -1, 1) * (details["score"] - middle)
+    else:
+        severity = matrix[truth, predicted]
+    if ranks is not None:
+        details["true_rank"] = ranks[wrong]
+    kept = largest(severity, WORST_SHOWN)
+    return tuple(
+        {
+            "id": name,
+            "truth": samples.classes[truth[index]],
+            "predicted": samples.classes[predicted[index]],
+            **{key: values[index].item() for key, values in details.items()},
+        }
+        for name, index in zip(ids_at(ids, wrong[kept]), kept, strict=True)
+    )

@@ -16,13 +16,27 @@ from detectval._tabular import (
     warn_undefined,
 )
 from detectval._text import listing
-from detectval.classification import _curves
 from detectval.classification._checks import check_labels, check_logits
-from detectval.classification._counts import AVERAGES, LabelCounts, confusion, label_metrics, mean_of_defined
-from detectval.classification._curves import Curve, OperatingPoint
 from detectval.classification._evaluate import MAX_BETA
+from detectval.classification._metrics import (
+    AVERAGES,
+    Curve,
+    LabelCounts,
+    OperatingPoint,
+    area_under_roc,
+    average_precision,
+    best_point,
+    confusion,
+    curve_of,
+    in_top,
+    label_metrics,
+    mean_of_defined,
+    one_vs_one,
+    share,
+    share_of_pairs_in_order,
+    true_ranks,
+)
 from detectval.classification._samples import Samples, check_positive, prepare
-from detectval.classification._scores import curve_of, one_vs_one, share, true_ranks
 from detectval.errors import InputError, warn
 
 _CAUSES = {
@@ -185,7 +199,7 @@ def precision_at_n(
 ) -> float:
     """The share of positives among the `n` best scores."""
     traced = curve(y_true, scores, positive=positive, sample_weight=sample_weight)
-    return _curves.in_top(traced, as_counts([n], "n")[0])[0]
+    return in_top(traced, as_counts([n], "n")[0])[0]
 
 
 def recall_at_n(
@@ -198,7 +212,7 @@ def recall_at_n(
 ) -> float:
     """The share of all positives that are among the `n` best scores."""
     traced = curve(y_true, scores, positive=positive, sample_weight=sample_weight)
-    return _curves.in_top(traced, as_counts([n], "n")[0])[1]
+    return in_top(traced, as_counts([n], "n")[0])[1]
 
 
 def best_threshold(
@@ -218,7 +232,7 @@ def best_threshold(
     if target_precision is not None and target_recall is not None:
         raise InputError("give target_precision or target_recall, not both")
     traced = curve(y_true, scores, positive=positive, sample_weight=sample_weight)
-    point = _curves.best_point(traced, beta, precision=target_precision, recall=target_recall)
+    point = best_point(traced, beta, precision=target_precision, recall=target_recall)
     if math.isnan(point.threshold):
         warn("target-not-reached", "no threshold reaches the target")
     return point
@@ -274,10 +288,10 @@ def _rate(
 def _area(name: str, samples: Samples, average: str) -> float:
     def area(code: int) -> float:
         if name == "pr_auc":
-            return _curves.average_precision(curve_of(samples, code))
+            return average_precision(curve_of(samples, code))
         if samples.weights is None:
-            return _curves.share_of_pairs_in_order(samples.truth == code, samples.scores_of(code))
-        return _curves.area_under_roc(curve_of(samples, code))
+            return share_of_pairs_in_order(samples.truth == code, samples.scores_of(code))
+        return area_under_roc(curve_of(samples, code))
 
     if samples.positive is not None:
         return checked(area(samples.positive), name, _CAUSES[name])

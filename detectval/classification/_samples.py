@@ -198,3 +198,7 @@ def _check_fit(scores: Array | None, names: list[Label], positive: int | None, *
         )
     if assumed:
         check_positive(names, positive, "high scores are taken to mean")
+
+
+def are_probabilities(scores: Array) -> bool:
+    return bool(scores.min() >= 0 and scores.max() <= 1)

@@ -1,5 +1,5 @@
 """What `classification` offers the other packages of detectval. None of it is public."""
 
-from detectval.classification._curves import Curve
+from detectval.classification._metrics import Curve
 
 __all__ = ["Curve"]

@@ -59,7 +59,7 @@ def command(
     """
     from detectval.analysis import read_tags
     from detectval.detection import evaluate
-    from detectval.explorer.internal import MarkFile, Study, listen, serve
+    from detectval.explorer.internal import MarkFile, Session, listen, serve
 
     paths = [first] if second is None else [first, second]
     truth_name, *names = distinct_names([truth, *paths])
@@ -78,7 +78,7 @@ def command(
             )
             for name, path in zip(names, paths, strict=True)
         ]
-        study = Study(
+        session = Session(
             truth_name, results, slice_by=slice_by, tags=read_tags(tags, ground_truth) if tags else None
         )
         with printing():
@@ -86,7 +86,7 @@ def command(
         say(f"Marks are kept in {mark_file.path}. Ctrl-C stops the explorer.")
         if browser:  # a browser in the terminal would block until it is closed
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
-        serve(study, mark_file, listener)
+        serve(session, mark_file, listener)
 
 
 def _usual_marks(truth: str, split: str | None) -> Path:

@@ -6,10 +6,7 @@ from typing import Any
 
 import click
 
-from detectval.cli._config import config_option
-from detectval.cli._help import subcommand
-from detectval.cli._output import Output, output_options
-from detectval.cli._table import (
+from detectval.cli._columns import (
     PREDICTION,
     SCORE,
     TRUTH,
@@ -18,6 +15,9 @@ from detectval.cli._table import (
     encoding_option,
     group_option,
 )
+from detectval.cli._config import config_option
+from detectval.cli._help import subcommand
+from detectval.cli._output import Output, output_options
 from detectval.cli._types import CommaList
 from detectval.errors import InputError
 

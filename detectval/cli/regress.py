@@ -6,10 +6,18 @@ from typing import Any
 
 import click
 
+from detectval.cli._columns import (
+    ID,
+    PREDICTION,
+    TRUTH,
+    Columns,
+    column_option,
+    encoding_option,
+    group_option,
+)
 from detectval.cli._config import config_option
 from detectval.cli._help import subcommand
 from detectval.cli._output import Output, output_options
-from detectval.cli._table import ID, PREDICTION, TRUTH, Columns, column_option, encoding_option, group_option
 from detectval.errors import InputError, warn
 
 _SCENARIOS = ("regression", "forecasting")

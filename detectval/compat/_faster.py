@@ -11,10 +11,8 @@ from typing import Any
 import numpy as np
 from faster_coco_eval import COCOeval_faster as PlainEvaluation
 
-from detectval.compat._accumulation import accumulate
-from detectval.compat._deferred import Deferred
-from detectval.compat._records import Unusual
-from detectval.compat._translate import problem_of
+from detectval.compat._records import Deferred, Unsupported
+from detectval.compat._translate import accumulate, problem_of
 from detectval.detection.internal import match
 
 _DEFERRED = ("ious", "gt_dataset", "dt_dataset")
@@ -56,7 +54,7 @@ class COCOeval_faster(PlainEvaluation):  # type: ignore[misc]
         if self._is_plain():
             params.imgIds, params.catIds = list(np.unique(params.imgIds)), list(np.unique(params.catIds))
             params.maxDets = sorted(params.maxDets)
-            with suppress(Unusual):
+            with suppress(Unsupported):
                 arrays = self._arrays()
         if arrays is None:
             PlainEvaluation.evaluate(self)
@@ -90,7 +88,7 @@ class COCOeval_faster(PlainEvaluation):  # type: ignore[misc]
     def _arrays(self) -> dict[str, Any]:
         for coco in (self.cocoGt, self.cocoDt):
             if 0 in coco.anns or len(coco.anns) != sum(map(len, coco.imgToAnns.values())):
-                raise Unusual  # it has rules of its own for the id 0 and for repeated ids
+                raise Unsupported  # it has rules of its own for the id 0 and for repeated ids
         problem = problem_of(self.cocoGt, self.cocoDt, self.params)
         table = match(problem.scope, problem.rules, row_ids=(problem.object_ids, problem.detection_ids))
         arrays = accumulate(table, self.params)

@@ -1,4 +1,4 @@
-"""Annotations as the columns that pycocotools would read of them."""
+"""Annotations as the columns that pycocotools reads, and the means to fall back on its own code."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._jit import collector_paused
 from detectval.errors import InputError, warn
 from detectval.formats.internal import Annotations, NotFiniteError, shape_keys
 
@@ -23,18 +24,18 @@ COMPARED_KEYS = {
 }
 
 
-class Unusual(Exception):
+class Unsupported(Exception):
     """The matcher does not take this input, so pycocotools' own code must decide what it means."""
 
 
 @contextmanager
-def faults_as_unusual() -> Iterator[None]:
+def errors_as_unsupported() -> Iterator[None]:
     try:
         yield
     except InputError as error:
         if isinstance(error, NotFiniteError):
             _warn_of_nan(error.key)
-        raise Unusual from error
+        raise Unsupported from error
 
 
 def object_keys(iou_type: str) -> list[str]:
@@ -73,12 +74,12 @@ def numbers(values: Any, name: str) -> Array:
     try:
         column = np.array(values)
     except (TypeError, ValueError, RuntimeError) as error:  # torch raises the last
-        raise Unusual from error
+        raise Unsupported from error
     if column.dtype.kind not in "biuf" or column.ndim != 1:
-        raise Unusual
+        raise Unsupported
     if not np.isfinite(column).all():
         _warn_of_nan(name)
-        raise Unusual
+        raise Unsupported
     return column.astype(np.float64, copy=False)
 
 
@@ -88,3 +89,31 @@ def _warn_of_nan(name: str) -> None:
         "the result: it counts a NaN box as a hit."
     )
     warn("not-finite", message)
+
+
+class Deferred:
+    """Stands in for an attribute until the instance has one of its own, by being read or assigned.
+
+    The instance's method `builder` must set it.
+    """
+
+    def __init__(self, builder: str) -> None:
+        self._builder = builder
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        with collector_paused():
+            getattr(instance, self._builder)()
+        if self._name not in vars(instance):
+            raise AttributeError(f"{type(instance).__name__!r} object has no attribute {self._name!r}")
+        return vars(instance)[self._name]
+
+
+def inherits(instance: Any, *methods: str) -> bool:
+    """Whether none of these methods is replaced, by a subclass or by a patch of the class or the instance."""
+    homes = (getattr(getattr(instance, name), "__globals__", {}).get("__name__", "") for name in methods)
+    return all(home.startswith(("pycocotools.", "detectval.compat.")) for home in homes)

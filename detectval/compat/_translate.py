@@ -1,32 +1,47 @@
-"""Two COCO objects and their Params, as the scope and the rules that the matcher takes."""
+"""Translating COCO objects and their Params for the matcher, and its table into the arrays of `eval`."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
-from itertools import repeat
-from typing import Any, NamedTuple
+from itertools import chain, repeat
+from operator import itemgetter
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from detectval._arrays import Array
 from detectval.compat._dataset import untouched_source
-from detectval.compat._deferred import inherits
 from detectval.compat._records import (
     COMPARED_KEYS,
     Columns,
-    Unusual,
+    Unsupported,
     detection_columns,
     detection_keys,
-    faults_as_unusual,
+    errors_as_unsupported,
+    inherits,
     numbers,
     object_columns,
     object_keys,
 )
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data.internal import ABSENT, is_text, positions
-from detectval.detection.internal import NO_CAP, AreaRange, Rules, Scope
+from detectval.detection.internal import (
+    ENTRY,
+    LANES_PER_PAGE,
+    NO_CAP,
+    AreaRange,
+    MatchTable,
+    Rules,
+    Scope,
+    precision_and_scores,
+    recall_by_cap,
+)
 from detectval.formats.internal import annotations_of
+
+_UNDEFINED = -1
+_ONE_AREA = (AreaRange("all", -np.inf, np.inf),)
 
 
 class Problem(NamedTuple):
@@ -75,7 +90,7 @@ def _rules(params: Any) -> Rules:
         or 0 in map(len, (params.imgIds, params.catIds, params.areaRng, params.iouThrs))
         or any(len(set(ids)) < len(ids) for ids in (params.imgIds, params.catIds))
     ):
-        raise Unusual
+        raise Unsupported
     sigmas = numbers(params.kpt_oks_sigmas, "kpt_oks_sigmas") if has_keypoints else np.empty(0)
     return Rules(
         iou_type=params.iouType,
@@ -91,7 +106,7 @@ def caps_of(params: Any) -> tuple[int, ...]:
     caps = list(params.maxDets)
     are_counts = all(isinstance(cap, int | np.integer) and cap > 0 for cap in caps)
     if not caps or not are_counts or caps != sorted(caps):
-        raise Unusual
+        raise Unsupported
     return tuple(min(int(cap), NO_CAP) for cap in caps)
 
 
@@ -107,7 +122,7 @@ def _columns(coco: Any, params: Any, *, is_truth: bool) -> Columns:
     keys = (object_keys if is_truth else detection_keys)(params.iouType)
     if "segmentation" in keys and not inherits(coco, "annToRLE"):
         records = [record | {"segmentation": coco.annToRLE(record)} for record in records]
-    with faults_as_unusual():
+    with errors_as_unsupported():
         annotations = annotations_of(records, keys, "{}")
         return (object_columns if is_truth else detection_columns)(annotations, params.iouType)
 
@@ -125,7 +140,7 @@ def _places(ids: Array, wanted: Sequence[Any]) -> Array:
     if ids.dtype == known.dtype == np.int64:
         return positions(ids, known)
     if is_text(ids) and not all(isinstance(key, str) for key in wanted):
-        raise Unusual  # any numbers among the text have become text too
+        raise Unsupported  # any numbers among the text have become text too
     places = {key: place for place, key in enumerate(known.tolist() if known.dtype.kind == "i" else wanted)}
     return np.fromiter(map(places.get, ids.tolist(), repeat(ABSENT)), np.int32, len(ids))
 
@@ -137,3 +152,56 @@ def _image_sizes(coco_truth: Any, coco_results: Any, image_ids: Sequence[Any]) -
             coco_results.imgs.get(id_, {}) | image for id_, image in zip(image_ids, images, strict=True)
         ]
     return [[max(image.get(side) or 0, 0) for side in ("width", "height")] for image in images]
+
+
+def accumulate(table: MatchTable, params: Any) -> dict[str, Any]:
+    points = numbers(params.recThrs, "recThrs")
+    if not len(points) or (np.diff(points) < 0).any():
+        raise Unsupported
+    table = replace(table, rules=replace(table.rules, recall_points=tuple(points.tolist())))
+    counts = [len(params.iouThrs), len(points), len(params.catIds), len(params.areaRng), len(params.maxDets)]
+    precision, scores = precision_and_scores(table).reshape(2, *counts)
+    recall = np.nan_to_num(recall_by_cap(table), nan=_UNDEFINED).transpose(2, 0, 1, 3)
+    recall = np.ascontiguousarray(recall).reshape(counts[:1] + counts[2:])
+    return {"counts": counts, "precision": precision, "recall": recall, "scores": scores}
+
+
+def table_of(eval_images: Sequence[Any], params: Any) -> MatchTable:
+    """Each pair of class and area range is a class here, since users may give each its own detections."""
+    images, thresholds, caps = len(params.imgIds), len(params.iouThrs), caps_of(params)
+    groups = len(params.catIds) * len(params.areaRng)
+    if not 0 < thresholds <= LANES_PER_PAGE or not 0 < len(eval_images) == groups * images:
+        raise Unsupported
+    parts, counts = [], np.zeros((groups, 1), np.int64)
+    for group in range(groups):
+        records = [each for each in eval_images[group * images : (group + 1) * images] if each is not None]
+        parts.append(_entries(records, thresholds, caps[-1]) if records else np.empty(0, ENTRY))
+        counts[group] = np.count_nonzero(np.concatenate([[], *map(itemgetter("gtIgnore"), records)]) == 0)
+    unknown = cast(Any, None)  # curves need only the entries and the counts
+    return MatchTable(
+        rules=Rules(iou_thresholds=tuple(params.iouThrs), area_ranges=_ONE_AREA, max_detections=caps),
+        scope=unknown,
+        classes=Classes(range(groups)),
+        starts=np.cumsum([0, *map(len, parts)]),
+        pages=(np.concatenate(parts),),
+        object_rows=unknown,
+        object_classes=unknown,
+        object_counted=unknown,
+        object_counts=counts,
+    )
+
+
+def _entries(records: list[dict[str, Any]], thresholds: int, cap: int) -> Array:
+    scores = list(map(itemgetter("dtScores"), records))
+    lengths = np.fromiter(map(len, scores), np.int64, len(scores))
+    entries = np.zeros(lengths.sum(), ENTRY)
+    entries["score"] = numbers(list(chain.from_iterable(scores)), "dtScores")
+    entries["rank"] = np.arange(len(entries)) - np.repeat(lengths.cumsum() - lengths, lengths)
+    bits = np.uint64(1) << np.arange(thresholds, dtype=np.uint64)
+    for name, key in (("matched", "dtMatches"), ("ignored", "dtIgnore")):
+        flags = np.concatenate(list(map(itemgetter(key), records)), axis=1) != 0
+        if flags.shape != (thresholds, len(entries)):
+            raise Unsupported
+        entries[name] = (flags * bits[:, None]).sum(axis=0)
+    entries = entries[entries["rank"] < cap]
+    return entries[np.argsort(-entries["score"], kind="stable")]

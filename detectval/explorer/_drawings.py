@@ -12,8 +12,7 @@ from detectval.analysis.internal import ERROR_TYPES, OUTCOMES
 from detectval.data.internal import outline_of
 from detectval.explorer._marks import Mark
 from detectval.explorer._selection import Selection
-from detectval.explorer._study import NONE, Contender, Study
-from detectval.explorer._view import View
+from detectval.explorer._session import NONE, ModelRows, Session, View
 
 Drawing = dict[str, Any]
 
@@ -21,45 +20,45 @@ _CONTEXT = 1.5  # a crop's side, over that of what it shows
 _LEAST_SIDE = 24  # pixels
 
 
-def cards(study: Study, view: View, items: Selection) -> list[dict[str, Any]]:
-    """A card has a pane for each contender that it shows, and each pane has its subject first."""
-    shown, score = study.shown(view), study.score(view)
+def cards(session: Session, view: View, items: Selection) -> list[dict[str, Any]]:
+    """A card has a pane for each model that it shows, and each pane has its subject first."""
+    shown, score = session.shown(view), session.score(view)
     made = []
     for detection, labelled in zip(items.detections.tolist(), items.objects.tolist(), strict=True):
         if view.show in ("gained", "lost") or detection == NONE:
-            sides = study.contenders(view) if view.show in ("gained", "lost") else [shown]
-            panes = [_object_and_attempt(study, side, labelled, score) for side in sides]
+            sides = session.models(view) if view.show in ("gained", "lost") else [shown]
+            panes = [_object_and_attempt(session, side, labelled, score) for side in sides]
             image = shown.objects.images[labelled]
         else:
-            partner = [] if labelled == NONE else [_object(study, shown, labelled, score)]
-            panes = [[_detection(study, shown, detection, score), *partner]]
+            partner = [] if labelled == NONE else [_object(session, shown, labelled, score)]
+            panes = [[_detection(session, shown, detection, score), *partner]]
             image = shown.detections.images[shown.places[detection]]
-        made.append(_card(study, int(image), panes))
+        made.append(_card(session, int(image), panes))
     return made
 
 
-def mark_card(study: Study, image: int, mark: Mark) -> dict[str, Any]:
-    return _card(study, image, [[_mark(mark)]])
+def mark_card(session: Session, image: int, mark: Mark) -> dict[str, Any]:
+    return _card(session, image, [[_mark(mark)]])
 
 
-def on_photo(study: Study, view: View, image: int, marks: Sequence[Mark]) -> list[list[Drawing]]:
-    """For each contender: the objects, the detections from the view's score up, and the missing labels."""
-    score, panes = study.score(view), []
-    for side in study.contenders(view):
+def on_photo(session: Session, view: View, image: int, marks: Sequence[Mark]) -> list[list[Drawing]]:
+    """For each model: the objects, the detections from the view's score up, and the missing labels."""
+    score, panes = session.score(view), []
+    for side in session.models(view):
         kept = slice(side.kept(score))
         objects = np.flatnonzero(side.objects.images == image).tolist()
         detections = side.rows[kept][side.detections.images[kept] == image].tolist()
         panes.append(
             [
-                *(_object(study, side, row, score) for row in objects),
-                *(_detection(study, side, row, score) for row in detections),
+                *(_object(session, side, row, score) for row in objects),
+                *(_detection(session, side, row, score) for row in detections),
                 *(_mark(mark) for mark in marks if mark.kind == "missing"),
             ]
         )
     return panes
 
 
-def _card(study: Study, image: int, panes: list[list[Drawing]]) -> dict[str, Any]:
+def _card(session: Session, image: int, panes: list[list[Drawing]]) -> dict[str, Any]:
     boxes = np.array([each["box"] for pane in panes for each in pane])
     # A crowd that a detection fell into would shrink that detection to a speck.
     boxes = boxes[boxes[:, 2:].prod(axis=1) <= 16 * abs(boxes[0, 2:].prod())].reshape(-1, 4)
@@ -67,25 +66,25 @@ def _card(study: Study, image: int, panes: list[list[Drawing]]) -> dict[str, Any
     low, high = corners.min(axis=0), corners.max(axis=0)
     side = max(float((high - low).max()) * _CONTEXT, _LEAST_SIDE)
     origin = (low + high - side) / 2
-    if (size := study.images.sizes[image]).all():
+    if (size := session.images.sizes[image]).all():
         side = min(side, max(float(size.max()), float((high - low).max())))
         origin = np.where(side > size, (size - side) / 2, np.clip((low + high - side) / 2, 0, size - side))
     crop = [*origin.round(2).tolist(), round(side, 2)]
-    return {"image": image, "file": study.file_names[image], "crop": crop, "panes": panes}
+    return {"image": image, "file": session.file_names[image], "crop": crop, "panes": panes}
 
 
-def _object_and_attempt(study: Study, side: Contender, row: int, score: float) -> list[Drawing]:
+def _object_and_attempt(session: Session, side: ModelRows, row: int, score: float) -> list[Drawing]:
     """With its hit, though that may score too low, or else with the detection that came nearest."""
     objects = side.inspection.objects
     explains_it = objects.found_at[row] < score <= objects.nearly_found_at[row] or objects.hit_by[row] == NONE
     attempt = int(objects.nearly_found_by[row] if explains_it else objects.hit_by[row])
     return [
-        _object(study, side, row, score),
-        *([] if attempt == NONE else [_detection(study, side, attempt, score)]),
+        _object(session, side, row, score),
+        *([] if attempt == NONE else [_detection(session, side, attempt, score)]),
     ]
 
 
-def _object(study: Study, side: Contender, row: int, score: float) -> Drawing:
+def _object(session: Session, side: ModelRows, row: int, score: float) -> Drawing:
     objects = side.inspection.objects
     found_at, hit_by = float(objects.found_at[row]), int(objects.hit_by[row])
     outcome = "ignored" if not objects.counted[row] else "found" if found_at >= score else "miss"
@@ -94,27 +93,27 @@ def _object(study: Study, side: Contender, row: int, score: float) -> Drawing:
     return {
         "key": f"o{row}",
         "outcome": outcome,
-        "name": _name(study, side.objects.labels[row]),
+        "name": _name(session, side.objects.labels[row]),
         "error": error if outcome == "miss" else "",
         "found_at": found_at,
-        "taken_for": None if explained_by == NONE else _class_of(study, side, explained_by),
+        "taken_for": None if explained_by == NONE else _class_of(session, side, explained_by),
         "similarity": None if hit_by == NONE else float(side.inspection.detections.similarities[hit_by]),
-        **_geometry(study.truth.boxes[row], outline_of(study.truth, row)),
+        **_geometry(session.truth.boxes[row], outline_of(session.truth, row)),
     }
 
 
-def _detection(study: Study, side: Contender, row: int, score: float) -> Drawing:
+def _detection(session: Session, side: ModelRows, row: int, score: float) -> Drawing:
     judged, found = side.inspection.detections, side.inspection.evaluation.detections
     partner = int(judged.objects[row])
     return {
         "key": f"d{row}",
         "outcome": OUTCOMES[judged.outcomes[row]] if found.scores[row] >= score else "below",
-        "name": _class_of(study, side, row),
+        "name": _class_of(session, side, row),
         "error": ERROR_TYPES[judged.errors[row]],
         "score": float(found.scores[row]),
         "similarity": float(judged.similarities[row]),
         "partner": None if partner == NONE else f"o{partner}",
-        "partner_name": None if partner == NONE else _name(study, side.objects.labels[partner]),
+        "partner_name": None if partner == NONE else _name(session, side.objects.labels[partner]),
         **_geometry(found.boxes[row], outline_of(found, row)),
     }
 
@@ -131,12 +130,12 @@ def _mark(mark: Mark) -> Drawing:
     }
 
 
-def _class_of(study: Study, side: Contender, detection: int) -> str:
-    return _name(study, side.detections.labels[side.places[detection]])
+def _class_of(session: Session, side: ModelRows, detection: int) -> str:
+    return _name(session, side.detections.labels[side.places[detection]])
 
 
-def _name(study: Study, label: int) -> str:
-    return "" if label == NONE else study.class_names[label]
+def _name(session: Session, label: int) -> str:
+    return "" if label == NONE else session.class_names[label]
 
 
 def _geometry(box: Array, lines: Sequence[Array]) -> Drawing:

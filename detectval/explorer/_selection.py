@@ -1,16 +1,16 @@
-"""The detections and objects behind a number."""
+"""The numbers of a view, and the detections and objects behind each of them."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
-from detectval.analysis.internal import ERROR_TYPES, table_of
+from detectval.analysis.internal import ERROR_TYPES, Goal, ScoredHits, choose_threshold, table_of
+from detectval.detection import Counts
 from detectval.errors import InputError
-from detectval.explorer._study import FALSE_ALARM, HIT, IGNORED, NONE, Contender, Study
-from detectval.explorer._view import View, look_up
+from detectval.explorer._session import FALSE_ALARM, HIT, IGNORED, NONE, ModelRows, Session, View, look_up
 
 BACKGROUND = NONE
 _OUTCOMES_SHOWN = {
@@ -21,6 +21,9 @@ _OUTCOMES_SHOWN = {
     "ignored": [IGNORED],
     "miss": [],
 }
+
+_CURVE_POINTS = 160
+_CONFUSED_CLASSES = 9  # as many as fit the side panel
 
 
 class Selection(NamedTuple):
@@ -41,46 +44,48 @@ class ConfusionCells(NamedTuple):
     members: Selection
 
 
-def select(study: Study, view: View) -> Selection:
+def select(session: Session, view: View) -> Selection:
     """What the grid shows, in its order."""
     if view.show == "cell":
-        counted = cells(study, view)
+        counted = cells(session, view)
         truth, predicted = (
-            BACKGROUND if name is None else study.label(name) for name in (view.truth, view.predicted)
+            BACKGROUND if name is None else session.label(name) for name in (view.truth, view.predicted)
         )
         chosen = counted.members.take((counted.truth == truth) & (counted.predicted == predicted))
     elif view.show in ("gained", "lost"):
-        shown, objects = study.shown(view), np.flatnonzero(changes(study, view)[view.show])
-        is_missed = shown.inspection.missed_at(study.score(view))[objects]
+        shown, objects = session.shown(view), np.flatnonzero(changes(session, view)[view.show])
+        is_missed = shown.inspection.missed_at(session.score(view))[objects]
         chosen = Selection(np.where(is_missed, NONE, shown.inspection.objects.hit_by[objects]), objects)
     else:
-        chosen = _by_outcome(study, view)
-    return chosen.take(_order(study.shown(view), chosen, view.order))
+        chosen = _by_outcome(session, view)
+    return chosen.take(_order(session.shown(view), chosen, view.order))
 
 
-def table(study: Study, view: View) -> dict[str, Array]:
+def table(session: Session, view: View) -> dict[str, Array]:
     """The selection, as `analysis.matches` lists it."""
-    detections, objects = select(study, view)
+    detections, objects = select(session, view)
     is_miss = detections == NONE
-    return table_of(study.shown(view).inspection, detections[~is_miss], objects[is_miss], study.score(view))
+    return table_of(
+        session.shown(view).inspection, detections[~is_miss], objects[is_miss], session.score(view)
+    )
 
 
-def changes(study: Study, view: View) -> dict[str, Array]:
+def changes(session: Session, view: View) -> dict[str, Array]:
     """Masks of the objects that only B hits, and that only A hits."""
-    if len(contenders := study.contenders(view)) < 2:
+    if len(models := session.models(view)) < 2:
         raise InputError("there is no model 'B' in these files")
-    missed_by_a, missed_by_b = (each.inspection.missed_at(study.score(view)) for each in contenders)
-    wanted = study.within(contenders[0].objects, view)
+    missed_by_a, missed_by_b = (each.inspection.missed_at(session.score(view)) for each in models)
+    wanted = session.within(models[0].objects, view)
     return {"gained": wanted & missed_by_a & ~missed_by_b, "lost": wanted & missed_by_b & ~missed_by_a}
 
 
-def cells(study: Study, view: View) -> ConfusionCells:
+def cells(session: Session, view: View) -> ConfusionCells:
     """Of every class, since a confusion is between two."""
-    shown = study.shown(view)
-    truth, predicted, detections, objects = shown.inspection.confusions(study.score(view))
-    by_object = np.append(study.within(shown.objects, view, any_class=True), False)
-    kept = shown.detections.first(shown.kept(study.score(view)))
-    by_place = np.append(study.within(kept, view, any_class=True), False)
+    shown = session.shown(view)
+    truth, predicted, detections, objects = shown.inspection.confusions(session.score(view))
+    by_object = np.append(session.within(shown.objects, view, any_class=True), False)
+    kept = shown.detections.first(shown.kept(session.score(view)))
+    by_place = np.append(session.within(kept, view, any_class=True), False)
     wanted = np.where(objects == NONE, by_place[shown.places[detections]], by_object[objects])
     labels = shown.shared_labels  # its last is for the background
     return ConfusionCells(
@@ -88,12 +93,12 @@ def cells(study: Study, view: View) -> ConfusionCells:
     )
 
 
-def _by_outcome(study: Study, view: View) -> Selection:
-    shown, score = study.shown(view), study.score(view)
+def _by_outcome(session: Session, view: View) -> Selection:
+    shown, score = session.shown(view), session.score(view)
     kept = shown.kept(score)
     outcomes = look_up(_OUTCOMES_SHOWN, view.show, "outcome")
-    detections = study.within(shown.detections.first(kept), view) & np.isin(shown.outcomes[:kept], outcomes)
-    misses = study.within(shown.objects, view) & shown.inspection.missed_at(score)
+    detections = session.within(shown.detections.first(kept), view) & np.isin(shown.outcomes[:kept], outcomes)
+    misses = session.within(shown.objects, view) & shown.inspection.missed_at(score)
     misses &= view.show in ("all", "mistake", "miss")
     if view.error:
         code = look_up({name: code for code, name in enumerate(ERROR_TYPES)}, view.error, "error type")
@@ -106,7 +111,7 @@ def _by_outcome(study: Study, view: View) -> Selection:
     )
 
 
-def _order(shown: Contender, items: Selection, order: str) -> Array:
+def _order(shown: ModelRows, items: Selection, order: str) -> Array:
     is_miss = items.detections == NONE
     found, missed = np.flatnonzero(~is_miss), np.flatnonzero(is_miss)
     places, objects = shown.places[items.detections[found]], items.objects[missed]
@@ -121,3 +126,93 @@ def _order(shown: Contender, items: Selection, order: str) -> Array:
         getattr(shown.objects, column)[objects],
     )
     return np.argsort(-keys if order == "large" else keys)
+
+
+def summary(session: Session, view: View) -> dict[str, Any]:
+    models, shown = session.models(view), session.shown(view)
+    rankings = [_ranking(session, each, view) for each in models]
+    changed = changes(session, view) if len(models) > 1 else {}
+    return {
+        "score": session.score(view),
+        "counts": [ranking.at(session.score(view)).to_dict() for ranking in rankings],
+        "curves": [_curve(ranking) for ranking in rankings],
+        "changes": {name: int(objects.sum()) for name, objects in changed.items()},
+        "errors": _errors(session, shown, view),
+        "classes": _classes(session, shown, view),
+        "confusion": _confusion(session, view),
+    }
+
+
+def threshold(session: Session, view: View) -> dict[str, Any]:
+    """The score with most recall among those that reach the view's precision, or else with the best F1."""
+    ranking = _ranking(session, session.shown(view), view)
+    return choose_threshold(ranking, Goal(target_precision=view.precision)).to_dict()
+
+
+def _ranking(session: Session, model: ModelRows, view: View) -> ScoredHits:
+    counted = session.within(model.detections, view) & (model.outcomes != IGNORED)
+    objects = session.within(model.objects, view) & model.inspection.objects.counted
+    return ScoredHits(model.scores[counted], model.outcomes[counted] == HIT, int(objects.sum()))
+
+
+def _curve(ranking: ScoredHits) -> list[list[float]]:
+    """Points of recall, precision and score, evenly spread over the hits."""
+    scores, hit, objects = ranking
+    if not len(hits := np.flatnonzero(hit)):
+        return []
+    sampled = hits[np.linspace(0, len(hits) - 1, _CURVE_POINTS).round().astype(int)]
+    cuts = np.unique(scores[sampled])[::-1]
+    kept = len(scores) - np.searchsorted(scores[::-1], cuts)  # no threshold can split equal scores
+    tp = np.searchsorted(hits, kept)
+    return np.column_stack([tp / objects, tp / kept, cuts]).tolist()
+
+
+def _errors(session: Session, shown: ModelRows, view: View) -> dict[str, int]:
+    kept = shown.kept(session.score(view))
+    of_detections = shown.errors[:kept][session.within(shown.detections.first(kept), view)]
+    of_objects = shown.inspection.object_errors(session.score(view))[session.within(shown.objects, view)]
+    counts = np.bincount(np.concatenate([of_detections, of_objects]), minlength=len(ERROR_TYPES))
+    return {name: count for name, count in zip(ERROR_TYPES, counts.tolist(), strict=True) if name}
+
+
+def _classes(session: Session, shown: ModelRows, view: View) -> list[dict[str, Any]]:
+    def count(labels: Array) -> list[int]:
+        return np.bincount(labels, minlength=len(session.class_names)).tolist()
+
+    kept = shown.kept(session.score(view))
+    rows, outcomes = shown.detections.first(kept), shown.outcomes[:kept]
+    wanted = session.within(rows, view, any_class=True)
+    tp, fp = (count(rows.labels[wanted & (outcomes == each)]) for each in (HIT, FALSE_ALARM))
+    missed = session.within(shown.objects, view, any_class=True) & shown.inspection.missed_at(
+        session.score(view)
+    )
+    return [
+        {"name": name, **Counts(*counts).to_dict()}
+        for name, *counts in zip(
+            session.class_names, tp, fp, count(shown.objects.labels[missed]), strict=True
+        )
+        if any(counts)
+    ]
+
+
+def _confusion(session: Session, view: View) -> dict[str, Any]:
+    """The classes that are most confused, with the view's class or with any. The background comes last."""
+    truth, predicted, _ = cells(session, view)
+    side = len(session.class_names)
+    pairs = np.stack([truth, predicted])
+    if view.class_name is not None:
+        pairs = pairs[:, (pairs == session.label(view.class_name)).any(axis=0)]
+    is_class = pairs != BACKGROUND
+    mixed = np.bincount(pairs[:, is_class.all(axis=0) & (pairs[0] != pairs[1])].ravel(), minlength=side)
+    present = np.bincount(pairs[is_class], minlength=side)
+    labels = np.lexsort((-present, -mixed))[: min(_CONFUSED_CLASSES, np.count_nonzero(present))]
+
+    others = len(labels) + 1  # counted in a last row and column, which are dropped
+    places = np.full(side + 1, others)
+    places[labels], places[BACKGROUND] = np.arange(len(labels)), len(labels)
+    counts = np.bincount(places[truth] * (others + 1) + places[predicted], minlength=(others + 1) ** 2)
+    return {
+        "names": [*(session.class_names[label] for label in labels.tolist()), None],
+        "counts": counts.reshape(others + 1, -1)[:others, :others].tolist(),
+        "left_out": int(np.count_nonzero(present)) - len(labels),
+    }

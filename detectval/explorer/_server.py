@@ -1,13 +1,17 @@
-"""A server for one user on this machine. Pages of other sites can neither read from it nor write to it."""
+"""The local server and its routes. Only who has its token can read from it or write to it."""
 
 from __future__ import annotations
 
+import json
 import mimetypes
 import os
 import socket
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated, Any, Literal
 
+import msgspec
+import numpy as np
 import uvicorn
 from starlette.applications import Starlette
 from starlette.datastructures import Headers, MutableHeaders
@@ -15,15 +19,20 @@ from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import Mount
+from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from detectval._document import plain
 from detectval._text import printable
+from detectval.data.internal import ABSENT, as_ids, positions
+from detectval.detection.internal import match_table
 from detectval.errors import InputError
-from detectval.explorer._marks import MarkFile
-from detectval.explorer._routes import Api
-from detectval.explorer._study import Study
+from detectval.explorer import _drawings, _selection
+from detectval.explorer._marks import Mark, MarkFile
+from detectval.explorer._photos import ServedPhotos
+from detectval.explorer._session import Session, View, parse_query
+from detectval.report.internal import ERROR_MEANINGS, csv_bytes
 
 _LOOPBACK = "127.0.0.1"
 _HEADERS = {
@@ -35,12 +44,17 @@ _HEADERS = {
 # Browsers ask for it again at every change of the address, which slows each filter.
 _ICON, _KEPT = "/icon.svg", {"Cache-Control": "max-age=86400"}
 
+Coordinate = Annotated[float, msgspec.Meta(ge=-1e12, le=1e12)]
 
-def application(study: Study, marks: MarkFile) -> Starlette:
+_CARDS_A_PAGE = 48
+_MARK_COLUMNS = ("mark", "image_id", "file_name", "class_name", "x", "y", "width", "height")
+
+
+def application(session: Session, marks: MarkFile) -> Starlette:
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
     page = StaticFiles(directory=Path(__file__).with_name("static"), html=True)
     return Starlette(
-        routes=[*Api(study, marks).routes(), Mount("/", page)],
+        routes=[*Api(session, marks).routes(), Mount("/", page)],
         middleware=[
             # Another name for this address is how a foreign page would get to read it.
             Middleware(TrustedHostMiddleware, allowed_hosts=[_LOOPBACK, "localhost"]),
@@ -62,10 +76,10 @@ def listen(port: int) -> tuple[socket.socket, str]:
     return listener, f"http://{_LOOPBACK}:{listener.getsockname()[1]}/"
 
 
-def serve(study: Study, marks: MarkFile, listener: socket.socket) -> None:
+def serve(session: Session, marks: MarkFile, listener: socket.socket) -> None:
     """Until Ctrl-C, which is the usual way to end."""
     settings = uvicorn.Config(
-        application(study, marks), log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=2
+        application(session, marks), log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=2
     )
     with suppress(KeyboardInterrupt):
         uvicorn.Server(settings).run([listener])
@@ -89,3 +103,169 @@ def _same_origin(app: ASGIApp) -> ASGIApp:
 
 def _refuse(request: Request, error: Exception) -> Response:
     return PlainTextResponse(printable(error), 400)
+
+
+class _Crop(msgspec.Struct):
+    x: Coordinate
+    y: Coordinate
+    side: Annotated[float, msgspec.Meta(ge=1, le=1e12)]
+
+
+class _Marking(msgspec.Struct):
+    kind: Literal["wrong", "missing"]
+    image: int
+    name: str
+    box: tuple[Coordinate, Coordinate, Coordinate, Coordinate]
+    present: bool
+
+
+class Api:
+    """Starlette runs the plain methods on threads, so a slow photo holds up no filter."""
+
+    def __init__(self, session: Session, marks: MarkFile) -> None:
+        self._study, self._marks, self._photos = session, marks, ServedPhotos(session.images)
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("/api/overview", self.overview),
+            Route("/api/summary", self.summary),
+            Route("/api/threshold", self.threshold),
+            Route("/api/cards", self.cards),
+            Route("/api/image/{row:int}", self.image),
+            Route("/api/marks", self.marks),
+            Route("/api/marks", self.set_mark, methods=["POST"]),
+            Route("/photo/{row:int}", self.photo),
+            Route("/crop/{row:int}", self.crop),
+            Route("/selection.csv", self.selection_csv),
+            Route("/marks.csv", self.marks_csv),
+        ]
+
+    def overview(self, request: Request) -> Response:
+        session, table = self._study, match_table(self._study.results[0])
+        rules = table.rules
+        scores = [result.detections.scores for result in session.results]
+        models = [
+            {
+                "name": name,
+                "ap": result.metrics["AP"],
+                "class_aps": {k: v.ap for k, v in result.per_class.items()},
+            }
+            for name, result in zip(session.names, session.results, strict=True)
+        ]
+        return _json(
+            truth=session.truth_name,
+            models=models,
+            images=len(session.images),
+            objects=table.object_counts[:, 0].sum(),
+            protocol=rules.protocol,
+            similarity=rules.similarity_name,
+            iou=session.default_iou,
+            ious=rules.iou_thresholds,
+            score=session.default_score,
+            score_range=[
+                min(each.min(initial=0) for each in scores),
+                max(each.max(initial=1) for each in scores),
+            ],
+            classes=session.class_names,
+            sizes=list(session.sizes),
+            slices=list(session.slices),
+            errors=ERROR_MEANINGS,
+            marks_file=self._marks.path,
+            warnings=list(
+                dict.fromkeys(each.message for result in session.results for each in result.warnings)
+            ),
+        )
+
+    def summary(self, request: Request) -> Response:
+        return _json(**_selection.summary(self._study, _view(request)))
+
+    def threshold(self, request: Request) -> Response:
+        return _json(**_selection.threshold(self._study, _view(request)))
+
+    def cards(self, request: Request) -> Response:
+        session, view = self._study, _view(request)
+        page = slice(view.offset, view.offset + _CARDS_A_PAGE)
+        if view.show == "marked":
+            chosen = session.chosen_images(view)
+            marks = [(row, mark) for row, mark in self._placed_marks() if chosen[row]]
+            marks = [(row, mark) for row, mark in marks if view.class_name in (None, mark.class_name)]
+            return _json(
+                total=len(marks), cards=[_drawings.mark_card(session, *each) for each in marks[page]]
+            )
+        items = _selection.select(session, view)
+        return _json(total=len(items.objects), cards=_drawings.cards(session, view, items.take(page)))
+
+    def image(self, request: Request) -> Response:
+        row = self._row(request)
+        marks = [mark for image, mark in self._placed_marks() if image == row]
+        return _json(
+            image=row,
+            file=self._study.file_names[row],
+            frame=self._photos.frame(row),
+            problem=self._photos.problem(row),
+            panes=_drawings.on_photo(self._study, _view(request), row, marks),
+        )
+
+    def photo(self, request: Request) -> Response:
+        return Response(self._photos.whole(self._row(request)), media_type="image/jpeg")
+
+    def crop(self, request: Request) -> Response:
+        crop = parse_query(request.query_params, _Crop)
+        return Response(
+            self._photos.crop(self._row(request), crop.x, crop.y, crop.side), media_type="image/jpeg"
+        )
+
+    def marks(self, request: Request) -> Response:
+        return _json(
+            marks=[
+                {"kind": mark.kind, "image": row, "name": mark.class_name, "box": mark.box}
+                for row, mark in self._placed_marks()
+            ]
+        )
+
+    async def set_mark(self, request: Request) -> Response:
+        try:
+            marking = msgspec.json.decode(await request.body(), type=_Marking)
+        except msgspec.DecodeError as error:
+            raise InputError(f"this is not a mark: {error}") from error
+        session, row = self._study, self._study.image_row(marking.image)
+        image_id, file_name = session.images.ids.item(row), printable(session.file_names[row])
+        self._marks.set(
+            Mark(marking.kind, image_id, file_name, marking.name, marking.box), present=marking.present
+        )
+        return self.marks(request)
+
+    def selection_csv(self, request: Request) -> Response:
+        table = _selection.table(self._study, _view(request))
+        return _csv(
+            "selection", csv_bytes(list(table), zip(*map(np.ndarray.tolist, table.values()), strict=True))
+        )
+
+    def marks_csv(self, request: Request) -> Response:
+        rows = [
+            (each.kind, each.image_id, each.file_name, each.class_name, *each.box)
+            for each in self._marks.read()
+        ]
+        return _csv("marks", csv_bytes(_MARK_COLUMNS, rows))
+
+    def _row(self, request: Request) -> int:
+        return self._study.image_row(request.path_params["row"])
+
+    def _placed_marks(self) -> list[tuple[int, Mark]]:
+        """With their images' rows. Marks on other images stay in the file."""
+        marks = self._marks.read()
+        rows = positions(as_ids([mark.image_id for mark in marks], "marks"), self._study.images.ids).tolist()
+        return [(row, mark) for row, mark in zip(rows, marks, strict=True) if row != ABSENT]
+
+
+def _view(request: Request) -> View:
+    return parse_query(request.query_params, View)
+
+
+def _json(**content: Any) -> Response:
+    return Response(json.dumps(plain(content)), media_type="application/json")
+
+
+def _csv(name: str, content: bytes) -> Response:
+    disposition = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
+    return Response(content, media_type="text/csv", headers=disposition)

@@ -2,6 +2,6 @@
 
 from detectval.explorer._marks import MarkFile
 from detectval.explorer._server import listen, serve
-from detectval.explorer._study import Study
+from detectval.explorer._session import Session
 
-__all__ = ["MarkFile", "Study", "listen", "serve"]
+__all__ = ["MarkFile", "Session", "listen", "serve"]

@@ -10,7 +10,7 @@ from starlette.testclient import TestClient
 
 import detectval as dv
 from detectval.explorer._server import application
-from detectval.explorer.internal import MarkFile, Study
+from detectval.explorer.internal import MarkFile, Session
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 ORIGIN = "http://127.0.0.1:8000"
@@ -19,8 +19,8 @@ MARK = {"kind": "wrong", "image": 0, "name": CUP, "box": [60, 40, 20, 20], "pres
 
 
 def client_of(results, marks):
-    study = Study("truth", [(f"model {place}", result) for place, result in enumerate(results)])
-    return TestClient(application(study, MarkFile(marks)), base_url=ORIGIN)
+    session = Session("truth", [(f"model {place}", result) for place, result in enumerate(results)])
+    return TestClient(application(session, MarkFile(marks)), base_url=ORIGIN)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The evaluations that are explored, in the order and the columns that filters need."""
+"""What is explored: the evaluations, in the columns that filters need, and the view that filters them."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ import operator
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Annotated, Literal, NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
 
 from detectval._arrays import Array
@@ -17,7 +18,10 @@ from detectval.data import Images
 from detectval.data.internal import ABSENT, Id, join_ids, positions
 from detectval.detection import Evaluation
 from detectval.errors import InputError
-from detectval.explorer._view import View, look_up
+
+Value = TypeVar("Value")
+Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Position = Annotated[int, msgspec.Meta(ge=0)]
 
 HIT, FALSE_ALARM, IGNORED = map(OUTCOMES.index, ("hit", "false_alarm", "ignored"))
 NONE = -1
@@ -25,26 +29,64 @@ _COCO_SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, n
 _MOST_SLICES_OF_A_FIELD = 30
 
 
-class Rows(NamedTuple):
+class View(msgspec.Struct, frozen=True):
+    model: Literal["A", "B"] = "A"
+    score: Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)] | None = None
+    iou: Fraction | None = None
+
+    # These narrow every figure on the page.
+    class_name: str | None = msgspec.field(name="class", default=None)
+    size: str | None = None
+    slice: str | None = None
+    file: str = ""
+
+    # These choose what the grid shows.
+    show: Literal[
+        "mistake", "all", "hit", "false_alarm", "miss", "ignored", "cell", "gained", "lost", "marked"
+    ] = "mistake"
+    error: str | None = None
+    truth: str | None = None  # with `predicted`, a cell of the confusion matrix; None is the background
+    predicted: str | None = None
+    order: Literal["confident", "unsure", "large", "small", "file"] = "confident"
+    offset: Position = 0
+
+    precision: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None  # asks for its threshold
+
+
+def parse_query(query: Mapping[str, str], kind: type[Value]) -> Value:
+    try:
+        return msgspec.convert(dict(query), kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"the address is not understood: {error}") from error
+
+
+def look_up(known: Mapping[str, Value], name: str, kind: str) -> Value:
+    """An address may have been made for other files."""
+    if name not in known:
+        raise InputError(f"there is no {kind} {name!r} in these files")
+    return known[name]
+
+
+class FilterColumns(NamedTuple):
     """What can be filtered by, of detections or of objects."""
 
-    images: Array  # rows of `Study.images`
-    labels: Array  # places in `Study.class_names`
+    images: Array  # rows of `Session.images`
+    labels: Array  # places in `Session.class_names`
     areas: Array
 
-    def first(self, count: int) -> Rows:
-        return Rows(*(column[:count] for column in self))
+    def first(self, count: int) -> FilterColumns:
+        return FilterColumns(*(column[:count] for column in self))
 
 
-class Contender:
+class ModelRows:
     """One set of detections at one IoU threshold. Its columns hold those in scope, by falling score."""
 
-    def __init__(self, result: Evaluation, iou: float | None, study: Study) -> None:
+    def __init__(self, result: Evaluation, iou: float | None, session: Session) -> None:
         self.inspection = inspection = Inspection(result, iou)
         judged, objects, found = inspection.detections, inspection.objects, result.detections
         # Detections can add images and classes to a truth that declares none, so each has its own lists.
-        images = np.append(positions(inspection.images.ids, study.images.ids), NONE).astype(np.int32)
-        labels = np.array([*map(study.label, inspection.class_names), NONE], np.int32)
+        images = np.append(positions(inspection.images.ids, session.images.ids), NONE).astype(np.int32)
+        labels = np.array([*map(session.label, inspection.class_names), NONE], np.int32)
         self.shared_labels = labels
 
         rows = np.flatnonzero((images[judged.images] != ABSENT) & (judged.labels != NONE))
@@ -57,8 +99,8 @@ class Contender:
         own_areas = found.boxes[:, 2] * found.boxes[:, 3] if found.areas is None else found.areas
         areas, hits = own_areas[rows], self.outcomes == HIT
         areas[hits] = result.truth.areas[judged.objects[rows[hits]]]  # so that TP and FN add up in each size
-        self.detections = Rows(images[judged.images[rows]], labels[judged.labels[rows]], areas)
-        self.objects = Rows(images[objects.images], labels[objects.labels], result.truth.areas)
+        self.detections = FilterColumns(images[judged.images[rows]], labels[judged.labels[rows]], areas)
+        self.objects = FilterColumns(images[objects.images], labels[objects.labels], result.truth.areas)
 
     def kept(self, score: float) -> int:
         """How many detections score at least this."""
@@ -73,7 +115,7 @@ class Contender:
         return places
 
 
-class Study:
+class Session:
     """One or two named evaluations against the same truth."""
 
     def __init__(
@@ -103,20 +145,20 @@ class Study:
             name: positions(inspections[0].images.ids[rows], self.images.ids)
             for name, rows in slice_members(first, list(fields), tags).items()
         }
-        self._contenders = self.default_iou, [Contender(result, None, self) for result in self.results]
+        self._models = self.default_iou, [ModelRows(result, None, self) for result in self.results]
         self._changing_iou = threading.Lock()
         self._latest_choice = lru_cache(1)(self._choose_images)
 
-    def contenders(self, view: View) -> list[Contender]:
+    def models(self, view: View) -> list[ModelRows]:
         """Only the latest IoU threshold is kept, to bound the memory."""
         iou = self.default_iou if view.iou is None else view.iou
         with self._changing_iou:
-            if self._contenders[0] != iou:
-                self._contenders = iou, [Contender(result, iou, self) for result in self.results]
-            return self._contenders[1]
+            if self._models[0] != iou:
+                self._models = iou, [ModelRows(result, iou, self) for result in self.results]
+            return self._models[1]
 
-    def shown(self, view: View) -> Contender:
-        return look_up(dict(zip("AB", self.contenders(view), strict=False)), view.model, "model")
+    def shown(self, view: View) -> ModelRows:
+        return look_up(dict(zip("AB", self.models(view), strict=False)), view.model, "model")
 
     def score(self, view: View) -> float:
         return self.default_score if view.score is None else view.score
@@ -124,7 +166,7 @@ class Study:
     def label(self, class_name: str) -> int:
         return look_up(self._labels, class_name, "class")
 
-    def within(self, rows: Rows, view: View, *, any_class: bool = False) -> Array:
+    def within(self, rows: FilterColumns, view: View, *, any_class: bool = False) -> Array:
         """Which of `rows` pass the view's filters."""
         passes = rows.images != NONE
         if view.class_name is not None and not any_class:

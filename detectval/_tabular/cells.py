@@ -35,7 +35,7 @@ def connect() -> Any:
 
 
 @contextmanager
-def staged(path: PathLike, content: bytes) -> Iterator[tuple[Any, str]]:
+def sandboxed_database(path: PathLike, content: bytes) -> Iterator[tuple[Any, str]]:
     """A database, and the SQL name of the one file that it may read, which holds `content`."""
     import duckdb
 

@@ -12,14 +12,20 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._files import PathLike
-from detectval._tabular.columns.labels import read_labels, read_texts
-from detectval._tabular.columns.lists import holds_lists, read_lists, unwrapped
-from detectval._tabular.columns.numbers import NumberHabits, read_numbers
-from detectval._tabular.columns.queries import CHARACTERS_SHOWN, StoredColumn
-from detectval._tabular.loading import load_file
-from detectval._tabular.loading.cells import LoadedCells
-from detectval._tabular.loading.delimited import SPLIT_HINT
-from detectval._tabular.loading.frames import load_frame
+from detectval._tabular.cells import LoadedCells
+from detectval._tabular.columns import (
+    CHARACTERS_SHOWN,
+    NumberLocale,
+    StoredColumn,
+    holds_lists,
+    read_labels,
+    read_lists,
+    read_numbers,
+    read_texts,
+    unwrapped,
+)
+from detectval._tabular.delimited import SPLIT_HINT
+from detectval._tabular.loading import load_file, load_frame
 from detectval._text import listing
 from detectval.errors import InputError
 
@@ -53,7 +59,7 @@ class InputTable:
         self._indices: dict[str, list[int]] = {}
         for index, name in enumerate(self.columns):
             self._indices.setdefault(name, []).append(index)
-        self._habits = NumberHabits(source)
+        self._locale = NumberLocale(source)
         self._length: int = source.database.execute("SELECT count(*) FROM cells").fetchone()[0]
 
     def __len__(self) -> int:
@@ -106,11 +112,11 @@ class InputTable:
 
     def labels(self, column: str) -> Array:
         """Classes or ids: int64 if all are whole numbers (2.0 is 2), bool if true or false, else text."""
-        return read_labels(unwrapped(self._stored(column)), self._habits)
+        return read_labels(unwrapped(self._stored(column)), self._locale)
 
     def numbers(self, column: str, *, missing: float | None = None) -> Array:
         """Finite float64. An empty cell is an error, or else `missing`. True is 1 and false is 0."""
-        return read_numbers(unwrapped(self._stored(column)), self._habits, missing)
+        return read_numbers(unwrapped(self._stored(column)), self._locale, missing)
 
     def matrix(self, columns: Sequence[str]) -> Array:
         """`numbers` of each column, side by side. They are read as one, since a query costs by the width."""
@@ -128,7 +134,7 @@ class InputTable:
         database.execute(f"CREATE OR REPLACE TABLE stacked AS SELECT unnest([{row}]) AS c FROM cells")
         width = len(stored)
         stacked = StoredColumn(database, "stacked", "c", lambda at: stored[at % width].place(at // width))
-        return read_numbers(unwrapped(stacked), self._habits).reshape(len(self), width)
+        return read_numbers(unwrapped(stacked), self._locale).reshape(len(self), width)
 
     def holds_lists(self, column: str) -> bool:
         return holds_lists(self._stored(column))
