@@ -1,9 +1,10 @@
 """How good is a detector, how fast is it, what goes wrong, and which one to ship."""
 
 import sys
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from detectval._document import Tabulated
+from detectval._lazy import lazy_exports
 from detectval._pickles import MovedModules
 from detectval._version import __version__
 from detectval.errors import DetectvalWarning, InputError
@@ -26,17 +27,6 @@ if TYPE_CHECKING:
     )
     from detectval.data import Classes, Detections, GroundTruth, Images
     from detectval.detection import Evaluator, evaluate
-
-sys.meta_path.append(MovedModules())
-
-_HOMES = {
-    "Classes": "data",
-    "Detections": "data",
-    "GroundTruth": "data",
-    "Images": "data",
-    "Evaluator": "detection",
-    "evaluate": "detection",
-}
 
 __all__ = [
     "Classes",
@@ -63,15 +53,15 @@ __all__ = [
     "yolo",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    """Import on first use, so that `import detectval` costs next to nothing."""
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name in __all__:
-        return import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+# Imported on first use, so that `import detectval` costs next to nothing.
+__getattr__, __dir__ = lazy_exports(__name__, ".data", ".detection")
 
 
-def __dir__() -> list[str]:
-    return __all__
+def _notebook_html(result: object) -> str | None:
+    from detectval.report.internal import notebook_html
+
+    return notebook_html(result)
+
+
+Tabulated._render = _notebook_html
+sys.meta_path.append(MovedModules())

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable, Mapping
-from importlib import import_module
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar
 
 from detectval._version import __version__
 from detectval.errors import Decision, Notice
@@ -17,25 +16,33 @@ SCHEMA = 1
 class Tabulated:
     """A result that a notebook shows as tables."""
 
+    # Set by `detectval/__init__.py`, because `report` lies above every result and cannot be imported here.
+    _render: ClassVar[Callable[[Tabulated], str | None]]
+
     def _repr_html_(self) -> str | None:
-        # By name, since `report` lies above every result. Only a notebook comes here.
-        html: str | None = import_module("detectval.report.internal").notebook_html(self)
-        return html
+        return Tabulated._render(self)
 
 
-def plain(value: Any) -> Any:
-    """`value` in JSON's own types; NaN and infinities become None."""
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    if hasattr(value, "to_dict"):
-        return plain(value.to_dict())
+def plain(value: Any, *, for_json: bool = True) -> Any:
+    """Return `value` with results, arrays and containers turned into dicts, lists and numbers.
+
+    `for_json` also turns keys and paths into text, and NaN and infinities into None. A pickle keeps those.
+    """
+    if for_json:
+        if isinstance(value, float):
+            return float(value) if math.isfinite(value) else None
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if hasattr(value, "to_dict"):
+            return plain(value.to_dict())
     if hasattr(value, "tolist"):
-        return plain(value.tolist())
+        return plain(value.tolist()) if for_json else value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+        keys = map(str, value) if for_json else plain(list(value), for_json=False)
+        return dict(zip(keys, plain(list(value.values()), for_json=for_json), strict=True))
+    if isinstance(value, list | tuple | range):
+        return [plain(item, for_json=for_json) for item in value]
+    return value
 
 
 def document(

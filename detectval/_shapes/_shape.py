@@ -143,8 +143,8 @@ class Similarity(ABC):
     def reach(self) -> tuple[Array, Array]:
         """An xywh box for each detection and each object; a pair whose boxes are apart is below 0.01."""
 
-    def warn(self, detection_images: Array, object_images: Array) -> None:  # noqa: B027
-        """Of shapes that look misread. The arguments number each row's image, with -1 for none."""
+    def check(self, detection_images: Array, object_images: Array) -> None:  # noqa: B027
+        """Stop if the shapes look misread. The arguments number each row's image, with -1 for none."""
 
 
 def distinct(shapes: Member, rows: Array) -> tuple[Member, Array]:

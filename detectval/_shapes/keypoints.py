@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike, as_numbers, require_finite
+from detectval._decisions import stop
 from detectval._jit import helper, kernel, run_parallel
 from detectval._shapes._shape import (
     Comparing,
@@ -28,6 +29,8 @@ _VISIBLE = 2
 _PAIRS_AT_ONCE = 1 << 16
 _LARGEST_FRACTION = 1.5  # points may lie somewhat outside their image
 _SURELY_PIXELS = 16
+_SAMPLED_OBJECTS, _FEWEST_POINTS = 200, 5
+_UNEXPLAINED_VARIANCE, _CHANCE_FITS = 0.2, 0.05  # of an object's points, and of the sampled objects
 _COCO_EPSILON, _ULTRALYTICS_EPSILON = float(np.spacing(1)), 1e-7
 _SHARE_OF_BOX = 0.53
 _NEGLIGIBLE_EXPONENT = 4.7  # exp(-4.7) < 0.01
@@ -186,16 +189,34 @@ class KeypointSimilarity(Similarity):
         margins = np.sqrt(2 * _NEGLIGIBLE_EXPONENT * poses.variances.max(initial=0) * np.abs(poses.scales))
         return Keypoints(poses.found).bounds(), grown(boxes, margins)
 
-    def warn(self, detection_images: Array, object_images: Array) -> None:
-        """Of points that were left as fractions of the image, as YOLO's pose labels hold them."""
+    def check(self, detection_images: Array, object_images: Array) -> None:
+        """Stop if points were left as fractions of the image, as YOLO's pose labels hold them."""
         found, objects = (points[:, :, :_VISIBILITY] for points in (self._poses.found, self._poses.objects))
         if found[:1].max(initial=0) > _LARGEST_FRACTION:  # the first pose nearly always settles it
             return
-        if 0 < found.max(initial=0) <= _LARGEST_FRACTION and objects.max(initial=0) > _SURELY_PIXELS:
-            warn(
-                "keypoints-look-normalised",
-                "The detections' keypoints look like fractions of the image, but the truth's are in pixels.",
-            )
+        if not 0 < found.max(initial=0) <= _LARGEST_FRACTION or objects.max(initial=0) <= _SURELY_PIXELS:
+            return
+        # An untrained model's points are as small, but no scale lays them on an object.
+        is_telling = (object_images >= 0) & (self._poses.labelled >= min(_FEWEST_POINTS, found.shape[1]))
+        rows = np.flatnonzero(is_telling & np.isin(object_images, detection_images))
+        fits = [
+            _fits_when_scaled(found[detection_images == object_images[row]], self._poses.objects[row])
+            for row in rows[:: len(rows) // _SAMPLED_OBJECTS + 1]
+        ]
+        (stop if sum(fits) > _CHANCE_FITS * len(fits) else warn)(
+            "keypoints-look-normalised",
+            "The detections' keypoints look like fractions of the image, but the truth's are in pixels. "
+            "Multiply them by the image's width and height.",
+        )
+
+
+def _fits_when_scaled(poses: Array, wanted: Array) -> bool:
+    """Return whether the best scale for each axis lays one of the poses on an object's labelled points."""
+    is_labelled = wanted[:, _VISIBILITY] > 0
+    poses, points = poses[:, is_labelled], wanted[is_labelled, :_VISIBILITY]
+    scales = (poses * points).sum(axis=1) / ((poses * poses).sum(axis=1) + _COCO_EPSILON)
+    errors = ((poses * scales[:, None] - points) ** 2).mean(axis=(1, 2))
+    return bool(errors.min() <= _UNEXPLAINED_VARIANCE * points.var(axis=0).mean() + _ULTRALYTICS_EPSILON)
 
 
 def _with_points(table: ShapedRows, count: int) -> Keypoints:

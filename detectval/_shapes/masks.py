@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike, as_array
+from detectval._decisions import stop
 from detectval._jit import run_parallel
 from detectval._shapes._ragged import Ragged, batches
 from detectval._shapes._runs import pixels, polygons, text
@@ -36,6 +37,7 @@ Part = TypeVar("Part")
 
 _EDGES_AT_ONCE = 1 << 19
 _PAIRED_EDGES_AT_ONCE = 1 << 23  # a mask stands in many pairs, and is counted in each
+_NEGLIGIBLE_RECALL = 0.0005  # too little to show in three decimals
 _BOUNDARY_SHARE = 0.02  # of the image's diagonal
 
 
@@ -323,8 +325,8 @@ class MaskIoU(Similarity):
             boxes[is_used] = masks[is_used].bounds()
         return found, objects
 
-    def warn(self, detection_images: Array, object_images: Array) -> None:
-        """Of masks that were left at the network's resolution, or at any other that is not the truth's."""
+    def check(self, detection_images: Array, object_images: Array) -> None:
+        """Stop if masks were left at the network's resolution, or at any other that is not the truth's."""
         last_image = max(detection_images.max(initial=0), object_images.max(initial=0))
         by_image = np.zeros((last_image + 2, 2), np.int64)
         by_image[object_images] = self._objects.sizes
@@ -332,14 +334,19 @@ class MaskIoU(Similarity):
         expected, sizes = by_image.take(detection_images, axis=0), self._found.sizes
         differs = expected != sizes
         odd = np.flatnonzero((expected[:, 0] > 0) & (differs[:, 0] | differs[:, 1]))
-        if len(odd):
-            found, wanted = ("{} by {}".format(*each[odd[0]]) for each in (sizes, expected))
-            warn(
-                "mask-sizes-differ",
-                f"{len(odd):,} of the detections' masks differ in size from the truth's, so they match "
-                f"nothing: {self._how.name_detection(odd[0])} is {found} (height by width), not {wanted}. "
-                "Resize masks to their image.",
-            )
+        if not len(odd):
+            return
+        found, wanted = ("{} by {}".format(*each[odd[0]]) for each in (sizes, expected))
+        message = (
+            f"{len(odd):,} of the detections' masks differ in size from the truth's, so they match nothing: "
+            f"{self._how.name_detection(odd[0])} is {found} (height by width), not {wanted}. "
+            "Resize masks to their image."
+        )
+        # At the right size, each mask that has pixels could have matched one object of its image.
+        objects = np.bincount(object_images[object_images >= 0], minlength=last_image + 1)
+        masks = np.bincount(detection_images[odd[self._found[odd].areas() > 0]], minlength=last_image + 1)
+        is_harmless = np.minimum(objects, masks).sum() <= _NEGLIGIBLE_RECALL * objects.sum()
+        (warn if is_harmless else stop)("mask-sizes-differ", message)
 
 
 class BoundaryIoU(MaskIoU):

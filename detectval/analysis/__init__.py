@@ -1,8 +1,8 @@
 """From scores to a decision: what goes wrong, which threshold to deploy, and which detector is better."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from detectval._lazy import lazy_exports
 from detectval.analysis._analyze import Analysis, analyze
 from detectval.analysis._bootstrap import Difference, Estimate
 from detectval.analysis._calibration import Calibration, calibration
@@ -18,8 +18,6 @@ from detectval.analysis._tuning import Tuning
 if TYPE_CHECKING:
     from detectval.analysis._compare_models import compare_models
     from detectval.analysis._tune import tune
-
-_RUNNING_MODELS = {"compare_models": "._compare_models", "tune": "._tune"}
 
 __all__ = [
     "Analysis",
@@ -49,13 +47,5 @@ __all__ = [
     "worst_images",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    """Import on first use what needs `inference`, for which the other analyses should not wait."""
-    if name not in _RUNNING_MODELS:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_RUNNING_MODELS[name], __name__), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+# Imported on first use, so that only what runs a model waits for `inference`.
+__getattr__, __dir__ = lazy_exports(__name__, "._compare_models", "._tune")

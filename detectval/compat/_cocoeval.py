@@ -15,6 +15,7 @@ import numpy as np
 from pycocotools.cocoeval import COCOeval as PlainCOCOeval
 
 from detectval._arrays import Array
+from detectval._decisions import STOP_CODES, accepting
 from detectval.compat._records import Deferred, Unsupported, inherits
 from detectval.compat._translate import Problem, accumulate, problem_of, table_of
 from detectval.detection.internal import NO_PARTNER, MatchTable, match
@@ -43,7 +44,8 @@ class _Matches:
         except Unsupported:
             return None
         table = match(problem.scope, problem.rules, row_ids=(problem.object_ids, problem.detection_ids))
-        table.warn_of_shapes()
+        with accepting(STOP_CODES):  # pycocotools scores whatever it is given
+            table.warn_of_shapes()
         return problem, table
 
     @cached_property

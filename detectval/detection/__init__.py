@@ -1,7 +1,8 @@
 """Scores detections against ground truth: protocols, matching, PR curves and mAP."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from detectval._lazy import lazy_exports
 from detectval.detection._curves.operating_point import Counts, OperatingPoint
 from detectval.detection._curves.pr_curve import PRCurve
 from detectval.detection._evaluate import evaluate
@@ -24,11 +25,5 @@ __all__ = [
     "flatten",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    """Evaluator brings the code for masks and keypoints with it, which scoring boxes need not wait for."""
-    if name == "Evaluator":
-        from detectval.detection._streaming.evaluator import Evaluator
-
-        return Evaluator
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+# Imported on first use, so that scoring files does not wait for the streaming code.
+__getattr__, __dir__ = lazy_exports(__name__, "._streaming.evaluator")

@@ -1,7 +1,8 @@
 """Files to columns and back. Formats are recognised from the path."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from detectval._lazy import lazy_exports
 from detectval.formats._coco.writing import write_detections
 from detectval.reading._files import read_detections, read_ground_truth
 
@@ -10,10 +11,5 @@ if TYPE_CHECKING:
 
 __all__ = ["Conversion", "convert", "read_detections", "read_ground_truth", "write_detections"]
 
-
-def __getattr__(name: str) -> Any:
-    if name in __all__:
-        from detectval.io import _convert
-
-        return getattr(_convert, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+# Imported on first use, so that reading does not wait for the writers.
+__getattr__, __dir__ = lazy_exports(__name__, "._convert")

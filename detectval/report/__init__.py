@@ -3,8 +3,9 @@
 Each `plot_` function draws on `ax` and returns it. Without one, it makes a figure that pyplot does not know.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from detectval._lazy import lazy_exports
 
 if TYPE_CHECKING:
     from detectval.report._export import html, save_csv, save_plots
@@ -49,13 +50,5 @@ __all__ = [
     "save_plots",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    """Import on first use, since the terminal's tables live here too and must not wait for matplotlib."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("._plots" if name.startswith("plot_") else "._export", __name__), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+# Imported on first use, so that the terminal's tables do not wait for matplotlib.
+__getattr__, __dir__ = lazy_exports(__name__, "._export", "._plots")

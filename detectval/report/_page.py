@@ -15,6 +15,24 @@ if TYPE_CHECKING:
     from detectval.errors import Decision, Notice
     from detectval.report._pictures.picture import Picture
 
+# Each is also the name of the file that `save_plots` writes.
+ChartKind: TypeAlias = Literal[
+    "ap_against_fps",
+    "calibration",
+    "class_ap",
+    "confusion",
+    "cutoffs",
+    "differences",
+    "error_costs",
+    "error_histogram",
+    "latency",
+    "pr_curves",
+    "predictions",
+    "roc_curves",
+    "stages",
+    "thresholds",
+    "tuning",
+]
 CHART_HEIGHT = 3.5  # inches
 _SETTLED_BY = {
     "user": "as given",
@@ -56,9 +74,9 @@ class Facts:
 
 @dataclass(frozen=True)
 class Chart:
-    """`plot_<plot>(subject, **options)`. Where there are no figures, the `stand_in` is shown."""
+    """A figure, drawn by `PLOTS[plot](subject, **options)`. Text shows the `stand_in` instead."""
 
-    plot: str
+    plot: ChartKind
     title: str
     subject: Any
     note: str = ""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from detectval.report._page import without_figures
 from detectval.report._renderers import terminal
 from detectval.report._renderers.spreadsheet import csv_bytes
-from detectval.report._sections import has_page, page_of
+from detectval.report._sections import page_maker, page_of
 from detectval.report._wording import ERROR_MEANINGS
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def notebook_html(result: Any) -> str | None:
     """The terminal's tables, for `_repr_html_`. With None, a notebook falls back on `repr`."""
     from detectval.report._renderers.html import fragment
 
-    if has_page(result):
+    if page_maker(result):
         page = page_of(result)
         return fragment(page.brief, page)
     from detectval.report._sections.parts import blocks_of

@@ -108,7 +108,10 @@ def test_what_changes_the_meaning_is_pointed_out(cli, tmp_path):
     del dataset["annotations"][0]["area"]
     for each in results:
         each["keypoints"] = [value / 250 for value in each["keypoints"]]
-    codes = cli("eval", *save(tmp_path, dataset, results), "--iou-type", "keypoints", "--json").warning_codes
+    command = "eval", *save(tmp_path, dataset, results), "--iou-type", "keypoints", "--json"
+    stopped = cli(*command)
+    assert stopped.status == 2 and "--accept keypoints-look-normalised" in stopped.stderr
+    codes = cli(*command, "--accept", "keypoints-look-normalised").warning_codes
     assert {"keypoints-without-area", "keypoints-look-normalised"} <= set(codes)
 
 

@@ -8,6 +8,7 @@ import pytest
 from pycocotools import mask as coco_masks
 
 import detectval as dv
+from detectval._decisions import accepting
 from tests.support.reference import COCO_KEYS, assert_same_arrays, pycocotools_eval
 from tests.support.shapes import HEIGHT, WIDTH, assert_agrees, plain_run_lengths, run_lengths, save, scene
 
@@ -113,7 +114,7 @@ def test_boxes_stand_in_for_masks_with_a_warning(tmp_path):
 def test_masks_at_another_resolution_are_pointed_out(tmp_path):
     dataset, results = scene(11)
     results[3]["segmentation"] = run_lengths(SQUARE, 160, 160)
-    with pytest.warns(dv.DetectvalWarning, match="detection 3 is 160 by 160"):
+    with accepting("mask-sizes-differ"), pytest.warns(dv.DetectvalWarning, match="detection 3 is 160 by 160"):
         result = dv.evaluate(*save(tmp_path, dataset, results), iou_type="segm")
     assert_agrees(result, pycocotools_eval(dataset, results, "segm"))
 

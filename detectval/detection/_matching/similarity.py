@@ -42,7 +42,7 @@ class PairSimilarity:
     def warn(self) -> None:
         """Of shapes that look misread."""
         if not self.is_fused:
-            self._of_shapes.warn(self._scope.detection_images, self._scope.object_images)
+            self._of_shapes.check(self._scope.detection_images, self._scope.object_images)
 
     def sized_scope(self) -> Scope:
         """The scope, with the areas that the size ranges go by."""

@@ -8,9 +8,9 @@ need are left out of the others.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from detectval._document import plain
 from detectval._shapes import OPTIONAL_SHAPES, Keypoints, Shape
 from detectval.data import Classes, GroundTruth, Images
 from detectval.data.internal import load_array, save_array
@@ -41,7 +41,7 @@ def encode(state: State) -> dict[str, Any]:
     return {
         "version": VERSION,
         "options": {
-            name: _builtin(value)
+            name: plain(value, for_json=False)
             for name, value in state.options.items()
             if value is not None or name not in _LATER_OPTIONS
         },
@@ -70,7 +70,9 @@ def _if_any(**values: Any) -> dict[str, Any]:
 
 def _encode_classes(classes: Classes) -> dict[str, Any]:
     names = list(classes.names) if classes.named else None
-    return {"ids": classes.ids.tolist(), "names": names} | _if_any(fields=_builtin(classes.fields) or None)
+    return {"ids": classes.ids.tolist(), "names": names} | _if_any(
+        fields=plain(classes.fields, for_json=False) or None
+    )
 
 
 def _decode_classes(saved: dict[str, Any]) -> Classes:
@@ -81,9 +83,9 @@ def _encode_images(images: Images) -> dict[str, Any]:
     return {
         "ids": save_array(images.ids),
         "sizes": save_array(images.sizes),
-        "file_names": _builtin(images.file_names),
+        "file_names": plain(images.file_names, for_json=False),
         "folder": None if images.folder is None else str(images.folder),
-        "fields": _builtin(images.fields),
+        "fields": plain(images.fields, for_json=False),
         "complete": images.declared,
     }
 
@@ -152,12 +154,3 @@ def _decode_columns(saved: dict[str, Any]) -> Columns:
         else each
         for name, each in columns.items()
     }
-
-
-def _builtin(value: Any) -> Any:
-    """The arrays, tensors and containers that users give, as lists and dicts."""
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if isinstance(value, Mapping):
-        return {_builtin(key): _builtin(item) for key, item in value.items()}
-    return [_builtin(item) for item in value] if isinstance(value, list | tuple | range) else value

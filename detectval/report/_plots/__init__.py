@@ -1,5 +1,8 @@
-"""The figures. A page's `Chart("name", ...)` is drawn by the `plot_name` listed here."""
+"""The figures. `PLOTS` says which of them draws each kind of `Chart`."""
 
+from collections.abc import Callable
+
+from detectval.report._page import ChartKind
 from detectval.report._plots.confusion import plot_confusion
 from detectval.report._plots.curves import plot_pr_curves, plot_roc_curves, plot_thresholds
 from detectval.report._plots.decision import plot_ap_against_fps, plot_differences, plot_tuning
@@ -26,3 +29,22 @@ __all__ = [
     "plot_thresholds",
     "plot_tuning",
 ]
+
+
+PLOTS: dict[ChartKind, Callable[..., object]] = {
+    "ap_against_fps": plot_ap_against_fps,
+    "calibration": plot_calibration,
+    "class_ap": plot_class_ap,
+    "confusion": plot_confusion,
+    "cutoffs": plot_cutoffs,
+    "differences": plot_differences,
+    "error_costs": plot_error_costs,
+    "error_histogram": plot_error_histogram,
+    "latency": plot_latency,
+    "pr_curves": plot_pr_curves,
+    "predictions": plot_predictions,
+    "roc_curves": plot_roc_curves,
+    "stages": plot_stages,
+    "thresholds": plot_thresholds,
+    "tuning": plot_tuning,
+}

@@ -13,12 +13,12 @@ from contextlib import contextmanager
 from matplotlib import style
 from matplotlib.figure import Figure
 
-import detectval.report._plots as plots
 from detectval.report._colours import GREY, INK
 from detectval.report._fonts import warn_of_missing_font
 from detectval.report._names import short_names
 from detectval.report._page import Chart, Gallery, Page
 from detectval.report._pictures.picture import Picture
+from detectval.report._plots import PLOTS
 from detectval.report._plots.axes import CHART_WIDTH, literal
 from detectval.report._plots.image import draw_key, draw_picture
 
@@ -97,7 +97,7 @@ def _png(figure: Figure, title: str, dpi: int) -> bytes:
 
 def _figure(chart: Chart, height: float) -> Figure:
     figure = Figure((CHART_WIDTH, height), layout="constrained")
-    getattr(plots, f"plot_{chart.plot}")(chart.subject, ax=figure.add_subplot(), **chart.options)
+    PLOTS[chart.plot](chart.subject, ax=figure.add_subplot(), **chart.options)
     return figure
 
 

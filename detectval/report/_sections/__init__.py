@@ -1,61 +1,95 @@
 """What to say about each kind of result, once for all renderers.
 
 A section only describes: it imports neither matplotlib nor Jinja, and reads no photo. To report a new kind of
-result, write a function from it to a `Page`, and add a line to `_PAGES`.
+result, write a function from it to a `Page`, and add it to `_page_makers`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from importlib import import_module
-from typing import Any
+from typing import Any, TypeAlias
 
 from detectval.errors import Decision, InputError
 from detectval.report._page import Page
 
-# By the name of the result's class, so that showing one kind does not import the packages of the others.
-_PAGES = {
-    "Evaluation": "evaluation.evaluation_page",
-    "Analysis": "analysis.analysis_page",
-    "ProtocolComparison": "protocols.protocols_page",
-    "Run": "run.run_page",
-    "AnalyzedRun": "run.analysed_run_page",
-    "ClassifierRun": "run.classifier_run_page",
-    "Sightings": "sightings.sightings_page",
-    "Speed": "speed.speed_page",
-    "Comparison": "comparison.comparison_page",
-    "Tuning": "tuning.tuning_page",
-    "ClassificationResult": "classification.classification_page",
-    "RankingResult": "ranking.ranking_page",
-    "RegressionResult": "regression.regression_page",
-}
+PageMaker: TypeAlias = Callable[[Any], Page]
 
 
-def has_page(result: Any) -> bool:
-    return _kind(result) is not None
+def _page_makers() -> Iterator[tuple[type, PageMaker]]:
+    """Yield each class of result with the function that describes it.
+
+    A package that is not loaded has made no result, so showing one kind does not import the others.
+    """
+    if "detectval.detection" in sys.modules:
+        from detectval.detection import Evaluation, ProtocolComparison
+        from detectval.report._sections.evaluation import evaluation_page
+        from detectval.report._sections.protocols import protocols_page
+
+        yield Evaluation, evaluation_page
+        yield ProtocolComparison, protocols_page
+    if "detectval.inference" in sys.modules:
+        from detectval.inference import ClassifierRun, Run, Speed
+        from detectval.inference.internal import Sightings
+        from detectval.report._sections.run import classifier_run_page, run_page
+        from detectval.report._sections.sightings import sightings_page
+        from detectval.report._sections.speed import speed_page
+
+        yield Run, run_page
+        yield ClassifierRun, classifier_run_page
+        yield Sightings, sightings_page
+        yield Speed, speed_page
+    if "detectval.analysis" in sys.modules:
+        from detectval.analysis import Analysis, Comparison, Tuning
+        from detectval.analysis.internal import AnalyzedRun
+        from detectval.report._sections.analysis import analysis_page
+        from detectval.report._sections.comparison import comparison_page
+        from detectval.report._sections.run import analysed_run_page
+        from detectval.report._sections.tuning import tuning_page
+
+        yield Analysis, analysis_page
+        yield AnalyzedRun, analysed_run_page
+        yield Comparison, comparison_page
+        yield Tuning, tuning_page
+    if "detectval.classification" in sys.modules:
+        from detectval.classification import ClassificationResult
+        from detectval.report._sections.classification import classification_page
+
+        yield ClassificationResult, classification_page
+    if "detectval.ranking" in sys.modules:
+        from detectval.ranking import RankingResult
+        from detectval.report._sections.ranking import ranking_page
+
+        yield RankingResult, ranking_page
+    if "detectval.regression" in sys.modules:
+        from detectval.regression import RegressionResult
+        from detectval.report._sections.regression import regression_page
+
+        yield RegressionResult, regression_page
 
 
-def page_of(result: Any, reading: Iterable[Decision] = ()) -> Page:
+def page_maker(result: object) -> PageMaker | None:
+    """Return the function that describes this result, or None if it has no page of its own."""
+    return next((make for kind, make in _page_makers() if isinstance(result, kind)), None)
+
+
+def page_of(result: object, reading: Iterable[Decision] = ()) -> Page:
     """Describe what the result holds already. `reading` adds decisions that were made on the way to it."""
-    if not (kind := _kind(result)):
-        raise InputError(f"there is no report for {type(result).__name__}, only for {', '.join(_PAGES)}")
+    if not (make := page_maker(result)):
+        raise InputError(
+            f"there is no report for {type(result).__name__}; pass the whole result of a call such as "
+            "evaluate, analyze, compare, tune or run"
+        )
     decisions = dict.fromkeys([*reading, *getattr(result, "reading", ())])
-    return replace(_describe(_PAGES[kind], result), reading=list(decisions))
+    return replace(make(result), reading=list(decisions))
 
 
-def full_page_of(result: Any, reading: Iterable[Decision] = ()) -> Page:
-    """With the analyses of a detector's mistakes, which are run if the result lacks them."""
+def full_page_of(result: object, reading: Iterable[Decision] = ()) -> Page:
+    """Describe the result with the analyses of a detector's mistakes, which are run if it lacks them."""
     page = page_of(result, reading)
-    return _describe("analysis.analysed", page) if page.unanalysed else page
+    if not page.unanalysed:
+        return page
+    from detectval.report._sections.analysis import analysed
 
-
-def _kind(result: Any) -> str | None:
-    ours = (each.__name__ for each in type(result).__mro__ if each.__module__.startswith("detectval."))
-    return next((name for name in ours if name in _PAGES), None)
-
-
-def _describe(function: str, subject: Any) -> Page:
-    module, name = function.split(".")
-    page: Page = getattr(import_module(f"{__name__}.{module}"), name)(subject)
-    return page
+    return analysed(page)
