@@ -16,7 +16,7 @@ from pycocotools.cocoeval import COCOeval as PlainCOCOeval
 
 from detectval._arrays import Array
 from detectval._decisions import STOP_CODES, accepting
-from detectval.compat._records import Deferred, Unsupported, inherits
+from detectval.compat._records import Deferred, Unsupported, exclude_non_finite, inherits
 from detectval.compat._translate import Problem, accumulate, problem_of, table_of
 from detectval.detection.internal import NO_PARTNER, MatchTable, match
 
@@ -112,7 +112,10 @@ class COCOeval(PlainCOCOeval):  # type: ignore[misc]
             cell = per_image.cells.get((image_id, class_id if self.params.useCats else -1))
             if cell is None or not cell.has_pairs or self._is_as_matched():
                 return per_image.matrix(cell)
-        return inherited(self, image_id, class_id)
+        similarities = inherited(self, image_id, class_id)
+        keys = [(image_id, label) for label in ([class_id] if self.params.useCats else self.params.catIds)]
+        objects, found = ([each for key in keys for each in side[key]] for side in (self._gts, self._dts))
+        return exclude_non_finite(similarities, objects, found, self.params.iouType)
 
     def computeIoU(self, imgId: Any, catId: Any) -> Any:
         """The IoU of each detection, in order of falling score, with each object."""

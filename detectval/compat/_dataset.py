@@ -13,7 +13,7 @@ from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 from pycocotools.coco import COCO as PlainCOCO
@@ -25,6 +25,7 @@ from detectval._shapes import Masks
 from detectval.compat._records import (
     Columns,
     Deferred,
+    Dicts,
     Unsupported,
     detection_columns,
     detection_keys,
@@ -44,8 +45,6 @@ from detectval.formats.internal import (
     to_detections,
 )
 
-Results: TypeAlias = list[dict[str, Any]]
-
 ANNOTATION_ATTRIBUTES = ("dataset", "anns", "imgToAnns", "catToImgs")
 
 _PICKLE_VERSION = 2
@@ -58,14 +57,14 @@ def has_box(result: dict[str, Any]) -> bool:
     return box != []
 
 
-def complete_boxes(results: Results) -> None:
+def complete_boxes(results: Dicts) -> None:
     """Their outlines, which take longest and are seldom used, are left to `add_outlines`."""
     for number, result in enumerate(results, 1):
         box = result["bbox"]
         result["area"], result["id"], result["iscrowd"] = box[2] * box[3], number, 0
 
 
-def add_outlines(results: Results) -> None:
+def add_outlines(results: Dicts) -> None:
     for result in results:
         if "segmentation" not in result:
             left, top, width, height = result["bbox"][:4]
@@ -73,7 +72,7 @@ def add_outlines(results: Results) -> None:
             result["segmentation"] = [[left, top, left, bottom, right, bottom, right, top]]
 
 
-def complete_shapes(results: Results) -> None:
+def complete_shapes(results: Dicts) -> None:
     """Of results that have no boxes."""
     if "segmentation" in results[0]:
         _complete_masks(results)
@@ -83,7 +82,7 @@ def complete_shapes(results: Results) -> None:
         raise Unsupported
 
 
-def _complete_masks(results: Results) -> None:
+def _complete_masks(results: Dicts) -> None:
     given = list(map(itemgetter("segmentation"), results))
     if not all(type(mask) is dict and type(mask.get("counts")) in (str, bytes) for mask in given):
         raise Unsupported
@@ -96,7 +95,7 @@ def _complete_masks(results: Results) -> None:
         result["id"], result["iscrowd"] = number, 0
 
 
-def _complete_poses(results: Results) -> None:
+def _complete_poses(results: Dicts) -> None:
     try:
         poses = np.array(list(map(itemgetter("keypoints"), results))).reshape(len(results), -1, 3)
     except (TypeError, ValueError, RuntimeError) as error:  # torch raises the last
@@ -237,7 +236,7 @@ class ResultsList(CocoSource):
 
     kind = "results list"
 
-    def __init__(self, content: Results, header: dict[str, Any]) -> None:
+    def __init__(self, content: Dicts, header: dict[str, Any]) -> None:
         super().__init__(content, header)
         self._members = list(content)  # as an index does, this outlasts changes to the list
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from faster_coco_eval import COCOeval_faster as PlainEvaluation
 
-from detectval.compat._records import Deferred, Unsupported
+from detectval.compat._records import Deferred, Unsupported, exclude_non_finite
 from detectval.compat._translate import accumulate, problem_of
 from detectval.detection.internal import match
 
@@ -70,10 +70,22 @@ class COCOeval_faster(PlainEvaluation):  # type: ignore[misc]
         self.print_function("COCOeval_opt.evaluate() finished...")
         self.print_function(f"DONE (t={time.perf_counter() - start:0.2f}s).")
 
+    def computeIoU(self, imgId: Any, catId: Any) -> Any:
+        """Return the inherited IoUs, except that a box with NaN in it matches nothing."""
+        use_classes = bool(self.params.useCats)
+        classes = [catId] if use_classes else self.params.catIds
+        objects, found = (
+            side.get_instances([imgId], classes, use_classes)[0][0]
+            for side in (self.gt_dataset, self.dt_dataset)
+        )
+        return exclude_non_finite(
+            PlainEvaluation.computeIoU(self, imgId, catId), objects, found, self.params.iouType
+        )
+
     def _is_plain(self) -> bool:
         """Whether it is asked for nothing that pycocotools lacks."""
         steps = (
-            getattr(getattr(self, name), "__func__", None) is getattr(PlainEvaluation, name)
+            getattr(getattr(self, name), "__func__", None) is getattr(COCOeval_faster, name)
             for name in _STEPS
         )
         has_extras = self.separate_eval or self.extra_calc or self.lvis_style or not self.use_area

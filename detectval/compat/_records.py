@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -13,6 +14,7 @@ from detectval._jit import collector_paused
 from detectval.errors import InputError, warn
 from detectval.formats.internal import Annotations, NotFiniteError, shape_keys
 
+Dicts: TypeAlias = list[dict[str, Any]]  # annotations or results, as JSON has them
 Columns: TypeAlias = dict[str, Any]  # "ids", and fields of GroundTruth or Detections
 
 _SHARED_KEYS = ("image_id", "category_id", "area", "id")
@@ -84,11 +86,29 @@ def numbers(values: Any, name: str) -> Array:
 
 
 def _warn_of_nan(name: str) -> None:
-    message = (
-        f"{name} holds NaN or infinity, so pycocotools' own, slower code does the scoring. Do not trust "
-        "the result: it counts a NaN box as a hit."
+    warn(
+        "not-finite",
+        f"{name} holds NaN or infinity, so pycocotools' own, slower code does the scoring. "
+        "A box or pose with such a value matches nothing.",
     )
-    warn("not-finite", message)
+
+
+def exclude_non_finite(similarities: Array, objects: Dicts, found: Dicts, iou_type: str) -> Array:
+    """Return the matrix with -1, which reaches no threshold, for every pair with NaN or infinity in it.
+
+    The inherited code takes NaN for a match, and its C code even gives a box with a NaN corner a finite IoU.
+    """
+    key = "keypoints" if "keypoints" in iou_type else "bbox"
+    if not len(similarities) or not iou_type.startswith(key):
+        return similarities
+
+    def are_finite(annotations: Dicts) -> Array:
+        return np.array([all(map(math.isfinite, each[key])) for each in annotations])
+
+    order = np.argsort([-each["score"] for each in found], kind="stable")[: len(similarities)]
+    is_valid = np.isfinite(similarities) & are_finite(found)[order, None]
+    # A pose's unlabelled points count for nothing, whatever their coordinates.
+    return np.where(is_valid & are_finite(objects) if key == "bbox" else is_valid, similarities, -1.0)
 
 
 class Deferred:

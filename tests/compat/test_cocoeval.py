@@ -52,7 +52,6 @@ def test_cocos_example_results(data, iou_type):
     assert round(stats[0], 3) == {"bbox": 0.505, "segm": 0.320}[iou_type]
 
 
-@pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 @pytest.mark.parametrize(
     "case",
     sorted({path.name for path in CASES.iterdir()} - {"annotation-id-zero", "nan-box", "truncated-results"}),
@@ -282,10 +281,35 @@ def test_annotation_id_zero_counts_like_any_other(tmp_path, route):
     assert evaluation.cocoGt.anns[0]["id"] == 0
 
 
-def test_a_nan_box_is_scored_as_in_pycocotools_with_a_warning():
-    files = CASES / "nan-box/gt.json", CASES / "nan-box/dt.json"
-    with pytest.warns(dv.DetectvalWarning, match="holds NaN"):
-        assert_same_on_both(lambda api: finished(started(api, files)))
+@pytest.mark.parametrize("use_classes", [0, 1])
+@pytest.mark.parametrize("place", range(4))
+def test_a_nan_box_scores_as_a_box_that_is_far_from_everything(tmp_path, place, use_classes):
+    def precision(api, value):
+        truth, found = nan_scene(place, value)
+        evaluation = api.COCOeval(*load(api, save(tmp_path, truth, found)), "bbox")
+        evaluation.params.useCats = use_classes
+        evaluation.evaluate()
+        evaluation.accumulate()
+        return evaluation.eval["precision"][:, :, :, 0]  # of all areas
+
+    with pytest.warns(dv.DetectvalWarning) as caught:
+        ours = precision(compat, float("nan"))
+    assert {each.message.code for each in caught} == {"not-finite"}
+    assert_identical(ours, precision(PYCOCOTOOLS, 5000))
+
+
+def nan_scene(place, value):
+    """Two objects and a detection on each. The better one, which is listed last, has `value` in its box."""
+    boxes = [[10, 10, 40, 40], [100, 100, 40, 40]]
+    shared = {"image_id": 1, "category_id": 1}
+    objects = [
+        shared | {"id": id_, "bbox": box, "area": 1600, "iscrowd": 0} for id_, box in enumerate(boxes, 1)
+    ]
+    found = [
+        shared | {"bbox": list(box), "score": score} for box, score in zip(boxes, (0.5, 0.9), strict=True)
+    ]
+    found[1]["bbox"][place] = value
+    return {"images": [{"id": 1}], "categories": [{"id": 1}], "annotations": objects}, found
 
 
 def test_a_damaged_mask_is_an_error_and_not_a_hang(tmp_path):

@@ -73,3 +73,11 @@ def test_its_own_rules_for_odd_ids(files, new_id):
         annotation["id"] = new_id(row)
     files[0].write_text(json.dumps(dataset))
     with_and_without(lambda: evaluated(files)[1])
+
+
+def test_a_nan_box_is_no_hit(tmp_path, installed):
+    box = {"image_id": 1, "category_id": 1, "bbox": [10, 10, 40, 40]}
+    objects = [box | {"id": 1, "area": 1600, "iscrowd": 0}]
+    truth = {"images": [{"id": 1}], "categories": [{"id": 1}], "annotations": objects}
+    found = [box | {"bbox": [float("nan"), 10, 40, 40], "score": 0.9}]
+    assert evaluated(save(tmp_path, truth, found))[0].stats[0] == 0
