@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-import threading
-import webbrowser
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from detectval.cli._help import subcommand
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._output import announcing_compilation, printing, say
 from detectval.cli._scoring import iou_type_options, scoring_options
+from detectval.errors import collecting
 
 
 @subcommand("explore")
@@ -55,38 +55,33 @@ def command(
     """Browse the hits, false alarms and misses of saved detections.
 
     Every number on the page leads to its pictures. With B, it shows what each finds that the other misses.
-    The page is served to this machine only, until Ctrl-C.
+    The page is served until Ctrl-C, on this machine only, at an address with a secret token.
     """
     from detectval.analysis import read_tags
     from detectval.detection import evaluate
-    from detectval.explorer.internal import MarkFile, Session, listen, serve
+    from detectval.explorer.internal import MarkFile, Session, listen, opened_in_browser, serve
 
     paths = [first] if second is None else [first, second]
     truth_name, *names = distinct_names([truth, *paths])
     mark_file = MarkFile(marks or _usual_marks(truth, inputs.split))
-    listener, url = listen(port)
-    with listener, announcing_compilation():
-        ground_truth = inputs.truth(truth, iou_type=scoring["iou_type"])
-        results = [
-            (
-                name,
-                evaluate(
-                    ground_truth,
-                    inputs.detections(path, ground_truth, iou_type=scoring["iou_type"]),
-                    **scoring,
-                ),
-            )
-            for name, path in zip(names, paths, strict=True)
-        ]
-        session = Session(
-            truth_name, results, slice_by=slice_by, tags=read_tags(tags, ground_truth) if tags else None
-        )
+    listener = listen(port)
+    with listener.socket, announcing_compilation():
+        with collecting() as of_truth:
+            ground_truth = inputs.truth(truth, iou_type=scoring["iou_type"])
+        results, reading = [], list(of_truth.reading)
+        for name, path in zip(names, paths, strict=True):
+            with collecting() as log:
+                detections = inputs.detections(path, ground_truth, iou_type=scoring["iou_type"])
+                results.append((name, evaluate(ground_truth, detections, **scoring)))
+            own = [each for each in log.reading if each not in of_truth.reading]
+            reading += [each._replace(input=name) if second else each for each in own]
+        image_tags = read_tags(tags, ground_truth) if tags else None
+        session = Session(truth_name, results, slice_by=slice_by, tags=image_tags, reading=reading)
         with printing():
-            click.echo(url)
+            click.echo(listener.url)
         say(f"Marks are kept in {mark_file.path}. Ctrl-C stops the explorer.")
-        if browser:  # a browser in the terminal would block until it is closed
-            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
-        serve(session, mark_file, listener)
+        with opened_in_browser(listener.url) if browser else nullcontext():
+            serve(session, mark_file, listener)
 
 
 def _usual_marks(truth: str, split: str | None) -> Path:

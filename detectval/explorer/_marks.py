@@ -62,4 +62,4 @@ class MarkFile:
         with self._changing:
             marks = [each for each in self.read() if each != mark] + [mark] * present
             content = msgspec.json.format(msgspec.json.encode(_Content(VERSION, marks)), indent=1)
-            write_atomically(self.path, content, update=True)
+            write_atomically(self.path, content, update=True, private=True)

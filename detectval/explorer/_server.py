@@ -5,10 +5,15 @@ from __future__ import annotations
 import json
 import mimetypes
 import os
+import secrets
 import socket
-from contextlib import suppress
+import tempfile
+import threading
+import webbrowser
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -38,11 +43,12 @@ _LOOPBACK = "127.0.0.1"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",  # the address holds the token
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",  # the next explorer on this port may show other files
 }
 # Browsers ask for it again at every change of the address, which slows each filter.
-_ICON, _KEPT = "/icon.svg", {"Cache-Control": "max-age=86400"}
+_ICON, _KEPT = "icon.svg", {"Cache-Control": "max-age=86400"}
 
 Coordinate = Annotated[float, msgspec.Meta(ge=-1e12, le=1e12)]
 
@@ -50,22 +56,35 @@ _CARDS_A_PAGE = 48
 _MARK_COLUMNS = ("mark", "image_id", "file_name", "class_name", "x", "y", "width", "height")
 
 
-def application(session: Session, marks: MarkFile) -> Starlette:
+class Listener(NamedTuple):
+    """A socket, and the token that every request to it must hold."""
+
+    socket: socket.socket
+    token: str
+
+    @property
+    def url(self) -> str:
+        # In the path and not in a cookie, which browsers would send to every other port of this host.
+        return f"http://{_LOOPBACK}:{self.socket.getsockname()[1]}/{self.token}/"
+
+
+def application(session: Session, marks: MarkFile, token: str) -> Starlette:
+    """Return the application, which answers only below `/TOKEN/`."""
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
     page = StaticFiles(directory=Path(__file__).with_name("static"), html=True)
     return Starlette(
-        routes=[*Api(session, marks).routes(), Mount("/", page)],
+        routes=[Mount(f"/{token}", routes=[*Api(session, marks).routes(), Mount("/", page)])],
         middleware=[
             # Another name for this address is how a foreign page would get to read it.
             Middleware(TrustedHostMiddleware, allowed_hosts=[_LOOPBACK, "localhost"]),
-            Middleware(_same_origin),
+            Middleware(_guard, token=token),
         ],
         exception_handlers={InputError: _refuse},
     )
 
 
-def listen(port: int) -> tuple[socket.socket, str]:
-    """The socket, on any free port for 0, and its URL. Requests wait there until `serve` takes them."""
+def listen(port: int) -> Listener:
+    """Open a socket, on any free port for 0. Requests wait there until `serve` takes them."""
     try:
         listener = socket.create_server((_LOOPBACK, port))
     except OSError as error:
@@ -73,29 +92,50 @@ def listen(port: int) -> tuple[socket.socket, str]:
         raise InputError(f"port {port} cannot be used: {cause}; choose another with --port") from error
     # asyncio sets this only on sockets of its own making. Without it, each answer waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-    return listener, f"http://{_LOOPBACK}:{listener.getsockname()[1]}/"
+    return Listener(listener, secrets.token_hex(16))
 
 
-def serve(session: Session, marks: MarkFile, listener: socket.socket) -> None:
-    """Until Ctrl-C, which is the usual way to end."""
+def serve(session: Session, marks: MarkFile, listener: Listener) -> None:
+    """Answer requests until Ctrl-C."""
     settings = uvicorn.Config(
-        application(session, marks), log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=2
+        application(session, marks, listener.token),
+        log_level="error",
+        lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=2,
     )
     with suppress(KeyboardInterrupt):
-        uvicorn.Server(settings).run([listener])
+        uvicorn.Server(settings).run([listener.socket])
 
 
-def _same_origin(app: ASGIApp) -> ASGIApp:
+@contextmanager
+def opened_in_browser(url: str) -> Iterator[None]:
+    """Open `url` through a private file that redirects to it, since all users can see a command line."""
+    with tempfile.TemporaryDirectory(prefix="detectval-") as folder:
+        page = Path(folder, "explorer.html")
+        page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={url}">', "utf-8")
+        # A browser in the terminal would block until it is closed.
+        threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
+        yield
+
+
+def _guard(app: ASGIApp, token: str) -> ASGIApp:
+    """Wrap `app` so that it refuses requests without the token, and writes from other sites."""
+
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        given, _, path = scope["path"].removeprefix("/").partition("/")
+
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS | (_KEPT if scope["path"] == _ICON else {}))
+                MutableHeaders(scope=message).update(_HEADERS | (_KEPT if path == _ICON else {}))
             await send(message)
 
-        headers = Headers(scope=scope)
+        headers, answer = Headers(scope=scope), app
+        if not secrets.compare_digest(given.encode(errors="replace"), token.encode()):
+            answer = PlainTextResponse("Open the whole address that `detectval explore` has printed.", 403)
         # Browsers name the page that a write comes from, and no page can change that.
-        is_own = scope["method"] in ("GET", "HEAD") or headers.get("origin") == f"http://{headers['host']}"
-        answer = app if is_own else PlainTextResponse("only the explorer's own page may write", 403)
+        elif scope["method"] not in ("GET", "HEAD") and headers.get("origin") != f"http://{headers['host']}":
+            answer = PlainTextResponse("only the explorer's own page may write", 403)
         await answer(scope, receive, send_with_headers)
 
     return guarded
@@ -170,6 +210,7 @@ class Api:
             sizes=list(session.sizes),
             slices=list(session.slices),
             errors=ERROR_MEANINGS,
+            reading=session.reading,
             marks_file=self._marks.path,
             warnings=list(
                 dict.fromkeys(each.message for result in session.results for each in result.warnings)

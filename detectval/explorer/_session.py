@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import math
 import operator
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,7 +18,7 @@ from detectval.analysis.internal import OUTCOMES, Inspection, slice_members
 from detectval.data import Images
 from detectval.data.internal import ABSENT, Id, join_ids, positions
 from detectval.detection import Evaluation
-from detectval.errors import InputError
+from detectval.errors import Decision, InputError
 
 Value = TypeVar("Value")
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -107,6 +108,11 @@ class ModelRows:
         # np.searchsorted would first copy them all, to turn them round.
         return bisect.bisect_right(self.scores, -score, key=operator.neg)
 
+    def break_even_score(self) -> float:
+        """Return the score that keeps as many detections as there are objects, which suits any scale."""
+        kept = self.scores[: max(np.count_nonzero(self.inspection.objects.counted), 1)]
+        return float(kept[-1]) if len(kept) else 0.0
+
     @cached_property
     def places(self) -> Array:
         """By row of the input, and for NONE: the place in these columns."""
@@ -125,12 +131,13 @@ class Session:
         *,
         slice_by: Sequence[str] = (),
         tags: Mapping[str, Iterable[Id]] | None = None,
+        reading: Sequence[Decision] = (),
     ) -> None:
-        self.truth_name = truth_name
+        self.truth_name, self.reading = truth_name, reading
         self.names = [name for name, _ in results]
         self.results = [result for _, result in results]
         first = self.results[0]
-        self.truth, self.default_score = first.truth, first.score_threshold
+        self.truth = first.truth
         inspections = [Inspection(result) for result in self.results]
         self.default_iou = inspections[0].iou_threshold
         self.images = _all_images([each.images for each in inspections])
@@ -146,6 +153,8 @@ class Session:
             for name, rows in slice_members(first, list(fields), tags).items()
         }
         self._models = self.default_iou, [ModelRows(result, None, self) for result in self.results]
+        has_threshold = not math.isnan(first.score_threshold)
+        self.default_score = first.score_threshold if has_threshold else self._models[1][0].break_even_score()
         self._changing_iou = threading.Lock()
         self._latest_choice = lru_cache(1)(self._choose_images)
 

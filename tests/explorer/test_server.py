@@ -1,7 +1,13 @@
 import csv
 import io
 import json
+import math
+import os
+import queue
 import socket
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import numpy as np
 import pytest
@@ -9,18 +15,19 @@ from PIL import Image
 from starlette.testclient import TestClient
 
 import detectval as dv
+from detectval.errors import suppress_warnings
 from detectval.explorer._server import application
-from detectval.explorer.internal import MarkFile, Session
+from detectval.explorer.internal import MarkFile, Session, listen, opened_in_browser
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 ORIGIN = "http://127.0.0.1:8000"
+TOKEN = "5f0c9e"
 CUP = "=1+1"
 MARK = {"kind": "wrong", "image": 0, "name": CUP, "box": [60, 40, 20, 20], "present": True}
 
 
 def client_of(results, marks):
     session = Session("truth", [(f"model {place}", result) for place, result in enumerate(results)])
-    return TestClient(application(session, MarkFile(marks)), base_url=ORIGIN)
+    return TestClient(application(session, MarkFile(marks), TOKEN), base_url=f"{ORIGIN}/{TOKEN}")
 
 
 @pytest.fixture
@@ -141,7 +148,9 @@ def test_every_number_leads_to_as_many_objects(data, tmp_path, view):
     ],
 )
 def test_other_formats_shapes_and_protocols(data, tmp_path, truth, found, options, most_points):
-    client = client_of([dv.evaluate(data / truth, data / found, **options)], tmp_path / "marks.json")
+    with suppress_warnings():  # what the readers say of these files is tested with them
+        result = dv.evaluate(data / truth, data / found, **options)
+    client = client_of([result], tmp_path / "marks.json")
     assert_numbers_lead_to_as_many_objects(client)
     card = get(client, "cards", show="hit")["cards"][0]
     (shapes,) = get(client, f"image/{card['image']}")["panes"]
@@ -160,7 +169,8 @@ def test_models_may_name_images_and_classes_that_the_truth_does_not(tmp_path):
 
 
 def test_nothing_found_and_nothing_labelled(tmp_path):
-    nothing = dv.evaluate(dv.GroundTruth([], [], []), dv.Detections([], [], [], []))
+    with pytest.warns(dv.DetectvalWarning):
+        nothing = dv.evaluate(dv.GroundTruth([], [], []), dv.Detections([], [], [], []))
     client = client_of([nothing], tmp_path / "marks.json")
     assert get(client, "overview")["images"] == 0
     assert_numbers_lead_to_as_many_objects(client)
@@ -212,6 +222,49 @@ def test_other_hosts_and_other_sites_are_refused(client, tmp_path):
         assert client.post("/api/marks", json=MARK, headers=headers).status_code == 403
     assert not (tmp_path / "marks.json").exists()
     assert client.get("/").headers["content-security-policy"].startswith("default-src 'self'")
+
+
+@pytest.mark.parametrize("prefix", ["", "/5f0c9", "/5f0c9ee", "/é"])
+def test_every_route_needs_the_token(client, tmp_path, prefix):
+    for path in ("", "main.js", "api/overview", "photo/0", "crop/0?x=0&y=0&side=9", "marks.csv"):
+        assert client.get(f"{ORIGIN}{prefix}/{path}").status_code == 403
+        allowed = client.get(f"/{path}")
+        assert allowed.status_code == 200
+        assert "set-cookie" not in allowed.headers  # it would go to every port of this host
+    assert (
+        client.post(f"{ORIGIN}{prefix}/api/marks", json=MARK, headers={"origin": ORIGIN}).status_code == 403
+    )
+    assert not (tmp_path / "marks.json").exists()
+
+
+def test_each_start_has_a_token_of_its_own():
+    one, other = listen(0), listen(0)
+    with one.socket, other.socket:
+        assert one.token != other.token
+        assert one.url.endswith(f"/{one.token}/") and len(one.token) >= 32
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+def test_marks_and_the_token_are_kept_from_other_users(client, tmp_path, monkeypatch):
+    client.post("/api/marks", json=MARK, headers={"origin": ORIGIN})
+    assert (tmp_path / "marks.json").stat().st_mode & 0o077 == 0
+    opened = queue.Queue()
+    monkeypatch.setattr("webbrowser.open", opened.put)
+    with opened_in_browser(f"{ORIGIN}/{TOKEN}/"):
+        page = Path(url2pathname(urlsplit(opened.get(timeout=30)).path))
+        assert TOKEN not in str(page) and TOKEN in page.read_text()
+        assert page.parent.stat().st_mode & 0o077 == 0
+    assert not page.exists()
+
+
+def test_without_a_threshold_it_starts_on_the_scale_of_the_scores(tmp_path):
+    boxes = [[20 * place, 0, 20 * place + 9, 9] for place in range(3)]
+    found = dv.Detections(boxes, [90, 70, 4], [1] * 3, [1] * 3)
+    with suppress_warnings():
+        result = dv.evaluate(dv.GroundTruth(boxes[:2], [1, 1], [1, 1]), found)
+    object.__setattr__(result, "score_threshold", math.nan)
+    summary = get(client_of([result], tmp_path / "marks.json"), "summary")
+    assert (summary["score"], summary["counts"][0]["tp"], summary["counts"][0]["fp"]) == (70, 2, 0)
 
 
 def rows_of(response):

@@ -8,6 +8,8 @@ import { showNumbers } from "./numbers.js";
 import { address, ask, go, isCompared, onChange, overview, refresh, select } from "./view.js";
 import { setUpViewer, showViewer } from "./viewer.js";
 
+const SETTLED_BY = { user: "as given", file: "from the file", evidence: "by evidence", default: "by default" };
+
 let shown = null; // the address that the numbers and the grid are for
 let isUpdating = false;
 
@@ -38,12 +40,18 @@ async function update() {
   await showViewer();
 }
 
+function decisionItem({ question, answer, by, note, input }) {
+  return html("li", {}, input && `${input}: `, html("b", {}, `${question} ${answer}`), `, ${SETTLED_BY[by]}. `, note);
+}
+
 function showOverview() {
-  const { truth, models, images, objects, protocol, warnings } = overview;
+  const { truth, models, images, objects, protocol, reading, warnings } = overview;
   document.title = `${models.map((model) => model.name).join(", ")} on ${truth}`;
   byId("truth").textContent = truth;
   byId("scope").textContent = `${counted(images, "image")} · ${counted(objects, "object")} · ${protocol} rules`;
   byId("marks-file").textContent = overview.marks_file;
+  byId("reading").hidden = !reading.length;
+  show(byId("reading").querySelector("ul"), reading.map(decisionItem));
   byId("warnings").hidden = !warnings.length;
   byId("warnings").querySelector("summary").textContent = `${counted(warnings.length, "warning")} about these files`;
   show(byId("warnings").querySelector("ul"), warnings.map((warning) => html("li", {}, warning)));
