@@ -11,6 +11,7 @@ from detectval.cli._output import settings_file
 from detectval.errors import InputError
 
 _MOST_ROWS = 64  # of a list of lists, such as anchors
+_RUNNING_CODE = ("--decoder", "--trust")  # config files are passed around as data
 
 
 def config_option(command: Callable[..., None]) -> Callable[..., None]:
@@ -41,6 +42,10 @@ def _load_defaults(context: click.Context, config: click.Parameter, paths: tuple
     for path in paths:
         for key, value in read_yaml_as_text(settings_file(path)).items():
             option = options.get(key.removeprefix("--").replace("-", "_"))
+            if option is not None and option.opts[0] in _RUNNING_CODE:
+                raise InputError(
+                    f"{path}: {key} runs code, so only the command line may give it, as {option.opts[0]}"
+                )
             if option is None or option.name is None:
                 known = ", ".join(options)
                 raise InputError(f"{path}: {context.info_name} has no setting {key!r}; it has {known}")

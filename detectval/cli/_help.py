@@ -17,9 +17,9 @@ TOPICS = {
         --class-agnostic --at-score --keypoint-sigmas""",
     "Analyses": "--analyze --beta --target-precision --target-recall --slice-by --tags",
     "Runtime": "--backend --device --threads --batch --precision --backend-option --preprocess-on --ray",
-    "The model, where its file does not say": "--preset --task --head --decoder --anchors --model-names",
+    "The model, where its file does not say": "--preset --task --head --decoder --trust --anchors --model-names",
     "Before the network": """--input-size --preprocessing --resize --interpolation --pad-value
-        --channels-last --channel-order --divisor --mean --std --tile --tile-overlap""",
+        --channels-last --channel-order --divisor --mean --std --bit-depth --tile --tile-overlap""",
     "After the network": """--score-threshold --nms --nms-iou --nms-sigma --agnostic-nms --multi-label
         --max-boxes --clip""",
     "Timing": """--timing --timed-threshold --frames --streams --warmup-calls --warmup-seconds --min-calls

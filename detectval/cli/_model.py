@@ -119,7 +119,7 @@ PRESETS = (
     *("deformable-detr", "detr", "imagenet", "nanodet", "nanodet-plus", "picodet", "rf-detr", "rt-detr"),
     *("ssd", "yolo-cls", "yolov5"),
 )
-_NOT_OF_THE_MODEL = ("device", "decoder", "backend_options", "preprocess_on")
+_NOT_OF_THE_MODEL = ("trust", "device", "decoder", "backend_options", "preprocess_on")
 # Each flag with the ModelSpec field that it sets, its type and its help.
 _SWEEPABLE = (
     ("--backend", "backend", _BACKEND, "What runs the network.  [default: the best for the file]"),
@@ -172,6 +172,8 @@ _FLAGS = (
     ("--divisor", "divisor", float, "What pixel values are divided by."),
     ("--mean", "mean", _Numbers("R,G,B"), "Subtracted from the pixels; for 0 to 1 or for 0 to 255."),
     ("--std", "std", _Numbers("R,G,B"), "What they are then divided by, on the same scale."),
+    ("--bit-depth", "bit_depth", click.IntRange(8, 16), "The bits that 16-bit images use."),
+    ("--trust", "trust", bool, "Let a .pt file run code of its own."),
     ("--tile", "tile", _COUNT, "Run overlapping tiles of this many pixels, and join their boxes."),
     ("--tile-overlap", "tile_overlap", click.FloatRange(0, 0.9), "As a share of a tile.  [default: 0.2]"),
     ("--score-threshold", "score_threshold", _FRACTION, "Keep boxes that score above this."),
@@ -239,6 +241,7 @@ def model_options(*, sweep: bool = False) -> Callable[[Command], Command]:
                 type=lists.get(field, kind),
                 default=None,
                 multiple=isinstance(kind, _BackendOption),
+                is_flag=True if kind is bool else None,
                 help=f"{text} A list sweeps." if field in lists else text,
             )(decorated)
         return decorated

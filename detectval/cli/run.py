@@ -160,10 +160,13 @@ def _discarding_once_reported(checkpoint: Path | None) -> Iterator[None]:
 def _checkpoint_folder(save: str | None) -> Path | None:
     """Beside the results, since that place outlives a container; else in the user's cache, if writable."""
     if save and (os.path.isfile(save) or not os.path.exists(save)):
+        with suppress(OSError):  # saving reports it
+            Path(save).parent.mkdir(parents=True, exist_ok=True)  # or it would be made private
         return Path(save).parent
     folder = user_cache_folder() / "runs"
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o700)
         if os.access(folder, os.W_OK):
             return folder
     say(f"{folder} cannot be written to, so this run cannot be resumed; with --save it can.")

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._decisions import decide
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import ABSENT, COCO_IDS, is_text
-from detectval.errors import InputError, suppress_warnings, warn
+from detectval.errors import InputError, record, suppress_warnings, warn
 from detectval.inference._detector import Detector
 from detectval.reading import ClassMap, map_classes
 
@@ -49,6 +50,9 @@ def pair_classes(
                 return ClassPairing(map_classes(seen.tolist(), len(seen), truth), seen)
     with suppress_warnings() as log:
         mapping = _by_coco_id(detector, truth) or _by_join(detector, truth, scored)
+    record(*log.reading)
+    if not any(each.question == "classes-paired-by" for each in log.reading):
+        decide("classes-paired-by", mapping.rule, "file" if mapping.rule == "name" else "default")
     known = mapping.ids[mapping.rows[mapping.rows != ABSENT]] if log.warnings else mapping.ids
     for code, message in log.warnings:
         if code != "classes-not-in-model":

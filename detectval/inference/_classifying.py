@@ -12,11 +12,12 @@ import numpy as np
 
 from detectval import classification
 from detectval._arrays import Array
+from detectval._decisions import Accept, accepting
 from detectval._document import Tabulated
 from detectval._files import PathLike, protecting_inputs, write_atomically
 from detectval.data import Classes, GroundTruth
 from detectval.data.internal import ABSENT, IMAGE_SUFFIXES
-from detectval.errors import InputError, Notice, collecting
+from detectval.errors import Decision, InputError, Notice, collecting
 from detectval.formats.internal import list_files
 from detectval.inference._detector import Detector
 from detectval.inference._predict import Engine, Pass, detect_files
@@ -43,6 +44,7 @@ class ClassifierRun(Tabulated):
     resumed: int
     checkpoint: Path | None
     warnings: tuple[Notice, ...]
+    reading: tuple[Decision, ...] = ()
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -52,7 +54,7 @@ class ClassifierRun(Tabulated):
     def to_dict(self) -> dict[str, Any]:
         content = self.report.to_dict()
         content["settings"] |= {"model": self.model}
-        content |= {"metrics": self.metrics, "warnings": self.warnings}
+        content |= {"metrics": self.metrics, "reading": self.reading, "warnings": self.warnings}
         return run_document(content, self.speed, self.report.count, self)
 
     def __repr__(self) -> str:
@@ -75,6 +77,7 @@ def run_classifier(
     keep_checkpoint: bool = False,
     progress: Callable[[int, int], object] | None = None,
     engine: Engine = detect_files,
+    accept: Accept = (),
 ) -> ClassifierRun:
     """What `run` is to a detector, for a classifier that `load_detector` has loaded.
 
@@ -86,7 +89,7 @@ def run_classifier(
     folder = _split_in(Path(truth), split)
     labels = _labels_in(folder)
     folders = sorted(set(labels.values()))
-    with collecting() as log:
+    with accepting(accept), collecting() as log:
         pairing = _pair_classes(classifier, folders)
         classes = _class_labels(classifier, pairing, folders)
         everything = classifier.adjusted(score_threshold=0.0)
@@ -117,6 +120,7 @@ def run_classifier(
         resumed=passed.resumed,
         checkpoint=passed.checkpoint,
         warnings=tuple(dict.fromkeys((*classifier.warnings, *log.warnings))),
+        reading=(*classifier.reading, *log.reading),
     )
 
 

@@ -14,10 +14,10 @@ from detectval._arrays import Array, require_choice
 from detectval._document import plain
 from detectval._opencv import import_opencv
 from detectval.data import Detections
-from detectval.errors import InputError, Notice
+from detectval.errors import Decision, InputError, Notice
 from detectval.inference._device import Sieve
 from detectval.inference._families import Family
-from detectval.inference._images import as_image, as_image_list
+from detectval.inference._images import as_images
 from detectval.inference._runtimes import Header, Network, failures_named
 from detectval.inference._spec import ModelSpec
 from detectval.inference._transforms import Feeder, Window, letterbox_convention, merge_tiles, windows_of
@@ -25,7 +25,7 @@ from detectval.yolo import Candidates, Letterbox
 from detectval.yolo.internal import Filter
 
 _SELECTION = ("iou_threshold", "nms", "sigma", "class_agnostic", "max_detections", "clip")
-_ADJUSTABLE = ("score_threshold", "multi_label", *_SELECTION, "tile", "tile_overlap")
+_ADJUSTABLE = ("score_threshold", "multi_label", *_SELECTION, "tile", "tile_overlap", "bit_depth")
 _MOST_CANDIDATES = 30_000
 _MEGABYTE = 1e6
 
@@ -66,6 +66,7 @@ class Detector:
     load_time: float
     first_call: float
     warnings: tuple[Notice, ...]
+    reading: tuple[Decision, ...] = ()
     _given: ModelSpec  # what the user asked for
     _load: Callable[[ModelSpec], Detector]
     _header: Header
@@ -163,7 +164,7 @@ class Detector:
 
     def _decoded(self, images: Iterable[Any]) -> Iterator[list[Decoded]]:
         """For each image, its tiles. Only one batch is ever in memory."""
-        memory, groups = self._feeder.allocate(), self._tiles(map(as_image, as_image_list(images)))
+        memory, groups = self._feeder.allocate(), self._tiles(as_images(images, self.spec.bit_depth))
         return self._by_image(self._infer(self._preprocess(tiles, memory)) for tiles in groups)
 
     def _tiles(self, images: Iterable[Array]) -> Iterator[list[ImageTile]]:

@@ -6,19 +6,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from detectval._decisions import stop
 from detectval.data.internal import ABSENT
 from detectval.detection.internal import Scope
-from detectval.errors import InputError, warn
+from detectval.errors import warn
 from detectval.inference._detector import Detector
 
-_PRINTS_AS_ZERO = 0.0005
 _SUSPECT_AP = 0.01
 _FEW_PIXELS = 12  # on the input; the finest grid of most detectors has cells of 8
 _MUCH_SMALLER = 0.45
 
 
 def doubt_the_reading(ap: float, detector: Detector, class_rule: str, *, is_explained: bool) -> None:
-    """An AP of nothing is more often a misread model than a bad one, so it never stands on a bare guess."""
+    """Stop at an AP of next to nothing if the reading was a guess. Otherwise the model is just weak."""
     if not ap < _SUSPECT_AP or is_explained:
         return
     record = detector.record()
@@ -38,9 +38,15 @@ def doubt_the_reading(ap: float, detector: Detector, class_rule: str, *, is_expl
     )
     source = detector.sources["head"]
     is_guess = source == "output" or (source == "metadata and output" and class_rule == "position")
-    if ap < _PRINTS_AS_ZERO and is_guess:
-        raise InputError(f"{message}. If all of that is right, confirm it with --head {record['head']}")
-    warn("next-to-nothing-found", message)
+    if is_guess:
+        stop(
+            "next-to-nothing-found",
+            f"{message}. If all of that is right, confirm it with --head {record['head']}",
+        )
+    elif detector.sources["preprocessing"] == "assumed":
+        stop("next-to-nothing-found", f"{message}. Nothing states how its images are prepared")
+    else:
+        warn("next-to-nothing-found", message)
 
 
 def suggest_tiles(detector: Detector, scope: Scope, image_sizes: Mapping[object, tuple[int, int]]) -> bool:

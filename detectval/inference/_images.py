@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from io import BytesIO
 from pathlib import Path
@@ -15,9 +16,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from detectval._arrays import Array, as_array
+from detectval._decisions import decide
 from detectval._files import PathLike, reading
 from detectval._opencv import import_opencv
-from detectval.errors import InputError, warn
+from detectval.errors import InputError
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
@@ -26,6 +28,8 @@ _CHANNEL_COUNTS = (1, 3, 4)
 _DEPTHS = (8, 10, 12, 14, 16)  # in bits
 _WHITE = 255
 _AVIF = b"ftypavi"
+_ALWAYS_8_BITS = (b"\xff\xd8", b"BM", b"RIFF", b"GIF")  # how JPEG, BMP, WebP and GIF files start
+_PNG_DEPTH = 24  # the byte that holds it
 _opencv_threads: int | None = None
 
 
@@ -49,8 +53,16 @@ def restoring_opencv_threads() -> Iterator[None]:
         use_opencv_threads(before)
 
 
-def read_image(path: PathLike) -> Array:
-    """Turned as its EXIF tag says, with grey spread over three channels and alpha dropped."""
+def read_image(path: PathLike, bit_depth: int | None = None) -> Array:
+    """Return an image file as 8-bit BGR, turned as its EXIF tag says.
+
+    `bit_depth` is how many bits a 16-bit image uses. By default, its brightest value shows that.
+    """
+    cv2, image = import_opencv(), _in_8_bits(_decode(path), os.fspath(path), bit_depth)
+    return image if image.ndim == 3 else cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)
+
+
+def _decode(path: PathLike) -> Array:
     cv2 = import_opencv()
     # Not imread: it cannot open non-ASCII paths on Windows, and it pads a cut-off JPEG with grey.
     with reading(path):
@@ -67,8 +79,7 @@ def read_image(path: PathLike) -> Array:
         image = None
     if image is None:
         raise InputError(f"{path}: is damaged, or is not an image that OpenCV can decode")
-    image = _in_8_bits(image, os.fspath(path))
-    return image if image.ndim == 3 else cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)
+    return image
 
 
 def _read_avif(encoded: bytes) -> Array:
@@ -78,15 +89,62 @@ def _read_avif(encoded: bytes) -> Array:
     return as_image(AvifImageFile(BytesIO(encoded)))
 
 
-def read_or_fault(path: PathLike) -> Array | InputError:
+def read_or_fault(path: PathLike, bit_depth: int | None) -> Array | InputError:
     try:
-        return read_image(path)
+        return read_image(path, bit_depth)
     except InputError as error:
         return error
 
 
-def _in_8_bits(pixels: Array, name: str) -> Array:
-    """Cameras store 10, 12 or 14 bits as 16, which would turn all but black if taken for the whole range."""
+def settle_bit_depth(paths: Iterable[PathLike], given: int | None) -> int | None:
+    """Return and record the bits that the 16-bit images among these use, or None if there are none.
+
+    Cameras store 10, 12 or 14 bits as 16, which would turn all but black if taken for the whole range. One
+    depth serves all the images, or a dark one would be brightened.
+    """
+    if given:
+        decide("bit-depth", given, "user")
+        return given
+    depth = 0
+    for path in filter(_may_be_deep, paths):
+        with suppress(InputError):  # it is reported when its turn comes
+            if (pixels := _decode(path)).dtype.kind != "f" and pixels.itemsize > 1:
+                depth = max(depth, _depth_of(pixels))
+        if depth == _DEPTHS[-1]:
+            break
+    if depth:
+        note = f"no value of the 16-bit images reaches {1 << depth:,}, so they are scaled from {depth} bits"
+        decide("bit-depth", depth, "evidence", note if depth < _DEPTHS[-1] else "")
+    return depth or None
+
+
+def _may_be_deep(path: PathLike) -> bool:
+    """Return whether a file may have more than 8 bits a channel, by its header alone."""
+    try:
+        with open(path, "rb") as file:
+            start = file.read(_PNG_DEPTH + 1)
+            if start.startswith(b"\x89PNG"):
+                return start[_PNG_DEPTH:] == b"\x10"
+            if start.startswith((b"II*", b"MM\0*")):
+                from PIL.TiffImagePlugin import BITSPERSAMPLE, ImageFileDirectory_v2
+
+                tags = ImageFileDirectory_v2(start[:8])
+                file.seek(tags.next)
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")  # about damage, which decoding reports
+                    tags.load(file)
+                    return max(tags.get(BITSPERSAMPLE, (1,))) > _DEPTHS[0]
+    except (OSError, ValueError, TypeError, SyntaxError):
+        return False
+    return not start.startswith(_ALWAYS_8_BITS) and start[4:11] != _AVIF
+
+
+def _depth_of(pixels: Array) -> int:
+    high = int(pixels.max())
+    return next((each for each in _DEPTHS if high < 1 << each), _DEPTHS[-1])
+
+
+def _in_8_bits(pixels: Array, name: str, bit_depth: int | None) -> Array:
     if pixels.dtype == np.uint8:
         return pixels
     low, high = pixels.min(), pixels.max()
@@ -97,26 +155,19 @@ def _in_8_bits(pixels: Array, name: str) -> Array:
             f"{name}: holds {pixels.dtype} values from {low:g} to {high:g}, and nothing says which is white; "
             "convert it to 8 bits as it was for training"
         )
-    depth = next(each for each in _DEPTHS if high < 1 << each)
-    if depth < _DEPTHS[-1] and high:
-        warn(
-            "image-depth-assumed",
-            f"16-bit images whose values stay below {1 << depth:,} are taken for {depth}-bit ones, and "
-            "scaled to 8 bits as such; if training scaled them otherwise, convert them in that way first",
-        )
-    return (pixels >> (depth - _DEPTHS[0])).astype(np.uint8)
+    return np.minimum(pixels >> ((bit_depth or _depth_of(pixels)) - _DEPTHS[0]), _WHITE).astype(np.uint8)
 
 
-def as_image(image: Any) -> Array:
+def as_image(image: Any, bit_depth: int | None = None) -> Array:
     """A path, a PIL image, or a uint8 array in OpenCV's order: grey, BGR or BGRA."""
     if isinstance(image, str | os.PathLike):
-        return read_image(image)
+        return read_image(image, bit_depth)
     if hasattr(image, "getexif"):
         from PIL.ImageOps import exif_transpose
 
         upright: Any = exif_transpose(image)
         if upright.mode.startswith(("I", "F")):  # Pillow would clip these to white
-            image = _in_8_bits(np.asarray(upright), "the image")
+            image = _in_8_bits(np.asarray(upright), "the image", bit_depth)
         else:
             image = np.asarray(upright.convert("RGB"))[..., ::-1]
     pixels = as_array(image, "the image")
@@ -127,6 +178,14 @@ def as_image(image: Any) -> Array:
             f"an image must be uint8 of shape (height, width, channels), not {pixels.dtype} {pixels.shape}"
         )
     return pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else np.ascontiguousarray(pixels[..., :3])
+
+
+def as_images(images: Iterable[Any], bit_depth: int | None) -> Iterator[Array]:
+    """Return `as_image` of each in turn, with one bit depth for all the files."""
+    images = as_image_list(images)
+    paths = [each for each in images if isinstance(each, str | os.PathLike)]
+    bit_depth = bit_depth or settle_bit_depth(paths, None)
+    return (as_image(each, bit_depth) for each in images)
 
 
 def as_image_list(images: Iterable[Any]) -> list[Any]:

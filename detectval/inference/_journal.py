@@ -10,27 +10,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from detectval._document import plain
 from detectval._files import reading
 from detectval.data import Detections
 from detectval.data.internal import shapes_of
 from detectval.errors import InputError
-from detectval.inference._presets import PLAIN
 
-_FORMAT = "0.1.0"  # the last release that changed what the same settings detect
-_IDENTIFYING = (
-    *("sha256", "backend_version", "opencv_version", "input_shape", "input_dtype", "letterbox"),
-    *("class_count", "backend", "device", "batch_size", "head", "input_size", "preprocessing"),
-    *("channel_order", "divisor", "purpose", "score_threshold", "iou_threshold", "nms", "sigma"),
-    *("class_agnostic", "multi_label", "max_detections", "clip"),
-)
+_FORMAT = 2  # raise it when the same settings come to detect something else
+# The keys of a detector's record that cannot change its detections.
 _NO_EFFECT = (
     *("model", "name", "sources", "threads", "backend_settings", "class_names", "preset", "needs_nms"),
-    *("precision", "threads_confirmed", "file_size_mb", "parameters"),
+    *("precision", "threads_confirmed", "file_size_mb", "parameters", "trust"),
 )
-# Any other setting counts only where it is not as it was before it existed, so that older journals are found.
-_USUAL = plain(PLAIN) | {"takes": "batch", "task": "detect", "channels_last": False, "tile_overlap": 0.2}
-_USUAL |= {"preprocess_on": "host"}
 
 
 class Finished(NamedTuple):
@@ -41,12 +31,9 @@ class Finished(NamedTuple):
 
 
 def journal_name(record: Mapping[str, Any], files: list[Path]) -> str:
-    """The same for the same model, settings and list of images."""
-    others = sorted(set(record) - {*_IDENTIFYING, *_NO_EFFECT})
-    keys = [*_IDENTIFYING, *(key for key in others if record[key] != _USUAL.get(key))]
-    identity = json.dumps(
-        [_FORMAT, {key: record[key] for key in keys}, [str(path.absolute()) for path in files]]
-    )
+    """Return a file name that is the same for the same model, settings and list of images."""
+    settings = {key: value for key, value in record.items() if key not in _NO_EFFECT}
+    identity = json.dumps([_FORMAT, settings, [str(path.absolute()) for path in files]], sort_keys=True)
     return f"detectval-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.partial"
 
 
@@ -86,13 +73,18 @@ class Journal:
                     if len(found)
                 },
             }
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self.path.open("ab") as file:
+            self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            with open(self.path, "ab", opener=_open_private) as file:
                 file.write(b"\n" + json.dumps(row).encode())  # the break comes first, to end a torn line
         except OSError as error:
             raise InputError(
                 f"{self.path}: progress cannot be kept: {error.strerror or error}; --no-resume runs without"
             ) from error
+
+
+def _open_private(path: str, flags: int) -> int:
+    """Open a file that only its user can read, and never through a link that another has put in its place."""
+    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0), 0o600)
 
 
 def _stamp(image: Path) -> list[int]:

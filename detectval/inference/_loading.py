@@ -10,9 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from detectval._decisions import decide
 from detectval._files import PathLike, protect
 from detectval._jit import thread_count
-from detectval.errors import InputError, collecting, warn
+from detectval.errors import DecidedBy, InputError, collecting, warn
 from detectval.inference._detector import Detector, name_of
 from detectval.inference._device import DeviceFeeder, preprocessing_place, sieve_for
 from detectval.inference._families import (
@@ -47,6 +48,16 @@ from detectval.inference._transforms import Feeder, TensorFeeder, find_image_inp
 _USUAL_SIZE = (640, 640)
 _PLACING = ("preprocessing", "resize")
 _PIXELS = ("preprocessing", "channel_order", "divisor", "mean", "std")
+_DECIDED_BY: dict[str, DecidedBy] = {
+    "given": "user",
+    "preset": "user",
+    "shapes": "file",
+    "metadata": "file",
+    "output": "evidence",
+    "metadata and output": "evidence",
+    "family": "default",
+    "assumed": "default",
+}
 
 
 def load_detector(model: PathLike | Callable[[Any], Any] | ModelSpec, **options: Any) -> Detector:
@@ -60,7 +71,7 @@ def load_detector(model: PathLike | Callable[[Any], Any] | ModelSpec, **options:
     with collecting() as log:
         loading = _wrap(spec) if callable(spec.model) else _open(spec)
         parts = loading.as_function() if spec.takes == "image" else loading.as_network()
-    return Detector(**parts, warnings=log.warnings, _given=spec, _load=load_detector)
+    return Detector(**parts, warnings=log.warnings, reading=log.reading, _given=spec, _load=load_detector)
 
 
 def as_detector(model: Any, purpose: str = "validation") -> Detector:
@@ -84,7 +95,9 @@ def _with_decoder(spec: ModelSpec) -> ModelSpec:
 
 def _engine(spec: ModelSpec) -> Engine:
     options, shape = dict(spec.backend_options or ()), (spec.input_size, spec.batch_size)
-    return Engine(spec.device or "cpu", thread_count(spec.threads), spec.precision, options, shape)
+    return Engine(
+        spec.device or "cpu", thread_count(spec.threads), spec.precision, options, shape, spec.trust
+    )
 
 
 def _wrap(spec: ModelSpec) -> _Loading:
@@ -216,6 +229,9 @@ class _Loading:
         elif value is not None:
             self.spec, self.sources[field] = self.spec.changed(**{field: value}), source
 
+    def _record(self, question: str, answer: object, source: str, note_if_assumed: str = "") -> None:
+        decide(question, answer, _DECIDED_BY[source], note_if_assumed if source == "assumed" else "")
+
     def _batch_size(self) -> int:
         fixed, wanted = self.input.batch_size, self.spec.batch_size
         if fixed and wanted and fixed != wanted:
@@ -232,11 +248,9 @@ class _Loading:
         self._settle("input_size", usual.get("input_size"), "family")
         if self.spec.input_size is None:
             self._settle("input_size", (width or _USUAL_SIZE[0], height or _USUAL_SIZE[1]), "assumed")
-            warn(
-                "input-size-assumed",
-                f"{self.name} does not state its input size, so 640 is assumed; set it with --input-size",
-            )
         size: Any = self.spec.input_size
+        note = f"{self.name} does not state its input size; set it with --input-size"
+        self._record("input-size", "{}x{}".format(*size), self.sources["input_size"], note)
         if size != (width or size[0], height or size[1]):
             raise InputError(f"takes an input of {width or 'any'}x{height or 'any'}, not {size[0]}x{size[1]}")
 
@@ -302,6 +316,7 @@ class _Loading:
                 family(probe),
                 "metadata and output" if "names" in self.metadata else "output",
             )
+            self._record("head", head.name, self.sources["head"])
         if probe.task not in (None, head.task_name):
             raise InputError(
                 f"is said to be for the task {probe.task!r}, which its {head.name} head does not serve"
@@ -317,22 +332,20 @@ class _Loading:
             self._fit_short_side(head, is_asked="resize" in given)
         if self.spec.tile and head.task_name == CLASSIFY:
             raise InputError("is a classifier, which has no boxes to join across tiles; leave out --tile")
-        if head.is_preprocessing_a_guess:
-            self._warn_of_guesses(given | set(self.preset))
+        self._record_preprocessing(given | set(self.preset), is_a_guess=head.is_preprocessing_a_guess)
 
-    def _warn_of_guesses(self, stated: set[str]) -> None:
-        spec = self.spec
-        guesses = {
-            f"--resize {spec.resize}": _PLACING,
-            f"--channel-order {spec.channel_order} --divisor {spec.divisor:g}": _PIXELS,
-        }
-        if flags := [flag for flag, fields in guesses.items() if stated.isdisjoint(fields)]:
-            self.sources["preprocessing"] = "assumed" if len(flags) == len(guesses) else "partly assumed"
-            warn(
-                "preprocessing-assumed",
-                f"nothing says how the images of {self.name} are prepared, so this is a guess: "
-                f"{' '.join(flags)}. A wrong one lowers AP unseen; give these flags, or a --preset",
-            )
+    def _record_preprocessing(self, stated: set[str], *, is_a_guess: bool) -> None:
+        """Record how images are fitted and scaled. A guess gets a note: a wrong one lowers AP unseen."""
+        questions = {"resize": _PLACING, "channel_order": _PIXELS, "divisor": _PIXELS}
+        guessed = [name for name, fields in questions.items() if is_a_guess and stated.isdisjoint(fields)]
+        if guessed:
+            self.sources["preprocessing"] = "assumed" if len(guessed) == len(questions) else "partly assumed"
+        for name in questions:
+            flag, answer = name.replace("_", "-"), getattr(self.spec, name)
+            answer = f"{answer:g}" if isinstance(answer, float) else answer
+            source = "assumed" if name in guessed else "given" if name in stated else "family"
+            note = f"--{flag} {answer} is a guess, since nothing says how {self.name} takes its images"
+            self._record(flag, answer, source, note)
 
     def _fit_short_side(self, head: Family, *, is_asked: bool) -> None:
         if self.input.width or self.input.height:

@@ -4,26 +4,29 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from detectval._arrays import Array, require_kind
+from detectval._decisions import Accept, accepting, stop
 from detectval._document import Tabulated
 from detectval._files import PathLike
 from detectval.data import Detections, GroundTruth, Images
 from detectval.data.internal import Id
 from detectval.detection.internal import Scope, scope_of
-from detectval.errors import InputError, Notice, collecting, warn
+from detectval.errors import Decision, InputError, Notice, collecting, suppress_warnings, warn
 from detectval.formats.internal import image_paths
 from detectval.inference._classes import pair_classes, shows_classes_late
 from detectval.inference._detector import Detector
-from detectval.inference._images import loading_ahead, read_or_fault
+from detectval.inference._images import loading_ahead, read_or_fault, settle_bit_depth
 from detectval.inference._journal import Finished, Journal, journal_name
 from detectval.inference._loading import as_detector
+from detectval.io import write_detections
 from detectval.reading import require_real_sizes
 
 Outcomes: TypeAlias = Iterator[tuple[Path, Finished | InputError]]
@@ -43,6 +46,7 @@ class Predictions(Tabulated):
     class_rule: str  # classes were paired by "name", "position", "number" or "COCO id"
     checkpoint: Path | None  # delete it once the detections are safe
     warnings: tuple[Notice, ...]
+    reading: tuple[Decision, ...] = ()
 
     def __repr__(self) -> str:
         return f"Predictions({len(self.detections):,} boxes on {len(self.paths):,} images)"
@@ -61,7 +65,8 @@ def detect_files(
             yield path, Finished(found, (image.shape[1], image.shape[0]))
         batch.clear()
 
-    with closing(loading_ahead(read_or_fault, paths, _BATCHES_AHEAD * detector.batch_size)) as images:
+    read = partial(read_or_fault, bit_depth=detector.spec.bit_depth)
+    with closing(loading_ahead(read, paths, _BATCHES_AHEAD * detector.batch_size)) as images:
         for path, image in zip(paths, images, strict=True):
             if isinstance(image, InputError):
                 yield path, image
@@ -80,8 +85,14 @@ class Pass(NamedTuple):
     progress: Callable[[int, int], object] | None = None
     engine: Engine = detect_files
 
-    def over(self, detector: Detector, files: list[Path]) -> Passed:
+    def over(self, detector: Detector, files: list[Path], data_set: Iterable[Path] = ()) -> Passed:
+        """Run the files. If they are part of a larger `data_set`, all of that settles their bit depth."""
         _require_files(files, all_of_them=not self.skip_unreadable)
+        with suppress_warnings() if data_set else nullcontext():
+            depth = settle_bit_depth(files, detector.spec.bit_depth)
+        if depth and data_set:
+            depth = settle_bit_depth(data_set, detector.spec.bit_depth)
+        detector = detector.adjusted(bit_depth=depth)
         journal = None
         if self.checkpoints is not None:
             journal = Journal(Path(self.checkpoints, journal_name(detector.record(), files)))
@@ -124,6 +135,7 @@ def predict(
     checkpoints: PathLike | None = None,
     progress: Callable[[int, int], object] | None = None,
     engine: Engine = detect_files,
+    accept: Accept = (),
 ) -> Predictions:
     """Run a detector over the truth's images, or those of `image_ids`, found in the folder `images`.
 
@@ -133,15 +145,15 @@ def predict(
     """
     require_kind(truth, "truth", GroundTruth, "a GroundTruth, as read_ground_truth gives")
     scope = scope_of(truth, Detections.concatenate([]), image_ids)
-    return predict_on(
-        scope, as_detector(detector), images, Pass(skip_unreadable, checkpoints, progress, engine)
-    )[0]
+    with accepting(accept):
+        how = Pass(skip_unreadable, checkpoints, progress, engine)
+        return predict_on(scope, as_detector(detector), images, how)[0]
 
 
 def predict_on(
-    scope: Scope, detector: Detector, images: PathLike | None, how: Pass
+    scope: Scope, detector: Detector, images: PathLike | None, how: Pass, save: PathLike | None = None
 ) -> tuple[Predictions, dict[object, tuple[int, int]]]:
-    """The predictions, and the size of each image that was run."""
+    """Return the predictions and the size of each image. They are saved before anything can stop the run."""
     truth, chosen = scope.truth, scope.images
     if not len(chosen):
         raise InputError("the ground truth has no images")
@@ -150,7 +162,11 @@ def predict_on(
             None if shows_classes_late(detector) else pair_classes(detector, truth, scored=scope.classes.ids)
         )
         paths = image_paths(chosen, images)
-        passed = how.over(detector, list(dict.fromkeys(paths)))
+        passed = how.over(
+            detector,
+            list(dict.fromkeys(paths)),
+            _all_files(truth, images) if len(chosen) < len(truth.images) else (),
+        )
         done = [(row, passed.finished[path]) for row, path in enumerate(paths) if path in passed.finished]
         parts = [
             each.detections.replace_unchecked(image_ids=chosen.ids[[row]].repeat(len(each.detections)))
@@ -159,8 +175,10 @@ def predict_on(
         found = Detections.concatenate(parts)
         classes = classes or pair_classes(detector, truth, found.class_ids)
         found = classes(found)
+        if save is not None:
+            write_detections(save, found)
         require_real_sizes(detector.name, truth.images, found.image_ids)
-        _warn_of_sizes(chosen, paths, done)
+        _check_sizes(chosen, paths, done)
     predictions = Predictions(
         detections=found,
         paths={chosen.ids.item(row): paths[row] for row, _ in done},
@@ -169,8 +187,14 @@ def predict_on(
         class_rule=classes.by_number.rule,
         checkpoint=passed.checkpoint,
         warnings=log.warnings,
+        reading=(*detector.reading, *log.reading),
     )
     return predictions, {chosen.ids.item(row): each.size for row, each in done}
+
+
+def _all_files(truth: GroundTruth, images: PathLike | None) -> Iterator[Path]:
+    """Yield the file of every image of the truth. They are looked for only if they are needed."""
+    yield from image_paths(truth.images, images)
 
 
 def _require_files(files: list[Path], *, all_of_them: bool) -> None:
@@ -187,7 +211,7 @@ def _require_files(files: list[Path], *, all_of_them: bool) -> None:
         )
 
 
-def _warn_of_sizes(images: Images, paths: list[Path], done: list[tuple[int, Finished]]) -> None:
+def _check_sizes(images: Images, paths: list[Path], done: list[tuple[int, Finished]]) -> None:
     rows = np.array([row for row, _ in done])
     stated, actual = images.sizes[rows], np.array([each.size for _, each in done])
     differing = np.flatnonzero(stated.all(axis=1) & (stated != actual).any(axis=1))
@@ -201,4 +225,4 @@ def _warn_of_sizes(images: Images, paths: list[Path], done: list[tuple[int, Fini
         f"{len(differing):,} of the images differ in size from the ground truth, so their boxes are "
         f"off; {paths[rows[first]]} is {width}x{height}, not {stated_width:g}x{stated_height:g}: {cause}"
     )
-    warn("image-size-differs", message)
+    stop("image-sizes-differ", f"{message}. Give --images the files that were labelled")

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from detectval._arrays import Array, require_kind
+from detectval._decisions import Accept, accepting
 from detectval._document import Tabulated, plain
 from detectval._files import PathLike, protecting_inputs
 from detectval.data import GroundTruth
 from detectval.detection import Evaluation
 from detectval.detection.internal import match_table
-from detectval.errors import InputError, Notice, collecting, suppress_warnings
+from detectval.errors import Decision, InputError, Notice, collecting, suppress_warnings
 from detectval.inference._detector import Detector
 from detectval.inference._doubts import doubt_the_reading, suggest_tiles
 from detectval.inference._loading import as_detector
@@ -21,7 +22,6 @@ from detectval.inference._scoring import BOXES, Scoring
 from detectval.inference._sources import FRAMES, sample_frames
 from detectval.inference._spec import DEPLOYMENT_THRESHOLD
 from detectval.inference._speed import Speed, measure_speed
-from detectval.io import write_detections
 from detectval.timing import Schedule, Timing
 
 
@@ -36,6 +36,7 @@ class Run(Tabulated):
     timed_evaluation: Evaluation
     speed: Speed | None
     warnings: tuple[Notice, ...]
+    reading: tuple[Decision, ...] = ()
     _other_evaluations: tuple[Evaluation, ...] = ()  # by the shape, or the boxes, that is not the headline
 
     @property
@@ -60,7 +61,7 @@ class Run(Tabulated):
     def to_dict(self) -> dict[str, Any]:
         content, predictions = self.evaluation.to_dict(), self.predictions
         content["settings"] |= {"model": self.model, "timed_threshold": self.timed_threshold}
-        content |= {"metrics": self.metrics, "warnings": self.warnings}
+        content |= {"metrics": self.metrics, "reading": self.reading, "warnings": self.warnings}
         return run_document(content, self.speed, len(predictions.paths), predictions)
 
     def __repr__(self) -> str:
@@ -99,6 +100,7 @@ def run(
     keep_checkpoint: bool = False,
     progress: Callable[[int, int], object] | None = None,
     engine: Engine = detect_files,
+    accept: Accept = (),
 ) -> Run:
     """`predict`, `evaluate` with the options in `scoring`, and `measure_speed` on `frames` of the images.
 
@@ -111,7 +113,7 @@ def run(
     `read_truth` gives the same truth with them when it is called with their IoU type.
     """
     require_kind(truth, "truth", GroundTruth, "a GroundTruth, as read_ground_truth gives")
-    with collecting() as log:
+    with accepting(accept), collecting() as log:
         scorer = Scoring(truth, as_detector(detector), scoring)
         detector, lowest = scorer.detector, scorer.detector.spec.score_threshold or 0.0
         threshold = max(DEPLOYMENT_THRESHOLD, lowest) if timed_threshold is None else timed_threshold
@@ -119,11 +121,9 @@ def run(
         if threshold < lowest:
             raise InputError(f"the timed threshold, {threshold:g}, is below the score threshold, {lowest:g}")
         predictions, sizes = predict_on(
-            scorer.scope, detector, images, Pass(skip_unreadable, checkpoints, progress, engine)
+            scorer.scope, detector, images, Pass(skip_unreadable, checkpoints, progress, engine), save
         )
         found = predictions.detections
-        if save is not None:
-            write_detections(save, found)
         evaluation = scorer.headline(found, score_threshold=scorer.options.get("score_threshold", threshold))
         others = scorer.others(found, read_truth)
         is_shrunk = suggest_tiles(detector, scorer.scope, sizes)
@@ -144,5 +144,6 @@ def run(
         timed_evaluation=timed_evaluation,
         speed=speed,
         warnings=tuple(dict.fromkeys((*detector.warnings, *truth.warnings, *log.warnings))),
+        reading=tuple(dict.fromkeys((*detector.reading, *log.reading))),
         _other_evaluations=others,
     )

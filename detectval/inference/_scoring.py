@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from detectval._decisions import decide
 from detectval._shapes import IOU_TYPES
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import ABSENT, shapes_of
@@ -85,18 +86,24 @@ class Scoring:
             )
 
     def _with_one_cap(self, detector: Detector, rules: Rules) -> Detector:
-        """Whichever of --max-boxes and --max-dets the user left out follows the other."""
+        """Return the detector, keeping as many boxes as are scored and as one image has objects.
+
+        Whichever of --max-boxes and --max-dets the user left out follows the other.
+        """
         kept, scored = detector.spec.max_detections or NO_CAP, rules.max_detections[-1]
-        if detector._given.max_detections is None and kept < scored < NO_CAP:
-            return detector.adjusted(max_detections=scored)
-        if rules.cap_per == "image" and scored < kept and self.options.get("max_detections") is None:
-            self.options["max_detections"] = scored = kept
         labelled = (self.scope.object_images != ABSENT) & ~self.truth.crowd
         most = int(np.bincount(self.scope.object_images[labelled]).max(initial=0))
-        if kept < (min(most, scored) if rules.cap_per == "image" else most):
-            warn(
-                "max-boxes-below-objects",
-                f"{detector.name} keeps {kept:,} boxes an image, and one image has {most:,} objects, "
-                f"so some cannot be found; give --max-boxes {most}",
+        if detector._given.max_detections is not None:
+            note = f"one image has {most:,} objects, so some cannot be found" if kept < most else ""
+            decide("max-boxes", kept, "user", note)
+        elif kept < (
+            needed := max(
+                min(most, scored) if rules.cap_per == "image" else most, scored if scored < NO_CAP else 0
             )
+        ):
+            cause = f"one image has {most:,} objects" if needed == most else f"{scored:,} are scored"
+            decide("max-boxes", needed, "evidence", f"{needed:,} boxes an image are kept, since {cause}")
+            detector, kept = detector.adjusted(max_detections=needed), needed
+        if rules.cap_per == "image" and scored < kept and self.options.get("max_detections") is None:
+            self.options["max_detections"] = kept
         return detector

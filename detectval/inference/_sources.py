@@ -8,9 +8,9 @@ from pathlib import Path
 from detectval._arrays import Array
 from detectval._files import PathLike
 from detectval.data.internal import IMAGE_SUFFIXES
-from detectval.errors import InputError
+from detectval.errors import InputError, suppress_warnings
 from detectval.formats.internal import list_files
-from detectval.inference._images import read_image, spread
+from detectval.inference._images import as_images, spread
 
 FRAMES = 32  # they are all held decoded, which is 200 MB at 1080p
 
@@ -27,4 +27,6 @@ def image_files(folder: PathLike, leave_out: PathLike | None = None) -> list[Pat
 
 def sample_frames(paths: Sequence[Path], count: int = FRAMES) -> list[Array]:
     """Up to `count` of the images, spread evenly over them."""
-    return [read_image(paths[position]) for position in spread(len(paths), count)]
+    chosen = [paths[position] for position in spread(len(paths), count)]
+    with suppress_warnings():  # what is timed does not depend on the depth
+        return list(as_images(chosen, None))

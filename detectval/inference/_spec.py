@@ -80,6 +80,8 @@ class ModelSpec:
     precision: str | None = None  # fp32 or fp16; the record has the one in effect
     backend_options: Any = None  # a map, or texts such as KEY=VALUE; kept as pairs
     preprocess_on: str | None = None  # host, or device: the default for torch on an accelerator
+    bit_depth: int | None = None
+    trust: bool = False
 
     def __post_init__(self) -> None:
         for name in ("model", "decoder", "head"):
@@ -187,6 +189,7 @@ _CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "iou_threshold": as_fraction,
     "preset": _as_path,
     "anchors": _as_anchors,
+    "bit_depth": _between(8, 16, int),
     "pad_value": _between(0, _WHITE, int),
     "mean": _as_colour,
     "std": lambda value, name: tuple(as_positive(each, name) for each in _as_colour(value, name)),

@@ -12,12 +12,11 @@ from detectval._arrays import Array
 from detectval._document import Tabulated, document
 from detectval._files import PathLike
 from detectval.data import Detections
-from detectval.errors import InputError, Notice, collecting, warn
+from detectval.errors import Decision, InputError, Notice, collecting, warn
 from detectval.inference._agreement import Agreement, agreement
 from detectval.inference._detector import Detector
 from detectval.inference._images import (
-    as_image,
-    as_image_list,
+    as_images,
     restoring_opencv_threads,
     synthetic_image,
 )
@@ -79,6 +78,7 @@ class Speed(Tabulated):
     rows: tuple[SpeedRow, ...]
     frames: Mapping[str, Any]  # their count, sizes and memory, and whether they are real
     warnings: tuple[Notice, ...]
+    reading: tuple[Decision, ...] = ()
 
     @property
     def fastest(self) -> SpeedRow:
@@ -96,7 +96,7 @@ class Speed(Tabulated):
         return document(
             metrics=self.metrics,
             timing=self.fastest.to_dict()["timing"],
-            reading=(),
+            reading=self.reading,
             **({"sweep": self.rows} if len(self.rows) > 1 else {}),
             settings={"model": self.fastest.model, "frames": self.frames},
             warnings=self.warnings,
@@ -158,7 +158,13 @@ def measure_speed(
             _warn_of_disagreement(row)
         _warn_of_the_host(rows)
     earlier = [notice for detector in named.values() for notice in detector.warnings]
-    return Speed(tuple(rows), description, tuple(dict.fromkeys([*earlier, *log.warnings])))
+    reading = [decision for detector in named.values() for decision in detector.reading]
+    return Speed(
+        tuple(rows),
+        description,
+        tuple(dict.fromkeys([*earlier, *log.warnings])),
+        tuple(dict.fromkeys(reading)),
+    )
 
 
 def _frames(frames: Iterable[Any] | None) -> tuple[list[Array], dict[str, Any]]:
@@ -167,8 +173,8 @@ def _frames(frames: Iterable[Any] | None) -> tuple[list[Array], dict[str, Any]]:
             "synthetic-frames",
             "timed on a synthetic frame, on which NMS has little to do; give --images or --video",
         )
-    given = [synthetic_image(_SYNTHETIC_SIZE)] if frames is None else as_image_list(frames)
-    pixels = list(map(as_image, given))
+    given = [synthetic_image(_SYNTHETIC_SIZE)] if frames is None else frames
+    pixels = list(as_images(given, None))
     return pixels, {
         "count": len(pixels),
         "sizes": sorted({(frame.shape[1], frame.shape[0]) for frame in pixels}),

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,10 +19,10 @@ from detectval._document import document
 from detectval._files import PathLike, protect
 from detectval.data import Detections
 from detectval.data.internal import IMAGE_SUFFIXES, Id, suffix_of
-from detectval.errors import InputError, Notice, collecting, warn
+from detectval.errors import Decision, InputError, Notice, collecting, warn
 from detectval.formats.internal import write_results
 from detectval.inference._detector import Detector
-from detectval.inference._images import loading_ahead, read_or_fault
+from detectval.inference._images import loading_ahead, read_or_fault, settle_bit_depth
 from detectval.inference._sources import image_files
 from detectval.inference._videos import Video
 
@@ -52,12 +53,12 @@ class Footage:
             protect(file)  # or a drawing might replace an image that is yet to be read
         self.length = self.video.length if self.video else len(self.files)
 
-    def frames(self, ahead: int) -> Iterator[Frame]:
+    def frames(self, ahead: int, bit_depth: int | None) -> Iterator[Frame]:
         if self.video:
             yield from (Frame(place, f"{place:06d}.jpg", each) for place, each in enumerate(self.video))
             return
-        faults = []
-        with closing(loading_ahead(read_or_fault, self.files.values(), ahead)) as images:
+        faults, read = [], partial(read_or_fault, bit_depth=settle_bit_depth(self.files.values(), bit_depth))
+        with closing(loading_ahead(read, self.files.values(), ahead)) as images:
             for image_id, name, image in zip(_ids_of(list(self.files)), self.files, images, strict=True):
                 if not isinstance(image, InputError):
                     yield Frame(image_id, name, image)
@@ -92,6 +93,7 @@ class Sightings:
     class_names: Mapping[Id, str]
     file_names: Mapping[Id, str]  # none for a video
     warnings: tuple[Notice, ...]
+    reading: tuple[Decision, ...] = ()
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -122,7 +124,11 @@ class Sightings:
     def to_dict(self) -> dict[str, Any]:
         settings = {"model": self.model, "source": self.source}
         return document(
-            metrics=self.metrics, per_class=self.per_class, settings=settings, warnings=self.warnings
+            metrics=self.metrics,
+            per_class=self.per_class,
+            settings=settings,
+            warnings=self.warnings,
+            reading=self.reading,
         )
 
     def save(self, path: PathLike) -> None:
@@ -137,7 +143,7 @@ def watch(
 ) -> Sightings:
     """Run every frame, and hand each to `show` with its detections. Only a few are ever in memory."""
     parts, names = list[Detections](), dict[Id, str]()
-    frames = footage.frames(_BATCHES_AHEAD * detector.batch_size)
+    frames = footage.frames(_BATCHES_AHEAD * detector.batch_size, detector.spec.bit_depth)
     with collecting() as log:
         while batch := list(islice(frames, detector.batch_size)):
             for frame, found in zip(batch, detector.detect([each.pixels for each in batch]), strict=True):
@@ -155,4 +161,5 @@ def watch(
         class_names=dict(enumerate(detector.spec.class_names or ())),
         file_names={} if footage.video else names,
         warnings=tuple(dict.fromkeys((*detector.warnings, *log.warnings))),
+        reading=(*detector.reading, *log.reading),
     )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._decisions import decide
 from detectval._text import listing
 from detectval.data._ids import ABSENT, is_text
 from detectval.data._lists import Classes
@@ -52,7 +53,12 @@ def map_classes(names: Sequence[str] | None, count: int | None, truth: GroundTru
         return _by_name(names, classes, truth.class_ids)
     coco = list(map(normalise_name, _COCO_NAMES.split()))
     if not names and count == len(coco) and theirs and theirs != coco and _nested(set(theirs), set(coco)):
-        warn("coco-classes-assumed", f"the model's 80 classes are taken for COCO's; if not, {_ADVICE}")
+        decide(
+            "model-names",
+            "coco",
+            "evidence",
+            f"the model's 80 classes are taken for COCO's; if not, {_ADVICE}",
+        )
         return _by_name(coco, classes, truth.class_ids)
     return _by_position(names if theirs else None, count or len(classes), classes, counted=count is not None)
 
@@ -74,7 +80,12 @@ def _by_name(names: Sequence[str], classes: Classes, labelled: Array) -> ClassMa
     if len(own) == len(classes) and len(shared) > len(unmatched) > 0 and (rows[shared] == shared).all():
         # One list in two spellings, such as "motorbike" and "motorcycle".
         pairs = listing([f"{names[row]} = {classes.names[row]}" for row in unmatched], repr)
-        warn("classes-by-position", f"classes whose names differ are paired by position: {pairs}")
+        decide(
+            "classes-paired-by",
+            "position",
+            "evidence",
+            f"classes whose names differ are paired by position: {pairs}",
+        )
         return ClassMap("position", classes.ids, own.ids)
     if missed := [classes.names[row] for row in unmatched]:
         message = f"the model has no class called {listing(missed, repr)}, so those objects are missed"
@@ -94,5 +105,10 @@ def _by_position(names: Sequence[str] | None, count: int, classes: Classes, *, c
         pairs = listing(
             [f"{ours} = {theirs}" for ours, theirs in zip(names, classes.names, strict=True)], repr
         )
-        warn("classes-by-position", f"no class name is shared, so position pairs them: {pairs}")
+        decide(
+            "classes-paired-by",
+            "position",
+            "default",
+            f"no class name is shared, so position pairs them: {pairs}",
+        )
     return ClassMap("position", classes.ids, np.arange(count))

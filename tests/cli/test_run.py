@@ -117,7 +117,9 @@ def test_a_wrong_guess_is_never_scored_as_zero(run, tmp_path, metadata):
     model = write_network(tmp_path / "x.onnx", raw_output("yolov8")[[0, 1, 2, 3, 5, 4, 6]], **metadata)
     refused = run(model=model)
     assert (refused.status, refused.stdout) == (2, "")
-    assert "--model-names" in refused.stderr
+    assert "--model-names" in refused.stderr and "[next-to-nothing-found]" in refused.stderr
+    accepted = run("--accept", "next-to-nothing-found", "--json", model=model).document
+    assert (accepted["metrics"]["AP"], accepted["predictions"]["resumed"]) == (0, 4)
     confirmed = run("--head", "yolov8", "--json", model=model)
     assert (confirmed.document["metrics"]["AP"], "next-to-nothing-found" in confirmed.warning_codes) == (
         0,

@@ -99,7 +99,6 @@ def test_the_config_holds_the_input_size_that_won(cli, dynamic, tmp_path):
     outcome = cli("tune", *dynamic, *flags, "--require", "dog.AP>0.99")
     assert (outcome.status, outcome.document["options"]["input_size"]) == (0, [64, 64])
     assert len(outcome.document["finalists"]) == 3
-    assert "input-size-assumed" not in outcome.warning_codes
     assert (tmp_path / "plots/ap_against_fps.png").exists()
     ran = cli("run", *dynamic, "--config", "any.tuned.yaml", "--no-resume", "--json").document
     assert ran["metrics"]["AP"] == pytest.approx(1)

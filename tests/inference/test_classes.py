@@ -3,11 +3,9 @@ import json
 import pytest
 
 from detectval import Classes, Detections, GroundTruth, InputError
-from detectval.errors import collecting
+from detectval.errors import suppress_warnings
 from detectval.reading import map_classes
 from tests.support.networks import NAMES, raw_output, write_data_set, write_light_meter, write_network
-
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 
 PETS = Classes([30, 10, 20], names=["Guinea pig", "cat", "dog"])
 
@@ -17,12 +15,12 @@ def truth_of(classes):
 
 
 def mapped(names, count, classes, found=None):
-    """Each model class's id in the data set, or None, and the codes of the warnings."""
-    with collecting() as log:
+    """Each model class's id in the data set, or None, and the warnings' codes and decisions' answers."""
+    with suppress_warnings() as log:
         mapping = map_classes(names, count, truth_of(classes))
     parts = [mapping.apply(Detections([0, 0, 1, 1], [1], number, 0)) for number in found or range(count)]
     ids = [part.class_ids.item() if len(part) else None for part in parts]
-    return ids, [notice.code for notice in log.warnings]
+    return ids, [notice.code for notice in log.warnings] + [each.answer for each in log.reading]
 
 
 @pytest.mark.parametrize(
@@ -30,9 +28,9 @@ def mapped(names, count, classes, found=None):
     [
         (["dog", "guinea_pig", "horse", "CAT"], [20, 30, None, 10], []),
         (["dog", "cat"], [20, 10], ["classes-not-in-model"]),
-        (["cat", "dog", "cavy"], [10, 20, 30], ["classes-by-position"]),
+        (["cat", "dog", "cavy"], [10, 20, 30], ["position"]),
         (["dog", "cat", "cavy"], [20, 10, None], ["classes-not-in-model"]),
-        (["Katze", "Hund", "Meerschweinchen"], [10, 20, 30], ["classes-by-position"]),
+        (["Katze", "Hund", "Meerschweinchen"], [10, 20, 30], ["position"]),
         (None, [10, 20, 30], []),
     ],
 )
@@ -54,7 +52,7 @@ def test_labels_without_a_class_list_keep_the_models_numbers():
 
 def test_a_nameless_coco_model_on_some_of_cocos_classes():
     classes = Classes([1, 2], names=["toothbrush", "person"])
-    assert mapped(None, 80, classes, found=[0, 1, 79]) == ([2, None, 1], ["coco-classes-assumed"])
+    assert mapped(None, 80, classes, found=[0, 1, 79]) == ([2, None, 1], ["coco"])
 
 
 def test_a_nameless_coco_model_on_coco_in_any_order(data):

@@ -253,7 +253,7 @@ def test_a_graph_follows_the_weights(torch, cuda, light_meter):
 
 
 @pytest.mark.frameworks
-@pytest.mark.parametrize("reason", ["branches", "has a hook", "is graphed", "is training", "is told not to"])
+@pytest.mark.parametrize("reason", ["branches", "has a hook", "is graphed", "is told not to"])
 def test_what_a_graph_would_get_wrong_is_never_captured(torch, cuda, light_meter, reason):
     plain, options = light_meter.function, {"cuda_graph": reason != "is told not to"}
     if reason == "branches":
@@ -263,7 +263,6 @@ def test_what_a_graph_would_get_wrong_is_never_captured(torch, cuda, light_meter
     elif reason == "is graphed":
         light_meter.graphs = {"one": torch.cuda.CUDAGraph()}
     detector = load_detector(light_meter, input_size=64, backend_options=options)
-    light_meter.train(reason == "is training")
     assert (scores_of(detector, 102, 204), cuda.captures, cuda.debugging) == ([0.4, 0.8], 0, None)
     assert detector.record()["backend_settings"]["cuda_graph"] is False
 

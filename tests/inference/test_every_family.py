@@ -85,11 +85,11 @@ class Sample(NamedTuple):
     head: str
     outputs: list  # for one image; the batch axis is added, unless they are a function of the batch's size
     options: dict = {}  # noqa: RUF012
-    warning: str | None = None
+    is_guess: bool = False  # of how its images are prepared
 
 
 ONLY = np.eye(10)[0]
-GUESS = "preprocessing-assumed"
+GUESS = True
 SAMPLES = {
     **{name: Sample(name, [raw_output(name)]) for name in ("yolov5", "yolov8", "yolox", "end2end")},
     "yolov5 by its preset": Sample("yolov5", [raw_output("yolov5")], {"preset": "yolov5"}),
@@ -214,7 +214,7 @@ def test_every_family_has_a_sample_and_the_flags_list_the_tables():
 def test_it_finds_what_its_output_encodes(sample, batch_size):
     detector = load(sample, batch_size=batch_size)
     assert detector.spec.head == sample.head
-    assert [notice.code for notice in detector.warnings] == [sample.warning] * bool(sample.warning)
+    assert not detector.warnings and any(each.note for each in detector.reading) == sample.is_guess
     box = [0, 0, SIZE, SIZE] if sample.head == "classifier" else BOX
     for found, scale in zip(detector.detect([grey(0), grey(0, 128, 128)]), (1, 2), strict=True):
         assert found.xyxy == pytest.approx(np.array([box]) * scale, abs=1e-3)
@@ -258,7 +258,7 @@ def test_the_scores_of_a_nanodet_are_not_taken_for_boxes():
 
 def test_default_anchors_are_called_a_guess():
     detector = load(SAMPLES["yolov5 grids"]._replace(options={}))
-    assert [notice.code for notice in detector.warnings] == ["anchors-assumed"]
+    assert [(each.question, each.by) for each in detector.reading if each.note] == [("anchors", "default")]
     assert detector(grey(0)).boxes[0, 2:] == pytest.approx([16, 30])  # YOLOv5's second
 
 

@@ -106,13 +106,3 @@ def test_a_file_that_cannot_run_is_told_for_what_it_is(tmp_path, name, content, 
 def test_a_back_end_that_does_not_read_the_file_names_those_that_do(tmp_path):
     with pytest.raises(InputError, match="onnxruntime or opencv or openvino"):
         load_detector(write_onnx(tmp_path), backend="ncnn")
-
-
-@pytest.mark.frameworks
-def test_a_checkpoint_without_ultralytics_says_what_it_needs(tmp_path, monkeypatch):
-    import torch
-
-    torch.save({"model": torch.nn.Identity()}, tmp_path / "best.pt")
-    monkeypatch.setitem(sys.modules, "ultralytics", None)
-    with pytest.raises(InputError, match="needs the code that trained it"):
-        load_detector(tmp_path / "best.pt")

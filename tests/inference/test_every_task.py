@@ -172,7 +172,11 @@ def test_max_dets_raises_the_boxes_that_are_kept(cli, tmp_path):
 
     for flags, best in ((["--max-dets", 500], 1), (["--protocol", "ultralytics"], 0.995)):
         assert run(*flags).document["metrics"]["AP"] == pytest.approx(best)
-    assert "max-boxes-below-objects" in run("--max-dets", 500, "--max-boxes", 300).warning_codes
+    for flags, expected in (([], ("400", "evidence")), (["--max-boxes", 300], ("300", "user"))):
+        document = run("--protocol", "voc12", *flags).document
+        (decision,) = (each for each in document["reading"] if each["question"] == "max-boxes")
+        assert (decision["answer"], decision["by"]) == expected and "400 objects" in decision["note"]
+        assert document["metrics"]["AP"] == pytest.approx(int(expected[0]) / 400)
 
 
 def test_yolov5_has_its_mask_coefficients_after_objectness_and_classes():

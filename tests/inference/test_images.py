@@ -8,7 +8,7 @@ from detectval import Images, InputError
 from detectval.errors import suppress_warnings
 from detectval.formats._disk.image_sizes import read_size
 from detectval.formats.internal import image_paths
-from detectval.inference._images import as_image, loading_ahead
+from detectval.inference._images import as_image, loading_ahead, settle_bit_depth
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tiff", ".webp"])
@@ -86,9 +86,11 @@ def test_files_are_found_as_data_sets_name_them(tmp_path):
 def test_16_bit_images_keep_their_range(tmp_path, suffix, bits):
     levels = np.arange(256, dtype=np.uint16).reshape(16, 16)
     Image.fromarray(levels << (bits - 8)).save(path := tmp_path / f"deep{suffix}")
-    with Image.open(path) as opened, suppress_warnings() as log:
+    with Image.open(path) as opened:
         assert all((as_image(each) == levels[..., None]).all() for each in (path, opened))
-    assert [f"{bits}-bit ones" in notice.message for notice in log.warnings] == [True] * (bits < 16)
+    with suppress_warnings() as log:
+        assert settle_bit_depth([path], None) == bits
+    assert [each[:3] for each in log.reading] == [("bit-depth", str(bits), "evidence")]
 
 
 def test_floats_are_read_only_if_they_run_from_0_to_1(tmp_path):

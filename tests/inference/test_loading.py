@@ -77,8 +77,9 @@ def test_metadata_gives_names_and_the_size_of_a_dynamic_export(path):
 
 
 def test_an_unknown_size_is_assumed_aloud(path):
-    with pytest.warns(DetectvalWarning, match="--input-size"):
-        assert load_detector(write_light_meter(path, shape=(1, 3, -1, -1))).spec.input_size == (640, 640)
+    detector = load_detector(write_light_meter(path, shape=(1, 3, -1, -1)))
+    assert detector.spec.input_size == (640, 640)
+    assert [each[:3] for each in detector.reading if each.note] == [("input-size", "640x640", "default")]
 
 
 def test_a_spec_loads_the_same_detector_elsewhere(path):
@@ -106,15 +107,16 @@ def test_a_decoded_yolox_is_ambiguous_until_told(path):
     assert detector(grey(0)).xyxy.tolist() == [BOX]
 
 
-def test_a_head_that_is_given_against_the_evidence_warns(path):
-    with pytest.warns(DetectvalWarning, match="looks like a yolox head"):
-        assert load_detector(write_network(path, raw_output("yolox")), head="yolov5").spec.head == "yolov5"
+def test_a_head_that_is_given_against_the_evidence_is_obeyed_with_a_note(path):
+    detector = load_detector(write_network(path, raw_output("yolox")), head="yolov5")
+    (decision,) = (each for each in detector.reading if each.question == "head")
+    assert (detector.spec.head, decision.by) == ("yolov5", "user") and "like a yolox head" in decision.note
 
 
 def test_built_in_nms_is_pointed_out_for_validation(path):
     write_network(path, raw_output("end2end"), args={"nms": True})
     with pytest.warns(DetectvalWarning, match="NMS inside"):
-        load_detector(path, purpose="validation")
+        assert [each.code for each in load_detector(path, purpose="validation").warnings] == ["built-in-nms"]
 
 
 @pytest.mark.parametrize(
@@ -196,8 +198,10 @@ def test_a_decoder_of_ones_own_gets_every_output():
     def network(tensor):
         return np.float32([[BOX]]), np.float32([[[0.1, SCORE]]])
 
-    with pytest.warns(DetectvalWarning, match="is a guess"):
-        found = load_detector(network, head=lambda boxes, scores: (boxes, scores), input_size=64)(grey(0))
+    detector = load_detector(network, head=lambda boxes, scores: (boxes, scores), input_size=64)
+    guesses = [each.question for each in detector.reading if "is a guess" in each.note]
+    assert guesses == ["resize", "channel-order", "divisor"]
+    found = detector(grey(0))
     assert (found.xyxy.tolist(), found.class_ids.tolist()) == ([BOX], [1])
 
 

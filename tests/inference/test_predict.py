@@ -1,3 +1,5 @@
+import json
+import os
 import pickle
 
 import cv2
@@ -5,6 +7,7 @@ import numpy as np
 import pytest
 
 from detectval import DetectvalWarning, InputError
+from detectval.errors import Stop
 from detectval.inference import load_detector, predict, run
 from detectval.inference._predict import detect_files
 from detectval.io import read_ground_truth
@@ -82,7 +85,30 @@ def test_run_keeps_its_checkpoint_until_the_results_are_saved(truth, detector, t
     assert pickle.loads(pickle.dumps(result)).metrics["AP"] == pytest.approx(1)
 
 
-def test_images_of_another_size_than_the_truth_says_warn(truth, detector):
+def test_images_of_another_size_than_the_truth_says_stop_but_the_work_is_kept(truth, detector, tmp_path):
     picture(truth, 1).write_bytes(cv2.imencode(".png", grey(9, 64, 32))[1])
-    with pytest.warns(DetectvalWarning, match="图2.png is 64x32, not 128x128"):
-        predict(truth, detector)
+    with pytest.raises(Stop, match=r"图2\.png is 64x32, not 128x128"):
+        run(truth, detector, checkpoints=tmp_path, save=tmp_path / "found.json", timed=False)
+    assert len(json.loads((tmp_path / "found.json").read_text())) == 4
+    with pytest.warns(DetectvalWarning):
+        result = predict(truth, detector, checkpoints=tmp_path, accept="image-sizes-differ")
+    assert (result.resumed, [each.code for each in result.warnings]) == (4, ["image-sizes-differ"])
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
+def test_resume_files_are_private(truth, detector, tmp_path):
+    checkpoint = predict(truth, detector, checkpoints=tmp_path / "runs").checkpoint
+    assert [each.stat().st_mode & 0o777 for each in (checkpoint, checkpoint.parent)] == [0o600, 0o700]
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tiff"])
+def test_one_bit_depth_serves_the_whole_data_set(truth, detector, suffix):
+    for row, score in enumerate(SCORES):  # alone, the darkest would pass for a 10-bit image
+        deep = grey(round(score * 255), 128, 128).astype(np.uint16) << 4
+        picture(truth, row).write_bytes(cv2.imencode(suffix, deep)[1])
+    result = predict(truth, detector)
+    assert result.detections.scores == pytest.approx(SCORES, abs=1e-4)
+    assert ("bit-depth", "12", "evidence") in [each[:3] for each in result.reading]
+    assert predict(truth, detector, image_ids=[1]).detections.scores == pytest.approx([0.2], abs=1e-4)
+    stated = predict(truth, detector.adjusted(bit_depth=11))
+    assert stated.detections.scores == pytest.approx([0.4, 0.8, 1, 1], abs=1e-4)

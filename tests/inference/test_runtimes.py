@@ -80,7 +80,7 @@ def test_a_quantised_model_does_not_land_on_opencv_unannounced(model, monkeypatc
     assert load_detector(model).warnings == load_detector(model, backend="opencv").warnings == ()
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.warns(DetectvalWarning, match="is quantised"):
-        load_detector(model)
+        assert [each.code for each in load_detector(model).warnings] == ["quantised-on-opencv"]
 
 
 @pytest.mark.frameworks
@@ -98,5 +98,25 @@ def test_a_torch_module_gets_tensors_of_its_own_precision():
 
     detector = load_detector(Network().bfloat16().eval(), input_size=64)
     assert (detector(grey(0)).xyxy.tolist(), detector.record()["backend"]) == ([BOX], "torch")
-    with pytest.warns(DetectvalWarning, match="training mode"):
-        load_detector(Network().bfloat16(), input_size=64)
+
+
+@pytest.mark.frameworks
+def test_a_module_in_training_runs_in_eval_mode_and_is_handed_back_as_it_was():
+    import torch
+
+    class Network(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.norm, self.frozen = torch.nn.BatchNorm2d(3), torch.nn.BatchNorm2d(3).eval()
+            self.dropout = torch.nn.Dropout(1.0)
+
+        def forward(self, images):
+            self.frozen(self.norm(images))
+            return self.dropout(torch.from_numpy(raw_output("yolov8"))[None])
+
+    network = Network()
+    detector = load_detector(network, input_size=64)
+    assert detector(grey(9)).xyxy.tolist() == [BOX]
+    assert [layer.training for layer in network.modules()] == [True, True, False, True]
+    assert network.norm.num_batches_tracked == 0
+    assert detector.reading[0][:2] == ("module-mode", "eval")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from detectval.errors import InputError, warn
+from detectval._decisions import decide
+from detectval.errors import InputError
 from detectval.inference._families._family import Family
 from detectval.inference._families._grids import find_grids
 from detectval.inference._families._own import DecoderFile, OwnDecoder, OwnFunction
@@ -78,22 +79,24 @@ def recognise(probe: Probe) -> type[Family]:
 
 
 def read_as(name: str, probe: Probe, model: str) -> Family:
-    """As the family that the user named, with a warning if the output does not bear that out."""
+    """As the family that the user named, with a note if the output does not bear that out."""
     family = FAMILIES[name]
     try:
         if family.recognises(probe):
+            decide("head", name, "user")
             return family(probe)
         seen = recognise(probe)
         doubt = f"gives what looks like a {seen.name} head"
     except InputError as error:
         seen, doubt = family, str(error)
     if seen.name == family.also_covers:
+        decide("head", seen.name, "evidence")
         return seen(probe)
     try:
         head = family(probe)
     except InputError as error:
         raise InputError(f"{error}; it fits {seen.name}" if seen is not family else str(error)) from error
-    warn("head-doubted", f"{model} is read as {name}, as asked, but {doubt}")
+    decide("head", name, "user", f"{model} is read as {name}, as asked, but {doubt}")
     return head
 
 

@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from detectval._arrays import Array
-from detectval.errors import InputError, warn
+from detectval._decisions import decide
+from detectval.errors import InputError
 from detectval.inference._families._family import Family
 from detectval.inference._families._grids import find_grids
 from detectval.inference._families._yolo import ANCHORS_PER_CELL
@@ -52,8 +53,10 @@ class Yolov5Grids(Family):
     def _assumed_anchors(self, strides: tuple[int, ...]) -> tuple[float, ...]:
         if strides not in self.usual_anchors:
             raise InputError(f"gives raw grids at strides {list(strides)}, so it needs its --anchors")
-        warn(
-            "anchors-assumed",
+        decide(
+            "anchors",
+            ",".join(map(str, self.usual_anchors[strides])),
+            "default",
             "the model gives raw grids and does not state its anchors, so the default ones of YOLOv5 are "
             "a guess; training often fits others, and YOLOv7 has its own, so give --anchors",
         )

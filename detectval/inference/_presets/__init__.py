@@ -35,6 +35,7 @@ _NOT_FOR_PRESETS = {
     "preset",
     "decoder",
     "takes",
+    "trust",
 }
 _CONVENTIONS: dict[str, dict[str, Any]] = {
     "ultralytics": {"channel_order": "rgb", "divisor": 255.0, "iou_threshold": 0.7, "clip": True},

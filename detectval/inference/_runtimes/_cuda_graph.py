@@ -43,7 +43,7 @@ class Replayer:
     def __call__(self, images: Any) -> Outputs:
         if self._recording and self._recording.address != self._weight.data_ptr():
             self._recording, self._has_tried = None, False
-        if images.shape != self._shape or getattr(self._module, "training", False):
+        if images.shape != self._shape:
             self._shape = self._shape or images.shape
             return self._forward(images)
         if not self._has_tried:

@@ -35,6 +35,7 @@ class Engine:
     precision: str | None = None  # None leaves it to the file and the device
     options: Mapping[str, str] = field(default_factory=dict)
     shape: object = None  # the input size and the batch size, where they were given
+    trust: bool = False  # the file may run code of its own
 
     def require_cpu(self, backend: str) -> None:
         if self.device.lower() != "cpu":

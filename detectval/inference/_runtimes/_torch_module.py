@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from detectval._arrays import as_array
-from detectval.errors import warn
+from detectval._decisions import decide
 from detectval.inference._runtimes._contract import Network, Tensors
 from detectval.inference._runtimes._cuda_graph import Replayer
 from detectval.inference._runtimes._engine import (
@@ -44,8 +44,6 @@ def wrap_module(module: Any, engine: Engine, metadata: Mapping[str, Any]) -> Net
     wanted = {"fp32": torch.float32, "fp16": torch.float16}.get(engine.precision or "")
     if wanted and _first_weight(module, engine).dtype != wanted:
         module = copy.deepcopy(module).to(wanted)
-    if getattr(module, "training", False):
-        warn("training-mode", "the torch module is in training mode; call its eval() first")
     resident = ResidentModule(module, engine)
     device, precision = resident.device, precision_name(resident.dtype)
     if device.type == "cuda":
@@ -68,7 +66,34 @@ def wrap_module(module: Any, engine: Engine, metadata: Mapping[str, Any]) -> Net
     )
 
 
+class EvalMode:
+    """Puts a module in eval mode for each call, and then gives every layer its own mode back."""
+
+    def __init__(self, module: Any) -> None:
+        # Frozen TorchScript has no mode.
+        self._module, self._layers = module, [each for each in module.modules() if hasattr(each, "training")]
+        if any(layer.training for layer in self._layers):
+            note = "the torch module is in training mode; it is run in eval mode, and handed back as it was"
+            decide("module-mode", "eval", "default", note)
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        modes = [layer.training for layer in self._layers]
+        if not any(modes):
+            yield
+            return
+        self._module.eval()
+        try:
+            yield
+        finally:
+            self._module.train(modes[0])  # a module may do more in this method than set its flags
+            for layer, mode in zip(self._layers, modes, strict=True):
+                layer.training = mode
+
+
 class ResidentModule:
+    """A torch module whose inputs and outputs can stay on its device."""
+
     def __init__(self, module: Any, engine: Engine) -> None:
         self.torch = sys.modules["torch"]
         self._module, self._threads, self._weight = module, engine.threads, _first_weight(module, engine)
@@ -76,6 +101,7 @@ class ResidentModule:
         self.stopwatch = Stopwatch()
         self.details: dict[str, Any] = {"precision": str(self.dtype), "threads": engine.threads}
         self._may_replay = as_switch(_GRAPH_OPTION, engine.options.get(_GRAPH_OPTION, "true"))
+        self._eval_mode = EvalMode(module)
         self._replayer = Replayer(module, self._forward, self._weight)
 
     @property
@@ -102,7 +128,7 @@ class ResidentModule:
     def running(self, inputs: Tensors) -> Iterator[dict[str, Any]]:
         """The outputs, still on the device. The next run may overwrite them."""
         (images,) = inputs.values()
-        with self.working():
+        with self._eval_mode(), self.working():
             images = self.torch.as_tensor(images).to(self.device, self.dtype)
             if self._is_cuda:
                 yield from self._timed_by_events(images)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from detectval._jit import thread_count
 from detectval.inference._runtimes._contract import Network, Tensors
 from detectval.inference._runtimes._engine import Engine, Stopwatch
-from detectval.inference._runtimes._torch_module import on_host, tensors_in, wrap_module
+from detectval.inference._runtimes._torch_module import EvalMode, on_host, tensors_in, wrap_module
 from detectval.inference._runtimes.torch import described_by
 
 RESULTS = "results"
@@ -28,7 +29,7 @@ def wrap_function(function: Callable[[Any], Any], engine: Engine, *, takes: str)
     if takes == "batch" and _is_module(function):
         return wrap_module(function, engine, described_by(function))
     engine.require_options_among("callable", ())
-    stopwatch = Stopwatch()
+    stopwatch, eval_mode = Stopwatch(), EvalMode(function) if _is_module(function) else nullcontext
 
     def run_batch(inputs: Tensors) -> Tensors:
         (images,) = inputs.values()
@@ -43,7 +44,8 @@ def wrap_function(function: Callable[[Any], Any], engine: Engine, *, takes: str)
     def run_each(inputs: Tensors) -> Any:
         (images,) = inputs.values()
         stopwatch.seconds = math.nan
-        return {RESULTS: [function(each) for each in images]}
+        with eval_mode():
+            return {RESULTS: [function(each) for each in images]}
 
     run = run_batch if takes == "batch" else run_each
     return Network(run, "callable", "", "its own", metadata=described_by(function), stopwatch=stopwatch)

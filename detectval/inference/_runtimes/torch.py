@@ -1,12 +1,8 @@
-"""PyTorch: a module in memory, a TorchScript file, or a checkpoint of Ultralytics'.
-
-A checkpoint is a pickle, so loading it runs whatever code it names.
-"""
+"""PyTorch: a TorchScript file, or a checkpoint of Ultralytics'."""
 
 from __future__ import annotations
 
 import json
-import os
 import sys
 import warnings
 import zipfile
@@ -25,10 +21,8 @@ from detectval.inference._runtimes._contract import (
     import_library,
 )
 from detectval.inference._runtimes._engine import Engine
+from detectval.inference._runtimes._torch_files import load_file
 from detectval.inference._runtimes._torch_module import wrap_module
-
-_OFFLINE = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false"}
-_TASKS_BY_HEAD = {"Segment": "segment", "Pose": "pose", "OBB": "obb", "Classify": "classify"}
 
 
 def _library() -> Any:
@@ -39,11 +33,13 @@ def described_by(module: Any) -> dict[str, Any]:
     """What YOLOv5's and Ultralytics' modules say of themselves, under the keys of their exports."""
     names = getattr(module, "names", None)
     metadata: dict[str, Any] = {"names": names} if isinstance(names, dict | list) else {}
-    if type(module).__module__.startswith("ultralytics.nn."):
-        head = module.model[-1]
-        kind = type(head).__name__
-        metadata |= {"head": kind, "end2end": getattr(head, "end2end", False)}
-        metadata["task"] = next((task for mark, task in _TASKS_BY_HEAD.items() if mark in kind), "detect")
+    tasks = sys.modules.get("ultralytics.nn.tasks")  # none of its models can exist unless this is imported
+    if tasks and isinstance(module, tasks.BaseModel):
+        head, heads = module.model[-1], sys.modules["ultralytics.nn.modules.head"]
+        kinds = {heads.Segment: "segment", heads.Pose: "pose", heads.OBB: "obb", heads.Classify: "classify"}
+        kinds |= {heads.YOLOESegment: "segment"} if hasattr(heads, "YOLOESegment") else {}
+        metadata |= {"head": type(head).__name__, "end2end": getattr(head, "end2end", False)}
+        metadata["task"] = next((task for kind, task in kinds.items() if isinstance(head, kind)), "detect")
         metadata |= {"kpt_shape": head.kpt_shape} if hasattr(head, "kpt_shape") else {}
     return metadata
 
@@ -72,39 +68,40 @@ def _open(path: Path, header: Header, engine: Engine) -> Network:
         torch.zeros(1, device=(device := torch.device(engine.device.lower())))
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(f"torch has no device {engine.device!r} here") from error
-    if path.suffix.lower() != ".torchscript" and _script_metadata(path) is None:
-        module, metadata = _load_checkpoint(path)
-        return wrap_module(module.to(device), engine, described_by(module) | metadata)
-    with suppress(ImportError):
-        import_module("torchvision")  # it registers the operator of an export with NMS inside
+    if _script_metadata(path) is not None:
+        with suppress(ImportError):
+            import_module("torchvision")  # it registers the operator of an export with NMS inside
+    with redirect_stdout(sys.stderr):  # Ultralytics prints as it is imported, and as it fuses
+        content = _load(path, device, trust=engine.trust)
+        if isinstance(content, torch.jit.ScriptModule):
+            return wrap_module(content.eval(), engine, described_by(content))
+        module, metadata = _unpack_checkpoint(path, content)
+    return wrap_module(module.to(device), engine, described_by(module) | metadata)
+
+
+def _load(path: Path, device: Any, *, trust: bool) -> Any:
     with reading(path), path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "`torch.jit.load` is deprecated")  # nothing else reads the format
-        module = torch.jit.load(file, map_location=device).eval()
-    return wrap_module(module, engine, described_by(module))
-
-
-def _load_checkpoint(path: Path) -> tuple[Any, dict[str, Any]]:
-    """By torch itself, since Ultralytics' own loader downloads the files whose names it knows."""
-    os.environ.update(_OFFLINE)
-    with redirect_stdout(sys.stderr):
         try:
-            import_module("ultralytics")
-            with reading(path), path.open("rb") as file:
-                checkpoint = _library().load(file, map_location="cpu", weights_only=False)
+            return load_file(path, file, device, trust=trust)
         except ImportError as error:
             raise InputError(
                 f"{path}: is a PyTorch checkpoint, which needs the code that trained it ({error}); "
                 "for a model of Ultralytics' install that package, and export any other to ONNX"
             ) from error
-        parts = checkpoint if isinstance(checkpoint, dict) else {"model": checkpoint}
-        module = parts.get("ema") or parts.get("model")
-        if not callable(module):
-            raise InputError(
-                f"{path}: holds weights without their network; export the model to ONNX, "
-                "or pass the module to load_detector"
-            )
-        module = module.float().eval()
-        module = module.fuse().eval() if hasattr(module, "fuse") else module
+
+
+def _unpack_checkpoint(path: Path, checkpoint: Any) -> tuple[Any, dict[str, Any]]:
+    """Return a checkpoint's network, ready for inference, and its input size as metadata."""
+    parts = checkpoint if isinstance(checkpoint, dict) else {"model": checkpoint}
+    module = parts.get("ema") or parts.get("model")
+    if not callable(module):
+        raise InputError(
+            f"{path}: holds weights without their network; export the model to ONNX, "
+            "or pass the module to load_detector"
+        )
+    module = module.float().eval()
+    module = module.fuse().eval() if hasattr(module, "fuse") else module
     size = (parts.get("train_args") or {}).get("imgsz")
     return module, {"imgsz": size} if size else {}
 
