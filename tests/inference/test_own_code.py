@@ -36,7 +36,8 @@ def test_a_decoder_runs_and_each_guess_about_its_images_is_named(run_with, tmp_p
     flags = ["--decoder", f"{tmp_path}/head.py:decode", "--json"]
     outcome = run_with(*flags)
     assert outcome.document["metrics"]["AP"] == pytest.approx(1)
-    assert "guess: --resize letterbox --channel-order rgb" in outcome.stderr
+    notes = " ".join(each.get("note", "") for each in outcome.document["reading"])
+    assert "--resize letterbox is a guess" in notes and "--channel-order rgb is a guess" in notes
     assert "guess: --channel-order rgb" in run_with(*flags, "--resize", "stretch").stderr
     assert "guess" not in run_with(*flags, "--resize", "stretch", "--channel-order", "bgr").stderr
 
