@@ -35,10 +35,12 @@ StopCode: TypeAlias = Literal[
     "image-sizes-differ",
     "partial-results",
     "repeated-detections",
+    "repeated-json-keys",
     # Truth
     "many-crowds",
     "no-hierarchy",
     "no-image-labels",
+    "unfinished-tasks",
     # Models
     "next-to-nothing-found",
     # Tables

@@ -84,4 +84,6 @@ def _convert_detections(
     if iou_type is None and (shapes := found.origin.shapes):
         found = inputs.detections(source, ground_truth, iou_type=shapes[0])
     write_detections(target, found)
-    return Conversion(target, "coco", {"detections": len(found)}, found.warnings)
+    return Conversion(
+        target, "coco", {"detections": len(found)}, found.warnings, (*ground_truth.reading, *found.reading)
+    )

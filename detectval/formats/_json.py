@@ -14,9 +14,10 @@ from typing import Any
 
 import msgspec
 
+from detectval._decisions import stop
 from detectval._files import PathLike, gunzip, json_encoding, reading, require_within_limit
 from detectval._jit import collector_paused
-from detectval.errors import InputError, warn
+from detectval.errors import InputError
 
 _GZIP_MAGIC = b"\x1f\x8b"
 
@@ -88,9 +89,9 @@ def _parse_carefully(path: PathLike, text: str) -> list[Any]:
     if overridden:
         message = (
             f"{path}: the key {next(iter(overridden))!r:.80} is repeated within one JSON object, and only "
-            f"its last value is read ({overridden.total():,} such values are dropped). Merge or remove them."
+            f"its last value would be read ({overridden.total():,} such values). Merge or remove them."
         )
-        warn("repeated-json-keys", message)
+        stop("repeated-json-keys", message)
     return values
 
 

@@ -10,14 +10,20 @@ from detectval.data import GroundTruth
 from detectval.errors import warn
 
 
-def lose(target: Path, code: str, message: str) -> None:
-    warn(code, f"{target}: {message}.")
+def warn_lost(target: Path, message: str) -> None:
+    """Warn that the target lacks something that the source has."""
+    warn("lost-in-conversion", f"{target}: {message}.")
+
+
+def warn_changed(target: Path, message: str) -> None:
+    """Warn that the target holds something in another form than the source."""
+    warn("changed-in-conversion", f"{target}: {message}.")
 
 
 def difficult_lost(target: Path, truth: GroundTruth, title: str) -> None:
     if count := int(truth.difficult.sum()):
         message = f"{title} has no `difficult` flag, so {count:,} such objects become ordinary ones"
-        lose(target, "difficult-lost", message)
+        warn_lost(target, message)
 
 
 def areas_lost(target: Path, truth: GroundTruth, title: str) -> None:
@@ -26,13 +32,13 @@ def areas_lost(target: Path, truth: GroundTruth, title: str) -> None:
             f"{title} has no areas, so {count:,} of the objects take their box's instead, which moves some "
             "between small, medium and large"
         )
-        lose(target, "areas-lost", message)
+        warn_lost(target, message)
 
 
 def sizes_unknown(target: Path, truth: GroundTruth) -> None:
     if count := int((~truth.images.sizes.all(axis=1)).sum()):
         message = f"{count:,} of the images have the size 0; name their folder with --images"
-        lose(target, "image-sizes-unknown", message)
+        warn("images-not-found", f"{target}: {message}.")
 
 
 def names_changed(target: Path, truth: GroundTruth, names: list[str]) -> None:
@@ -40,4 +46,4 @@ def names_changed(target: Path, truth: GroundTruth, names: list[str]) -> None:
     if changed := [(old, new) for old, new in zip(stated, names, strict=True) if old and old != new]:
         old, new = changed[0]
         message = f"{len(changed):,} of the file names were made plain, such as {old!r} to {new!r}"
-        lose(target, "file-names-changed", message)
+        warn_changed(target, message)

@@ -17,7 +17,7 @@ from detectval._files import read_text, write_atomically
 from detectval._shapes import Masks
 from detectval.data import GroundTruth
 from detectval.data.internal import is_text, positions, shapes_of, suffix_of, without_image_suffix
-from detectval.errors import InputError
+from detectval.errors import InputError, warn
 from detectval.formats._disk.image_files import with_file_names
 from detectval.formats._disk.names import YAML_SUFFIXES, names_in_yaml
 from detectval.formats._disk.target_folder import (
@@ -29,7 +29,7 @@ from detectval.formats._disk.target_folder import (
 )
 from detectval.formats._disk.yaml_maps import NO_VALUE, read_yaml_as_text
 from detectval.formats._format import Written
-from detectval.formats._losses import areas_lost, difficult_lost, lose, names_changed
+from detectval.formats._losses import areas_lost, difficult_lost, names_changed, warn_changed, warn_lost
 from detectval.formats._sheets.outlines import turned
 
 
@@ -60,13 +60,12 @@ def write_data_set(target: Path, truth: GroundTruth, split: str) -> Written:
         areas_lost(target, kept, "YOLO")
     names_changed(target, truth, names)
     if crowds := len(truth) - len(kept):
-        lose(target, "crowds-dropped", f"YOLO has no crowd regions, so the {crowds:,} of them are left out")
+        warn_lost(target, f"YOLO has no crowd regions, so the {crowds:,} of them are left out")
     if clipped:
-        lose(target, "boxes-clipped", f"YOLO holds only 0..1, so {clipped:,} of the objects were clipped")
+        warn_changed(target, f"YOLO holds only 0..1, so {clipped:,} of the objects were clipped")
     if not is_text(truth.classes.ids) and (truth.classes.ids != np.arange(len(truth.classes))).any():
-        lose(
+        warn_changed(
             target,
-            "classes-renumbered",
             "YOLO numbers classes from 0 without gaps, so their ids are replaced",
         )
     if missing:
@@ -74,7 +73,7 @@ def write_data_set(target: Path, truth: GroundTruth, split: str) -> Written:
             f"YOLO takes sizes from the images, but {missing:,} of them were not found; name their folder "
             f"with --images, or put them in images/{split}"
         )
-        lose(target, "images-not-found", message)
+        warn("images-not-found", f"{target}: {message}.")
     return Written(path, len(kept))
 
 

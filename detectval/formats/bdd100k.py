@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
+from detectval.data import Images
 from detectval.formats._disk.source import Source
 from detectval.formats._format import Format, Request
 from detectval.formats._sheets.builder import SheetBuilder
 from detectval.formats._sheets.json_records import json_files, keys_in, typed, values_in
 from detectval.formats._sheets.sheet import Sheet
+from detectval.formats._sheets.tracks import (
+    with_frames,
+)
 
 # What the labellers were unsure of absorbs the detections of the class that it resembles.
 _RESEMBLES = {"other person": "pedestrian", "other vehicle": "car", "trailer": "truck"}
@@ -31,7 +37,8 @@ class _Label(Struct):
     category: str = ""
     box2d: _Box | None = None  # lanes and drivable areas have none
     score: float | None = None
-    attributes: dict[str, Any] | None = None
+    attributes: dict[str, object] | None = None
+    id: int | str | None = None  # in a video, that of its track
 
 
 class _Size(Struct):
@@ -44,6 +51,7 @@ class _Frame(Struct):
     labels: list[_Label] | None = None
     size: _Size | None = None
     video: str | None = field(default=None, name="videoName")
+    index: Annotated[int, Meta(ge=0, lt=2**31)] | None = field(default=None, name="frameIndex")
 
 
 class _Result(Struct):
@@ -76,8 +84,8 @@ class Bdd100k(Format):
                 place, f"{frame.video}/{frame.name}" if is_in_folder else frame.name, size.width, size.height
             )
             for count, label in enumerate(frame.labels or (), 1):
-                _add(content, f"{place}, label {count}", label, resembles)
-        return content.sheet(content.images(request.images))
+                _add(content, f"{place}, label {count}", label, resembles, is_video=bool(frame.video))
+        return content.sheet(_with_videos(content.images(request.images), [frame for _, frame in frames]))
 
 
 FORMAT = Bdd100k()
@@ -104,7 +112,9 @@ def _gathered(file: Path, values: list[Any]) -> Iterator[tuple[str, _Frame]]:
     return ((f"{file}: image {name!r}", _Frame(name, labels)) for name, labels in by_image.items())
 
 
-def _add(content: SheetBuilder, place: str, label: _Label, resembles: dict[str, str]) -> None:
+def _add(
+    content: SheetBuilder, place: str, label: _Label, resembles: dict[str, str], *, is_video: bool
+) -> None:
     if (box := label.box2d) is None:
         content.unread.add("labels that have no box")
         return
@@ -113,4 +123,15 @@ def _add(content: SheetBuilder, place: str, label: _Label, resembles: dict[str, 
         content.unread.add("attributes")
     is_ignored = label.category in resembles or any(map(attributes.get, ("crowd", "Crowd", "ignored")))
     name, corners = resembles.get(label.category, label.category), [box.x1, box.y1, box.x2, box.y2]
-    content.add_box(place, name, corners, score=label.score, crowd=is_ignored)
+    content.add_box(
+        place, name, corners, score=label.score, crowd=is_ignored, track=label.id if is_video else None
+    )
+
+
+def _with_videos(images: Images, frames: list[_Frame]) -> Images:
+    """Return the images with their sequences, if all have one. A frame without an index is the next."""
+    if not frames or not all(frame.video for frame in frames):
+        return images
+    counters = defaultdict[str | None, Iterator[int]](itertools.count)
+    numbers = [next(counters[frame.video]) if frame.index is None else frame.index for frame in frames]
+    return with_frames(images, [str(frame.video) for frame in frames], numbers)

@@ -28,7 +28,7 @@ class Cvat(Format):
         root, content, skipped = parse_xml(str(source.path)), SheetBuilder(source), []
         if root.find("track") is not None:
             raise InputError(f"{source.path}: holds both images and tracks; export it as one or the other")
-        for image in in_split(source, root.findall("image"), request.split):
+        for image in in_split(source, root.findall("image"), request):
             name = image.get("name") or image.get("id", "")
             place = f"{source.path}: image {name!r}"
             content.add_image(place, name, image.get("width"), image.get("height"))

@@ -16,6 +16,9 @@ from detectval.formats._format import Format, Request
 from detectval.formats._sheets.builder import SheetBuilder, number, warn_of_skipped
 from detectval.formats._sheets.cvat_shapes import add_shape, has_tracks, in_split, label_names
 from detectval.formats._sheets.sheet import Sheet
+from detectval.formats._sheets.tracks import (
+    with_frames,
+)
 from detectval.formats._sheets.xml_files import flag, parse_xml, root_tag
 
 _MOST_FRAMES = 10_000_000
@@ -33,10 +36,10 @@ class CvatTracks(Format):
 
     def read(self, source: Source, request: Request) -> Sheet:
         source = source.sample(".xml")
-        root, content, skipped = parse_xml(str(source.path)), SheetBuilder(source, unread={"tracks"}), []
+        root, content, skipped = parse_xml(str(source.path)), SheetBuilder(source), []
         if root.find("image") is not None:
             raise InputError(f"{source.path}: holds both images and tracks; export it as one or the other")
-        tracks = in_split(source, root.findall("track"), request.split)
+        tracks = in_split(source, root.findall("track"), request)
         task = _task_of(source.path, root, tracks)
         frames = _frames(source.path, task)
         shapes = _shapes_by_frame(source.path, tracks, frames)
@@ -47,8 +50,8 @@ class CvatTracks(Format):
         numbers = sorted({*frames, *shapes})
         for frame in numbers:
             content.add_image(str(source.path), f"frame_{frame:06}", *size)
-            for place, label, shape in shapes.get(frame, ()):
-                if not add_shape(content, place, label, shape):
+            for place, track, shape in shapes.get(frame, ()):
+                if not add_shape(content, place, track.get("label", ""), shape, track.get("id")):
                     skipped.append(shape.tag)
         warn_of_skipped(source, skipped)
         beside = source.path.parent / "images"
@@ -56,7 +59,8 @@ class CvatTracks(Format):
         images = with_file_names(images).replace_unchecked(
             ids=np.array(numbers, np.int64), declared=bool(frames)
         )
-        return content.sheet(images, label_names(root))
+        video = task.findtext("name") or source.path.stem
+        return content.sheet(with_frames(images, [video] * len(numbers), numbers), label_names(root))
 
 
 FORMAT = CvatTracks()
@@ -98,7 +102,7 @@ def _frame(text: str | None, place: str) -> int:
 
 def _shapes_by_frame(
     path: Path, tracks: list[Element], frames: range
-) -> dict[int, list[tuple[str, str, Element]]]:
+) -> dict[int, list[tuple[str, Element, Element]]]:
     shapes = defaultdict(list)
     for track in tracks:
         place, following = f"{path}: track {track.get('id')}", None
@@ -114,5 +118,5 @@ def _shapes_by_frame(
             is_outside = flag(shape.get("outside"), place, "outside")
             following = None if is_outside else frame + frames.step
             if not is_outside:
-                shapes[frame].append((f"{place}, frame {frame}", track.get("label", ""), shape))
+                shapes[frame].append((f"{place}, frame {frame}", track, shape))
     return shapes

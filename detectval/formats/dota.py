@@ -16,8 +16,8 @@ from detectval.formats._disk.source import Source
 from detectval.formats._disk.text_lines import lines_of, number_in, rows_of
 from detectval.formats._format import Format, Request
 from detectval.formats._sheets.builder import SheetBuilder, number
-from detectval.formats._sheets.outlines import QUADRILATERAL_VALUES
-from detectval.formats._sheets.sheet import LARGEST_FRACTION, Sheet
+from detectval.formats._sheets.outlines import QUADRILATERAL_VALUES, is_fraction
+from detectval.formats._sheets.sheet import Sheet
 
 _HEADER = re.compile(r"(imagesource|gsd|acquisition[ _]dates?)\s*:", re.IGNORECASE)
 _RESULTS = re.compile(r"Task1_(.+)\.txt", re.IGNORECASE)
@@ -44,9 +44,9 @@ FORMAT = Dota()
 
 def _is_label_line(line: str) -> bool:
     numbers = list(map(number_in, line.replace(",", " ").split()))
-    corners = [abs(each) for each in numbers[:QUADRILATERAL_VALUES] if each is not None]
+    corners = [each for each in numbers[:QUADRILATERAL_VALUES] if each is not None]
     is_row = len(corners) == QUADRILATERAL_VALUES and numbers[QUADRILATERAL_VALUES:][:1] == [None]
-    return bool(_HEADER.match(line)) or (is_row and max(corners) >= LARGEST_FRACTION)
+    return bool(_HEADER.match(line)) or (is_row and not is_fraction(corners).all())
 
 
 def _read_labels(source: Source, images: Path | None) -> Sheet:

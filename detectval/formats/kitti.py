@@ -10,8 +10,11 @@ import numpy as np
 
 from detectval._files import read_text
 from detectval.errors import InputError
+from detectval.formats._disk.all_splits import split_or_all
+from detectval.formats._disk.folders import list_files
 from detectval.formats._disk.names import as_labels
 from detectval.formats._disk.source import Source
+from detectval.formats._disk.splits import is_split
 from detectval.formats._disk.text_lines import number_in
 from detectval.formats._format import Format, Request
 from detectval.formats._sheets.benchmarks import beside, images_named, inner, text_files, with_regions_for_all
@@ -37,8 +40,11 @@ class Kitti(Format):
     def read(self, source: Source, request: Request) -> Sheet:
         labelled = _labels(source)
         files = text_files(labelled)
-        if request.split is not None and (lists := _lists_of_splits(labelled)):
-            files = _listed(files, lists / f"{request.split}.txt")
+        if not source.scored and source.is_folder and (lists := _lists_of_splits(labelled)):
+            names = (name.removesuffix(".txt") for name in list_files(lists, (".txt",), deep=False))
+            splits = [name for name in names if name == request.split or is_split(name)]
+            if split := split_or_all(source, request, splits):
+                files = _listed(files, lists / f"{split}.txt")
         rows = _ROW.read_files(files.values())
         images = images_named(source, list(files), request.images or beside(labelled, "image_2", "images"))
         labels, scores = as_labels(rows.names), rows.numbers[:, _SCORE].copy()

@@ -11,12 +11,13 @@ from urllib.parse import parse_qs, unquote
 
 from msgspec import Struct
 
+from detectval._decisions import decide, stop
 from detectval.data.internal import IMAGE_SUFFIXES, suffix_of
-from detectval.errors import InputError, warn
+from detectval.errors import InputError
 from detectval.formats._disk.source import Source
 from detectval.formats._format import Format, Request
 from detectval.formats._sheets.builder import SheetBuilder, warn_of_skipped
-from detectval.formats._sheets.drawn_shapes import NamedPoints, warn_of_unlabelled
+from detectval.formats._sheets.drawn_shapes import NamedPoints
 from detectval.formats._sheets.json_records import json_files, keys_in, typed, values_in
 from detectval.formats._sheets.label_studio_regions import Region, add_regions, regions_of
 from detectval.formats._sheets.sheet import Sheet
@@ -81,7 +82,7 @@ class LabelStudio(Format):
             skipped += add_regions(content, regions, keypoints, in_pixels=in_pixels)
         keypoints.put_in_order(content.unread)
         warn_of_skipped(source, skipped)
-        _warn_of_choices(source, images)
+        _check_versions(source, images)
         return replace(content.sheet(content.images(request.images)), normalised=not in_pixels)
 
 
@@ -150,10 +151,14 @@ def _file_in(address: str) -> str:
     return _UPLOADED.sub("", unquote(_BUCKET_OR_HOST.sub("", path))).lstrip("/")
 
 
-def _warn_of_choices(source: Source, images: dict[str, list[_Version]]) -> None:
-    if not source.scored:
-        bare = [name for name, versions in images.items() if not versions]
-        warn_of_unlabelled(source, bare, len(images), "no annotation, or only skipped ones")
+def _check_versions(source: Source, images: dict[str, list[_Version]]) -> None:
+    if not source.scored and (bare := [name for name, versions in images.items() if not versions]):
+        message = (
+            f"{source.path}: {len(bare):,} of the {len(images):,} tasks have no annotation, or only skipped "
+            f"ones, such as {bare[0]}. They would count as background, where every detection is a false "
+            "alarm. Filter them out before you export."
+        )
+        stop("unfinished-tasks", message)
     several = [name for name, each in images.items() if len(each) > 1 and sum(v.rank[0] for v in each) != 1]
     if several:
         kind = "predictions" if source.scored else "annotations"
@@ -162,4 +167,4 @@ def _warn_of_choices(source: Source, images: dict[str, list[_Version]]) -> None:
             f"{source.path}: {len(several):,} of the images have several {kind}, such as {several[0]}. The "
             f"latest of each is read. {fix}"
         )
-        warn("several-annotations", message)
+        decide(kind, "latest", "default", message)

@@ -19,10 +19,11 @@ from detectval.data.internal import IMAGE_SUFFIXES, composed, parts_of, without_
 from detectval.errors import InputError
 from detectval.formats._disk.folders import list_files
 from detectval.formats._disk.image_files import file_images, labelled_file_names
+from detectval.formats._disk.label_files import warn_of_background
 from detectval.formats._disk.source import Source
 from detectval.formats._format import Format, Request
 from detectval.formats._sheets.builder import SheetBuilder, warn_of_skipped
-from detectval.formats._sheets.drawn_shapes import NamedPoints, warn_of_unlabelled
+from detectval.formats._sheets.drawn_shapes import NamedPoints
 from detectval.formats._sheets.json_records import json_files, keys_in, typed, values_in
 from detectval.formats._sheets.outlines import ellipse, hulls
 from detectval.formats._sheets.sheet import Sheet
@@ -128,7 +129,8 @@ def _with_images(content: SheetBuilder, files: dict[Path, _File], request: Reque
         folders = set(map(os.path.dirname, own))
         bare = [name for name in pictures if os.path.dirname(name) in folders]
         bare = [name for name in bare if composed(without_image_suffix(name)) not in labelled]
-        warn_of_unlabelled(source, bare, len(names) + len(bare), "no JSON file")
+        if bare:
+            warn_of_background(source.path, bare, len(names) + len(bare))
         names += bare
     sizes = content.sizes + [[0, 0]] * (len(names) - len(files))
     images = file_images(source.path, names, sizes=sizes, folder=folder if pictures else None)

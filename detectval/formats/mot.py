@@ -22,10 +22,15 @@ from detectval.formats._format import Format, Request, UnknownContent
 from detectval.formats._sheets.benchmarks import of_one_class, with_rows
 from detectval.formats._sheets.builder import number
 from detectval.formats._sheets.number_rows import NumberRows, RowShape, first_row
-from detectval.formats._sheets.sheet import LARGEST_FRACTION, Sheet
+from detectval.formats._sheets.outlines import is_fraction
+from detectval.formats._sheets.sheet import Sheet
+from detectval.formats._sheets.tracks import (
+    track_fields,
+    with_frames,
+)
 
 _ROW = RowShape("a frame, a track, left, top, width, height and up to four more numbers", range(6, 11))
-_BOX, _SCORE, _CLASS = slice(2, 6), 6, 7
+_TRACK, _BOX, _SCORE, _CLASS = 1, slice(2, 6), 6, 7
 _PEDESTRIAN, _NO_CLASS = 1, -1
 # A person on a vehicle, a static person, a distractor and a reflection; MOT20 adds vehicles without motors.
 _DISTRACTORS, _MOT20_DISTRACTOR = (2, 7, 8, 12), 6
@@ -52,6 +57,7 @@ class Mot(Format):
         images, image_rows = _frames(source, request, sequences, rows)
         labels = _class_numbers(source, rows)
         sheet = Sheet(source.path, rows.numbers[:, _BOX], labels, image_rows, images, rows.place, "xywh")
+        sheet = replace(sheet, fields=track_fields(rows.numbers[:, _TRACK]))
         if (names := _listed_names(sequences)) is not None:
             sheet = replace(sheet, classes=_from_one(names))
         if source.scored:
@@ -107,7 +113,7 @@ def _is_mot_row(line: str, file_name: str) -> bool:
     """Under another name, the file must have MOT's flag, class or fillers: six numbers could be anything."""
     row = (_ROW.split(line) or ("", [np.nan] * _SCORE))[1]
     frame, track, *box = row[:_SCORE]
-    if frame % 1 or track % 1 or frame < 0 or track < -1 or max(box) < LARGEST_FRACTION:
+    if frame % 1 or track % 1 or frame < 0 or track < -1 or is_fraction(box).all():
         return False
     if file_name in _USUAL_NAMES or (len(row) > _SCORE and track == -1) or row[_CLASS + 1 :][-1:] == [-1]:
         return True
@@ -123,6 +129,7 @@ def _frames(
     is_single = len(sequences) == 1 and not source.scored
     folder = sequences[0].folder / sequences[0].image_folder if is_single else source.path
     folder, names, sizes, are_listed = request.images or folder, list[str](), [], True
+    sequence_names, frame_numbers = list[str](), list[int]()
     for index, sequence in enumerate(sequences):
         start = "" if is_single else f"{sequence.name}/{sequence.image_folder}/"
         own = np.flatnonzero(rows.blocks == index)
@@ -138,11 +145,15 @@ def _frames(
         known = _cvat_frames(request) or known
         names += [start + (known.get(frame) or sequence.usual_name(frame)) for frame in numbers.tolist()]
         sizes += [sequence.size] * len(numbers)
+        sequence_names += [sequence.name] * len(numbers)
+        frame_numbers += numbers.tolist()
     has_images = bool(list_files(folder, IMAGE_SUFFIXES, deep=not is_single))
     images = file_images(
         source.path, names, sizes=np.reshape(sizes, (-1, 2)), folder=folder if has_images else None
     )
-    return images.replace_unchecked(declared=are_listed), image_rows
+    return with_frames(
+        images.replace_unchecked(declared=are_listed), sequence_names, frame_numbers
+    ), image_rows
 
 
 def _cvat_frames(request: Request) -> dict[int, str]:
@@ -198,7 +209,7 @@ def _as_truth(sheet: Sheet, rows: NumberRows, request: Request, is_mot20: Array)
             f"{rows.place(int(scored.argmax()))}: the seventh number of a label says whether it counts, and "
             f"must be 0 or 1, not {flags[scored][0]:g}; if it is a score, these are detections"
         )
-    sheet = replace(sheet, crowd=flags == 0, unread=("tracks",))
+    sheet = replace(sheet, crowd=flags == 0)
     if sheet.classes is None and np.isin(labels[flags != 0], (_PEDESTRIAN, _NO_CLASS)).all():
         absorbs = np.isin(labels, (_PEDESTRIAN, _NO_CLASS, *_DISTRACTORS))
         kept = np.flatnonzero(absorbs | (is_mot20 & (labels == _MOT20_DISTRACTOR)))

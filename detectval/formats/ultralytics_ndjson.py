@@ -19,9 +19,10 @@ from detectval.formats._disk.source import Source
 from detectval.formats._disk.splits import chosen_split
 from detectval.formats._format import Format, Request
 from detectval.formats._sheets.json_records import typed, values_in
+from detectval.formats._sheets.outlines import is_fraction
 from detectval.formats._sheets.row_layouts import BOX_VALUES, Expected, settle
 from detectval.formats._sheets.row_shapes import boxes_in, with_shapes
-from detectval.formats._sheets.sheet import LARGEST_FRACTION, Sheet
+from detectval.formats._sheets.sheet import Sheet
 from detectval.formats._sheets.text_rows import check_numbers
 
 _Row = Annotated[list[float], Meta(min_length=1 + BOX_VALUES)]
@@ -76,7 +77,7 @@ class UltralyticsNdjson(Format):
         iou_type = {"segment": "segm", "pose": "keypoints", "obb": "obb"}.get(header.task, request.iou_type)
         layout = settle(rows, image_rows, Expected(False, None, iou_type, count, values), place)
         boxes = boxes_in(layout)
-        if (large := (np.abs(boxes) >= LARGEST_FRACTION).any(axis=1)).any():
+        if (large := ~is_fraction(boxes).all(axis=1)).any():
             raise InputError(
                 f"{place(int(large.argmax()))}: the box must be in fractions of the image's size"
             )

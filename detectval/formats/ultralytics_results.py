@@ -23,7 +23,11 @@ from detectval.formats._sheets.json_records import (
     values_in,
     with_class_names,
 )
-from detectval.formats._sheets.sheet import LARGEST_FRACTION, Sheet
+from detectval.formats._sheets.outlines import is_fraction
+from detectval.formats._sheets.sheet import Sheet
+from detectval.formats._sheets.tracks import (
+    with_frames_from_names,
+)
 
 _TWO_CORNERS, _FOUR_CORNERS = (
     [f"{axis}{n}" for n in range(1, count + 1) for axis in "xy"] for count in (2, 4)
@@ -43,6 +47,7 @@ class _Detection(Struct, kw_only=True):
     box: dict[str, float]
     segments: _Points | None = None
     keypoints: _Points | None = None
+    track_id: int | None = None
 
 
 class UltralyticsResults(Format):
@@ -70,9 +75,9 @@ class UltralyticsResults(Format):
                 _add(content, place, found := typed(place, value, _Detection))
                 names.append(found.name)
         sheet = content.sheet(content.images(None))
-        are_fractions = len(names) > 0 and bool(
-            np.abs(sheet.boxes).max() < LARGEST_FRACTION
-        )  # normalize=True
+        if sheet.fields:
+            sheet = replace(sheet, images=with_frames_from_names(sheet.images))
+        are_fractions = len(names) > 0 and bool(is_fraction(sheet.boxes).all())  # normalize=True
         return with_class_names(replace(sheet, normalised=are_fractions), names)
 
 
@@ -108,7 +113,10 @@ def _add(content: SheetBuilder, place: str, found: _Detection) -> None:
     sides = _FOUR_CORNERS if "x4" in found.box else _TWO_CORNERS
     if missing := [side for side in sides if side not in found.box]:
         raise InputError(f"{place}: the box has no {missing[0]}")
-    numbers, more = [found.box[side] for side in sides], dict[str, Any](score=found.confidence)
+    numbers, more = (
+        [found.box[side] for side in sides],
+        dict[str, Any](score=found.confidence, track=found.track_id),
+    )
     if (pose := found.keypoints) is not None:
         more["keypoints"] = _stacked(place, pose.x, pose.y, pose.visible or [1.0] * len(pose.x))
     if sides is _FOUR_CORNERS:

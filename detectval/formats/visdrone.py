@@ -11,7 +11,8 @@ from detectval.formats._disk.source import Source
 from detectval.formats._format import Format, Request
 from detectval.formats._sheets.benchmarks import beside, images_named, inner, text_files, with_regions_for_all
 from detectval.formats._sheets.number_rows import RowShape, first_row
-from detectval.formats._sheets.sheet import LARGEST_FRACTION, Sheet
+from detectval.formats._sheets.outlines import is_fraction
+from detectval.formats._sheets.sheet import Sheet
 
 _ROW = RowShape("left, top, width, height, score, class, truncation and occlusion", [8])
 _NAMES = (
@@ -42,7 +43,7 @@ class VisDrone(Format):
             return False
         *box, score, label, truncation, occlusion = row[1]
         return (
-            max(box) >= LARGEST_FRACTION
+            not is_fraction(box).all()
             and (source.scored or 0 <= score <= 1)
             and label in range(len(_NAMES))
             and {truncation, occlusion} <= {-1, 0, 1, 2}

@@ -16,13 +16,18 @@ from detectval._files import read_text
 from detectval.data import GroundTruth
 from detectval.data.internal import IMAGE_SUFFIXES, parts_of, positions, without_image_suffix
 from detectval.errors import InputError
+from detectval.formats._disk.all_splits import split_or_all
 from detectval.formats._disk.folders import list_files, twin_folder
 from detectval.formats._disk.image_files import file_images, labelled_file_names
 from detectval.formats._disk.source import Source, is_companion
-from detectval.formats._disk.splits import chosen_split, is_split, subfolders, warn_of_merged_splits
+from detectval.formats._disk.splits import (
+    is_split,
+    matching_splits,
+    subfolders,
+)
 from detectval.formats._disk.target_folder import as_text, rows_by_image, safe_names, writing_files
 from detectval.formats._format import Format, Request, UnknownContent, Written
-from detectval.formats._losses import areas_lost, lose, names_changed, sizes_unknown
+from detectval.formats._losses import areas_lost, names_changed, sizes_unknown, warn_changed, warn_lost
 from detectval.formats._sheets.builder import SheetBuilder, number
 from detectval.formats._sheets.outlines import turned
 from detectval.formats._sheets.sheet import Sheet
@@ -47,9 +52,7 @@ class Voc(Format):
 
     def read(self, source: Source, request: Request) -> Sheet:
         path = source.path
-        folder, names = (
-            _annotation_files(path, request.split) if source.is_folder else (path.parent, [path.name])
-        )
+        folder, names = _annotation_files(source, request) if source.is_folder else (path.parent, [path.name])
         content = SheetBuilder(source)
         for name in names:
             file = os.path.join(folder, name)
@@ -82,21 +85,26 @@ def _has_yolo_labels(source: Source) -> bool:
     return any(name.startswith("labels/") and not is_companion(name) for name in source.files(".txt"))
 
 
-def _annotation_files(path: Path, split: str | None) -> tuple[Path, list[str]]:
+def _annotation_files(source: Source, request: Request) -> tuple[Path, list[str]]:
+    """Return the folder and the XML files of the split, which is a subfolder or a list in ImageSets/Main."""
+    path = source.path
     inner = [name for name in subfolders(path) if name.lower() in ("annotations", "labels")]
     folder = path / inner[0] if inner else path
     names = list_files(folder, (".xml",))
-    splits = [name for name in dict.fromkeys(name.partition("/")[0] for name in names) if is_split(name)]
     lists = Path(os.path.abspath(folder)).parent / "ImageSets" / "Main"
+    below = dict.fromkeys(name.partition("/")[0] for name in names if "/" in name)
     listed = [name.removesuffix(".txt") for name in list_files(lists, (".txt",), deep=False)]
-    listed = [name for name in listed if name == split or is_split(name)]
-    if split is None:
-        warn_of_merged_splits(path, splits or listed)
+    in_folders, in_lists = (
+        [name for name in each if name == request.split or is_split(name)] for each in (below, listed)
+    )
+    is_listed = (
+        bool(in_lists) and not source.scored and not matching_splits(in_folders, request.split or "val")
+    )
+    if (split := split_or_all(source, request, in_lists if is_listed else in_folders)) is None:
         return folder, names
-    if (folder / split).is_dir() or not lists.is_dir():
-        folder /= split if (folder / split).is_dir() else chosen_split(path, splits, split)
-        return folder, list_files(folder, (".xml",))
-    listing = lists / f"{chosen_split(lists, listed, split)}.txt"
+    if not is_listed:
+        return folder / split, list_files(folder / split, (".xml",))
+    listing = lists / f"{split}.txt"
     wanted = {line.strip() for line in read_text(listing).split("\n")} - {""}
     chosen = {stem: name for name in names if (stem := os.path.splitext(name)[0]) in wanted}
     if missing := wanted - chosen.keys():
@@ -178,10 +186,10 @@ def _write(target: Path, truth: GroundTruth) -> Written:
     names_changed(target, truth, names)
     if crowds := int(truth.crowd.sum()):
         message = f"VOC has no crowd regions, so the {crowds:,} of them are `difficult`"
-        lose(target, "crowds-as-difficult", message)
+        warn_changed(target, message)
     if unused := len(truth.classes) - len(np.unique(class_rows)):
         message = f"VOC has no list of classes, so the {unused:,} without objects are lost"
-        lose(target, "classes-dropped", message)
+        warn_lost(target, message)
     return Written(target, len(truth))
 
 

@@ -14,7 +14,8 @@ from detectval.formats._disk.names import as_labels
 from detectval.formats._disk.source import Source, is_companion
 from detectval.formats._format import Format, Request
 from detectval.formats._sheets.number_rows import RowShape, first_row
-from detectval.formats._sheets.sheet import LARGEST_FRACTION, Sheet
+from detectval.formats._sheets.outlines import is_fraction
+from detectval.formats._sheets.sheet import Sheet
 
 _ROW = RowShape("an image, a score and two corners", [5], named=True)
 # As in comp4_det_test_cat.txt. DOTA's upright boxes have the same rows.
@@ -33,7 +34,7 @@ class VocResults(Format):
         row = _ROW.split(first_row(sample.lines)) if sample.suffix == ".txt" else None
         if files and files[0].name.lower().startswith("comp"):
             return True
-        if row is None or max(row[1][1:]) < LARGEST_FRACTION:
+        if row is None or is_fraction(row[1][1:]).all():
             return bool(files) and not sample.lines
         # In cat.txt, only the first word tells these rows from those of an image called cat.
         is_image = suffix_of(row[0]) in IMAGE_SUFFIXES or _is_voc_image(row[0], sample.path)

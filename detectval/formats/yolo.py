@@ -86,7 +86,7 @@ def _data_file(source: Source) -> Path | None:
 
 def _read_data_yaml(path: Path, request: Request) -> Sheet:
     data, files = DataYaml(path), LabelFiles()
-    for root, place in data.places(request.split or "val"):
+    for root, place in data.places(request.split):
         if suffix_of(place) in IMAGE_SUFFIXES and not place.is_dir():
             files.add_images([str(place)], [Path()], request.images)
         elif place.is_file():

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import require_choice, require_path
+from detectval._decisions import Accept, accepting
 from detectval._document import document
 from detectval._files import PathLike, decoding_as, protecting_inputs
 from detectval._shapes import IOU_TYPES, OrientedBoxes
@@ -26,11 +27,12 @@ from detectval.data.internal import (
     shapes_of,
     suffix_of,
 )
-from detectval.errors import InputError, Notice, collecting, suppress_warnings
+from detectval.errors import Decision, InputError, Notice, collecting, suppress_warnings
 from detectval.formats import format_named, is_path, recognise
 from detectval.formats._disk.image_files import sizes_of
 from detectval.formats._disk.names import YAML_SUFFIXES, Names, as_classes
-from detectval.formats._losses import lose
+from detectval.formats._disk.splits import ALL_SPLITS
+from detectval.formats._losses import warn_lost
 from detectval.reading import rows_by_name
 from detectval.reading._files import read_truth
 
@@ -40,16 +42,19 @@ _MOST_CLASS_NUMBERS = 100_000
 
 @dataclass(frozen=True, repr=False)
 class Conversion:
-    """What was written. `metrics` counts it, and `warnings` name what the target does not hold."""
+    """What was written. `metrics` counts it, `warnings` name what the target does not hold, and
+    `reading` says how the source was read.
+    """
 
     target: Path
     format: str
     metrics: dict[str, int]
     warnings: tuple[Notice, ...]
+    reading: tuple[Decision, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         settings = {"target": self.target, "format": self.format}
-        return document(metrics=self.metrics, warnings=self.warnings, settings=settings)
+        return document(metrics=self.metrics, warnings=self.warnings, reading=self.reading, settings=settings)
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{count:,} {name}" for name, count in self.metrics.items())
@@ -68,6 +73,7 @@ def convert(
     box_format: str | None = None,
     iou_type: str | None = None,
     encoding: str | None = None,
+    accept: Accept = (),
 ) -> Conversion:
     """Write ground truth as "coco", "yolo" or "voc"; by default, as the target's name suggests.
 
@@ -82,7 +88,7 @@ def convert(
     if iou_type is not None:
         require_choice(iou_type, f"for {member.title}, iou_type", member.iou_types)
     wanted = member.iou_types if iou_type is None else (iou_type,)
-    with decoding_as(encoding):
+    with decoding_as(encoding), accepting(accept), collecting() as read:
         if isinstance(source, GroundTruth):
             truth, unread = source, list[str]()
         else:
@@ -97,11 +103,17 @@ def convert(
         truth.replace_unchecked(images=truth.images.replace_unchecked(sizes=sizes)), order
     )
     with collecting() as log:
-        if left_out := [*dropped, *unread]:
-            lose(target, "shapes-not-converted", f"the source's {' and '.join(left_out)} are left out")
-        written = member.write(target, truth, split or "val")
+        tracks = ["track ids"] * ("track_id" in truth.fields)
+        if left_out := [*dropped, *unread, *tracks]:
+            warn_lost(target, f"the source's {' and '.join(left_out)} are left out")
+        for decision in read.reading:
+            if (decision.question, decision.by) == ("split", "default"):
+                warn_lost(target, f"of the source's splits, {decision.note.rstrip('.')}")
+        written = member.write(target, truth, "val" if split in (None, ALL_SPLITS) else str(split))
     metrics = {"images": len(truth.images), "objects": written.objects, "classes": len(truth.classes)}
-    return Conversion(written.path, to, metrics, (*truth.warnings, *log.warnings))
+    return Conversion(
+        written.path, to, metrics, (*truth.warnings, *log.warnings), read.reading or truth.reading
+    )
 
 
 def _read(

@@ -29,15 +29,16 @@ def files_in(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def assert_names(outcome, *losses):
+    for loss, warning in zip(losses, outcome.document["warnings"], strict=True):
+        assert loss in warning["message"]
+
+
 def test_to_yolo(cli, source, tmp_path):
     outcome = cli("convert", source, tmp_path / "out", "--json")
     assert outcome.document["metrics"] == {"images": 2, "objects": 1, "classes": 3}
-    assert outcome.warning_codes == [
-        "shapes-not-converted",
-        "areas-lost",
-        "crowds-dropped",
-        "classes-renumbered",
-    ]
+    assert outcome.warning_codes == ["lost-in-conversion"] * 3 + ["changed-in-conversion"]
+    assert_names(outcome, "left out", "no areas", "no crowd regions", "numbers classes from 0")
     description = yaml.safe_load((tmp_path / "out/data.yaml").read_bytes())
     assert description == {
         "train": "images/train",
@@ -51,12 +52,8 @@ def test_to_yolo(cli, source, tmp_path):
 
 def test_to_voc(cli, source, tmp_path):
     outcome = cli("convert", source, tmp_path / "out", "--to", "voc", "--json")
-    assert outcome.warning_codes == [
-        "shapes-not-converted",
-        "areas-lost",
-        "crowds-as-difficult",
-        "classes-dropped",
-    ]
+    assert set(outcome.warning_codes) == {"lost-in-conversion", "changed-in-conversion"}
+    assert_names(outcome, "left out", "no areas", "are `difficult`", "no list of classes")
     objects = ElementTree.parse(tmp_path / "out/a.xml").findall("object")
     assert [(each.findtext("name"), each.findtext("difficult")) for each in objects] == [
         ("größe", "0"),
@@ -67,7 +64,9 @@ def test_to_voc(cli, source, tmp_path):
 
 def test_voc_to_coco(cli, tmp_path):
     write(tmp_path / "in", {"a.xml": voc("a.jpg", ("dog", (50, 25, 150, 75), "<difficult>1</difficult>"))})
-    assert cli("convert", tmp_path / "in", tmp_path / "t.json", "--json").warning_codes == ["difficult-lost"]
+    assert cli("convert", tmp_path / "in", tmp_path / "t.json", "--json").warning_codes == [
+        "lost-in-conversion"
+    ]
     written = COCO(tmp_path / "t.json")
     assert written.imgs == {1: {"id": 1, "file_name": "a.jpg", "width": 200, "height": 100}}
     assert written.cats == {1: {"id": 1, "name": "dog"}}
@@ -121,7 +120,7 @@ def test_a_second_split_is_added(cli, source, tmp_path):
 def test_boxes_that_yolo_cannot_hold_are_clipped(cli, tmp_path):
     write(tmp_path, {"t.json": coco({1: "a.jpg"}, {0: "dog"}, [(1, 0, [100, 0, 400, 50])])})
     outcome = cli("convert", tmp_path / "t.json", tmp_path / "out", "--json")
-    assert outcome.warning_codes == ["boxes-clipped", "images-not-found"]
+    assert outcome.warning_codes == ["changed-in-conversion", "images-not-found"]
     assert (tmp_path / "out/labels/val/a.txt").read_text() == "0 0.75 0.25 0.5 0.5\n"
 
 

@@ -98,8 +98,8 @@ def test_kitti_is_found_beside_its_calibration_and_split_by_its_lists(tmp_path):
         f"training/label_2/00000{n}.txt": KITTI.format("traffic light", f"{n} 2 30 40", "") for n in (1, 2)
     }
     write(tmp_path, files | {"training/calib/000001.txt": "P0: 7.2 0 6.0", "ImageSets/val.txt": "000002\n"})
-    assert len(read_ground_truth(tmp_path)) == 2
-    truth = read_ground_truth(tmp_path, split="val")
+    assert len(read_ground_truth(tmp_path, split="all")) == 2
+    truth = read_ground_truth(tmp_path)
     assert (truth.boxes.tolist(), truth.classes.names) == ([[2, 2, 28, 38]], ("traffic light",))
     with pytest.raises(dv.InputError, match="line 1: has no score"):
         read_detections(tmp_path / "training", truth)

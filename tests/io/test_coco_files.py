@@ -8,6 +8,7 @@ import tracemalloc
 import pytest
 
 import detectval as dv
+from detectval._decisions import accepting
 from detectval.formats._scanner import blocks
 from tests.conftest import ROOT
 
@@ -166,7 +167,9 @@ def test_a_large_archive_within_the_limit_is_read_whole(pair, score, monkeypatch
 def test_a_repeated_key_is_named(pair, score, side, key, earlier):
     texts = list(map(json.dumps, pair))
     texts[side] = texts[side].replace(f'"{key}":', f'"{key}": {earlier}, "{key}":', 1)
-    with pytest.warns(dv.DetectvalWarning, match=f"the key '{key}' is repeated"):
+    with pytest.raises(dv.InputError, match=f"the key '{key}' is repeated.*--accept repeated-json-keys"):
+        score(*map(str.encode, texts))
+    with accepting("repeated-json-keys"), pytest.warns(dv.DetectvalWarning, match="is repeated"):
         assert score(*map(str.encode, texts)) == AP
 
 

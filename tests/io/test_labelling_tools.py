@@ -10,7 +10,7 @@ from PIL import Image
 import detectval as dv
 from detectval.io import read_detections, read_ground_truth
 from tests.io.samples import json_lines
-from tests.support.datasets import class_names, codes, write
+from tests.support.datasets import class_names, codes, decided, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 
@@ -169,25 +169,26 @@ def test_label_studio_masks_and_keypoints(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "left", "warnings"),
+    ("first", "second", "left", "decisions"),
     [
         ({}, {"was_cancelled": True}, 20, []),
         ({"ground_truth": True}, {}, 20, []),
-        ({"updated_at": "2024-02-01"}, {"updated_at": "2024-01-01"}, 20, ["several-annotations"]),
-        ({}, {}, 60, ["several-annotations"]),
+        ({"updated_at": "2024-02-01"}, {"updated_at": "2024-01-01"}, 20, [("latest", "default")]),
+        ({}, {}, 60, [("latest", "default")]),
     ],
 )
-def test_one_annotation_is_read(tmp_path, first, second, left, warnings):
+def test_one_annotation_is_read(tmp_path, first, second, left, decisions):
     truth = exported(
         tmp_path, task({"result": [rectangle(10)]} | first, {"result": [rectangle(30)]} | second)
     )
-    assert (truth.boxes[:, 0].tolist(), codes(truth)) == ([left], warnings)
+    assert (truth.boxes[:, 0].tolist(), decided(truth, "annotations")) == ([left], decisions)
 
 
 def test_only_tasks_that_nobody_finished_are_doubted(tmp_path):
     done = [task({"result": [rectangle()]}), task({"result": []}, image="b.jpg")]
     assert (len((truth := exported(tmp_path, *done)).images), codes(truth)) == (2, [])
-    assert codes(exported(tmp_path, *done, task(image="c.jpg"))) == ["images-without-labels"]
+    with pytest.raises(dv.InputError, match=r"c\.jpg.*--accept unfinished-tasks"):
+        exported(tmp_path, *done, task(image="c.jpg"))
 
 
 @pytest.mark.parametrize(
@@ -262,7 +263,7 @@ def test_tracks_that_cannot_be_placed_are_refused(tmp_path):
         (f'task_id="{n}" subset="{name}"', [(n, 0), (n + 1, 1)]) for n, name in enumerate(("Train", "Test"))
     ]
     with pytest.raises(dv.InputError, match=r"2 videos.*--split"):
-        read_ground_truth(video(tmp_path, (0, 9, ""), *tracks))
+        read_ground_truth(video(tmp_path, (0, 9, ""), *tracks), split="all")
     assert read_ground_truth(tmp_path / "a.xml", split="test").image_ids.tolist() == [1]
 
 

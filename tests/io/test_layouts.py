@@ -12,7 +12,7 @@ import detectval as dv
 from detectval.formats._disk import target_folder
 from detectval.formats._disk.image_sizes import read_size
 from detectval.io import convert, read_detections, read_ground_truth
-from tests.support.datasets import class_names, coco, codes, result, voc, write
+from tests.support.datasets import class_names, coco, codes, decided, result, voc, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 
@@ -82,7 +82,8 @@ def test_a_split_of_any_format(tmp_path, pattern):
     assert read_ground_truth(tmp_path, split="train").classes.names == ("train",)
     assert read_ground_truth(tmp_path, split="val").classes.names == ("valid",)
     unchosen = read_ground_truth(tmp_path)
-    assert (len(unchosen), codes(unchosen)) == ((2, ["splits-merged"]) if "xml" in pattern else (1, []))
+    ((split, by),) = decided(unchosen, "split")
+    assert (unchosen.classes.names, split.removesuffix("2017"), by) == (("valid",), "valid", "default")
     with pytest.raises(dv.InputError, match="--split"):
         read_ground_truth(tmp_path, split="test")
 
@@ -99,7 +100,10 @@ def test_a_class_may_start_with_a_hash(tmp_path):
     truth = read_ground_truth(
         write(tmp_path, {"a.txt": "#1 5 5 9 9\ncat 5 5 9 9\n#cat 5 5 9 9\n#note"}), box_format="xyxy"
     )
-    assert (truth.classes.names, codes(truth)) == (("#1", "cat"), ["rows-commented-out"])
+    assert (truth.classes.names, decided(truth, "rows-left-out")) == (
+        ("#1", "cat"),
+        [("comments", "evidence")],
+    )
 
 
 @pytest.mark.parametrize("slip", ["cat.", "\uff43\uff41\uff54"])
@@ -162,7 +166,7 @@ def test_roboflows_parent_class_is_not_counted_unless_the_numbers_need_it(tmp_pa
 def test_padding_rows_are_left_out(tmp_path):
     rows = table("a.jpg,1", columns="image,class") + "a.jpg,-1,0,0,0,0,-1\n"
     _, found = joined(tmp_path, coco({1: "a.jpg"}, {1: "cat"}), "f.csv", rows)
-    assert (found.class_ids.tolist(), codes(found)) == ([1], ["padding-rows"])
+    assert (found.class_ids.tolist(), decided(found, "rows-left-out")) == ([1], [("padding", "evidence")])
 
 
 def test_a_stated_size_that_the_file_does_not_have(tmp_path):

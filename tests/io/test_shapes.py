@@ -12,7 +12,7 @@ from pycocotools.coco import COCO
 import detectval as dv
 from detectval.io import convert, read_detections, read_ground_truth
 from tests.io.samples import lines
-from tests.support.datasets import coco, codes, write
+from tests.support.datasets import coco, codes, decided, write
 
 # The second comes from within pycocotools.
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning", "ignore:__array__")
@@ -179,22 +179,22 @@ TURNED = [[90, 30], [122, 54], [110, 70], [78, 46]]
 
 
 @pytest.mark.parametrize(
-    ("columns", "cells", "warned"),
+    ("columns", "cells", "unit"),
     [
         ("x1,y1,x2,y2,x3,y3,x4,y4", "90,30,122,54,110,70,78,46", []),
         ("poly", '"[90, 30, 122, 54, 110, 70, 78, 46]"', []),
         ("box", "\"{'x1': 90, 'y1': 30, 'x2': 122, 'y2': 54, 'x3': 110, 'y3': 70, 'x4': 78, 'y4': 46}\"", []),
-        ("cx,cy,w,h,angle", f"100,50,40,20,{math.degrees(TURN)}", []),
-        ("cx,cy,w,h,Angle_Rad", f"100,50,40,20,{TURN}", []),
-        ("cx,cy,w,h,rotation", f"100,50,40,20,{TURN}", ["angle-unit-assumed"]),
-        ("left,top,width,height,degrees", f"80,40,40,20,{math.degrees(TURN)}", []),
+        ("cx,cy,w,h,angle", f"100,50,40,20,{math.degrees(TURN)}", [("degrees", "evidence")]),
+        ("cx,cy,w,h,Angle_Rad", f"100,50,40,20,{TURN}", [("radians", "file")]),
+        ("cx,cy,w,h,rotation", f"100,50,40,20,{TURN}", [("radians", "evidence")]),
+        ("left,top,width,height,degrees", f"80,40,40,20,{math.degrees(TURN)}", [("degrees", "file")]),
     ],
 )
-def test_oriented_boxes_in_tables(tmp_path, columns, cells, warned):
+def test_oriented_boxes_in_tables(tmp_path, columns, cells, unit):
     path = write(tmp_path, {"t.csv": f"image,class,{columns}\na.jpg,ship,{cells}\n"}) / "t.csv"
     truth = read_ground_truth(path, iou_type="obb")
     assert_allclose(truth.corners, [TURNED])
-    assert (codes(truth), truth.areas.tolist()) == (warned, [pytest.approx(800)])
+    assert (decided(truth, "angle-unit"), truth.areas.tolist()) == (unit, [pytest.approx(800)])
     assert_allclose(read_ground_truth(path).boxes, [[78, 30, 44, 40]])
     assert read_ground_truth(path).origin.shapes == ("obb",)
 
@@ -209,7 +209,7 @@ def test_an_angle_beside_columns_that_leave_its_meaning_open(tmp_path):
     )
     with pytest.raises(dv.InputError, match="--box-format"):
         read_ground_truth(tmp_path / "a.csv")
-    assert codes(read_ground_truth(tmp_path / "b.csv")) == ["angles-unused"]
+    assert decided(read_ground_truth(tmp_path / "b.csv"), "angle-unit") == [("unused", "default")]
 
 
 def cvat(tmp_path, shapes):
@@ -253,7 +253,7 @@ def test_masks_go_to_yolo_and_back(tmp_path):
     assert not convert(tmp_path / "yolo", tmp_path / "back.json").warnings
     for mask, back in zip(masks, COCO(tmp_path / "back.json").anns.values(), strict=True):
         assert (drawn(mask) == drawn(back["segmentation"])).all()
-    assert "shapes-not-converted" in codes(convert(tmp_path / "t.json", tmp_path / "boxes", iou_type="bbox"))
+    assert "lost-in-conversion" in codes(convert(tmp_path / "t.json", tmp_path / "boxes", iou_type="bbox"))
     assert (tmp_path / "boxes/labels/val/a.txt").read_text() == "0 0.15 0.3 0.2 0.4\n" * 2
 
 
@@ -265,4 +265,4 @@ def test_corners_and_poses_go_through_coco(tmp_path, rows, iou_type):
     assert_allclose(np.loadtxt(tmp_path / "back/labels/val/a.txt", ndmin=2), rows)
     description = yaml.safe_load((tmp_path / "back/data.yaml").read_bytes())
     assert description.get("kpt_shape") == ([4, 3] if iou_type == "keypoints" else None)
-    assert "shapes-not-converted" in codes(convert(tmp_path / "set", tmp_path / "voc"))
+    assert "lost-in-conversion" in codes(convert(tmp_path / "set", tmp_path / "voc"))

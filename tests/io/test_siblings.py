@@ -4,7 +4,7 @@ import pytest
 
 import detectval as dv
 from detectval.io import convert, read_detections, read_ground_truth
-from tests.support.datasets import class_names, coco, codes, voc, write
+from tests.support.datasets import class_names, coco, codes, decided, voc, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 
@@ -39,7 +39,8 @@ def join(tmp_path, read):
 
 def test_labels_that_end_in_a_track_id(read):
     truth = read(YOLO | {"labels/val/a.txt": f"{ROW} 0\n{ROW}\n{ROW} 7"}, "data.yaml")
-    assert (truth.boxes.tolist(), codes(truth)) == ([BOX] * 3, ["track-ids-assumed"])
+    assert (truth.boxes.tolist(), truth.fields["track_id"].tolist()) == ([BOX] * 3, [0, -1, 7])
+    assert decided(truth, "last-column") == [("track_id", "evidence")]
 
 
 @pytest.mark.parametrize("rows", ["0 1 .5 .5 .5 .5\n0 2 .5 .5 .5 .5", f"{ROW} 30\n{ROW} 1.5"])
@@ -134,8 +135,49 @@ def test_one_split_with_its_names(read, files, path, split):
 
 
 @pytest.mark.parametrize(("files", "path"), [(CVAT_VOC, "."), (SPLIT_TABLE, "t.csv")])
-def test_splits_are_not_merged_without_a_word(read, files, path):
-    assert codes(read(files, path)) == ["splits-merged"]
+def test_the_validation_set_is_read_unless_all_are_asked_for(read, files, path):
+    default, whole = read(files, path), read(files, path, split="all")
+    assert (default.images.file_names, [by for _, by in decided(default, "split")]) == (
+        ("a.jpg",),
+        ["default"],
+    )
+    assert (len(whole.images), decided(whole, "split")) == (2, [("all", "user")])
+
+
+def test_splits_without_a_validation_set_need_a_choice(read):
+    with pytest.raises(dv.InputError, match="train, test with --split, or pass --split all"):
+        read({"t.csv": table("b.jpg,cat,train", "a.jpg,cat,test", columns="image,class,split")})
+
+
+def test_detections_with_splits_are_cut_down_to_the_truths(read, tmp_path):
+    for split, count in ((None, 1), ("train", 1), ("all", 2)):
+        truth = read(SPLIT_TABLE, split=split)
+        found = read_detections(tmp_path / "t.csv", truth)
+        assert (len(found), set(found.image_ids)) == (count, set(truth.images.ids))
+
+
+@pytest.mark.parametrize(
+    ("files", "path"),
+    [
+        (CVAT_VOC, "."),
+        ({"train/b.xml": CAT, "valid/a.xml": CAT}, "."),
+        ({"train/_annotations.coco.json": PETS, "valid/_annotations.coco.json": coco({1: "a.jpg"}, {})}, "."),
+        (
+            YOLO | {"images/train/b.jpg": SIZE, "data.yaml": "train: images/train\nval: images/val"},
+            "data.yaml",
+        ),
+    ],
+)
+def test_convert_names_the_splits_that_it_leaves_out(tmp_path, files, path):
+    written = convert(write(tmp_path / "set", files) / path, tmp_path / "out.json")
+    assert (written.metrics["images"], codes(written)) == (1, ["lost-in-conversion"])
+    assert "not train" in written.warnings[0].message.lower()
+    assert "split" in [each["question"] for each in written.to_dict()["reading"]]
+
+
+def test_convert_can_write_all_splits_as_one(tmp_path):
+    written = convert(write(tmp_path / "set", CVAT_VOC), tmp_path / "out.json", split="all")
+    assert (written.metrics["images"], codes(written)) == (2, [])
 
 
 @pytest.mark.parametrize(
@@ -195,7 +237,8 @@ def test_columns_that_are_no_one_box(read, columns, cells, cause):
 
 
 def test_several_labels_for_one_box(read):
-    assert codes(read({"t.csv": table("a,cat", "a,dog", "a,cat;dog")})) == ["several-labels"]
+    with pytest.raises(dv.InputError, match="--accept several-labels"):
+        read({"t.csv": table("a,cat", "a,dog", "a,cat;dog")})
     assert not codes(read({"t.csv": table("a,hot", "a,dog", "a,hot dog")}))
 
 
@@ -234,7 +277,7 @@ def test_unknown_content_is_refused_with_what_is_read(read, files):
 def test_convert_says_why_shapes_are_left_out(tmp_path):
     write(tmp_path, YOLO | {"labels/val/a.txt": "0 .1 .1 .9 .8 .9 .1 .1 .9"})
     (notice,) = convert(tmp_path / "data.yaml", tmp_path / "out.json").warnings
-    assert notice.code == "shapes-not-converted" and "a.txt: line 1" in notice.message
+    assert notice.code == "lost-in-conversion" and "a.txt: line 1" in notice.message
 
 
 def test_convert_finds_images_whose_names_differ_on_disk(tmp_path):
@@ -246,24 +289,24 @@ def test_convert_finds_images_whose_names_differ_on_disk(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("column", "box", "warned"),
+    ("column", "box", "unit"),
     [
-        ("Angle (deg)", [75, 0, 50, 100], []),
-        ("bbox_rotation", [75, 0, 50, 100], []),
-        ("yaw", BOX, ["angles-unused"]),
+        ("Angle (deg)", [75, 0, 50, 100], [("degrees", "file")]),
+        ("bbox_rotation", [75, 0, 50, 100], [("degrees", "evidence")]),
+        ("yaw", BOX, [("unused", "default")]),
         ("rectangle", BOX, []),
     ],
 )
-def test_an_angle_is_used_or_remarked_on_whatever_its_column_is_called(join, column, box, warned):
+def test_an_angle_is_used_or_remarked_on_whatever_its_column_is_called(join, column, box, unit):
     found, _, _ = join("f.csv", f"image,label,score,cx,cy,w,h,{column}\na.jpg,cat,.9,100,50,100,50,90")
     assert found.boxes[0] == pytest.approx(box)
-    assert codes(found) == warned
+    assert decided(found, "angle-unit") == unit
 
 
 def test_poses_of_two_points_are_not_taken_for_oriented_boxes(read):
     truth = read(YOLO | {"labels/val/a.txt": "0 .5 .5 .3 .3 .6 .5 .55 .6\n" * 5}, "data.yaml")
     assert truth.boxes[0] == pytest.approx([70, 35, 60, 30])
-    assert codes(truth) == ["keypoints-inferred"]
+    assert decided(truth, "row-layout") == [("keypoints", "evidence")]
 
 
 def test_the_confidence_of_a_lone_keypoint_is_not_taken_for_the_score(read, tmp_path):

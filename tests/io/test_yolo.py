@@ -3,7 +3,7 @@ from numpy.testing import assert_allclose
 
 import detectval as dv
 from detectval.io import read_detections, read_ground_truth
-from tests.support.datasets import class_names, codes, result, write
+from tests.support.datasets import class_names, codes, decided, result, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 
@@ -250,7 +250,7 @@ def test_the_score_is_last_unless_switched(tmp_path):
 def test_a_score_in_the_other_column_is_noticed(tmp_path):
     truth = labelled(tmp_path, ROW)
     found = read_detections(write(tmp_path / "found", {"a.txt": "0 .01 .5 .5 .2 .2\n" * 10}), truth)
-    assert codes(found) == ["score-column"]
+    assert (found.scores.tolist(), decided(found, "score-column")) == ([0.01] * 10, [("second", "evidence")])
     with pytest.raises(dv.InputError, match="--score-column"):
         read_detections(write(tmp_path / "found", {"a.txt": "0 90 .5 .5 .2 .2"}), truth)
 

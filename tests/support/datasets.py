@@ -60,6 +60,11 @@ def codes(table):
     return [notice.code for notice in table.warnings]
 
 
+def decided(table, question):
+    """Return the recorded answers to a question, each with what settled it."""
+    return [(each.answer, each.by) for each in table.reading if each.question == question]
+
+
 def class_names(table, truth):
     names = dict(zip(truth.classes.ids.tolist(), truth.classes.names, strict=True))
     return [names.get(id_) for id_ in table.class_ids.tolist()]

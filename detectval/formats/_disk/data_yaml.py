@@ -14,7 +14,7 @@ from detectval.data.internal import parts_of
 from detectval.errors import InputError
 from detectval.formats._disk.folders import twin_folder
 from detectval.formats._disk.names import names_in_yaml
-from detectval.formats._disk.splits import is_same_split, is_split, shortened
+from detectval.formats._disk.splits import is_same_split, is_split, record_split, shortened
 from detectval.formats._disk.yaml_maps import NO_VALUE, read_yaml_as_text
 from detectval.formats._format import UnknownContent
 
@@ -49,23 +49,37 @@ class DataYaml:
                 return sigmas
         raise InputError(f"{self.path}: `kpt_oks_sigmas` must be {shape[0]} numbers above 0")
 
-    def places(self, split: str) -> list[tuple[Path, Path]]:
-        """Each folder, list of images or image of the split, after the root that it was found under."""
-        roots = list(self._roots())
-        return [self._locate(roots, entry) for entry in self._entries(split)]
+    def places(self, split: str | None) -> list[tuple[Path, Path]]:
+        """Return each folder, list of images or image of the split, after the root that it lies under."""
+        roots, key = list(self._roots()), self._key_of(split or "val")
+        found = [self._locate(roots, entry) for entry in self._entries(key)]
+        others = (
+            name for name in self._content if is_split(name) and self._content[name] != self._content[key]
+        )
+        record_split(key, split, [name for name in others if self._is_there(roots, name)])
+        return found
 
-    def _entries(self, split: str) -> list[str]:
+    def _is_there(self, roots: list[Path], key: str) -> bool:
+        """Return whether a split has any files. A data.yaml often names one that was never made."""
+        try:
+            return any(self._locate(roots, entry) for entry in self._entries(key) if entry not in NO_VALUE)
+        except InputError:
+            return False
+
+    def _key_of(self, split: str) -> str:
         content = self._content
         keys = (key for key in content if key not in _SETTINGS and not key.startswith("kpt_"))
         known = [key for key in keys if content[key] not in NO_VALUE]
-        value = next(
-            (content[key] for key in (split, *known) if key in known and is_same_split(key, split)), None
-        )
-        if not value:
+        found = next((key for key in (split, *known) if key in known and is_same_split(key, split)), None)
+        if found is None or not content[found]:
             if self.classes is None and not any(map(is_split, content)):
                 raise UnknownContent(f"{self.path}: has neither class names nor splits, so is no data.yaml")
             choice = f"; choose one of {', '.join(known)} with --split" if known else ""
             raise InputError(f"{self.path}: has no split {split!r}{choice}")
+        return found
+
+    def _entries(self, split: str) -> list[str]:
+        value = self._content[split]
         entries = value if isinstance(value, list) else [value]
         if not all(isinstance(entry, str) for entry in entries):
             raise InputError(

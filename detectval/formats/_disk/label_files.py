@@ -96,11 +96,16 @@ def check_pairing(path: Path, files: LabelFiles) -> None:
         )
         warn("labels-without-images", message)
     if len(bare) > max(len(files.labels) / 2, 10):
-        message = (
-            f"{path}: {len(bare):,} of the {len(files.labels):,} images have no label file, such as "
-            f"{bare[0]}. They count as background, where every detection is a false alarm."
-        )
-        warn("images-without-labels", message)
+        warn_of_background(path, bare, len(files.labels))
+
+
+def warn_of_background(path: Path, images: list[str], total: int) -> None:
+    """Warn that these images have no label file, which in the format means that they have no objects."""
+    message = (
+        f"{path}: {len(images):,} of the {total:,} images have no label file, such as {images[0]}. They "
+        "count as background, where every detection is a false alarm."
+    )
+    warn("images-without-labels", message)
 
 
 def pairing_key(name: str) -> str:

@@ -7,10 +7,12 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from detectval._decisions import decide
 from detectval._files import PathLike, reading
 from detectval.data.internal import parts_of
-from detectval.errors import InputError, warn
+from detectval.errors import InputError
 
+ALL_SPLITS = "all"
 _SPLIT = re.compile(r"(train|training|val|valid|validation|test|testing)[-_]?[0-9]*", re.IGNORECASE)
 _SHORT_FORMS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 
@@ -34,24 +36,34 @@ def subfolders(folder: Path) -> list[str]:
         return sorted(entry.name for entry in os.scandir(folder) if entry.is_dir())
 
 
-def chosen_split(path: PathLike, splits: Collection[str], wanted: str | None) -> str:
-    """The one of `splits` that is meant: by default the only one, or else the validation set."""
-    if wanted in splits or (wanted is None and len(splits) == 1):
-        return wanted or next(iter(splits))
-    word = _plain(wanted or "val")
-    fitting = [name for name in splits if _plain(name) == word] or [
-        name for name in splits if _plain(name).startswith(word)
-    ]
+def chosen_split(path: PathLike, splits: Collection[str], wanted: str | None, hint: str = "") -> str:
+    """Return and record the split to read: the user's, or else the only one, or else the validation set."""
+    fitting = (
+        list(splits) if wanted is None and len(splits) == 1 else matching_splits(splits, wanted or "val")
+    )
     if len(fitting) != 1:
-        known = f"choose one of {', '.join(splits)} with --split" if splits else "it has no splits"
+        known = f"choose one of {', '.join(splits)} with --split{hint}" if splits else "it has no splits"
         raise InputError(f"{path}: has no one split {wanted or 'val'!r}; {known}")
+    record_split(fitting[0], wanted, [name for name in splits if name != fitting[0]])
     return fitting[0]
 
 
-def warn_of_merged_splits(path: PathLike, splits: Collection[str]) -> None:
-    if len(splits) > 1:
-        message = f"{path}: its splits {', '.join(splits)} are all read together. Choose one with --split."
-        warn("splits-merged", message)
+def matching_splits(splits: Collection[str], wanted: str) -> list[str]:
+    """Return the splits that `wanted` may mean: `val` is also `Valid` and, failing that, `val2017`."""
+    if wanted in splits:
+        return [wanted]
+    same = [name for name in splits if is_same_split(name, wanted)]
+    return same or [name for name in splits if _plain(name).startswith(_plain(wanted))]
+
+
+def record_split(split: str, wanted: str | None, others: Collection[str]) -> None:
+    """Record the decision `split`. It has a note only if other splits are left out by default."""
+    if wanted is not None:
+        decide("split", split, "user")
+    elif others:
+        decide("split", split, "default", f"{split} is read, and not {', '.join(others)}; --split chooses.")
+    else:
+        decide("split", split, "file")
 
 
 def shortened(stated: str) -> Iterator[str]:

@@ -62,6 +62,7 @@ def with_rows(sheet: Sheet, rows: Array) -> Sheet:
         image_rows=sheet.image_rows[rows],
         place=lambda row: sheet.place(int(rows[row])),
         crowd=None if sheet.crowd is None else sheet.crowd[rows],
+        fields={name: column[rows] for name, column in sheet.fields.items()},
     )
 
 

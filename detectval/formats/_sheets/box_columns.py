@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._decisions import decide
 from detectval._tabular import InputTable, name_key
-from detectval.errors import InputError, warn
+from detectval.errors import InputError
 from detectval.formats._format import UnknownContent
 
 IMAGE_IDS = ("image_id", "img_id", "frame_id")
@@ -44,6 +45,9 @@ CLASSES = (
     "category_name",
     "label_name",
 )
+TRACK_IDS = ("track_id", "tracker_id", "tracking_id")
+FRAMES = ("frame", "frame_index", "frame_number", "frame_id")
+SEQUENCES = ("sequence", "sequence_id", "video", "video_id", "video_name")
 SCORES = ("score", "scores", "confidence", "conf", "probability", "prob")
 _LEFT, _TOP = ("xmin", "x1", "x0", "left", "xtl"), ("ymin", "y1", "y0", "top", "ytl")
 _RIGHT, _BOTTOM = ("xmax", "x2", "right", "xbr"), ("ymax", "y2", "bottom", "ybr")
@@ -174,8 +178,8 @@ def _boxes_in_maps(table: InputTable, column: str, cells: list[str]) -> TableBox
     return TableBoxes(stated, [column], numbers)
 
 
-def angles_in(table: InputTable, rows: Array) -> tuple[str, Array] | None:
-    """The column of angles, if any box is turned, and those of `rows` in radians."""
+def angle_column(table: InputTable, rows: Array) -> tuple[str, str] | None:
+    """Return the column of angles and the unit in its name, if any of `rows` is rotated."""
     for unit in ("degrees", "deg", "radians", "rad", ""):
         endings = (unit, f"({unit})", f"[{unit}]")
         names = ["".join(parts) for parts in product(("", "bbox", "box"), _ANGLES, endings)]
@@ -190,16 +194,23 @@ def angles_in(table: InputTable, rows: Array) -> tuple[str, Array] | None:
                 f"{table.path}: {like[0]!r} is not used. If it turns the boxes, call the column angle_deg "
                 "or angle_rad."
             )
-            warn("angles-unused", message)
+            decide("angle-unit", "unused", "default", message)
         return None
+    return (column, unit) if table.numbers(column, missing=0)[rows].any() else None
+
+
+def in_radians(table: InputTable, column: str, unit: str, rows: Array) -> Array:
+    """Return the angles of `rows` in radians. If the name gives no unit, the values decide."""
     angles = table.numbers(column, missing=0)[rows]
-    if not angles.any():
-        return None
     if not unit and np.abs(angles).max() <= 2 * np.pi:
         unit = "degrees" if (angles % 1 == 0).all() else "radians"
         message = (
             f"{table.path}: {column!r} was taken to be in {unit}, clockwise. Confirm it by calling the "
             f"column angle_{unit[:3]}, or else call it angle_{'rad' if unit == 'degrees' else 'deg'}."
         )
-        warn("angle-unit-assumed", message)
-    return column, angles if unit.startswith("rad") else np.radians(angles)
+        decide("angle-unit", unit, "evidence", message)
+    else:
+        decide(
+            "angle-unit", "radians" if unit.startswith("rad") else "degrees", "file" if unit else "evidence"
+        )
+    return angles if unit.startswith("rad") else np.radians(angles)

@@ -8,29 +8,41 @@ from dataclasses import replace
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._decisions import decide, stop
 from detectval._shapes import OrientedBoxes
 from detectval._tabular import InputTable, first_label_set, name_key, read_table
 from detectval.data import Classes, Images
 from detectval.data.internal import IMAGE_SUFFIXES, is_text, suffix_of
-from detectval.errors import InputError, warn
+from detectval.errors import InputError
+from detectval.formats._disk.all_splits import split_or_all
 from detectval.formats._disk.image_files import file_images, folder_beside
 from detectval.formats._disk.names import as_labels
 from detectval.formats._disk.source import Source
-from detectval.formats._disk.splits import chosen_split, is_split, warn_of_merged_splits
+from detectval.formats._disk.splits import is_split
 from detectval.formats._format import Request
 from detectval.formats._sheets.box_columns import (
     CLASSES,
     FILE_NAMES,
+    FRAMES,
     IMAGE_IDS,
     SCORES,
+    SEQUENCES,
+    TRACK_IDS,
     VAGUE_IMAGE_NAMES,
     TableBoxes,
-    angles_in,
+    angle_column,
     boxes_in,
     first_column,
+    in_radians,
 )
-from detectval.formats._sheets.outlines import are_upright, hulls
-from detectval.formats._sheets.sheet import LARGEST_FRACTION, Sheet
+from detectval.formats._sheets.outlines import are_upright, hulls, is_fraction
+from detectval.formats._sheets.sheet import Sheet
+from detectval.formats._sheets.tracks import (
+    track_fields,
+    track_numbers,
+    with_frames,
+    with_frames_from_names,
+)
 
 _NO_CLASS = ("", "nan", "NaN", "<NA>", "#N/A", "null", "NULL")
 _NUMBER = re.compile(r"-?[0-9]*[.,]?[0-9]+")
@@ -41,15 +53,19 @@ _PADDING = ("-1", "-1.0")
 def read_box_table(source: Source, request: Request) -> Sheet:
     table = read_table(source.content)
     stated, columns, numbers = found = boxes_in(table)
-    is_wanted = np.ones(len(table), bool) if source.scored else _in_split(table, request.split)
+    is_wanted = _in_split(table, source, request)
     is_left_out = _padding(table) | ~is_wanted
     rows = _rows_with_boxes(table, found, is_left_out)
     catalogue, image_rows = _images(table, columns)
+    track = first_column(table, TRACK_IDS)
+    fields = track_fields(track_numbers(table.text(track, missing="")[rows].tolist())) if track else {}
+    if fields and not catalogue.fields:
+        catalogue = with_frames_from_names(catalogue)
     if not is_wanted.all():
         kept = np.unique(image_rows[is_wanted])
         catalogue, image_rows = catalogue.take(kept), np.searchsorted(kept, image_rows)
     labels, classes, numbering = _classes(table, rows)
-    normalised = bool(len(rows) and np.abs(numbers[rows]).max() < LARGEST_FRACTION)
+    normalised = bool(len(rows) and is_fraction(numbers[rows]).all())
     area = None if source.scored or normalised else table.find(["area"], required=False)
 
     def flags(*names: str) -> Array | None:
@@ -75,6 +91,7 @@ def read_box_table(source: Source, request: Request) -> Sheet:
         areas=_filled(table, area, rows) if area else None,
         crowd=flags("iscrowd", "crowd", "is_group_of"),
         difficult=flags("difficult"),
+        fields=fields,
     )
     return _with_corners(sheet) if stated == "corners" else _with_angles(sheet, table, rows, request.iou_type)
 
@@ -85,15 +102,12 @@ def split_column(table: InputTable) -> str | None:
     return column if column and any(map(is_split, set(table.text(column, missing="").tolist()))) else None
 
 
-def _in_split(table: InputTable, split: str | None) -> Array:
+def _in_split(table: InputTable, source: Source, request: Request) -> Array:
     if (column := split_column(table)) is None:
         return np.ones(len(table), bool)
     texts = table.text(column, missing="")
-    splits = list(filter(None, dict.fromkeys(texts.tolist())))
-    if split is not None:
-        return texts == chosen_split(table.path, splits, split)
-    warn_of_merged_splits(table.path, splits)
-    return np.ones(len(table), bool)
+    split = split_or_all(source, request, list(filter(None, dict.fromkeys(texts.tolist()))))
+    return np.ones(len(table), bool) if split is None else texts == split
 
 
 def _with_corners(sheet: Sheet) -> Sheet:
@@ -108,17 +122,17 @@ def _with_corners(sheet: Sheet) -> Sheet:
 
 
 def _with_angles(sheet: Sheet, table: InputTable, rows: Array, iou_type: str) -> Sheet:
-    if (found := angles_in(table, rows)) is None:
+    if (found := angle_column(table, rows)) is None:
         return sheet
-    column, angles = found
+    column, unit = found
     if sheet.box_format == "xyxy" and iou_type != "obb":  # these may be the corners of the upright box
         message = (
             f"{table.path}: {column!r} is not used. With --iou-type obb, it turns each box about its centre."
         )
-        warn("angles-unused", message)
+        decide("angle-unit", "unused", "default", message)
         return sheet
     # Beside an angle, x and y are as often the centre as the corner.
-    return replace(sheet, angles=angles, held=("obb",), usual_format=None)
+    return replace(sheet, angles=in_radians(table, column, unit, rows), held=("obb",), usual_format=None)
 
 
 def _class_columns(table: InputTable) -> list[str]:
@@ -138,7 +152,7 @@ def _padding(table: InputTable) -> Array:
     is_marked, is_bare = np.zeros(len(table), bool), np.ones(len(table), bool)
     for column in _class_columns(table):
         cells = table.text(column, missing="")
-        if not _holds_names(column):  # which are looked up, or given a warning
+        if not _holds_names(column):  # there, -1 may be a name
             is_marked |= np.isin(cells, _PADDING)
         is_bare &= np.isin(cells, _PADDING + _NO_CLASS)
     is_padding = is_marked & is_bare
@@ -147,7 +161,7 @@ def _padding(table: InputTable) -> Array:
             f"{table.place(int(is_padding.argmax()))}: rows of class -1 are taken for padding and left out "
             f"({is_padding.sum():,} in all)."
         )
-        warn("padding-rows", message)
+        decide("rows-left-out", "padding", "evidence", message)
     return is_padding
 
 
@@ -185,7 +199,15 @@ def _images(table: InputTable, box_columns: list[str]) -> tuple[Images, Array]:
         if id_column
         else table.text(name_column or table.find(("image_id", *FILE_NAMES)))
     )
-    keys, firsts, image_rows = np.unique(keys, return_index=True, return_inverse=True)
+    sequence_column, frame_column = first_column(table, SEQUENCES), first_column(table, FRAMES)
+    sequences = table.text(sequence_column, missing="") if sequence_column else np.full(len(table), "")
+    distinct, firsts, image_rows = np.unique(keys, return_index=True, return_inverse=True)
+    if frame_column == (id_column or name_column) and (sequences != sequences[firsts][image_rows]).any():
+        # Each video counts its frames anew, so a frame's number alone does not name an image.
+        paths = [f"{video}/{frame}" for video, frame in zip(sequences.tolist(), keys.tolist(), strict=True)]
+        distinct, firsts, image_rows = np.unique(paths, return_index=True, return_inverse=True)
+        id_column = None
+    keys = distinct
     sides = [
         first_column(table, (f"image_{side}", f"img_{side}", f"img_{side[0]}", side))
         for side in ("width", "height")
@@ -194,9 +216,16 @@ def _images(table: InputTable, box_columns: list[str]) -> tuple[Images, Array]:
     if all(side and side not in box_columns for side in sides):
         sizes = np.column_stack([table.numbers(str(side), missing=0)[firsts] for side in sides]).clip(min=0)
     if not id_column or (is_text(keys) and not name_column and suffix_of(keys[0]) in IMAGE_SUFFIXES):
-        return file_images(table.path, keys.tolist(), sizes=sizes), image_rows
-    names = _paired(table, name_column, id_column, firsts, image_rows) if name_column else None
-    return Images(keys, file_names=names, sizes=sizes), image_rows
+        images: Images = file_images(table.path, keys.tolist(), sizes=sizes)
+    else:
+        names = _paired(table, name_column, id_column, firsts, image_rows) if name_column else None
+        images = Images(keys, file_names=names, sizes=sizes)
+    is_video = frame_column is not None and (sequence_column or first_column(table, TRACK_IDS))
+    if is_video and not is_text(
+        frames := as_labels(table.text(str(frame_column), missing="")[firsts].tolist())
+    ):
+        images = with_frames(images, sequences[firsts].tolist(), frames)
+    return images, image_rows
 
 
 def _paired(
@@ -226,15 +255,15 @@ def _refuse_broken_numbers(table: InputTable, column: str, labels: Array, rows: 
         raise InputError(f"{table.place(int(rows[broken[0]]))}: {column!r} must be a name or a whole number")
 
 
-def _warn_of_label_sets(table: InputTable, column: str, labels: Array, rows: Array) -> None:
+def _stop_on_label_sets(table: InputTable, column: str, labels: Array, rows: Array) -> None:
     # Names of things have spaces: "hot dog" may well stand beside "dog".
     several = is_text(labels) and first_label_set(sorted(set(labels.tolist())))
     if several and not several.replace(" ", "").isalnum():
         message = (
             f"{table.place(int(rows[(labels == several).argmax()]))}: {column!r} is {several!r}, "
-            "which seems to list several labels, but is scored as one class. Give each a row of its own."
+            "which seems to list several labels but would be one class. Give each a row of its own."
         )
-        warn("several-labels", message)
+        stop("several-labels", message)
 
 
 def _classes(table: InputTable, rows: Array) -> tuple[Array, Classes | None, str]:
@@ -245,7 +274,7 @@ def _classes(table: InputTable, rows: Array) -> tuple[Array, Classes | None, str
         _require_values(table, column, rows[np.isin(texts[rows], _NO_CLASS)])
         labels = as_labels(texts[rows].tolist())
         _refuse_broken_numbers(table, column, labels, rows)
-        _warn_of_label_sets(table, column, labels, rows)
+        _stop_on_label_sets(table, column, labels, rows)
         are_names = is_text(labels) or _holds_names(column)
         other, earlier = by_kind.setdefault(are_names, (column, labels))
         if not np.array_equal(earlier, labels):

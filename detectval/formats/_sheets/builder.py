@@ -20,6 +20,10 @@ from detectval.formats._disk.names import as_labels
 from detectval.formats._disk.source import Source
 from detectval.formats._sheets.outlines import QUADRILATERAL_VALUES, are_upright, hulls
 from detectval.formats._sheets.sheet import DIGITS, Sheet
+from detectval.formats._sheets.tracks import (
+    track_fields,
+    track_numbers,
+)
 
 
 class _Object(NamedTuple):
@@ -33,6 +37,7 @@ class _Object(NamedTuple):
     keypoints: Sequence[Sequence[float]] | None = None
     rings: Sequence[Array] = ()  # each of (x, y) points
     is_oriented: bool = False
+    track: object = None
     pixels: Callable[[], Array] | None = None  # flags that fill the box
 
 
@@ -53,8 +58,8 @@ class SheetBuilder:
     def add_box(self, place: str, label: str, box: Sequence[float], **more: Any) -> None:
         """An object on the latest image, by its left, top, right and bottom.
 
-        `more` may be its `score`, `crowd` (for a region in which detections are ignored), `difficult`, and
-        `keypoints` as (x, y, visibility).
+        `more` may be its `score`, `crowd` (for a region in which detections are ignored), `difficult`,
+        the id of its `track`, and `keypoints` as (x, y, visibility).
         """
         if not (label := composed(label.strip())):
             raise InputError(f"{place}: has no class name")
@@ -104,6 +109,7 @@ class SheetBuilder:
             scores=np.fromiter(scores, np.float64) if self.source.scored else None,
             crowd=np.array([each.crowd for each in objects], bool),
             difficult=np.array([each.difficult for each in objects], bool),
+            fields=track_fields(track_numbers([each.track for each in objects])),
             unread=tuple(sorted(self.unread)),
         )
         return _with_shapes(sheet, objects)

@@ -11,8 +11,9 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.errors import InputError
+from detectval.formats._disk.all_splits import split_or_all
 from detectval.formats._disk.source import Source
-from detectval.formats._disk.splits import chosen_split, warn_of_merged_splits
+from detectval.formats._format import Request
 from detectval.formats._sheets.builder import SheetBuilder, number
 from detectval.formats._sheets.outlines import ellipse, turned
 from detectval.formats._sheets.xml_files import SCORE_NAMES, flag
@@ -33,17 +34,16 @@ def label_names(root: Element) -> list[str]:
     return [name for label in labels if (name := label.findtext("name", "").strip())]
 
 
-def in_split(source: Source, items: list[Element], split: str | None) -> list[Element]:
+def in_split(source: Source, items: list[Element], request: Request) -> list[Element]:
     """A project's export marks each image or track with its subset."""
     subsets = list(dict.fromkeys(filter(None, (item.get("subset") for item in items))))
-    if split is None:
-        warn_of_merged_splits(source.path, subsets)
-        return items
-    subset = chosen_split(source.path, subsets, split)
-    return [item for item in items if item.get("subset") == subset]
+    subset = split_or_all(source, request, subsets)
+    return items if subset is None else [item for item in items if item.get("subset") == subset]
 
 
-def add_shape(content: SheetBuilder, place: str, label: str, shape: Element) -> bool:
+def add_shape(
+    content: SheetBuilder, place: str, label: str, shape: Element, track: str | None = None
+) -> bool:
     """Whether the shape has an area, and so was added."""
 
     def numbers(*names: str) -> list[float]:
@@ -51,10 +51,8 @@ def add_shape(content: SheetBuilder, place: str, label: str, shape: Element) -> 
 
     if shape.tag not in ("box", "ellipse", "mask", "polygon"):
         return False
-    more, turn = (
-        _attributes(content, place, shape),
-        math.radians(number(shape.get("rotation", 0), place, "rotation")),
-    )
+    more = _attributes(content, place, shape) | {"track": track}
+    turn = math.radians(number(shape.get("rotation", 0), place, "rotation"))
     if shape.tag == "box":
         left, top, right, bottom = numbers("xtl", "ytl", "xbr", "ybr")
         if turn:

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from detectval.data.internal import normalise_name
-from detectval.errors import InputError, warn
-from detectval.formats._disk.source import Source
+from detectval.errors import InputError
 
 _VISIBLE = 2.0
 _PARTS = ("eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle")
@@ -60,12 +59,3 @@ class NamedPoints:
         # A face's five landmarks have COCO's names too, but a person has limbs.
         is_person = names <= set(_COCO_POINTS) and not names <= set(_COCO_POINTS[:5])
         return _COCO_POINTS if is_person else self._fullest
-
-
-def warn_of_unlabelled(source: Source, names: Sequence[str], total: int, lack: str) -> None:
-    if names:
-        message = (
-            f"{source.path}: {len(names):,} of the {total:,} images have {lack}, such as {names[0]}. They "
-            "count as background, where every detection is a false alarm."
-        )
-        warn("images-without-labels", message)

@@ -9,6 +9,7 @@ import numpy as np
 from detectval._arrays import Array, ArrayLike
 
 QUADRILATERAL_VALUES = 8
+_LARGEST_FRACTION = 2.0  # unclipped boxes stick out past 1
 _ROUNDING = 1e-9
 _ELLIPSE_POINTS = 64
 
@@ -39,3 +40,8 @@ def hulls(corners: Array) -> Array:
 def are_upright(corners: Array) -> bool:
     """Whether all sides run along the axes, so that upright boxes say the same."""
     return bool((np.abs(corners - np.roll(corners, 1, axis=1)).min(axis=2) < _ROUNDING).all())
+
+
+def is_fraction(coordinates: ArrayLike) -> Array:
+    """Return for each coordinate whether it can be a fraction of the image's size, and not only pixels."""
+    return np.abs(coordinates) < _LARGEST_FRACTION

@@ -10,16 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._decisions import decide
 from detectval._shapes import Ragged, RowName
-from detectval.errors import InputError, warn
+from detectval.errors import InputError
 from detectval.formats._format import UnknownContent
-from detectval.formats._sheets.sheet import LARGEST_FRACTION
+from detectval.formats._sheets.outlines import is_fraction
+from detectval.formats._sheets.tracks import (
+    NO_TRACK,
+    track_fields,
+)
 
 BOX_VALUES = 4
 _FEWEST_POLYGON_VALUES = 6
 _FEWEST_IN_PIXEL_POSE = 13
 _NO_POINT = -1  # how face detectors' labels mark a landmark that is not there
-_NO_TRACK = -1
 _BOX_MARGIN = 1.25  # keypoints may lie a little outside their box
 _MOST_ON_BOX = 0.7
 _CERTAIN = 2.0
@@ -42,6 +46,7 @@ class RowLayout(NamedTuple):
     geometry: Ragged  # each row's box, polygon, or box and keypoints
     scores: Array | None
     keypoint_values: int  # 2 or 3 numbers a point, or 0 if rows that are longer than a box are polygons
+    fields: dict[str, Array]  # track_id, if any row ends in one
 
 
 class _Poses(NamedTuple):
@@ -64,7 +69,11 @@ def settle(rows: Ragged, files: Array, expected: Expected, place: RowName) -> Ro
     else:
         geometry, poses = _before_the_score(rows, files, expected, place)
         scores = rows.values[geometry.ends]
-    layout = RowLayout(geometry, scores, poses.values)
+    has_track = geometry.ends + (scores is not None and expected.score_column != "second") < rows.ends
+    fields = (
+        track_fields(np.where(has_track, rows.values[rows.ends - 1], NO_TRACK)) if has_track.any() else {}
+    )
+    layout = RowLayout(geometry, scores, poses.values, fields)
     _check_lengths(layout, expected, place)
     _own_up_to_doubt(geometry, poses, expected, place)
     return layout
@@ -88,21 +97,21 @@ def _without_track_ids(rows: Ragged, files: Array, expected: Expected, place: Ro
     if not tracked.any() or (not expected.keypoint_count and _as_poses(rows, expected).values):
         return rows
     ids = rows.values[rows.ends[tracked] - 1]
-    are_fractions = (np.abs(matrix(rows, tracked, BOX_VALUES)) < LARGEST_FRACTION).all()
+    are_fractions = is_fraction(matrix(rows, tracked, BOX_VALUES)).all()
     # Whole numbers that are all 1 could be scores, and in one row alone, a slip.
     are_ids = ((ids == np.floor(ids)) & (ids >= 0)).all() and (ids != 1).any() and len(ids) > 1
     if not (are_ids and are_fractions and _are_distinct(ids, files[tracked])):
         return rows
     message = (
-        f"{place(int(tracked.argmax()))}: the last number of such rows is taken for a track id, and is not "
-        "used. If it is an angle, write each box as its four corners."
+        f"{place(int(tracked.argmax()))}: the last number of such rows is taken for a track id. If it is "
+        "an angle, write each box as its four corners."
     )
-    warn("track-ids-assumed", message)
+    decide("last-column", "track_id", "evidence", message)
     return _without_last(rows, tracked)
 
 
 def _are_distinct(ids: Array, files: Array) -> bool:
-    pairs = np.column_stack([files, ids])[ids != _NO_TRACK]
+    pairs = np.column_stack([files, ids])[ids != NO_TRACK]
     return len(np.unique(pairs, axis=0)) == len(pairs)
 
 
@@ -131,9 +140,9 @@ def _before_the_score(
 def _ends_in_track_id(rows: Ragged, files: Array, expected: Expected) -> Array:
     """A tracker's id follows the score. It is a whole number, and no two rows of a frame share it."""
     last, none = rows.values[rows.ends - 1], np.zeros(len(files), bool)
-    is_whole = (last == np.floor(last)) & (last >= _NO_TRACK) & (rows.lengths > BOX_VALUES)
+    is_whole = (last == np.floor(last)) & (last >= NO_TRACK) & (rows.lengths > BOX_VALUES)
     tracked = ~np.isin(files, files[~is_whole]) if is_whole.any() else none  # a frame may have no track yet
-    if not tracked.any() or (np.abs(matrix(rows, tracked, BOX_VALUES)) >= LARGEST_FRACTION).any():
+    if not tracked.any() or not is_fraction(matrix(rows, tracked, BOX_VALUES)).all():
         return none
     are_ids = last[~tracked].max(initial=0) <= 1 < last.max() and _are_distinct(last[tracked], files[tracked])
     if are_ids and expected.score_column is None:
@@ -161,7 +170,7 @@ def _as_poses(rows: Ragged, expected: Expected, slack: int = 0) -> _Poses:
     usual = np.flatnonzero(rows.lengths == length)
     numbers = matrix(rows, usual, length)
     # Short rows of pixels have too many other meanings: corners, flags, a class at the end.
-    if length < _FEWEST_IN_PIXEL_POSE and (np.abs(numbers[:, :BOX_VALUES]) >= LARGEST_FRACTION).mean() > 0.5:
+    if length < _FEWEST_IN_PIXEL_POSE and is_fraction(numbers[:, :BOX_VALUES]).mean() < 0.5:
         return _Poses()
     if _has_visibility_flags(numbers):
         return _Poses(3, _CERTAIN)
@@ -189,7 +198,7 @@ def _own_up_to_doubt(rows: Ragged, poses: _Poses, expected: Expected, place: Row
             f"{place(row)}: the rows were read as a box and {count} keypoints, since as polygons they would "
             f"be tangled. Confirm it with `kpt_shape: [{count}, {poses.values}]` in the truth's data.yaml."
         )
-        warn("keypoints-inferred", message)
+        decide("row-layout", "keypoints", "evidence", message)
 
 
 def _has_visibility_flags(numbers: Array) -> bool:
@@ -204,11 +213,7 @@ def _has_visibility_flags(numbers: Array) -> bool:
 
 def _could_be_polygons(numbers: Array) -> bool:
     length = numbers.shape[1]
-    return (
-        length % 2 == 0
-        and length >= _FEWEST_POLYGON_VALUES
-        and bool((np.abs(numbers) < LARGEST_FRACTION).all())
-    )
+    return length % 2 == 0 and length >= _FEWEST_POLYGON_VALUES and bool(is_fraction(numbers).all())
 
 
 def _share_on_boxes(numbers: Array, values: int) -> float:
@@ -256,7 +261,7 @@ def _check_lengths(layout: RowLayout, expected: Expected, place: RowName) -> Non
         fits = lengths == BOX_VALUES + count * layout.keypoint_values
         longer = f", and then {count} keypoints of {layout.keypoint_values} numbers"
     else:
-        large = np.concatenate([[0], np.cumsum(np.abs(rows.values) >= LARGEST_FRACTION)])
+        large = np.concatenate([[0], np.cumsum(~is_fraction(rows.values))])
         fits = (
             (lengths >= _FEWEST_POLYGON_VALUES)
             & (lengths % 2 == 0)
@@ -266,7 +271,7 @@ def _check_lengths(layout: RowLayout, expected: Expected, place: RowName) -> Non
     if (wrong := ~fits & (lengths != BOX_VALUES)).any():
         row = int(wrong.argmax())
         length, hint = int(lengths[row]), ""
-        are_pixels = (np.abs(rows.values) >= LARGEST_FRACTION).mean() > 1 / 3
+        are_pixels = (~is_fraction(rows.values)).mean() > 1 / 3
         could_be_one_off = (
             length % 2 and not layout.keypoint_values and not (are_pixels and length > BOX_VALUES + 1)
         )
@@ -286,7 +291,7 @@ def _could_end_in_scores(rows: Ragged) -> bool:
     is_longer = rows.lengths > BOX_VALUES
     first, last = rows.values[rows.starts[is_longer]], rows.values[rows.ends[is_longer] - 1]
     sides = rows.values[rows.ends[is_longer] - 2]
-    if (sides < LARGEST_FRACTION).all():  # before a box in fractions, a whole number is a tracker's id
+    if is_fraction(sides).all():  # before a box in fractions, a whole number is a tracker's id
         return bool((first % 1).any() and (np.abs(last) <= 1).all())
     return any(((column >= 0) & (column <= 1)).all() for column in (first, last))
 

@@ -12,6 +12,9 @@ from detectval.errors import InputError
 from detectval.formats._sheets.outlines import QUADRILATERAL_VALUES, are_upright, turned
 from detectval.formats._sheets.row_layouts import BOX_VALUES, RowLayout, matrix
 from detectval.formats._sheets.sheet import Sheet
+from detectval.formats._sheets.tracks import (
+    with_frames_from_names,
+)
 
 _VISIBLE = 2
 
@@ -29,7 +32,10 @@ def boxes_in(layout: RowLayout) -> Array:
 
 
 def with_shapes(sheet: Sheet, layout: RowLayout) -> Sheet:
+    """Return the boxes with the polygons, keypoints and track ids that their rows hold."""
     rows, lengths = layout.geometry, layout.geometry.lengths
+    if layout.fields:
+        sheet = replace(sheet, fields=layout.fields, images=with_frames_from_names(sheet.images))
     if not (is_longer := lengths > BOX_VALUES).any():
         return sheet
     if layout.keypoint_values:

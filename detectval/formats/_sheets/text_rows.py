@@ -5,23 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, product
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from detectval._arrays import BOX_FORMATS, Array
+from detectval._decisions import decide
 from detectval._files import PathLike, read_text
 from detectval._shapes import Ragged, RowName
 from detectval.data import Images
-from detectval.errors import InputError, warn
+from detectval.errors import InputError
 from detectval.formats._disk.names import as_labels
 from detectval.formats._disk.text_lines import number_in, words_of
 from detectval.formats._format import UnknownContent
 from detectval.formats._sheets.layouts import fits, is_ruled_out, misfits
+from detectval.formats._sheets.outlines import is_fraction
 from detectval.formats._sheets.row_layouts import BOX_VALUES, Expected, row_shape, settle
 from detectval.formats._sheets.row_shapes import boxes_in, with_shapes
-from detectval.formats._sheets.sheet import LARGEST_FRACTION, Sheet
+from detectval.formats._sheets.sheet import Sheet
 
 _LARGEST_CLASS = 2**53
 
@@ -77,9 +79,7 @@ def read_rows(
         raise InputError(f"{path}: holds YOLO polygons, so its boxes cannot be {box_format}")
     if not expected.scored:
         return sheet
-    return _checked_fractions(
-        _split_scores(sheet, expected.score_column or ("last" if sheet.shapes else None))
-    )
+    return _checked_fractions(_split_scores(sheet, expected.score_column))
 
 
 def _parse_file(file: str | None, scored: bool) -> _Rows:
@@ -138,7 +138,7 @@ def _commented_out(path: PathLike, names: list[str]) -> Array:
         f"{path}: {dropped.sum():,} of the rows start with #, as in {min(marked)!r}, and are left out as "
         "comments. If that is a class, rename it."
     )
-    warn("rows-commented-out", message)
+    decide("rows-left-out", "comments", "evidence", message)
     return dropped
 
 
@@ -168,7 +168,7 @@ def check_numbers(classes: Array, rows: Ragged, place: RowName) -> None:
 
 def _is_normalised(sheet: Sheet, coordinates: Array) -> bool:
     """Whether the rows are fractions of the image's size. They must all be in one unit."""
-    small = np.abs(coordinates).max(axis=1, initial=0) < LARGEST_FRACTION
+    small = is_fraction(coordinates).all(axis=1)
     if small.all():
         return True
     if small.mean() >= 0.5:
@@ -192,20 +192,34 @@ def _split_scores(sheet: Sheet, column: str | None) -> Sheet:
     values = sheet.boxes
     second = replace(sheet, scores=values[:, 0].copy(), boxes=values[:, 1:])
     last = replace(sheet, scores=values[:, -1].copy(), boxes=values[:, :-1])
-    if column is not None:
-        return second if column == "second" else last
-    if sheet.normalised:
-        return _doubting_last(last, second)
+    by_answer = {"last": last, "second": second}
+    if not len(values):
+        return last
+    if column is not None or sheet.shapes:  # only YOLO's rows have shapes, and their score is last
+        answer = column or "last"
+        decide("score-column", answer, "user" if column else "file")
+    elif found := _score_column_by_fit(last, second) if sheet.normalised else _score_column_by_range(sheet):
+        answer, is_unusual = found, found == ("second" if sheet.normalised else "last")
+        note = f"{sheet.path}: the boxes are possible only with the score {answer}." if is_unusual else ""
+        decide("score-column", answer, "evidence", note)
+    else:
+        return last
+    return by_answer[answer]
+
+
+def _score_column_by_range(sheet: Sheet) -> str:
+    """Return where rows of pixels have their score: in the column that stays within 0..1."""
+    values = sheet.boxes
     could_be_score = (values >= 0) & (values <= 1)
     if could_be_score[:, 0].all():
-        return second
+        return "second"
     if could_be_score[:, -2].all() and values[:, -2].any() and not (values[:, -1] % 1).any():
         raise InputError(
             f"{sheet.place(0)}: the row seems to be a box, a score and a class, but the class must come "
             "first; move it there, or save the rows as a table with a header"
         )
     if could_be_score[:, -1].all():
-        return last
+        return "last"
     row = int(could_be_score[:, 0].argmin())
     raise InputError(
         f"{sheet.place(row)}: neither the second column nor the last holds only scores in 0..1; say which "
@@ -214,7 +228,7 @@ def _split_scores(sheet: Sheet, column: str | None) -> Sheet:
 
 
 def _checked_fractions(sheet: Sheet) -> Sheet:
-    if sheet.normalised and (large := (np.abs(sheet.boxes) >= LARGEST_FRACTION).any(axis=1)).any():
+    if sheet.normalised and (large := ~is_fraction(sheet.boxes).all(axis=1)).any():
         raise InputError(
             f"{sheet.place(int(large.argmax()))}: the box is far outside 0..1; if that number is the score, "
             "say where it is with --score-column second or last"
@@ -222,21 +236,16 @@ def _checked_fractions(sheet: Sheet) -> Sheet:
     return sheet
 
 
-def _doubting_last(last: Sheet, second: Sheet) -> Sheet:
-    read_as, total = str(last.box_format), len(last.boxes)
-    formats = (read_as, *BOX_FORMATS) if last.layout == "assumed" else (read_as,)
-    impossible = misfits(last.boxes, read_as, 1)
-    if not is_ruled_out(impossible, total):
-        return last
-    readings = [(second, read_as), *product((last, second), formats)]
-    fitting = ((sheet, name) for sheet, name in readings if fits(misfits(sheet.boxes, name, 1), total))
-    sheet, box_format = next(fitting, (last, read_as))
-    if sheet is last:
-        return last  # if another layout fits, the diagnosis names it
-    flags = "--score-column second" + ("" if box_format == read_as else f" --box-format {box_format}")
-    message = (
-        f"{last.path}: with the score last, {impossible:,} of the {total:,} boxes leave their image; with "
-        f"the score second they fit. If the rows are a class, a score and {box_format}, pass {flags}."
-    )
-    warn("score-column", message)
-    return last
+def _score_column_by_fit(last: Sheet, second: Sheet) -> str | None:
+    """Return where rows of fractions have their score, if the boxes are possible only that way."""
+    if not is_fraction(second.boxes[:, -1]).all():
+        return "last"
+    usual, total = str(last.box_format), len(last.boxes)
+    formats = BOX_FORMATS if last.layout == "assumed" else (usual,)
+    as_last, as_second = ({name: misfits(each.boxes, name, 1) for name in formats} for each in (last, second))
+    if fits(as_last[usual], total) and is_ruled_out(min(as_second.values()), total):
+        return "last"
+    if is_ruled_out(as_last[usual], total) and fits(as_second[usual], total):
+        return "second"
+    is_second = is_ruled_out(min(as_last.values()), total) and fits(min(as_second.values()), total)
+    return "second" if is_second else None
