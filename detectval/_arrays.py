@@ -20,7 +20,7 @@ _ALWAYS_PADDED = 32  # characters
 
 
 def as_array(values: ArrayLike, name: str) -> Array:
-    """`values` in its own dtype, without a copy where possible."""
+    """Return `values` in its own dtype, without a copy where possible."""
     if type(values) is np.ndarray:
         return values
     refuse_masked(values, name)
@@ -45,13 +45,13 @@ def _may_be_masked(values: ArrayLike) -> bool:
 
 
 def refuse_masked(values: ArrayLike, name: str) -> None:
-    """NumPy would drop the mask, and what lies under it would be scored."""
+    """Fail on a masked array. NumPy would drop the mask, and what lies under it would be scored."""
     if _may_be_masked(values) and np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries; leave those rows out of every column, or fill them in")
 
 
 def text_array(texts: Collection[str]) -> Array:
-    """NumPy's text, which pads all to the longest; or, where one is far longer than most, Python's."""
+    """Return NumPy's text, which pads all to the longest; or, where one is far longer than most, Python's."""
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     longest = int(lengths.max(initial=1))
     is_wasteful = longest > _ALWAYS_PADDED and longest > 2 * lengths.mean()
@@ -59,7 +59,7 @@ def text_array(texts: Collection[str]) -> Array:
 
 
 def as_numbers(values: ArrayLike, name: str, dtype: DTypeLike = np.float64) -> Array:
-    """`values` as a C-contiguous array of `dtype`, without a copy where possible."""
+    """Return `values` as a C-contiguous array of `dtype`, without a copy where possible."""
     array = as_array(values, name)
     if array.dtype.kind not in "biufO":
         raise InputError(f"{name} must hold real numbers, not {array.dtype.name}")
@@ -70,7 +70,7 @@ def as_numbers(values: ArrayLike, name: str, dtype: DTypeLike = np.float64) -> A
 
 
 def as_boxes(values: ArrayLike, name: str, dtype: DTypeLike = np.float64) -> Array:
-    """`values` with shape (N, 4). An empty list is no boxes, and four numbers are one box."""
+    """Return `values` with shape (N, 4). An empty list is no boxes, and four numbers are one box."""
     boxes = as_numbers(values, name, dtype)
     if boxes.shape in ((0,), (4,)):
         return boxes.reshape(-1, 4)
@@ -80,7 +80,7 @@ def as_boxes(values: ArrayLike, name: str, dtype: DTypeLike = np.float64) -> Arr
 
 
 def are_exact_integers(numbers: Array) -> bool:
-    """Whether all are whole, and small enough that no other integer rounds to the same float."""
+    """Return whether all are whole, and small enough that no other integer rounds to the same float."""
     wide = numbers.astype(np.float64, copy=False)
     return bool(((np.abs(wide) < LARGEST_EXACT_FLOAT) & (wide == np.floor(wide))).all())
 
@@ -99,7 +99,7 @@ def require_choice(value: object, name: str, choices: Any) -> None:
 
 
 def require_kind(value: object, name: str, kind: Any, wanted: str) -> None:
-    """`wanted` is the kind in words."""
+    """Fail unless the value is of this kind. `wanted` is the kind in words."""
     if not isinstance(value, kind):
         raise InputError(f"{name} must be {wanted}, not {type(value).__name__}")
 

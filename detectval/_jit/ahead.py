@@ -30,7 +30,7 @@ compile_share(getattr(import_module(module), function), argument, int(share), in
 
 @contextmanager
 def compiling_ahead(rehearsal: Callable[[str], object], argument: str) -> Iterator[None]:
-    """Once a kernel is missing from the cache inside, also compile those that `rehearsal(argument)` calls.
+    """Compile the kernels that `rehearsal(argument)` calls, once any is missing from the cache.
 
     This is for commands only: a library should not start processes, or keep garbage for good.
     """

@@ -18,7 +18,7 @@ class Unaligned(Exception):
 
 
 def describe(arguments: tuple[Any, ...], arrays: list[Any], scalars: list[Any]) -> Signature:
-    """The arguments' types; their values are appended to `arrays` and `scalars`."""
+    """Return the arguments' types, and append their values to `arrays` and `scalars`."""
     signature: list[Any] = []
     for value in arguments:
         if isinstance(value, np.ndarray):
@@ -38,14 +38,17 @@ def describe(arguments: tuple[Any, ...], arrays: list[Any], scalars: list[Any]) 
 
 
 def converted(value: Any, convert: Callable[[Any], Any]) -> Any:
-    """`value` with `convert` applied to each array and number in it."""
+    """Return `value` with `convert` applied to each array and number in it."""
     if not isinstance(value, tuple):
         return convert(value)
     return getattr(value, "_make", tuple)(converted(field, convert) for field in value)
 
 
 def call_on_aligned_copies(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    """Only the bytes that changed are written back, since other threads may be filling the same array."""
+    """Call on aligned copies of the arrays.
+
+    Only the bytes that changed are written back, since other threads may be filling the same array.
+    """
     copies: dict[int, tuple[Any, Any, Any]] = {}
 
     def aligned(value: Any) -> Any:

@@ -13,14 +13,14 @@ _QUOTA_FILES = (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us"))  # of c
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on, or fewer if a container's quota pays for fewer."""
+    """Return the cores that this process may run on, or fewer if a container's quota pays for fewer."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min([cores, *quotas()])
 
 
 @functools.cache
 def quotas(root: Path = Path("/")) -> tuple[int, ...]:
-    """The CPU quotas on this process, in cores, rounded up."""
+    """Return the CPU quotas on this process, in cores, rounded up."""
     found = []
     for group in _cpu_groups(root):
         for names in _QUOTA_FILES:
@@ -32,7 +32,10 @@ def quotas(root: Path = Path("/")) -> tuple[int, ...]:
 
 
 def _cpu_groups(root: Path) -> Iterator[Path]:
-    """The folders of this process's control group and of those above it. A container sees its own on top."""
+    """Return the folders of this process's control group and of those above it.
+
+    A container sees its own on top.
+    """
     try:
         memberships = os.fsdecode((root / "proc/self/cgroup").read_bytes()).splitlines()
     except OSError:

@@ -44,7 +44,7 @@ class Kernel(Marked):
             return self._runners[signature]
 
     def assembly(self, *arguments: Any) -> str:
-        """The machine code for these arguments as text, to check that a loop is vectorised."""
+        """Return the machine code for these arguments as text, to check that a loop is vectorised."""
         from detectval._jit.fast.compiler import assembly
 
         return assembly(self, describe(arguments, [], []))

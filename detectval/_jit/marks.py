@@ -23,7 +23,7 @@ class Marked:
         return ((name, scope[name]) for name in self.function.__code__.co_names if name in scope)
 
     def calling(self, version_of: Callable[[Marked], Any]) -> Callable[..., Any]:
-        """A copy of the function that calls `version_of(callee)` in place of each marked callee."""
+        """Return a copy of the function that calls `version_of(callee)` in place of each marked callee."""
         callees = {name: version_of(each) for name, each in self.globals_used() if isinstance(each, Marked)}
         function = self.function
         return FunctionType(function.__code__, function.__globals__ | callees, argdefs=function.__defaults__)

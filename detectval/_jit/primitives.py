@@ -13,7 +13,7 @@ _WORD_BITS = 64
 
 @primitive
 def trailing_zeros(word: Any) -> int:
-    """The index of the lowest set bit of a uint64; 64 for zero."""
+    """Return the index of the lowest set bit of a uint64; 64 for zero."""
     return (int(word) & -int(word)).bit_length() - 1 if word else _WORD_BITS
 
 
@@ -24,19 +24,19 @@ def leading_zeros(word: Any) -> int:
 
 @primitive
 def multiply_high(left: Any, right: Any) -> Any:
-    """The upper half of the 128-bit product of two uint64."""
+    """Return the upper half of the 128-bit product of two uint64."""
     return np.uint64(int(left) * int(right) >> _WORD_BITS)
 
 
 @primitive
 def load_word(data: Any, position: Any) -> Any:
-    """Eight bytes of a uint8 array as one little-endian uint64."""
+    """Read eight bytes of a uint8 array as one little-endian uint64."""
     return np.uint64(int.from_bytes(data[position : position + 8].tobytes(), "little"))
 
 
 @primitive
 def store_word(data: Any, position: Any, word: Any) -> None:
-    """One uint64 into eight bytes of a uint8 array, little-endian."""
+    """Store one uint64 into eight bytes of a uint8 array, little-endian."""
     data[position : position + 8] = np.array([word], "<u8").view(np.uint8)
 
 

@@ -25,7 +25,7 @@ Outcome = TypeVar("Outcome")
 
 
 def thread_count(requested: int | None = None) -> int:
-    """`requested`, else DETECTVAL_THREADS, else the cores that this process may use."""
+    """Return `requested`, else DETECTVAL_THREADS, else the cores that this process may use."""
     chosen = (os.environ.get("DETECTVAL_THREADS") or None) if requested is None else requested
     if chosen is None:
         return usable_cores()
@@ -35,7 +35,7 @@ def thread_count(requested: int | None = None) -> int:
 
 
 def split_evenly(starts: Array, parts: int) -> list[tuple[int, int]]:
-    """At most `parts` ranges of groups with about equal work; group i owns starts[i]:starts[i + 1]."""
+    """Return at most `parts` ranges of groups with about equal work; group i owns starts[i]:starts[i + 1]."""
     cuts = np.searchsorted(starts, np.arange(1, parts) * (int(starts[-1]) / parts))
     return list(pairwise(sorted({0, *cuts.tolist(), len(starts) - 1})))
 
@@ -43,7 +43,7 @@ def split_evenly(starts: Array, parts: int) -> list[tuple[int, int]]:
 def run_parallel(
     function: Callable[[Task], Outcome], tasks: Sequence[Task], threads: int | None = None
 ) -> list[Outcome]:
-    """`function` over `tasks`, which are started in order.
+    """Map `function` over `tasks`, which are started in order.
 
     The calling thread works too, and the others see its context variables, such as where warnings go.
     """

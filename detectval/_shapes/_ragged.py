@@ -56,7 +56,7 @@ class Ragged(NamedTuple):
         return Ragged(self.values, starts, starts if is_blank else np.ascontiguousarray(self.ends[rows]))
 
     def packed(self) -> Ragged:
-        """With the rows end to end, and nothing else among the values."""
+        """Return this with the rows end to end, and nothing else among the values."""
         if not len(self.values) or not len(self.starts):
             return Ragged.blank(len(self.starts), self.values.dtype)
         gaps = np.flatnonzero(self.starts[1:] != self.ends[:-1])
@@ -67,17 +67,17 @@ class Ragged(NamedTuple):
         return Ragged.of_lengths(np.concatenate([self.values[a:b] for a, b in stretches]), self.lengths)
 
     def owners(self) -> Array:
-        """The row of each of the packed values."""
+        """Return the row of each of the packed values."""
         return np.repeat(np.arange(len(self.starts)), self.lengths)
 
     def sums(self) -> Array:
-        """Of whole numbers."""
+        """Return the sum of each row, for whole numbers."""
         totals = np.concatenate([[0], np.cumsum(self.values, dtype=np.int64)])
         return totals[self.ends] - totals[self.starts]
 
 
 def batches(weights: Array, limit: int) -> list[slice]:
-    """Neighbouring rows that together weigh about `limit`; a heavier row may stand alone."""
+    """Return neighbouring rows that together weigh about `limit`; a heavier row may stand alone."""
     cuts = np.flatnonzero(np.diff(np.cumsum(weights) // limit)) + 1
     edges = [0, *cuts.tolist(), len(weights)]
     return list(map(slice, edges[:-1], edges[1:]))

@@ -28,61 +28,71 @@ class Shape(ABC):
     @classmethod
     @abstractmethod
     def of(cls: type[Member], values: Any, name: RowName | None = None) -> Member:
-        """From what users pass for the column, with which it shares no numbers."""
+        """Build the column from what users pass for the column, with which it shares no numbers."""
 
     @classmethod
     @abstractmethod
     def concatenate(cls: type[Member], parts: Sequence[Member]) -> Member:
-        """The rows of all parts, in order."""
+        """Return the rows of all parts, in order."""
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
     def __getitem__(self: Member, rows: Any) -> Member:
-        """The rows picked by a slice, a mask or indices."""
+        """Return the rows picked by a slice, a mask or indices."""
 
     @abstractmethod
     def public(self) -> Array:
-        """The column as users see it, which `of` takes back."""
+        """Return the column as users see it, which `of` takes back."""
 
     @abstractmethod
     def bounds(self) -> Array:
-        """The upright box round each shape, as xywh."""
+        """Return the upright box round each shape, as xywh."""
 
     @abstractmethod
     def outline(self, row: int) -> list[Array]:
-        """Lines of (x, y) points that draw the shape. A ring ends on its first point; one point is a dot."""
+        """Return lines of (x, y) points that draw the shape.
+
+        A ring ends on its first point; one point is a dot.
+        """
 
     @abstractmethod
     def mapped(self: Member, scale: ArrayLike, offset: ArrayLike, image_size: ArrayLike = None) -> Member:
-        """In the frame where a point is at (x, y) * scale + offset, on images of this width and height.
+        """Return the shapes in the frame where a point is at (x, y) * scale + offset, on images of this width
+        and height.
 
         Each argument is one pair, or a pair for each row.
         """
 
     @classmethod
     def of_images(cls: type[Member], parts: Sequence[Any], join: Callable[[], Any]) -> Member:
-        """From what a network gives for each image. `join` lays the parts end to end, as one array."""
+        """Build the column from what a network gives for each image.
+
+        `join` lays the parts end to end, as one array.
+        """
         return cls.of(join())
 
     def compact(self: Member, image_sizes: Array) -> Member:
-        """In the form in which it is best kept for long, with none of a caller's objects."""
+        """Return the shapes in the form in which it is best kept for long, with none of a caller's objects."""
         return self
 
     def areas(self) -> Array:
         return self.bounds()[:, 2:].prod(axis=1)
 
     def checked(self: Member, image_sizes: Array | None = None, name: RowName | None = None) -> Member:
-        """Ready to be measured on images of these widths and heights. A row of NaN will not be used."""
+        """Return the shapes, ready to be measured on images of these widths and heights.
+
+        A row of NaN will not be used.
+        """
         return self
 
     def fingerprints(self) -> list[bytes]:
-        """For each row, bytes that are equal only for equal shapes."""
+        """Return bytes for each row that are equal only for equal shapes."""
         return [row.tobytes() for row in self.public()]
 
     def arrays(self) -> dict[str, Array | None]:
-        """All that the column holds. Pickles keep it, so `of_arrays` must go on taking these names."""
+        """Return all that the column holds. Pickles keep it, so `of_arrays` must go on taking these names."""
         return {"values": self.public()}
 
     @classmethod
@@ -134,21 +144,24 @@ class Similarity(ABC):
     def __call__(
         self, detection_rows: Array, object_rows: Array, is_region: Array, floor: float = 0.0
     ) -> Array:
-        """A float64 for each pair. A pair that cannot reach `floor` may get 0.
+        """Return a float64 for each pair. A pair that cannot reach `floor` may get 0.
 
         Where the object is a region, such as a crowd, an overlap is measured against the detection alone.
         """
 
     @abstractmethod
     def reach(self) -> tuple[Array, Array]:
-        """An xywh box for each detection and each object; a pair whose boxes are apart is below 0.01."""
+        """Return an xywh box for each detection and each object.
+
+        A pair whose boxes are apart is below 0.01.
+        """
 
     def check(self, detection_images: Array, object_images: Array) -> None:  # noqa: B027
         """Stop if the shapes look misread. The arguments number each row's image, with -1 for none."""
 
 
 def distinct(shapes: Member, rows: Array) -> tuple[Member, Array]:
-    """The shapes of these rows, each once, and the rows' places among them."""
+    """Return the shapes of these rows, each once, and the rows' places among them."""
     is_used, places = np.zeros(len(shapes), bool), np.empty(len(shapes), np.int64)
     is_used[rows] = True
     used = np.flatnonzero(is_used)  # several times faster than np.unique, which sorts
@@ -167,12 +180,12 @@ def pair_for_each(pairs: ArrayLike, count: int) -> Array:
 
 
 def mapped_points(points: Array, scale: ArrayLike, offset: ArrayLike) -> Array:
-    """For points of shape (rows, points, 2)."""
+    """Return points * scale + offset, for points of shape (rows, points, 2)."""
     return points * pair_for_each(scale, len(points))[:, None] + pair_for_each(offset, len(points))[:, None]
 
 
 def box_around(points: Array) -> Array:
-    """As xywh, for points of shape (rows, points, 2)."""
+    """Return the xywh box round each row, for points of shape (rows, points, 2)."""
     if not points.size:
         return np.zeros((len(points), 4))
     by_point = np.ascontiguousarray(points.swapaxes(0, 1))  # NumPy reduces the first axis fastest
@@ -189,7 +202,7 @@ def closed(ring: Array) -> Array:
 
 
 def as_pairs(detection_rows: Array, object_rows: Array, is_region: Array) -> tuple[Array, Array, Array]:
-    """In the one set of dtypes that the kernels are compiled for."""
+    """Return the pairs in the one set of dtypes that the kernels are compiled for."""
     return (
         np.ascontiguousarray(detection_rows, np.int64),
         np.ascontiguousarray(object_rows, np.int64),

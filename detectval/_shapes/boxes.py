@@ -65,7 +65,10 @@ class Boxes(Shape):
         return Boxes(xywh)
 
     def iou(self, others: Boxes, rows: Array, other_rows: Array, is_region: ArrayLike = False) -> Array:
-        """Of each pair of rows, in pycocotools' arithmetic. `is_region` is about the box of `others`."""
+        """Return the IoU of each pair of rows, in pycocotools' arithmetic.
+
+        `is_region` is about the box of `others`.
+        """
         ious = np.empty(len(rows))
         _fill_ious(self.xywh, others.xywh, *as_pairs(rows, other_rows, is_region), ious)
         return ious

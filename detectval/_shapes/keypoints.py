@@ -46,18 +46,24 @@ class Keypoints(Shape):
     gives_size = False
 
     def __init__(self, points: Array, stated_counts: Array | None = None) -> None:
-        """`stated_counts` is COCO's `num_keypoints`, which pycocotools believes rather than the points."""
+        """Hold the points.
+
+        `stated_counts` is COCO's `num_keypoints`, which pycocotools believes rather than the points.
+        """
         self.points = read_only(points)  # (rows, points, 3): x, y, visibility
         self.stated_counts = stated_counts
 
     @staticmethod
     def assumed_areas(xywh: Array) -> Array:
-        """OKS needs the area of the object itself, which Ultralytics takes to be a share of its box."""
+        """Estimate areas from boxes.
+
+        OKS needs the area of the object itself, which Ultralytics takes to be a share of its box.
+        """
         return xywh[:, 2] * xywh[:, 3] * _SHARE_OF_BOX
 
     @classmethod
     def of(cls, values: Any, name: RowName | None = None) -> Keypoints:
-        """Points without a visibility are all visible."""
+        """Build poses from arrays. Points without a visibility are all visible."""
         points = as_numbers(values, cls.field)
         if points.ndim and not len(points):
             return cls(np.empty((0, 0, 3)))
@@ -102,18 +108,18 @@ class Keypoints(Shape):
         return np.count_nonzero(self.points[:, :, _VISIBILITY] > 0, axis=1)
 
     def counts(self) -> Array:
-        """How many points of each row are labelled, or are said to be."""
+        """Return how many points of each row are labelled, or are said to be."""
         return self.labelled() if self.stated_counts is None else self.stated_counts
 
     def bounds(self) -> Array:
-        """Round all points, labelled or not, as in pycocotools."""
+        """Return the box round all points, labelled or not, as in pycocotools."""
         boxes = np.zeros((len(self), 4))
         if self.points.size:
             _fill_bounds(self.points, boxes)
         return boxes
 
     def outline(self, row: int) -> list[Array]:
-        """A dot for each point that is there, and the limbs if the points are as many as COCO's."""
+        """Return a dot for each point that is there, and the limbs if the points are as many as COCO's."""
         points, confidences = self.points[row, :, :_VISIBILITY], self.points[row, :, _VISIBILITY]
         is_there = confidences >= _LEAST_CONFIDENCE
         if not is_there.any():  # a pose that is all guesses must still be seen; unlabelled points are zeros
@@ -160,7 +166,9 @@ class KeypointSimilarity(Similarity):
     def __call__(
         self, detection_rows: Array, object_rows: Array, is_region: Array, floor: float = 0.0
     ) -> Array:
-        """NumPy takes the exponentials and the sums, since Numba's differ from them in the last bit.
+        """Return the OKS of each pair.
+
+        NumPy takes the exponentials and the sums, since Numba's differ from them in the last bit.
 
         Its order of summing depends on the number of terms, so pairs go in groups with equally many.
         """
@@ -243,13 +251,15 @@ def _fill_bounds(points: Array, boxes: Array) -> None:
 
 @helper
 def _beyond_reach(value: float, start: float, extent: float) -> float:
-    """How far `value` lies outside one side of a box that is grown by its own length either way."""
+    """Return how far `value` lies outside one side of a box that is grown by its own length either way."""
     return larger(0.0, (start - extent) - value) + larger(0.0, value - (start + extent * 2))
 
 
 @helper
 def _squared_distance(found: Array, wanted: Array, box: Array, is_labelled: bool) -> float:
-    """From the object's point or, if it has no labelled one, from the surroundings of its box."""
+    """Return the squared distance from the object's point or, if it has no labelled one, from the
+    surroundings of its box.
+    """
     if is_labelled:
         across, down = found[_X] - wanted[_X], found[_Y] - wanted[_Y]
     else:
@@ -259,7 +269,10 @@ def _squared_distance(found: Array, wanted: Array, box: Array, is_labelled: bool
 
 @kernel
 def _fill_exponents(poses: _Poses, detection_rows: Array, object_rows: Array, exponents: Array) -> None:
-    """pycocotools' arithmetic, operation for operation. The next term overwrites one that does not count."""
+    """Write OKS's exponents by pycocotools' arithmetic, operation for operation.
+
+    The next term overwrites one that does not count.
+    """
     term = np.uint64(0)
     for pair in range(len(object_rows)):
         row = object_rows[pair]
@@ -273,7 +286,10 @@ def _fill_exponents(poses: _Poses, detection_rows: Array, object_rows: Array, ex
 
 @helper
 def _may_reach(poses: _Poses, detection: int, row: int, floor: float) -> bool:
-    """By exp(-x) <= (1 - x / 8) ** 4 for x from 0 to 8, and exp(-x) < 0.001 beyond."""
+    """Return whether the OKS can reach the floor.
+
+    It goes by exp(-x) <= (1 - x / 8) ** 4 for x from 0 to 8, and exp(-x) < 0.001 beyond.
+    """
     found, wanted, box = poses.found[detection], poses.objects[row], poses.boxes[row]
     is_labelled, per_area, margin = poses.labelled[row] > 0, 1 / (16 * poses.scales[row]), 0.0
     for point in range(len(found)):
@@ -288,7 +304,7 @@ def _may_reach(poses: _Poses, detection: int, row: int, floor: float) -> bool:
 def _keep_promising(
     poses: _Poses, detection_rows: Array, object_rows: Array, floor: float, pairs: Array
 ) -> int:
-    """Moves the pairs that may reach the floor to the front."""
+    """Move the pairs that may reach the floor to the front."""
     kept = 0
     for place in range(len(pairs)):
         pairs[kept] = pair = pairs[place]

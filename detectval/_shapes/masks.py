@@ -61,7 +61,7 @@ class Masks(Shape):
 
     @classmethod
     def of(cls, values: Any, name: RowName | None = None) -> Masks:
-        """From COCO segmentations in any form, or 2-D arrays of 0 and 1."""
+        """Build the column from COCO segmentations in any form, or 2-D arrays of 0 and 1."""
         given = np.fromiter(values, object)
         return cls(pack(given), given)
 
@@ -69,7 +69,7 @@ class Masks(Shape):
     def from_polygons(
         cls, coordinates: Array, ring_lengths: ArrayLike, rings_per_mask: ArrayLike = None
     ) -> Masks:
-        """From x, y, x, y and so on, and how many of these numbers each ring has."""
+        """Build masks from x, y, x, y and so on, and how many of these numbers each ring has."""
         lengths = np.asarray(ring_lengths, np.int64)
         rings = Ragged.of_lengths(
             lengths, np.ones_like(lengths) if rings_per_mask is None else rings_per_mask
@@ -78,17 +78,20 @@ class Masks(Shape):
 
     @classmethod
     def from_text(cls, compressed: Ragged, sizes: Array) -> Masks:
-        """From the bytes of compressed run lengths, and each mask's height and width."""
+        """Build masks from the bytes of compressed run lengths, and each mask's height and width."""
         return cls(Packed.in_form(TEXT, sizes, text=compressed))
 
     @classmethod
     def from_counts(cls, counts: Ragged, sizes: Array) -> Masks:
-        """From plain run lengths, and each mask's height and width."""
+        """Build masks from plain run lengths, and each mask's height and width."""
         return cls(Packed.in_form(COUNTS, sizes, lengths=counts))
 
     @classmethod
     def from_bitmaps(cls, bitmaps: Sequence[Array], origins: ArrayLike, image_size: ArrayLike) -> Masks:
-        """From 2-D flags, each with its left and top at an origin. What lies outside the image is cut off."""
+        """Build masks from 2-D flags, each with its left and top at an origin.
+
+        What lies outside the image is cut off.
+        """
         origins, sizes = (
             pair_for_each(np.reshape(origins, (-1, 2)), len(bitmaps)),
             _as_sizes(image_size, len(bitmaps)),
@@ -97,7 +100,9 @@ class Masks(Shape):
 
     @classmethod
     def from_pixels(cls, stack: ArrayLike) -> Masks:
-        """From flags or probabilities of shape (N, height, width) or (N, 1, height, width), on any device."""
+        """Build masks from flags or probabilities of shape (N, height, width) or (N, 1, height, width), on
+        any device.
+        """
         stack = stack.detach() if hasattr(stack, "detach") else as_array(stack, cls.field)
         stack = stack[:, 0] if stack.ndim == 4 and stack.shape[1] == 1 else stack
         if stack.ndim != 3 or getattr(stack.dtype, "kind", "b") not in "biuf" or 0 in stack.shape[1:]:
@@ -108,7 +113,10 @@ class Masks(Shape):
 
     @classmethod
     def of_images(cls, parts: Sequence[Any], join: Callable[[], Any]) -> Masks:
-        """Images differ in size, so each part turns into run lengths on its own."""
+        """Build masks from each image's.
+
+        Images differ in size, so each part turns into run lengths on its own.
+        """
 
         def of_image(part: Any) -> Masks:
             if isinstance(part, list | tuple) and isinstance(part[0], Mapping):
@@ -161,7 +169,7 @@ class Masks(Shape):
         return np.fromiter(map(self._packed.segmentation, range(len(self))), object, len(self))
 
     def run_lengths(self) -> list[dict[str, Any]]:
-        """Compressed, as results files hold them."""
+        """Return compressed run lengths, as results files hold them."""
         return [mask | {"size": list(mask["size"])} for mask in self.drawn().public()]
 
     def fingerprints(self) -> list[bytes]:
@@ -172,7 +180,10 @@ class Masks(Shape):
         ]
 
     def found_at(self, source: RowName) -> Masks:
-        """Masks are checked only when they are used, and a fault is then named by `source`."""
+        """Return the masks with their rows' source.
+
+        They are checked only when they are used, and a fault is then named by `source`.
+        """
         masks = Masks(self._packed, self._given, self._findings)
         masks._source = source
         return masks
@@ -192,7 +203,7 @@ class Masks(Shape):
         return Masks(packed, self._given, self._findings, edge_counts)
 
     def drawn(self, threads: int | None = None) -> Masks:
-        """All as compressed run lengths."""
+        """Return all masks as compressed run lengths."""
         masks = self.checked(threads=threads)
         if (masks._packed.forms == TEXT).all():
             return Masks(masks._packed, None, masks._findings, masks._edge_counts)
@@ -210,7 +221,7 @@ class Masks(Shape):
         return self._findings
 
     def _spans(self) -> Ragged:
-        """Only for masks that are checked."""
+        """Return the spans of masks that are checked."""
         return unpack(self._packed, self._room)
 
     @property
@@ -219,7 +230,7 @@ class Masks(Shape):
         return self._edge_counts
 
     def _in_batches(self, use: Callable[[Ragged, Array], Part], threads: int | None = None) -> list[Part]:
-        """`use` of the spans and sizes of a few rows at a time."""
+        """Apply `use` to the spans and sizes of a few rows at a time."""
         parts = batches(self._room, _EDGES_AT_ONCE)
         return run_parallel(lambda rows: use(self[rows]._spans(), self.sizes[rows]), parts, threads)
 
@@ -233,13 +244,15 @@ class Masks(Shape):
         return np.vstack(self.checked()._in_batches(lambda spans, sizes: bounds_of(spans, sizes[:, 0])))
 
     def bitmap(self, row: int) -> tuple[Array, int, int]:
-        """The flags within the mask's bounds, and their left and top."""
+        """Return the flags within the mask's bounds, and their left and top."""
         spans, heights = self[[row]].checked()._spans(), self.sizes[[row], 0]
         (box,) = bounds_of(spans, heights)
         return pixels.bitmap_of(spans.row(0), heights[0], box), int(box[0]), int(box[1])
 
     def polygons(self, row: int, *, holes: bool = False) -> list[Array]:
-        """Rings of (x, y): those that the mask came as, or else traced round its pixels, or its holes too."""
+        """Return rings of (x, y): those that the mask came as, or else traced round its pixels, or its holes
+        too.
+        """
         if self._packed.forms[row] == POLYGONS:
             return [
                 ring[: len(ring) // 2 * 2].reshape(-1, 2) for ring in self._packed.rings(row) if len(ring) > 1
@@ -254,7 +267,10 @@ class Masks(Shape):
         return list(map(closed, pixels.sketch(spans.row(0), heights[0], bounds_of(spans, heights)[0])))
 
     def mapped(self, scale: ArrayLike, offset: ArrayLike, image_size: ArrayLike = None) -> Masks:
-        """Polygons move exactly. In run lengths each pixel takes the colour under its centre."""
+        """Return the masks in another frame.
+
+        Polygons move exactly. In run lengths each pixel takes the colour under its centre.
+        """
         scale, offset = pair_for_each(scale, len(self)), pair_for_each(offset, len(self))
         if image_size is None:
             image_size = np.rint(self.sizes[:, ::-1] * scale)
@@ -276,7 +292,7 @@ def _is_used(image_sizes: Array | None, count: int) -> Array:
 
 
 def _as_sizes(image_size: ArrayLike, count: int) -> Array:
-    """From widths and heights to heights and widths."""
+    """Turn widths and heights into heights and widths."""
     return np.minimum(pair_for_each(image_size, count)[:, ::-1], 2.0**62).astype(np.int64)
 
 
@@ -313,7 +329,7 @@ class MaskIoU(Similarity):
     def _refine(
         self, ious: Array, found: Masks, objects: Unpacked, rows: Array, other_rows: Array, is_region: Array
     ) -> None:
-        """For a similarity that is never above the IoU."""
+        """Lower the IoUs in place, for a similarity that is never above the IoU."""
 
     def reach(self) -> tuple[Array, Array]:
         found, objects = np.zeros((len(self._found), 4)), np.zeros((len(self._objects), 4))

@@ -37,7 +37,7 @@ class OrientedBoxes(Shape):
 
     @classmethod
     def of(cls, values: Any, name: RowName | None = None) -> OrientedBoxes:
-        """From four corners, or from cx, cy, width, height and radians."""
+        """Build the column from four corners, or from cx, cy, width, height and radians."""
         return cls(as_quadrilaterals(values, cls.field, name).copy())
 
     @classmethod

@@ -36,7 +36,7 @@ def paint(scene: Scene) -> bytes:
 
 
 def _stencil(shape: PaintedShape) -> tuple[Image.Image, NDArray[np.int64]]:
-    """How much of each pixel around the shape it covers, and where those pixels begin in the image."""
+    """Return how much of each pixel around the shape it covers, and where those pixels begin in the image."""
     corner = np.floor(shape.outline.min(axis=0)).astype(np.int64) - _MARGIN
     width, height = np.ceil(shape.outline.max(axis=0)).astype(np.int64) + _MARGIN - corner
     stencil = Image.new("L", (width * _OVERSAMPLING, height * _OVERSAMPLING))
@@ -53,6 +53,9 @@ def _fill(
 
 @functools.cache
 def _grain(strength: float) -> NDArray[np.int16]:
-    """A camera's noise. NumPy promises that RandomState, unlike its newer generators, never changes."""
+    """Return a camera's noise.
+
+    NumPy promises that RandomState, unlike its newer generators, never changes.
+    """
     noise = np.random.RandomState(0).normal(0, strength, (HEIGHT, WIDTH, 1))
     return noise.round().astype(np.int16).repeat(3, axis=2)

@@ -87,7 +87,10 @@ def compose(seed: int, number: int) -> Scene:
 
 
 def _scatter(random: Random, lighting: _Lighting) -> list[PaintedShape]:
-    """Large shapes first, so that small ones lie on top. A shape that finds no room is left out."""
+    """Lay out the shapes, large ones first, so that small ones lie on top.
+
+    A shape that finds no room is left out.
+    """
     count = random.randint(*_SHAPES_PER_SCENE)
     smallest, largest = _SIDES
     sides = [smallest * (largest / smallest) ** random.random() for _ in range(count)]
@@ -103,7 +106,7 @@ def _scatter(random: Random, lighting: _Lighting) -> list[PaintedShape]:
 
 
 def _shape(random: Random, name: str, side: float, opacity: float) -> PaintedShape:
-    """A shape whose box has `side` for its longer side and lies anywhere inside the image."""
+    """Return a shape whose box has `side` for its longer side and lies anywhere inside the image."""
     outline = turned((CLASSES | LOOK_ALIKES)[name], random.uniform(-_MAX_TILT, _MAX_TILT))
     outline -= outline.min(axis=0)
     outline *= side / outline.max()
@@ -114,7 +117,7 @@ def _shape(random: Random, name: str, side: float, opacity: float) -> PaintedSha
 
 
 def _covered(shape: PaintedShape, other: PaintedShape) -> float:
-    """The share of the smaller box that lies within the larger."""
+    """Return the share of the smaller box that lies within the larger."""
     (x, y, width, height), (other_x, other_y, other_width, other_height) = shape.box, other.box
     across = min(x + width, other_x + other_width) - max(x, other_x)
     down = min(y + height, other_y + other_height) - max(y, other_y)

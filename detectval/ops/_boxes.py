@@ -31,7 +31,7 @@ def convert_boxes(
     normalize: ArrayLike | None = None,
     denormalize: ArrayLike | None = None,
 ) -> Array:
-    """Boxes in another format ("xyxy", "xywh" or "cxcywh"), as a new (N, 4) array.
+    """Return boxes in another format ("xyxy", "xywh" or "cxcywh"), as a new (N, 4) array.
 
     Give the image's (width, height) as `denormalize` if the boxes are fractions of it and pixels are
     wanted, or as `normalize` for the opposite.
@@ -49,7 +49,7 @@ def convert_boxes(
 
 
 def box_area(boxes: ArrayLike, *, box_format: str = "xyxy") -> Array:
-    """Width times height, with no +1. A box with a negative side has no area."""
+    """Return width times height, with no +1. A box with a negative side has no area."""
     corners = as_corners(boxes, "boxes", box_format)
     areas = np.empty(len(corners), corners.dtype)
     _measure(corners, areas)
@@ -57,7 +57,7 @@ def box_area(boxes: ArrayLike, *, box_format: str = "xyxy") -> Array:
 
 
 def clip_boxes(boxes: ArrayLike, image_size: ArrayLike, *, box_format: str = "xyxy") -> Array:
-    """The part of each box inside an image of (width, height), as a new array in the same format."""
+    """Return the part of each box inside an image of (width, height), as a new array in the same format."""
     given = as_float_boxes(boxes, "boxes")
     corners = as_corners(given, "boxes", box_format)
     clipped = np.clip(corners, 0, np.array(as_size(image_size, "image_size") * 2, corners.dtype))
@@ -68,7 +68,7 @@ def clip_boxes(boxes: ArrayLike, image_size: ArrayLike, *, box_format: str = "xy
 
 
 def as_floats(values: ArrayLike, name: str) -> Array:
-    """C-contiguous float32 for floats of up to 32 bits, and float64 for all else."""
+    """Return C-contiguous float32 for floats of up to 32 bits, and float64 for all else."""
     array = as_array(values, name)
     if array.dtype is _FLOAT32 and array.flags.c_contiguous:
         return array
@@ -76,7 +76,7 @@ def as_floats(values: ArrayLike, name: str) -> Array:
 
 
 def as_corners(values: ArrayLike, name: str, box_format: str) -> Array:
-    """Finite xyxy boxes in float32 or float64, without a copy where possible."""
+    """Return finite xyxy boxes in float32 or float64, without a copy where possible."""
     boxes = as_float_boxes(values, name)
     if box_format != "xyxy":
         require_choice(box_format, "box_format", BOX_FORMATS)
@@ -96,7 +96,7 @@ def as_corners(values: ArrayLike, name: str, box_format: str) -> Array:
 def as_corner_pair(
     first: ArrayLike, second: ArrayLike, names: tuple[str, str], box_format: str
 ) -> tuple[Array, Array]:
-    """Two sets of boxes in the wider of their precisions."""
+    """Return two sets of boxes in the wider of their precisions."""
     a, b = as_corners(first, names[0], box_format), as_corners(second, names[1], box_format)
     return (a, b) if a.dtype == b.dtype else (np.asarray(a, np.float64), np.asarray(b, np.float64))
 
@@ -115,7 +115,7 @@ def _converted(boxes: Array, source: str, target: str) -> Array:
 
 @kernel
 def _convert(boxes: Array, source: int, target: int) -> None:
-    """Each pair of formats goes directly, so that a number which both hold keeps every bit."""
+    """Convert boxes. Each pair of formats goes directly, so that a number which both hold keeps every bit."""
     for row in range(len(boxes)):
         for axis in range(2):
             first, second = boxes[row, axis], boxes[row, axis + 2]

@@ -12,7 +12,7 @@ from detectval.errors import InputError
 
 
 def _as_float(value: Any) -> float:
-    """NaN, which fails every comparison, for what is no number."""
+    """Return the value as a float, or NaN, which fails every comparison, for what is no number."""
     try:
         return math.nan if isinstance(value, str) else float(value)
     except (TypeError, ValueError):
@@ -40,7 +40,7 @@ def as_count(value: Any, name: str, lowest: int = 1, highest: float = math.inf) 
 
 
 def as_cap(value: Any, name: str, count: int) -> int:
-    """How many of `count` rows a limit lets through; None is no limit."""
+    """Return how many of `count` rows a limit lets through; None is no limit."""
     try:
         cap = count if value is None else operator.index(value)
     except TypeError:
@@ -51,7 +51,7 @@ def as_cap(value: Any, name: str, count: int) -> int:
 
 
 def as_size(value: ArrayLike, name: str) -> tuple[int, int]:
-    """A width and a height in whole pixels; one number is a square."""
+    """Return a width and a height in whole pixels; one number is a square."""
     is_pair = type(value) is tuple and len(value) == 2
     if is_pair and type(value[0]) is type(value[1]) is int and min(value) > 0:  # every frame comes this way
         return value[0], value[1]

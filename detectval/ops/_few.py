@@ -23,7 +23,10 @@ _CLASS = 4  # the row below the corners
 
 
 def suppress_few(boxes: Array, scores: Array, classes: Array, threshold: float) -> Array | None:
-    """The kept rows, or None if a box or score needs a closer look. `classes` is empty if there are none."""
+    """Return the kept rows, or None if a box or score needs a closer look.
+
+    `classes` is empty if there are none.
+    """
     padded = len(boxes) + -len(boxes) % _LANES
     rows = np.empty(2 * padded, np.int32)
     kept = _select(boxes, scores, classes, threshold, np.empty((5, padded), boxes.dtype), rows)
@@ -32,7 +35,7 @@ def suppress_few(boxes: Array, scores: Array, classes: Array, threshold: float) 
 
 @helper
 def _best_row(merits: Array, best: Any, scores: Array) -> int:
-    """Among the rows of the best merit, that of the highest score: float64 scores may share a merit."""
+    """Return the row of the highest score among those of the best merit. Float64 scores may share a merit."""
     none = np.int32(len(merits))
     first, last = none, np.int32(0)
     for row in range(len(merits)):  # with no early exit, so that it vectorises
@@ -47,7 +50,10 @@ def _best_row(merits: Array, best: Any, scores: Array) -> int:
 
 @helper
 def _drop_overlaps(box: Box, class_index: Any, columns: Array, threshold: Any, merits: Array) -> Any:
-    """Returns the best merit that remains. A maximum of integers vectorises, unlike one of floats."""
+    """Drop the boxes that overlap this one, and return the best merit that remains.
+
+    A maximum of integers vectorises, unlike one of floats.
+    """
     best = _GONE
     for row in range(len(merits)):
         merit = merits[row]

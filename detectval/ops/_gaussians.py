@@ -19,14 +19,20 @@ _FARTHEST = 40.0  # beyond this distance, ProbIoU is 0 in float64
 
 
 def as_gaussians(corners: Array) -> Array:
-    """Of the smallest rectangle round each quadrilateral: a row each of centre, covariance and its size."""
+    """Return the Gaussian of the smallest rectangle round each quadrilateral.
+
+    A row holds centre, covariance and its size.
+    """
     gaussians = np.empty((len(corners), 6))
     _fill_gaussians(_with_ties_settled(corners), gaussians)
     return gaussians
 
 
 def _with_ties_settled(corners: Array) -> Array:
-    """Round what is no rectangle, such as a clipped label, two can tie. Ultralytics takes OpenCV's choice."""
+    """Choose between equally small rectangles as OpenCV does, and so Ultralytics.
+
+    They tie round a clipped label.
+    """
     a, b, c, d = corners.swapaxes(0, 1)
     skew = np.hypot(*(a + c - b - d).T) + np.abs(np.hypot(*(c - a).T) - np.hypot(*(d - b).T))
     rows = np.flatnonzero((skew > _ROUNDING) & (np.hypot(*a.T) < _FINE_IN_FLOAT32))
@@ -38,7 +44,7 @@ def _with_ties_settled(corners: Array) -> Array:
 
 @helper
 def _extent(points: Array, cos: float, sin: float) -> tuple[float, float]:
-    """The middle, from the first point, and the length of the points' shadow on this direction."""
+    """Return the middle, from the first point, and the length of the points' shadow on this direction."""
     low = high = 0.0
     for at in range(1, 4):
         along = (points[at, 0] - points[0, 0]) * cos + (points[at, 1] - points[0, 1]) * sin
@@ -48,7 +54,7 @@ def _extent(points: Array, cos: float, sin: float) -> tuple[float, float]:
 
 @helper
 def _tightest_direction(points: Array) -> tuple[float, float]:
-    """The smallest rectangle round some points has a side through two of them."""
+    """Return the direction of the smallest rectangle round the points. It has a side through two of them."""
     best, least = (1.0, 0.0), np.inf
     for first in range(3):
         for second in range(first + 1, 4):
@@ -80,7 +86,7 @@ def _fill_gaussians(corners: Array, gaussians: Array) -> None:
 
 @helper
 def probiou(a: Array, b: Array) -> float:
-    """One less the Hellinger distance, which follows from the Bhattacharyya distance."""
+    """Return one minus the Hellinger distance, which follows from the Bhattacharyya distance."""
     xx, yy, xy = a[_XX] + b[_XX], a[_YY] + b[_YY], a[_XY] + b[_XY]
     across, down, determinant = a[_X] - b[_X], a[_Y] - b[_Y], larger(xx * yy - xy * xy, 0.0)
     apart = (xx * down * down + yy * across * across - 2 * xy * across * down) / (determinant + _EPSILON) / 4

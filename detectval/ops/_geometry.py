@@ -40,13 +40,13 @@ def box_in_row(boxes: Array, row: int) -> Box:
 
 @helper
 def box_in_column(columns: Array, column: Any) -> Box:
-    """From boxes stored as (4, N), where neighbours load together."""
+    """Return one of the boxes stored as (4, N), where neighbours load together."""
     return columns[0, column], columns[1, column], columns[2, column], columns[3, column]
 
 
 @helper
 def is_regular(box: Box) -> bool:
-    """Whether both sides are finite and not negative."""
+    """Return whether both sides are finite and not negative."""
     width, height = box[2] - box[0], box[3] - box[1]
     return (width >= ZERO) & (height >= ZERO) & (width + height < np.inf)
 
@@ -73,7 +73,7 @@ def _hull(a: Box, b: Box) -> Box:
 
 @helper
 def share(shared: Real, own_area: Real, other_area: Real, other_is_region: bool) -> Real:
-    """A shared area over the union or, against a region such as a crowd, over the first shape alone."""
+    """Return a shared area over the union or, against a region such as a crowd, over the first shape alone."""
     return _ratio(shared, own_area if other_is_region else own_area + other_area - shared)
 
 

@@ -16,7 +16,7 @@ _PAIRS_PER_TASK = 1 << 19  # enough work to pay for starting a thread
 
 
 def box_iou(a: ArrayLike, b: ArrayLike, *, kind: str = "iou", box_format: str = "xyxy") -> Array:
-    """The overlap of every box of `a` with every box of `b`, of shape (len(a), len(b)).
+    """Return the overlap of every box of `a` with every box of `b`, of shape (len(a), len(b)).
 
     `kind` is "iou", "giou", "diou", "ciou", or "ioa": the intersection over the area of the box of `a`.
     A ratio with nothing to divide by is 0.
@@ -34,7 +34,7 @@ def box_iou(a: ArrayLike, b: ArrayLike, *, kind: str = "iou", box_format: str = 
 
 
 def paired_iou(a: ArrayLike, b: ArrayLike, *, kind: str = "iou", box_format: str = "xyxy") -> Array:
-    """The overlap of `a[i]` with `b[i]`: the diagonal of `box_iou`."""
+    """Return the overlap of `a[i]` with `b[i]`: the diagonal of `box_iou`."""
     require_choice(kind, "kind", _KINDS)
     first, second = as_corner_pair(a, b, ("a", "b"), box_format)
     if len(first) != len(second):

@@ -25,7 +25,7 @@ def nms(
     max_detections: int | None = None,
     box_format: str = "xyxy",
 ) -> Array:
-    """The indices of the boxes that greedy NMS keeps, best first; ties go to the lower index.
+    """Return the indices of the boxes that greedy NMS keeps, best first; ties go to the lower index.
 
     A box is dropped if its IoU with a kept box is above the threshold. With `class_ids`, only boxes
     of one class suppress each other.
@@ -42,7 +42,7 @@ def diou_nms(
     max_detections: int | None = None,
     box_format: str = "xyxy",
 ) -> Array:
-    """`nms` with DIoU in place of IoU, which spares overlapping boxes whose centres lie apart."""
+    """Run `nms` with DIoU in place of IoU, which spares overlapping boxes whose centres lie apart."""
     return _greedy(boxes, scores, iou_threshold, class_ids, max_detections, box_format, by_diou=True)
 
 
@@ -58,7 +58,7 @@ def soft_nms(
     max_detections: int | None = None,
     box_format: str = "xyxy",
 ) -> tuple[Array, Array]:
-    """The indices and lowered scores of the boxes that end above `score_threshold`, best first.
+    """Return the indices and lowered scores of the boxes that end above `score_threshold`, best first.
 
     Each kept box multiplies the scores of the rest: "gaussian" by exp(-IoU^2 / sigma), and "linear"
     by 1 - IoU where IoU is above `iou_threshold`.
@@ -117,7 +117,7 @@ def as_scores(values: ArrayLike, count: int) -> Array:
 
 
 def as_class_indices(class_ids: ArrayLike | None, count: int) -> tuple[Array, int]:
-    """Ids of any kind as int64 from 0 up, and a bound on those."""
+    """Return ids of any kind as int64 from 0 up, and a bound on those."""
     if class_ids is None:
         return _NO_CLASSES, 1
     ids = _one_per_box(as_array(class_ids, "class_ids"), "class_ids", count)

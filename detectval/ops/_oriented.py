@@ -30,7 +30,8 @@ _AREA, _GONE = 4, -1.0
 
 
 def oriented_iou(a: ArrayLike, b: ArrayLike, *, kind: str = "iou") -> Array:
-    """The overlap of every oriented box of `a` with every one of `b`, as float64 of shape (len(a), len(b)).
+    """Return the overlap of every oriented box of `a` with every one of `b`, as float64 of shape (len(a),
+    len(b)).
 
     Boxes are corners of shape (N, 4, 2), or rows of cx, cy, width, height and radians, clockwise with y
     down. "iou" is exact for any quadrilateral whose sides do not cross. "probiou" is Ultralytics' measure,
@@ -53,7 +54,7 @@ def oriented_nms(
     class_ids: ArrayLike | None = None,
     max_detections: int | None = None,
 ) -> Array:
-    """`nms` for oriented boxes, given as for `oriented_iou`, by their exact IoU."""
+    """Run `nms` on oriented boxes, given as for `oriented_iou`, by their exact IoU."""
     corners = as_quadrilaterals(boxes, "boxes")
     count = len(corners)
     order = best_first(as_scores(scores, count))
@@ -67,7 +68,10 @@ def oriented_nms(
 
 
 def paired_oriented_iou(a: Array, b: Array, rows: Array, other_rows: Array, is_region: Array) -> Array:
-    """For corners that are sound already. Against a region, the overlap is a share of the box of `a`."""
+    """Return the IoU of each pair, for corners that are sound already.
+
+    Against a region, the overlap is a share of the box of `a`.
+    """
     ious = np.empty(len(rows))
     _fill_paired_ious(prepare(a), prepare(b), rows, other_rows, is_region, ious)
     return ious
@@ -86,7 +90,10 @@ def _fill_exactly(a: Quadrilaterals, top: int, b: Quadrilaterals, ious: Array) -
 
 @helper
 def _list_neighbours(hull: Box, hulls: Array, flags: Array, neighbours: Array) -> int:
-    """Those whose hulls overlap this one; returns how many. The flags are read a word at a time."""
+    """List the boxes whose hulls overlap this one, and return how many.
+
+    The flags are read a word at a time.
+    """
     for other in range(np.uint64(len(neighbours))):
         theirs = box_in_column(hulls, other)
         flags[other] = (
@@ -141,7 +148,10 @@ def _fill_paired_probious(a: Array, b: Array, rows: Array, other_rows: Array, io
 
 @helper
 def _may_exceed(hull: Box, area: float, columns: Array, slot: Any, threshold: float) -> bool:
-    """Two boxes share no more than their hulls do, nor than either's area."""
+    """Return whether the IoU can exceed the threshold.
+
+    Two boxes share no more than their hulls do, nor than either's area.
+    """
     other_area = columns[_AREA, slot]
     at_most = smaller(intersection(hull, box_in_column(columns, slot)), smaller(area, other_area))
     return at_most > threshold * ROUNDING_MARGIN * (area + other_area - at_most)
@@ -161,7 +171,10 @@ def _suppress(
     rows: Array,
     kept: Array,
 ) -> int:
-    """Lays the hulls in strips as for upright boxes. A box once kept or dropped has the area _GONE."""
+    """Run greedy NMS, with the hulls in strips as for upright boxes.
+
+    A box once kept or dropped has the area _GONE.
+    """
     strips = regroup(hulls, classes, class_count, columns, slots, starts)
     for row in range(len(slots)):
         rows[slots[row]], columns[_AREA, slots[row]] = row, boxes.areas[row]

@@ -37,7 +37,7 @@ class _Side(NamedTuple):
 
 
 def as_quadrilaterals(values: ArrayLike, name: str, row_name: Callable[[int], str] | None = None) -> Array:
-    """Sound float64 corners of shape (N, 4, 2), from those or from cx, cy, width, height and radians."""
+    """Return sound float64 corners of shape (N, 4, 2), from those or from cx, cy, width, height and radians."""
     numbers = as_numbers(values, name)
     if numbers.shape in ((5,), (8,), (4, 2)):
         numbers = numbers[None]
@@ -69,7 +69,7 @@ def _corners_of(rectangles: Array) -> Array:
 
 
 def signed_areas(corners: Array) -> Array:
-    """Half the cross product of the diagonals; positive if the corners run clockwise with y down."""
+    """Return half the cross product of the diagonals; positive if the corners run clockwise with y down."""
     one, other = corners[:, 2] - corners[:, 0], corners[:, 3] - corners[:, 1]
     return (one[:, 0] * other[:, 1] - one[:, 1] * other[:, 0]) / 2
 
@@ -83,14 +83,17 @@ def prepare(corners: Array) -> Quadrilaterals:
 
 @helper
 def _turn(corners: Array, at: int) -> float:
-    """Twice the signed area of the triangle of a corner and its neighbours."""
+    """Return twice the signed area of the triangle of a corner and its neighbours."""
     before, here, after = corners[(at + 3) & 3], corners[at], corners[(at + 1) & 3]
     return (here[0] - before[0]) * (after[1] - here[1]) - (here[1] - before[1]) * (after[0] - here[0])
 
 
 @kernel
 def _first_twisted(corners: Array) -> int:
-    """Sides cross exactly if the outline turns left at two corners and right at the other two."""
+    """Find the first quadrilateral whose sides cross.
+
+    Sides cross exactly if the outline turns left at two corners and right at the other two.
+    """
     for row in range(len(corners)):
         points, extent = corners[row], 0.0
         for at in range(1, _CORNERS):
@@ -127,13 +130,16 @@ def _side(sides: Array, at: int) -> _Side:
 
 @helper
 def _gap(a: _Side, b: _Side, x: float) -> float:
-    """How far a lies below b at x. Only differences enter, so offsets cost no digits."""
+    """Return how far a lies below b at x. Only differences enter, so offsets cost no digits."""
     return (a.y_at_left - b.y_at_left) + (a.slope * (x - a.left) - b.slope * (x - b.left))
 
 
 @helper
 def _twice_area_between(a: _Side, b: _Side) -> float:
-    """Over the stretch of x that both sides span: a trapezoid, or two triangles if they cross."""
+    """Return twice the area between two sides, where both span x.
+
+    It is a trapezoid, or two triangles if they cross.
+    """
     left, right = larger(a.left, b.left), smaller(a.right, b.right)
     first, last = _gap(a, b, left), _gap(a, b, right)
     both = abs(first) + abs(last)
@@ -143,7 +149,8 @@ def _twice_area_between(a: _Side, b: _Side) -> float:
 
 @helper
 def _iou_from(signed: float, unsigned: float, area: float, other_area: float, is_region: bool) -> float:
-    """From the sums of `_twice_area_between` every side of one shape and every side of the other.
+    """Return the IoU from the sums of `_twice_area_between` every side of one shape and every side of the
+    other.
 
     On an upright line, the stretches [p, q] and [r, s] share (|p - s| + |q - r| - |p - r| - |q - s|) / 2.
     Summing that over x needs no clipping and no case for shared sides, and holds for concave shapes.
@@ -170,7 +177,9 @@ def quadrilateral_iou(a: Quadrilaterals, row: int, b: Quadrilaterals, other: int
 
 
 def new_bench() -> Array:
-    """Room for `fill_ious` to seat quadrilaterals side by side, so that one instruction serves several."""
+    """Return room for `fill_ious` to seat quadrilaterals side by side, so that one instruction serves
+    several.
+    """
     return np.zeros((_UNSIGNED + 1, _SEATS))
 
 
@@ -186,7 +195,7 @@ def _seat(boxes: Quadrilaterals, rows: Array, bench: Array) -> None:
 
 @helper
 def _add_areas(own: _Side, j: int, bench: Array, seats: int) -> None:
-    """Between this side and side j of each quadrilateral on the bench."""
+    """Add the area between this side and side j of each quadrilateral on the bench."""
     for seat in range(np.uint64(seats)):
         theirs = _Side(
             bench[_LEFT * _CORNERS + j, seat],
@@ -204,7 +213,7 @@ def _add_areas(own: _Side, j: int, bench: Array, seats: int) -> None:
 def fill_ious(
     a: Quadrilaterals, row: int, b: Quadrilaterals, others: Array, bench: Array, ious: Array
 ) -> None:
-    """`quadrilateral_iou` of one row with many others, to the bit, into those others' places."""
+    """Write `quadrilateral_iou` of one row with many others, to the bit, into those others' places."""
     for first in range(0, len(others), _SEATS):
         seated = others[first : first + _SEATS]
         _seat(b, seated, bench)

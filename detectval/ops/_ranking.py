@@ -19,7 +19,7 @@ _MAGNITUDE_MASK = (1 << 31) - 1
 
 
 def best_first(scores: Array) -> Array:
-    """Sorted keys, to be read with `index_of`, for finite float32 or float64 scores."""
+    """Return sorted keys, to be read with `index_of`, for finite float32 or float64 scores."""
     if scores.dtype.char != "f":
         require_finite(scores, "scores")
         order = np.argsort(-scores)  # SIMD too, but it shuffles ties
@@ -34,32 +34,32 @@ def best_first(scores: Array) -> Array:
 
 @helper
 def merit_of(score: Any) -> Any:
-    """An int32 that orders as the score does in float32."""
+    """Return an int32 that orders as the score does in float32."""
     bits = np.float32(score).view(np.int32)
     return np.int32(-(bits & _MAGNITUDE_MASK) if bits < 0 else bits)
 
 
 @helper
 def pack(score: Any, index: int) -> Any:
-    """An int64 that is lower for a higher float32 score and, among equal scores, for a lower index."""
+    """Return an int64 that is lower for a higher float32 score and, among equal scores, for a lower index."""
     return -np.int64(merit_of(score)) << INDEX_BITS | index
 
 
 @helper
 def index_of(key: int) -> int:
-    """A bare index is its own key."""
+    """Return the index in a key. A bare index is its own key."""
     return key & _INDEX_MASK
 
 
 @helper
 def score_of(key: int) -> Any:
-    """For a positive score."""
+    """Return the score in a key, which must be positive."""
     return np.int32(-(key >> INDEX_BITS)).view(np.float32)
 
 
 @kernel
 def _pack_all(scores: Array, keys: Array) -> int:
-    """Returns how many scores are not finite."""
+    """Pack each score with its index, and return how many scores are not finite."""
     unusable = 0
     for index in range(len(scores)):
         keys[index] = pack(scores[index], index)

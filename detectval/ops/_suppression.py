@@ -31,7 +31,10 @@ class Strips(NamedTuple):
 def suppress(
     boxes: Array, order: Array, classes: Array, class_count: int, threshold: float, by_diou: bool, cap: int
 ) -> Array:
-    """The rows that greedy NMS keeps. `classes` are int64 below `class_count`, and unread if that is 1."""
+    """Return the rows that greedy NMS keeps.
+
+    `classes` are int64 below `class_count`, and unread if that is 1.
+    """
     kept = np.empty(cap, np.int64)
     count = _greedy(
         boxes,
@@ -57,7 +60,7 @@ def decay(
     floor: float,
     cap: int,
 ) -> tuple[Array, Array]:
-    """The rows that Soft-NMS keeps, and their float64 scores. The decay is linear if `sigma` is 0."""
+    """Return the rows that Soft-NMS keeps, and their float64 scores. The decay is linear if `sigma` is 0."""
     kept, kept_scores = np.empty(cap, np.int64), np.empty(cap)
     rule = _Decay(boxes.dtype.type(0 if sigma else threshold), sigma, float(scores.dtype.type(floor)))
     heap = _Heap(np.empty(len(boxes)), np.empty(len(boxes), np.int64))
@@ -70,7 +73,7 @@ def decay(
 
 
 def room_for_strips(boxes: Array, class_count: int) -> tuple[Array, Array, Array]:
-    """Room for the regrouped boxes with a flag each, each box's place there, and each strip's start."""
+    """Return room for the regrouped boxes with a flag each, each box's place there, and each strip's start."""
     count = len(boxes)
     strips = max(count // _BOXES_PER_STRIP, class_count)
     return np.empty((5, count), boxes.dtype), np.empty(count, np.int64), np.zeros(strips + 2, np.int64)
@@ -102,7 +105,7 @@ def class_of(classes: Array, class_count: int, row: int) -> int:
 def regroup(
     boxes: Array, classes: Array, class_count: int, columns: Array, slots: Array, starts: Array
 ) -> Strips:
-    """A counting sort by strip. Strip s ends up in columns starts[s]:starts[s + 1]."""
+    """Group the boxes by strip, with a counting sort. Strip s ends up in columns starts[s]:starts[s + 1]."""
     strips = _lay_strips(boxes, class_count)
     for row in range(len(boxes)):
         slots[row] = strip_at(strips, class_of(classes, class_count, row), boxes[row, 0])
@@ -119,7 +122,7 @@ def regroup(
 
 @helper
 def _within_reach(strips: Strips, starts: Array, class_index: int, box: Any, threshold: Real) -> Any:
-    """The slots of all boxes of the class whose IoU with `box` can exceed the threshold t.
+    """Return the slots of all boxes of the class whose IoU with `box` can exceed the threshold t.
 
     IoU is at most that of the two x intervals. So a left edge d further right needs d < (1 - t) * width,
     and one d further left needs d < (1 - t) * its own width, which is below width / t.
@@ -230,7 +233,10 @@ def _soft(
     kept: Array,
     kept_scores: Array,
 ) -> int:
-    """Scores only fall, so a row whose score is up to date when it reaches the top is the best of all."""
+    """Run Soft-NMS.
+
+    Scores only fall, so a row whose score is up to date when it reaches the top is the best of all.
+    """
     strips = regroup(boxes, classes, class_count, columns, slots, starts)
     for rank in range(len(order)):  # a sorted array is a heap
         row = index_of(order[rank])

@@ -32,7 +32,7 @@ def cjk_fonts() -> list[str]:
 
 
 def font_file_for(text: str) -> str:
-    """The first font that has all of the characters."""
+    """Return the first font that has all of the characters."""
     paths = [_font_file(family) for family in ("DejaVu Sans", *cjk_fonts())]
     for path in paths:
         if all(map(font_manager.get_font(path).get_char_index, map(ord, text))):

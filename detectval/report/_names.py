@@ -16,7 +16,7 @@ _CONTEXT = 4  # characters before a difference that are kept if they belong to i
 
 
 def short(name: object, width: int = NAME_WIDTH) -> str:
-    """Cut in the middle, since names such as paths often differ only at their end."""
+    """Shorten a name in the middle, since names such as paths often differ only at their end."""
     text = printable(name)
     if cell_len(text) <= width:
         return text
@@ -25,7 +25,10 @@ def short(name: object, width: int = NAME_WIDTH) -> str:
 
 
 def short_names(names: Iterable[object], width: int = NAME_WIDTH, among: Iterable[object] = ()) -> list[str]:
-    """Each keeps the part that tells it from the others, and from those `among` which it was chosen."""
+    """Shorten names.
+
+    Each keeps the part that tells it from the others, and from those `among` which it was chosen.
+    """
     texts = list(map(printable, names))
     labels = _told_apart({*texts, *map(printable, among)}, width)
     uses = Counter(labels.values())
@@ -47,7 +50,7 @@ def _told_apart(texts: Iterable[str], width: int) -> dict[str, str]:
 
 
 def _from_their_difference(texts: list[str], width: int) -> dict[str, str]:
-    """A little of the start that they share, and then the rest from where they part."""
+    """Return a little of the start that they share, and then the rest from where they part."""
     places = takewhile(lambda characters: len(set(characters)) == 1, zip(*texts, strict=False))
     shared = "".join(characters[0] for characters in places)
     head, parting = _start(shared, width // 4), len(shared)

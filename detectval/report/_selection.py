@@ -14,6 +14,6 @@ MOST_DIFFERENCES = 20
 
 
 def commonest(result: Evaluation) -> list[str]:
-    """The classes that have objects, those with most first."""
+    """Return the classes that have objects, those with most first."""
     names = [name for name, each in result.per_class.items() if each.objects]
     return sorted(names, key=lambda name: -result.per_class[name].objects)

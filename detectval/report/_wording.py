@@ -29,7 +29,7 @@ class Threshold(float):
 
 
 def cell(value: object, digits: int = 3) -> str:
-    """Counts get separators, fractions `digits` places, and undefined values a dash."""
+    """Format a value. Counts get separators, fractions `digits` places, and undefined values a dash."""
     if not isinstance(value, Real) or isinstance(value, bool):
         return UNDEFINED if value is None else printable(value)
     if isinstance(value, Integral):

@@ -21,12 +21,12 @@ __all__ = ["ERROR_MEANINGS", "csv_bytes", "draw_detections", "notebook_html", "t
 
 
 def text_of(result: Any, reading: Sequence[Decision] = ()) -> str:
-    """Any result, as a terminal shows it."""
+    """Return any result as a terminal shows it."""
     return terminal.render(page_of(result, reading))
 
 
 def notebook_html(result: Any) -> str | None:
-    """The terminal's tables, for `_repr_html_`. With None, a notebook falls back on `repr`."""
+    """Return the terminal's tables, for `_repr_html_`. With None, a notebook falls back on `repr`."""
     from detectval.report._renderers.html import fragment
 
     if page_maker(result):
@@ -41,7 +41,7 @@ def notebook_html(result: Any) -> str | None:
 def draw_detections(
     frame: Array, detections: Detections, names: Mapping[Id, str] | Sequence[str] = ()
 ) -> Array:
-    """A copy of a BGR frame with each detection's shape, class and score. `names` go by class id."""
+    """Return a copy of a BGR frame with each detection's shape, class and score. `names` go by class id."""
     from detectval.report._pictures.frames import drawn
 
     return drawn(frame, detections, names if isinstance(names, Mapping) else dict(enumerate(names)))

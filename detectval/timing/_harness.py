@@ -121,7 +121,10 @@ class _Runner:
         self.network_seconds += network_clock() - before
 
     def _run(self, inputs: cycle[Any], calls: int, seconds: float, durations: array[float]) -> float:
-        """Each reading of the clock ends one stage and starts the next, so no time goes uncounted."""
+        """Time the calls.
+
+        Each reading of the clock ends one stage and starts the next, so no time goes uncounted.
+        """
         clock, stages, synchronize, keep = self.clock, self.stages, self.synchronize, durations.append
         start = before = clock()
         while calls > 0 or before - start < seconds:

@@ -30,7 +30,7 @@ def describe_machine() -> dict[str, Any]:
 
 
 def peak_memory() -> float:
-    """The most bytes that this process has held in RAM, or NaN on Windows."""
+    """Return the most bytes that this process has held in RAM, or NaN on Windows."""
     # On Linux, getrusage starts from the peak of the process that launched this one.
     if peak := _linux_field("/proc/self/status", "VmHWM"):
         return float(peak.split()[0]) * _KIB
@@ -50,7 +50,7 @@ def _linux_field(path: str, name: str) -> str | None:
 
 
 def cuda_synchronizer() -> Callable[[], None] | None:
-    """What waits for the GPUs that torch is using, if it uses any. Never imports torch."""
+    """Return what waits for the GPUs that torch is using, if it uses any. Never imports torch."""
     torch = sys.modules.get("torch")
     if torch is None or not torch.cuda.is_initialized():
         return None

@@ -21,20 +21,20 @@ class Meter(ABC):
 
     @abstractmethod
     def read(self) -> Any:
-        """The state of the counter, or None if it cannot be read."""
+        """Return the state of the counter, or None if it cannot be read."""
 
     @abstractmethod
     def joules(self, before: Any, after: Any) -> float:
-        """Between two readings."""
+        """Return the energy used between two readings."""
 
     def memory(self) -> tuple[float, str | None]:
-        """The bytes in use on the device, and by whom."""
+        """Return the bytes in use on the device, and by whom."""
         return math.nan, None
 
 
 @contextmanager
 def meter_for(device: str | int | None) -> Iterator[Meter | None]:
-    """For "cpu", or for the number that CUDA gives a GPU in this process."""
+    """Open the meter for "cpu", or for the number that CUDA gives a GPU in this process."""
     if not isinstance(device, int):
         yield _Packages(_POWERCAP) if device == "cpu" else None
         return
@@ -91,7 +91,10 @@ class _Gpu(Meter):
         return (after - before) * _MILLI
 
     def memory(self) -> tuple[float, str | None]:
-        """A container hides which process is ours, and Windows what each one holds."""
+        """Return the GPU memory in use, and by whom.
+
+        A container hides which process is ours, and Windows what each one holds.
+        """
         with suppress(self._nvml.NVMLError):
             for process in self._nvml.nvmlDeviceGetComputeRunningProcesses(self._handle):
                 if process.pid == os.getpid() and process.usedGpuMemory:
@@ -102,7 +105,10 @@ class _Gpu(Meter):
 
 
 def _find_gpu(nvml: Any, number: int) -> Any:
-    """NVML counts all GPUs along the bus. CUDA counts the visible ones, and by default the fastest first."""
+    """Return NVML's handle of the GPU with this CUDA number.
+
+    NVML counts all GPUs along the bus. CUDA counts the visible ones, and by default the fastest first.
+    """
     handles = list(map(nvml.nvmlDeviceGetHandleByIndex, range(nvml.nvmlDeviceGetCount())))
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = list(map(str, range(len(handles)))) if visible is None else visible.split(",")

@@ -64,7 +64,10 @@ class Timing(Tabulated):
         return self.fps / (1 + margin), math.inf if margin >= 1 else self.fps / (1 - margin)
 
     def percentile(self, percent: float) -> float:
-        """The latency of a call, or NaN if there are too few samples. 0 and 100 are the extremes seen."""
+        """Return the latency of a call, or NaN if there are too few samples.
+
+        0 and 100 are the extremes seen.
+        """
         if not 0 <= percent <= 100:
             raise InputError(f"a percentile lies between 0 and 100, not at {percent!r}")
         if percent in (0, 100) or supports_percentile(len(self.latencies), percent):
@@ -88,7 +91,7 @@ class Timing(Tabulated):
         }
 
     def record(self) -> dict[str, Any]:
-        """The `timing` section of a JSON document."""
+        """Return the `timing` section of a JSON document."""
         return plain(
             {
                 **self.metrics,

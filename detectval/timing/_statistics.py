@@ -18,7 +18,7 @@ _NOISE_LIMIT = 0.05
 
 
 def supports_percentile(samples: int, percent: float) -> bool:
-    """Whether it is 99% sure that two samples lie beyond the percentile: 64 for p90, 662 for p99."""
+    """Return whether it is 99% sure that two samples lie beyond the percentile: 64 for p90, 662 for p99."""
     tail = min(percent, 100 - percent) / 100
     none_beyond = (1 - tail) ** samples
     one_beyond = samples * tail * (1 - tail) ** (samples - 1)
@@ -26,7 +26,7 @@ def supports_percentile(samples: int, percent: float) -> bool:
 
 
 def relative_margin(latencies: Array) -> float:
-    """Half the width of a 95% interval on the mean, as a share of the mean.
+    """Return half the width of a 95% interval on the mean, as a share of the mean.
 
     Neighbouring calls share a clock speed and a background load, so single samples would give too
     narrow an interval. The means of long blocks are close to independent.

@@ -24,13 +24,16 @@ class Overlapped(NamedTuple):
 def measure_overlapped(
     streams: Sequence[Stage], inputs: Sequence[Any], schedule: Schedule, clock: Clock
 ) -> Overlapped:
-    """Each stream is a thread that takes its next input as soon as it is done, and none waits for another."""
+    """Measure the throughput of several streams.
+
+    Each is a thread that takes its next input as soon as it is done, and none waits for another.
+    """
     start: list[float] = []
     latencies: list[float] = []
     warm = threading.Barrier(len(streams), lambda: start.append(clock()))
 
     def work(function: Stage, values: Iterator[Any]) -> float:
-        """Returns when its last call ended."""
+        """Run one stream, and return the time at which its last call ended."""
         _repeat(function, values, schedule.warmup_calls, schedule.warmup_seconds, clock)
         with suppress(threading.BrokenBarrierError):
             warm.wait()
@@ -61,7 +64,10 @@ def measure_overlapped(
 def measure_energy(
     function: Stage, inputs: Sequence[Any], meter: Meter, schedule: Schedule, clock: Clock
 ) -> float:
-    """Joules a call. A counter lags, so jobs that take short turns would be charged for each other."""
+    """Return the joules that a call takes.
+
+    A counter lags, so jobs that take short turns would be charged for each other.
+    """
     if meter.read() is None:
         return math.nan
     values = cycle(inputs)

@@ -35,7 +35,7 @@ def path_for(kernel: Marked, signature: Signature) -> Path:
 
 
 def read(path: Path) -> MachineCode | None:
-    """The cached code, or None if it is absent or damaged."""
+    """Return the cached code, or None if it is absent or damaged."""
     try:
         content = path.read_bytes()
     except OSError:
@@ -60,7 +60,10 @@ def _toolchain() -> bytes:
 
 
 def _numba_version() -> str:
-    """Text that changes with Numba's version. To import Numba, or to search the metadata, takes too long."""
+    """Return text that changes with Numba's version.
+
+    To import Numba, or to search the metadata, takes too long.
+    """
     spec = importlib.util.find_spec("numba")
     with suppress(OSError):
         if spec and spec.origin:
@@ -71,14 +74,14 @@ def _numba_version() -> str:
 
 
 def _layout(description: Any) -> str:
-    """A signature as text, with the field order of NamedTuples, which their repr leaves out."""
+    """Return a signature as text, with the field order of NamedTuples, which their repr leaves out."""
     if isinstance(description, tuple):
         return f"({','.join(map(_layout, description))})"
     return f"{description!r}{getattr(description, '_fields', '')}"
 
 
 def _ingredients(marked: Marked, seen: set[Marked]) -> Iterator[bytes]:
-    """The bytecode and constants of a function and of all that it calls, in whichever file."""
+    """Return the bytecode and constants of a function and of all that it calls, in whichever file."""
     seen.add(marked)
     code = marked.function.__code__
     yield code.co_code

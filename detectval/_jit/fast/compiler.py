@@ -56,7 +56,7 @@ def assembly(kernel: Marked, signature: Signature) -> str:
 
 
 def _build(kernel: Marked, signature: Signature) -> tuple[Any, Any]:
-    """The optimised module, and the kernel's signature in Numba's types."""
+    """Return the optimised module, and the kernel's signature in Numba's types."""
     dispatcher = _dispatcher(kernel)
     argument_types = tuple(map(_numba_type, signature))
     dispatcher.compile(argument_types)
@@ -70,7 +70,10 @@ def _build(kernel: Marked, signature: Signature) -> tuple[Any, Any]:
 
 
 def _linked(root: _Translation) -> Any:
-    """Callers come before their callees, since LLVM drops a shared function that nothing calls yet."""
+    """Return the linked module.
+
+    Callers come before their callees, since LLVM drops a shared function that nothing calls yet.
+    """
     callees_first: dict[Any, None] = {}
 
     def visit(library: Any) -> None:
@@ -128,7 +131,10 @@ class _Translator(Compiler):  # type: ignore[misc]
 
 class _Dispatcher(CPUDispatcher):  # type: ignore[misc]
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
-        """Numba would compile a helper anew for each constant that it is called with."""
+        """Compile a helper once for each type.
+
+        Numba would compile a helper anew for each constant that it is called with.
+        """
         plain_keywords = {name: types.unliteral(each) for name, each in keywords.items()}
         return super().get_call_template(tuple(map(types.unliteral, arguments)), plain_keywords)
 

@@ -34,7 +34,8 @@ def scalar_types(numba_types: Any) -> list[Any]:
 
 
 def entry_module(compiled: Any) -> Any:
-    """A C function `exception *entry(result *, arrays, scalars...)`, which gives null if nothing was raised.
+    """Build a C function `exception *entry(result *, arrays, scalars...)`, which gives null if nothing was
+    raised.
 
     The arrays come as one Python tuple, since converting each argument is most of what ctypes costs.
     """
@@ -69,7 +70,7 @@ def _read(builder: Any, address: Any, offset: int, field_type: Any) -> Any:
 
 
 def _array_fields(context: Any, builder: Any, array_type: Any, array: Any) -> list[Any]:
-    """An array as Numba passes it: owner, parent, size, item size, data, shape and strides."""
+    """Return an array as Numba passes it: owner, parent, size, item size, data, shape and strides."""
     item = context.get_data_type(array_type.dtype)
     dimensions = _read(builder, array, _SHAPE_OFFSET, _INDEX.as_pointer())
     shape = [builder.load(builder.gep(dimensions, [_INDEX(axis)])) for axis in range(array_type.ndim)]

@@ -29,7 +29,7 @@ class MachineCode(NamedTuple):
 
 @functools.cache
 def processor() -> tuple[str, str]:
-    """The name and features of the processor to compile for; Numba's own overrides apply."""
+    """Return the name and features of the processor to compile for; Numba's own overrides apply."""
     name = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
     detected = "" if name == "generic" else llvm.get_host_cpu_features().flatten()
     return name, os.environ.get("NUMBA_CPU_FEATURES", detected)
@@ -47,7 +47,10 @@ def _new_engine() -> Any:
 
 
 def missing_symbols(code: MachineCode) -> list[str]:
-    """The functions that `code` calls and this process lacks; LLVM would abort on the first of them."""
+    """Return the functions that `code` calls and this process lacks.
+
+    LLVM would abort on the first of them.
+    """
     if not _engines:
         _engines.append(_new_engine())  # the first engine makes the process's own symbols searchable
     return [name for name in code.imports if not llvm.address_of_symbol(name)]

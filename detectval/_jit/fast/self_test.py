@@ -32,7 +32,7 @@ def _examine(probe: _Probe, row: int, fails: bool, written: Array) -> float:
 
 
 def run(load: Callable[[Marked, Signature], Runner]) -> None:
-    """Raises unless the kernel reads, writes, returns and raises as it does in Python."""
+    """Raise unless the kernel reads, writes, returns and raises as it does in Python."""
     probe, written = _Probe(0.5, np.arange(6, dtype=np.float32).reshape(3, 2)), np.zeros(2, np.int64)
     runner = load(Marked(_examine), describe((probe, 2, False, written), [], []))
 

@@ -14,7 +14,10 @@ from detectval.errors import InputError
 
 
 def require_sound(masks: Packed, findings: Array, is_used: Array, name: RowName) -> Array:
-    """`findings` is the survey of the masks' text. Gives the most edges that each one's spans can have."""
+    """Fail if a mask is damaged.
+
+    Else return the most edges that each one's spans can have. `findings` is the survey of the masks' text.
+    """
 
     def refuse(is_wrong: Array, cause: str) -> None:
         if (is_wrong := is_wrong & is_used).any():

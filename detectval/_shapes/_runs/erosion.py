@@ -11,7 +11,7 @@ from detectval._shapes._runs.spans import areas_of
 
 
 def erode(spans: Ragged, heights: Array, depths: Array) -> Ragged:
-    """What is left of each mask more than its depth from the background, across, down or diagonally.
+    """Return what is left of each mask more than its depth from the background, across, down or diagonally.
 
     Moving a mask by one column adds its height to every pixel's number. So eroding it across is
     intersecting it with moved copies of itself, and each such step can double the width covered.

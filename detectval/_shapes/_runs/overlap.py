@@ -53,7 +53,10 @@ def _fill_ious(
     run_ends: Array,
     ious: Array,
 ) -> None:
-    """A detection's pairs usually follow each other, so the last one to be unpacked is kept."""
+    """Write the IoU of each pair.
+
+    A detection's pairs usually follow each other, so the last one to be unpacked is kept.
+    """
     text, spans = found.text, objects.spans
     unpacked_row, runs = -1, 0
     for pair in range(len(ious)):

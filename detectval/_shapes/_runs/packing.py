@@ -97,7 +97,7 @@ class Packed(NamedTuple):
         return np.split(self.coordinates.row(row), np.cumsum(self.lengths.row(row)))[:-1]
 
     def segmentation(self, row: int) -> Any:
-        """As a COCO file holds it."""
+        """Return one mask as a COCO file holds it."""
         if self.forms[row] == POLYGONS:
             return [ring.tolist() for ring in self.rings(row)]
         is_plain = self.forms[row] == COUNTS
@@ -110,14 +110,14 @@ class Packed(NamedTuple):
 
 
 def by_form(forms: Array, convert: Callable[[int, Array], Packed]) -> Packed:
-    """Converts the rows of each form together, and puts the outcomes back in order."""
+    """Convert the rows of each form together, and put the outcomes back in order."""
     groups = {form: np.flatnonzero(forms == form) for form in np.unique(forms).tolist() or [TEXT]}
     joined = Packed.concatenate([convert(form, rows) for form, rows in groups.items()])
     return joined if len(groups) == 1 else joined.take(np.argsort(np.concatenate(list(groups.values()))))
 
 
 def unpack(masks: Packed, edge_counts: Array) -> Ragged:
-    """The spans of masks that are sound."""
+    """Return the spans of masks that are sound."""
     parts, starts, ends, reached = [], np.empty_like(edge_counts), np.empty_like(edge_counts), 0
     for form in np.unique(masks.forms).tolist():
         rows = np.flatnonzero(masks.forms == form)
@@ -135,7 +135,7 @@ def unpack(masks: Packed, edge_counts: Array) -> Ragged:
 
 
 def pack(masks: Array) -> Packed:
-    """From an array of objects: polygons, run lengths of either kind, or 2-D arrays of flags."""
+    """Pack an array of objects: polygons, run lengths of either kind, or 2-D arrays of flags."""
     forms = np.fromiter(map(_form_of, masks), np.uint8, len(masks))
     return by_form(forms, lambda form, rows: _pack_or_mark(form, masks[rows].tolist()))
 
@@ -147,7 +147,10 @@ def _form_of(mask: Any) -> int:
 
 
 def _pack_or_mark(form: int, masks: list[Any]) -> Packed:
-    """If they cannot all be packed, halving finds those at fault."""
+    """Pack the masks, or mark those that are faulty.
+
+    If they cannot all be packed, halving finds those at fault.
+    """
     try:
         return _PACKERS[form](masks)
     except (KeyError, TypeError, ValueError, OverflowError):

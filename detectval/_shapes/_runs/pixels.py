@@ -23,7 +23,10 @@ _PIXELS_AT_ONCE_ON_DEVICE = 1 << 27  # to wait for the device seldom, and yet ta
 
 
 def spans_of_stack(stack: Any) -> Ragged:
-    """For an array or a tensor of shape (masks, height, width). Only the runs leave a tensor's device."""
+    """Return the spans of an array or a tensor of shape (masks, height, width).
+
+    Only the runs leave a tensor's device.
+    """
     count, height, width = stack.shape
     is_on_host = getattr(stack, "is_cpu", True)
     step = max((_PIXELS_AT_ONCE if is_on_host else _PIXELS_AT_ONCE_ON_DEVICE) // (height * width), 1)
@@ -35,7 +38,10 @@ def spans_of_stack(stack: Any) -> Ragged:
 
 
 def spans_of_bitmaps(bitmaps: Sequence[Array], origins: Array, sizes: Array) -> Ragged:
-    """Each bitmap has its left and top at its origin, on an image of this height and width."""
+    """Return the spans of bitmaps.
+
+    Each bitmap has its left and top at its origin, on an image of this height and width.
+    """
     keys = [np.empty(0, np.int64)]
     for row, (bitmap, (left, top), (height, width)) in enumerate(
         zip(bitmaps, origins.tolist(), sizes.tolist(), strict=True)
@@ -48,7 +54,7 @@ def spans_of_bitmaps(bitmaps: Sequence[Array], origins: Array, sizes: Array) -> 
 
 
 def bitmap_of(edges: Array, height: int, box: Array) -> Array:
-    """The pixels of one mask's spans within its bounds."""
+    """Return the pixels of one mask's spans within its bounds."""
     left, top, across, down = box.astype(np.int64).tolist()
     edges = edges.reshape(-1, 2).astype(np.int64)
     starts, ends = edges[edges[:, 0] < edges[:, 1]].T
@@ -59,7 +65,7 @@ def bitmap_of(edges: Array, height: int, box: Array) -> Array:
 
 
 def trace(flags: Array, holes: bool) -> list[Array]:
-    """Rings along the edges of the pixels. Drawing the outer ones gives the mask without its holes."""
+    """Return rings along the edges of the pixels. Drawing the outer ones gives the mask without its holes."""
     cv2 = import_opencv()
     if not flags.size:
         return []
@@ -73,7 +79,10 @@ def trace(flags: Array, holes: bool) -> list[Array]:
 
 
 def sketch(edges: Array, height: int, box: Array) -> list[Array]:
-    """Rings round a mask and its holes. Within huge bounds, only every so many pixels are looked at."""
+    """Return rings round a mask and its holes.
+
+    Within huge bounds, only every so many pixels are looked at.
+    """
     left, top, across, down = box.astype(np.int64).tolist()
     if (step := math.ceil(math.sqrt(across * down / _PIXELS_IN_A_SKETCH))) <= 1:
         flags = bitmap_of(edges, height, box)
@@ -84,7 +93,7 @@ def sketch(edges: Array, height: int, box: Array) -> list[Array]:
 
 
 def resampled(flags: Array, left: int, top: int, scale: Array, offset: Array) -> tuple[Array, list[int]]:
-    """A bitmap and its origin in the frame where a point is at (x, y) * scale + offset."""
+    """Return a bitmap and its origin in the frame where a point is at (x, y) * scale + offset."""
     origin = []
     for axis, start, factor, shift in zip((1, 0), (left, top), scale, offset, strict=True):
         length = flags.shape[axis]
@@ -104,7 +113,7 @@ def _as_flags(pixels: Any) -> Any:
 
 
 def _keys(flags: Any, image_height: int) -> Array:
-    """Sorted keys of the pixels that differ from the one above, with background above and below."""
+    """Return sorted keys of the pixels that differ from the one above, with background above and below."""
     count, height, width = flags.shape
     size = count * (height + 1) * width
     words = -(-size // _FLAGS_IN_WORD), _FLAGS_IN_WORD
@@ -119,7 +128,7 @@ def _keys(flags: Any, image_height: int) -> Array:
 
 
 def _set_places(words: Any) -> Array:
-    """`flatnonzero` of a tensor of flags in rows of eight. torch searches whole words far faster."""
+    """Return `flatnonzero` of a tensor of flags in rows of eight. torch searches whole words far faster."""
     busy = words.view(sys.modules["torch"].int64).nonzero()[:, 0]
     rows, offsets = words[busy].nonzero(as_tuple=True)
     return as_array(busy[rows] * _FLAGS_IN_WORD + offsets, "masks")

@@ -43,14 +43,14 @@ class _Scratch(NamedTuple):
 
 
 def count_crossings(polygons: Polygons) -> Array:
-    """For each mask, or else WILD or ENDLESS."""
+    """Return how often each mask's outline crosses a column, or else WILD or ENDLESS."""
     counts = np.empty(len(polygons.sizes), np.int64)
     _count_crossings(polygons, _room_for_sides(polygons), counts)
     return counts
 
 
 def draw(polygons: Polygons, crossings: Array) -> Ragged:
-    """The spans that each mask's rings cover together. `crossings` is their count."""
+    """Return the spans that each mask's rings cover together. `crossings` is their count."""
     room = Ragged.of_lengths(np.empty(crossings.sum(), np.int32), crossings)
     spans = room._replace(ends=np.empty_like(room.ends))
     widest = min(polygons.sizes[:, 1].max(initial=0), int(MAX_COORDINATE) + 1)
@@ -69,7 +69,7 @@ def _room_for_sides(polygons: Polygons) -> Array:
 
 
 def mapped(polygons: Polygons, scale: Array, offset: Array) -> Ragged:
-    """The coordinates at (x, y) * scale + offset, with a pair of each for every mask."""
+    """Return the coordinates at (x, y) * scale + offset, with a pair of each for every mask."""
     numbers, lengths = polygons.coordinates.packed(), polygons.ring_lengths.packed().values
     axes = (np.arange(len(numbers.values)) - np.repeat(np.cumsum(lengths) - lengths, lengths)) % 2
     rows = numbers.owners()
@@ -83,13 +83,13 @@ def _nearest(value: float) -> int:
 
 @helper
 def _cells_before(step: int, limit: int) -> int:
-    """How many columns, or rows, have their middle before this fine step."""
+    """Return how many columns, or rows, have their middle before this fine step."""
     return min(max(step + _MIDDLE, 0) // _FINER, limit)
 
 
 @subroutine
 def _list_sides(polygons: Polygons, row: int, sides: Array) -> int:
-    """Of all the mask's rings. Gives their number, or WILD."""
+    """List the sides of all the mask's rings, and return their number, or WILD."""
     coordinates, ring_lengths, sizes = polygons
     at, count = coordinates.starts[row], 0
     for ring in range(ring_lengths.ends[row] - ring_lengths.starts[row]):
@@ -123,7 +123,7 @@ def _count_crossings(polygons: Polygons, sides: Array, counts: Array) -> None:
 
 @helper
 def _lay_out_columns(sides: Array, cursors: Array) -> tuple[int, int, int]:
-    """Gives each column room for its keys. Returns the range of columns, and the most keys in any."""
+    """Give each column room for its keys. Return the range of columns, and the most keys in any."""
     first, end = len(cursors), 0
     for side in sides:
         cursors[side.first] += 1
@@ -138,13 +138,13 @@ def _lay_out_columns(sides: Array, cursors: Array) -> tuple[int, int, int]:
 
 @helper
 def _shallow_crossing(left: int, y: int, slope: float, step: int) -> int:
-    """The upper of the walk's two points on either side of a column's middle."""
+    """Return the upper of the walk's two points on either side of a column's middle."""
     return _nearest(y + slope * (step - left + (slope < 0)))
 
 
 @helper
 def _steep_crossing(x: int, top: int, slope: float, step: int) -> int:
-    """The last fine row before the walk passes a column's middle: a guess, set right for rounding."""
+    """Return the last fine row before the walk passes a column's middle: a guess, set right for rounding."""
     down, starts_left = max(int((step + 0.5 - x) / slope) - 1, 0), slope > 0
     while (_nearest(x + slope * (down + 1)) <= step) == starts_left:
         down += 1
@@ -153,7 +153,7 @@ def _steep_crossing(x: int, top: int, slope: float, step: int) -> int:
 
 @helper
 def _cross(side: Any, height: int, scratch: _Scratch) -> None:
-    """Adds a key to each column that the side crosses."""
+    """Add a key to each column that the side crosses."""
     across, down = side.next_x - side.x, side.next_y - side.y
     is_shallow = abs(across) >= abs(down)
     is_reversed = across < 0 if is_shallow else down < 0
@@ -169,7 +169,7 @@ def _cross(side: Any, height: int, scratch: _Scratch) -> None:
 
 @helper
 def _sort(keys: Array, reach: int) -> None:
-    """Shell's sort, for keys that are less than `reach` from their places. That is 2 for a convex ring."""
+    """Shell-sort keys that are less than `reach` from their places. That is 2 for a convex ring."""
     gap = reach
     while gap > 1:
         gap = max(gap * 4 // 9, 1)
@@ -182,7 +182,7 @@ def _sort(keys: Array, reach: int) -> None:
 
 @helper
 def _unite(keys: Array, is_inside: Array, edges: Array) -> int:
-    """Keeps the crossings that enter the first ring or leave the last. Gives their number."""
+    """Keep the crossings that enter the first ring or leave the last, and return their number."""
     count = rings_entered = 0
     for key in keys:
         is_inside[key & _RING] = enters = not is_inside[key & _RING]

@@ -20,7 +20,7 @@ def spans_of_keys(keys: Array, count: int) -> Ragged:
 
 
 def spans_of_counts(counts: Ragged) -> Ragged:
-    """From lengths of background and mask in turn."""
+    """Return spans from lengths of background and mask in turn."""
     counts = counts.packed()
     totals = np.concatenate([[0], np.cumsum(counts.values)])
     pixels = totals[1:] - np.repeat(totals[counts.starts], counts.lengths)
@@ -81,7 +81,10 @@ def _fill_bounds(spans: Ragged, heights: Array, boxes: Array) -> None:
 
 @helper
 def shared_by(a: Array, b: Array) -> int:
-    """Steps past a span once it cannot reach the other mask's next. Mostly both do, column after column."""
+    """Return how many pixels two masks share.
+
+    It steps past a span once it cannot reach the other mask's next. Mostly both do, column after column.
+    """
     i = j = np.uint64(0)
     one, two, shared = np.uint64(1), np.uint64(2), 0
     while i < np.uint64(len(a)) and j < np.uint64(len(b)):

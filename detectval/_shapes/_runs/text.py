@@ -29,7 +29,10 @@ _CHARACTERS_PER_TASK = 1 << 20
 
 
 def encode(spans: Ragged, totals: Array) -> Ragged:
-    """Spans may be empty, touch or overlap, as long as their starts are in order and their ends too."""
+    """Return spans as compressed text.
+
+    They may be empty, touch or overlap, as long as their starts are in order and their ends too.
+    """
     text = np.empty((spans.lengths.sum() + len(totals)) * _MOST_GROUPS, np.uint8)
     edges = np.zeros(len(totals) + 1, np.int64)
     _encode(spans, totals, np.empty(spans.lengths.max(initial=0) + 1, np.int64), text, edges)
@@ -37,7 +40,7 @@ def encode(spans: Ragged, totals: Array) -> Ragged:
 
 
 def decode(text: Ragged) -> Ragged:
-    """The spans of texts that a survey has found sound."""
+    """Return the spans of texts that a survey has found sound."""
     room = Ragged.of_lengths(np.empty(text.lengths.sum(), np.int32), text.lengths)
     spans = room._replace(ends=np.empty_like(room.ends))
     _decode(text, spans)
@@ -45,7 +48,10 @@ def decode(text: Ragged) -> Ragged:
 
 
 def survey(text: Ragged, totals: Array, threads: int | None = None) -> Array:
-    """Each mask's area and the range of pixels that holds it. The area is DAMAGED unless the runs add up."""
+    """Return each mask's area and the range of pixels that holds it.
+
+    The area is DAMAGED unless the runs add up.
+    """
     findings, lengths = np.empty((len(totals), 3), np.int32), text.lengths
 
     def look(rows: slice) -> None:
@@ -64,7 +70,7 @@ def _group_at(text: Array, at: int) -> Any:
 
 @helper
 def _number(text: Array, start: int) -> tuple[int, int]:
-    """The number that starts here, and where the next does, which is DAMAGED if this one is."""
+    """Return the number that starts here, and where the next does, which is DAMAGED if this one is."""
     value = 0
     for place in range(min(_MOST_GROUPS, len(text) - start)):
         group = _group_at(text, start + place)
@@ -78,7 +84,7 @@ def _number(text: Array, start: int) -> tuple[int, int]:
 
 @helper
 def _short_numbers(text: Array, at: int) -> Any:
-    """The next eight characters less the first of the alphabet, or a word that has _NOT_SHORT set."""
+    """Return the next eight characters less the first of the alphabet, or a word that has _NOT_SHORT set."""
     return load_word(text, at) - _FIRST_CHARACTERS if at + _WORD <= len(text) else _NOT_SHORT
 
 
@@ -89,7 +95,7 @@ def _short_number(word: Any, place: int) -> Any:
 
 @subroutine
 def read_runs(text: Array, run_ends: Array) -> tuple[int, int]:
-    """Gives the number of runs and their sum, which is DAMAGED if the text is."""
+    """Read a text's runs. Return the number of runs and their sum, which is DAMAGED if the text is."""
     at = count = total = before_last = last = signs = 0
     while at < len(text):
         word = _short_numbers(text, at)
@@ -130,7 +136,7 @@ def _survey(text: Ragged, totals: Array, run_ends: Array, findings: Array) -> No
 
 @helper
 def _fill_runs(edges: Array, total: int, runs: Array) -> int:
-    """The lengths of background and mask in turn, of which only the first may be 0."""
+    """Write the lengths of background and mask in turn, of which only the first may be 0."""
     count = reached = 0
     for at in range(0, len(edges), 2):
         start, end = edges[at], edges[at + 1]

@@ -57,7 +57,7 @@ def drawn(frame: Array, detections: Detections, names: Mapping[Id, str]) -> Arra
 
 
 def _colour_of(class_id: Id) -> Colour:
-    """The same in every frame and every run."""
+    """Return a class's colour, which is the same in every frame and every run."""
     number = class_id if isinstance(class_id, int) else zlib.crc32(printable(class_id).encode())
     return ImageColor.getrgb(PALETTE[number % len(PALETTE)])[::-1]
 
@@ -70,7 +70,7 @@ def _fixed_point(lines: Sequence[Array]) -> list[Array]:
 
 @functools.lru_cache(maxsize=4096)
 def _label(text: str, colour: Colour, size: int) -> Array:
-    """By Pillow, since OpenCV 4 can write only ASCII."""
+    """Draw a label with Pillow, since OpenCV 4 can write only ASCII."""
     font, margin = _font(font_file_for(text), size), size // 4
     label = Image.new("RGB", (round(font.getlength(text)) + 2 * margin, size + 2 * margin), colour)
     ink = "black" if np.dot(colour, (0.114, 0.587, 0.299)) > _LIGHT else "white"
@@ -84,7 +84,7 @@ def _font(path: str, size: int) -> ImageFont.FreeTypeFont:
 
 
 def _paste_above(canvas: Array, label: Array, x: float, y: float) -> None:
-    """Moved as far as it takes to stay inside."""
+    """Paste the label above a point, moved as far as it takes to stay inside."""
     label = label[: canvas.shape[0], : canvas.shape[1]]
     height, width = label.shape[:2]
     top = int(np.clip(y - height, 0, canvas.shape[0] - height))

@@ -27,7 +27,7 @@ class Photos:
     paths: Mapping[Id, Path] | None = None
 
     def read(self, image: Image) -> Pixels | None:
-        """Upright, as a model sees it. A missing or damaged photo costs only its own picture."""
+        """Read a photo upright, as a model sees it. A missing or damaged photo costs only its own picture."""
         from PIL.Image import fromarray
 
         from detectval.inference.internal import read_image

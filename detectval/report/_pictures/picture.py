@@ -102,7 +102,10 @@ def marked_picture(
     classes: Collection[str] = (),
     found_alone: Sequence[Box] | None = None,
 ) -> Picture:
-    """Labels tell all `classes` apart. Any `found_alone` are labelled in place of the mistakes."""
+    """Describe an image with its marks.
+
+    Labels tell all `classes` apart. Any `found_alone` are labelled in place of the mistakes.
+    """
     boxes = {style: getattr(marked, style) for style in _OUTCOMES}
     boxes |= {} if found_alone is None else {"found_alone": found_alone}
     most_points = max(_MOST_POINTS // max(sum(map(len, boxes.values())), 1), _FEWEST_POINTS)
@@ -128,7 +131,7 @@ def _mark(box: Box, most_points: int = _MOST_POINTS) -> PictureMark:
 
 
 def _labels(marks: list[tuple[str, PictureMark]], view: Rectangle, classes: Collection[str]) -> list[Label]:
-    """For the largest marks, as far as they fit without covering each other."""
+    """Place labels for the largest marks, as far as they fit without covering each other."""
     marks = sorted(marks, key=lambda each: -each[1].bounds.width * each[1].bounds.height)
     names = short_names((mark.name for _, mark in marks), among=classes)
     height, labels = max(view.width, view.height * _FRAME_ASPECT) / _LABELS_ACROSS, list[Label]()
@@ -144,7 +147,7 @@ def _labels(marks: list[tuple[str, PictureMark]], view: Rectangle, classes: Coll
 
 
 def cropped_picture(suspect: Suspect, photos: Photos) -> Picture | None:
-    """The surroundings of one box, or None without the image."""
+    """Return the surroundings of one box, or None without the image."""
     if (pixels := photos.read(suspect.image)) is None:
         return None
     frame, (x, y, width, height) = _frame(suspect.image, pixels, []), suspect.box.xywh

@@ -81,14 +81,14 @@ def say_empty(ax: Axes, message: str) -> Axes:
 
 
 def literal() -> dict[str, Any]:
-    """Text properties under which `$x$` is no formula and Chinese has its glyphs."""
+    """Return text properties under which `$x$` is no formula and Chinese has its glyphs."""
     return {"parse_math": False, "usetex": False, "fontfamily": [*rcParams["font.family"], *cjk_fonts()]}
 
 
 def name_rows(
     ax: Axes, names: Iterable[object], width: int = NAME_WIDTH, among: Iterable[object] = ()
 ) -> range:
-    """Label rows from the top down, and return their places."""
+    """Label rows from the top down, and return their positions."""
     labels = short_names(names, width, among)
     ax.set_yticks(range(len(labels)), list(map(drawable, labels)), **literal())
     ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
@@ -97,7 +97,10 @@ def name_rows(
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Any, str]], *, right: bool = False) -> None:
-    """Above the axes, where it hides nothing. From the `right`, it can reach over long row names."""
+    """Put the legend above the axes, where it hides nothing.
+
+    From the `right`, it can reach over long row names.
+    """
     if not entries:
         return
     handles, labels = zip(*entries, strict=True)

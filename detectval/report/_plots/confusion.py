@@ -38,7 +38,9 @@ class Heatmap(NamedTuple):
 
 
 def plot_confusion(result: Any, *, ax: Axes | None = None) -> Axes:
-    """Counts, shaded by their share of the row. Of many classes, the largest and most confused are shown.
+    """Plot the confusion matrix as counts, shaded by their share of the row.
+
+    Of many classes, the largest and most confused are shown.
 
     `result` is a classification, an evaluation, or its `analysis.confusion_matrix`.
     """
@@ -79,7 +81,10 @@ def _draw_cells(ax: Axes, counts: Array) -> None:
 def _condensed(
     names: Sequence[Any], rows: Array, columns: Array, counts: Array, background: list[str]
 ) -> Heatmap:
-    """From the cells that are not empty. The classes that are left out share a row, and two columns."""
+    """Build the heatmap from the cells that are not empty.
+
+    The classes that are left out share a row, and two columns.
+    """
     is_class = np.maximum(rows, columns) < len(names)
     sizes = np.bincount(np.r_[rows, columns], np.r_[counts, counts], len(names))[: len(names)]
     kept = used = np.flatnonzero(sizes)
@@ -102,7 +107,7 @@ def _condensed(
 
 
 def _most_confused(pairs: Array, largest_first: Array) -> Array:
-    """The few largest classes, then both classes of each most confused pair, then the next largest."""
+    """Return the few largest classes, then both classes of each most confused pair, then the next largest."""
     order = np.concatenate([largest_first[:_LARGEST_KEPT], pairs.ravel(), largest_first])
     return np.array(list(dict.fromkeys(order.tolist()))[:MOST_CONFUSED])
 

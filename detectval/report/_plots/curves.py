@@ -22,7 +22,7 @@ from detectval.report._selection import MOST_CURVES, commonest
 
 
 def plot_pr_curves(result: Any, *, classes: Iterable[Any] | None = None, ax: Axes | None = None) -> Axes:
-    """Precision over recall, of an evaluation or a classification.
+    """Plot precision over recall, of an evaluation or a classification.
 
     `classes` are by default the commonest 80. The first six get a colour and a name.
     """
@@ -52,7 +52,7 @@ def plot_pr_curves(result: Any, *, classes: Iterable[Any] | None = None, ax: Axe
 def plot_roc_curves(
     result: ClassificationResult, *, classes: Iterable[Any] | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Each class against the rest. `classes` is as in `plot_pr_curves`."""
+    """Plot the ROC curve of each class against the rest. `classes` is as in `plot_pr_curves`."""
     require(result, ClassificationResult, "what `classification.evaluate` returns")
     curves = _class_curves(result, classes)
     ax = axes(ax, "False positive rate", "True positive rate (recall)")
@@ -98,7 +98,7 @@ def _draw_classes(
 
 
 def plot_thresholds(result: Any, *, ax: Axes | None = None) -> Axes:
-    """Precision, recall and F1 over the score threshold, all classes pooled, with the chosen one marked.
+    """Plot precision, recall and F1 over the score threshold, all classes pooled, with the chosen one marked.
 
     `result` is an evaluation, or its `analysis.operating_points`.
     """

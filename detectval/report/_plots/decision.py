@@ -24,7 +24,9 @@ _LABEL_WIDTH = 28
 
 
 def plot_ap_against_fps(result: Comparison | Run | Tuning, *, ax: Axes | None = None) -> Axes:
-    """Each timed model, with its intervals. A line joins those that no other beats on both.
+    """Plot AP against FPS for each timed model, with its intervals.
+
+    A line joins those that no other beats on both.
 
     Of a tuning, it shows the objective of each setting that was timed, and the budget.
     """
@@ -97,7 +99,7 @@ def _plot_finalists(result: Tuning, ax: Axes | None) -> Axes:
 def plot_differences(
     result: Comparison, *, pair: int = 0, per_class: bool = False, ax: Axes | None = None
 ) -> Axes:
-    """The differences of `result.pairs[pair]` and their intervals: in each metric, or in classes' AP.
+    """Plot the differences of `result.pairs[pair]` and their intervals: in each metric, or in classes' AP.
 
     Of many classes, the largest gains and the largest losses are shown, measurable ones first.
     """
@@ -134,7 +136,10 @@ def plot_differences(
 
 
 def _most_different(changes: Mapping[str, Difference]) -> list[str]:
-    """Gains and losses take turns, so that neither detector's wins crowd out the other's."""
+    """Return the classes that differ most.
+
+    Gains and losses take turns, so that neither detector's wins crowd out the other's.
+    """
     ranked = sorted(
         changes, key=lambda name: (not changes[name].is_measurable, -abs(changes[name].difference))
     )
@@ -146,7 +151,7 @@ def _most_different(changes: Mapping[str, Difference]) -> list[str]:
 
 
 def plot_tuning(result: Tuning, *, ax: Axes | None = None) -> Axes:
-    """The objective over the score threshold on the search's images, one line for each NMS setting.
+    """Plot the objective over the score threshold on the search's images, one line for each NMS setting.
 
     Of several input sizes, it shows that of the winner.
     """

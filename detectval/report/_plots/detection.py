@@ -23,7 +23,7 @@ def evaluation_of(result: Any) -> Evaluation:
 
 
 def plot_class_ap(result: Any, *, ax: Axes | None = None) -> Axes:
-    """The AP of the commonest classes of an evaluation, beside the mean over all."""
+    """Plot the AP of the commonest classes of an evaluation, beside the mean over all."""
     evaluation = evaluation_of(result)
     names = sorted(commonest(evaluation)[:MOST_BARS], key=lambda name: -evaluation.per_class[name].ap)
     ax = axes(ax, "AP", grid="x")
@@ -38,7 +38,9 @@ def plot_class_ap(result: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def plot_error_costs(result: Any, *, ax: Axes | None = None) -> Axes:
-    """What fixing each type of error would add to AP, of an evaluation or its `analysis.error_breakdown`."""
+    """Plot what fixing each type of error would add to AP, of an evaluation or its
+    `analysis.error_breakdown`.
+    """
     errors = result if isinstance(result, ErrorBreakdown) else error_breakdown(evaluation_of(result))
     ax = axes(ax, f"Gain in AP{100 * errors.iou_threshold:.0f} if this type alone were fixed", grid="x")
     if np.isnan(errors.ap):
@@ -56,7 +58,7 @@ def _bars(ax: Axes, rows: range, values: list[float], pattern: str) -> None:
 
 
 def plot_calibration(result: Any, *, ax: Axes | None = None) -> Axes:
-    """The reliability curves of an evaluation or of its `analysis.calibration`."""
+    """Plot the reliability curves of an evaluation or of its `analysis.calibration`."""
     found = result if isinstance(result, Calibration) else calibration(evaluation_of(result))
     ax = axes(ax, "Mean score of the detections in a bin", "What they achieve")
     ax.set(xlim=UNIT_RANGE, ylim=UNIT_RANGE)

@@ -23,7 +23,7 @@ _TINT = 0.2
 
 
 def plot_image(image: MarkedImage, *, ax: Axes | None = None) -> Axes:
-    """One of `analysis.worst_images(result).images`, on its picture if the truth knows where that is."""
+    """Plot one of `analysis.worst_images(result).images`, on its picture if the truth knows where that is."""
     require(image, MarkedImage, "one of the `images` that `analysis.worst_images` returns")
     return draw_picture(marked_picture(image, Photos([image.image])), axes(ax, grid=None))
 

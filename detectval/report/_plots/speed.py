@@ -38,7 +38,7 @@ def _timings(result: Any) -> dict[str, Timing]:
 
 
 def plot_stages(result: Any, *, ax: Axes | None = None) -> Axes:
-    """The mean time of each stage for one frame, of a timing, a speed, a run or a comparison of models."""
+    """Plot the mean time of each stage for one frame, of a timing, a speed, a run or a comparison of models."""
     timings = _timings(result)
     ax = axes(ax, "Milliseconds a frame", grid="x")
     times = [
@@ -69,7 +69,7 @@ def plot_stages(result: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def _mark_networks(ax: Axes, timings: dict[str, Timing], bars: Any) -> list[tuple[Any, str]]:
-    """A line within each bar of inference, and its entry for the legend."""
+    """Draw a line within each bar of inference, and return its entry for the legend."""
     marks = [
         ax.barh(bar.get_center()[1], ms / each.batch_size, 0.12, bar.get_x(), color=INK)
         for each, bar in zip(timings.values(), bars, strict=True)
@@ -79,7 +79,10 @@ def _mark_networks(ax: Axes, timings: dict[str, Timing], bars: Any) -> list[tupl
 
 
 def plot_latency(result: Any, *, ax: Axes | None = None) -> Axes:
-    """A histogram of the timed calls or, for several timings, their spread. `result` is as for stages."""
+    """Plot a histogram of the timed calls or, for several timings, their spread.
+
+    `result` is as for stages.
+    """
     timings = _timings(result)
     if len(timings) > 1:
         return _spreads(axes(ax, "Milliseconds a call", grid="x"), timings)

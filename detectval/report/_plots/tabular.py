@@ -17,7 +17,7 @@ _MARKERS = "os^Dvx"
 
 
 def plot_error_histogram(result: RegressionResult, *, ax: Axes | None = None) -> Axes:
-    """How a regression's errors are spread."""
+    """Plot how a regression's errors are spread."""
     require(result, RegressionResult, "what `regression.evaluate` returns")
     ax, edges = axes(ax, "Error (prediction − truth)", "Samples", grid="y"), result.histogram["edges"]
     ax.bar(edges[:-1], result.histogram["counts"], np.diff(edges), align="edge", color=SKY, edgecolor="white")
@@ -31,7 +31,10 @@ def plot_error_histogram(result: RegressionResult, *, ax: Axes | None = None) ->
 
 
 def plot_predictions(result: RegressionResult, *, ax: Axes | None = None) -> Axes:
-    """Predicted against true. Many samples are shown as their density, so that no outlier is dropped."""
+    """Plot predicted against true values.
+
+    Many samples are shown as their density, so that no outlier is dropped.
+    """
     require(result, RegressionResult, "what `regression.evaluate` returns")
     ax, truth, predicted = axes(ax, "Truth", "Prediction"), result.y_true, result.y_pred
     if len(truth) <= _MOST_DOTS:
@@ -47,7 +50,7 @@ def plot_predictions(result: RegressionResult, *, ax: Axes | None = None) -> Axe
 
 
 def plot_cutoffs(result: RankingResult, *, ax: Axes | None = None) -> Axes:
-    """A ranking's metrics at each k. Dotted lines are those of a random order."""
+    """Plot a ranking's metrics at each k. Dotted lines are those of a random order."""
     require(result, RankingResult, "what `ranking.evaluate` returns")
     ax, cutoffs, entries = axes(ax, "Results looked at (k)"), sorted(result.settings["k"]), []
     families = dict.fromkeys(name.partition("@")[0] for name in result.metrics if "@" in name)

@@ -47,7 +47,10 @@ _styling = threading.Lock()  # matplotlib's style belongs to the whole process
 
 @contextmanager
 def _house_style() -> Iterator[list[warnings.WarningMessage]]:
-    """Gives the list of matplotlib's complaints about glyphs. Its other warnings go on."""
+    """Draw in our style, and yield the list of matplotlib's complaints about glyphs.
+
+    Its other warnings go on.
+    """
     missing: list[warnings.WarningMessage] = []
     with _styling, style.context(["default", _STYLE]), warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", _MISSING_GLYPH)
@@ -60,7 +63,7 @@ def _house_style() -> Iterator[list[warnings.WarningMessage]]:
 
 
 def svg(chart: Chart) -> str:
-    """An element to put inside a page, whose reader's browser supplies the fonts."""
+    """Return a chart as an SVG element to put inside a page, whose reader's browser supplies the fonts."""
     text = io.StringIO()
     with _house_style():
         figure = _figure(chart, chart.height)
@@ -72,7 +75,7 @@ def svg(chart: Chart) -> str:
 
 
 def png_files(page: Page) -> dict[str, bytes]:
-    """Each chart and gallery, by the name of its file."""
+    """Return each chart and gallery, by the name of its file."""
     files = {}
     with _house_style() as missing_glyphs:
         for block in (block for section in page.sections for block in section.blocks):

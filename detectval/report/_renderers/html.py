@@ -72,7 +72,7 @@ def render(page: Page) -> str:
 
 
 def fragment(blocks: Sequence[Table | Facts], page: Page | None = None) -> str:
-    """For a notebook's cell: it has no script, and its style reaches nothing else."""
+    """Return HTML for a notebook's cell. It has no script, and its style reaches nothing else."""
     shown = [_first_rows(each) if isinstance(each, Table) else each for each in blocks]
     return _environment().get_template("notebook.html.jinja").render(shown=shown, page=page)
 
@@ -97,7 +97,7 @@ def _cards(blocks: Sequence[Block]) -> list[Card]:
 
 
 def _is_wide(table: Table) -> bool:
-    """Whether it needs more than half of the page. A header may wrap, but only between its words."""
+    """Return whether it needs more than half of the page. A header may wrap, but only between its words."""
     width = 0
     for header, column in zip(
         table.headers, zip(*filter(None, [*table.rows, table.total]), strict=True), strict=True
@@ -150,7 +150,7 @@ def _sparkline(curve: PRCurve | None) -> str:
 
 
 def _paths(mark: PictureMark) -> dict[str, str]:
-    """SVG's path data, by the class that styles it. A dot is a line of no length with a round cap."""
+    """Return SVG's path data, by the class that styles it. A dot is a line of no length with a round cap."""
     paths: dict[str, str] = defaultdict(str)
     strokes = "region" if is_region(mark.lines) else "line"
     for line in mark.lines:
@@ -160,7 +160,7 @@ def _paths(mark: PictureMark) -> dict[str, str]:
 
 
 def _readout(block: Readout) -> str:
-    """As JSON for the page's script: all classes together, and then the commonest."""
+    """Return the counts as JSON for the page's script: all classes together, and then the commonest."""
     counts = block.counts()
     columns = counts.objects, counts.tp, counts.fp
     commonest = [at for at in (-counts.objects).argsort(kind="stable")[:_MOST_READ_OUT] if counts.objects[at]]

@@ -17,7 +17,7 @@ _FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?$)\s*[=+\-@＝＋－＠]")
 
 
 def csv_bytes(headers: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
-    """Numbers are unrounded, and undefined ones are empty."""
+    """Return a table as CSV. Numbers are unrounded, and undefined ones are empty."""
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
         map(_field, row) for row in chain([headers], rows)

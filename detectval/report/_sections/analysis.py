@@ -31,7 +31,10 @@ def analysis_page(result: Analysis) -> Page:
 
 
 def analysed(page: Page) -> Page:
-    """Nobody asked for the parts that do not apply, so the page mentions them without a warning."""
+    """Add the analyses to a page.
+
+    Nobody asked for the parts that do not apply, so the page mentions them without a warning.
+    """
     assert page.unanalysed
     with suppress_warnings():
         analysis = analyze(page.unanalysed.evaluation)
@@ -65,7 +68,7 @@ def with_analysis(page: Page, analysis: Analysis) -> Page:
 
 
 def _export(analysis: Analysis) -> Table:
-    """Every class, with its best threshold and the rates that were taken there."""
+    """Return every class, with its best threshold and the rates that were taken there."""
     headers, rows = class_columns(analysis.evaluation, analysis.evaluation.per_class)
     for row, best in zip(rows, analysis.best_f.per_class.values(), strict=True):
         row += [best.score_threshold, best.precision, best.recall, best.f1]

@@ -38,7 +38,7 @@ def similarity_name(result: Evaluation) -> str:
 
 
 def condition(part: Any, similarity: str) -> str:
-    """The two thresholds at which the counts of an operating point or an analysis were taken."""
+    """Return the two thresholds at which the counts of an operating point or an analysis were taken."""
     return f"at score ≥ {part.score_threshold:g} and {similarity} ≥ {part.iou_threshold:.2f}"
 
 
@@ -107,7 +107,7 @@ def _named_aps(result: Evaluation) -> list[str]:
 
 
 def class_columns(result: Evaluation, names: Iterable[str]) -> tuple[list[str], list[list[Any]]]:
-    """The headers, and a row for each of these classes."""
+    """Return the headers, and a row for each of these classes."""
     point, named, rows = result.operating_point(), _named_aps(result), []
     for name in names:
         each = result.per_class[name]

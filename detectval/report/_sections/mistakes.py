@@ -85,7 +85,7 @@ def missing_labels_gallery(missing: MissingLabels, photos: Photos) -> Gallery:
     suspects, title = missing.suspects[:_SUSPECTS_SHOWN], "Likely missing labels"
 
     def crops() -> list[Picture]:
-        """A crop says nothing without its photo."""
+        """Return the crops whose photos can be read."""
         found = [crop for each in suspects if (crop := cropped_picture(each, photos))]
         return found if len(found) == len(suspects) else []
 

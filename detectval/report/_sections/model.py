@@ -22,7 +22,7 @@ _SOURCES = {
 
 
 def model_facts(model: Mapping[str, Any], title: str = "Model", *, paired_by: str | None = None) -> Facts:
-    """A `Detector.record()`, with the source of everything that was inferred."""
+    """Describe a `Detector.record()`, with the source of everything that was inferred."""
 
     def sourced(text: str, key: str) -> str:
         source = model["sources"].get(key)

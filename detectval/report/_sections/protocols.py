@@ -23,7 +23,7 @@ _LEAST_CAUSE = 0.0005
 
 
 def protocols_page(result: ProtocolComparison) -> Page:
-    """A page goes on with the first protocol's report."""
+    """Describe the results by protocol. A page goes on with the first protocol's report."""
     name, first = next(iter(result.results.items()))
     page = evaluation_page(first)
     details = [Section(each.title, *each.blocks, only_in="page") for each in page.sections]
@@ -54,7 +54,7 @@ def _cause_name(result: ProtocolComparison, cause: str) -> str:
 
 
 def _largest_cause(result: ProtocolComparison, first: str) -> str:
-    """Of the gap to the first protocol that is explained."""
+    """Name the largest cause of the gap to the first protocol that is explained."""
     name, causes = next(iter(result.gaps.items()), ("", {}))
     causes = {cause: change for cause, change in causes.items() if abs(change) >= _LEAST_CAUSE}
     if not causes:

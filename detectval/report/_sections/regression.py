@@ -41,7 +41,7 @@ def regression_page(result: RegressionResult) -> Page:
 
 
 def _measure(value: float | None, typical: float) -> str:
-    """A value in the targets' unit, to as many places as a `typical` one needs."""
+    """Return a value in the targets' unit, to as many places as a `typical` one needs."""
     if value is None or math.isnan(value):
         return cell(value)
     places = max(_SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(typical or 1)), 0)

@@ -112,7 +112,7 @@ def _further_findings(result: Speed) -> Iterator[str]:
 
 
 def speed_blocks(result: Any, rows: Sequence[SpeedRow]) -> list[Block]:
-    """`rows` are those that `result`, a speed or a comparison, has timed."""
+    """Describe the timings. `rows` are those that `result`, a speed or a comparison, has timed."""
     height = max(2.6, 1.1 + 0.28 * len(rows))
     stages = _stages_table(rows)
     return [
@@ -139,7 +139,10 @@ def _stages_table(rows: Sequence[SpeedRow]) -> Table:
 
 
 def _sustained_table(rows: Sequence[SpeedRow]) -> Table:
-    """It has a column for each figure that could be read, and without any it is not shown."""
+    """Return the table of sustained figures.
+
+    It has a column for each figure that could be read, and without any it is not shown.
+    """
     columns = {
         "throughput_fps": ("FPS with streams", fps),
         "stream_ms": ("ms a call then", milliseconds),

@@ -50,7 +50,10 @@ def tabular_page(
     show: Format = _fraction,
     elsewhere: Collection[str] = (),
 ) -> Page:
-    """Metrics named in `elsewhere` stand in another table, and are listed only if they lead."""
+    """Describe a result on a table of samples.
+
+    Metrics named in `elsewhere` stand in another table, and are listed only if they lead.
+    """
     headers, columns = ["metric", "model", *baselines], [result.metrics, *baselines.values()]
     metrics = {name: [each.get(name) for each in columns] for name in result.metrics}
     shown = [
@@ -119,7 +122,7 @@ def _groups(result: Report, show: Format) -> Table:
 def worst_table(
     result: Report, title: str, *, first: str = "", text_columns: int = 1, show: Format = _fraction
 ) -> Table:
-    """The `first` header is by default the name of the column of ids."""
+    """Return the table of worst samples. The `first` header is by default the name of the column of ids."""
     keys = list(result.worst[0]) if result.worst else []
     rows = [
         [str(row[key]) if key in (*keys[:text_columns], "top_item") else show(key, row[key]) for key in keys]
