@@ -19,9 +19,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from detectval._files import write_atomically
-from detectval.demo._outlines import CLASSES
-from detectval.demo._painting import paint
-from detectval.demo._scenes import DEMO_SEED, HEIGHT, WIDTH, compose
+from detectval.demo._scenes import CLASSES, DEMO_SEED, HEIGHT, WIDTH, compose, paint
 
 SHIPPED_MODEL = Path(__file__).resolve().parents[1] / "detectval" / "demo" / "shapes.onnx"
 TRAINING_SEED = DEMO_SEED + 1_000_003

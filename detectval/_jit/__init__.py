@@ -14,21 +14,20 @@ Kernels and helpers are plain loops over arrays:
 """
 
 from detectval._jit.ahead import compiling_ahead
-from detectval._jit.collector import collector_paused
-from detectval._jit.cores import usable_cores
 from detectval._jit.kernels import kernel
-from detectval._jit.marks import helper, subroutine
-from detectval._jit.modes import compile_listeners
-from detectval._jit.primitives import (
+from detectval._jit.marks import (
     bits_to_float,
     float_to_bits,
+    helper,
     leading_zeros,
     load_word,
     multiply_high,
     store_word,
+    subroutine,
     trailing_zeros,
 )
-from detectval._jit.threads import run_parallel, split_evenly, thread_count
+from detectval._jit.modes import compile_listeners
+from detectval._jit.process import collector_paused, run_parallel, split_evenly, thread_count, usable_cores
 
 __all__ = [
     "bits_to_float",

@@ -15,8 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from detectval._jit import kernels, modes
-from detectval._jit.collector import collector_paused
-from detectval._jit.threads import thread_count
+from detectval._jit.process import collector_paused, thread_count
 
 _MOST_PROCESSES = 3  # with more, the command's own first kernel is still the last to be ready
 _PROGRAM = """\

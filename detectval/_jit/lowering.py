@@ -1,5 +1,5 @@
 # mypy: allow-untyped-decorators
-"""LLVM code for `primitives`, under the same names."""
+"""LLVM code for the primitives in `marks`, under the same names."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The marks on functions that kernels call, and how a mode gives a function its own callees."""
+"""What kernels may call: marked helpers, and single machine instructions, which `lowering` emits."""
 
 from __future__ import annotations
 
@@ -7,7 +7,11 @@ from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_WORD_BITS = 64
 
 
 class Marked:
@@ -45,3 +49,42 @@ def subroutine(function: Function) -> Function:
 
 def primitive(function: Function) -> Function:
     return cast(Function, Primitive(function))
+
+
+@primitive
+def trailing_zeros(word: Any) -> int:
+    """Return the index of the lowest set bit of a uint64; 64 for zero."""
+    return (int(word) & -int(word)).bit_length() - 1 if word else _WORD_BITS
+
+
+@primitive
+def leading_zeros(word: Any) -> int:
+    return _WORD_BITS - int(word).bit_length()
+
+
+@primitive
+def multiply_high(left: Any, right: Any) -> Any:
+    """Return the upper half of the 128-bit product of two uint64."""
+    return np.uint64(int(left) * int(right) >> _WORD_BITS)
+
+
+@primitive
+def load_word(data: Any, position: Any) -> Any:
+    """Read eight bytes of a uint8 array as one little-endian uint64."""
+    return np.uint64(int.from_bytes(data[position : position + 8].tobytes(), "little"))
+
+
+@primitive
+def store_word(data: Any, position: Any, word: Any) -> None:
+    """Store one uint64 into eight bytes of a uint8 array, little-endian."""
+    data[position : position + 8] = np.array([word], "<u8").view(np.uint8)
+
+
+@primitive
+def bits_to_float(word: Any) -> float:
+    return float(np.uint64(word).view(np.float64))
+
+
+@primitive
+def float_to_bits(value: float) -> Any:
+    return np.float64(value).view(np.uint64)

@@ -74,7 +74,7 @@ class Shape(ABC):
         return cls.of(join())
 
     def compact(self: Member, image_sizes: Array) -> Member:
-        """Return the shapes in the form in which it is best kept for long, with none of a caller's objects."""
+        """Return the shapes in the form that is best for keeping, with none of a caller's objects."""
         return self
 
     def areas(self) -> Array:

@@ -306,7 +306,7 @@ def _keep_promising(
 ) -> int:
     """Move the pairs that may reach the floor to the front."""
     kept = 0
-    for place in range(len(pairs)):
-        pairs[kept] = pair = pairs[place]
+    for position in range(len(pairs)):
+        pairs[kept] = pair = pairs[position]
         kept += _may_reach(poses, detection_rows[pair], object_rows[pair], floor)
     return kept

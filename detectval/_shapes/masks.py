@@ -12,13 +12,30 @@ from detectval._arrays import Array, ArrayLike, as_array
 from detectval._decisions import stop
 from detectval._jit import run_parallel
 from detectval._shapes._ragged import Ragged, batches
-from detectval._shapes._runs import pixels, polygons, text
-from detectval._shapes._runs.checks import require_sound
-from detectval._shapes._runs.erosion import erode
-from detectval._shapes._runs.overlap import Compressed, Unpacked, paired_ious
-from detectval._shapes._runs.packing import COUNTS, POLYGONS, TEXT, Packed, by_form, pack, unpack
-from detectval._shapes._runs.spans import areas_of, bounds_of, shared_pixels
-from detectval._shapes._runs.text import AREA
+from detectval._shapes._runs import polygons, text
+from detectval._shapes._runs.packing import (
+    COUNTS,
+    POLYGONS,
+    TEXT,
+    Packed,
+    by_form,
+    pack,
+    require_sound,
+    unpack,
+)
+from detectval._shapes._runs.spans import (
+    areas_of,
+    bitmap_of,
+    bounds_of,
+    erode,
+    resampled,
+    shared_pixels,
+    sketch,
+    spans_of_bitmaps,
+    spans_of_stack,
+    trace,
+)
+from detectval._shapes._runs.text import AREA, Compressed, Unpacked, paired_ious
 from detectval._shapes._shape import (
     Comparing,
     RowName,
@@ -96,7 +113,7 @@ class Masks(Shape):
             pair_for_each(np.reshape(origins, (-1, 2)), len(bitmaps)),
             _as_sizes(image_size, len(bitmaps)),
         )
-        return cls(Packed.of_spans(pixels.spans_of_bitmaps(bitmaps, origins.astype(np.int64), sizes), sizes))
+        return cls(Packed.of_spans(spans_of_bitmaps(bitmaps, origins.astype(np.int64), sizes), sizes))
 
     @classmethod
     def from_pixels(cls, stack: ArrayLike) -> Masks:
@@ -109,7 +126,7 @@ class Masks(Shape):
             raise InputError(
                 f"masks must be numbers of shape (N, height, width), not {stack.dtype} {tuple(stack.shape)}"
             )
-        return cls(Packed.of_spans(pixels.spans_of_stack(stack), np.tile(stack.shape[1:], (len(stack), 1))))
+        return cls(Packed.of_spans(spans_of_stack(stack), np.tile(stack.shape[1:], (len(stack), 1))))
 
     @classmethod
     def of_images(cls, parts: Sequence[Any], join: Callable[[], Any]) -> Masks:
@@ -247,7 +264,7 @@ class Masks(Shape):
         """Return the flags within the mask's bounds, and their left and top."""
         spans, heights = self[[row]].checked()._spans(), self.sizes[[row], 0]
         (box,) = bounds_of(spans, heights)
-        return pixels.bitmap_of(spans.row(0), heights[0], box), int(box[0]), int(box[1])
+        return bitmap_of(spans.row(0), heights[0], box), int(box[0]), int(box[1])
 
     def polygons(self, row: int, *, holes: bool = False) -> list[Array]:
         """Return rings of (x, y): those that the mask came as, or else traced round its pixels, or its holes
@@ -258,13 +275,13 @@ class Masks(Shape):
                 ring[: len(ring) // 2 * 2].reshape(-1, 2) for ring in self._packed.rings(row) if len(ring) > 1
             ]
         flags, left, top = self.bitmap(row)
-        return [ring + np.array([left, top]) for ring in pixels.trace(flags, holes=holes)]
+        return [ring + np.array([left, top]) for ring in trace(flags, holes=holes)]
 
     def outline(self, row: int) -> list[Array]:
         if self._packed.forms[row] == POLYGONS:
             return list(map(closed, self.polygons(row)))
         spans, heights = self[[row]].checked()._spans(), self.sizes[[row], 0]
-        return list(map(closed, pixels.sketch(spans.row(0), heights[0], bounds_of(spans, heights)[0])))
+        return list(map(closed, sketch(spans.row(0), heights[0], bounds_of(spans, heights)[0])))
 
     def mapped(self, scale: ArrayLike, offset: ArrayLike, image_size: ArrayLike = None) -> Masks:
         """Return the masks in another frame.
@@ -280,7 +297,7 @@ class Masks(Shape):
             if form == POLYGONS:
                 moved = polygons.mapped(self._packed.take(rows).polygons, scale[rows], offset[rows])
                 return self._packed.take(rows)._replace(coordinates=moved, sizes=sizes[rows])
-            placed = [pixels.resampled(*self.bitmap(row), scale[row], offset[row]) for row in rows]
+            placed = [resampled(*self.bitmap(row), scale[row], offset[row]) for row in rows]
             bitmaps, origins = [each[0] for each in placed], [each[1] for each in placed]
             return Masks.from_bitmaps(bitmaps, origins, sizes[rows, ::-1])._packed
 

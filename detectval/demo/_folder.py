@@ -14,9 +14,7 @@ from typing import Any
 
 from detectval._files import PathLike, read_text, reading, write_atomically
 from detectval.data import Detections
-from detectval.demo._outlines import CLASSES
-from detectval.demo._painting import paint
-from detectval.demo._scenes import DEMO_SEED, HEIGHT, WIDTH, Scene, compose
+from detectval.demo._scenes import CLASSES, DEMO_SEED, HEIGHT, WIDTH, Scene, compose, paint
 from detectval.errors import InputError
 from detectval.io import write_detections
 

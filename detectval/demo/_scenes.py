@@ -1,15 +1,25 @@
-"""What is where in a scene. A scene depends on its seed and its number alone."""
+"""The demo's scenes: their shapes, where those lie, and their JPEG files.
+
+A scene depends on its seed and its number alone. An outline is a (points, 2) array of x and y, upright and
+of about unit size.
+"""
 
 from __future__ import annotations
 
 import colorsys
+import functools
+import io
 import math
 from random import Random
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFilter
 
-from detectval.demo._outlines import CLASSES, LOOK_ALIKES, Outline, turned
+Outline: TypeAlias = NDArray[np.float64]
+
+_CURVE_POINTS = 64
 
 Colour: TypeAlias = tuple[int, int, int]  # red, green, blue
 
@@ -18,6 +28,50 @@ DEMO_SEED = 0
 
 # Unequal, as in real data: the last classes are the rare ones.
 _FREQUENCIES = {"circle": 6, "square": 5, "triangle": 5, "star": 4, "hexagon": 3, "heart": 2}
+
+_OVERSAMPLING = 4  # Pillow's polygons have hard edges; drawn larger and shrunk, they get smooth ones
+_SHADOW_BLUR = 2
+_SHADOW_OFFSET = (1, 3)
+_SHADOW_OPACITY = 0.25
+_MARGIN = 3 * _SHADOW_BLUR
+_JPEG_QUALITY = 90
+
+
+def _polygon(corners: int, radii: tuple[float, ...] = (1.0,)) -> Outline:
+    """Corners at equal angles, the first on top; their distances from the centre cycle through `radii`."""
+    angles = np.linspace(0, 2 * np.pi, corners, endpoint=False)
+    return np.column_stack([np.sin(angles), -np.cos(angles)]) * np.resize(radii, (corners, 1))
+
+
+def _heart() -> Outline:
+    t = np.linspace(0, 2 * np.pi, _CURVE_POINTS, endpoint=False)
+    height = 13 * np.cos(t) - 5 * np.cos(2 * t) - 2 * np.cos(3 * t) - np.cos(4 * t)
+    return np.column_stack([np.sin(t) ** 3, -height / 16])
+
+
+def turned(outline: Outline, angle: float) -> Outline:
+    cos, sin = np.cos(angle), np.sin(angle)
+    return outline @ np.array([[cos, sin], [-sin, cos]])
+
+
+CLASSES = {
+    "circle": _polygon(_CURVE_POINTS),
+    "square": turned(_polygon(4), np.pi / 4),
+    "triangle": _polygon(3),
+    "star": _polygon(10, (1.0, 0.48)),
+    "hexagon": _polygon(6),
+    "heart": _heart(),
+}
+
+# Drawn like objects but never labelled, so that the network has something to raise false alarms on.
+LOOK_ALIKES = {
+    "oval": _polygon(_CURVE_POINTS) * (1.0, 0.78),
+    "pentagon": _polygon(5),
+    "sparkle": _polygon(8, (1.0, 0.42)),
+    "trapezoid": np.array([[-0.62, -0.85], [0.62, -0.85], [1.0, 0.85], [-1.0, 0.85]]),
+}
+
+
 _FREQUENCIES |= dict.fromkeys(LOOK_ALIKES, 1)
 _SHAPES_PER_SCENE = (5, 14)
 _SIDES = (17, 190)  # pixels; COCO's small objects end at 32 and its large ones begin at 96
@@ -127,3 +181,45 @@ def _covered(shape: PaintedShape, other: PaintedShape) -> float:
 def _colour(hue: float, saturation: float, brightness: float) -> Colour:
     red, green, blue = colorsys.hsv_to_rgb(hue % 1, saturation, brightness)
     return round(255 * red), round(255 * green), round(255 * blue)
+
+
+def paint(scene: Scene) -> bytes:
+    corners = np.array(scene.backdrop, np.uint8).reshape(2, 2, 3)
+    canvas = Image.fromarray(corners).resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR)
+    for speck in scene.specks:
+        _fill(canvas, *_stencil(speck), speck.colour, speck.opacity)
+    for shape in scene.shapes:
+        stencil, corner = _stencil(shape)
+        shadow = stencil.filter(ImageFilter.GaussianBlur(_SHADOW_BLUR))
+        _fill(canvas, shadow, corner + _SHADOW_OFFSET, (0, 0, 0), _SHADOW_OPACITY * shape.opacity)
+        _fill(canvas, stencil, corner, shape.colour, shape.opacity)
+    pixels = (np.asarray(canvas) + _grain(scene.grain)).clip(0, 255).astype(np.uint8)
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=_JPEG_QUALITY)
+    return file.getvalue()
+
+
+def _stencil(shape: PaintedShape) -> tuple[Image.Image, NDArray[np.int64]]:
+    """Return how much of each pixel around the shape it covers, and where those pixels begin in the image."""
+    corner = np.floor(shape.outline.min(axis=0)).astype(np.int64) - _MARGIN
+    width, height = np.ceil(shape.outline.max(axis=0)).astype(np.int64) + _MARGIN - corner
+    stencil = Image.new("L", (width * _OVERSAMPLING, height * _OVERSAMPLING))
+    ImageDraw.Draw(stencil).polygon(((shape.outline - corner) * _OVERSAMPLING).ravel().tolist(), fill=255)
+    return stencil.reduce(_OVERSAMPLING), corner
+
+
+def _fill(
+    canvas: Image.Image, stencil: Image.Image, corner: NDArray[np.int64], colour: Colour, opacity: float
+) -> None:
+    mask = Image.fromarray((np.asarray(stencil) * np.float32(opacity)).astype(np.uint8))
+    canvas.paste(colour, (int(corner[0]), int(corner[1])), mask)
+
+
+@functools.cache
+def _grain(strength: float) -> NDArray[np.int16]:
+    """Return a camera's noise.
+
+    NumPy promises that RandomState, unlike its newer generators, never changes.
+    """
+    noise = np.random.RandomState(0).normal(0, strength, (HEIGHT, WIDTH, 1))
+    return noise.round().astype(np.int16).repeat(3, axis=2)

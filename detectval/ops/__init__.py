@@ -4,8 +4,7 @@ Boxes are xyxy unless `box_format` says otherwise. Floats of up to 32 bits are c
 everything else in float64, so neither float16 nor small integers can overflow.
 """
 
-from detectval.ops._boxes import box_area, clip_boxes, convert_boxes
-from detectval.ops._iou import box_iou, paired_iou
+from detectval.ops._boxes import box_area, box_iou, clip_boxes, convert_boxes, paired_iou
 from detectval.ops._nms import diou_nms, nms, soft_nms
 from detectval.ops._oriented import oriented_iou, oriented_nms
 

@@ -73,7 +73,7 @@ def _hull(a: Box, b: Box) -> Box:
 
 @helper
 def share(shared: Real, own_area: Real, other_area: Real, other_is_region: bool) -> Real:
-    """Return a shared area over the union or, against a region such as a crowd, over the first shape alone."""
+    """Return a shared area over the union or, against a region such as a crowd, over the first shape."""
     return _ratio(shared, own_area if other_is_region else own_area + other_area - shared)
 
 

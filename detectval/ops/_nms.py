@@ -1,19 +1,33 @@
-"""Non-maximum suppression: greedy, by DIoU, and soft."""
+"""Non-maximum suppression: greedy, by DIoU, and soft.
+
+A few hundred boxes take a path of their own, since calling a kernel costs as much as their whole work.
+
+One kernel therefore checks, ranks and suppresses. It does not sort: each pass over the boxes drops what
+the last kept one overlaps, and finds the best of the rest.
+"""
 
 from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike, as_array, require_choice, require_finite
+from detectval._jit import helper, kernel
 from detectval.errors import InputError
 from detectval.ops._boxes import as_corners, as_float_boxes, as_floats
 from detectval.ops._checks import as_cap, as_fraction, as_positive
-from detectval.ops._few import FEW_BOXES, suppress_few
-from detectval.ops._ranking import best_first
-from detectval.ops._suppression import decay, suppress
+from detectval.ops._geometry import Box, box_in_column, box_in_row, iou, is_regular
+from detectval.ops._suppression import best_first, decay, merit_of, suppress
 
 _NO_CLASSES = np.empty(0, np.int64)
 _SMALL_CLASS_ID = 2048  # ids below it index a table directly, which is quicker than numbering them
+
+FEW_BOXES = 512  # the passes are quadratic; from about here, sorting and strips repay their cost
+_LANES = 16  # padding to whole vectors spares every pass a slow tail
+_IRREGULAR = -1
+_GONE = np.int32(-(2**31))
+_CLASS = 4  # the row below the corners
 
 
 def nms(
@@ -25,10 +39,29 @@ def nms(
     max_detections: int | None = None,
     box_format: str = "xyxy",
 ) -> Array:
-    """Return the indices of the boxes that greedy NMS keeps, best first; ties go to the lower index.
+    """Return the indices of the boxes that greedy non-maximum suppression keeps, best first.
 
-    A box is dropped if its IoU with a kept box is above the threshold. With `class_ids`, only boxes
-    of one class suppress each other.
+    Parameters
+    ----------
+    boxes : array of shape (N, 4)
+        The boxes.
+    scores : array of shape (N,)
+        Their scores. Of equal scores, the lower index goes first.
+    iou_threshold : float
+        A box is dropped if its IoU with a kept box is above this.
+    class_ids : array of shape (N,), optional
+        If given, only boxes of one class suppress each other.
+    max_detections : int, optional
+        The most boxes to keep.
+    box_format : {"xyxy", "xywh", "cxcywh"}
+        What the four numbers of a box are.
+
+    Examples
+    --------
+    >>> from detectval import ops
+    >>> boxes = [[0, 0, 10, 10], [0, 0, 10, 9], [20, 20, 30, 30]]
+    >>> ops.nms(boxes, [0.8, 0.9, 0.7]).tolist()
+    [1, 2]
     """
     return _greedy(boxes, scores, iou_threshold, class_ids, max_detections, box_format, by_diou=False)
 
@@ -58,10 +91,40 @@ def soft_nms(
     max_detections: int | None = None,
     box_format: str = "xyxy",
 ) -> tuple[Array, Array]:
-    """Return the indices and lowered scores of the boxes that end above `score_threshold`, best first.
+    """Run Soft-NMS, in which each kept box lowers the scores of those that it overlaps.
 
-    Each kept box multiplies the scores of the rest: "gaussian" by exp(-IoU^2 / sigma), and "linear"
-    by 1 - IoU where IoU is above `iou_threshold`.
+    Parameters
+    ----------
+    boxes : array of shape (N, 4)
+        The boxes.
+    scores : array of shape (N,)
+        Their scores. Of equal scores, the lower index goes first.
+    method : {"gaussian", "linear"}
+        "gaussian" multiplies a score by exp(-IoU^2 / sigma), and "linear" by 1 - IoU.
+    iou_threshold : float
+        "linear" lowers a score only where the IoU is above this.
+    sigma : float
+        The width of "gaussian".
+    score_threshold : float
+        A box is kept if its score ends above this.
+    class_ids : array of shape (N,), optional
+        If given, only boxes of one class suppress each other.
+    max_detections : int, optional
+        The most boxes to keep.
+    box_format : {"xyxy", "xywh", "cxcywh"}
+        What the four numbers of a box are.
+
+    Returns
+    -------
+    indices, scores : arrays
+        The kept boxes, best first, and their lowered scores.
+
+    Examples
+    --------
+    >>> from detectval import ops
+    >>> kept, scores = ops.soft_nms([[0, 0, 4, 4], [0, 0, 4, 3]], [1.0, 0.8], method="linear")
+    >>> kept.tolist(), scores.tolist()
+    ([0, 1], [1.0, 0.2])
     """
     require_choice(method, "method", ("linear", "gaussian"))
     corners = as_corners(boxes, "boxes", box_format)
@@ -130,3 +193,72 @@ def as_class_indices(class_ids: ArrayLike | None, count: int) -> tuple[Array, in
         require_finite(ids, "class_ids")
     distinct, indices = np.unique(ids.astype(str) if ids.dtype.kind == "O" else ids, return_inverse=True)
     return indices.astype(np.int64), max(len(distinct), 1)
+
+
+def suppress_few(boxes: Array, scores: Array, classes: Array, threshold: float) -> Array | None:
+    """Return the kept rows, or None if a box or score needs a closer look.
+
+    `classes` is empty if there are none.
+    """
+    padded = len(boxes) + -len(boxes) % _LANES
+    rows = np.empty(2 * padded, np.int32)
+    kept = _select(boxes, scores, classes, threshold, np.empty((5, padded), boxes.dtype), rows)
+    return None if kept == _IRREGULAR else rows[:kept]
+
+
+@helper
+def _best_row(merits: Array, best: Any, scores: Array) -> int:
+    """Return the row of the highest score among those of the best merit. Float64 scores may share a merit."""
+    none = np.int32(len(merits))
+    first, last = none, np.int32(0)
+    for row in range(len(merits)):  # with no early exit, so that it vectorises
+        first = min(first, np.int32(row) if merits[row] == best else none)
+        last = max(last, np.int32(row) if merits[row] == best else np.int32(0))
+    chosen = int(first)
+    for row in range(first + 1, last + 1):
+        if merits[row] == best and scores[row] > scores[chosen]:
+            chosen = row
+    return chosen
+
+
+@helper
+def _drop_overlaps(box: Box, class_index: Any, columns: Array, threshold: Any, merits: Array) -> Any:
+    """Drop the boxes that overlap this one, and return the best merit that remains.
+
+    A maximum of integers vectorises, unlike one of floats.
+    """
+    best = _GONE
+    for row in range(len(merits)):
+        merit = merits[row]
+        if (iou(box, box_in_column(columns, row)) > threshold) & (columns[_CLASS, row] == class_index):
+            merit = _GONE
+        merits[row] = merit
+        best = max(best, merit)
+    return best
+
+
+@kernel
+def _select(
+    boxes: Array, scores: Array, classes: Array, threshold: float, columns: Array, rows: Array
+) -> int:
+    kept, merits = rows[: len(rows) // 2], rows[len(rows) // 2 :]
+    merits[len(boxes) :] = _GONE
+    columns[:, len(boxes) :] = 0
+    best, regular = _GONE, True
+    for row in range(len(boxes)):
+        columns[0, row], columns[1, row], columns[2, row], columns[3, row] = box = box_in_row(boxes, row)
+        columns[_CLASS, row] = classes[row] if len(classes) else 0
+        merits[row] = merit_of(scores[row])
+        best = max(best, merits[row])
+        regular &= is_regular(box) & (abs(scores[row]) < np.inf)
+    if not regular:
+        return _IRREGULAR
+    count = 0
+    while best != _GONE:
+        kept[count] = row = _best_row(merits, best, scores)
+        count += 1
+        merits[row] = _GONE
+        best = _drop_overlaps(
+            box_in_row(boxes, row), columns[_CLASS, row], columns, boxes.dtype.type(threshold), merits
+        )
+    return count

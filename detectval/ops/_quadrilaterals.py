@@ -37,7 +37,7 @@ class _Side(NamedTuple):
 
 
 def as_quadrilaterals(values: ArrayLike, name: str, row_name: Callable[[int], str] | None = None) -> Array:
-    """Return sound float64 corners of shape (N, 4, 2), from those or from cx, cy, width, height and radians."""
+    """Return valid float64 corners of shape (N, 4, 2), from those or from cx, cy, w, h and radians."""
     numbers = as_numbers(values, name)
     if numbers.shape in ((5,), (8,), (4, 2)):
         numbers = numbers[None]

@@ -1,4 +1,7 @@
-"""The NMS kernels, on input that is valid already.
+"""The NMS kernels, on input that is valid already, and the order of scores: best first, ties by index.
+
+A float32 score and its index pack into one int64 key. NumPy sorts those with SIMD, several times
+faster than a stable argsort.
 
 Boxes are first grouped by class and, within a class, into vertical strips by their left edge. The
 boxes that a kept one can affect then lie side by side in memory, and one vectorised loop visits them.
@@ -10,13 +13,65 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detectval._arrays import Array
+from detectval._arrays import Array, require_finite
 from detectval._jit import helper, kernel
 from detectval.ops._geometry import Real, box_in_column, box_in_row, diou, iou, larger, smaller
-from detectval.ops._ranking import index_of
+
+INDEX_BITS = 32
+_INDEX_MASK = (1 << INDEX_BITS) - 1
+_MAGNITUDE_MASK = (1 << 31) - 1
 
 _BOXES_PER_STRIP = 16  # thinner strips would save less than one vector instruction
 ROUNDING_MARGIN = 0.999  # a computed IoU may exceed the true one by a few units in the last place
+
+
+def best_first(scores: Array) -> Array:
+    """Return sorted keys, to be read with `index_of`, for finite float32 or float64 scores."""
+    if scores.dtype.char != "f":
+        require_finite(scores, "scores")
+        order = np.argsort(-scores)  # SIMD too, but it shuffles ties
+        ranked = scores[order]
+        return np.argsort(-scores, kind="stable") if (ranked[1:] == ranked[:-1]).any() else order
+    keys = np.empty(len(scores), np.int64)
+    if _pack_all(scores, keys):
+        require_finite(scores, "scores")
+    keys.sort()
+    return keys
+
+
+@helper
+def merit_of(score: Any) -> Any:
+    """Return an int32 that orders as the score does in float32."""
+    bits = np.float32(score).view(np.int32)
+    return np.int32(-(bits & _MAGNITUDE_MASK) if bits < 0 else bits)
+
+
+@helper
+def pack(score: Any, index: int) -> Any:
+    """Return an int64 that is lower for a higher float32 score and, among equal scores, for a lower index."""
+    return -np.int64(merit_of(score)) << INDEX_BITS | index
+
+
+@helper
+def index_of(key: int) -> int:
+    """Return the index in a key. A bare index is its own key."""
+    return key & _INDEX_MASK
+
+
+@helper
+def score_of(key: int) -> Any:
+    """Return the score in a key, which must be positive."""
+    return np.int32(-(key >> INDEX_BITS)).view(np.float32)
+
+
+@kernel
+def _pack_all(scores: Array, keys: Array) -> int:
+    """Pack each score with its index, and return how many scores are not finite."""
+    unusable = 0
+    for index in range(len(scores)):
+        keys[index] = pack(scores[index], index)
+        unusable += not abs(scores[index]) < np.inf
+    return unusable
 
 
 class Strips(NamedTuple):
@@ -73,7 +128,7 @@ def decay(
 
 
 def room_for_strips(boxes: Array, class_count: int) -> tuple[Array, Array, Array]:
-    """Return room for the regrouped boxes with a flag each, each box's place there, and each strip's start."""
+    """Allocate the regrouped boxes with a flag each, each box's slot there, and each strip's start."""
     count = len(boxes)
     strips = max(count // _BOXES_PER_STRIP, class_count)
     return np.empty((5, count), boxes.dtype), np.empty(count, np.int64), np.zeros(strips + 2, np.int64)

@@ -78,7 +78,7 @@ class Chart:
 
     plot: ChartKind
     title: str
-    subject: Any
+    subject: object
     note: str = ""
     height: float = CHART_HEIGHT
     options: Mapping[str, Any] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from detectval.report._page import without_figures
 from detectval.report._renderers import terminal
@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 __all__ = ["ERROR_MEANINGS", "csv_bytes", "draw_detections", "notebook_html", "text_of"]
 
 
-def text_of(result: Any, reading: Sequence[Decision] = ()) -> str:
+def text_of(result: object, reading: Sequence[Decision] = ()) -> str:
     """Return any result as a terminal shows it."""
     return terminal.render(page_of(result, reading))
 
 
-def notebook_html(result: Any) -> str | None:
+def notebook_html(result: object) -> str | None:
     """Return the terminal's tables, for `_repr_html_`. With None, a notebook falls back on `repr`."""
     from detectval.report._renderers.html import fragment
 

@@ -1,21 +1,24 @@
-"""The measuring loop."""
+"""The measuring loops: latency in turns, and throughput and energy over an unbroken stretch of work."""
 
 from __future__ import annotations
 
+import contextvars
 import math
+import threading
 import time
 from array import array
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
-from itertools import cycle
-from typing import Any, TypeAlias
+from itertools import cycle, islice
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from detectval.errors import InputError, collecting
-from detectval.timing._machine import cuda_synchronizer, describe_machine, peak_memory
-from detectval.timing._result import Schedule, Timing
-from detectval.timing._statistics import warn_if_unsteady
+from detectval.timing._hardware import Meter, cuda_synchronizer, describe_machine, peak_memory
+from detectval.timing._result import Schedule, Timing, warn_if_unsteady
 
 Stage: TypeAlias = Callable[[Any], Any]
 Clock: TypeAlias = Callable[[], float]
@@ -48,11 +51,30 @@ def measure(
     schedule: Schedule | None = None,
     clock: Clock = time.perf_counter,
 ) -> Timing:
-    """Time `function(input)`, going round and round `inputs`, which are all loaded first.
+    """Time `function(input)` after a warm-up, and keep the latency of every call.
 
-    `function` may be a map of named stages, each fed the outcome of the one before. `batch_size` is the
-    number of items in one input. `synchronize` waits for an asynchronous device and is called before
-    every reading of the clock; once torch uses CUDA, it is supplied.
+    Parameters
+    ----------
+    function : callable, or mapping from names to callables
+        What to time. Named stages are timed apart, and each is fed the outcome of the one before.
+    inputs : iterable
+        They are all loaded first, and then used in a cycle.
+    batch_size : int
+        The number of items in one input.
+    synchronize : callable, optional
+        Waits for a device before each reading of the clock. Once torch uses CUDA, it is supplied.
+    schedule : Schedule, optional
+        How long to warm up and to measure.
+    clock : callable
+        Returns the time in seconds.
+
+    Examples
+    --------
+    >>> from detectval.timing import Schedule, measure
+    >>> brief = Schedule(warmup_seconds=0, min_calls=20, min_seconds=0)
+    >>> timing = measure({"sort": sorted, "add": sum}, [range(1000)], schedule=brief)
+    >>> len(timing.latencies), list(timing.stages)
+    (20, ['sort', 'add'])
     """
     job = Job(function, inputs, batch_size=batch_size, synchronize=synchronize)
     return measure_interleaved({"": job}, schedule=schedule, clock=clock)[""]
@@ -161,3 +183,75 @@ class _Runner:
             if self.job.network_clock
             else None,
         )
+
+
+class Overlapped(NamedTuple):
+    calls_per_second: float
+    latency: float  # the mean of a call, in seconds, with all streams at work
+
+
+def measure_overlapped(
+    streams: Sequence[Stage], inputs: Sequence[Any], schedule: Schedule, clock: Clock
+) -> Overlapped:
+    """Measure the throughput of several streams.
+
+    Each is a thread that takes its next input as soon as it is done, and none waits for another.
+    """
+    start: list[float] = []
+    latencies: list[float] = []
+    warm = threading.Barrier(len(streams), lambda: start.append(clock()))
+
+    def work(function: Stage, values: Iterator[Any]) -> float:
+        """Run one stream, and return the time at which its last call ended."""
+        _repeat(function, values, schedule.warmup_calls, schedule.warmup_seconds, clock)
+        with suppress(threading.BrokenBarrierError):
+            warm.wait()
+        before = clock()
+        while not warm.broken:
+            function(next(values))
+            latencies.append((now := clock()) - before)
+            before = now
+            if len(latencies) >= schedule.min_calls and now - start[0] >= schedule.min_seconds:
+                break
+        return before
+
+    for function in streams:
+        function(inputs[0])  # what a first call sets up need not bear company
+    with ThreadPoolExecutor(len(streams), "detectval-stream") as pool:
+        try:
+            futures = [
+                pool.submit(contextvars.copy_context().run, work, function, islice(cycle(inputs), at, None))
+                for at, function in enumerate(streams)
+            ]
+            wait(futures, return_when=FIRST_EXCEPTION)
+        finally:
+            warm.abort()  # a failure, or Ctrl-C, ends them all
+    seconds = max(future.result() for future in futures) - start[0]
+    return Overlapped(len(latencies) / seconds if seconds else math.nan, sum(latencies) / len(latencies))
+
+
+def measure_energy(
+    function: Stage, inputs: Sequence[Any], meter: Meter, schedule: Schedule, clock: Clock
+) -> float:
+    """Return the joules that a call takes.
+
+    A counter lags, so jobs that take short turns would be charged for each other.
+    """
+    if meter.read() is None:
+        return math.nan
+    values = cycle(inputs)
+    _repeat(function, values, 1, schedule.warmup_seconds, clock)
+    before = meter.read()
+    calls = _repeat(function, values, 1, max(schedule.min_seconds, meter.least_seconds), clock)
+    after = meter.read()
+    # A virtual machine may offer a counter that stands still.
+    joules = 0 if before is None or after is None else meter.joules(before, after)
+    return joules / calls if joules > 0 else math.nan
+
+
+def _repeat(function: Stage, values: Iterator[Any], calls: int, seconds: float, clock: Clock) -> int:
+    start, done = clock(), 0
+    while done < calls or clock() - start < seconds:
+        function(next(values))
+        done += 1
+    return done

@@ -5,9 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from detectval.demo._outlines import CLASSES, LOOK_ALIKES
-from detectval.demo._painting import paint
-from detectval.demo._scenes import DEMO_SEED, HEIGHT, WIDTH, Scene, compose
+from detectval.demo._scenes import CLASSES, DEMO_SEED, HEIGHT, LOOK_ALIKES, WIDTH, Scene, compose, paint
 
 
 @pytest.fixture(scope="module")

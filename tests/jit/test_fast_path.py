@@ -9,7 +9,7 @@ import llvmlite.binding as llvm
 import pytest
 
 from detectval._jit.fast import cache, machine_code
-from detectval._jit.fast.symbols import undefined_symbols
+from detectval._jit.fast.machine_code import undefined_symbols
 
 PROGRAM = """
 import sys, numpy as np
@@ -91,7 +91,7 @@ def test_disabling_numba_runs_python(program):
     "breakage",
     [
         "import numba; numba.njit(lambda: 0)(); del numba.core.codegen.JITCodeLibrary",
-        "from detectval._jit.fast import entry; entry._SHAPE_OFFSET += 8",
+        "from detectval._jit.fast import compiler; compiler._SHAPE_OFFSET += 8",
     ],
     ids=["a class moved", "arrays changed their layout"],
 )

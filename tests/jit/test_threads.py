@@ -3,7 +3,7 @@ import threading
 import numpy as np
 import pytest
 
-from detectval._jit import cores, run_parallel, split_evenly, thread_count
+from detectval._jit import process, run_parallel, split_evenly, thread_count
 from detectval.errors import suppress_warnings, warn
 
 
@@ -58,8 +58,8 @@ def test_the_default_thread_count_honours_quotas(membership, files, expected, tm
     for name, text in (contents | ({"proc/self/cgroup": membership} if membership else {})).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    found = cores.quotas(tmp_path)
-    monkeypatch.setattr(cores, "quotas", lambda: found)
+    found = process.quotas(tmp_path)
+    monkeypatch.setattr(process, "quotas", lambda: found)
     monkeypatch.setattr("os.sched_getaffinity", lambda process: range(64), raising=False)
     monkeypatch.delenv("DETECTVAL_THREADS", raising=False)
     assert thread_count() == expected

@@ -5,8 +5,6 @@ import pytest
 import detectval as dv
 from tests.support.reports import NAMES, known_result
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 
 def exported(result, folder):
     dv.report.save_csv(result, folder / "table.csv")

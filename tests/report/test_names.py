@@ -7,8 +7,6 @@ from detectval import report
 from detectval.report._names import short_names
 from tests.support.reports import SIGNS, TURNS, legend_of, one_hit_each
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 
 def rows_of(ax):
     return [label.get_text() for label in ax.get_yticklabels()]

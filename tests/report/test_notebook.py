@@ -5,7 +5,6 @@ import pytest
 import detectval as dv
 from tests.support.reports import NAMES, known_result, many_classes, text_of, two_detectors
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 PACKAGES = ["detection", "analysis", "inference", "timing", "classification", "ranking", "regression"]
 NOT_RESULTS = {"Evaluator", "Detector", "ModelSpec", "Job", "Schedule"}
 

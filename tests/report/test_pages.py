@@ -13,8 +13,6 @@ from detectval import report
 from detectval.errors import Notice
 from tests.support.reports import FILE_NAME, NAMES, charts_in, known_result, text_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 
 @pytest.fixture(scope="module")
 def page():

@@ -7,7 +7,6 @@ from detectval.report.internal import text_of
 from tests.support import reports
 from tests.support.reports import known_result, two_detectors
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 RESULTS = {
     "analysis": lambda: dv.analysis.analyze(reports.one_hit_each(["cat", "dog"]), target_precision=0.9),
     "protocols": lambda: dv.detection.compare_protocols(known_result().truth, known_result().detections),

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from detectval.timing import Job, Schedule, _meters, measure_interleaved
+from detectval.timing import Job, Schedule, _hardware, measure_interleaved
 from detectval.timing.internal import measure_energy, measure_overlapped, meter_for
 from tests.support.nvml import Card, Nvml
 
@@ -97,7 +97,7 @@ def test_no_driver_no_library_and_no_known_device_give_no_meter(install, monkeyp
 
 
 def test_rapl_counts_each_package_once_and_across_its_wrap(tmp_path, monkeypatch):
-    monkeypatch.setattr(_meters, "_POWERCAP", tmp_path)
+    monkeypatch.setattr(_hardware, "_POWERCAP", tmp_path)
     assert math.isnan(joules_on("cpu", Work()))
     if os.name == "nt":
         return  # no folder's name may hold a colon

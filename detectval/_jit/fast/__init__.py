@@ -10,9 +10,9 @@ import functools
 from collections.abc import Callable
 
 from detectval._jit.arguments import Runner, Signature
-from detectval._jit.collector import collector_paused
 from detectval._jit.fast import cache, machine_code
 from detectval._jit.marks import Marked
+from detectval._jit.process import collector_paused
 
 
 class Unusable(Exception):

@@ -1,4 +1,6 @@
-"""Compiles a kernel to an object file that needs nothing of Numba at run time.
+"""Compiles a kernel to an object file with a C entry point, which needs nothing of Numba at run time.
+
+The entry point follows Numba's calling convention.
 
 Left alone, Numba optimises every helper and generates machine code for it, and then does both again in each
 caller. Here it only translates Python to LLVM's language, and LLVM runs once, on the whole kernel.
@@ -7,12 +9,16 @@ caller. Here it only translates Python to LLVM's language, and LLVM runs once, o
 from __future__ import annotations
 
 import copy
+import ctypes
 import functools
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import llvmlite.binding as llvm
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -21,10 +27,16 @@ from numba.np.numpy_support import as_dtype
 
 from detectval._jit import lowering
 from detectval._jit.arguments import Signature
-from detectval._jit.fast.entry import entry_module, scalar_types
-from detectval._jit.fast.machine_code import ENTRY, MachineCode, target_machine
-from detectval._jit.fast.symbols import undefined_symbols
+from detectval._jit.fast.machine_code import ENTRY, MachineCode, target_machine, undefined_symbols
 from detectval._jit.marks import Marked, Primitive
+
+_POINTER = ir.IntType(8).as_pointer()
+_INDEX = ir.IntType(8 * ctypes.sizeof(ctypes.c_ssize_t))
+_POINTER_BYTES = ctypes.sizeof(ctypes.c_void_p)
+_FIRST_ITEM_OFFSET = tuple.__basicsize__
+# NumPy's PyArrayObject is the object header, then `data`, `nd` and `dimensions`: part of its stable ABI.
+_DATA_OFFSET = object.__basicsize__
+_SHAPE_OFFSET = _DATA_OFFSET + 2 * _POINTER_BYTES
 
 # Without Numba's runtime (`_nrt`) a kernel can neither allocate nor count references.
 _OPTIONS = {
@@ -36,6 +48,68 @@ _OPTIONS = {
 }
 # These serve closures, `with` and arithmetic on whole arrays, none of which a kernel has.
 _NEEDLESS_PASSES = {"inline_closure_likes", "with_lifting", "nopython_rewrites"}
+
+
+def _leaves(numba_types: Any) -> Iterator[Any]:
+    for numba_type in numba_types:
+        if isinstance(numba_type, types.BaseTuple):
+            yield from _leaves(numba_type)
+        else:
+            yield numba_type
+
+
+def scalar_types(numba_types: Any) -> list[Any]:
+    return [leaf for leaf in _leaves(numba_types) if not isinstance(leaf, types.Array)]
+
+
+def entry_module(compiled: Any) -> Any:
+    """Build a C function `exception *entry(result *, arrays, scalars...)`, which gives null if nothing was
+    raised.
+
+    The arrays come as one Python tuple, since converting each argument is most of what ctypes costs.
+    """
+    context, signature = compiled.target_context, compiled.signature
+    module = ir.Module()
+    callee_type = context.call_conv.get_function_type(signature.return_type, signature.args)
+    callee = ir.Function(module, callee_type, compiled.fndesc.mangled_name)
+    result_type, exception_type = callee_type.args[:2]
+
+    scalar_arguments = map(context.get_argument_type, scalar_types(signature.args))
+    entry = ir.Function(module, ir.FunctionType(_POINTER, [result_type, _POINTER, *scalar_arguments]), ENTRY)
+    builder = ir.IRBuilder(entry.append_basic_block())
+
+    result, array_tuple, *scalars = entry.args
+    array_offsets = itertools.count(_FIRST_ITEM_OFFSET, _POINTER_BYTES)
+    exception = builder.alloca(exception_type.pointee)
+    values = [result, exception]
+    for leaf in _leaves(signature.args):
+        if isinstance(leaf, types.Array):
+            array = _read(builder, array_tuple, next(array_offsets), _POINTER)
+            values += _array_fields(context, builder, leaf, array)
+        else:
+            values.append(scalars.pop(0))
+    status = builder.call(callee, values)
+    raised = builder.icmp_signed(">", status, status.type(0))
+    builder.ret(builder.select(raised, builder.bitcast(builder.load(exception), _POINTER), _POINTER(None)))
+    return module
+
+
+def _read(builder: Any, address: Any, offset: int, field_type: Any) -> Any:
+    return builder.load(builder.bitcast(builder.gep(address, [_INDEX(offset)]), field_type.as_pointer()))
+
+
+def _array_fields(context: Any, builder: Any, array_type: Any, array: Any) -> list[Any]:
+    """Return an array as Numba passes it: owner, parent, size, item size, data, shape and strides."""
+    item = context.get_data_type(array_type.dtype)
+    dimensions = _read(builder, array, _SHAPE_OFFSET, _INDEX.as_pointer())
+    shape = [builder.load(builder.gep(dimensions, [_INDEX(axis)])) for axis in range(array_type.ndim)]
+    item_size = _INDEX(context.get_abi_sizeof(item))
+    size, strides = _INDEX(1), list[Any]()
+    for length in reversed(shape):
+        strides.insert(0, builder.mul(size, item_size))
+        size = builder.mul(size, length)
+    data = _read(builder, array, _DATA_OFFSET, item.as_pointer())
+    return [_POINTER(None), _POINTER(None), size, item_size, data, *shape, *strides]
 
 
 def compile_kernel(kernel: Marked, signature: Signature) -> MachineCode:

@@ -162,9 +162,9 @@ def _cross(side: Any, height: int, scratch: _Scratch) -> None:
     for column in range(side.first, side.end):
         step = column * _FINER + _MIDDLE
         fine_row = _shallow_crossing(x, y, slope, step) if is_shallow else _steep_crossing(x, y, slope, step)
-        pixel, place = column * height + _cells_before(fine_row, height), scratch.cursors[np.uint64(column)]
-        scratch.keys[np.uint64(place)] = pixel << PIXEL_BITS | ring
-        scratch.cursors[np.uint64(column)] = place + 1
+        pixel, slot = column * height + _cells_before(fine_row, height), scratch.cursors[np.uint64(column)]
+        scratch.keys[np.uint64(slot)] = pixel << PIXEL_BITS | ring
+        scratch.cursors[np.uint64(column)] = slot + 1
 
 
 @helper

@@ -1,4 +1,6 @@
-"""COCO's compressed run lengths.
+"""COCO's compressed run lengths, and their IoU with other masks by pycocotools' arithmetic.
+
+A text is unpacked only if a pair may reach the floor.
 
 The text holds each run in groups of five bits, low ones first, as the characters from "0" on. From the
 fourth run on, it holds the difference from the last run of the same colour.
@@ -6,14 +8,15 @@ fourth run on, it holds the difference from the last run of the same colour.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import helper, kernel, load_word, run_parallel, subroutine
 from detectval._shapes._ragged import Ragged, batches
-from detectval._shapes._runs.spans import area_within
+from detectval._shapes._runs.spans import area_within, shared_by
+from detectval.ops.internal import share
 
 AREA, FIRST_PIXEL, END_PIXEL = range(3)  # the columns of a survey
 DAMAGED = -1
@@ -26,6 +29,8 @@ _WORD = 8  # characters that are read at once
 _FIRST_CHARACTERS, _NOT_SHORT = np.uint64(0x3030303030303030), np.uint64(0xE0E0E0E0E0E0E0E0)
 _TOP_GROUP = 64 - _GROUP_BITS  # shifting a group up to here and back gives it its sign
 _CHARACTERS_PER_TASK = 1 << 20
+
+_OTHER_SIZE = -1.0  # pycocotools' IoU for masks that differ in size
 
 
 def encode(spans: Ragged, totals: Array) -> Ragged:
@@ -72,13 +77,13 @@ def _group_at(text: Array, at: int) -> Any:
 def _number(text: Array, start: int) -> tuple[int, int]:
     """Return the number that starts here, and where the next does, which is DAMAGED if this one is."""
     value = 0
-    for place in range(min(_MOST_GROUPS, len(text) - start)):
-        group = _group_at(text, start + place)
+    for position in range(min(_MOST_GROUPS, len(text) - start)):
+        group = _group_at(text, start + position)
         if group >= _CHARACTERS:
             break
-        value |= (group & _VALUE) << (place * _GROUP_BITS)
+        value |= (group & _VALUE) << (position * _GROUP_BITS)
         if group < _CONTINUES:
-            return value - ((group & _SIGN) << (place * _GROUP_BITS + 1)), start + place + 1
+            return value - ((group & _SIGN) << (position * _GROUP_BITS + 1)), start + position + 1
     return 0, DAMAGED
 
 
@@ -89,8 +94,8 @@ def _short_numbers(text: Array, at: int) -> Any:
 
 
 @helper
-def _short_number(word: Any, place: int) -> Any:
-    return np.int64(word << np.uint64(_TOP_GROUP - 8 * place)) >> _TOP_GROUP
+def _short_number(word: Any, position: int) -> Any:
+    return np.int64(word << np.uint64(_TOP_GROUP - 8 * position)) >> _TOP_GROUP
 
 
 @subroutine
@@ -100,10 +105,10 @@ def read_runs(text: Array, run_ends: Array) -> tuple[int, int]:
     while at < len(text):
         word = _short_numbers(text, at)
         if count >= _PLAIN_RUNS and not word & _NOT_SHORT:  # as along most of an outline
-            for place in range(_WORD):
-                run = before_last + _short_number(word, place)
+            for position in range(_WORD):
+                run = before_last + _short_number(word, position)
                 before_last, last, total, signs = last, run, total + run, signs | run
-                run_ends[np.uint64(count + place)] = total
+                run_ends[np.uint64(count + position)] = total
             at, count = at + _WORD, count + _WORD
             continue
         value, at = _number(text, at)
@@ -168,3 +173,63 @@ def _encode(spans: Ragged, totals: Array, runs: Array, text: Array, edges: Array
         for run in range(_fill_runs(spans.values[spans.starts[row] : spans.ends[row]], totals[row], runs)):
             at = _write_number(runs[run] - (runs[run - 2] if run >= _PLAIN_RUNS else 0), text, at)
         edges[row + 1] = at
+
+
+class Compressed(NamedTuple):
+    text: Ragged
+    sizes: Array
+    findings: Array  # the survey of the text
+
+
+class Unpacked(NamedTuple):
+    spans: Ragged
+    sizes: Array
+    areas: Array
+
+
+def paired_ious(
+    found: Compressed, objects: Unpacked, rows: Array, other_rows: Array, is_region: Array, floor: float
+) -> Array:
+    longest = (found.text.ends[rows] - found.text.starts[rows]).max(initial=0)
+    ious = np.zeros(len(rows))
+    _fill_ious(found, objects, rows, other_rows, is_region, float(floor), np.empty(longest, np.int32), ious)
+    return ious
+
+
+@helper
+def _may_touch(finding: Array, edges: Array) -> bool:
+    return len(edges) > 0 and finding[FIRST_PIXEL] < edges[-1] and edges[0] < finding[END_PIXEL]
+
+
+@kernel
+def _fill_ious(
+    found: Compressed,
+    objects: Unpacked,
+    rows: Array,
+    other_rows: Array,
+    is_region: Array,
+    floor: float,
+    run_ends: Array,
+    ious: Array,
+) -> None:
+    """Write the IoU of each pair.
+
+    A detection's pairs usually follow each other, so the last one to be unpacked is kept.
+    """
+    text, spans = found.text, objects.spans
+    unpacked_row, runs = -1, 0
+    for pair in range(len(ious)):
+        row, other = rows[pair], other_rows[pair]
+        area, other_area = np.float64(found.findings[row, AREA]), np.float64(objects.areas[other])
+        edges = spans.values[spans.starts[other] : spans.ends[other]]
+        at_most = share(min(area, other_area), area, other_area, is_region[pair])
+        if found.sizes[row, 0] != objects.sizes[other, 0] or found.sizes[row, 1] != objects.sizes[other, 1]:
+            ious[pair] = _OTHER_SIZE
+        elif at_most >= floor and _may_touch(found.findings[row], edges):
+            if row != unpacked_row:
+                unpacked_row, runs = (
+                    row,
+                    read_runs(text.values[text.starts[row] : text.ends[row]], run_ends)[0],
+                )
+            shared = np.float64(shared_by(run_ends[: runs & ~1], edges))
+            ious[pair] = share(shared, area, other_area, is_region[pair])

@@ -13,9 +13,9 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 from detectval._opencv import import_opencv
 from detectval._text import printable
 from detectval.data.internal import outline_of
-from detectval.report._colours import PALETTE
 from detectval.report._fonts import font_file_for
-from detectval.report._pictures.outlines import anchor_of, is_region
+from detectval.report._pictures.picture import anchor_of, is_region
+from detectval.report._style import PALETTE
 
 if TYPE_CHECKING:
     from detectval._arrays import Array

@@ -1,18 +1,21 @@
-"""A photo with hits, false alarms and misses on it, described for both HTML and matplotlib."""
+"""A photo with hits, false alarms and misses on it: finding it, and describing it for HTML and matplotlib."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from rich.cells import cell_len
 
-from detectval.report._colours import SKY, VERMILION
+from detectval.data.internal import Id, as_ids, positions
+from detectval.errors import InputError
 from detectval.report._names import short_names
-from detectval.report._pictures.outlines import anchor_of, thinned
+from detectval.report._style import SKY, VERMILION
 from detectval.report._wording import counted
 
 if TYPE_CHECKING:
@@ -20,7 +23,9 @@ if TYPE_CHECKING:
 
     from detectval._arrays import Array
     from detectval.analysis.internal import Box, Image, MarkedImage, Suspect
-    from detectval.report._pictures.photos import Photos
+    from detectval.data import Images
+
+_QUADRILATERAL = 5  # points, since a ring ends on its first
 
 CANVAS = "#39434e"
 _LONGEST_SIDE = 640  # pixels: twelve pictures then stay under 4 MB, even if they are pure noise
@@ -33,6 +38,65 @@ _MOST_LABELS = 14
 _LABELS_ACROSS = 30  # a label's height is the width of the picture's frame over this
 _FRAME_ASPECT = 4 / 3
 _CHARACTER_WIDTH = 0.5  # of a label's height
+
+
+@dataclass(frozen=True)
+class Photos:
+    """Those `wanted` are at their `paths`, or else where a model run over the `catalogue` would look."""
+
+    wanted: Sequence[Image]
+    catalogue: Images | None = None
+    paths: Mapping[Id, Path] | None = None
+
+    def read(self, image: Image) -> Pixels | None:
+        """Read a photo upright, as a model sees it. A missing or damaged photo costs only its own picture."""
+        from PIL.Image import fromarray
+
+        from detectval.inference.internal import read_image
+
+        try:
+            path = self._located.get(image.id)
+            return fromarray(read_image(path)[..., ::-1]) if path else None
+        except InputError:
+            return None
+
+    @cached_property
+    def _located(self) -> Mapping[Id, Path | None]:
+        from detectval.formats.internal import image_paths
+
+        if self.paths is not None:
+            return self.paths
+        stated = {image.id: image.path for image in self.wanted}
+        if self.catalogue is None or self.catalogue.folder is None:
+            return stated
+        rows = positions(as_ids(list(stated), "ids"), self.catalogue.ids)
+        return dict(zip(stated, image_paths(self.catalogue.take(rows)), strict=True))
+
+
+def is_region(lines: Sequence[Array]) -> bool:
+    """Return whether to tint the shape.
+
+    Rings with more corners than a box has are easier to see when they are tinted.
+    """
+    return sum(map(len, lines)) > _QUADRILATERAL and all(
+        len(line) > 2 and (line[0] == line[-1]).all() for line in lines
+    )
+
+
+def anchor_of(lines: Sequence[Array], xywh: Sequence[float]) -> tuple[float, float]:
+    """Return where a label touches the shape: the leftmost of its highest points."""
+    points = np.concatenate(lines) if lines else np.array([xywh[:2]])
+    x, y = points[np.lexsort(points.T)[0]].tolist()
+    return x, y
+
+
+def thinned(lines: Sequence[Array], most_points: int) -> list[Array]:
+    """Drop points from the lines.
+
+    A traced mask has a point at each step of its edge, far more than a small picture shows.
+    """
+    step = -(-sum(map(len, lines)) // most_points)
+    return [np.r_[line[:-1:step], line[-1:]] if len(line) > _QUADRILATERAL * step else line for line in lines]
 
 
 class MarkStyle(NamedTuple):
@@ -81,7 +145,7 @@ class PictureMark(NamedTuple):
 class Label(NamedTuple):
     style: str
     text: str
-    place: Rectangle
+    bounds: Rectangle
 
 
 @dataclass(frozen=True)
@@ -138,11 +202,11 @@ def _labels(marks: list[tuple[str, PictureMark]], view: Rectangle, classes: Coll
     for (style, mark), name in zip(marks, names, strict=True):
         text, (x, y) = mark.text(name), anchor_of(mark.lines, mark.bounds)
         width = (cell_len(text) + 1) * height * _CHARACTER_WIDTH
-        place = Rectangle(
+        bounds = Rectangle(
             max(min(x, view.x + view.width - width), view.x), max(y - height, view.y), width, height
         )
-        if len(labels) < _MOST_LABELS and not any(place.overlaps(each.place) for each in labels):
-            labels.append(Label(style, text, place))
+        if len(labels) < _MOST_LABELS and not any(bounds.overlaps(each.bounds) for each in labels):
+            labels.append(Label(style, text, bounds))
     return labels
 
 

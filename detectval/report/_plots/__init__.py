@@ -3,12 +3,23 @@
 from collections.abc import Callable
 
 from detectval.report._page import ChartKind
-from detectval.report._plots.confusion import plot_confusion
-from detectval.report._plots.curves import plot_pr_curves, plot_roc_curves, plot_thresholds
-from detectval.report._plots.decision import plot_ap_against_fps, plot_differences, plot_tuning
-from detectval.report._plots.detection import plot_calibration, plot_class_ap, plot_error_costs
+from detectval.report._plots.accuracy import (
+    plot_calibration,
+    plot_class_ap,
+    plot_confusion,
+    plot_error_costs,
+    plot_pr_curves,
+    plot_roc_curves,
+    plot_thresholds,
+)
+from detectval.report._plots.decision import (
+    plot_ap_against_fps,
+    plot_differences,
+    plot_latency,
+    plot_stages,
+    plot_tuning,
+)
 from detectval.report._plots.image import plot_image
-from detectval.report._plots.speed import plot_latency, plot_stages
 from detectval.report._plots.tabular import plot_cutoffs, plot_error_histogram, plot_predictions
 
 __all__ = [

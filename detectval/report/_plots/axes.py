@@ -5,19 +5,21 @@ from __future__ import annotations
 import io
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 from matplotlib import rcParams
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.container import Container
 from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
 from rich.cells import cell_len
 
 from detectval.errors import InputError
-from detectval.report._colours import GREY
 from detectval.report._fonts import cjk_fonts, drawable
 from detectval.report._names import NAME_WIDTH, short_names
 from detectval.report._page import CHART_HEIGHT
+from detectval.report._style import GREY
 
 CHART_WIDTH = 5.2  # inches: at this width, 9-point text can still be read on a phone
 UNIT_RANGE = (-0.01, 1.02)  # so that a line along 0 or 1 is not cut in half
@@ -80,6 +82,9 @@ def say_empty(ax: Axes, message: str) -> Axes:
     return ax
 
 
+LegendEntry: TypeAlias = tuple[Artist | Container, str]
+
+
 def literal() -> dict[str, Any]:
     """Return text properties under which `$x$` is no formula and Chinese has its glyphs."""
     return {"parse_math": False, "usetex": False, "fontfamily": [*rcParams["font.family"], *cjk_fonts()]}
@@ -96,7 +101,7 @@ def name_rows(
     return range(len(labels))
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Any, str]], *, right: bool = False) -> None:
+def legend(ax: Axes, entries: Sequence[LegendEntry], *, right: bool = False) -> None:
     """Put the legend above the axes, where it hides nothing.
 
     From the `right`, it can reach over long row names.

@@ -14,9 +14,16 @@ from matplotlib.path import Path
 
 from detectval.analysis.internal import MarkedImage
 from detectval.report._fonts import drawable
-from detectval.report._pictures.outlines import is_region
-from detectval.report._pictures.photos import Photos
-from detectval.report._pictures.picture import CANVAS, STYLES, MarkStyle, Picture, PictureMark, marked_picture
+from detectval.report._pictures.picture import (
+    CANVAS,
+    STYLES,
+    MarkStyle,
+    Photos,
+    Picture,
+    PictureMark,
+    is_region,
+    marked_picture,
+)
 from detectval.report._plots.axes import axes, literal, require
 
 _TINT = 0.2
@@ -36,9 +43,9 @@ def draw_picture(picture: Picture, ax: Axes) -> Axes:
     ax.set_facecolor(CANVAS)
     for key, marks in picture.marks.items():
         _draw_marks(ax, marks, STYLES[key])
-    for key, text, place in picture.labels:
+    for key, text, bounds in picture.labels:
         patch = {"facecolor": STYLES[key].colour, "linewidth": 0, "pad": 0.8}
-        x, y = place.x + place.height / 4, place.y + place.height / 2
+        x, y = bounds.x + bounds.height / 4, bounds.y + bounds.height / 2
         look = {"size": 6, "va": "center", "color": STYLES[key].ink, "bbox": patch, **literal()}
         ax.text(x, y, drawable(text), clip_on=True, **look)
     return ax

@@ -8,8 +8,8 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from detectval.ranking import RankingResult
 from detectval.regression import RegressionResult
-from detectval.report._colours import BLUE, GREY, INK, PALETTE, SKY
 from detectval.report._plots.axes import UNIT_RANGE, axes, legend, require
+from detectval.report._style import BLUE, GREY, INK, PALETTE, SKY
 
 _MOST_DOTS = 3000  # beyond this, dots hide each other and swell the page
 _HEXAGONS_ACROSS = 50

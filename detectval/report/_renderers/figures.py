@@ -13,7 +13,6 @@ from contextlib import contextmanager
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from detectval.report._colours import GREY, INK
 from detectval.report._fonts import warn_of_missing_font
 from detectval.report._names import short_names
 from detectval.report._page import Chart, Gallery, Page
@@ -21,6 +20,7 @@ from detectval.report._pictures.picture import Picture
 from detectval.report._plots import PLOTS
 from detectval.report._plots.axes import CHART_WIDTH, literal
 from detectval.report._plots.image import draw_key, draw_picture
+from detectval.report._style import GREY, INK
 
 _STYLE = {
     "font.size": 9,

@@ -21,8 +21,7 @@ from detectval._document import plain
 from detectval._text import printable
 from detectval._version import __version__
 from detectval.report._page import Block, Chart, Facts, Gallery, Page, Readout, Table
-from detectval.report._pictures.outlines import is_region
-from detectval.report._pictures.picture import CANVAS, STYLES, Picture, PictureMark
+from detectval.report._pictures.picture import CANVAS, STYLES, Picture, PictureMark, is_region
 from detectval.report._wording import UNDEFINED, Bar, cell
 
 if TYPE_CHECKING:

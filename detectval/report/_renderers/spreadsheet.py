@@ -8,7 +8,6 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import Any
 
 from detectval._text import printable
 
@@ -16,7 +15,7 @@ from detectval._text import printable
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?$)\s*[=+\-@＝＋－＠]")
 
 
-def csv_bytes(headers: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
+def csv_bytes(headers: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
     """Return a table as CSV. Numbers are unrounded, and undefined ones are empty."""
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
@@ -25,7 +24,7 @@ def csv_bytes(headers: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
     return text.getvalue().encode("utf-8-sig")  # without the mark, Excel misreads UTF-8
 
 
-def _field(value: Any) -> Any:
+def _field(value: object) -> object:
     if isinstance(value, str):
         text = printable(value)
         return f"'{text}" if _FORMULA.match(text) else text

@@ -24,16 +24,14 @@ def _page_makers() -> Iterator[tuple[type, PageMaker]]:
     """
     if "detectval.detection" in sys.modules:
         from detectval.detection import Evaluation, ProtocolComparison
-        from detectval.report._sections.evaluation import evaluation_page
-        from detectval.report._sections.protocols import protocols_page
+        from detectval.report._sections.evaluation import evaluation_page, protocols_page
 
         yield Evaluation, evaluation_page
         yield ProtocolComparison, protocols_page
     if "detectval.inference" in sys.modules:
         from detectval.inference import ClassifierRun, Run, Speed
         from detectval.inference.internal import Sightings
-        from detectval.report._sections.run import classifier_run_page, run_page
-        from detectval.report._sections.sightings import sightings_page
+        from detectval.report._sections.run import classifier_run_page, run_page, sightings_page
         from detectval.report._sections.speed import speed_page
 
         yield Run, run_page
@@ -54,17 +52,17 @@ def _page_makers() -> Iterator[tuple[type, PageMaker]]:
         yield Tuning, tuning_page
     if "detectval.classification" in sys.modules:
         from detectval.classification import ClassificationResult
-        from detectval.report._sections.classification import classification_page
+        from detectval.report._sections.tabular import classification_page
 
         yield ClassificationResult, classification_page
     if "detectval.ranking" in sys.modules:
         from detectval.ranking import RankingResult
-        from detectval.report._sections.ranking import ranking_page
+        from detectval.report._sections.tabular import ranking_page
 
         yield RankingResult, ranking_page
     if "detectval.regression" in sys.modules:
         from detectval.regression import RegressionResult
-        from detectval.report._sections.regression import regression_page
+        from detectval.report._sections.tabular import regression_page
 
         yield RegressionResult, regression_page
 

@@ -1,15 +1,21 @@
-"""A detector's page with its analyses, and what they come to in words."""
+"""A detector's analyses: which threshold to deploy, what goes wrong and where, and all that in words."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+import numpy as np
+
+from detectval._text import listing
 from detectval.analysis import Analysis, Calibration, Slices, analyze
+from detectval.analysis.internal import threshold_readout
 from detectval.errors import suppress_warnings
-from detectval.report._page import Block, Chart, Page, Section, Table
-from detectval.report._sections import mistakes
+from detectval.report._page import Block, Chart, Gallery, Page, Readout, Section, Table
+from detectval.report._pictures.picture import Photos, Picture, cropped_picture, image_name, marked_picture
 from detectval.report._sections.evaluation import (
     CLASSES,
     COUNT_HEADERS,
@@ -19,11 +25,29 @@ from detectval.report._sections.evaluation import (
     evaluation_page,
     similarity_name,
 )
-from detectval.report._sections.thresholds import thresholds_section
+from detectval.report._sections.tabular import confusion_chart, confusion_table
+from detectval.report._style import MOST_CONFUSED, MOST_CURVES, commonest
 from detectval.report._wording import ERROR_MEANINGS, Bar, Threshold, cell, counted
+
+if TYPE_CHECKING:
+    from detectval.analysis import (
+        ConfusionMatrix,
+        ErrorBreakdown,
+        MissingLabels,
+        OperatingPoints,
+        WorstImages,
+    )
+    from detectval.analysis.internal import Choice
+    from detectval.data.internal import Id
 
 _ENOUGH_OBJECTS = 10  # for a class to be called weak
 _WEAKEST_NAMED = 3
+
+_NAMED = 10
+_PLACES = 10  # so that the hundredths are the numbers that a user would type
+
+_PAIRS_SHOWN = 14
+_SUSPECTS_SHOWN = 12
 
 
 def analysis_page(result: Analysis) -> Page:
@@ -53,14 +77,14 @@ def with_analysis(page: Page, analysis: Analysis) -> Page:
     added = [
         Section("Slices", slices_table(slices, similarity) if slices else None),
         thresholds_section(analysis),
-        mistakes.errors_section(analysis),
+        errors_section(analysis),
         Section("Calibration", *(calibration_blocks(calibration, similarity) if calibration else ())),
-        mistakes.images_section(analysis, page.unanalysed.paths),
+        images_section(analysis, page.unanalysed.paths),
     ]
-    place = [each.title for each in page.sections].index(CLASSES) + 1
+    position = [each.title for each in page.sections].index(CLASSES) + 1
     return replace(
         page,
-        sections=[*page.sections[:place], *added, *page.sections[place:]],
+        sections=[*page.sections[:position], *added, *page.sections[position:]],
         findings=[*_findings(analysis), *page.findings],
         export=_export(analysis),
         unanalysed=None,
@@ -146,3 +170,117 @@ def calibration_blocks(calibration: Calibration, similarity: str) -> list[Block]
             "Calibration by score", ["scores", "detections", "mean score", *targets], rows, note, total=total
         ),
     ]
+
+
+def thresholds_section(analysis: Analysis) -> Section:
+    result, best = analysis.evaluation, analysis.best_f
+    similarity = similarity_name(result)
+    at = f"{similarity} ≥ {best.iou_threshold:.2f}"
+    which = f" The {MOST_CURVES} commonest classes are drawn." if len(commonest(result)) > MOST_CURVES else ""
+    curves = f"At {at}. The nearer the top right corner, the better.{which}"
+    trade = f"All classes pooled, at {at}. A higher threshold trades false alarms for misses."
+    goals = [each for each in (best, analysis.for_precision, analysis.for_recall) if each]
+    return Section(
+        "Thresholds",
+        Chart("pr_curves", "Precision against recall", result, curves),
+        Chart("thresholds", "Precision, recall and F1 against the threshold", best, trade),
+        Readout(
+            "Try a threshold",
+            lambda: threshold_readout(result, best.curve.scores[::2].round(_PLACES), best.iou_threshold),
+            result.score_threshold,
+            f"Choose a class, then move the threshold or ask for a precision. Counts are at {at}.",
+        ),
+        *(thresholds_table(each, similarity) for each in goals),
+    )
+
+
+def thresholds_table(points: OperatingPoints, similarity: str) -> Table:
+    def row(name: str, choice: Choice) -> list[object]:
+        if math.isnan(choice.score_threshold):
+            return [name, *[None] * (1 + len(COUNT_HEADERS))]
+        return [name, Threshold(choice.score_threshold), *count_cells(choice)[:-1], choice.f_beta]
+
+    present = {name: choice for name, choice in points.per_class.items() if choice.tp + choice.fn}
+    rows = [row(name, choice) for name, choice in present.items() if choice.tp]
+    total = row("all, with one threshold", points.overall)
+    note = f"Each row is counted at its own threshold, and at {similarity} ≥ {points.iou_threshold:.2f}."
+    if unreached := [name for name, choice in present.items() if not choice.tp]:
+        note += f" No threshold reaches the goal for {listing(unreached, most=_NAMED)}."
+    if not rows:  # a table without rows is dropped, and its note with it
+        rows, total = [total] * bool(present), []
+    headers = ["class", "threshold", *COUNT_HEADERS[:-1], f"F{points.goal.beta:g}"]
+    return Table(f"Each class's threshold for {points.goal}", headers, rows, note, total=total)
+
+
+def errors_section(analysis: Analysis) -> Section:
+    errors, confusion, similarity = analysis.errors, analysis.confusion, similarity_name(analysis.evaluation)
+    return Section("Errors", *error_blocks(errors, similarity), *confusion_blocks(confusion, similarity))
+
+
+def error_blocks(errors: ErrorBreakdown, similarity: str) -> list[Block]:
+    costs = sorted(errors.costs.items(), key=lambda item: -item[1])
+    rows: list[list[object]] = [
+        [name, ERROR_MEANINGS[name], errors.counts[name], cost] for name, cost in costs
+    ]
+    rows += [["all false alarms", "", "", errors.false_alarm_cost], ["all misses", "", "", errors.miss_cost]]
+    note = (
+        f"A cost is what fixing that type alone would add to the AP of {cell(errors.ap)} at {similarity} "
+        f"{errors.iou_threshold:.2f}; costs overlap. Counts are over all scores, however low."
+    )
+    return [
+        Chart("error_costs", "What each type of error costs", errors, height=2.8),
+        Table("Types of error", ["type", "meaning", "count", "cost"], rows, note, text_columns=2),
+    ]
+
+
+def confusion_blocks(confusion: ConfusionMatrix, similarity: str) -> list[Block]:
+    at, pairs, names = condition(confusion, similarity), confusion.most_confused, confusion.names
+    note = f"Counts {at}. The background column holds misses, and its row false alarms."
+    is_small = len(names) <= MOST_CONFUSED
+    whole = confusion_table([*names, "(background)"], confusion.matrix, note) if is_small else None
+    shown = f"{min(len(pairs), _PAIRS_SHOWN)} of {counted(len(pairs), 'pair')}, {at}."
+    return [
+        confusion_chart(confusion, len(np.setdiff1d(confusion.cells[:, :2], len(names))), note, whole),
+        Table("Most confused classes", ["truth", "detected as", "objects"], pairs[:_PAIRS_SHOWN], shown, 2),
+    ]
+
+
+def images_section(analysis: Analysis, paths: Mapping[Id, Path] | None) -> Section:
+    result, worst, missing = analysis.evaluation, analysis.worst_images, analysis.missing_labels
+    wanted = [each.image for each in worst.images] + [each.image for each in missing.suspects]
+    photos = Photos(wanted, result.truth.images, paths)
+    gallery = worst_images_gallery(worst, similarity_name(result), photos, result.per_class)
+    return Section("Images", gallery, missing_labels_gallery(missing, photos))
+
+
+def worst_images_gallery(
+    worst: WorstImages, similarity: str, photos: Photos, classes: Collection[str] = ()
+) -> Gallery:
+    title, images = "The images with most mistakes", worst.images
+    note = (
+        f"{len(images)} of the {counted(worst.total, 'image')} with mistakes {condition(worst, similarity)}."
+    )
+    rows = [
+        [image_name(each.image), len(each.hits), len(each.false_alarms), len(each.misses)] for each in images
+    ]
+    table = Table(title, ["image", "TP", "FP", "FN"], rows, note)
+    return Gallery(
+        "worst_images", title, lambda: [marked_picture(each, photos, classes) for each in images], note, table
+    )
+
+
+def missing_labels_gallery(missing: MissingLabels, photos: Photos) -> Gallery:
+    suspects, title = missing.suspects[:_SUSPECTS_SHOWN], "Likely missing labels"
+
+    def crops() -> list[Picture]:
+        """Return the crops whose photos can be read."""
+        found = [crop for each in suspects if (crop := cropped_picture(each, photos))]
+        return found if len(found) == len(suspects) else []
+
+    note = (
+        f"{len(suspects)} of the {counted(missing.total, 'false alarm')} at score ≥ "
+        f"{missing.score_threshold:g} where nothing is labelled. If the object is there, it lacks a label."
+    )
+    rows = [[image_name(image), box.name, box.score, *map(round, box.xywh)] for image, box in suspects]
+    table = Table(title, ["image", "class", "score", "x", "y", "width", "height"], rows, note, text_columns=2)
+    return Gallery("missing_labels", title, crops, note, table, "crops")

@@ -8,8 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from detectval.report._page import Facts, Gallery, Section, Table
-from detectval.report._pictures.photos import Photos
-from detectval.report._pictures.picture import Picture, image_name, marked_picture
+from detectval.report._pictures.picture import Photos, Picture, image_name, marked_picture
 from detectval.report._sections.evaluation import COUNT_HEADERS, condition, count_cells
 from detectval.report._wording import Threshold, counted, signed
 

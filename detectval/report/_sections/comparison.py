@@ -11,9 +11,8 @@ from detectval.analysis.internal import FEWEST_IMAGES, ComparedDetector, letter
 from detectval.report._page import CHART_HEIGHT, Chart, Facts, Page, Section, Table, Tile
 from detectval.report._sections.changes import changes_section
 from detectval.report._sections.evaluation import scoring_text
-from detectval.report._sections.model import model_facts
-from detectval.report._sections.speed import speed_blocks
-from detectval.report._selection import MOST_DIFFERENCES
+from detectval.report._sections.speed import model_facts, speed_blocks
+from detectval.report._style import MOST_DIFFERENCES
 from detectval.report._wording import cell, counted, fps, signed
 
 if TYPE_CHECKING:

@@ -19,11 +19,17 @@ from detectval.detection import OperatingPoint
 from detectval.detection.internal import ByClass
 from detectval.inference import Predictions
 from detectval.report._page import Block, Table
-from detectval.report._pictures.photos import Photos
-from detectval.report._sections import mistakes
-from detectval.report._sections.analysis import calibration_blocks, slices_table
+from detectval.report._pictures.picture import Photos
+from detectval.report._sections.analysis import (
+    calibration_blocks,
+    confusion_blocks,
+    error_blocks,
+    missing_labels_gallery,
+    slices_table,
+    thresholds_table,
+    worst_images_gallery,
+)
 from detectval.report._sections.evaluation import COUNT_HEADERS, condition, count_cells
-from detectval.report._sections.thresholds import thresholds_table
 from detectval.timing import Timing
 
 _OVERLAP = "overlap"  # a part does not know whether it was matched by IoU or OKS
@@ -64,10 +70,10 @@ def _predictions(predictions: Predictions) -> list[Block]:
 
 
 blocks_of.register(OperatingPoints, lambda part: [thresholds_table(part, _OVERLAP)])
-blocks_of.register(ErrorBreakdown, lambda part: mistakes.error_blocks(part, _OVERLAP))
-blocks_of.register(ConfusionMatrix, lambda part: mistakes.confusion_blocks(part, _OVERLAP))
+blocks_of.register(ErrorBreakdown, lambda part: error_blocks(part, _OVERLAP))
+blocks_of.register(ConfusionMatrix, lambda part: confusion_blocks(part, _OVERLAP))
 blocks_of.register(Calibration, lambda part: calibration_blocks(part, _OVERLAP))
 blocks_of.register(Slices, lambda part: [slices_table(part, _OVERLAP)])
-blocks_of.register(WorstImages, lambda part: [mistakes.worst_images_gallery(part, _OVERLAP, Photos(()))])
-blocks_of.register(MissingLabels, lambda part: [mistakes.missing_labels_gallery(part, Photos(()))])
+blocks_of.register(WorstImages, lambda part: [worst_images_gallery(part, _OVERLAP, Photos(()))])
+blocks_of.register(MissingLabels, lambda part: [missing_labels_gallery(part, Photos(()))])
 blocks_of.register(Timing, lambda part: [Table("Timing", ["metric", "value"], list(part.metrics.items()))])

@@ -1,4 +1,4 @@
-"""A model's accuracy together with its speed."""
+"""A model's accuracy together with its speed, or what it found where there is no truth."""
 
 from __future__ import annotations
 
@@ -6,15 +6,21 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from detectval.report._page import Chart, Facts, Page, Scored, Section, Table, Tile
-from detectval.report._sections.classification import classification_page
 from detectval.report._sections.evaluation import evaluation_page
-from detectval.report._sections.model import model_facts
-from detectval.report._sections.speed import conditions_facts, fps_tile, pace_finding, speed_blocks
+from detectval.report._sections.speed import (
+    conditions_facts,
+    fps_tile,
+    model_facts,
+    pace_finding,
+    speed_blocks,
+)
+from detectval.report._sections.tabular import classification_page
 from detectval.report._wording import counted, fps
 
 if TYPE_CHECKING:
     from detectval.analysis.internal import AnalyzedRun
     from detectval.inference import ClassifierRun, Run
+    from detectval.inference.internal import Sightings
 
 
 def run_page(result: Run) -> Page:
@@ -94,3 +100,23 @@ def _with_throughput(page: Page, rate: Any) -> Page:
     facts = Facts("On the cluster", lines, "For latency, use `detectval fps`.")
     tile = Tile("Throughput", fps(rate.fps), f"images a second on {counted(rate.workers, 'worker')}")
     return replace(page, tiles=[*page.tiles, tile], sections=[*page.sections, Section("Cluster", facts)])
+
+
+def sightings_page(result: Sightings) -> Page:
+    counts, noun = result.metrics, "image" if result.file_names else "frame"
+    found, frames = len(result.detections), counted(result.frame_count, noun)
+    classes = Table(
+        "Detections by class",
+        ["class", "detections", f"{noun}s", "mean score"],
+        [[each["name"], each["detections"], each["images"], each["mean_score"]] for each in result.per_class],
+    )
+    return Page(
+        kind="Predictions",
+        title=result.model["name"],
+        scope=f"{counted(found, 'detection')} on {counts['images_with_detections']:,} of {frames}",
+        tiles=[Tile("Detections", f"{found:,}", f"on {frames}")],
+        sections=[Section("Classes", classes), Section("Conditions", model_facts(result.model))],
+        export=classes,
+        settings={"model": result.model},
+        warnings=result.warnings,
+    )

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from detectval.report._page import Block, Chart, Page, Section, Table, Tile
 from detectval.report._sections.evaluation import scoring_text
-from detectval.report._sections.model import model_facts
-from detectval.report._sections.speed import fps_tile
+from detectval.report._sections.speed import fps_tile, model_facts
 from detectval.report._wording import Bar, cell, counted, fps
 
 if TYPE_CHECKING:

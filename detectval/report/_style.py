@@ -1,4 +1,4 @@
-"""How many classes a figure has room for, and which come first. Plots obey this, and sections say so."""
+"""What plots, pictures and sections agree on: colours, and how many classes a figure has room for."""
 
 from __future__ import annotations
 
@@ -6,6 +6,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from detectval.detection import Evaluation
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"
+PALETTE = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY)
+INK, GREY, FAINT = "#1c2733", "#66727f", "#d5dbe1"
 
 MOST_BARS = 15
 MOST_CURVES = 80

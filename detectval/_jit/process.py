@@ -1,4 +1,4 @@
-"""Runs kernels side by side on threads that live for one call.
+"""The process's resources: its cores, threads that live for one call, and the garbage collector.
 
 Numba's own `parallel=True` is not used: its OpenMP layer kills forked DataLoader workers, and its
 workqueue layer aborts when two threads call in.
@@ -7,21 +7,62 @@ workqueue layer aborts when two threads call in.
 from __future__ import annotations
 
 import contextvars
+import functools
+import gc
+import math
 import os
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import pairwise
+from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._jit.cores import usable_cores
 from detectval.errors import InputError
+
+_QUOTA_FILES = (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us"))  # of cgroups version 2, and 1
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
+
+
+def usable_cores() -> int:
+    """Return the cores that this process may run on, or fewer if a container's quota pays for fewer."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([cores, *quotas()])
+
+
+@functools.cache
+def quotas(root: Path = Path("/")) -> tuple[int, ...]:
+    """Return the CPU quotas on this process, in cores, rounded up."""
+    found = []
+    for group in _cpu_groups(root):
+        for names in _QUOTA_FILES:
+            with suppress(OSError, ValueError):  # no quota is written "max" or -1
+                quota, period = map(int, b" ".join((group / name).read_bytes() for name in names).split())
+                if quota > 0:
+                    found.append(math.ceil(quota / period))
+    return tuple(found)
+
+
+def _cpu_groups(root: Path) -> Iterator[Path]:
+    """Return the folders of this process's control group and of those above it.
+
+    A container sees its own on top.
+    """
+    try:
+        memberships = os.fsdecode((root / "proc/self/cgroup").read_bytes()).splitlines()
+    except OSError:
+        return
+    for membership in memberships:
+        _, controllers, path = membership.split(":", 2)
+        if not controllers or "cpu" in controllers.split(","):
+            group = PurePosixPath(path.lstrip("/"))
+            mount = root / "sys/fs/cgroup" / ("cpu" if controllers else "")
+            yield from (mount / each for each in (group, *group.parents))
 
 
 def thread_count(requested: int | None = None) -> int:
@@ -74,3 +115,14 @@ def run_parallel(
     if failures:
         raise failures[0]
     return outcomes
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
