@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
+from detectval import DetectvalWarning
 from detectval.cli import main
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -39,6 +41,23 @@ def pytest_runtest_makereport(item):
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector):
     return _forbid_skip((yield), collector.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Let through the warnings whose codes a `may_warn` marker names, and fail on any other."""
+    allowed = {code for marker in item.iter_markers("may_warn") for code in marker.args}
+    if not allowed:
+        return (yield)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", DetectvalWarning)
+        outcome = yield
+    ours = [each.message for each in caught if each.category is DetectvalWarning]
+    assert not {each.code: str(each) for each in ours if each.code not in allowed}
+    return outcome
+
+
+pytest_runtest_setup = pytest_runtest_call  # fixtures may warn likewise
 
 
 @pytest.fixture(scope="session")

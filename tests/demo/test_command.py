@@ -52,6 +52,7 @@ def test_the_commands_that_it_suggests_work(first_run, cli, monkeypatch):
         assert followed.status == 0, followed.stderr
 
 
+@pytest.mark.slow
 def test_a_second_run_scores_what_other_libraries_score(first_run, cli, tmp_path):
     folder = shutil.copytree(first_run[0] / "detectval-demo", tmp_path / "größe 形")
     outcome = cli("demo", "--folder", folder, "--json", "--require", "AP>=0.99")

@@ -166,6 +166,7 @@ def test_mutations_never_misread(keys):
     assert 100 < sum(accepted) < 3000
 
 
+@pytest.mark.slow
 def test_no_kernel_reads_out_of_bounds():
     tests = [
         f"{__file__}::{name}" for name in ("test_mutations_never_misread", "test_declines_every_truncation")

@@ -96,9 +96,10 @@ def test_disabling_numba_runs_python(program):
     ids=["a class moved", "arrays changed their layout"],
 )
 def test_a_failed_self_test_leads_to_plain_numba_with_one_warning(program, breakage):
-    said = program(before=breakage, call="run(np.ones(2), 0), run(np.ones(2, int), 0)")
+    show_codes = "import warnings; warnings.formatwarning = lambda text, *_: f'[{text.code}] {text}'"
+    said = program(before=f"{breakage}; {show_codes}", call="run(np.ones(2), 0), run(np.ones(2, int), 0)")
     assert said.startswith("2.0 2 True")
-    assert said.count("DetectvalWarning") == 1
+    assert said.count("[jit-fallback]") == 1
     assert "self-test" in said and "DETECTVAL_JIT=numba" in said
 
 

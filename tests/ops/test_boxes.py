@@ -58,8 +58,9 @@ def test_area_does_not_overflow(dtype):
 
 
 def test_a_box_turned_inside_out_has_no_area_and_is_pointed_out():
-    with pytest.warns(DetectvalWarning, match=r"boxes\[1\].*box_format"):
+    with pytest.warns(DetectvalWarning, match=r"boxes\[1\].*box_format") as caught:
         assert ops.box_area([[0, 0, 2, 2], [9, 9, 4, 4]]).tolist() == [4, 0]
+    assert [each.message.code for each in caught] == ["negative-size"]
 
 
 @pytest.mark.parametrize(

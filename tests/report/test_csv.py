@@ -5,6 +5,8 @@ import pytest
 import detectval as dv
 from tests.support.reports import NAMES, known_result
 
+pytestmark = pytest.mark.may_warn("X")
+
 
 def exported(result, folder):
     dv.report.save_csv(result, folder / "table.csv")

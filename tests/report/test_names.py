@@ -1,11 +1,14 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib import rc_context
 
 import detectval as dv
 from detectval import report
 from detectval.report._names import short_names
 from tests.support.reports import SIGNS, TURNS, legend_of, one_hit_each
+
+pytestmark = pytest.mark.may_warn("X")
 
 
 def rows_of(ax):
@@ -18,7 +21,8 @@ def rows_of(ax):
     [(report.plot_class_ap, rows_of), (report.plot_confusion, rows_of), (report.plot_pr_curves, legend_of)],
 )
 def test_figures_keep_the_part_in_which_names_differ(names, parts, plot, labels_of):
-    labels = [label for label in labels_of(plot(one_hit_each(names))) if "…" in label]
+    with rc_context({"svg.fonttype": "none"}):  # labels keep their characters, whichever fonts there are
+        labels = [label for label in labels_of(plot(one_hit_each(names))) if "…" in label]
     assert [[part for part in parts if part in label] for label in labels] == [[part] for part in parts]
 
 

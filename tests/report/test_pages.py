@@ -13,6 +13,8 @@ from detectval import report
 from detectval.errors import Notice
 from tests.support.reports import FILE_NAME, NAMES, charts_in, known_result, text_of
 
+pytestmark = pytest.mark.may_warn("X")
+
 
 @pytest.fixture(scope="module")
 def page():
@@ -83,9 +85,6 @@ def test_a_damaged_picture_costs_only_itself(tmp_path):
     assert not pictures_in(page) and "3 hits, 2 false alarms, 3 misses" in page
 
 
-@pytest.mark.filterwarnings(
-    "error::UserWarning", "error::RuntimeWarning", "ignore::detectval.DetectvalWarning"
-)
 @pytest.mark.parametrize(
     ("objects", "scores", "expected"),
     [

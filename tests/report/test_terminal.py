@@ -7,6 +7,7 @@ from detectval.report.internal import text_of
 from tests.support import reports
 from tests.support.reports import known_result, two_detectors
 
+pytestmark = pytest.mark.may_warn("X")
 RESULTS = {
     "analysis": lambda: dv.analysis.analyze(reports.one_hit_each(["cat", "dog"]), target_precision=0.9),
     "protocols": lambda: dv.detection.compare_protocols(known_result().truth, known_result().detections),

@@ -94,7 +94,7 @@ def test_percentiles_are_those_of_the_samples():
     )
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.may_warn("timing-drift", "timing-noise")
 def test_the_interval_covers_the_true_rate_when_neighbouring_calls_are_alike():
     random = np.random.default_rng(0)
     intervals = [timing_of(np.repeat(random.normal(10, 1, 40), 5)).fps_interval for _ in range(300)]
@@ -118,7 +118,7 @@ def test_inputs_of_unequal_cost_are_not_noise():
     assert timing_of([5, 10, 30, 8] * 50).warnings == ()
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.may_warn("timing-drift", "timing-noise")
 def test_interleaving_shares_a_slowdown_between_jobs():
     clock = Clock()
 

@@ -116,7 +116,7 @@ def plot_calibration(result: Evaluated | Calibration, *, ax: Axes | None = None)
     if not found.hit.counts.any():
         return say_empty(ax, "No detections")
     ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
-    entries = []
+    entries: list[LegendEntry] = []
     for name, curve, colour, marker in (
         ("share of hits", found.hit, BLUE, "o"),
         ("Pr(Object) × overlap", found.iou, ORANGE, "s"),
@@ -194,7 +194,7 @@ def _draw_classes(
     ax.set(xlim=UNIT_RANGE, ylim=UNIT_RANGE)
     if not lines:
         say_empty(ax, "No objects")
-    entries = []
+    entries: list[LegendEntry] = []
     labels = short_names(lines, among=all_classes)
     for label, points, colour in zip(labels, lines.values(), PALETTE, strict=False):
         [line] = ax.plot(*points, color=colour, linewidth=1.4, drawstyle=drawstyle)

@@ -220,7 +220,8 @@ def plot_stages(result: Timed, *, ax: Axes | None = None) -> Axes:
             _mark_networks(ax, timings, bars[stages.index(_INFERENCE) :][:1]) if _INFERENCE in stages else [],
         )
     else:
-        rows, entries = name_rows(ax, timings, _ROW_LABEL_WIDTH), []
+        rows = name_rows(ax, timings, _ROW_LABEL_WIDTH)
+        entries: list[LegendEntry] = []
         for index, name in enumerate(stages):
             colour, starts = PALETTE[index % len(PALETTE)], table[:, :index].sum(axis=1)
             bars = ax.barh(rows, table[:, index], 0.6, starts, color=colour, edgecolor="white", linewidth=0.5)
