@@ -1,8 +1,8 @@
-"""What a release made public stays: names, signatures, flags and JSON keys."""
+"""What the user docs have shown stays: names, signatures, flags and JSON keys."""
 
 import pytest
 
-from tests.support.interface import current_facts, read_pinned
+from tests.support.interface import current_facts, documented, read_pinned
 
 
 @pytest.fixture(scope="module")
@@ -19,5 +19,6 @@ def test_nothing_pinned_is_gone(current):
     assert not lacking(current, read_pinned())
 
 
-def test_all_that_is_public_is_pinned(current):
-    assert not lacking(read_pinned(), current), "to keep these for good: python -m tests.support.interface"
+def test_all_that_is_documented_is_pinned(current):
+    unpinned = lacking(read_pinned(), documented(current))
+    assert not unpinned, "to keep these for good: python -m tests.support.interface"

@@ -5,7 +5,7 @@ import pytest
 from detectval import report
 from tests.support.reports import NAMES, known_result, many_classes
 
-pytestmark = [pytest.mark.browser, pytest.mark.may_warn("equal-scores")]
+pytestmark = [pytest.mark.browser, pytest.mark.may_warn("equal-scores", "few-images")]
 PHONE, A4, DESK = 360, 703, 1280
 CUT_OFF_TEXT = """() => [...document.querySelectorAll(".chart text")].filter((text) => {
   const own = text.getBoundingClientRect(), chart = text.closest("svg").getBoundingClientRect();

@@ -5,7 +5,7 @@ import pytest
 import detectval as dv
 from tests.support.reports import NAMES, known_result
 
-pytestmark = pytest.mark.may_warn("X")
+pytestmark = pytest.mark.may_warn("undefined-metric")
 
 
 def exported(result, folder):

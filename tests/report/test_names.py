@@ -8,7 +8,7 @@ from detectval import report
 from detectval.report._names import short_names
 from tests.support.reports import SIGNS, TURNS, legend_of, one_hit_each
 
-pytestmark = pytest.mark.may_warn("X")
+pytestmark = pytest.mark.may_warn("equal-scores", "no-detections", "plot-font-missing")
 
 
 def rows_of(ax):

@@ -5,7 +5,7 @@ import pytest
 import detectval as dv
 from tests.support.reports import NAMES, known_result, many_classes, text_of, two_detectors
 
-pytestmark = pytest.mark.may_warn("X")
+pytestmark = pytest.mark.may_warn("baseline-not-beaten", "equal-scores", "few-images", "plot-font-missing")
 PACKAGES = ["detection", "analysis", "inference", "timing", "classification", "ranking", "regression"]
 NOT_RESULTS = {"Evaluator", "Detector", "ModelSpec", "Job", "Schedule"}
 

@@ -13,7 +13,7 @@ from detectval import report
 from detectval.errors import Notice
 from tests.support.reports import FILE_NAME, NAMES, charts_in, known_result, text_of
 
-pytestmark = pytest.mark.may_warn("X")
+pytestmark = pytest.mark.may_warn("no-detections", "no-objects", "scores-above-one")
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from detectval import report
 from detectval.report.internal import draw_detections
 from tests.support.reports import text_of, two_detectors
 
-pytestmark = pytest.mark.may_warn("X")
+pytestmark = pytest.mark.may_warn("equal-scores", "few-images")
 BOX = [[20, 40, 100, 120]]
 DIAMOND = [(60, 40), (100, 80), (60, 120), (20, 80)]
 HEXAGON = [(40, 40), (80, 40), (100, 80), (80, 120), (40, 120), (20, 80)]

@@ -15,7 +15,14 @@ from detectval.report import _fonts
 from detectval.report._plots import axes as _axes
 from tests.support.reports import NAMES, known_result, legend_of, many_classes, two_detectors
 
-pytestmark = pytest.mark.may_warn("X")
+pytestmark = pytest.mark.may_warn(
+    "baseline-not-beaten",
+    "equal-scores",
+    "few-images",
+    "heavy-tailed-errors",
+    "plot-font-missing",
+    "targets-near-zero",
+)
 LABELS, SCORES = [0, 0, 1, 1, 0, 1], [0.1, 0.6, 0.35, 0.8, 0.2, 0.7]
 
 

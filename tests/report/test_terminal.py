@@ -7,7 +7,7 @@ from detectval.report.internal import text_of
 from tests.support import reports
 from tests.support.reports import known_result, two_detectors
 
-pytestmark = pytest.mark.may_warn("X")
+pytestmark = pytest.mark.may_warn("baseline-not-beaten", "equal-scores", "few-images")
 RESULTS = {
     "analysis": lambda: dv.analysis.analyze(reports.one_hit_each(["cat", "dog"]), target_precision=0.9),
     "protocols": lambda: dv.detection.compare_protocols(known_result().truth, known_result().detections),

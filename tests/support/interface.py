@@ -1,6 +1,7 @@
 """Lists what outside programs can rely on, as a set of facts for each subject.
 
-`python -m tests.support.interface` adds today's facts to the pinned ones. It never drops one.
+That is every flag and JSON key, the Python names that the user docs show, and the classes that documented
+calls return. `python -m tests.support.interface` adds today's facts to the pinned ones. It never drops one.
 """
 
 import dataclasses
@@ -8,6 +9,7 @@ import importlib
 import inspect
 import json
 import pkgutil
+import re
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -19,7 +21,9 @@ import detectval
 from detectval import demo
 from detectval.cli import main
 
-PINNED = Path(__file__).parents[1] / "public_interface.txt"
+ROOT = Path(__file__).parents[2]
+PINNED = ROOT / "tests/public_interface.txt"
+USER_DOCS = [ROOT / "README.md", *(set(ROOT.glob("docs/*.md")) - {ROOT / "docs/architecture.md"})]
 BRIEF_TIMING = "--warmup-calls 1 --warmup-seconds 0 --min-calls 3 --min-seconds 0"
 COMMANDS = {
     "eval": "eval {truth} {results} --require AP>=0",
@@ -50,12 +54,62 @@ def read_pinned():
     return {subject: set(facts) for subject, *facts in map(str.split, lines)}
 
 
+def words_in_code(markdown):
+    """Return the words in code blocks and spans. A flag also stands for the keyword of the same name."""
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", markdown, re.DOTALL))
+    return {*re.findall(r"\w+", code), *(flag.replace("-", "_") for flag in re.findall(r"--([\w-]+)", code))}
+
+
+def documented(facts, words=None):
+    """Return the facts without the Python names that the user docs do not show."""
+    words = set(words or (word for page in USER_DOCS for word in words_in_code(page.read_text("utf-8"))))
+    words |= {*_returned_classes(words), *(module.__name__.rpartition(".")[2] for module in _packages())}
+
+    def is_shown(fact):  # a positional or required parameter is used without being named
+        return fact.startswith("needs(") or fact[0].isdigit() or fact.partition("=")[0] in words
+
+    return {
+        subject: own if ":" in subject else set(filter(is_shown, own))
+        for subject, own in facts.items()
+        if ":" in subject or words.issuperset(subject.removesuffix("()").split(".")[1:])
+    }
+
+
+def _returned_classes(words):
+    """Return the names of the classes that documented calls and attributes give, and so on from those."""
+    members = [(name, getattr(module, name)) for module in _packages() for name in module.__all__]
+    classes, found, before = {name for name, each in members if inspect.isclass(each)}, set(), None
+    while found != before:
+        before = set(found)
+        for name, value in members:
+            if name in words or name in before:
+                found |= classes.intersection(re.findall(r"\w+", " ".join(_given_types(value, words))))
+    return found
+
+
+def _given_types(value, words):
+    if not inspect.isclass(value):
+        function = (
+            getattr(value, "fget", None) or getattr(value, "func", None) or getattr(value, "__func__", value)
+        )
+        yield str(getattr(function, "__annotations__", {}).get("return", ""))
+        return
+    for base in value.__mro__:
+        yield from (str(kind) for name, kind in inspect.get_annotations(base).items() if name in words)
+        for name in words.intersection(vars(base)):
+            yield from _given_types(vars(base)[name], words)
+
+
+def _packages():
+    names = [module.name for module in pkgutil.iter_modules(detectval.__path__) if module.name[0] != "_"]
+    public = [name for name in names if name not in ("formats", "reading")]
+    return [detectval, *(importlib.import_module(f"detectval.{name}") for name in public)]
+
+
 def python_facts():
     facts = {}
-    public = [module.name for module in pkgutil.iter_modules(detectval.__path__) if module.name[0] != "_"]
-    public = [name for name in public if name not in ("formats", "reading")]
-    for name in ["detectval", *(f"detectval.{name}" for name in public)]:
-        module = importlib.import_module(name)
+    for module in _packages():
+        name = module.__name__
         facts[name] = set(module.__all__)
         for member in module.__all__:
             _describe(f"{name}.{member}", getattr(module, member), facts)
@@ -145,6 +199,6 @@ def current_facts(folder):
 if __name__ == "__main__":
     pinned = read_pinned()
     with tempfile.TemporaryDirectory() as scratch:
-        for subject, facts in current_facts(scratch).items():
+        for subject, facts in documented(current_facts(scratch)).items():
             pinned.setdefault(subject, set()).update(facts)
     PINNED.write_text("".join(" ".join([name, *sorted(pinned[name])]) + "\n" for name in sorted(pinned)))
