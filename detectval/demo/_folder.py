@@ -36,7 +36,26 @@ class DemoFiles:
 
 
 def write(folder: PathLike, *, scenes: int = 100, seed: int = DEMO_SEED) -> DemoFiles:
-    """Draw `scenes` scenes into `folder`, beside their ground truth and the network that finds the shapes."""
+    """Draw scenes into a folder, beside their ground truth and the network that finds the shapes.
+
+    Parameters
+    ----------
+    folder : path
+        Where the files go. A file that the demo did not write is never replaced.
+    scenes : int
+        How many images to draw.
+    seed : int
+        Another seed gives other scenes.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from detectval import demo
+    >>> with TemporaryDirectory() as folder:
+    ...     files = demo.write(folder, scenes=2)
+    ...     sorted(path.name for path in files.images.iterdir())
+    ['scene-0001.jpg', 'scene-0002.jpg']
+    """
     if scenes < 1:
         raise InputError(f"scenes must be at least 1, not {scenes}")
     named = {f"scene-{number:04}.jpg": compose(seed, number) for number in range(1, scenes + 1)}

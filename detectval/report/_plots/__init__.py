@@ -7,8 +7,11 @@ from detectval.report._plots.accuracy import (
     plot_calibration,
     plot_class_ap,
     plot_confusion,
+    plot_cutoffs,
     plot_error_costs,
+    plot_error_histogram,
     plot_pr_curves,
+    plot_predictions,
     plot_roc_curves,
     plot_thresholds,
 )
@@ -20,7 +23,6 @@ from detectval.report._plots.decision import (
     plot_tuning,
 )
 from detectval.report._plots.image import plot_image
-from detectval.report._plots.tabular import plot_cutoffs, plot_error_histogram, plot_predictions
 
 __all__ = [
     "plot_ap_against_fps",
