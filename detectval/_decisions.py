@@ -44,9 +44,14 @@ StopCode: TypeAlias = Literal[
     # Models
     "next-to-nothing-found",
     # Tables
+    "labels-differ",
+    "missing-labels",
+    "repeated-rows",
     "row-of-sums",
     "rows-inside-a-cell",
+    "scores-of-another-class",
     "several-labels",
+    "time-order",
 ]
 STOP_CODES: tuple[str, ...] = get_args(StopCode)
 

@@ -10,22 +10,25 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from detectval._files import PathLike
 from detectval.errors import InputError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 SPACES = " \t\n\u00a0\u200b\ufeff"
 
 
 class LoadedCells(NamedTuple):
-    database: Any
+    database: DuckDBPyConnection
     columns: tuple[str, ...]
     locate: Callable[[int], str]  # a row's index to the words that find it in the file
     delimiter: str = ""
 
 
-def connect() -> Any:
+def connect() -> DuckDBPyConnection:
     import duckdb
 
     database = duckdb.connect(
@@ -35,8 +38,8 @@ def connect() -> Any:
 
 
 @contextmanager
-def sandboxed_database(path: PathLike, content: bytes) -> Iterator[tuple[Any, str]]:
-    """A database, and the SQL name of the one file that it may read, which holds `content`."""
+def sandboxed_database(path: PathLike, content: bytes) -> Iterator[tuple[DuckDBPyConnection, str]]:
+    """Return a database, and the SQL name of the one file that it may read, which holds `content`."""
     import duckdb
 
     try:
@@ -57,14 +60,14 @@ def sandboxed_database(path: PathLike, content: bytes) -> Iterator[tuple[Any, st
 
 
 def _cause(message: str) -> str:
-    """What DuckDB found, without its advice on options that a user cannot set."""
+    """Return what DuckDB found, without its advice on options that a user cannot set."""
     if "Error when sniffing" in message:
         return "its lines do not split into cells; is a quote left open, or not doubled within a quoted cell?"
     lines = message.partition("Possible")[0].splitlines()
     return "; ".join(line for line in lines if line and not line.startswith(("Original Line", "LINE", " ")))
 
 
-def store(database: Any, table: str, scan: str) -> list[str]:
+def store(database: DuckDBPyConnection, table: str, scan: str) -> list[str]:
     """Store `scan` with the columns c0, c1, ..., and return their own names."""
     names = database.sql(f"FROM {scan}").columns
     aliases = ", ".join(f"c{index}" for index in range(len(names)))
@@ -72,12 +75,17 @@ def store(database: Any, table: str, scan: str) -> list[str]:
     return names
 
 
+def first_value(database: DuckDBPyConnection, query: str) -> Any:
+    """Return the first cell of the answer to a query that always has one."""
+    return database.execute(query).fetchall()[0][0]
+
+
 def literal(value: object) -> str:
     return "'" + str(value).replace("'", "''") + "'"
 
 
 def trimmed(expression: str) -> str:
-    """SQL for a cell as text without stray spaces, or NULL if nothing is left."""
+    """Return SQL for a cell as text without stray spaces, or NULL if nothing is left."""
     text = f"CAST({expression} AS VARCHAR)"
     has_space = " OR ".join(f"contains({text}, '{space}')" for space in SPACES)  # far quicker than trim
     return f"nullif(CASE WHEN {has_space} THEN trim({text}, '{SPACES}') ELSE {text} END, '')"

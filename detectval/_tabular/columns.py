@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from detectval._arrays import Array, text_array
 from detectval._tabular.cells import LoadedCells, trimmed
 from detectval.errors import InputError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 CHARACTERS_SHOWN = 60
 
@@ -35,26 +38,26 @@ _ROWS_SAMPLED = 100
 
 @dataclass(frozen=True)
 class StoredColumn:
-    database: Any
+    database: DuckDBPyConnection
     relation: str
     raw: str  # SQL for a cell as it is stored
     place: Callable[[int], str]  # a row to the start of a message about its cell
 
     @property
     def cell(self) -> str:
-        """SQL for a cell as text without stray spaces, or NULL if it is empty."""
+        """Return SQL for a cell as text without stray spaces, or NULL if it is empty."""
         return trimmed(self.raw)
 
     def fetch(self, expression: str) -> Array:
         return self.database.execute(f"SELECT {expression} AS v FROM {self.relation}").fetchnumpy()["v"]
 
-    def first(self, condition: str, expression: str = "NULL") -> Any:
-        """The first row where `condition` holds, with `expression` there; or None."""
+    def first(self, condition: str, expression: str = "NULL") -> tuple[Any, ...] | None:
+        """Return the first row where `condition` holds, with `expression` there; or None."""
         query = f"SELECT rowid, {expression} FROM {self.relation} WHERE {condition} LIMIT 1"
         return self.database.execute(query).fetchone()  # DuckDB keeps the rows' order
 
     def always(self, condition: str) -> bool:
-        """Whether `condition` holds for all cells that are not empty."""
+        """Return whether `condition` holds for all cells that are not empty."""
         return self.first(f"NOT ({condition})") is None
 
     def matches(self, pattern: str) -> str:
@@ -68,7 +71,7 @@ class StoredColumn:
 
 
 class NumberLocale:
-    """How a whole table writes numbers, which settles a column that alone could be read in two ways."""
+    """The way a whole table writes numbers. It settles a column that alone could be read in two ways."""
 
     def __init__(self, cells: LoadedCells) -> None:
         self.delimiter = cells.delimiter
@@ -76,7 +79,7 @@ class NumberLocale:
         self._shown: dict[str, bool] = {}
 
     def shows_decimals(self, mark: str) -> bool:
-        """Whether some cell can only be a number with this decimal mark."""
+        """Return whether some cell can only be a number with this decimal mark."""
         return self._shows(_DECIMAL.format(mark), unless=_THOUSANDS.format(mark))
 
     def groups_thousands(self, group: str, point: str) -> bool:
@@ -113,7 +116,7 @@ def read_numbers(column: StoredColumn, locale: NumberLocale, missing: float | No
 
 
 def _with_decimal_points(column: StoredColumn, locale: NumberLocale) -> str:
-    """SQL for cells such as 0,5 or 1,200.5 as plain digits. Refuses 1,234 if it could be either."""
+    """Return SQL for cells such as 0,5 or 1,200.5 as plain digits. Refuses 1,234 if it could be either."""
     cell = column.cell
     if column.first(f"regexp_matches({column.raw}::VARCHAR, '{_SPACE}')"):
         unspaced = f"regexp_replace({cell}, '{_SPACE}', '', 'g')"
@@ -161,7 +164,10 @@ def read_labels(column: StoredColumn, locale: NumberLocale) -> Array:
 
 
 def _are_all(column: StoredColumn, of_a_kind: str) -> bool:
-    """Whether the cells are of one kind. Among such cells, a word like NA is refused as a missing value."""
+    """Return whether the cells are of one kind.
+
+    Among such cells, a word like NA is refused as a missing value.
+    """
     if not column.always(f"{of_a_kind} OR lower({column.cell}) IN {_NO_NUMBER}") or not column.first(
         of_a_kind
     ):
@@ -171,7 +177,7 @@ def _are_all(column: StoredColumn, of_a_kind: str) -> bool:
 
 
 def unwrapped(column: StoredColumn) -> StoredColumn:
-    """With `tensor(3.)` and `np.float32(0.5)` as 3 and 0.5, which is what a forgotten `.item()` leaves."""
+    """Return the column with `tensor(3.)` and `np.float32(0.5)` as 3 and 0.5, as `.item()` would give."""
     text = f"{column.raw}::VARCHAR"
     if not column.first(f"rowid < {_ROWS_SAMPLED} AND regexp_matches({text}, '{_WRAPPED}')"):
         return column
@@ -179,7 +185,7 @@ def unwrapped(column: StoredColumn) -> StoredColumn:
 
 
 def holds_lists(column: StoredColumn) -> bool:
-    """By the first row. `(5)` is no list, since it may be a negative amount."""
+    """Return whether the first cell is a list. `(5)` is none, since it may be a negative amount."""
     items = _items(column, _PRINTED_LIST)
     is_list = f"len({items}) > 1 OR (len({items}) = 1 AND contains({column.cell}, '['))"
     return column.first(f"CASE WHEN rowid = 0 THEN {is_list} END") is not None
@@ -203,7 +209,10 @@ def read_lists(column: StoredColumn, missing: float | None) -> Array:
 
 
 def _items(column: StoredColumn, pattern: str) -> str:
-    """SQL for a cell as a flat list of numbers, or NULL. Only what DuckDB cannot cast is taken apart."""
+    """Return SQL for a cell as a flat list of numbers, or NULL.
+
+    Only what DuckDB cannot cast is taken apart.
+    """
     text = f"{column.raw}::VARCHAR"
     bare = f"trim(regexp_replace({text}, '{_WRAPPING}', ' ', 'g'), ' ,\t\n')"
     words = rf"regexp_split_to_array({bare}, '\s*,\s*|\s+')"

@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import compress, count, islice, takewhile
 from statistics import mode
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from detectval._decisions import stop
 from detectval._files import PathLike
-from detectval._tabular.cells import SPACES, LoadedCells, literal, sandboxed_database, store, trimmed
-from detectval.errors import InputError, warn
+from detectval._tabular.cells import (
+    SPACES,
+    LoadedCells,
+    first_value,
+    literal,
+    sandboxed_database,
+    store,
+    trimmed,
+)
+from detectval.errors import InputError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 SPLIT_HINT = "; remove any title above the header, and close any open quote"
 # Left to the sniffer, a row that starts with # would be dropped as a comment, and 007 would be 7.
@@ -22,22 +34,17 @@ _TITLES_WITHIN = 100
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+")
 
 _LAST_ROWS_SEARCHED = 10
-_FEWEST_SUMMED, _COLUMNS_SUMMED = 3, 8
-_TOTAL = r"(grand |sub-?)?totals?"
-_SUMMARIES = {  # the SQL aggregates that a row with such a word may hold
-    rf"(.* )?({_TOTAL}|sum|σ|∑|summe|gesamt|totale|totaal|somme|suma|итого|[合总總][计計])": ("sum",),
-    r"average|avg|mean|mittelwert|moyenne|promedio|media|平均值?": ("avg",),
-    r"overall|all": ("sum", "avg"),
-    r"count": ("count",),
-    r"median": ("median",),
-    r"min(imum)?": ("min",),
-    r"max(imum)?": ("max",),
-    r"std|st\.? ?dev|sd": ("stddev_samp", "stddev_pop"),
-}
+_FEWEST_SUMMED = 3
+# A summary's name, and the SQL aggregate that it holds. Sums are also found without a name.
+_SUMMARIES = {name: name for name in ("sum", "avg", "mean", "median", "min", "max", "count")}
+_SUMMARIES |= {"total": "sum", "all": "sum", "average": "avg", "overall": "avg", "std": "stddev"}
 
 
 def load_delimited(path: PathLike, text: str, *, is_sheet: bool = False) -> LoadedCells:
-    """With `is_sheet`, the text was written from a sheet: with commas, and a record for each of its rows."""
+    """Load delimited text into cells.
+
+    With `is_sheet`, the text was written from a sheet: with commas, and a record for each of its rows.
+    """
     with sandboxed_database(path, text.encode()) as (database, file):
         records = _Records(database, file, text, "," if is_sheet else _sniffed_delimiter(database, file))
     if not is_sheet and (lost := records.line()):  # DuckDB says nothing of a quote left open at the end
@@ -62,7 +69,7 @@ def load_delimited(path: PathLike, text: str, *, is_sheet: bool = False) -> Load
     database.execute(f"CREATE TABLE cells AS SELECT record, {', '.join(records.cells[:width])} {body}")
 
     def locate(row: int) -> str:
-        return place(database.execute(f"SELECT record FROM cells WHERE rowid = {row}").fetchone()[0])
+        return place(first_value(database, f"SELECT record FROM cells WHERE rowid = {row}"))
 
     columns = tuple(name.strip(SPACES) for name in names[:width])
     cells = LoadedCells(database, columns, locate, records.delimiter)
@@ -70,16 +77,19 @@ def load_delimited(path: PathLike, text: str, *, is_sheet: bool = False) -> Load
     return cells
 
 
-def _sniffed_delimiter(database: Any, file: str) -> str:
-    """Told to ignore errors, the sniffer goes by the first line. Otherwise it splits 1,5;2,5 at commas."""
+def _sniffed_delimiter(database: DuckDBPyConnection, file: str) -> str:
+    """Return the delimiter of the first line.
+
+    Told to ignore errors, the sniffer goes by the first line. Otherwise it splits 1,5;2,5 at commas.
+    """
     sniff = f"SELECT Delimiter FROM sniff_csv({file}, {_CSV_OPTIONS}, ignore_errors = true)"
-    return database.execute(sniff).fetchone()[0]
+    return first_value(database, sniff)
 
 
 class _Records:
     """Delimited text as the view `records`: `record`, `extent` (up to its last filled cell), c0, c1, ..."""
 
-    def __init__(self, database: Any, file: str, text: str, delimiter: str) -> None:
+    def __init__(self, database: DuckDBPyConnection, file: str, text: str, delimiter: str) -> None:
         # With padding, no row is skipped for its length. Only padding is NULL, so a short row shows.
         scan = (
             f"read_csv({file}, {_CSV_OPTIONS}, delim = {literal(delimiter)}, null_padding = true, "
@@ -94,18 +104,18 @@ class _Records:
         self.delimiter, self._database, self._text = delimiter, database, text
 
     def line(self, record: int | None = None) -> int | None:
-        """Where `record` starts. Without one, the first line that no record holds, if there is any."""
+        """Return where `record` starts. Without one, the first line that no record holds, if there is any."""
         # DuckDB passes over empty lines, and a quoted cell may span several.
         joined = f"concat_ws(',', {', '.join(self.cells)})"
         breaks = f"len(regexp_extract_all({joined}, '\\n+'))" if '"' in self._text else "0"
         above = "true" if record is None else f"rowid < {record}"
         held = f"SELECT coalesce(sum(1 + {breaks}), 0) FROM split WHERE {above} AND c0 IS NOT NULL"
         numbers = compress(count(1), self._text.split("\n"))
-        return next(islice(numbers, self._database.execute(held).fetchone()[0], None), None)
+        return next(islice(numbers, first_value(self._database, held), None), None)
 
 
-def _below_titles(top: list[Any]) -> Any:
-    """The header among the first `records`: a title is narrower than the table under it."""
+def _below_titles(top: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+    """Return the header among the first `records`: a title is narrower than the table under it."""
     usual = mode(sorted((row[1] for row in top if row[1] > 1), reverse=True) or [1])
     position = next(position for position, row in enumerate(top) if row[1] >= usual)
     first, above = top[position], top[max(position - 1, 0)]
@@ -118,16 +128,13 @@ def check_rows(path: PathLike, cells: LoadedCells, *, has_quotes: bool) -> None:
     if has_quotes:  # after two spaces, DuckDB takes a quote for part of the cell
         padded = _first_with_cell(cells, """starts_with(cell, '  ') AND starts_with(ltrim(cell), '"')""")
         faults["has spaces before a quoted cell; remove them"] = padded
-    faults["is a row of totals or other summaries; remove it"] = _first_summary(cells)
     for fault, row in faults.items():
         if row is not None:
             raise InputError(f"{path}: {cells.locate(row)} {fault}")
-    if (row := _unnamed_sum(cells)) is not None:
-        warn(
-            "row-of-sums", f"{path}: {cells.locate(row)} adds up the rows above; if it is a total, remove it"
-        )
+    if (row := _first_summary(cells)) is not None:
+        stop("row-of-sums", f"{path}: {cells.locate(row)} is a row of totals or other summaries; remove it")
     if has_quotes and (row := _first_with_swallowed_rows(cells)) is not None:
-        warn(
+        stop(
             "rows-inside-a-cell",
             f"{path}: a quoted cell on {cells.locate(row)} spans several lines that look like rows, and they "
             'are not scored; if its quotes are stray ones, remove them or write them as ""',
@@ -135,7 +142,7 @@ def check_rows(path: PathLike, cells: LoadedCells, *, has_quotes: bool) -> None:
 
 
 def _first_row(cells: LoadedCells, query: str) -> int | None:
-    return cells.database.execute(f"SELECT min(rowid) FROM {query}").fetchone()[0]
+    return first_value(cells.database, f"SELECT min(rowid) FROM {query}")
 
 
 def _first_with_cell(cells: LoadedCells, condition: str) -> int | None:
@@ -154,7 +161,10 @@ def _repeated_header(cells: LoadedCells) -> int | None:
 
 
 def _first_with_swallowed_rows(cells: LoadedCells) -> int | None:
-    """Between two stray quotes of one column, each line break comes with a whole row's delimiters."""
+    """Return the first row with a quoted cell that seems to hold further rows.
+
+    Between two stray quotes of one column, each line break comes with a whole row's delimiters.
+    """
     if len(cells.columns) < 2:
         return None
     delimiters = f"len(cell) - len(replace(cell, {literal(cells.delimiter)}, ''))"
@@ -163,63 +173,48 @@ def _first_with_swallowed_rows(cells: LoadedCells) -> int | None:
 
 
 def _first_summary(cells: LoadedCells) -> int | None:
-    """A word alone is not enough, since a class or a sample may be called Average."""
-    last = f"rowid >= (SELECT count(*) FROM cells) - {_LAST_ROWS_SEARCHED}"
-    rows = cells.database.execute(
-        f"SELECT rowid, * EXCLUDE record FROM cells WHERE rowid = 0 OR {last}"
-    ).fetchall()
-    for row, *texts in rows:
-        for column, text in enumerate(texts):
-            word = (text or "").strip(SPACES + ":.").casefold()
-            word = word.partition(" (")[0]  # as in "Total (3 rows)"
-            if not (aggregates := _aggregates_named(word)) or not _is_unique(cells, column, text):
-                continue
-            leads_last_row = row == rows[-1][0] and not "".join(texts[:column]).strip(SPACES)
-            if (leads_last_row and re.fullmatch(_TOTAL, word)) or _mostly(
-                _verdicts(cells, row, texts, aggregates)
-            ):
+    """Return a row at either end whose numbers sum up the others. A sample, too, may be called Max."""
+    last = first_value(cells.database, "SELECT count(*) - 1 FROM cells")
+    ends = (
+        f"SELECT rowid, * EXCLUDE record FROM cells WHERE rowid = 0 OR rowid > {last - _LAST_ROWS_SEARCHED}"
+    )
+    for row, *raw in cells.database.execute(ends).fetchall():
+        texts = [(text or "").strip(SPACES + ":").casefold().removeprefix("grand ") for text in raw]
+        if name := next((text for text in texts if text in _SUMMARIES), None):
+            fits = list(_are_aggregates(cells, row, texts, _SUMMARIES[name]))
+            is_last_total = (
+                row == last and next(filter(None, texts)) == "total" and _is_unique(cells, raw, texts)
+            )
+            if is_last_total or 2 * sum(fits) > len(fits):
+                return row
+        elif row >= max(last - 1, _FEWEST_SUMMED):
+            sums = list(takewhile(bool, _are_aggregates(cells, row, texts, "sum")))
+            numbers = list(filter(_NUMBER.fullmatch, texts))
+            if len(sums) == len(numbers) > 1 and max(map(len, numbers)) > 1:  # single digits add up by chance
                 return row
     return None
 
 
-def _aggregates_named(word: str) -> tuple[str, ...]:
-    if word[-1:].isdigit():
-        return ()
-    return next((names for words, names in _SUMMARIES.items() if re.fullmatch(words, word)), ())
+def _is_unique(cells: LoadedCells, raw: list[str], texts: list[str]) -> bool:
+    """Return whether no other row has the first filled cell of this one, as it would have a class."""
+    column = next(index for index, text in enumerate(texts) if text)
+    return first_value(
+        cells.database, f"SELECT count(*) = 1 FROM cells WHERE c{column} = {literal(raw[column])}"
+    )
 
 
-def _is_unique(cells: LoadedCells, column: int, text: str) -> bool:
-    query = f"SELECT count(*) FROM cells WHERE c{column} = {literal(text)}"
-    return cells.database.execute(query).fetchone()[0] == 1
-
-
-def _unnamed_sum(cells: LoadedCells) -> int | None:
-    """The last row, if it has only numbers, and they add up the rows above."""
-    first_cells = ", ".join(f"c{index}" for index in range(min(len(cells.columns), _COLUMNS_SUMMED)))
-    query = f"SELECT rowid, {first_cells} FROM cells WHERE rowid = (SELECT count(*) - 1 FROM cells)"
-    row, *texts = cells.database.execute(query).fetchone() or (0,)
-    if row < _FEWEST_SUMMED or any(char.isalpha() for text in texts for char in text or ""):
-        return None
-    verdicts = list(takewhile(bool, _verdicts(cells, row, texts, ("sum",))))
-    return row if len(verdicts) == sum(map(bool, texts)) > 1 else None
-
-
-def _mostly(verdicts: Iterable[bool]) -> bool:
-    return sum(1 if each else -1 for each in verdicts) > 0
-
-
-def _verdicts(cells: LoadedCells, row: int, texts: list[Any], aggregates: tuple[str, ...]) -> Iterator[bool]:
-    """For each number of `row`, whether it is, to the digits shown, an aggregate of the other rows."""
+def _are_aggregates(cells: LoadedCells, row: int, texts: list[str], aggregate: str) -> Iterator[bool]:
+    """Yield for each number of `row` whether it is, to the digits shown, this aggregate of the other rows."""
     others = f"rowid < {row}" if row else "rowid > 0"
     for column, text in enumerate(texts):
-        if shown := re.fullmatch(r"-?\d+(?:[.,](\d+))?", (text or "").strip(SPACES)):
+        if _NUMBER.fullmatch(text):
             numbers = (
                 f"SELECT TRY_CAST(replace(c{column}, ',', '.') AS DOUBLE) AS x FROM cells WHERE {others}"
             )
-            wanted = ", ".join(f"{name}(x)" for name in aggregates)
-            query = f"SELECT min(x), max(x), count(x), {wanted} FROM ({numbers}) WHERE isfinite(x)"
-            low, high, count, *values = cells.database.execute(query).fetchone()
+            query = f"SELECT min(x), max(x), {aggregate}(x) FROM ({numbers}) WHERE isfinite(x)"
+            low, high, value = cells.database.execute(query).fetchall()[0]
             # Among zeros and ones, such as labels, any value is some aggregate once it is rounded.
-            if count > 1 and low < high and not (shown[0] in ("0", "1") and (low, high) == (0, 1)):
-                number, rounding = float(shown[0].replace(",", ".")), 0.5 / 10 ** len(shown[1] or "")
-                yield any(abs(value - number) <= rounding + 1e-9 * abs(value) for value in values)
+            if low != high and not (text in ("0", "1") and (low, high) == (0, 1)):
+                whole, _, decimals = text.replace(",", ".").partition(".")
+                rounding = 0.5 / 10 ** len(decimals) + 1e-9 * abs(value)
+                yield abs(value - float(f"{whole}.{decimals}")) <= rounding

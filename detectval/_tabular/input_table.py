@@ -12,7 +12,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._files import PathLike
-from detectval._tabular.cells import LoadedCells
+from detectval._tabular.cells import LoadedCells, first_value
 from detectval._tabular.columns import (
     CHARACTERS_SHOWN,
     NumberLocale,
@@ -36,7 +36,7 @@ _DELIMITER = re.compile("[,;|\t]")
 
 
 def read_table(source: PathLike | Any) -> InputTable:
-    """A data frame, or a file whose suffix tells its format. An unknown suffix means delimited text."""
+    """Read a data frame, or a file whose suffix tells its format. An unknown suffix means delimited text."""
     if hasattr(source, "columns"):
         return InputTable("the data frame", load_frame(source))
     return InputTable(source, load_file(source))
@@ -44,13 +44,16 @@ def read_table(source: PathLike | Any) -> InputTable:
 
 @functools.lru_cache(maxsize=1 << 15)
 def name_key(name: str) -> str:
-    """A column's name without its case, spaces and separators: `Y True` is `y_true`."""
+    """Return a column's name without its case, spaces and separators: `Y True` is `y_true`."""
     # numpy.savetxt starts its header with #.
     return re.sub(r"^# |[\s_.\-\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 class InputTable:
-    """Rows are counted from 0 and leave out empty ones; `place` says where one is in the file."""
+    """A loaded table, whose columns are found by name and read on request.
+
+    Rows are counted from 0 and leave out empty ones; `place` says where one is in the file.
+    """
 
     def __init__(self, path: PathLike, source: LoadedCells) -> None:
         self.path = path
@@ -60,13 +63,13 @@ class InputTable:
         for index, name in enumerate(self.columns):
             self._indices.setdefault(name, []).append(index)
         self._locale = NumberLocale(source)
-        self._length: int = source.database.execute("SELECT count(*) FROM cells").fetchone()[0]
+        self._length: int = first_value(source.database, "SELECT count(*) FROM cells")
 
     def __len__(self) -> int:
         return self._length
 
     def place(self, row: int) -> str:
-        """The start of a message about a row, such as `scores.csv: line 12`."""
+        """Return the start of a message about a row, such as `scores.csv: line 12`."""
         return f"{self.path}: {self._source.locate(row)}"
 
     @overload
@@ -85,7 +88,7 @@ class InputTable:
     def find(
         self, usual: Iterable[str], chosen: str | None = None, *, flag: str = "", required: bool = True
     ) -> str | None:
-        """The column that the user has `chosen` with `flag`, or else the only one with a `usual` name."""
+        """Return the column that is `chosen` with `flag`, or else the only one with a `usual` name."""
         if chosen in self._indices:
             return chosen
         wanted = list(usual) if chosen is None else [chosen]
@@ -107,19 +110,19 @@ class InputTable:
         return listing(self.columns, lambda column: repr(column[:CHARACTERS_SHOWN]), most=_COLUMNS_SHOWN)
 
     def text(self, column: str, *, missing: str | None = None) -> Array:
-        """Cells as written, without stray spaces. An empty one is an error, or else `missing`."""
+        """Return cells as written, without stray spaces. An empty one is an error, or else `missing`."""
         return read_texts(unwrapped(self._stored(column)), missing)
 
     def labels(self, column: str) -> Array:
-        """Classes or ids: int64 if all are whole numbers (2.0 is 2), bool if true or false, else text."""
+        """Return classes or ids: int64 if all are whole (2.0 is 2), bool if true or false, else text."""
         return read_labels(unwrapped(self._stored(column)), self._locale)
 
     def numbers(self, column: str, *, missing: float | None = None) -> Array:
-        """Finite float64. An empty cell is an error, or else `missing`. True is 1 and false is 0."""
+        """Return finite float64. An empty cell is an error, or else `missing`. True is 1 and false is 0."""
         return read_numbers(unwrapped(self._stored(column)), self._locale, missing)
 
     def matrix(self, columns: Sequence[str]) -> Array:
-        """`numbers` of each column, side by side. They are read as one, since a query costs by the width."""
+        """Return the `numbers` of these columns side by side, read as one to save queries."""
         stored = list(map(self._stored, columns))
         described = self._source.database.execute("SELECT column_name, column_type FROM (DESCRIBE cells)")
         types = dict(described.fetchall())
@@ -140,11 +143,14 @@ class InputTable:
         return holds_lists(self._stored(column))
 
     def vectors(self, column: str, *, missing: float | None = None) -> Array:
-        """Equally long lists of finite numbers, as a matrix. An empty cell is an error, or else `missing`."""
+        """Return equally long lists of finite numbers, as a matrix.
+
+        An empty cell is an error, or else `missing`.
+        """
         return read_lists(self._stored(column), missing)
 
     def _header_seems_missed(self, keys: set[str]) -> bool:
-        """Whether the real header seems to lie further down, or not to have been split."""
+        """Return whether the real header seems to lie further down, or not to have been split."""
         rows = self._source.database.execute(f"FROM cells LIMIT {_ROWS_SEARCHED}").fetchall()
         words = (word for row in rows for cell in row for word in _DELIMITER.split(str(cell)))
         return any(map(_DELIMITER.search, self.columns)) or not keys.isdisjoint(map(name_key, words))

@@ -9,15 +9,19 @@ import re
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._decisions import decide
 from detectval._files import PathLike, gunzip, reading, text_encoding
-from detectval._tabular.cells import LoadedCells, connect, literal, sandboxed_database, store
+from detectval._tabular.cells import LoadedCells, connect, first_value, literal, sandboxed_database, store
 from detectval._tabular.delimited import load_delimited
-from detectval.errors import InputError, warn
+from detectval.errors import InputError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 _JSON_LAYOUTS = (
     "a table is a list of objects, or has one on each line, as pandas writes with orient='records'"
@@ -42,7 +46,7 @@ def load_spreadsheet(path: PathLike, content: bytes) -> LoadedCells:
     first, *others = sheets
     if others:
         unread = ", ".join(repr(sheet.name) for sheet in others)
-        warn("sheet-unused", f"{path}: only the first sheet, {first.name!r}, is read, and not {unread}")
+        decide("sheet", first.name, "default", f"{path}: only the first sheet is read, and not {unread}.")
     text = io.StringIO()
     rows = first.to_python(skip_empty_area=False)  # so that rows keep their numbers
     csv.writer(text, lineterminator="\n").writerows(map(_sheet_cell_text, row) for row in rows)
@@ -50,7 +54,7 @@ def load_spreadsheet(path: PathLike, content: bytes) -> LoadedCells:
 
 
 def _sheet_cell_text(cell: Any) -> str:
-    """A workbook holds every number as a float, and shows 7.0 as 7."""
+    """Return a cell as the workbook shows it: 7.0 as 7, since it holds every number as a float."""
     return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).replace("\r", "")
 
 
@@ -68,7 +72,7 @@ def load_json(path: PathLike, text: str) -> LoadedCells:
         # Objects are taken apart here: left to guess types, DuckDB would turn ids into dates and UUIDs.
         database.execute(f"CREATE TABLE objects AS FROM read_json_objects({file}, {layout})")
         wrong = "SELECT min(rowid) FROM objects WHERE json_type(json) IS DISTINCT FROM 'OBJECT'"
-        if (row := database.execute(wrong).fetchone()[0]) is not None:
+        if (row := first_value(database, wrong)) is not None:
             raise InputError(f"{path}: {locate(row)} is not a JSON object; {_JSON_LAYOUTS}")
         if not is_list and _is_one_object_of_columns(database):
             raise InputError(f"{path}: is one object that holds whole columns; {_JSON_LAYOUTS}")
@@ -85,7 +89,7 @@ def load_json(path: PathLike, text: str) -> LoadedCells:
     return LoadedCells(database, tuple(name.strip() for name in names), locate)
 
 
-def _is_one_object_of_columns(database: Any) -> bool:
+def _is_one_object_of_columns(database: DuckDBPyConnection) -> bool:
     objects = database.execute("SELECT json_type(json, '$.*') FROM objects LIMIT 2").fetchall()
     return len(objects) == 1 and set(objects[0][0]) in ({"ARRAY"}, {"OBJECT"})
 
@@ -140,7 +144,7 @@ def load_frame(frame: Any) -> LoadedCells:
 
 
 def _as_cells(series: Any) -> Array:
-    """Numbers as they are, with their exact values; all else as text."""
+    """Return a column of numbers as it is, with its exact values, and any other as text."""
     values = np.asarray(series)
     if values.ndim == 1 and values.dtype.kind in "biuf":
         return np.ascontiguousarray(values, np.float64 if values.dtype.kind == "f" else None)

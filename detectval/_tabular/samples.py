@@ -41,7 +41,7 @@ def _refuse_masked(values: ArrayLike, name: str) -> None:
 
 
 def as_finite(values: ArrayLike, name: str) -> Array:
-    """Finite float64, of any shape."""
+    """Return finite float64, of any shape."""
     _refuse_masked(values, name)
     array = as_numbers(values, name)
     require_finite(array, name)
@@ -53,7 +53,7 @@ def as_values(values: ArrayLike, name: str) -> Array:
 
 
 def as_labels(values: ArrayLike, name: str) -> Array:
-    """int64 if all are whole numbers or booleans, else a `text_array`."""
+    """Return labels as int64 if all are whole numbers or booleans, or else as text."""
     _refuse_masked(values, name)
     is_listed = isinstance(values, list | tuple)
     if is_listed and set(map(type, values)) == {str}:
@@ -87,7 +87,7 @@ def _label(item: Any, name: str, row: int) -> Label:
 
 
 def as_counts(values: int | Iterable[int], name: str) -> tuple[int, ...]:
-    """Cut-offs such as the K of Precision@K, in order and without repeats."""
+    """Return cut-offs such as the K of Precision@K, in order and without repeats."""
     listed = list(values) if isinstance(values, Iterable) and not hasattr(values, "shape") else values
     counts = as_array(listed, name).ravel().tolist()
     if not counts or not all(isinstance(count, int) and 1 <= count < 2**63 for count in counts):
@@ -121,12 +121,12 @@ def optional_labels(values: ArrayLike | None, name: str) -> Array | None:
 
 
 def ids_at(ids: Array | None, rows: Array) -> list[Label]:
-    """The samples' own ids, or their indices if they have none."""
+    """Return the samples' own ids, or their indices if they have none."""
     return (rows if ids is None else ids[rows]).tolist()
 
 
 def encode(*columns: Array) -> tuple[list[Label], list[Array]]:
-    """The sorted distinct labels, and each column as positions among them. Beside text, 2 is "2"."""
+    """Return the sorted distinct labels, and each column as positions among them. Beside text, 2 is "2"."""
     if all(column.dtype.kind == "i" for column in columns):
         return _encode_integers(columns)
     lists = [(column.astype(str) if column.dtype.kind == "i" else column).tolist() for column in columns]
@@ -151,7 +151,7 @@ def _encode_integers(columns: tuple[Array, ...]) -> tuple[list[Label], list[Arra
 
 
 def split(groups: Array | None) -> dict[Label, Array]:
-    """The rows of each group, in their own order."""
+    """Return the rows of each group, in their own order."""
     if groups is None:
         return {}
     names, (codes,) = encode(groups)
@@ -160,12 +160,12 @@ def split(groups: Array | None) -> dict[Label, Array]:
 
 
 def ratio(part: Any, whole: Any) -> Any:
-    """`part / whole`, element-wise, and NaN where `whole` is 0."""
+    """Return `part / whole`, element-wise, and NaN where `whole` is 0."""
     return part / np.where(whole == 0, np.nan, whole)
 
 
 def largest(values: Array, count: int) -> Array:
-    """The positions of the `count` largest values, largest first; the earlier one wins a tie."""
+    """Return the positions of the `count` largest values, largest first; the earlier one wins a tie."""
     candidates = np.arange(len(values))
     if len(values) > count:
         candidates = np.flatnonzero(values >= np.partition(values, -count)[-count])

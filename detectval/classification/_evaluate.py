@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike, require_choice
+from detectval._decisions import Accept, decide, settle
 from detectval._tabular import (
     WORST_SHOWN,
     Group,
@@ -19,10 +20,10 @@ from detectval._tabular import (
     as_counts,
     check_groups,
     ids_at,
-    keeping_warnings,
     largest,
     lead_with,
     optional_labels,
+    records_reading,
     require_between,
     require_same_length,
     split,
@@ -40,7 +41,7 @@ from detectval.classification._metrics import (
     label_metrics,
     score,
 )
-from detectval.classification._samples import Samples, are_probabilities, prepare
+from detectval.classification._samples import Samples, are_probabilities, doubt_about_positive, prepare
 from detectval.errors import InputError, warn
 
 _LARGEST_MATRIX_WRITTEN = 1000
@@ -62,11 +63,13 @@ MAX_BETA = 1e6
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ClassificationResult(Report):
-    """`baseline` is the result of always predicting `majority_class`.
+    """The report on a classifier.
 
-    `confusion` has a row for each true class and a column for each predicted one, in the order of
-    `classes`. `curves` holds each scored class against the rest, thinned for plotting. `sweep` and
-    `best_thresholds` are about the `positive` class. `top_k_errors` splits the samples three ways.
+    `baseline` is the result of always predicting `majority_class`.
+
+    `confusion` has a row for each true class and a column for each predicted one, in the order of `classes`.
+    `curves` holds each scored class against the rest, thinned for plotting. `sweep` and `best_thresholds` are
+    about the `positive` class. `top_k_errors` splits the samples three ways.
     """
 
     classes: tuple[Label, ...]
@@ -105,7 +108,7 @@ class _Summary(NamedTuple):
     baseline: Metrics
 
 
-@keeping_warnings
+@records_reading
 def evaluate(
     y_true: ArrayLike,
     y_pred: ArrayLike | None = None,
@@ -123,12 +126,45 @@ def evaluate(
     target_precision: float | None = None,
     target_recall: float | None = None,
     scenario: str | None = None,
+    accept: Accept = (),
 ) -> ClassificationResult:
     """Score a classifier beside the majority-class baseline, by group, with its worst mistakes.
 
-    `scores` has one number per sample, for the `positive` class, or one column for each of `classes`
-    (by default 0, 1, 2, ... if the labels are such, else the sorted labels). Without `y_pred`, the best
-    column wins, or the positive class at `threshold` (0.5) and above.
+    Parameters
+    ----------
+    y_true : array of shape (N,)
+        The true labels, as whole numbers or text.
+    y_pred : array of shape (N,), optional
+        The predicted labels. By default the best score wins, or the positive class from `threshold` up.
+    scores : array of shape (N,) or (N, classes), optional
+        The scores of the positive class, or a column for each class.
+    classes : list, optional
+        The classes, in the order of the columns. By default 0, 1, 2, ... if the labels fit, else sorted.
+    positive : int or str, optional
+        The class to find. Of two classes it is 1, true or yes by default, or else the last in order.
+    sample_weight : array of shape (N,), optional
+        How many samples each one counts for.
+    groups, ids : arrays of shape (N,), optional
+        Each sample's subgroup, and its name in the list of mistakes.
+    threshold : float, optional
+        The lowest score that predicts the positive class. For scores from 0 to 1 the default is 0.5.
+    beta : float, default 1
+        How many times recall outweighs precision in F-beta.
+    top_k, top_n : int or list of int, optional
+        The cut-offs of top-k accuracy, and of precision and recall among the N best scores.
+    target_precision, target_recall : float, optional
+        Find the best threshold that reaches this value.
+    scenario : {"balanced", "imbalanced", "screening", "risk", "action-recognition"}, optional
+        Which metrics come first. By default it depends on whether a class is rare.
+    accept : str or list of str, optional
+        Codes of stops to go on despite.
+
+    Examples
+    --------
+    >>> import detectval as dv
+    >>> result = dv.classification.evaluate([0, 1, 1, 0], scores=[0.1, 0.8, 0.4, 0.3])
+    >>> result.metrics["accuracy"], result.metrics["roc_auc"]
+    (0.75, 1.0)
     """
     require_between(beta, "beta", 0, MAX_BETA)
     require_between(threshold, "threshold")
@@ -140,8 +176,12 @@ def evaluate(
     _require_fitting_scores(
         samples, top_k, top_n=top_n, target_precision=target_precision, target_recall=target_recall
     )
-    samples, threshold = _decide(samples, threshold)
     names = samples.classes
+    if positive is not None and samples.positive is not None:
+        decide("positive", names[samples.positive], "user")
+    elif samples.positive is not None:
+        decide("positive", names[samples.positive], "default", doubt_about_positive(samples))
+    samples, threshold = _with_predictions(samples, threshold)
     ks = as_counts(([1, _TOP_K] if len(names) > _TOP_K else [1, 2]) if top_k is None else top_k, "top_k")
     ns = tuple(n for n in _TOP_N if n < len(samples.truth)) if top_n is None else as_counts(top_n, "top_n")
 
@@ -154,7 +194,8 @@ def evaluate(
 
     counts, scored, metrics, baseline = summarise(samples)
     check(samples, counts, metrics, baseline)
-    leading = scenario or ("imbalanced" if len(rare_classes(counts.support)) else "balanced")
+    by_evidence = "imbalanced" if len(rare_classes(counts.support)) else None
+    leading = settle("scenario", user=scenario or None, evidence=lambda: by_evidence, default="balanced")
     headline, metrics = lead_with(_patterns(leading, samples, scored), metrics)
     by_group = {}
     for name, rows in split(groups).items():
@@ -205,8 +246,8 @@ def _require_fitting_scores(samples: Samples, top_k: object, **about_one_class: 
             raise InputError(f"{name} needs scores, and either two classes or a named positive class")
 
 
-def _decide(samples: Samples, threshold: float | None) -> tuple[Samples, float | None]:
-    """The samples with a predicted class each, and the threshold if one made them."""
+def _with_predictions(samples: Samples, threshold: float | None) -> tuple[Samples, float | None]:
+    """Return the samples with a predicted class each, and the threshold if one made them."""
     if samples.predicted is not None:
         if threshold is not None:
             raise InputError("a threshold makes labels from scores, so it cannot go with predicted labels")
@@ -219,14 +260,14 @@ def _decide(samples: Samples, threshold: float | None) -> tuple[Samples, float |
             f"({listing(samples.classes, repr)}); correct the labels, or give predicted ones"
         )
     scores = samples.scores_of(samples.positive)
-    if threshold is None:
-        threshold = _THRESHOLD
-        if not are_probabilities(scores):
-            message = (
-                f"the scores run from {scores.min():.4g} to {scores.max():.4g}, so the default threshold of "
-                f"{threshold} is arbitrary; set threshold (--threshold)"
-            )
-            warn("scores-not-probabilities", message)
+    if threshold is None and not are_probabilities(scores):
+        warn(
+            "scores-not-probabilities",
+            f"the scores run from {scores.min():.4g} to {scores.max():.4g}, so there is no default "
+            "threshold, and metrics of predicted labels are undefined; set threshold (--threshold)",
+        )
+        return samples, None
+    threshold = settle("threshold", user=threshold, default=_THRESHOLD)
     predicted = np.where(scores >= threshold, samples.positive, 1 - samples.positive)
     return replace(samples, predicted=predicted), threshold
 
@@ -280,7 +321,7 @@ def _best_thresholds(
 
 
 def confused_pairs(matrix: Array, classes: list[Label]) -> tuple[dict[str, Any], ...]:
-    rows, columns = np.nonzero(matrix)
+    rows, columns = np.nonzero(matrix > 0)
     rows, columns = rows[rows != columns], columns[rows != columns]
     kept = largest(matrix[rows, columns], WORST_SHOWN)
     return tuple(
@@ -303,8 +344,9 @@ def split_top_k(ranks: Array, k: int, weights: Array | None) -> dict[str, float]
 def worst_samples(
     samples: Samples, matrix: Array, ranks: Array | None, ids: Array | None
 ) -> tuple[dict[str, Any], ...]:
-    """The most confident mistakes; without scores, those of the most confused pairs."""
-    assert samples.predicted is not None
+    """Return the most confident mistakes; without scores, those of the most confused pairs."""
+    if samples.predicted is None:
+        return ()
     wrong = np.flatnonzero(samples.truth != samples.predicted)
     if samples.weights is not None:
         wrong = wrong[samples.weights[wrong] > 0]

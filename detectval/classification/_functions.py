@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike, require_choice
+from detectval._decisions import Accept, accepting
 from detectval._tabular import (
     Label,
     as_counts,
@@ -36,7 +37,7 @@ from detectval.classification._metrics import (
     share_of_pairs_in_order,
     true_ranks,
 )
-from detectval.classification._samples import Samples, check_positive, prepare
+from detectval.classification._samples import Samples, doubt_about_positive, prepare
 from detectval.errors import InputError, warn
 
 _CAUSES = {
@@ -51,23 +52,32 @@ _CAUSES = {
 def confusion_matrix(
     y_true: ArrayLike, y_pred: ArrayLike, *, classes: ArrayLike = None, sample_weight: ArrayLike = None
 ) -> Array:
-    """A row for each true class and a column for each predicted one, sorted or in the order of `classes`."""
+    """Return counts with a row for each true class and a column for each predicted one.
+
+    Classes are sorted, unless `classes` gives their order.
+    """
     return confusion(prepare(y_true, y_pred, classes=classes, sample_weight=sample_weight))
 
 
-def accuracy(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike = None) -> float:
-    """The share of samples predicted rightly."""
-    return _of_labels("accuracy", y_true, y_pred, sample_weight)
+def accuracy(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike = None, accept: Accept = ()
+) -> float:
+    """Return the share of samples predicted rightly."""
+    return _of_labels("accuracy", y_true, y_pred, sample_weight, accept)
 
 
-def balanced_accuracy(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike = None) -> float:
-    """The mean recall of the true classes."""
-    return _of_labels("balanced_accuracy", y_true, y_pred, sample_weight)
+def balanced_accuracy(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike = None, accept: Accept = ()
+) -> float:
+    """Return the mean recall of the true classes."""
+    return _of_labels("balanced_accuracy", y_true, y_pred, sample_weight, accept)
 
 
-def mcc(y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike = None) -> float:
-    """Matthews' correlation coefficient, from -1 to 1."""
-    value = _of_labels("mcc", y_true, y_pred, sample_weight)
+def mcc(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike = None, accept: Accept = ()
+) -> float:
+    """Return Matthews' correlation coefficient, from -1 to 1."""
+    value = _of_labels("mcc", y_true, y_pred, sample_weight, accept)
     return checked(value, "mcc", "all true labels, or all predicted ones, are the same")
 
 
@@ -78,9 +88,10 @@ def precision(
     average: str | None = None,
     positive: Label | None = None,
     sample_weight: ArrayLike = None,
+    accept: Accept = (),
 ) -> float:
-    """TP / (TP + FP) of the positive class, or its "macro", "micro" or "weighted" `average`."""
-    return _rate("precision", y_true, y_pred, average, positive, sample_weight)
+    """Return TP / (TP + FP) of the positive class, or its "macro", "micro" or "weighted" `average`."""
+    return _rate("precision", y_true, y_pred, average, positive, sample_weight, accept)
 
 
 def recall(
@@ -90,9 +101,10 @@ def recall(
     average: str | None = None,
     positive: Label | None = None,
     sample_weight: ArrayLike = None,
+    accept: Accept = (),
 ) -> float:
-    """TP / (TP + FN) of the positive class, or its "macro", "micro" or "weighted" `average`."""
-    return _rate("recall", y_true, y_pred, average, positive, sample_weight)
+    """Return TP / (TP + FN) of the positive class, or its "macro", "micro" or "weighted" `average`."""
+    return _rate("recall", y_true, y_pred, average, positive, sample_weight, accept)
 
 
 def f1(
@@ -102,9 +114,18 @@ def f1(
     average: str | None = None,
     positive: Label | None = None,
     sample_weight: ArrayLike = None,
+    accept: Accept = (),
 ) -> float:
-    """The harmonic mean of precision and recall."""
-    return fbeta(y_true, y_pred, beta=1.0, average=average, positive=positive, sample_weight=sample_weight)
+    """Return the harmonic mean of precision and recall."""
+    return fbeta(
+        y_true,
+        y_pred,
+        beta=1.0,
+        average=average,
+        positive=positive,
+        sample_weight=sample_weight,
+        accept=accept,
+    )
 
 
 def fbeta(
@@ -115,10 +136,11 @@ def fbeta(
     average: str | None = None,
     positive: Label | None = None,
     sample_weight: ArrayLike = None,
+    accept: Accept = (),
 ) -> float:
-    """Like F1, with recall counting `beta` times as much as precision."""
+    """Return the F-score in which recall counts `beta` times as much as precision."""
     require_between(beta, "beta", 0, MAX_BETA)
-    return _rate("fbeta", y_true, y_pred, average, positive, sample_weight, beta)
+    return _rate("fbeta", y_true, y_pred, average, positive, sample_weight, accept, beta)
 
 
 def curve(
@@ -129,7 +151,9 @@ def curve(
     classes: ArrayLike = None,
     sample_weight: ArrayLike = None,
 ) -> Curve:
-    """The ROC curve, the PR curve and the threshold sweep of the positive class, at every distinct score."""
+    """Return the ROC curve, the PR curve and the threshold sweep of the positive class, at every distinct
+    score.
+    """
     samples = _with_scores(y_true, scores, positive, classes, sample_weight)
     check_logits(samples)
     traced = curve_of(samples, _positive(samples))
@@ -148,7 +172,7 @@ def roc_auc(
     classes: ArrayLike = None,
     sample_weight: ArrayLike = None,
 ) -> float:
-    """The area under the ROC curve: of the positive class, or else averaged one-vs-rest or one-vs-one."""
+    """Return the area under the ROC curve of the positive class, or its mean one-vs-rest or one-vs-one."""
     require_choice(multi_class, "multi_class", ("ovr", "ovo"))
     require_choice(average, "average", ("macro", "weighted"))
     samples = _with_scores(y_true, scores, positive, classes, sample_weight)
@@ -167,7 +191,7 @@ def pr_auc(
     classes: ArrayLike = None,
     sample_weight: ArrayLike = None,
 ) -> float:
-    """Average precision, without interpolation: of the positive class, or else averaged over classes."""
+    """Return average precision, without interpolation, of the positive class or as a mean."""
     require_choice(average, "average", ("macro", "weighted"))
     samples = _with_scores(y_true, scores, positive, classes, sample_weight)
     check_logits(samples)
@@ -182,7 +206,7 @@ def top_k_accuracy(
     classes: ArrayLike = None,
     sample_weight: ArrayLike = None,
 ) -> float:
-    """The share of samples whose true class is among their `k` best scores."""
+    """Return the share of samples whose true class is among their `k` best scores."""
     samples = _with_scores(y_true, scores, None, classes, sample_weight)
     if samples.matrix is None:
         raise InputError("top-k accuracy needs a column of scores for each class")
@@ -197,7 +221,7 @@ def precision_at_n(
     positive: Label | None = None,
     sample_weight: ArrayLike = None,
 ) -> float:
-    """The share of positives among the `n` best scores."""
+    """Return the share of positives among the `n` best scores."""
     traced = curve(y_true, scores, positive=positive, sample_weight=sample_weight)
     return in_top(traced, as_counts([n], "n")[0])[0]
 
@@ -210,7 +234,7 @@ def recall_at_n(
     positive: Label | None = None,
     sample_weight: ArrayLike = None,
 ) -> float:
-    """The share of all positives that are among the `n` best scores."""
+    """Return the share of all positives that are among the `n` best scores."""
     traced = curve(y_true, scores, positive=positive, sample_weight=sample_weight)
     return in_top(traced, as_counts([n], "n")[0])[1]
 
@@ -225,7 +249,7 @@ def best_threshold(
     positive: Label | None = None,
     sample_weight: ArrayLike = None,
 ) -> OperatingPoint:
-    """The threshold of best F-beta, of best recall at a target precision, or the other way round."""
+    """Return the threshold of best F-beta, of best recall at a target precision, or the other way round."""
     require_between(beta, "beta", 0, MAX_BETA)
     require_between(target_precision, "target_precision", 0, 1)
     require_between(target_recall, "target_recall", 0, 1)
@@ -238,22 +262,35 @@ def best_threshold(
     return point
 
 
-def _counts(samples: Samples) -> LabelCounts:
+def _counts(samples: Samples, accept: Accept) -> LabelCounts:
     counts = LabelCounts.of(samples)
-    check_labels(samples.classes, counts)
+    with accepting(accept):
+        check_labels(samples, counts)
     return counts
 
 
-def _of_labels(name: str, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike) -> float:
-    return label_metrics(_counts(prepare(y_true, y_pred, sample_weight=sample_weight)), None, 1.0)[name]
+def _of_labels(
+    name: str, y_true: ArrayLike, y_pred: ArrayLike, sample_weight: ArrayLike, accept: Accept
+) -> float:
+    return label_metrics(_counts(prepare(y_true, y_pred, sample_weight=sample_weight), accept), None, 1.0)[
+        name
+    ]
 
 
 def _with_scores(
     y_true: ArrayLike, scores: ArrayLike, positive: Label | None, classes: ArrayLike, sample_weight: ArrayLike
 ) -> Samples:
     samples = prepare(y_true, None, scores, classes=classes, positive=positive, sample_weight=sample_weight)
+    if positive is None and samples.matrix is None:
+        _warn_of_assumed_positive(samples)
     check_scores(np.asarray(samples.scores))
     return samples
+
+
+def _warn_of_assumed_positive(samples: Samples) -> None:
+    """Warn of the choice, since a bare number has no `reading` that could record it."""
+    if doubt := doubt_about_positive(samples):
+        warn("positive-class-assumed", doubt)
 
 
 def _positive(samples: Samples) -> int:
@@ -269,15 +306,16 @@ def _rate(
     average: str | None,
     positive: Label | None,
     sample_weight: ArrayLike,
+    accept: Accept,
     beta: float = 1.0,
 ) -> float:
     samples = prepare(y_true, y_pred, positive=positive, sample_weight=sample_weight)
-    counts = _counts(samples)
+    counts = _counts(samples, accept)
     values = counts.rates(beta)[name]
     if average is None:
         code = _positive(samples)
         if positive is None:
-            check_positive(samples.classes, code, "the positive class is taken to be")
+            _warn_of_assumed_positive(samples)
         return checked(values[code], f"{name} of {samples.classes[code]!r}", _CAUSES[name])
     require_choice(average, "average", AVERAGES)
     if average == "micro":

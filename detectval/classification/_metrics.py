@@ -46,12 +46,14 @@ class LabelCounts(NamedTuple):
 
     @classmethod
     def of(cls, samples: Samples) -> LabelCounts:
-        assert samples.predicted is not None
+        if samples.predicted is None:  # there is no threshold to make labels of the scores
+            undefined = np.full(len(samples.classes), np.nan)
+            return cls(undefined, samples.tally(samples.truth), undefined)
         hits = samples.tally(samples.truth, np.flatnonzero(samples.truth == samples.predicted))
         return cls(hits, samples.tally(samples.truth), samples.tally(samples.predicted))
 
     def of_majority(self) -> LabelCounts:
-        """The counts of always predicting the largest class."""
+        """Return the counts of always predicting the largest class."""
         chosen = np.arange(len(self.support)) == self.support.argmax()
         return LabelCounts(self.support * chosen, self.support, self.support.sum() * chosen)
 
@@ -117,6 +119,8 @@ def label_metrics(counts: LabelCounts, positive: int | None, beta: float) -> Met
 
 def confusion(samples: Samples) -> Array:
     size = len(samples.classes)
+    if samples.predicted is None:
+        return np.full((size, size), np.nan)
     cells = samples.truth * size + samples.predicted
     return np.bincount(cells, samples.weights, size * size).reshape(size, size)
 
@@ -203,7 +207,7 @@ def area_under_roc(curve: Curve) -> float:
 
 
 def share_of_pairs_in_order(is_positive: Array, scores: Array) -> float:
-    """The area under the ROC curve of unweighted samples, in half the time that the curve takes."""
+    """Return the area under the ROC curve of unweighted samples, in half the time that the curve takes."""
     positives, negatives = scores.compress(is_positive), scores.compress(~is_positive)
     positives.sort()
     negatives.sort()
@@ -223,7 +227,7 @@ def average_precision(curve: Curve) -> float:
 
 
 def in_top(curve: Curve, count: int) -> tuple[float, float]:
-    """Precision and recall among the `count` best scores. A tie across the cut counts pro rata."""
+    """Return precision and recall among the `count` best scores. A tie across the cut counts pro rata."""
     flagged = curve.tp + curve.fp
     hits = np.interp(count, flagged, curve.tp)
     return float(ratio(hits, min(count, flagged[-1]))), float(ratio(hits, curve.tp[-1]))
@@ -232,7 +236,7 @@ def in_top(curve: Curve, count: int) -> tuple[float, float]:
 def best_point(
     curve: Curve, beta: float, *, precision: float | None = None, recall: float | None = None
 ) -> OperatingPoint:
-    """The point of best F-beta, or the best one that meets a target; all NaN if there is none."""
+    """Return the point of best F-beta, or the best one that meets a target; all NaN if there is none."""
     allowed = curve.tp > 0
     if precision is not None:
         merit, allowed = curve.recall, allowed & (curve.precision >= precision - _ROUNDING)
@@ -246,7 +250,7 @@ def best_point(
 
 
 def thinned(curve: Curve, points: int) -> Curve:
-    """About `points` of the curve, spread evenly along recall and along the false positive rate."""
+    """Return about `points` of the curve, spread evenly along recall and along the false positive rate."""
     if len(curve.thresholds) <= points:
         return curve
     steps = np.linspace(0, 1, points // 2)
@@ -270,7 +274,10 @@ def curve_of(samples: Samples, code: int) -> Curve:
 
 
 def true_ranks(samples: Samples) -> Array:
-    """Where each sample's true class stands among its scores, from 1. On a tie the later class leads."""
+    """Return where each sample's true class stands among its scores, from 1.
+
+    On a tie the later class leads.
+    """
     matrix, truth = samples.matrix, samples.truth[:, None]
     assert matrix is not None
     own = np.take_along_axis(matrix, truth, axis=1)
@@ -283,7 +290,7 @@ def share(mask: Array, weights: Array | None) -> float:
 
 
 def one_vs_one(samples: Samples) -> dict[str, float]:
-    """Hand and Till's AUC over all pairs of classes, with one pass per class instead of one per pair."""
+    """Return Hand and Till's AUC over all pairs of classes, in one pass for each class."""
     support = samples.tally(samples.truth)
     present = np.flatnonzero(support)
     weights = np.ones(len(samples.truth)) if samples.weights is None else samples.weights
@@ -315,7 +322,9 @@ def area_means(areas: dict[int, Metrics], support: Array) -> Metrics:
 
 
 def score(samples: Samples, support: Array, top_k: tuple[int, ...], top_n: tuple[int, ...]) -> ScoreMetrics:
-    """The metrics of the scores, beside those of giving every sample the classes' shares as its scores."""
+    """Return the metrics of the scores, beside those of giving every sample the classes' shares as its
+    scores.
+    """
     scored = ScoreMetrics()
     if samples.scores is None:
         return scored

@@ -20,7 +20,7 @@ from detectval._tabular import (
     require_same_length,
 )
 from detectval._text import listing
-from detectval.errors import InputError, warn
+from detectval.errors import InputError
 
 MAX_CLASSES = 10_000  # the confusion matrix is dense
 _FRACTION = re.compile(r"[-+]?(\d*[.,]\d*[1-9]\d*([eE][-+]?\d+)?|\d+[eE]-\d+)")
@@ -35,6 +35,7 @@ class Samples:
     scores: Array | None  # of the positive class, or a column for each class
     weights: Array | None
     positive: int | None
+    are_classes_given: bool
 
     @property
     def matrix(self) -> Array | None:
@@ -45,7 +46,7 @@ class Samples:
         return self.scores if self.matrix is None else np.ascontiguousarray(self.matrix[:, code])
 
     def tally(self, codes: Array, rows: Array | slice = slice(None)) -> Array:
-        """The weight of `rows` in each class of `codes`."""
+        """Return the weight of `rows` in each class of `codes`."""
         weights = None if self.weights is None else self.weights[rows]
         return np.bincount(codes[rows], weights, len(self.classes))
 
@@ -90,8 +91,9 @@ def prepare(
     if names != seen:
         codes = _recode(codes, seen, names)
     chosen = _default_positive(names) if positive is None else _position_of(positive, names)
-    _check_fit(scores, names, chosen, assumed=positive is None)
-    return Samples(names, codes[0], None if predicted is None else codes[1], scores, weights, chosen)
+    _check_fit(scores, names, chosen)
+    predicted = None if predicted is None else codes[1]
+    return Samples(names, codes[0], predicted, scores, weights, chosen, classes is not None)
 
 
 def _as_scores(values: ArrayLike) -> Array:
@@ -108,12 +110,12 @@ def _as_weights(values: ArrayLike) -> Array:
 
 
 def _refuse_continuous(seen: list[Label], codes: list[Array]) -> None:
-    """Predictions such as 0.83 that are no class of the truth were meant as scores."""
+    """Fail on predictions such as 0.83 that are no class of the truth, and so were meant as scores."""
     fractions = [code for code, name in enumerate(seen) if _FRACTION.fullmatch(str(name))]
-    strangers = np.setdiff1d(fractions, codes[0]) if fractions else np.empty(0, int)
-    if len(strangers):
+    unknown = np.setdiff1d(fractions, codes[0]) if fractions else np.empty(0, int)
+    if len(unknown):
         raise InputError(
-            f"the predicted label {seen[strangers[0]]} is no class and looks like a score: pass such values "
+            f"the predicted label {seen[unknown[0]]} is no class and looks like a score: pass such values "
             "as scores (--score), or score continuous targets as a regression"
         )
 
@@ -153,17 +155,20 @@ def _default_positive(names: list[Label]) -> int | None:
 
 
 def _plainly_positive(names: list[Label]) -> Label | None:
-    """Beside 2, the class 1 is not plainly the positive one."""
+    """Return the class that is called 1, yes or the like. Beside 2, the class 1 does not count."""
     if any(str(name).isdecimal() and int(name) > 1 for name in names):
         return None
     return next((name for name in names if str(name).lower() in _PLAINLY_POSITIVE), None)
 
 
-def check_positive(names: list[Label], positive: int, meaning: str) -> None:
-    """For a positive class that the user has not named."""
-    if _plainly_positive(names) is None:
-        message = f"{meaning} {names[positive]!r}; name the class with positive (--positive)"
-        warn("positive-class-assumed", message)
+def doubt_about_positive(samples: Samples) -> str:
+    """Return what to tell a user who has not named the positive class, if the labels leave it open."""
+    if samples.positive is None or _plainly_positive(samples.classes) is not None:
+        return ""
+    name = samples.classes[samples.positive]
+    return (
+        f"The positive class is taken to be {name!r}, the last in order; name it with positive (--positive)."
+    )
 
 
 def _position_of(positive: Label, names: list[Label]) -> int:
@@ -175,7 +180,7 @@ def _position_of(positive: Label, names: list[Label]) -> int:
     raise InputError(f"the positive class {positive!r} is not one of the classes {listing(names)}")
 
 
-def _check_fit(scores: Array | None, names: list[Label], positive: int | None, *, assumed: bool) -> None:
+def _check_fit(scores: Array | None, names: list[Label], positive: int | None) -> None:
     if scores is None:
         return
     fits = scores.shape[1] == len(names) if scores.ndim == 2 else positive is not None
@@ -196,8 +201,6 @@ def _check_fit(scores: Array | None, names: list[Label], positive: int | None, *
             f"one score per sample needs two classes, not {len(names)} ({listing(names)}); give a column "
             "of scores for each class, or name the class that the scores are for with positive (--positive)"
         )
-    if assumed:
-        check_positive(names, positive, "high scores are taken to mean")
 
 
 def are_probabilities(scores: Array) -> bool:

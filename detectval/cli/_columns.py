@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from detectval._decisions import decide
 from detectval._files import decoding_as
-from detectval.errors import InputError
+from detectval.errors import InputError, Stop, record, suppress_warnings
 
 if TYPE_CHECKING:
     from detectval._arrays import Array
@@ -44,6 +45,9 @@ ID = (
     "name",
 )
 
+# By argument of `evaluate`: the flag that names its column, where the two are spelt differently.
+_FLAGS = {"y_true": "truth", "y_pred": "prediction", "scores": "score", "sample_weight": "weight"}
+_FLAGS |= {"groups": "group", "ids": "id", "queries": "query", "ranks": "rank"}
 _ENTRY = re.compile(r"(\w+)\[(\d+)\](.*)", re.DOTALL)
 
 
@@ -67,12 +71,15 @@ class Columns:
         with decoding_as(encoding):
             self.table = read_table(path)
         self.used: dict[str, Any] = {}
+        self.chosen: set[str] = set()  # the columns that the user has named
+        self.stated: set[str] = set()  # the questions that a column's name has answered
         if not len(self.table):
             raise InputError(f"{path}: has no rows below its header ({self.table.listing()})")
 
     def find(self, usual: tuple[str, ...], chosen: str | None, flag: str) -> str | None:
         if chosen is not None:
-            return self.table.find((), chosen, flag=flag)
+            self.chosen.add(column := self.table.find((), chosen, flag=flag))
+            return column
         for names in usual:
             if found := self.table.find(names.split(), flag=flag, required=False):
                 return found
@@ -88,12 +95,12 @@ class Columns:
         return self._read(argument, column, self.table.numbers)
 
     def names(self, argument: str, column: str | None) -> Array | None:
-        """Labels that are only shown, so true and false stay words."""
+        """Return labels that are only shown, so true and false stay words."""
         names = self.labels(argument, column)
         return names.astype(str) if names is not None and names.dtype == bool else names
 
     def ids(self, column: str | None) -> Array:
-        """Without a column of ids, rows are counted from 1."""
+        """Return the samples' ids. Without a column of them, rows are counted from 1."""
         import numpy as np
 
         ids = self.names("ids", column)
@@ -104,14 +111,27 @@ class Columns:
         truth = self.used.get("y_true") or self.used["relevance"]
         if truth in [self.used.get("y_pred"), self.used.get("scores")]:
             raise InputError(f"{self.table.path}: {truth!r} cannot be both the truth and the model's output")
+        for argument, used in self.used.items():
+            names = [used] if isinstance(used, str) else used
+            decide(
+                _FLAGS.get(argument, argument), ",".join(names), "user" if names[0] in self.chosen else "file"
+            )
         try:
-            result = evaluate(**arguments)
+            with suppress_warnings():  # they are passed on below, once the decisions are corrected
+                result = evaluate(**arguments)
+        except Stop as error:
+            raise Stop(f"{self.table.path}: {error}", error.code) from error
         except InputError as error:
             if (entry := _ENTRY.fullmatch(str(error))) and entry[1] in self.used:
                 place = self.table.place(int(entry[2]))
                 raise InputError(f"{place}: {self.used[entry[1]]!r}{entry[3]}") from error
             raise InputError(f"{self.table.path}: {error}") from error
-        return replace(result, settings={**result.settings, "table": self.table.path, "columns": self.used})
+        reading = tuple(
+            each._replace(by="file") if each.question in self.stated else each for each in result.reading
+        )
+        record(*reading, *result.warnings)
+        settings = {**result.settings, "table": self.table.path, "columns": self.used}
+        return replace(result, settings=settings, reading=reading)
 
     def _read(self, argument: str, column: str | None, read: Callable[[str], Array]) -> Array | None:
         if column is None:

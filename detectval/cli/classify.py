@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from detectval._decisions import decide
 from detectval._text import listing
 from detectval.cli._columns import (
     ID,
@@ -22,7 +23,7 @@ from detectval.cli._config import config_option
 from detectval.cli._help import subcommand
 from detectval.cli._output import Output, output_options
 from detectval.cli._types import CommaList
-from detectval.errors import InputError, warn
+from detectval.errors import InputError
 
 _SCENARIOS = ("balanced", "imbalanced", "screening", "risk", "action-recognition")
 
@@ -90,11 +91,13 @@ def command(
 
     columns = Columns(table, encoding)
     y_true = columns.labels("y_true", columns.require(TRUTH, truth, "--truth"))
+    assert y_true is not None
     options |= _read_outputs(columns, y_true, prediction, score or (), score_prefix, options)
     weight = columns.find(("sample_weight sample_weights",), weight, "--weight")
     # A column named weight may as well be in kilograms.
     if weight is None and (unused := columns.find(("weight", "weights"), None, "--weight")):
-        warn("column-unused", f"{unused!r} is not used; if it holds sample weights, name it with --weight")
+        note = f"{unused!r} is not used; if it holds sample weights, name it with --weight."
+        decide("weight", "none", "default", note)
     result = columns.evaluate(
         evaluate,
         y_true=y_true,
@@ -117,7 +120,7 @@ class _Labels(dict[Any, None]):
         self._by_key = {name_key(label): label for label in reversed(self)} if self._are_text else {}
 
     def named(self, stem: str) -> Any:
-        """The label that `stem` spells, or else `stem` itself: a class that no row has."""
+        """Return the label that `stem` spells, or else `stem` itself: a class that no row has."""
         from detectval._tabular import name_key
 
         if self._are_text:
@@ -132,16 +135,21 @@ def _kind_of(labels: Array) -> str:
 
 def _read_outputs(
     columns: Columns,
-    y_true: Any,
+    y_true: Array,
     prediction: str | None,
     score: tuple[str, ...],
     prefix: str | None,
     options: dict[str, Any],
 ) -> dict[str, Any]:
-    """The arguments `y_pred`, `scores`, `classes` and `positive`. What the user has set comes first."""
+    """Return the arguments `y_pred`, `scores`, `classes` and `positive`.
+
+    What the user has set comes first.
+    """
     table, labels = columns.table, _Labels(y_true)
     predicted = columns.find(PREDICTION, prediction, "--prediction")
     stems = _score_columns(columns, score, prefix, labels)
+    if score or prefix is not None:
+        columns.chosen.update(stems)
     if prediction is None and predicted is not None:
         if not stems and _holds_scores(columns, predicted, y_true):
             stems = {predicted: ""}
@@ -175,11 +183,12 @@ def _read_outputs(
     if names and classes[0] in labels:
         if found["positive"] is not None and labels.named(found["positive"]) != classes[0]:
             raise InputError(f"{table.path}: {names[0]!r} does not score the class {found['positive']!r}")
+        if found["positive"] is None:
+            columns.stated.add("positive")
         found["positive"] = classes[0]
     if names and predicted and not score and found["positive"] is None and len(labels) > 2:
-        warn(
-            "column-unused", f"{names[0]!r} is not used: one score per sample needs two classes or --positive"
-        )
+        note = f"{names[0]!r} is not used: one score per sample needs two classes or --positive."
+        decide("score", "none", "evidence", note)
         return found
     return found | {"scores": columns.numbers("scores", names[0] if names else None)}
 
@@ -187,7 +196,7 @@ def _read_outputs(
 def _score_columns(
     columns: Columns, chosen: tuple[str, ...], prefix: str | None, labels: _Labels
 ) -> dict[str, str]:
-    """Each column of scores, with the part of its name that could be a class."""
+    """Return each column of scores, with the part of its name that could be a class."""
     table = columns.table
     if chosen and prefix is not None:
         raise InputError("give --score or --score-prefix, not both")
@@ -201,8 +210,8 @@ def _score_columns(
     raise InputError(f"{table.path}: no column starts with {prefix!r}; they are {table.listing()}")
 
 
-def _holds_scores(columns: Columns, column: str, y_true: Any) -> bool:
-    """Whether predictions are lists, or fractions that are no class."""
+def _holds_scores(columns: Columns, column: str, y_true: Array) -> bool:
+    """Return whether predictions are lists, or fractions that are no class."""
     fraction = _first_fraction(columns, column)
     return columns.table.holds_lists(column) if fraction is None else fraction not in _Labels(y_true)
 
@@ -221,7 +230,7 @@ def _stem(column: str) -> str | None:
 
 
 def _usual_columns(columns: Columns, labels: _Labels) -> dict[str, str]:
-    """Columns named after the classes, with a usual prefix or none; failing those, one usual column."""
+    """Return columns named after the classes, with a usual prefix or none; or else one usual column."""
     free = [name for name in columns.table.columns if name not in columns.used.values()]
     families: dict[str, dict[str, str]] = {}
     for name in free:
@@ -249,15 +258,19 @@ def _usual_columns(columns: Columns, labels: _Labels) -> dict[str, str]:
 
 
 def _check_for_absent_classes(columns: Columns, others: list[str]) -> None:
-    """Without a prefix, the scores of a class that no row has look like any other column."""
+    """Record a column of fractions that is left unused.
+
+    Without a prefix, the scores of a class that no row has look like any other column.
+    """
     for name in others:
         if "weight" not in name.lower() and _first_fraction(columns, name) is not None:
-            warn("column-unused", f"{name!r} is not used; if it scores a class, list all such with --score")
+            note = f"{name!r} is not used; if it scores a class, list all such with --score."
+            decide("unused-column", name, "default", note)
             return
 
 
 def _first_fraction(columns: Columns, column: str) -> str | None:
-    """The first cell that is not whole, if the column holds numbers."""
+    """Return the first cell that is not whole, if the column holds numbers."""
     try:
         fractions = (columns.table.numbers(column) % 1).nonzero()[0]
     except InputError:

@@ -85,7 +85,7 @@ def command(
 
 
 def _usual_marks(truth: str, split: str | None) -> Path:
-    """Not beside the truth: the data set stays as it is, and its folder may be read-only."""
+    """Return the default file of marks, among the settings, as the data set's folder may be read-only."""
     path = Path(os.path.realpath(truth))
     key = hashlib.sha256(os.fsencode(f"{path}\0{split or ''}")).hexdigest()[:12]
     return Path(click.get_app_dir("detectval"), "marks", f"{path.stem[:60]}-{key}.json")

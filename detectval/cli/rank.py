@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -20,6 +20,9 @@ from detectval.cli._help import subcommand
 from detectval.cli._output import Output, output_options
 from detectval.cli._types import CommaList
 from detectval.errors import InputError
+
+if TYPE_CHECKING:
+    from detectval._arrays import Array
 
 _SCENARIOS = ("search", "recommendation", "video-retrieval")
 _RELEVANCE = ("relevance relevant is_relevant rel grade", *TRUTH, "clicked click")
@@ -79,7 +82,7 @@ def command(
     output.finish(result)
 
 
-def _read_scores(columns: Columns, score: str | None, rank: str | None) -> Any:
+def _read_scores(columns: Columns, score: str | None, rank: str | None) -> Array | None:
     if score is not None and rank is not None:
         raise InputError("give --score or --rank, not both")
     if rank is None and (found := columns.find((*SCORE, *PREDICTION), score, "--score")):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
+from detectval._decisions import stop
 from detectval.cli._columns import (
     ID,
     PREDICTION,
@@ -18,7 +19,10 @@ from detectval.cli._columns import (
 from detectval.cli._config import config_option
 from detectval.cli._help import subcommand
 from detectval.cli._output import Output, output_options
-from detectval.errors import InputError, warn
+from detectval.errors import InputError
+
+if TYPE_CHECKING:
+    from detectval._arrays import Array
 
 _SCENARIOS = ("regression", "forecasting")
 _TIME = ("timestamp", "datetime", "date", "time", "ds", "step")
@@ -77,7 +81,7 @@ def command(
     output.finish(result)
 
 
-def _read_times(columns: Columns, chosen: str | None) -> Any:
+def _read_times(columns: Columns, chosen: str | None) -> Array | None:
     from detectval.regression.internal import as_times
 
     column = columns.find(_TIME, chosen, "--time")
@@ -92,6 +96,6 @@ def _read_times(columns: Columns, chosen: str | None) -> Any:
             as_times(times)
         except InputError as error:
             del columns.used["time"]
-            warn("column-unused", f"rows are taken in the file's order, not by {column!r}: {error}")
+            stop("time-order", f"{columns.table.path}: {column!r} cannot put the rows in order: {error}")
             return None
     return times

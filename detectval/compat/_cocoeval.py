@@ -38,7 +38,7 @@ class _Matches:
 
     @cached_property
     def matched(self) -> tuple[Problem, MatchTable] | None:
-        """None if the input is unusual."""
+        """Return the problem and its match table, or None if the matcher does not support the input."""
         try:
             problem = problem_of(self.inputs["cocoGt"], self.inputs["cocoDt"], self.params)
         except Unsupported:
@@ -83,7 +83,10 @@ class COCOeval(PlainCOCOeval):  # type: ignore[misc]
         PlainCOCOeval.evaluate(self)
 
     def _prepare(self) -> None:
-        """DETR and its kin call the steps themselves. Those answer from one matching, made at the first."""
+        """Set up a matching, which is made when it is first needed.
+
+        DETR and its kin call the steps themselves. Those answer from one matching, made at the first.
+        """
         self._matches = None
         if not inherits(PlainCOCOeval, *_STEPS):
             PlainCOCOeval._prepare(self)
@@ -95,7 +98,7 @@ class COCOeval(PlainCOCOeval):  # type: ignore[misc]
         self.evalImgs, self.eval = defaultdict(list), {}
 
     def _per_image(self) -> PerImage | None:
-        """The matching, unless the annotations have been handed out, and so may have been changed."""
+        """Return the matching, unless the annotations have been handed out, and so may have been changed."""
         attributes, matches = self.__dict__, self._matches
         if matches is None or "_gts" in attributes or "_dts" in attributes:
             return None
@@ -118,15 +121,15 @@ class COCOeval(PlainCOCOeval):  # type: ignore[misc]
         return exclude_non_finite(similarities, objects, found, self.params.iouType)
 
     def computeIoU(self, imgId: Any, catId: Any) -> Any:
-        """The IoU of each detection, in order of falling score, with each object."""
+        """Return the IoU of each detection, in order of falling score, with each object."""
         return self._matrix(imgId, catId, PlainCOCOeval.computeIoU)
 
     def computeOks(self, imgId: Any, catId: Any) -> Any:
-        """The OKS of each detection, in order of falling score, with each object."""
+        """Return the OKS of each detection, in order of falling score, with each object."""
         return self._matrix(imgId, catId, PlainCOCOeval.computeOks)
 
     def evaluateImg(self, imgId: Any, catId: Any, aRng: Any, maxDet: int) -> dict[str, Any] | None:
-        """As inherited, except that a match with the annotation of id 0 counts."""
+        """Return one image's matches as pycocotools does, except that a match with the id 0 counts."""
         if (per_image := self._per_image()) is not None:
             if (cell := per_image.cells.get((imgId, catId if self.params.useCats else -1))) is None:
                 return None
@@ -192,13 +195,13 @@ class COCOeval(PlainCOCOeval):  # type: ignore[misc]
 
 
 def _snapshot(params: Any) -> Any:
-    """A deep copy. It is taken for every batch, so what is known to be flat is copied in one go."""
+    """Return a deep copy. It is taken for every batch, so what is known to be flat is copied in one go."""
     lists = (params.imgIds, params.catIds, params.maxDets, *params.areaRng)
     return copy.deepcopy(params, {id(flat): flat.copy() for flat in lists if type(flat) is list})
 
 
 def _settings(params: Any) -> tuple[Any, ...]:
-    """What the steps read of the parameters, in a form that is quick to compare."""
+    """Return what the steps read of the parameters, in a form that is quick to compare."""
     sigmas = getattr(params, "kpt_oks_sigmas", None)
     return (
         params.iouType,
@@ -210,7 +213,7 @@ def _settings(params: Any) -> tuple[Any, ...]:
 
 
 def _layout(params: Any) -> list[Any]:
-    """What decides where each result stands in `evalImgs` and in `eval`."""
+    """Return what decides where each result stands in `evalImgs` and in `eval`."""
     return [
         params.useCats,
         list(params.catIds) if params.useCats else None,
@@ -282,11 +285,11 @@ class PerImage:
         return {(self._params.imgIds[cell.image], self._class_ids[cell.label]): cell for cell in cells}
 
     def matrix(self, cell: Cell | None) -> Any:
-        """The similarity of each detection to each object, in a new array; [] without both."""
+        """Return the similarity of each detection to each object, in a new array; [] without both."""
         return self._own_matrix(cell).copy() if cell is not None and cell.has_pairs else []
 
     def has_matrix(self, cell: Cell, given: Any) -> bool:
-        """Whether `given` is still what `matrix` gave."""
+        """Return whether `given` is still what `matrix` gave."""
         if not cell.has_pairs:
             return len(given) == 0
         own = self._own_matrix(cell)
@@ -299,13 +302,13 @@ class PerImage:
         return self._similarities[cell.first_pair : cell.first_pair + height * width].reshape(height, width)
 
     def area_of(self, bounds: Any, cap: int) -> int | None:
-        """The index of the area range, if the matching had this one and this cap."""
+        """Return the index of the area range, if the matching had this one and this cap."""
         ranges = self._params.areaRng
         is_known = cap == self._params.maxDets[-1] and type(bounds) is list and type(ranges[0]) is list
         return ranges.index(bounds) if is_known and bounds in ranges else None
 
     def _pairs(self) -> tuple[Array, Array]:
-        """The detection row and the object row of every entry of every cell's matrix."""
+        """Return the detection row and the object row of every entry of every cell's matrix."""
         heights = np.diff(self._found_edges)
         widths = np.repeat(np.diff(self._object_edges), heights)
         shifts = np.repeat(self._object_edges[:-1], heights) - (widths.cumsum() - widths)
@@ -375,6 +378,6 @@ def _ignored_by_lane(table: MatchTable, entries: Array) -> Array:
 
 
 def _marks(ids: Array) -> Array:
-    """What stands for each annotation in a matrix of matches, and last what stands for none."""
+    """Return what stands for each annotation in a matrix of matches, and last what stands for none."""
     marks = ids.astype(np.float64)
     return np.append(np.where(marks == 0, MATCHED_TO_ID_ZERO, marks), 0)

@@ -58,7 +58,7 @@ def has_box(result: dict[str, Any]) -> bool:
 
 
 def complete_boxes(results: Dicts) -> None:
-    """Their outlines, which take longest and are seldom used, are left to `add_outlines`."""
+    """Add area, id and iscrowd to boxes. Outlines are slow and seldom used, so `add_outlines` waits."""
     for number, result in enumerate(results, 1):
         box = result["bbox"]
         result["area"], result["id"], result["iscrowd"] = box[2] * box[3], number, 0
@@ -73,7 +73,7 @@ def add_outlines(results: Dicts) -> None:
 
 
 def complete_shapes(results: Dicts) -> None:
-    """Of results that have no boxes."""
+    """Add what pycocotools' loadRes adds to results that have no boxes."""
     if "segmentation" in results[0]:
         _complete_masks(results)
     elif "keypoints" in results[0]:
@@ -110,7 +110,9 @@ def _complete_poses(results: Dicts) -> None:
 
 
 class CocoSource:
-    """`header` is the part of `dataset` that exists as real objects from the start: all but annotations.
+    """What a COCO object was loaded from. It gives columns, and builds dicts only on request.
+
+    `header` is the part of `dataset` that exists as real objects from the start: all but annotations.
 
     A file's `content` is its bytes and not its path, since callers often delete it as soon as it is loaded.
     """
@@ -122,11 +124,11 @@ class CocoSource:
         self.content, self.header = content, header
 
     def columns(self, iou_type: str, image_ids: Sequence[Any]) -> Columns:
-        """Those of at least the annotations on these images."""
+        """Return the columns of at least the annotations on these images."""
         raise NotImplementedError
 
     def attributes(self) -> dict[str, Any]:
-        """What pycocotools would have built. Threads that race for it all get the same objects."""
+        """Return what pycocotools would have built. Threads that race for it all get the same objects."""
         with redirect_stdout(io.StringIO()):
             built = vars(self._indexed())
         return vars(self).setdefault("_attributes", {name: built[name] for name in ANNOTATION_ATTRIBUTES})
@@ -141,7 +143,7 @@ class _File(CocoSource):
         self._columns: dict[str, Columns] = {}
 
     def columns(self, iou_type: str, image_ids: Sequence[Any]) -> Columns:
-        """Those who evaluate batch by batch should not pay for the whole file at every step."""
+        """Return only these images' rows if they are few, so that a batch does not pay for the whole file."""
         columns, wanted = self._all_columns(iou_type), np.asarray(image_ids)
         if (
             2 * len(wanted) > len(self.header["images"])
@@ -287,7 +289,7 @@ def _with_index(dataset: dict[str, Any]) -> Any:
 
 
 def load_results(header: dict[str, Any], image_ids: list[Any], results: Any, from_array: Any = None) -> Any:
-    """pycocotools' loadRes, given only what it needs of the truth."""
+    """Call pycocotools' loadRes with only what it needs of the truth."""
     truth = SimpleNamespace(dataset=header, getImgIds=lambda: image_ids, loadNumpyAnnotations=from_array)
     return PlainCOCO.loadRes(truth, results)
 
@@ -348,7 +350,7 @@ class COCO(PlainCOCO):  # type: ignore[misc]
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        """Only builtins, so that a pickle outlasts any change to this package."""
+        """Return the state as builtins only, so that a pickle outlasts any change to this package."""
         attributes = dict(vars(self))
         source = attributes.pop("_unparsed", None)
         loaded = source and {"kind": source.kind, "content": source.content, "header": source.header}
@@ -365,11 +367,11 @@ class COCO(PlainCOCO):  # type: ignore[misc]
             self._unparsed = SOURCES[loaded["kind"]](loaded["content"], loaded["header"])
 
     def getCatIds(self, catNms: Any = (), supNms: Any = (), catIds: Any = ()) -> list[Any]:
-        """The ids of the categories that pass all the given filters."""
+        """Return the ids of the categories that pass all the given filters."""
         return PlainCOCO.getCatIds(SimpleNamespace(dataset=header_of(self)), catNms, supNms, catIds)
 
     def loadRes(self, resFile: Any) -> COCO:
-        """Results from a file, a list of dicts or an (N, 7) array."""
+        """Return results from a file, a list of dicts or an (N, 7) array."""
         # torchvision calls this on the class, with a `self` that may be pycocotools' own.
         start, header, results = time.perf_counter(), header_of(self), COCO()
         is_file = isinstance(resFile, str | os.PathLike)
@@ -390,12 +392,12 @@ class COCO(PlainCOCO):  # type: ignore[misc]
 
 
 def untouched_source(coco: Any) -> CocoSource | None:
-    """What `coco` was loaded from, as long as nobody can have changed its index."""
+    """Return what `coco` was loaded from, as long as nobody can have changed its index."""
     return getattr(coco, "_unparsed", None) if vars(coco).keys().isdisjoint(ANNOTATION_ATTRIBUTES) else None
 
 
 def header_of(coco: Any) -> dict[str, Any]:
-    """`dataset`, perhaps without its annotations."""
+    """Return `dataset`, perhaps without its annotations."""
     source = untouched_source(coco)
     return coco.dataset if source is None else source.header
 
@@ -406,7 +408,7 @@ def _content(path: PathLike) -> bytes:
 
 
 def _copied(header: dict[str, Any]) -> dict[str, Any]:
-    """What results take over from the truth."""
+    """Return what results take over from the truth."""
     info, categories = copy.deepcopy(header.get("info", {})), header["categories"]
     are_flat = {type(value) for each in categories for value in each.values()} <= {int, str}
     categories = list(map(dict, categories)) if are_flat else copy.deepcopy(categories)  # once for each batch

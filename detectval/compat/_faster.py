@@ -83,7 +83,7 @@ class COCOeval_faster(PlainEvaluation):  # type: ignore[misc]
         )
 
     def _is_plain(self) -> bool:
-        """Whether it is asked for nothing that pycocotools lacks."""
+        """Return whether it is asked for nothing that pycocotools lacks."""
         steps = (
             getattr(getattr(self, name), "__func__", None) is getattr(COCOeval_faster, name)
             for name in _STEPS

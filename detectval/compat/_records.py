@@ -72,7 +72,7 @@ def _shared_columns(records: Annotations, keys: list[str]) -> Columns:
 
 
 def numbers(values: Any, name: str) -> Array:
-    """A flat list of finite numbers, as float64."""
+    """Return a flat list of finite numbers, as float64."""
     try:
         column = np.array(values)
     except (TypeError, ValueError, RuntimeError) as error:  # torch raises the last
@@ -112,7 +112,7 @@ def exclude_non_finite(similarities: Array, objects: Dicts, found: Dicts, iou_ty
 
 
 class Deferred:
-    """Stands in for an attribute until the instance has one of its own, by being read or assigned.
+    """A descriptor that builds an attribute when it is first read, unless it has been assigned.
 
     The instance's method `builder` must set it.
     """
@@ -134,6 +134,8 @@ class Deferred:
 
 
 def inherits(instance: Any, *methods: str) -> bool:
-    """Whether none of these methods is replaced, by a subclass or by a patch of the class or the instance."""
+    """Return whether none of these methods is replaced, by a subclass or by a patch of the class or the
+    instance.
+    """
     homes = (getattr(getattr(instance, name), "__globals__", {}).get("__name__", "") for name in methods)
     return all(home.startswith(("pycocotools.", "detectval.compat.")) for home in homes)

@@ -45,7 +45,10 @@ _ONE_AREA = (AreaRange("all", -np.inf, np.inf),)
 
 
 class Problem(NamedTuple):
-    """Images and classes are numbered by their places in `params.imgIds` and `params.catIds`."""
+    """What the matcher needs for one COCOeval.
+
+    Images and classes are numbered by their places in `params.imgIds` and `params.catIds`.
+    """
 
     scope: Scope
     rules: Rules
@@ -111,7 +114,10 @@ def caps_of(params: Any) -> tuple[int, ...]:
 
 
 def _columns(coco: Any, params: Any, *, is_truth: bool) -> Columns:
-    """Dicts are read anew each time, as there is no telling whether they have been changed."""
+    """Return the annotations as columns.
+
+    Dicts are read anew each time, as there is no telling whether they have been changed.
+    """
     is_plain = inherits(coco, "getAnnIds", "loadAnns", "annToRLE")
     source = untouched_source(coco)
     if is_plain and source is not None and source.holds_truth == is_truth:
@@ -135,7 +141,7 @@ def _locate(columns: Columns, params: Any) -> tuple[Array, Array]:
 
 
 def _places(ids: Array, wanted: Sequence[Any]) -> Array:
-    """Ids agree as the keys of a dict do, so the text "7" is not the number 7."""
+    """Return each id's position in `wanted`. Ids agree as the keys of a dict do, so "7" is not 7."""
     known = np.asarray(wanted)
     if ids.dtype == known.dtype == np.int64:
         return positions(ids, known)
@@ -167,7 +173,10 @@ def accumulate(table: MatchTable, params: Any) -> dict[str, Any]:
 
 
 def table_of(eval_images: Sequence[Any], params: Any) -> MatchTable:
-    """Each pair of class and area range is a class here, since users may give each its own detections."""
+    """Return a match table made of `evalImgs` that a user has gathered or changed.
+
+    Each pair of class and area range is a class here, since users may give each its own detections.
+    """
     images, thresholds, caps = len(params.imgIds), len(params.iouThrs), caps_of(params)
     groups = len(params.catIds) * len(params.areaRng)
     if not 0 < thresholds <= LANES_PER_PAGE or not 0 < len(eval_images) == groups * images:

@@ -21,7 +21,7 @@ _LEAST_SIDE = 24  # pixels
 
 
 def cards(session: Session, view: View, items: Selection) -> list[dict[str, Any]]:
-    """A card has a pane for each model that it shows, and each pane has its subject first."""
+    """Return a card for each item. It has a pane for each model that it shows, with the subject first."""
     shown, score = session.shown(view), session.score(view)
     made = []
     for detection, labelled in zip(items.detections.tolist(), items.objects.tolist(), strict=True):
@@ -42,7 +42,7 @@ def mark_card(session: Session, image: int, mark: Mark) -> dict[str, Any]:
 
 
 def on_photo(session: Session, view: View, image: int, marks: Sequence[Mark]) -> list[list[Drawing]]:
-    """For each model: the objects, the detections from the view's score up, and the missing labels."""
+    """Return for each model the objects, the detections from the view's score up, and the missing labels."""
     score, panes = session.score(view), []
     for side in session.models(view):
         kept = slice(side.kept(score))
@@ -74,7 +74,7 @@ def _card(session: Session, image: int, panes: list[list[Drawing]]) -> dict[str,
 
 
 def _object_and_attempt(session: Session, side: ModelRows, row: int, score: float) -> list[Drawing]:
-    """With its hit, though that may score too low, or else with the detection that came nearest."""
+    """Return an object with its hit, though that may score too low, or else with the nearest detection."""
     objects = side.inspection.objects
     explains_it = objects.found_at[row] < score <= objects.nearly_found_at[row] or objects.hit_by[row] == NONE
     attempt = int(objects.nearly_found_by[row] if explains_it else objects.hit_by[row])

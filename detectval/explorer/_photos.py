@@ -26,11 +26,11 @@ class ServedPhotos:
         self._read = functools.lru_cache(_KEPT_DECODED)(self._decode)
 
     def problem(self, row: int) -> str | None:
-        """Why the canvas is blank, if it is."""
+        """Return why the canvas is blank, if it is."""
         return photo if isinstance(photo := self._read(row), str) else None
 
     def frame(self, row: int) -> tuple[float, float] | None:
-        """The width and height that the boxes refer to."""
+        """Return the width and height that the boxes refer to."""
         width, height = self._images.sizes[row].tolist()
         if width and height:
             return width, height
@@ -42,7 +42,7 @@ class ServedPhotos:
         return _jpeg(photo.reduce(-(-max(photo.size) // _LONGEST_SIDE)))
 
     def crop(self, row: int, x: float, y: float, side: float) -> bytes:
-        """A square in the boxes' coordinates, which may reach past the photo."""
+        """Return a square in the boxes' coordinates, which may reach past the photo."""
         photo, frame = self._read(row), self.frame(row)
         if isinstance(photo, str) or frame is None:
             return _blank()

@@ -45,7 +45,7 @@ class ConfusionCells(NamedTuple):
 
 
 def select(session: Session, view: View) -> Selection:
-    """What the grid shows, in its order."""
+    """Return what the grid shows, in its order."""
     if view.show == "cell":
         counted = cells(session, view)
         truth, predicted = (
@@ -62,7 +62,7 @@ def select(session: Session, view: View) -> Selection:
 
 
 def table(session: Session, view: View) -> dict[str, Array]:
-    """The selection, as `analysis.matches` lists it."""
+    """Return the selection, as `analysis.matches` lists it."""
     detections, objects = select(session, view)
     is_miss = detections == NONE
     return table_of(
@@ -71,7 +71,7 @@ def table(session: Session, view: View) -> dict[str, Array]:
 
 
 def changes(session: Session, view: View) -> dict[str, Array]:
-    """Masks of the objects that only B hits, and that only A hits."""
+    """Return masks of the objects that only B hits, and that only A hits."""
     if len(models := session.models(view)) < 2:
         raise InputError("there is no model 'B' in these files")
     missed_by_a, missed_by_b = (each.inspection.missed_at(session.score(view)) for each in models)
@@ -80,7 +80,7 @@ def changes(session: Session, view: View) -> dict[str, Array]:
 
 
 def cells(session: Session, view: View) -> ConfusionCells:
-    """Of every class, since a confusion is between two."""
+    """Return what the confusion matrix counts. It ignores the class filter, as a confusion has two."""
     shown = session.shown(view)
     truth, predicted, detections, objects = shown.inspection.confusions(session.score(view))
     by_object = np.append(session.within(shown.objects, view, any_class=True), False)
@@ -144,7 +144,9 @@ def summary(session: Session, view: View) -> dict[str, Any]:
 
 
 def threshold(session: Session, view: View) -> dict[str, Any]:
-    """The score with most recall among those that reach the view's precision, or else with the best F1."""
+    """Return the score with most recall among those that reach the view's precision, or else with the best
+    F1.
+    """
     ranking = _ranking(session, session.shown(view), view)
     return choose_threshold(ranking, Goal(target_precision=view.precision)).to_dict()
 
@@ -156,7 +158,7 @@ def _ranking(session: Session, model: ModelRows, view: View) -> ScoredHits:
 
 
 def _curve(ranking: ScoredHits) -> list[list[float]]:
-    """Points of recall, precision and score, evenly spread over the hits."""
+    """Return points of recall, precision and score, evenly spread over the hits."""
     scores, hit, objects = ranking
     if not len(hits := np.flatnonzero(hit)):
         return []
@@ -196,7 +198,10 @@ def _classes(session: Session, shown: ModelRows, view: View) -> list[dict[str, A
 
 
 def _confusion(session: Session, view: View) -> dict[str, Any]:
-    """The classes that are most confused, with the view's class or with any. The background comes last."""
+    """Return the classes that are most confused, with the view's class or with any.
+
+    The background comes last.
+    """
     truth, predicted, _ = cells(session, view)
     side = len(session.class_names)
     pairs = np.stack([truth, predicted])

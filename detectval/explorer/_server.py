@@ -160,7 +160,10 @@ class _Marking(msgspec.Struct):
 
 
 class Api:
-    """Starlette runs the plain methods on threads, so a slow photo holds up no filter."""
+    """The routes that the page calls.
+
+    Starlette runs the plain methods on threads, so a slow photo holds up no filter.
+    """
 
     def __init__(self, session: Session, marks: MarkFile) -> None:
         self._study, self._marks, self._photos = session, marks, ServedPhotos(session.images)
@@ -293,7 +296,7 @@ class Api:
         return self._study.image_row(request.path_params["row"])
 
     def _placed_marks(self) -> list[tuple[int, Mark]]:
-        """With their images' rows. Marks on other images stay in the file."""
+        """Return the marks with their images' rows. Marks on other images stay in the file."""
         marks = self._marks.read()
         rows = positions(as_ids([mark.image_id for mark in marks], "marks"), self._study.images.ids).tolist()
         return [(row, mark) for row, mark in zip(rows, marks, strict=True) if row != ABSENT]

@@ -62,7 +62,7 @@ def parse_query(query: Mapping[str, str], kind: type[Value]) -> Value:
 
 
 def look_up(known: Mapping[str, Value], name: str, kind: str) -> Value:
-    """An address may have been made for other files."""
+    """Return the value of `name`, or fail, since an address may have been made for other files."""
     if name not in known:
         raise InputError(f"there is no {kind} {name!r} in these files")
     return known[name]
@@ -104,7 +104,7 @@ class ModelRows:
         self.objects = FilterColumns(images[objects.images], labels[objects.labels], result.truth.areas)
 
     def kept(self, score: float) -> int:
-        """How many detections score at least this."""
+        """Return how many detections score at least this."""
         # np.searchsorted would first copy them all, to turn them round.
         return bisect.bisect_right(self.scores, -score, key=operator.neg)
 
@@ -115,7 +115,7 @@ class ModelRows:
 
     @cached_property
     def places(self) -> Array:
-        """By row of the input, and for NONE: the place in these columns."""
+        """Return each input row's position in these columns, with one more entry for NONE."""
         places = np.full(len(self.inspection.evaluation.detections) + 1, NONE, np.int32)
         places[self.rows] = np.arange(len(self.rows))
         return places
@@ -159,7 +159,7 @@ class Session:
         self._latest_choice = lru_cache(1)(self._choose_images)
 
     def models(self, view: View) -> list[ModelRows]:
-        """Only the latest IoU threshold is kept, to bound the memory."""
+        """Return each model's rows at the view's IoU threshold. Only the latest are kept, to bound memory."""
         iou = self.default_iou if view.iou is None else view.iou
         with self._changing_iou:
             if self._models[0] != iou:
@@ -176,7 +176,7 @@ class Session:
         return look_up(self._labels, class_name, "class")
 
     def within(self, rows: FilterColumns, view: View, *, any_class: bool = False) -> Array:
-        """Which of `rows` pass the view's filters."""
+        """Return which of `rows` pass the view's filters."""
         passes = rows.images != NONE
         if view.class_name is not None and not any_class:
             passes &= rows.labels == self.label(view.class_name)
@@ -209,6 +209,6 @@ def _all_images(lists: Sequence[Images]) -> Images:
 
 
 def _fields_with_few_values(fields: Mapping[str, Sequence[object]]) -> list[str]:
-    """Those that group images, as the weather does and a URL does not."""
+    """Return the fields that group images, as the weather does and a URL does not."""
     counts = {name: len(set(map(str, values))) for name, values in fields.items()}
     return [name for name, count in counts.items() if 1 < count <= _MOST_SLICES_OF_A_FIELD]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike, as_array, require_choice
+from detectval._decisions import Accept, settle, stop
 from detectval._tabular import (
     WORST_SHOWN,
     Group,
@@ -23,9 +24,9 @@ from detectval._tabular import (
     check_spelling,
     encode,
     ids_at,
-    keeping_warnings,
     largest,
     lead_with,
+    records_reading,
     require_same_length,
     split,
     warn_not_beaten,
@@ -47,7 +48,9 @@ _ROUNDING = 1e-12
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RankingResult(Report):
-    """`count` is the number of queries, and `baseline` the exact mean over all orders of their items.
+    """The report on ranked lists.
+
+    `count` is the number of queries, and `baseline` the exact mean over all orders of their items.
 
     `per_query` holds each metric for each of `queries`, NaN for the `empty_queries` if they are skipped.
     """
@@ -60,7 +63,7 @@ class RankingResult(Report):
         return self._document(task="ranking", empty_queries=self.empty_queries)
 
 
-@keeping_warnings
+@records_reading
 def evaluate(
     relevance: ArrayLike,
     scores: ArrayLike,
@@ -71,26 +74,48 @@ def evaluate(
     groups: ArrayLike | None = None,
     ids: ArrayLike | None = None,
     scenario: str | None = None,
+    accept: Accept = (),
 ) -> RankingResult:
     """Score ranked lists beside a random order, by group, with the worst queries.
 
-    Give flat arrays with an entry for each pair of a query and an item, or two matrices with a row for
-    each query. Relevance above 0 is a hit, and is nDCG's gain. Queries with nothing relevant are left out
-    of the means (`empty_queries="skip"`) or score 0 (`"zero"`). `ids` name the items; with matrices,
-    `groups` has an entry for each row and `ids` for each column.
+    Parameters
+    ----------
+    relevance : array of shape (N,) or (queries, items)
+        For each pair of a query and an item: 0 if it is irrelevant, or else its gain in nDCG.
+    scores : array of the same shape
+        The model's scores. The highest comes first.
+    queries : array, optional
+        The query of each pair, or of each row of the matrices. Without it, flat arrays are one query.
+    k : int or list of int, default (1, 5, 10)
+        The cut-offs of precision, recall and nDCG.
+    empty_queries : {"skip", "zero"}, default "skip"
+        Whether a query with nothing relevant is left out of the means, or scores 0.
+    groups, ids : arrays, optional
+        Each pair's subgroup and item. With matrices, give a group for each row and an id for each column.
+    scenario : {"search", "recommendation", "video-retrieval"}, default "search"
+        Which metrics come first.
+    accept : str or list of str, optional
+        Codes of stops to go on despite.
+
+    Examples
+    --------
+    >>> import detectval as dv
+    >>> result = dv.ranking.evaluate([[1, 0, 0], [0, 1, 0]], [[0.9, 0.5, 0.1], [0.8, 0.6, 0.2]], k=1)
+    >>> result.metrics["mrr"], result.metrics["precision@1"]
+    (0.75, 0.5)
     """
-    scenario = scenario or "search"
+    scenario = settle("scenario", user=scenario or None, default="search")
     require_choice(scenario, "scenario", SCENARIOS)
     ks = as_counts(_K if k is None else k, "k")
     items = prepare(relevance, scores, queries)
     groups, ids = _for_each_item(groups, "groups", items), _for_each_item(ids, "ids", items)
     lists = Lists(items)
-    per_query = settle_empty(lists.metrics(ks), items, empty_queries)
+    per_query = _apply_empty_rule(lists.metrics(ks), items, empty_queries)
     by_chance = _filled(lists.random_metrics(ks), empty_queries)
-    headline, metrics = lead_with(SCENARIOS[scenario], means(per_query))
-    baseline = means(by_chance)
+    headline, metrics = lead_with(SCENARIOS[scenario], _means(per_query))
+    baseline = _means(by_chance)
     by_group = {
-        name: Group(len(rows), means(per_query, rows), means(by_chance, rows))
+        name: Group(len(rows), _means(per_query, rows), _means(by_chance, rows))
         for name, rows in split(_group_of_queries(groups, items, lists)).items()
     }
     if check_scores(items.scores):
@@ -115,7 +140,7 @@ def evaluate(
     )
 
 
-def means(per_query: dict[str, Array], rows: Array | slice = slice(None)) -> Metrics:
+def _means(per_query: dict[str, Array], rows: Array | slice = slice(None)) -> Metrics:
     scored = ~np.isnan(per_query["map"][rows])
     return {
         name: float(values[rows][scored].mean()) if scored.any() else math.nan
@@ -123,7 +148,7 @@ def means(per_query: dict[str, Array], rows: Array | slice = slice(None)) -> Met
     }
 
 
-def settle_empty(per_query: dict[str, Array], items: Items, rule: str) -> dict[str, Array]:
+def _apply_empty_rule(per_query: dict[str, Array], items: Items, rule: str) -> dict[str, Array]:
     """Apply the rule for queries with nothing relevant, and say so if there are any."""
     require_choice(rule, "empty_queries", EMPTY_QUERY_RULES)
     empty = [repr(items.names[code]) for code in np.flatnonzero(np.isnan(per_query["map"]))]
@@ -192,15 +217,30 @@ def _check_lists(items: Items, lists: Lists, ids: Array | None, k: int | None) -
     if (lists.relevant == lists.size).all():
         warn("all-relevant", "every item is relevant, so any order is perfect; 0 marks an irrelevant item")
     if ids is not None:
-        names, (codes,) = encode(ids)
-        pairs = np.sort(items.query * len(names) + codes)
-        if len(repeats := pairs[1:][pairs[1:] == pairs[:-1]]):
-            query, item = divmod(int(repeats[0]), len(names))
-            warn(
-                "repeated-items",
-                f"{len(repeats):,} rows repeat an item within its query, such as {names[item]!r} in "
-                f"{items.names[query]!r}; each row counts",
-            )
+        _check_repeats(items, ids)
+
+
+def _check_repeats(items: Items, ids: Array) -> None:
+    """Stop if rows were written twice. Items that only share a name, as a video's clips do, get a warning."""
+    names, (codes,) = encode(ids)
+    pairs = items.query * len(names) + codes
+    if not (np.diff(np.sort(pairs)) == 0).any():
+        return
+    order = np.lexsort((items.relevance, items.scores, pairs))
+    is_repeat, same_score, same_relevance = (
+        np.diff(each[order]) == 0 for each in (pairs, items.scores, items.relevance)
+    )
+    is_copy = is_repeat & same_score & same_relevance
+    are_copies = 2 * is_copy.sum() > is_repeat.sum() and np.ptp(items.scores) > 0
+    rows = order[1:][is_copy if are_copies else is_repeat]
+    example = f"such as {names[codes[rows[0]]]!r} in {items.names[items.query[rows[0]]]!r}"
+    if are_copies:
+        stop("repeated-rows", f"{len(rows):,} rows are copies of others, {example}; remove them")
+    else:
+        warn(
+            "repeated-items",
+            f"{len(rows):,} rows repeat an item within its query, {example}; each row counts",
+        )
 
 
 def _worst_queries(
@@ -228,28 +268,28 @@ def _worst_queries(
 def precision_at_k(
     relevance: ArrayLike, scores: ArrayLike, queries: ArrayLike = None, *, k: int, empty_queries: str = "skip"
 ) -> float:
-    """The relevant items among the first `k`, over `k`."""
+    """Return the relevant items among the first `k`, over `k`."""
     return _mean("precision", relevance, scores, queries, k, empty_queries)
 
 
 def recall_at_k(
     relevance: ArrayLike, scores: ArrayLike, queries: ArrayLike = None, *, k: int, empty_queries: str = "skip"
 ) -> float:
-    """The relevant items among the first `k`, over all relevant items."""
+    """Return the relevant items among the first `k`, over all relevant items."""
     return _mean("recall", relevance, scores, queries, k, empty_queries)
 
 
 def mrr(
     relevance: ArrayLike, scores: ArrayLike, queries: ArrayLike = None, *, empty_queries: str = "skip"
 ) -> float:
-    """One over the rank of the first relevant item."""
+    """Return one over the rank of the first relevant item."""
     return _mean("mrr", relevance, scores, queries, None, empty_queries)
 
 
 def mean_average_precision(
     relevance: ArrayLike, scores: ArrayLike, queries: ArrayLike = None, *, empty_queries: str = "skip"
 ) -> float:
-    """The mean of the precision at each relevant item."""
+    """Return the mean of the precision at each relevant item."""
     return _mean("map", relevance, scores, queries, None, empty_queries)
 
 
@@ -261,7 +301,10 @@ def ndcg(
     k: int | None = None,
     empty_queries: str = "skip",
 ) -> float:
-    """Relevance discounted by log2(rank + 1), over that of the best order; of the first `k`, or of all."""
+    """Return the normalised discounted cumulative gain, of the first `k` items or of all.
+
+    Relevance is discounted by log2(rank + 1), and the sum is divided by that of the best order.
+    """
     return _mean("ndcg", relevance, scores, queries, k, empty_queries)
 
 
@@ -270,5 +313,5 @@ def _mean(
 ) -> float:
     ks = () if k is None else as_counts([k], "k")
     items = prepare(relevance, scores, queries)
-    per_query = settle_empty(Lists(items).metrics(ks), items, rule)
-    return means(per_query)[f"{name}@{ks[0]}" if ks else name]
+    per_query = _apply_empty_rule(Lists(items).metrics(ks), items, rule)
+    return _means(per_query)[f"{name}@{ks[0]}" if ks else name]

@@ -55,7 +55,10 @@ def prepare(relevance: ArrayLike, scores: ArrayLike, queries: ArrayLike | None) 
 
 
 class Lists:
-    """Arrays named `block_*` have an entry for each run of equal scores, best first within each query."""
+    """Every query's items in order of falling score.
+
+    Arrays named `block_*` have an entry for each run of equal scores, best first within each query.
+    """
 
     def __init__(self, items: Items) -> None:
         self.order = np.lexsort((-items.scores, items.query))
@@ -74,7 +77,7 @@ class Lists:
         self.block_gain = np.add.reduceat(self.gain, starts)
 
     def metrics(self, ks: tuple[int, ...]) -> dict[str, Array]:
-        """Each metric for each query; NaN where nothing is relevant."""
+        """Return each metric for each query; NaN where nothing is relevant."""
         found = np.cumsum(self.block_relevant) - (np.cumsum(self.relevant) - self.relevant)[self.block_query]
         precision = found / (self.block_position + self.block_size)
         first = self.first_hits()
@@ -89,7 +92,7 @@ class Lists:
         }
 
     def random_metrics(self, ks: tuple[int, ...]) -> dict[str, Array]:
-        """The exact means of `metrics` over all orders of each list."""
+        """Return the exact means of `metrics` over all orders of each list."""
         size, relevant, some = self.size, self.relevant.astype(np.int64), self.relevant > 0
         harmonic = np.cumsum(1 / np.arange(1, size.max() + 1))[size - 1]
         # The chance that another given place is relevant too.
@@ -103,14 +106,14 @@ class Lists:
         }
 
     def first_hits(self) -> Array:
-        """For each query with a relevant item, the first block that holds one."""
+        """Return for each query with a relevant item the first block that holds one."""
         blocks = np.flatnonzero(self.block_relevant)
         return blocks[np.diff(self.block_query[blocks], prepend=-1) != 0]
 
     def _by_position(
         self, relevant: Array, gain: Array, size: Array, ks: tuple[int, ...]
     ) -> dict[str, Array]:
-        """Metrics that sum over places, each of which holds an even share of its block."""
+        """Return metrics that sum over places, each of which holds an even share of its block."""
         relevant, gain = np.repeat(relevant / size, size), np.repeat(gain / size, size)
         discount = 1 / np.log2(self.position + 2)
 
@@ -128,7 +131,10 @@ class Lists:
 
 
 def _expected_reciprocal_rank(above: Array, size: Array, relevant: Array) -> Array:
-    """For shuffled blocks of `size` items, `relevant` of them hits, below `above` misses."""
+    """Return the mean reciprocal rank in shuffled blocks of `size` items.
+
+    Each has `relevant` hits, and stands below `above` misses.
+    """
     reciprocal = 1 / (above + 1)
     mixed = np.flatnonzero(relevant < size)
     if len(mixed):

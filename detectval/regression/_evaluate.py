@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array, ArrayLike, as_array, require_choice
+from detectval._decisions import Accept, decide, settle
 from detectval._tabular import (
     WORST_SHOWN,
     Group,
@@ -22,11 +23,11 @@ from detectval._tabular import (
     check_groups,
     encode,
     ids_at,
-    keeping_warnings,
     largest,
     lead_with,
     optional_labels,
     ratio,
+    records_reading,
     require_between,
     require_same_length,
     split,
@@ -54,10 +55,12 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ].+)?)?")
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RegressionResult(Report):
-    """`baseline` predicts the targets' mean; for series, `last_value_baseline` repeats the target before.
+    """The report on a regression or a forecast.
 
-    `histogram` has the `edges` and `counts` of `y_pred - y_true`. `outliers` names the samples that
-    push RMSE more than 30% above MAE, up to a hundred.
+    `baseline` predicts the targets' mean; for series, `last_value_baseline` repeats the target before.
+
+    `histogram` has the `edges` and `counts` of `y_pred - y_true`. `outliers` names the samples that push RMSE
+    more than 30% above MAE, up to a hundred.
     """
 
     last_value_baseline: Metrics
@@ -75,7 +78,7 @@ class RegressionResult(Report):
         )
 
 
-@keeping_warnings
+@records_reading
 def evaluate(
     y_true: ArrayLike,
     y_pred: ArrayLike,
@@ -86,14 +89,42 @@ def evaluate(
     time: ArrayLike | None = None,
     series: ArrayLike | None = None,
     scenario: str | None = None,
+    accept: Accept = (),
 ) -> RegressionResult:
-    """Score predictions beside the mean, by group, with the ten worst samples.
+    """Score predictions beside those of the mean, by group, with the ten worst samples.
 
-    With `time`, `series` or the scenario "forecasting", samples are steps of a series, in order of `time`
-    or else of rows, and the last value is a second baseline. `series` names each sample's series.
+    Parameters
+    ----------
+    y_true, y_pred : arrays of shape (N,)
+        The targets and the predictions.
+    tolerance : float, optional
+        Also report the share of samples that are off by more than this.
+    groups, ids : arrays of shape (N,), optional
+        Each sample's subgroup, and its name in the list of worst samples.
+    time : array of shape (N,), optional
+        Numbers, dates or ISO 8601 text that put a forecast in order. By default the rows are in order.
+    series : array of shape (N,), optional
+        The series that each sample of a forecast belongs to.
+    scenario : {"regression", "forecasting"}, optional
+        Which metrics come first. Forecasting, which `time` and `series` imply, adds the last value as a
+        second baseline.
+    accept : str or list of str, optional
+        Codes of stops to go on despite.
+
+    Examples
+    --------
+    >>> import detectval as dv
+    >>> result = dv.regression.evaluate([10, 20, 30, 40], [11, 19, 32, 38], tolerance=1.5)
+    >>> result.metrics["mae"], result.metrics["beyond_tolerance"]
+    (1.5, 0.5)
     """
     is_series = time is not None or series is not None or scenario == "forecasting"
-    scenario = scenario or ("forecasting" if is_series else "regression")
+    scenario = settle(
+        "scenario",
+        user=scenario or None,
+        evidence=lambda: "forecasting" if is_series else None,
+        default="regression",
+    )
     require_choice(scenario, "scenario", SCENARIOS)
     require_between(tolerance, "tolerance", 0)
     errors = Errors.checked(y_true, y_pred)
@@ -104,7 +135,7 @@ def evaluate(
     previous = previous_rows(count, time, series, groups) if is_series else None
 
     def summarise(rows: Array) -> tuple[Metrics, Metrics, Metrics]:
-        """The metrics of the model, of the mean and of the last value."""
+        """Return the metrics of the model, of the mean and of the last value."""
         own = errors.take(rows)
         mean = own.of_the_mean()
         model, baseline = own.metrics(tolerance), mean.metrics(tolerance)
@@ -155,7 +186,7 @@ def _worst_samples(errors: Errors, ids: Array | None) -> tuple[dict[str, Any], .
 
 
 def as_times(values: ArrayLike) -> Array:
-    """Numbers, dates, or ISO 8601 text, as an array that sorts in order of time."""
+    """Return numbers, dates, or ISO 8601 text, as an array that sorts in order of time."""
     times = as_array(values, "time")
     if times.dtype.kind in "iu":
         return as_labels(times, "time")
@@ -179,7 +210,7 @@ def _as_date(text: str) -> np.datetime64:
 
 
 def previous_rows(count: int, times: Array | None, series: Array | None, groups: Array | None) -> Array:
-    """For each sample, the row before it in its series, or FIRST. Without times, rows are in order."""
+    """Return for each sample the row before it in its series, or FIRST. Without times, rows are in order."""
     codes = np.zeros(count, np.int64) if series is None else encode(series)[1][0]
     times = np.arange(count) if times is None else times
     order = np.lexsort((times, codes))
@@ -187,6 +218,7 @@ def previous_rows(count: int, times: Array | None, series: Array | None, groups:
     continues = codes[before] == codes[after]
     if (repeats := continues & (times[before] == times[after])).any():
         if series is None and groups is not None:
+            decide("series", "groups", "evidence", "Times repeat, so each group is taken as a series.")
             return previous_rows(count, times, groups, None)
         raise InputError(
             f"the time {times[after[repeats.argmax()]]} occurs twice in one series; if there are several "

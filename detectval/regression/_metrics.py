@@ -95,7 +95,7 @@ class Errors:
         }
 
     def histogram(self) -> dict[str, Array]:
-        """Counts of signed errors, in bins of a round width with an edge at 0."""
+        """Return counts of signed errors, in bins of a round width with an edge at 0."""
         low, high = min(self.signed.min(), 0.0), max(self.signed.max(), 0.0)
         least = max((high - low) / _MOST_BINS, np.finfo(np.float64).tiny) if high > low else 1.0
         decade = 10.0 ** math.floor(math.log10(least))
@@ -105,56 +105,59 @@ class Errors:
 
 
 def mae(y_true: ArrayLike, y_pred: ArrayLike) -> float:
-    """The mean absolute error."""
+    """Return the mean absolute error."""
     return Errors.checked(y_true, y_pred).mae()
 
 
 def mse(y_true: ArrayLike, y_pred: ArrayLike) -> float:
-    """The mean squared error."""
+    """Return the mean squared error."""
     return Errors.checked(y_true, y_pred).mse()
 
 
 def rmse(y_true: ArrayLike, y_pred: ArrayLike) -> float:
-    """The root of the mean squared error."""
+    """Return the root of the mean squared error."""
     return math.sqrt(mse(y_true, y_pred))
 
 
 def r2(y_true: ArrayLike, y_pred: ArrayLike) -> float:
-    """The share of the targets' variance that is explained: 1 is perfect, 0 is as good as their mean."""
+    """Return the share of the targets' variance that is explained: 1 is perfect, 0 equals their mean."""
     return checked(Errors.checked(y_true, y_pred).r2(), "R2", CONSTANT_TARGETS)
 
 
 def mape(y_true: ArrayLike, y_pred: ArrayLike) -> float:
-    """The mean of |error| / |target|, as a fraction; undefined if a target is 0."""
+    """Return the mean of |error| / |target|, as a fraction; undefined if a target is 0."""
     errors = Errors.checked(y_true, y_pred)
     check_percentages(errors, None)
     return float(errors.relative().mean())
 
 
 def smape(y_true: ArrayLike, y_pred: ArrayLike) -> float:
-    """The mean of 2 |error| / (|target| + |prediction|), from 0 to 2. Predicting 0 for 0 is no error."""
+    """Return the mean of 2 |error| / (|target| + |prediction|), from 0 to 2.
+
+    Predicting 0 for 0 is no error.
+    """
     return Errors.checked(y_true, y_pred).smape()
 
 
 def bias(y_true: ArrayLike, y_pred: ArrayLike) -> float:
-    """The mean of prediction less target: positive if predictions run high."""
+    """Return the mean of prediction less target: positive if predictions run high."""
     return float(Errors.checked(y_true, y_pred).signed.mean())
 
 
 def error_quantile(y_true: ArrayLike, y_pred: ArrayLike, *, q: float) -> float:
-    """The absolute error that the share `q` of the samples stays within, interpolated linearly."""
+    """Return the absolute error that the share `q` of the samples stays within, interpolated linearly."""
     require_between(q, "q", 0, 1)
     return float(np.quantile(Errors.checked(y_true, y_pred).absolute, q))
 
 
 def share_beyond(y_true: ArrayLike, y_pred: ArrayLike, *, tolerance: float) -> float:
-    """The share of samples that are off by more than `tolerance`."""
+    """Return the share of samples that are off by more than `tolerance`."""
     require_between(tolerance, "tolerance", 0)
     return Errors.checked(y_true, y_pred).share_beyond(tolerance)
 
 
 def outliers(errors: Errors) -> Array:
-    """The fewest samples without which RMSE is within 30% of MAE, worst first."""
+    """Return the fewest samples without which RMSE is within 30% of MAE, worst first."""
     if math.sqrt(errors.mse()) <= _HEAVY_TAIL * errors.mae():
         return np.empty(0, np.int64)
     order = np.argsort(-errors.absolute, kind="stable")

@@ -9,8 +9,10 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from detectval import DetectvalWarning, InputError, classification, ranking, regression
+from detectval import InputError, classification, ranking, regression
 from detectval._tabular import read_table
+from detectval.errors import Stop, collecting
+from tests.support.codes import may_warn
 
 ROWS = [["id", "y_true", "y_pred"], ["a", 10, 11.5], ["b", 20, 19], ["c", 30, 1.234]]
 CSV = "".join(",".join(map(str, row)) + "\n" for row in ROWS)
@@ -73,8 +75,9 @@ def test_a_workbook_with_a_title_a_margin_and_a_note(workbook):
 
 
 def test_a_workbooks_errors_name_its_rows_and_other_sheets_are_mentioned(workbook):
-    with pytest.warns(DetectvalWarning, match="only the first sheet"):
+    with collecting() as log:
         table = read_table(workbook([["Results"], [], *ROWS, ["d", 40, "#DIV/0!"]], ROWS))
+    assert [(each.question, each.answer) for each in log.reading] == [("sheet", "Sheet1")]
     with pytest.raises(InputError, match="row 7: 'y_pred' has no value"):
         table.numbers("y_pred")
 
@@ -163,6 +166,7 @@ def test_rows_of_summaries_are_refused(saved, table, line):
     "table",
     [
         CSV + "Max,25,24",
+        "y_true,y_pred\n0,0\n1,1\n1,1\n2,2",
         "y_true,y_pred\ngood,good\npoor,good\naverage,poor",
         "id,y_true,y_pred\nann,0,1\nbob,1,0\nmax,1,1",
         "image,class,x,y\n1,date,5,9\n1,shop,7,3\n1,total,40,80",
@@ -172,8 +176,8 @@ def test_samples_that_are_named_like_summaries_are_kept(saved, table):
     assert len(read_table(saved(table))) == table.count("\n")
 
 
-def test_rows_between_stray_quotes_are_mentioned(saved):
-    with pytest.warns(DetectvalWarning, match="line 2 spans several lines"):
+def test_rows_between_stray_quotes_stop(saved):
+    with pytest.raises(Stop, match=r"line 2 spans several lines.*\[rows-inside-a-cell\]"):
         read_table(saved('id,y,note\n1,a,"great\n2,b,ok\n3,a,size 5"\n4,b,ok\n'))
     assert len(read_table(saved('id,y,note\n1,a,"great, but\nlate"\n'))) == 1
 
@@ -196,7 +200,16 @@ def test_a_full_temporary_folder_is_named(saved, monkeypatch, tmp_path):
         read_table(path)
 
 
-@pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
+@may_warn(
+    "baseline-not-beaten",
+    "class-imbalance",
+    "failing-class",
+    "hard-labels-as-scores",
+    "heavy-tailed-errors",
+    "queries-without-relevant",
+    "targets-near-zero",
+    "undefined-metric",
+)
 def test_one_long_id_does_not_multiply_memory(saved):
     ids = ["x" * 20_000, *(f"i{row}" for row in range(1999))]  # padded, they would take 160 MB
     table = read_table(saved("id,y\n" + "".join(f"{name},1\n" for name in ids)))
@@ -234,10 +247,11 @@ def test_masked_entries_are_refused(evaluate):
         (["['cat']", "['cat', 'dog']"], True),
         (["tench, Tinca tinca", "goldfish, Carassius auratus"], False),
         (["dog", "hot dog", "tv/monitor"], False),
+        (["orange", "juice", "orange juice", *"abcdefghi"], False),
         (["(0, 10]", "(10, 20]"], False),
     ],
 )
-@pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 def test_several_labels_in_a_cell(labels, are_sets):
-    codes = [notice.code for notice in classification.evaluate(labels, labels).warnings]
-    assert ("several-labels" in codes) == are_sets
+    with may_warn("several-labels"):
+        result = classification.evaluate(labels, labels, accept="several-labels")
+    assert [notice.code for notice in result.warnings] == ["several-labels"] * are_sets

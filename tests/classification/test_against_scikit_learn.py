@@ -8,8 +8,9 @@ from sklearn.dummy import DummyClassifier
 from sklearn.naive_bayes import GaussianNB
 
 from detectval import classification
+from tests.support.codes import may_warn
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore:::sklearn")
 
 
 def close(expected):
@@ -86,6 +87,7 @@ TIED_SCORES = st.sampled_from([0, 0.25, 0.5, 1]) | st.floats(-9, 9)
     rows(st.integers(0, 4), st.integers(0, 4), WEIGHTS),
     st.sampled_from(["abcde", (-7, 0, 3, 4, 2**40), range(5)]),
 )
+@may_warn("baseline-not-beaten", "class-imbalance", "failing-class", "no-common-labels", "undefined-metric")
 def test_any_labels(columns, names):
     truth, predicted, weights = columns
     truth, predicted = [names[code] for code in truth], [names[code] for code in predicted]
@@ -101,6 +103,14 @@ def test_any_labels(columns, names):
 
 @settings(max_examples=60)
 @given(rows(st.integers(0, 1), TIED_SCORES, WEIGHTS), st.booleans())
+@may_warn(
+    "baseline-not-beaten",
+    "failing-class",
+    "hard-labels-as-scores",
+    "scores-not-probabilities",
+    "tied-scores",
+    "undefined-metric",
+)
 def test_any_binary_scores(columns, weighted):
     truth, scores, weights = (
         [*column, *extra] for column, extra in zip(columns, [(0, 1), (0.5, 0.5), (1, 1)], strict=True)
@@ -121,7 +131,7 @@ def test_any_binary_scores(columns, weighted):
     precision, recall, _ = sk.precision_recall_curve(truth, scores, **options)
     assert curve.precision[:0:-1] == close(precision[:-1])
     best = classification.best_threshold(truth, scores, **options)
-    assert best.fbeta == close(np.nanmax(2 * precision * recall / (precision + recall)))
+    assert best.fbeta == close(np.max(2 * precision * recall / np.maximum(precision + recall, 1e-300)))
     assert best.fbeta == close(sk.f1_score(truth, np.array(scores) >= best.threshold, **options))
     at_recall = classification.best_threshold(truth, scores, target_recall=0.77, **options)
     assert at_recall.precision == close(precision[recall >= 0.77].max())

@@ -6,8 +6,8 @@ import pytest
 
 from detectval import DetectvalWarning, InputError, classification
 from detectval.classification import evaluate
-
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning", "error::RuntimeWarning")
+from detectval.errors import Stop, suppress_warnings
+from tests.support.codes import may_warn
 
 TRUTH, SCORES = [0, 1, 1, 0, 1, 0], [0.1, 0.8, 0.4, 0.2, 0.7, 0.9]
 
@@ -35,6 +35,7 @@ def test_top_n_shares_out_a_tie():
     assert classification.precision_at_n(truth, scores, n=99) == 0.6
 
 
+@may_warn("target-not-reached")
 def test_thresholds():
     result = evaluate(TRUTH, scores=SCORES, target_precision=0.9, target_recall=0.6)
     best = result.best_thresholds
@@ -52,16 +53,19 @@ def test_undefined_is_nan_with_a_warning():
             assert math.isnan(function([0, 0, 0], [0.1, 0.2, 0.3]))
     with pytest.warns(DetectvalWarning, match="never predicted"):
         assert classification.precision([0, 1, 2], [0, 0, 2], average="macro") == 0.75
-    result = evaluate([0, 0, 0], scores=[0.1, 0.2, 0.6])
+    with may_warn("undefined-metric"):
+        result = evaluate([0, 0, 0], scores=[0.1, 0.2, 0.6])
     assert "undefined-metric" in codes(result)
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["metrics"]["pr_auc"] is None
 
 
+@may_warn("undefined-metric")
 def test_only_positives():
     metrics = evaluate(["yes", "yes"], scores=[0.9, 0.3]).metrics
     assert metrics["recall"] == 0.5 and math.isnan(metrics["roc_auc"])
 
 
+@may_warn("failing-class", "scores-not-probabilities")
 def test_101_classes():
     random = np.random.default_rng(0)
     truth = np.arange(101).repeat(20)
@@ -89,12 +93,16 @@ def test_101_classes():
         (([0] * 91 + [1] * 9, [0] * 91 + [1] * 9), "class-imbalance"),
         (([0, 1, 1], [0, 1, 1], [0, 1, 1]), "hard-labels-as-scores"),
         (([0, 1, 1], [1, 0, 1]), "baseline-not-beaten"),
-        ((["a", "b"], None, [0.1, 0.9]), "positive-class-assumed"),
         (([0, 1], None, [-2.5, 3]), "scores-not-probabilities"),
         (([0, 0, 1, 1], [0, 0, 1, 1], [0.9, 0.6, 0.8, 0.7]), "scores-disagree-with-labels"),
-        ((["cat", "dog"], ["Cat", "dog"]), "labels-differ"),
-        ((["cat", "dog"], [0, 1]), "labels-differ"),
     ],
+)
+@may_warn(
+    "baseline-not-beaten",
+    "class-imbalance",
+    "hard-labels-as-scores",
+    "scores-disagree-with-labels",
+    "scores-not-probabilities",
 )
 def test_warnings(arguments, code):
     assert code in codes(evaluate(*arguments))
@@ -117,6 +125,7 @@ def test_scenarios(scenario, headline):
     assert evaluate(TRUTH, scores=SCORES, top_n=2, scenario=scenario).headline == headline
 
 
+@may_warn("baseline-not-beaten")
 def test_weights_are_repeats_and_groups_are_subsets():
     random = np.random.default_rng(1)
     truth, scores = random.integers(0, 3, 60), random.integers(0, 5, (60, 3)) / 4
@@ -130,6 +139,7 @@ def test_weights_are_repeats_and_groups_are_subsets():
         assert group.baseline == pytest.approx(alone.baseline, nan_ok=True)
 
 
+@may_warn("hard-labels-as-scores", "undefined-metric")
 def test_a_group_without_weight_is_undefined():
     result = evaluate(
         [0, 1, 2, 1], scores=np.eye(3)[[0, 1, 2, 1]], sample_weight=[1, 1, 1, 0], groups=list("aaab")
@@ -180,9 +190,9 @@ def test_tensors():
         (classification.precision, ([1, 2, 2], [1, 1, 2]), "positive-class-assumed"),
         (classification.recall, (["cat", "dog"], ["cat", "dog"]), "positive-class-assumed"),
         (classification.roc_auc, ([1, 2], [0.2, 0.7]), "positive-class-assumed"),
-        (classification.accuracy, (["cat", "dog"], [0, 1]), "labels-differ"),
-        (classification.accuracy, (["01", "10"], [1, 10]), "labels-differ"),
-        (classification.accuracy, (["cat", "NA"], ["cat", "cat"]), "missing-as-class"),
+        (classification.accuracy, (["cat", "dog"], ["fox", "owl"]), "no-common-labels"),
+        (classification.accuracy, (["cat", "cat"], ["cat", "NA"]), "missing-as-class"),
+        (classification.accuracy, (["a", "A"], ["a", "a"]), "similar-labels"),
         # Both predictions are right, yet the second column alone has them in the wrong order.
         (classification.roc_auc, ([0, 1], [[5, 3], [-2, 1]]), "scores-not-probabilities"),
         (evaluate, ([0, 1], None, [[5, 3], [-2, 1]]), "scores-not-probabilities"),
@@ -198,6 +208,7 @@ def test_log_probabilities_are_not_taken_for_logits():
     assert evaluate([0, 1], scores=np.log([[0.9, 0.1], [0.3, 0.7]])).warnings == ()
 
 
+@may_warn("positive-class-assumed")
 def test_of_1_and_2_the_greater_is_positive_as_numbers_and_as_text():
     assert [classification.roc_auc(truth, [0.2, 0.7]) for truth in ([1, 2], ["1", "2"])] == [1, 1]
 
@@ -208,3 +219,72 @@ def test_the_columns_of_a_data_frame_name_their_classes():
 
     result = evaluate(["cat", "dog"], scores=Frame([[0.2, 0.8], [0.9, 0.1]]))
     assert (result.metrics["accuracy"], result.metrics["roc_auc"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("truth", "predicted", "code", "as_written"),
+    [
+        (["cat", "dog"], ["Cat", "dog"], "labels-differ", 0.5),
+        (["cat", "dog"], [0, 1], "labels-differ", 0),
+        (["01", "10"], [1, 10], "labels-differ", 0.5),
+        (["cat", "dog"] * 10, ["Katze", "Hund"] * 10, "labels-differ", 0),
+        (["cat", "NA"], ["cat", "cat"], "missing-labels", 0.5),
+        (["cat;dog", "cat"], ["dog;cat", "cat"], "several-labels", 0.5),
+    ],
+)
+def test_labels_that_would_be_misread_stop(truth, predicted, code, as_written):
+    for function in (evaluate, classification.accuracy, classification.mcc, classification.f1):
+        with pytest.raises(Stop) as stop:
+            function(truth, predicted)
+        assert stop.value.code == code
+    with suppress_warnings():
+        assert classification.accuracy(truth, predicted, accept=code) == as_written
+        result = evaluate(truth, predicted, accept=code)
+    assert ("accept", code, "user") in [each[:3] for each in result.reading]
+
+
+@may_warn("baseline-not-beaten", "undefined-metric")
+def test_classes_that_the_user_lists_are_taken_as_they_are():
+    assert evaluate(["cat", "NA"], ["Cat", "cat"], classes=["cat", "Cat", "NA"]).metrics["accuracy"] == 0
+
+
+@pytest.mark.parametrize("scores", [[0.9, 0.6, 0.7, 0.8], [0.1, 0.2, 0.9, 0.8]], ids=["winner", "other"])
+def test_scores_of_another_class_stop(scores):
+    with pytest.raises(Stop, match="scores-of-another-class"):
+        evaluate([1, 0, 1, 0] * 5, [1, 1, 0, 0] * 5, scores * 5)
+
+
+def test_a_weak_model_is_never_stopped():
+    random = np.random.default_rng(0)
+    names = np.array(["cat", "dog", "fox", "owl", "hen", "elk"])
+    for _ in range(300):
+        count, true, known = random.integers(1, 60), random.integers(1, 7), random.integers(1, 7)
+        truth, predicted = random.choice(names[:true], count), random.choice(names[-known:], count)
+        scores = random.random(count) ** random.uniform(0.1, 5)
+        with suppress_warnings():
+            assert evaluate(truth, predicted).metrics["accuracy"] == pytest.approx(
+                (truth == predicted).mean()
+            )
+            assert evaluate(truth == "cat", scores > 0.5, scores).count == count
+
+
+def test_the_reading_says_what_was_chosen():
+    assumed = evaluate(["a", "b"], scores=[0.1, 0.9])
+    assert [each[:3] for each in assumed.reading] == [
+        ("positive", "b", "default"),
+        ("threshold", "0.5", "default"),
+        ("scenario", "balanced", "default"),
+    ]
+    assert "--positive" in assumed.to_dict()["reading"][0]["note"]
+    given = evaluate(["a", "b"], scores=[0.9, 0.1], positive="a", threshold=0.3, scenario="risk")
+    assert {each.by for each in given.reading} == {"user"}
+
+
+@may_warn("scores-not-probabilities")
+def test_scores_in_percent_leave_the_metrics_of_labels_undefined():
+    percent = [100 * score for score in SCORES]
+    result = evaluate(TRUTH, scores=percent, groups=list("aaabbb"))
+    assert result.metrics["roc_auc"] == pytest.approx(2 / 3)
+    assert all(math.isnan(result.metrics[name]) for name in ("accuracy", "recall", "f1_macro", "mcc"))
+    assert np.isnan(result.confusion).all() and result.worst == result.confused_pairs == ()
+    assert evaluate(TRUTH, scores=percent, threshold=50).metrics["recall"] == pytest.approx(2 / 3)

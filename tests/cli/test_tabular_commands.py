@@ -61,7 +61,8 @@ def test_fractions_under_the_name_prediction_are_scores(run):
 @pytest.mark.parametrize("extra", ["confidence", "weight"])
 def test_columns_that_are_left_out_are_named(run, extra):
     outcome = run("classify", f"truth,pred,{extra}\na,a,.9\nb,b,.8\nc,c,.7\n", "--json")
-    assert (outcome.warning_codes, outcome.document["metrics"]["accuracy"]) == (["column-unused"], 1)
+    assert (outcome.warning_codes, outcome.document["metrics"]["accuracy"]) == ([], 1)
+    assert any(f"{extra!r} is not used" in each.get("note", "") for each in outcome.document["reading"])
 
 
 def test_101_classes_fit_on_a_page(run):
@@ -94,7 +95,10 @@ def test_a_forecast_is_put_in_order_of_its_dates(run):
     rows = "date,y,yhat\n2024-01-03,7,7\n2024-01-01,1,1\n2024-01-02,3,4\n"
     flags = ("--scenario", "forecasting", "--json")
     assert run("regress", rows, *flags).document["last_value_baseline"]["mae"] == 3
-    assert "column-unused" in run("regress", rows.replace("-", "/"), *flags).warning_codes
+    unreadable = rows.replace("-", "/")
+    assert "[time-order]" in run("regress", unreadable, *flags).stderr
+    as_listed = run("regress", unreadable, *flags, "--accept", "time-order")
+    assert as_listed.document["last_value_baseline"]["mae"] == 4
 
 
 @pytest.mark.parametrize(
@@ -149,10 +153,37 @@ def test_a_summary_under_another_name_is_refused(cli, tmp_path, row):
     assert "line 5 is a row of totals" in cli("regress", tmp_path / "t.csv").stderr
 
 
-@pytest.mark.parametrize(("row", "warned"), [("60,63", True), ("60,65", False)])
-def test_a_sum_without_a_name_is_pointed_out(cli, tmp_path, row, warned):
-    (tmp_path / "t.csv").write_text(f"y_true,y_pred\n10,11\n20,19\n30,33\n{row}")
-    assert ("row-of-sums" in cli("regress", tmp_path / "t.csv", "--json").warning_codes) == warned
+@pytest.mark.parametrize(("row", "status"), [("60,63", 2), ("60,65", 0)])
+def test_a_sum_without_a_name_stops(run, row, status):
+    table = f"y_true,y_pred\n10,11\n20,19\n30,33\n{row}"
+    assert run("regress", table).status == status
+    assert run("regress", table, "--json", "--accept", "row-of-sums").document["count"] == 4
+
+
+def test_label_sets_in_cells_stop(run):
+    table = "id,y_true,y_pred\n0,cat,cat\n1,cat;dog,dog;cat\n2,dog,dog\n3,dog;fox,dog\n"
+    outcome = run("classify", table, "--json")
+    assert outcome.status == 2 and "several labels" in outcome.stderr
+    assert (
+        run("classify", table, "--json", "--accept", "several-labels").document["metrics"]["accuracy"] == 0.5
+    )
+
+
+def test_the_reading_names_the_columns_and_who_chose_them(run):
+    document = run("classify", "mine,prob_ham\nham,.9\nspam,.2\n", "--truth", "mine", "--json").document
+    assert [(each["question"], each["answer"], each["by"]) for each in document["reading"]] == [
+        ("truth", "mine", "user"),
+        ("score", "prob_ham", "file"),
+        ("positive", "ham", "file"),
+        ("threshold", "0.5", "default"),
+        ("scenario", "balanced", "default"),
+    ]
+
+
+def test_no_gate_passes_at_an_arbitrary_threshold(run, tmp_path):
+    percent = BINARY.replace(",.", ",1")
+    assert run("classify", percent, "--require", "recall>=0.7", "--html", tmp_path / "page.html").status == 1
+    assert run("classify", percent, "--require", "roc_auc>=0.6").status == 0
 
 
 def test_labels_that_were_printed_as_tensors(cli, tmp_path):

@@ -26,7 +26,6 @@ Format = Callable[[str, Any], str]  # from a metric's name and its value
 
 _MOST_GROUPS = 2000
 _GROUPS_IN_TERMINAL = 50
-_ROLES = {"y_true": "truth", "y_pred": "prediction", "sample_weight": "weights"}
 # A metric's key, as a tile spells it out. Tables keep the keys, since --require and --json use those.
 _SPELLINGS = {
     r"^(.+)_(macro|micro|weighted)$": r"\2 \1",
@@ -89,7 +88,7 @@ def tabular_page(
     return Page(
         kind=f"{task} report",
         title="How good is the model?",
-        scope=scope + _columns_text(result),
+        scope=scope,
         tiles=[
             Tile(
                 _label(name), show(name, result.metrics[name]), f"{baseline}: {show(name, metrics[name][1])}"
@@ -113,14 +112,6 @@ def _label(key: str) -> str:
         key = re.sub(pattern, spelling, key)
     words = _INITIALS.sub(lambda found: found[0].upper(), key)
     return words[0].upper() + words[1:]
-
-
-def _columns_text(result: Report) -> str:
-    columns = [
-        f"{_ROLES.get(role, role)} = {name if isinstance(name, str) else f'{name[0]} ... {name[-1]}'}"
-        for role, name in result.settings.get("columns", {}).items()
-    ]
-    return f". Columns: {', '.join(columns)}" if columns else ""
 
 
 def _groups(result: Report, show: Format) -> Table:
@@ -244,6 +235,8 @@ def _shown_classes(result: ClassificationResult, rates: list[str]) -> Table:
 
 
 def _confusions(result: ClassificationResult) -> list[Block]:
+    if math.isnan(result.metrics["accuracy"]):  # there is no threshold
+        return []
     count = len(result.classes)
     whole = (
         confusion_table(list(map(str, result.classes)), result.confusion) if count <= MOST_CONFUSED else None
