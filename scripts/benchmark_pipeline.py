@@ -20,7 +20,7 @@ from benchmarking import OURS, interleaved, print_machine, print_table
 
 from detectval import demo
 from detectval.inference import load_detector
-from detectval.inference._sources import image_files, sample_frames
+from detectval.inference._images import image_files, sample_frames
 from detectval.timing import Schedule, measure
 
 PEER = "ultralytics"

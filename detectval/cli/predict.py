@@ -16,7 +16,7 @@ from detectval.cli._output import Output, output_options, say
 if TYPE_CHECKING:
     from detectval.data import Detections
     from detectval.inference import Detector
-    from detectval.inference.internal import Footage, Frame
+    from detectval.inference.internal import Frame, FrameSource
 
 
 @subcommand("predict")
@@ -48,12 +48,12 @@ def command(
     class, and saved or drawn.
     """
     from detectval.inference import load_detector
-    from detectval.inference.internal import Footage, watch
+    from detectval.inference.internal import FrameSource, predict_unlabelled
 
-    footage = Footage(source, skip_unreadable=skip_unreadable, leave_out=draw)
+    frame_source = FrameSource(source, skip_unreadable=skip_unreadable, leave_out=draw)
     detector = load_detector(model_options.spec(model, "deployment"))
-    with _drawing(draw, footage, detector) as show, progress_bar("Detecting") as progress:
-        result = watch(footage, detector, show, progress)
+    with _drawing(draw, frame_source, detector) as show, progress_bar("Detecting") as progress:
+        result = predict_unlabelled(frame_source, detector, show, progress)
     if draw:
         say(f"Drew every frame into {draw}")
     if save:
@@ -64,7 +64,7 @@ def command(
 
 @contextmanager
 def _drawing(
-    target: str | None, footage: Footage, detector: Detector
+    target: str | None, frame_source: FrameSource, detector: Detector
 ) -> Iterator[Callable[[Frame, Detections], None] | None]:
     if target is None:
         yield None
@@ -74,5 +74,5 @@ def _drawing(
 
     names = detector.spec.class_names or ()
     shown = 1 if detector.spec.task == "classify" else None  # its labels would lie on each other
-    with writing_frames(target, footage.video.rate if footage.video else None) as write:
+    with writing_frames(target, frame_source.video.rate if frame_source.video else None) as write:
         yield lambda frame, found: write(frame.name, draw_detections(frame.pixels, found[:shown], names))

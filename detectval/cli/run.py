@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,6 @@ import click
 
 from detectval._files import user_cache_folder
 from detectval.cli._analysis import AnalysisOptions, analysis_options
-from detectval.cli._cluster import classify_on_cluster, run_on_cluster
 from detectval.cli._config import config_option
 from detectval.cli._help import subcommand
 from detectval.cli._inputs import Inputs, input_options
@@ -24,6 +24,7 @@ from detectval.errors import InputError
 
 if TYPE_CHECKING:
     from detectval.data import GroundTruth
+    from detectval.inference import ClassifierRun, Detector, Run
     from detectval.timing import Schedule
 
 
@@ -80,7 +81,7 @@ def command(
     runner: Callable[..., Any]
     if is_classifier := detector.spec.task == "classify":
         _refuse_flags_of_boxes(detector.name, scoring, analysis)
-        runner = functools.partial(classify_on_cluster, *cluster) if ray is not None else run_classifier
+        runner = functools.partial(_classify_on_cluster, *cluster) if ray is not None else run_classifier
         runner = functools.partial(runner, truth, split=inputs.split)
     else:
 
@@ -89,7 +90,7 @@ def command(
 
         ground_truth = read_truth(scoring["iou_type"])
         runner = functools.partial(
-            functools.partial(run_on_cluster, *cluster) if ray is not None else run,
+            functools.partial(_run_on_cluster, *cluster) if ray is not None else run,
             ground_truth,
             images=None if ground_truth.images.folder else inputs.images,
             scoring=scoring,
@@ -171,3 +172,27 @@ def _checkpoint_folder(save: str | None) -> Path | None:
             return folder
     say(f"{folder} cannot be written to, so this run cannot be resumed; with --save it can.")
     return None
+
+
+def _run_on_cluster(
+    address: str, threads: int, truth: GroundTruth, detector: Detector, **options: Any
+) -> Run:
+    from detectval.distributed import run_on_ray
+
+    with _joining(address):
+        return run_on_ray(truth, detector, address=address, threads=threads, **options)
+
+
+def _classify_on_cluster(address: str, threads: int, *arguments: Any, **options: Any) -> ClassifierRun:
+    from detectval.distributed.internal import ray_engine
+    from detectval.inference import run_classifier
+
+    with _joining(address), ray_engine(address, threads) as engine:
+        return run_classifier(*arguments, engine=engine, **options)
+
+
+@contextmanager
+def _joining(address: str) -> Iterator[None]:
+    say(f"Joining the Ray cluster at {address}")
+    with redirect_stdout(sys.stderr):  # Ray prints its news of lost workers, which would spoil --json
+        yield

@@ -20,9 +20,9 @@ from detectval.data.internal import ABSENT, IMAGE_SUFFIXES
 from detectval.errors import Decision, InputError, Notice, collecting
 from detectval.formats.internal import list_files
 from detectval.inference._detector import Detector
-from detectval.inference._predict import Engine, Pass, detect_files
+from detectval.inference._images import FRAMES, sample_frames
+from detectval.inference._predict import Engine, FileRunner, detect_files
 from detectval.inference._run import run_document
-from detectval.inference._sources import FRAMES, sample_frames
 from detectval.inference._speed import Speed, measure_speed
 from detectval.inference._tasks import CLASSIFY
 from detectval.reading import ClassMap, map_classes
@@ -93,11 +93,11 @@ def run_classifier(
         pairing = _pair_classes(classifier, folders)
         classes = _class_labels(classifier, pairing, folders)
         everything = classifier.adjusted(score_threshold=0.0)
-        passed = Pass(skip_unreadable, checkpoints, progress, engine).over(everything, list(labels))
-        paths = [path for path in labels if path in passed.finished]
+        results = FileRunner(skip_unreadable, checkpoints, progress, engine).run(everything, list(labels))
+        paths = [path for path in labels if path in results.finished]
         scores = np.zeros((len(paths), len(classes)))
         for row, path in zip(scores, paths, strict=True):
-            found = passed.finished[path].detections
+            found = results.finished[path].detections
             row[found.class_ids.astype(np.int64)] = found.scores
         names, truths = [path.relative_to(folder).as_posix() for path in paths], [labels[p] for p in paths]
         if save is not None:
@@ -109,16 +109,16 @@ def run_classifier(
         )
         deployed = classifier.adjusted(max_detections=_TOP_K[-1])
         speed = measure_speed(deployed, sample_frames(paths, frames), schedule=schedule) if timed else None
-    if passed.checkpoint and not keep_checkpoint:
-        passed.checkpoint.unlink(missing_ok=True)
+    if results.checkpoint and not keep_checkpoint:
+        results.checkpoint.unlink(missing_ok=True)
     return ClassifierRun(
         model=everything.record(),
         report=report,
         speed=speed,
         class_rule=pairing.rule,
-        skipped=passed.skipped,
-        resumed=passed.resumed,
-        checkpoint=passed.checkpoint,
+        skipped=results.skipped,
+        resumed=results.resumed,
+        checkpoint=results.checkpoint,
         warnings=tuple(dict.fromkeys((*classifier.warnings, *log.warnings))),
         reading=(*classifier.reading, *log.reading),
     )

@@ -15,12 +15,13 @@ from detectval._document import plain
 from detectval._opencv import import_opencv
 from detectval.data import Detections
 from detectval.errors import Decision, InputError, Notice
-from detectval.inference._device import Sieve
+from detectval.inference._device import DeviceScoreFilter
 from detectval.inference._families import Family
 from detectval.inference._images import as_images
+from detectval.inference._preprocessing import Feeder, letterbox_convention
 from detectval.inference._runtimes import Header, Network, failures_named
 from detectval.inference._spec import ModelSpec
-from detectval.inference._transforms import Feeder, Window, letterbox_convention, merge_tiles, windows_of
+from detectval.inference._tiles import Window, merge_tiles, windows_of
 from detectval.yolo import Candidates, Letterbox
 from detectval.yolo.internal import Filter
 
@@ -39,7 +40,7 @@ class ImageTile(NamedTuple):
 
 
 class TileBatch(NamedTuple):
-    tensors: Any  # the inputs, the outputs, or what a sieve has left of them
+    tensors: Any  # the inputs, the outputs, or what a score filter has left of them
     tiles: Sequence[ImageTile]
     frames: Sequence[Letterbox]
 
@@ -73,7 +74,7 @@ class Detector:
     _network: Network
     _feeder: Feeder
     _head: Family
-    _sieve: Sieve | None
+    _score_filter: DeviceScoreFilter | None
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
@@ -183,8 +184,8 @@ class Detector:
     def _infer(self, batch: TileBatch) -> TileBatch:
         # An OpenCV net and an OpenVINO request hold their input between two calls.
         with self._lock, failures_named(f"{self.name}: {self._network.backend} cannot run it"):
-            if self._sieve:
-                return batch._replace(tensors=self._sieve.run(batch.tensors, self._wanted))
+            if self._score_filter:
+                return batch._replace(tensors=self._score_filter.run(batch.tensors, self._wanted))
             return batch._replace(tensors=self._network.run(batch.tensors))
 
     @property
@@ -193,8 +194,8 @@ class Detector:
         return Filter(spec.score_threshold, spec.multi_label, _MOST_CANDIDATES)
 
     def _decode(self, outputs: Any, slot: int, size: tuple[int, int]) -> Candidates:
-        if self._sieve:
-            return self._sieve.decode(outputs, slot, size, self._wanted)
+        if self._score_filter:
+            return self._score_filter.decode(outputs, slot, size, self._wanted)
         return self._head.decode(self._head.of_image(outputs, slot), size, self._wanted)
 
     def _by_image(self, batches: Iterable[TileBatch]) -> Iterator[list[Decoded]]:

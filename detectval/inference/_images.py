@@ -1,11 +1,11 @@
-"""Pixels: from files, videos and users' arrays to upright 8-bit BGR."""
+"""Reading images: from files, folders and users' arrays to upright 8-bit BGR."""
 
 from __future__ import annotations
 
 import os
 import warnings
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
@@ -19,11 +19,12 @@ from detectval._arrays import Array, as_array
 from detectval._decisions import decide
 from detectval._files import PathLike, reading
 from detectval._opencv import import_opencv
-from detectval.errors import InputError
+from detectval.data.internal import IMAGE_SUFFIXES
+from detectval.errors import InputError, suppress_warnings
+from detectval.formats.internal import list_files
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
-
 _CHANNEL_COUNTS = (1, 3, 4)
 _DEPTHS = (8, 10, 12, 14, 16)  # in bits
 _WHITE = 255
@@ -31,6 +32,7 @@ _AVIF = b"ftypavi"
 _ALWAYS_8_BITS = (b"\xff\xd8", b"BM", b"RIFF", b"GIF")  # how JPEG, BMP, WebP and GIF files start
 _PNG_DEPTH = 24  # the byte that holds it
 _opencv_threads: int | None = None
+FRAMES = 32  # they are all held decoded, which is 200 MB at 1080p
 
 
 def use_opencv_threads(threads: int) -> None:
@@ -203,7 +205,7 @@ def synthetic_image(size: tuple[int, int]) -> Array:
     return import_opencv().resize(blotches, size)
 
 
-def spread(total: int, count: int) -> list[int]:
+def evenly_spaced(total: int, count: int) -> list[int]:
     """At most `count` positions below `total`, evenly apart."""
     count = min(count, total)
     return [index * total // count for index in range(count)]
@@ -224,3 +226,20 @@ def loading_ahead(
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def image_files(folder: PathLike, leave_out: PathLike | None = None) -> list[Path]:
+    """`leave_out` may be a folder inside it, such as one of drawings from an earlier run."""
+    paths = [Path(folder, name) for name in list_files(folder, IMAGE_SUFFIXES)]
+    if leave_out is not None and Path(folder).resolve() in (inner := Path(leave_out).resolve()).parents:
+        paths = [path for path in paths if inner not in path.parent.resolve().joinpath(path.name).parents]
+    if not paths:
+        raise InputError(f"{folder}: is not a folder with images in it")
+    return paths
+
+
+def sample_frames(paths: Sequence[Path], count: int = FRAMES) -> list[Array]:
+    """Up to `count` of the images, spread evenly over them."""
+    chosen = [paths[position] for position in evenly_spaced(len(paths), count)]
+    with suppress_warnings():  # what is timed does not depend on the depth
+        return list(as_images(chosen, None))

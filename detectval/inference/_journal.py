@@ -23,7 +23,7 @@ _NO_EFFECT = (
 )
 
 
-class Finished(NamedTuple):
+class ImageResult(NamedTuple):
     """One image's detections, under the model's own class numbers."""
 
     detections: Detections
@@ -43,9 +43,9 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def recall(self, images: list[Path]) -> dict[Path, Finished]:
+    def recall(self, images: list[Path]) -> dict[Path, ImageResult]:
         """What was finished, of the files that have not changed since."""
-        finished: dict[Path, Finished] = {}
+        finished: dict[Path, ImageResult] = {}
         if not self.path.is_file():
             return finished
         wanted = {os.path.abspath(image): image for image in images}
@@ -57,7 +57,7 @@ class Journal:
                         finished[image] = _finished(row)
         return finished
 
-    def add(self, image: Path, finished: Finished) -> None:
+    def add(self, image: Path, finished: ImageResult) -> None:
         found = finished.detections
         try:
             row = {
@@ -92,9 +92,9 @@ def _stamp(image: Path) -> list[int]:
     return [status.st_size, status.st_mtime_ns]
 
 
-def _finished(row: dict[str, Any]) -> Finished:
+def _finished(row: dict[str, Any]) -> ImageResult:
     width, height = row["size"]
     found = Detections(
         row["boxes"], row["scores"], row["classes"], 0, box_format="xywh", **row.get("shapes", {})
     )
-    return Finished(found, (width, height))
+    return ImageResult(found, (width, height))

@@ -15,7 +15,7 @@ from detectval._files import PathLike, protect
 from detectval._jit import thread_count
 from detectval.errors import DecidedBy, InputError, collecting, warn
 from detectval.inference._detector import Detector, name_of
-from detectval.inference._device import DeviceFeeder, preprocessing_place, sieve_for
+from detectval.inference._device import DeviceFeeder, preprocessing_place, score_filter_for
 from detectval.inference._families import (
     FAMILIES,
     DecoderFile,
@@ -26,14 +26,13 @@ from detectval.inference._families import (
     recognise,
 )
 from detectval.inference._images import synthetic_image
+from detectval.inference._preprocessing import Feeder, TensorFeeder, find_image_input
 from detectval.inference._presets import read_preset, with_defaults
-from detectval.inference._probe import Probe
-from detectval.inference._quantisation import check_score_steps
 from detectval.inference._runtimes import (
     ANY_IMAGES,
-    Engine,
     Header,
     Network,
+    RuntimeConfig,
     Tensors,
     choose_runtime,
     failures_named,
@@ -41,9 +40,9 @@ from detectval.inference._runtimes import (
     usual_threads,
     wrap_function,
 )
+from detectval.inference._sample import SampleOutput, check_score_steps
 from detectval.inference._spec import CHOICES, ModelSpec
 from detectval.inference._tasks import CLASSIFY
-from detectval.inference._transforms import Feeder, TensorFeeder, find_image_input
 
 _USUAL_SIZE = (640, 640)
 _PLACING = ("preprocessing", "resize")
@@ -93,9 +92,9 @@ def _with_decoder(spec: ModelSpec) -> ModelSpec:
     )
 
 
-def _engine(spec: ModelSpec) -> Engine:
+def _runtime_config(spec: ModelSpec) -> RuntimeConfig:
     options, shape = dict(spec.backend_options or ()), (spec.input_size, spec.batch_size)
-    return Engine(
+    return RuntimeConfig(
         spec.device or "cpu", thread_count(spec.threads), spec.precision, options, shape, spec.trust
     )
 
@@ -108,7 +107,7 @@ def _wrap(spec: ModelSpec) -> _Loading:
         name_of(function),
         spec,
         Header([ANY_IMAGES]),
-        wrap_function(function, _engine(spec), takes=spec.takes),
+        wrap_function(function, _runtime_config(spec), takes=spec.takes),
         math.nan,
     )
 
@@ -125,7 +124,7 @@ def _open(spec: ModelSpec) -> _Loading:
         warn(f"quantised-on-{runtime.name}", f"{path.name} is quantised, and {runtime.quantised_advice}")
     start = time.perf_counter()
     with failures_named(f"{path}: {runtime.name} cannot load it"):
-        network = runtime.open(path, header, _engine(spec))
+        network = runtime.open(path, header, _runtime_config(spec))
     return _Loading(
         path.name, spec.changed(backend=runtime.name), header, network, time.perf_counter() - start
     )
@@ -186,11 +185,11 @@ class _Loading:
             family = FAMILIES.get(self.spec.head) if isinstance(self.spec.head, str) else None
             self._settle_input_size(read_preset(family.preset) if family else {})
             outputs, first_call = self._run_once()
-            head = self._read_head(self._probe(outputs))
+            head = self._read_head(self._sample_output(outputs))
             self._settle_preprocessing(head)
         feeder = TensorFeeder(self.spec, self.input, head.stride)
         if self.spec.preprocess_on == "device":
-            feeder = DeviceFeeder(self.spec, self.input, head.stride, self.network.resident)
+            feeder = DeviceFeeder(self.spec, self.input, head.stride, self.network.module_runner)
         digest = self.header.sha256() if self.header.files else _digest(outputs)
         return self._parts(head, feeder, digest, first_call, self.input.channels, self.input.port.dtype)
 
@@ -212,7 +211,7 @@ class _Loading:
             "_network": self.network,
             "_feeder": feeder,
             "_head": head,
-            "_sieve": sieve_for(self.network, head, spec.preprocess_on),
+            "_score_filter": score_filter_for(self.network, head, spec.preprocess_on),
         }
 
     @contextmanager
@@ -265,9 +264,9 @@ class _Loading:
             outputs = self.network.run(inputs)
             return outputs, time.perf_counter() - start
 
-    def _probe(self, outputs: Tensors) -> Probe:
+    def _sample_output(self, outputs: Tensors) -> SampleOutput:
         spec: Any = self.spec._filled({key: self.preset.get(key) for key in ("task", "anchors")})
-        return Probe(
+        return SampleOutput(
             outputs=outputs,
             batch_size=spec.batch_size,
             input_size=spec.input_size,
@@ -278,21 +277,21 @@ class _Loading:
             takes_size=self.input.takes_size,
         )
 
-    def _read_head(self, probe: Probe) -> Family:
+    def _read_head(self, sample: SampleOutput) -> Family:
         if self.spec.head is None or isinstance(self.spec.head, str):
-            head = self._read_known_head(probe)
+            head = self._read_known_head(sample)
         else:
-            head = OwnDecoder(probe, self.spec.head)
-        if head.needs_batch_axis and not probe.is_batched and probe.batch_size > 1:
+            head = OwnDecoder(sample, self.spec.head)
+        if head.needs_batch_axis and not sample.is_batched and sample.batch_size > 1:
             raise InputError(
-                f"gives {probe.listing}, with no axis for its batch of {probe.batch_size}; use --batch 1"
+                f"gives {sample.listing}, with no axis for its batch of {sample.batch_size}; use --batch 1"
             )
-        if probe.name_count and head.class_count and probe.name_count != head.class_count:
+        if sample.name_count and head.class_count and sample.name_count != head.class_count:
             raise InputError(
-                f"has {probe.name_count} class names, but as a {head.name} head "
+                f"has {sample.name_count} class names, but as a {head.name} head "
                 f"it scores {head.class_count} classes"
             )
-        if probe.has_nms_inside and self.spec.purpose == "validation":
+        if sample.has_nms_inside and self.spec.purpose == "validation":
             warn(
                 "built-in-nms",
                 f"{self.name} was exported with NMS inside, whose own score threshold (0.25 by default) "
@@ -300,26 +299,26 @@ class _Loading:
             )
         return head
 
-    def _read_known_head(self, probe: Probe) -> Family:
-        if probe.task not in (None, *CHOICES["task"]):
+    def _read_known_head(self, sample: SampleOutput) -> Family:
+        if sample.task not in (None, *CHOICES["task"]):
             raise InputError(
-                f"is a model for the task {probe.task!r}; those that run are {', '.join(CHOICES['task'])}"
+                f"is a model for the task {sample.task!r}; those that run are {', '.join(CHOICES['task'])}"
             )
-        check_score_steps(probe, self.header, self.name)
+        check_score_steps(sample, self.header, self.name)
         if isinstance(self.spec.head, str):
-            head = read_as(self.spec.head, probe, self.name)
+            head = read_as(self.spec.head, sample, self.name)
         else:
-            family = recognise(probe)
-            if question := family.open_question(probe):
+            family = recognise(sample)
+            if question := family.open_question(sample):
                 raise InputError(question)
             head, self.sources["head"] = (
-                family(probe),
+                family(sample),
                 "metadata and output" if "names" in self.metadata else "output",
             )
             self._record("head", head.name, self.sources["head"])
-        if probe.task not in (None, head.task_name):
+        if sample.task not in (None, head.task_name):
             raise InputError(
-                f"is said to be for the task {probe.task!r}, which its {head.name} head does not serve"
+                f"is said to be for the task {sample.task!r}, which its {head.name} head does not serve"
             )
         self.spec = self.spec.changed(head=head.name, task=head.task_name)
         return head

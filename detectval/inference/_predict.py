@@ -24,12 +24,12 @@ from detectval.formats.internal import image_paths
 from detectval.inference._classes import pair_classes, shows_classes_late
 from detectval.inference._detector import Detector
 from detectval.inference._images import loading_ahead, read_or_fault, settle_bit_depth
-from detectval.inference._journal import Finished, Journal, journal_name
+from detectval.inference._journal import ImageResult, Journal, journal_name
 from detectval.inference._loading import as_detector
 from detectval.io import write_detections
 from detectval.reading import require_real_sizes
 
-Outcomes: TypeAlias = Iterator[tuple[Path, Finished | InputError]]
+Outcomes: TypeAlias = Iterator[tuple[Path, ImageResult | InputError]]
 Engine: TypeAlias = Callable[[Detector, Sequence[Path]], Outcomes]
 
 _BATCHES_AHEAD = 2
@@ -62,7 +62,7 @@ def detect_files(
         for (path, image), found in zip(
             batch.items(), (detect or detector.detect)(batch.values()), strict=True
         ):
-            yield path, Finished(found, (image.shape[1], image.shape[0]))
+            yield path, ImageResult(found, (image.shape[1], image.shape[0]))
         batch.clear()
 
     read = partial(read_or_fault, bit_depth=detector.spec.bit_depth)
@@ -77,7 +77,7 @@ def detect_files(
     yield from finish()
 
 
-class Pass(NamedTuple):
+class FileRunner(NamedTuple):
     """How to go over a list of files. The fields are the options of `predict`."""
 
     skip_unreadable: bool = False
@@ -85,7 +85,7 @@ class Pass(NamedTuple):
     progress: Callable[[int, int], object] | None = None
     engine: Engine = detect_files
 
-    def over(self, detector: Detector, files: list[Path], data_set: Iterable[Path] = ()) -> Passed:
+    def run(self, detector: Detector, files: list[Path], data_set: Iterable[Path] = ()) -> FileResults:
         """Run the files. If they are part of a larger `data_set`, all of that settles their bit depth."""
         _require_files(files, all_of_them=not self.skip_unreadable)
         with suppress_warnings() if data_set else nullcontext():
@@ -100,7 +100,7 @@ class Pass(NamedTuple):
         resumed = len(finished)
         failures: dict[Path, InputError] = {}
         for path, outcome in self.engine(detector, [path for path in files if path not in finished]):
-            if isinstance(outcome, Finished):
+            if isinstance(outcome, ImageResult):
                 finished[path] = outcome
                 if journal:
                     journal.add(path, outcome)
@@ -115,11 +115,11 @@ class Pass(NamedTuple):
         if skipped := tuple(path for path in files if path in failures):
             message = f"{len(skipped):,} of the images cannot be read, and their objects count as missed"
             warn("images-skipped", f"{message}; the first is {failures[skipped[0]]}")
-        return Passed(finished, skipped, resumed, journal.path if journal else None)
+        return FileResults(finished, skipped, resumed, journal.path if journal else None)
 
 
-class Passed(NamedTuple):
-    finished: dict[Path, Finished]
+class FileResults(NamedTuple):
+    finished: dict[Path, ImageResult]
     skipped: tuple[Path, ...]
     resumed: int
     checkpoint: Path | None
@@ -146,12 +146,16 @@ def predict(
     require_kind(truth, "truth", GroundTruth, "a GroundTruth, as read_ground_truth gives")
     scope = scope_of(truth, Detections.concatenate([]), image_ids)
     with accepting(accept):
-        how = Pass(skip_unreadable, checkpoints, progress, engine)
-        return predict_on(scope, as_detector(detector), images, how)[0]
+        runner = FileRunner(skip_unreadable, checkpoints, progress, engine)
+        return predict_on(scope, as_detector(detector), images, runner)[0]
 
 
 def predict_on(
-    scope: Scope, detector: Detector, images: PathLike | None, how: Pass, save: PathLike | None = None
+    scope: Scope,
+    detector: Detector,
+    images: PathLike | None,
+    runner: FileRunner,
+    save: PathLike | None = None,
 ) -> tuple[Predictions, dict[object, tuple[int, int]]]:
     """Return the predictions and the size of each image. They are saved before anything can stop the run."""
     truth, chosen = scope.truth, scope.images
@@ -162,12 +166,12 @@ def predict_on(
             None if shows_classes_late(detector) else pair_classes(detector, truth, scored=scope.classes.ids)
         )
         paths = image_paths(chosen, images)
-        passed = how.over(
+        results = runner.run(
             detector,
             list(dict.fromkeys(paths)),
             _all_files(truth, images) if len(chosen) < len(truth.images) else (),
         )
-        done = [(row, passed.finished[path]) for row, path in enumerate(paths) if path in passed.finished]
+        done = [(row, results.finished[path]) for row, path in enumerate(paths) if path in results.finished]
         parts = [
             each.detections.replace_unchecked(image_ids=chosen.ids[[row]].repeat(len(each.detections)))
             for row, each in done
@@ -182,10 +186,10 @@ def predict_on(
     predictions = Predictions(
         detections=found,
         paths={chosen.ids.item(row): paths[row] for row, _ in done},
-        skipped=passed.skipped,
-        resumed=passed.resumed,
+        skipped=results.skipped,
+        resumed=results.resumed,
         class_rule=classes.by_number.rule,
-        checkpoint=passed.checkpoint,
+        checkpoint=results.checkpoint,
         warnings=log.warnings,
         reading=(*detector.reading, *log.reading),
     )
@@ -211,7 +215,7 @@ def _require_files(files: list[Path], *, all_of_them: bool) -> None:
         )
 
 
-def _check_sizes(images: Images, paths: list[Path], done: list[tuple[int, Finished]]) -> None:
+def _check_sizes(images: Images, paths: list[Path], done: list[tuple[int, ImageResult]]) -> None:
     rows = np.array([row for row, _ in done])
     stated, actual = images.sizes[rows], np.array([each.size for _, each in done])
     differing = np.flatnonzero(stated.all(axis=1) & (stated != actual).any(axis=1))

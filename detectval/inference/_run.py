@@ -15,11 +15,10 @@ from detectval.detection import Evaluation
 from detectval.detection.internal import match_table
 from detectval.errors import Decision, InputError, Notice, collecting, suppress_warnings
 from detectval.inference._detector import Detector
-from detectval.inference._doubts import doubt_the_reading, suggest_tiles
+from detectval.inference._images import FRAMES, sample_frames
 from detectval.inference._loading import as_detector
-from detectval.inference._predict import Engine, Pass, Predictions, detect_files, predict_on
-from detectval.inference._scoring import BOXES, Scoring
-from detectval.inference._sources import FRAMES, sample_frames
+from detectval.inference._predict import Engine, FileRunner, Predictions, detect_files, predict_on
+from detectval.inference._scoring import BOXES, Scoring, check_low_ap, suggest_tiles
 from detectval.inference._spec import DEPLOYMENT_THRESHOLD
 from detectval.inference._speed import Speed, measure_speed
 from detectval.timing import Schedule, Timing
@@ -69,15 +68,15 @@ class Run(Tabulated):
         return f"Run({self.model['name']}: AP {self.metrics['AP']:.3f}{speed})"
 
 
-def run_document(content: dict[str, Any], speed: Speed | None, images: int, passed: Any) -> dict[str, Any]:
+def run_document(content: dict[str, Any], speed: Speed | None, images: int, results: Any) -> dict[str, Any]:
     """The document of the scores, with the timing and with how the pass over the images went."""
     content["settings"] |= {"frames": speed.frames} if speed else {}
     content["timing"] = speed.fastest.to_dict()["timing"] if speed else None
     content["predictions"] = {
         "images": images,
-        "resumed": passed.resumed,
-        "skipped": passed.skipped,
-        "classes_paired_by": passed.class_rule,
+        "resumed": results.resumed,
+        "skipped": results.skipped,
+        "classes_paired_by": results.class_rule,
     }
     return plain(content)
 
@@ -121,14 +120,14 @@ def run(
         if threshold < lowest:
             raise InputError(f"the timed threshold, {threshold:g}, is below the score threshold, {lowest:g}")
         predictions, sizes = predict_on(
-            scorer.scope, detector, images, Pass(skip_unreadable, checkpoints, progress, engine), save
+            scorer.scope, detector, images, FileRunner(skip_unreadable, checkpoints, progress, engine), save
         )
         found = predictions.detections
         evaluation = scorer.headline(found, score_threshold=scorer.options.get("score_threshold", threshold))
         others = scorer.others(found, read_truth)
         is_shrunk = suggest_tiles(detector, scorer.scope, sizes)
         best = max(each.metrics["AP"] for each in (evaluation, *others))
-        doubt_the_reading(best, detector, predictions.class_rule, is_explained=is_shrunk)
+        check_low_ap(best, detector, predictions.class_rule, is_explained=is_shrunk)
         with suppress_warnings():
             # A box is only ever suppressed by a better one, so this cut is what the timed detector finds.
             timed_evaluation = scorer.headline(found[found.scores > threshold], diagnose=False)

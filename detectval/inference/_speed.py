@@ -1,33 +1,43 @@
-"""How fast detectors are, from decoded frames to boxes."""
+"""How fast detectors are, from decoded frames to boxes, and whether their back ends find the same boxes."""
 
 from __future__ import annotations
 
+import functools
+import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import cycle, islice, product
 from typing import Any
 
+import numpy as np
+
 from detectval._arrays import Array
-from detectval._document import Tabulated, document
+from detectval._document import Tabulated, document, plain
 from detectval._files import PathLike
+from detectval._jit import thread_count
 from detectval.data import Detections
-from detectval.errors import Decision, InputError, Notice, collecting, warn
-from detectval.inference._agreement import Agreement, agreement
+from detectval.errors import Decision, InputError, Notice, collecting, suppress_warnings, warn
 from detectval.inference._detector import Detector
 from detectval.inference._images import (
+    FRAMES,
     as_images,
     restoring_opencv_threads,
     synthetic_image,
+    use_opencv_threads,
 )
 from detectval.inference._loading import as_detector, load_detector
-from detectval.inference._sources import FRAMES
 from detectval.inference._spec import ModelSpec
 from detectval.inference._videos import Video
-from detectval.inference._workload import Workload
+from detectval.ops import box_iou
 from detectval.ops.internal import as_count
-from detectval.timing import Schedule, Timing, measure_interleaved
+from detectval.timing import Job, Schedule, Timing, measure_interleaved
+from detectval.timing.internal import measure_energy, measure_overlapped, meter_for
 
+# Wide enough for rounding and float16; different int8 arithmetic falls outside.
+_SAME_IOU = 0.95
+_SAME_SCORE = 0.01
+_AGREEING_SHARE = 0.99
 _SYNTHETIC_SIZE = (1280, 720)
 _MEGABYTE, _MS = 1e6, 1e3
 _LEAST_HOST_MS = 0.5  # a call that spends less outside its network has nothing worth mending
@@ -36,6 +46,60 @@ _HOST_WORK = {
     "inference": "copying and converting its inputs and outputs",
     "postprocess": "postprocessing, which a higher --score-threshold would shorten",
 }
+Clock = Callable[[], float]
+Figures = tuple[dict[str, float], dict[str, Any]]  # metrics, and what they were measured on
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Of the boxes on both sides, how many have a twin: same class, IoU 0.95 or more, score within 0.01."""
+
+    reference: str
+    boxes: int
+    matched: int
+
+    @property
+    def share(self) -> float:
+        return self.matched / self.boxes if self.boxes else math.nan
+
+    @property
+    def agrees(self) -> bool | None:
+        """None if neither side found anything."""
+        return self.share >= _AGREEING_SHARE if self.boxes else None
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(
+            {"reference": self.reference, "agrees": self.agrees, "share": self.share, "boxes": self.boxes}
+        )
+
+
+def agreement(
+    reference: str, theirs: Sequence[Detections], ours: Sequence[Detections], score_threshold: float
+) -> Agreement:
+    boxes = matched = 0
+    for first, second in zip(theirs, ours, strict=True):
+        pairs = _same_boxes(first, second)
+        is_matched = np.concatenate([pairs.any(axis=1), pairs.any(axis=0)])
+        # A box that barely passed the threshold may have a twin that barely failed it.
+        clear = np.concatenate([first.scores, second.scores]) > score_threshold + _SAME_SCORE
+        boxes, matched = boxes + int((is_matched | clear).sum()), matched + int(is_matched.sum())
+    return Agreement(reference, boxes, matched)
+
+
+def _corners(found: Detections) -> Array:
+    """An end2end head can give a box inside out, which is no fault of the back end."""
+    corners = found.xyxy
+    return np.hstack([corners[:, :2], np.maximum(corners[:, :2], corners[:, 2:])])
+
+
+def _same_boxes(first: Detections, second: Detections) -> Array:
+    # Boxes that clipping has flattened overlap nothing, not even themselves.
+    coincide = np.isclose(first.boxes[:, None], second.boxes, atol=0.5).all(axis=2)
+    return (
+        (coincide | (box_iou(_corners(first), _corners(second)) >= _SAME_IOU))
+        & (first.class_ids[:, None] == second.class_ids)
+        & (np.abs(first.scores[:, None] - second.scores) <= _SAME_SCORE)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,16 +206,18 @@ def measure_speed(
         named = {label: as_detector(each, "deployment") for label, each in detectors.items()}
     else:
         named = {(only := as_detector(detectors, "deployment")).name: only}
-    schedule, film = schedule or Schedule(), None if video is None else Video(video)
+    schedule, video_file = schedule or Schedule(), None if video is None else Video(video)
     with collecting() as log:
-        pixels, description = _frames(film.sample(FRAMES) if film and frames is None else frames)
+        pixels, description = _frames(video_file.sample(FRAMES) if video_file and frames is None else frames)
         if not pixels or not named:
             raise InputError("there must be a detector and a frame to time")
         with restoring_opencv_threads():
             rows = _measure(named, pixels, schedule, clock, streams)
-        if film:
-            description["video_fps"] = film.rate if film.length else None  # a raw stream's rate is made up
-            decode_fps = film.decoding_fps(schedule.min_seconds)
+        if video_file:
+            description["video_fps"] = (
+                video_file.rate if video_file.length else None
+            )  # a raw stream's rate is made up
+            decode_fps = video_file.decoding_fps(schedule.min_seconds)
             rows = [row._with({"decode_fps": decode_fps}, {}) for row in rows]
             _warn_of_decoding(rows)
         for row in rows:
@@ -259,3 +325,71 @@ def _warn_of_disagreement(row: SpeedRow) -> None:
         f"({row.agreement.reference}); take AP on the back end that you deploy"
     )
     warn("backends-disagree", message)
+
+
+class Workload:
+    def __init__(self, detector: Detector, frames: list[Array], schedule: Schedule, clock: Clock) -> None:
+        self._detector, self._schedule, self._clock = detector, schedule, clock
+        size, endless = detector.batch_size, cycle(frames)
+        self._batches = [list(islice(endless, size)) for _ in range(math.lcm(len(frames), size) // size)]
+        self._threads = thread_count(detector.spec.threads)
+
+    def job(self) -> Job:
+        detector, network = self._detector, self._detector._network
+        stages, stopwatch = detector.stages(), network.stopwatch
+        unlimited = stages["preprocess"]
+
+        def preprocess(images: list[Array]) -> Any:
+            use_opencv_threads(self._threads)  # or resizing would take every core, whatever the row says
+            return unlimited(images)
+
+        if stopwatch:
+            stopwatch.clock = self._clock
+        return Job(
+            {**stages, "preprocess": preprocess},
+            self._batches,
+            batch_size=detector.batch_size,
+            synchronize=network.module_runner.wait
+            if network.module_runner and network.device != "cpu"
+            else None,
+            load_time=detector.load_time,
+            network_clock=lambda: stopwatch.seconds if stopwatch else math.nan,
+        )
+
+    def consumption(self) -> Figures:
+        joules, memory, holder, source = math.nan, math.nan, None, None
+        use_opencv_threads(self._threads)
+        with meter_for(self._detector._network.metered) as meter:
+            if meter:
+                call = _whole_call(self._detector)
+                joules = measure_energy(call, self._batches, meter, self._schedule, self._clock)
+                (memory, holder), source = meter.memory(), None if math.isnan(joules) else meter.name
+        return (
+            {"joules_per_frame": joules / self._detector.batch_size, "device_memory_mb": memory / _MEGABYTE},
+            {"energy_of": source, "device_memory_of": holder},
+        )
+
+    def throughput(self, streams: int) -> Figures:
+        """A file is loaded once for each stream, with its share of the threads, as a server would.
+
+        A module or a function need not bear two calls at once, so only the stages around it overlap.
+        """
+        detector, threads = self._detector, self._threads
+        if is_shared := streams == 1 or callable(detector.spec.model):
+            detectors = [detector] * streams
+        else:
+            threads = max(threads // streams, 1)
+            with suppress_warnings():  # its own loading has said all this
+                detectors = [detector._load(detector._given.changed(threads=threads)) for _ in range(streams)]
+        use_opencv_threads(threads)
+        calls = list(map(_whole_call, detectors))
+        rate, latency = measure_overlapped(calls, self._batches, self._schedule, self._clock)
+        return (
+            {"throughput_fps": rate * detector.batch_size, "stream_ms": latency * _MS},
+            {"streams": streams, "stream_networks": 1 if is_shared else streams, "stream_threads": threads},
+        )
+
+
+def _whole_call(detector: Detector) -> Callable[[Any], Any]:
+    stages = detector.stages().values()
+    return lambda images: functools.reduce(lambda value, stage: stage(value), stages, images)

@@ -22,8 +22,7 @@ from detectval.data.internal import IMAGE_SUFFIXES, Id, suffix_of
 from detectval.errors import Decision, InputError, Notice, collecting, warn
 from detectval.formats.internal import write_results
 from detectval.inference._detector import Detector
-from detectval.inference._images import loading_ahead, read_or_fault, settle_bit_depth
-from detectval.inference._sources import image_files
+from detectval.inference._images import image_files, loading_ahead, read_or_fault, settle_bit_depth
 from detectval.inference._videos import Video
 
 _BATCHES_AHEAD = 2
@@ -36,7 +35,7 @@ class Frame(NamedTuple):
     pixels: Array
 
 
-class Footage:
+class FrameSource:
     """The frames of a video, the images below a folder, or one image."""
 
     def __init__(self, path: PathLike, *, skip_unreadable: bool = False, leave_out: PathLike | None = None):
@@ -83,7 +82,7 @@ def _ids_of(names: list[str]) -> Sequence[Id]:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Sightings:
+class UnlabelledPredictions:
     """What a detector found where there is no truth. Class ids are the model's."""
 
     model: Mapping[str, Any]  # Detector.record()
@@ -135,15 +134,15 @@ class Sightings:
         write_results(path, self.detections, class_names=self.class_names, file_names=self.file_names)
 
 
-def watch(
-    footage: Footage,
+def predict_unlabelled(
+    frame_source: FrameSource,
     detector: Detector,
     show: Callable[[Frame, Detections], object] | None = None,
     progress: Callable[[int, int], object] | None = None,
-) -> Sightings:
+) -> UnlabelledPredictions:
     """Run every frame, and hand each to `show` with its detections. Only a few are ever in memory."""
     parts, names = list[Detections](), dict[Id, str]()
-    frames = footage.frames(_BATCHES_AHEAD * detector.batch_size, detector.spec.bit_depth)
+    frames = frame_source.frames(_BATCHES_AHEAD * detector.batch_size, detector.spec.bit_depth)
     with collecting() as log:
         while batch := list(islice(frames, detector.batch_size)):
             for frame, found in zip(batch, detector.detect([each.pixels for each in batch]), strict=True):
@@ -152,14 +151,14 @@ def watch(
                 if show:
                     show(frame, found)
                 if progress:
-                    progress(len(parts), max(footage.length, len(parts)))
-    return Sightings(
+                    progress(len(parts), max(frame_source.length, len(parts)))
+    return UnlabelledPredictions(
         model=detector.record(),
-        source=footage.path,
+        source=frame_source.path,
         detections=Detections.concatenate(parts),
         frame_count=len(parts),
         class_names=dict(enumerate(detector.spec.class_names or ())),
-        file_names={} if footage.video else names,
+        file_names={} if frame_source.video else names,
         warnings=tuple(dict.fromkeys((*detector.warnings, *log.warnings))),
         reading=(*detector.reading, *log.reading),
     )

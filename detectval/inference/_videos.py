@@ -16,7 +16,7 @@ from detectval._arrays import Array
 from detectval._files import PathLike, reading, replacing, write_atomically
 from detectval._opencv import import_opencv
 from detectval.errors import InputError, warn
-from detectval.inference._images import spread
+from detectval.inference._images import evenly_spaced
 from detectval.yolo import letterbox
 from detectval.yolo.internal import resized
 
@@ -51,7 +51,7 @@ class Video:
         """Up to `count` frames, spread evenly, or the first ones of a video that states no length."""
         frames, next_frame = [], import_opencv().CAP_PROP_POS_FRAMES
         with self._opened() as capture:
-            for position in spread(self.length or count, count):
+            for position in evenly_spaced(self.length or count, count):
                 if self.length and position != capture.get(next_frame):
                     capture.set(next_frame, position)
                 frames.append(capture.read()[1])

@@ -9,7 +9,7 @@ import pytest
 import detectval as dv
 from detectval import DetectvalWarning, InputError, demo
 from detectval.inference import load_detector, measure_speed
-from detectval.inference._device.resizing import Resizer
+from detectval.inference._device import Resizer
 from detectval.timing import Schedule
 from tests.support.networks import BOX, CELLS, grey, raw_output, write_light_meter
 

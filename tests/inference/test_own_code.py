@@ -33,13 +33,14 @@ def run_with(cli, tmp_path):
 
 
 def test_a_decoder_runs_and_each_guess_about_its_images_is_named(run_with, tmp_path):
-    flags = ["--decoder", f"{tmp_path}/head.py:decode", "--json"]
-    outcome = run_with(*flags)
-    assert outcome.document["metrics"]["AP"] == pytest.approx(1)
-    notes = " ".join(each.get("note", "") for each in outcome.document["reading"])
-    assert "--resize letterbox is a guess" in notes and "--channel-order rgb is a guess" in notes
-    assert "guess: --channel-order rgb" in run_with(*flags, "--resize", "stretch").stderr
-    assert "guess" not in run_with(*flags, "--resize", "stretch", "--channel-order", "bgr").stderr
+    def guesses(*flags):
+        document = run_with("--decoder", f"{tmp_path}/head.py:decode", "--json", *flags).document
+        assert document["metrics"]["AP"] == pytest.approx(1)
+        return [each["question"] for each in document["reading"] if "is a guess" in each.get("note", "")]
+
+    assert guesses() == ["resize", "channel-order", "divisor"]
+    assert guesses("--resize", "stretch") == ["channel-order", "divisor"]
+    assert guesses("--resize", "stretch", "--channel-order", "bgr") == []
 
 
 def test_only_the_command_line_may_name_a_decoder(run_with, tmp_path):

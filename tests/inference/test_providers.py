@@ -109,7 +109,7 @@ def gpu(monkeypatch, tmp_path):
     )
     monkeypatch.setitem(sys.modules, "onnxruntime", state.library)
     monkeypatch.setitem(sys.modules, "pynvml", Nvml(lambda: state.now))
-    monkeypatch.setattr("detectval.inference._runtimes._engine.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("detectval.inference._runtimes._runtime.cache_folder", lambda: tmp_path / "cache")
     for name in ("CUDA_VISIBLE_DEVICES", "NVIDIA_TF32_OVERRIDE"):
         monkeypatch.delenv(name, raising=False)
     return state

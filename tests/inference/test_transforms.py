@@ -8,9 +8,8 @@ import pytest
 
 import detectval as dv
 from detectval.inference import load_detector
+from detectval.inference._preprocessing import _auxiliary_input, find_image_input
 from detectval.inference._runtimes import Port
-from detectval.inference._transforms import find_image_input
-from detectval.inference._transforms.feeding import _companion
 from tests.support.networks import grey, raw_output, write_data_set, write_light_meter
 
 PLAINLY = {"channel_order": "rgb", "divisor": 255}
@@ -76,7 +75,11 @@ def test_a_second_input_is_told_the_size_in_its_own_order():
     names = ("orig_target_sizes", "im_shape", "scale_factor")
     ports = [Port("images", (1, 3, 32, 64), "float32"), *(Port(name, (None, 2), "int64") for name in names)]
     others = find_image_input(ports, None).others
-    assert [_companion(port, 1, (64, 32)).tolist() for port in others] == [[[64, 32]], [[32, 64]], [[1, 1]]]
+    assert [_auxiliary_input(port, 1, (64, 32)).tolist() for port in others] == [
+        [[64, 32]],
+        [[32, 64]],
+        [[1, 1]],
+    ]
 
 
 @pytest.mark.parametrize("overlap", [0.1, 0.2, 0.5])

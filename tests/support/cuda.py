@@ -9,7 +9,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from detectval.inference._runtimes import ResidentModule
+from detectval.inference._runtimes import ModuleRunner
 
 _WAITING = ("item", "is_nonzero", "_local_scalar_dense", "nonzero")
 
@@ -70,7 +70,7 @@ class Cuda:
         }
         for name, part in parts.items():
             monkeypatch.setattr(torch.cuda, name, part)
-        monkeypatch.setattr(ResidentModule, "_is_cuda", True)
+        monkeypatch.setattr(ModuleRunner, "_is_cuda", True)
 
     @contextmanager
     def capturing(self, graph, stream, capture_error_mode):

@@ -28,7 +28,7 @@ from detectval.inference._families.yolov8 import Yolov8
 from detectval.inference._families.yolov8_apart import Yolov8Apart
 from detectval.inference._families.yolov8_grids import Yolov8Grids
 from detectval.inference._families.yolox import Yolox
-from detectval.inference._probe import Probe
+from detectval.inference._sample import SampleOutput
 
 __all__ = [
     "FAMILIES",
@@ -65,51 +65,51 @@ _MEMBERS: tuple[type[Family], ...] = (
 FAMILIES = {family.name: family for family in _MEMBERS}
 
 
-def recognise(probe: Probe) -> type[Family]:
-    if not all(np.isfinite(part).all() for part in probe.first.values()):
+def recognise(sample: SampleOutput) -> type[Family]:
+    if not all(np.isfinite(part).all() for part in sample.first.values()):
         raise InputError("gives values that are not finite; its weights or its precision are at fault")
     for family in _MEMBERS:
-        if family.recognises(probe):
+        if family.recognises(sample):
             return family
     raise InputError(
-        f"is not a detector with a known head: it gives {probe.listing}{_likeness(probe)}. For a head of "
+        f"is not a detector with a known head: it gives {sample.listing}{_hint_at_cause(sample)}. For a head of "
         "your own, write a function from these to boxes and scores, and name it with "
         "--decoder FILE.py:FUNCTION"
     )
 
 
-def read_as(name: str, probe: Probe, model: str) -> Family:
+def read_as(name: str, sample: SampleOutput, model: str) -> Family:
     """As the family that the user named, with a note if the output does not bear that out."""
     family = FAMILIES[name]
     try:
-        if family.recognises(probe):
+        if family.recognises(sample):
             decide("head", name, "user")
-            return family(probe)
-        seen = recognise(probe)
+            return family(sample)
+        seen = recognise(sample)
         doubt = f"gives what looks like a {seen.name} head"
     except InputError as error:
         seen, doubt = family, str(error)
     if seen.name == family.also_covers:
         decide("head", seen.name, "evidence")
-        return seen(probe)
+        return seen(sample)
     try:
-        head = family(probe)
+        head = family(sample)
     except InputError as error:
         raise InputError(f"{error}; it fits {seen.name}" if seen is not family else str(error)) from error
     decide("head", name, "user", f"{model} is read as {name}, as asked, but {doubt}")
     return head
 
 
-def _likeness(probe: Probe) -> str:
+def _hint_at_cause(sample: SampleOutput) -> str:
     """What an unknown output is like, where that points to a cause."""
-    if probe.table is not None and not probe.named_with(axes=1):
-        size = "{}x{}".format(*probe.input_size)
+    if sample.table is not None and not sample.named_with(axes=1):
+        size = "{}x{}".format(*sample.input_size)
         return (
             ", which does not hold four box values followed by scores in 0..1, nor undecoded boxes for the "
             f"grids of a {size} input (if each box has an angle or keypoints, give --task)"
         )
-    if any(part.shape[-2:] == probe.input_size[::-1] for part in probe.first.values()):
+    if any(part.shape[-2:] == sample.input_size[::-1] for part in sample.first.values()):
         return ", a value for each pixel, as semantic segmentation or depth has it"
-    if find_grids(probe):
+    if find_grids(sample):
         return ", raw grids; if they are YOLO's, give its --anchors"
     return ""

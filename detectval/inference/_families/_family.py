@@ -10,8 +10,8 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.errors import InputError
-from detectval.inference._probe import Probe, of_image
 from detectval.inference._runtimes import Tensors
+from detectval.inference._sample import SampleOutput, of_image
 from detectval.inference._tasks import Task
 from detectval.yolo import Candidates
 from detectval.yolo.internal import Filter
@@ -32,17 +32,17 @@ class Family(ABC):
     is_preprocessing_a_guess = False
     task = Task()
 
-    def __init__(self, probe: Probe) -> None:
-        """Raises `misfit` if the outputs cannot be read as this family's at all."""
-        self.is_batched = probe.is_batched
+    def __init__(self, sample: SampleOutput) -> None:
+        """Raises `mismatch_error` if the outputs cannot be read as this family's at all."""
+        self.is_batched = sample.is_batched
 
     @classmethod
     @abstractmethod
-    def recognises(cls, probe: Probe) -> bool:
+    def recognises(cls, sample: SampleOutput) -> bool:
         """Whether the shapes and the values of the outputs are like this family's."""
 
     @classmethod
-    def open_question(cls, probe: Probe) -> str | None:
+    def open_question(cls, sample: SampleOutput) -> str | None:
         """What a recognised file leaves open, and which flag settles it."""
         return None
 
@@ -62,8 +62,8 @@ class Family(ABC):
         return self.task.name
 
     @classmethod
-    def misfit(cls, probe: Probe) -> InputError:
-        return InputError(f"gives {probe.listing}, which does not fit the {cls.name} head of {cls.gives}")
+    def mismatch_error(cls, sample: SampleOutput) -> InputError:
+        return InputError(f"gives {sample.listing}, which does not fit the {cls.name} head of {cls.gives}")
 
 
 def sigmoid(logits: Array) -> Array:

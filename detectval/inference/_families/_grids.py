@@ -1,14 +1,20 @@
-"""Outputs of a network that was cut after its last convolutions, as NPU tool chains want it."""
+"""Heads that predict for each cell of a grid: finding raw grids, and decoding distributions over distances."""
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import defaultdict
 from typing import NamedTuple
 
+import numpy as np
+
 from detectval._arrays import Array
-from detectval.inference._probe import Probe
+from detectval.inference._families._family import sigmoid, softmax
 from detectval.inference._runtimes import Tensors
+from detectval.inference._sample import BOX, SampleOutput
+from detectval.yolo import Candidates
+from detectval.yolo.internal import Filter, pick_classes
 
 _STRIDES = (8, 16, 32, 64, 4, 128)
 
@@ -28,17 +34,42 @@ class GridOutput(NamedTuple):
 _LAYOUTS = {3: ((0, 1, 2), (2, 0, 1)), 4: ((0, 3, 1, 2), (0, 1, 2, 3), (2, 3, 0, 1))}
 
 
-def find_grids(probe: Probe) -> dict[int, list[GridOutput]] | None:
+def find_grids(sample: SampleOutput) -> dict[int, list[GridOutput]] | None:
     """By stride, finest first, if all outputs are grids over the input that lie the same way round."""
-    width, height = probe.input_size
+    width, height = sample.input_size
     strides = {(math.ceil(height / each), math.ceil(width / each)): each for each in _STRIDES[::-1]}
-    axis_counts = {part.ndim for part in probe.first.values()}
+    axis_counts = {part.ndim for part in sample.first.values()}
     readings = []
     for axes in _LAYOUTS.get(axis_counts.pop(), ()) if len(axis_counts) == 1 else ():
-        shapes = {name: part.transpose(axes).shape for name, part in probe.first.items()}
+        shapes = {name: part.transpose(axes).shape for name, part in sample.first.items()}
         if all(shape[-2:] in strides for shape in shapes.values()):
             grids = defaultdict(list)
             for name, shape in shapes.items():
                 grids[strides[shape[-2:]]].append(GridOutput(name, axes, math.prod(shape[:-2])))
             readings.append(dict(sorted(grids.items())))
     return max(readings, key=len, default=None)
+
+
+@functools.lru_cache(maxsize=8)
+def cells_of(size: tuple[int, int], strides: tuple[int, ...]) -> Array:
+    """The column, row and stride of every cell, grid by grid and row by row."""
+    grids = []
+    for stride in strides:
+        rows, columns = np.indices((math.ceil(size[1] / stride), math.ceil(size[0] / stride))).reshape(2, -1)
+        grids.append(np.column_stack([columns, rows, np.full_like(rows, stride)]))
+    return np.vstack(grids).astype(np.float32)
+
+
+def decode_distributions(
+    scores: Array, sides: Array, cells: Array, wanted: Filter, *, offset: float, are_logits: bool
+) -> Candidates:
+    """`sides` has the logits of the left, top, right and bottom, measured from `offset` into each cell."""
+    picked = pick_classes(sigmoid(scores) if are_logits else scores, wanted)
+    rows, places = np.unique(picked.rows, return_inverse=True)
+    bins = sides.shape[1] // BOX
+    logits = sides[rows].reshape(len(rows), BOX, bins)
+    # One bin is the distance itself, as in YOLO26.
+    distances = logits[..., 0] if bins == 1 else softmax(logits) @ np.arange(bins, dtype=np.float32)
+    points, strides = cells[rows, :2] + offset, cells[rows, 2:]
+    boxes = np.hstack([points - distances[:, :2], points + distances[:, 2:]]) * strides
+    return picked.with_boxes(boxes[places])

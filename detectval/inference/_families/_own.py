@@ -20,8 +20,8 @@ from detectval.data import Detections
 from detectval.data.internal import shapes_of
 from detectval.errors import InputError
 from detectval.inference._families._family import Family
-from detectval.inference._probe import Probe
 from detectval.inference._runtimes import Tensors, failures_named
+from detectval.inference._sample import SampleOutput
 from detectval.inference._tasks import PendingCorners, PendingKeypoints, PendingMasks
 from detectval.yolo import Candidates, Darknet, Letterbox, decode
 from detectval.yolo.internal import Filter, PendingShapes, read_decoded, with_shapes
@@ -63,18 +63,18 @@ class OwnDecoder(Family):
     name, gives = "decoder", "anything"
     is_preprocessing_a_guess = True
 
-    def __init__(self, probe: Probe, head: Callable[..., Any] | Darknet) -> None:
-        super().__init__(probe)
+    def __init__(self, sample: SampleOutput, head: Callable[..., Any] | Darknet) -> None:
+        super().__init__(sample)
         self._head = head
         try:
             self._wants_size = callable(head) and "input_size" in inspect.signature(head).parameters
         except (TypeError, ValueError):
             self._wants_size = False
         self.is_preprocessing_a_guess = callable(head)
-        self.decode(self.of_image(probe.outputs, 0), probe.input_size, Filter(1.0, False, None))
+        self.decode(self.of_image(sample.outputs, 0), sample.input_size, Filter(1.0, False, None))
 
     @classmethod
-    def recognises(cls, probe: Probe) -> bool:
+    def recognises(cls, sample: SampleOutput) -> bool:
         return True
 
     def decode(self, outputs: Tensors, size: tuple[int, int], wanted: Filter) -> Candidates:
@@ -91,7 +91,7 @@ class OwnFunction(Family):
     needs_nms = False
 
     @classmethod
-    def recognises(cls, probe: Probe) -> bool:
+    def recognises(cls, sample: SampleOutput) -> bool:
         return True
 
     def __init__(self) -> None:

@@ -11,8 +11,8 @@ import numpy as np
 from detectval._arrays import Array
 from detectval.errors import InputError
 from detectval.inference._families._family import Family, corners_of, in_pixels
-from detectval.inference._probe import BOX, Probe, are_fractions, are_probabilities
 from detectval.inference._runtimes import Tensors
+from detectval.inference._sample import BOX, SampleOutput, are_fractions, are_probabilities
 from detectval.inference._tasks import Task, read_task
 from detectval.yolo import Candidates
 from detectval.yolo.internal import Filter, Picked
@@ -24,20 +24,20 @@ _LARGEST_SIZE = 4  # as a fraction: an anchor may grow to four times its size
 _LARGEST_OFFSET, _LARGEST_LOGARITHM = 32, 12
 
 
-def has_boxes_last(probe: Probe, table: Array) -> bool:
-    counts = {cells * each for cells in probe.strides_by_cells for each in (1, ANCHORS_PER_CELL)}
+def has_boxes_last(sample: SampleOutput, table: Array) -> bool:
+    counts = {cells * each for cells in sample.strides_by_cells for each in (1, ANCHORS_PER_CELL)}
     first, last = table.shape
-    if first in counts and last in counts and probe.name_count:
-        return first == BOX + probe.name_count
+    if first in counts and last in counts and sample.name_count:
+        return first == BOX + sample.name_count
     return first not in counts and (last in counts or BOX < first < last)
 
 
-def rows_of(probe: Probe) -> Array | None:
+def rows_of(sample: SampleOutput) -> Array | None:
     """The table, with a row for each box."""
-    if probe.table is None:
+    if sample.table is None:
         return None
-    table = probe.first[probe.table]
-    return table.T if has_boxes_last(probe, table) else table
+    table = sample.first[sample.table]
+    return table.T if has_boxes_last(sample, table) else table
 
 
 def are_undecoded(rows: Array) -> bool:
@@ -57,32 +57,32 @@ class YoloTable(Family):
     first_class: ClassVar[int]  # the column at which the scores of the classes start
     may_be_normalised: ClassVar[bool] = True
 
-    def __init__(self, probe: Probe) -> None:
-        super().__init__(probe)
-        rows = rows_of(probe)
-        if probe.table is None or rows is None or rows.shape[1] <= self.first_class:
-            raise self.misfit(probe)
-        self.output = probe.table
-        self.has_boxes_last = has_boxes_last(probe, probe.first[probe.table])
+    def __init__(self, sample: SampleOutput) -> None:
+        super().__init__(sample)
+        rows = rows_of(sample)
+        if sample.table is None or rows is None or rows.shape[1] <= self.first_class:
+            raise self.mismatch_error(sample)
+        self.output = sample.table
+        self.has_boxes_last = has_boxes_last(sample, sample.first[sample.table])
         self.is_normalised = self.may_be_normalised and are_normalised(rows)
-        self.task = self._task_of(probe, rows)
+        self.task = self._task_of(sample, rows)
         self.scores_end = rows.shape[1] - self.task.width
         self.class_count = self.scores_end - self.first_class
         if self.class_count < 1:
             raise InputError(f"has too few numbers for each box for the task {self.task.name!r}")
 
     @classmethod
-    def _task_of(cls, probe: Probe, rows: Array) -> Task:
+    def _task_of(cls, sample: SampleOutput, rows: Array) -> Task:
         # Beside an objectness, a class may score high on every box, as an angle would.
         unlikely = ("obb",) if cls.first_class > BOX else ()
-        return read_task(probe, rows[:, cls.first_class :], probe.name_count, unlikely)
+        return read_task(sample, rows[:, cls.first_class :], sample.name_count, unlikely)
 
     @classmethod
-    def holds_scores(cls, probe: Probe, rows: Array) -> bool:
+    def holds_scores(cls, sample: SampleOutput, rows: Array) -> bool:
         """Whether there are probabilities between each box and the numbers of its shape."""
         if rows.shape[1] <= cls.first_class or not len(rows):
             return False
-        end = rows.shape[1] - cls._task_of(probe, rows).width
+        end = rows.shape[1] - cls._task_of(sample, rows).width
         return end > cls.first_class and are_probabilities(rows[:, BOX:end])
 
     @abstractmethod

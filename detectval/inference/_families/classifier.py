@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from detectval.inference._families._family import Family, softmax
-from detectval.inference._probe import Probe, are_probabilities
 from detectval.inference._runtimes import Tensors
+from detectval.inference._sample import SampleOutput, are_probabilities
 from detectval.inference._tasks import CLASSIFY
 from detectval.yolo import Candidates
 from detectval.yolo.internal import Filter, pick
@@ -22,10 +22,10 @@ _SCORED = 100  # all of ImageNet's scores would take gigabytes; the rest count a
 _EVERYWHERE = np.array([-1e9, -1e9, 1e9, 1e9], np.float32)  # clipping makes it the image, even under a crop
 
 
-def _output_of(probe: Probe) -> str | None:
+def _output_of(sample: SampleOutput) -> str | None:
     """Ultralytics' modules give their logits after their probabilities."""
-    shapes = {part.squeeze().shape for part in probe.first.values()}
-    return next(iter(probe.first)) if len(shapes) == 1 and len(shapes.pop()) == 1 else None
+    shapes = {part.squeeze().shape for part in sample.first.values()}
+    return next(iter(sample.first)) if len(shapes) == 1 and len(shapes.pop()) == 1 else None
 
 
 class Classifier(Family):
@@ -33,24 +33,24 @@ class Classifier(Family):
     preset = "yolo-cls"
     needs_nms = False
 
-    def __init__(self, probe: Probe) -> None:
-        super().__init__(probe)
-        if (output := _output_of(probe)) is None:
-            raise self.misfit(probe)
-        self._output, self.class_count = output, probe.first[output].size
-        self._are_logits = not are_probabilities(probe.first[output])
-        self.is_preprocessing_a_guess = probe.metadata.get("task") != CLASSIFY
+    def __init__(self, sample: SampleOutput) -> None:
+        super().__init__(sample)
+        if (output := _output_of(sample)) is None:
+            raise self.mismatch_error(sample)
+        self._output, self.class_count = output, sample.first[output].size
+        self._are_logits = not are_probabilities(sample.first[output])
+        self.is_preprocessing_a_guess = sample.metadata.get("task") != CLASSIFY
 
     @classmethod
-    def recognises(cls, probe: Probe) -> bool:
-        return _output_of(probe) is not None and probe.task in (None, CLASSIFY)
+    def recognises(cls, sample: SampleOutput) -> bool:
+        return _output_of(sample) is not None and sample.task in (None, CLASSIFY)
 
     @classmethod
-    def open_question(cls, probe: Probe) -> str | None:
-        if probe.task == CLASSIFY:
+    def open_question(cls, sample: SampleOutput) -> str | None:
+        if sample.task == CLASSIFY:
             return None
         return (
-            f"is not a detector: it gives {probe.listing}, as a classifier does. To run it as one, give "
+            f"is not a detector: it gives {sample.listing}, as a classifier does. To run it as one, give "
             "--preset yolo-cls or --preset imagenet, with a folder for each class as the truth"
         )
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from detectval.inference._families._family import Family, corners_of, in_pixels, softmax
-from detectval.inference._probe import BOX, Probe
 from detectval.inference._runtimes import Tensors
+from detectval.inference._sample import BOX, SampleOutput
 from detectval.yolo import Candidates
 from detectval.yolo.internal import Filter, pick_classes
 
 _MOSTLY = 0.9  # rf-detr's boxes pass through no sigmoid, so those of idle queries may lie outside
 
 
-def find_queries(probe: Probe) -> tuple[str, str] | None:
+def find_queries(sample: SampleOutput) -> tuple[str, str] | None:
     """The names of the logits and of the boxes. Hidden states may follow them."""
-    first = {name: probe.first[name] for name in probe.named_with(axes=2)}
+    first = {name: sample.first[name] for name in sample.named_with(axes=2)}
     shares = {
         name: np.mean((table >= 0) & (table <= 1))
         for name, table in first.items()
@@ -33,19 +33,19 @@ class Detr(Family):
     preset = "detr"
     needs_nms = False
 
-    def __init__(self, probe: Probe) -> None:
-        super().__init__(probe)
-        if (names := find_queries(probe)) is None:
-            raise self.misfit(probe)
+    def __init__(self, sample: SampleOutput) -> None:
+        super().__init__(sample)
+        if (names := find_queries(sample)) is None:
+            raise self.mismatch_error(sample)
         self._logits, self._boxes = names
-        self.class_count = probe.first[self._logits].shape[1] - 1
+        self.class_count = sample.first[self._logits].shape[1] - 1
 
     @classmethod
-    def recognises(cls, probe: Probe) -> bool:
-        return find_queries(probe) is not None
+    def recognises(cls, sample: SampleOutput) -> bool:
+        return find_queries(sample) is not None
 
     @classmethod
-    def open_question(cls, probe: Probe) -> str | None:
+    def open_question(cls, sample: SampleOutput) -> str | None:
         return (
             "looks like a DETR, but does not say which; give --preset detr, --preset rt-detr (also for "
             "D-FINE), --preset rf-detr or --preset deformable-detr"

@@ -6,10 +6,10 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from detectval.inference._families._distributions import cells_of, decode_distributions
 from detectval.inference._families._family import Family
-from detectval.inference._probe import Probe, are_probabilities, cell_count
+from detectval.inference._families._grids import cells_of, decode_distributions
 from detectval.inference._runtimes import Tensors
+from detectval.inference._sample import SampleOutput, are_probabilities, cell_count
 from detectval.yolo import Candidates
 from detectval.yolo.internal import Filter
 
@@ -25,15 +25,15 @@ class _Levels(NamedTuple):
     sides: list[str]
 
 
-def find_levels(probe: Probe) -> _Levels | None:
-    first, tables = probe.first, probe.named_with(axes=2)
-    if probe.table is not None:
-        cells, width = first[probe.table].shape
-        fits = cells in probe.strides_by_cells and width > _SIDE_LOGITS and len(first) == 1
-        return _Levels(probe.strides_by_cells[cells], tables, []) if fits else None
+def find_levels(sample: SampleOutput) -> _Levels | None:
+    first, tables = sample.first, sample.named_with(axes=2)
+    if sample.table is not None:
+        cells, width = first[sample.table].shape
+        fits = cells in sample.strides_by_cells and width > _SIDE_LOGITS and len(first) == 1
+        return _Levels(sample.strides_by_cells[cells], tables, []) if fits else None
     levels = _Levels((), [], [])
     for stride in _STRIDES:
-        pair = [name for name in tables if len(first[name]) == cell_count(probe.input_size, stride)]
+        pair = [name for name in tables if len(first[name]) == cell_count(sample.input_size, stride)]
         pair.sort(key=lambda name: (first[name].shape[1] == _SIDE_LOGITS, not are_probabilities(first[name])))
         if len(pair) == 2 and first[pair[1]].shape[1] == _SIDE_LOGITS and pair[0] not in levels.scores:
             levels = _Levels((*levels.strides, stride), [*levels.scores, pair[0]], [*levels.sides, pair[1]])
@@ -47,24 +47,24 @@ class NanoDet(Family):
     stride = 32
     offset: ClassVar[float] = 0.5
 
-    def __init__(self, probe: Probe) -> None:
-        super().__init__(probe)
-        if (levels := find_levels(probe)) is None:
-            raise self.misfit(probe)
+    def __init__(self, sample: SampleOutput) -> None:
+        super().__init__(sample)
+        if (levels := find_levels(sample)) is None:
+            raise self.mismatch_error(sample)
         self._levels = levels
-        self.class_count = probe.first[levels.scores[0]].shape[1] - (0 if levels.sides else _SIDE_LOGITS)
+        self.class_count = sample.first[levels.scores[0]].shape[1] - (0 if levels.sides else _SIDE_LOGITS)
         self._are_logits = not all(
-            are_probabilities(probe.first[name][:, : self.class_count]) for name in levels.scores
+            are_probabilities(sample.first[name][:, : self.class_count]) for name in levels.scores
         )
 
     @classmethod
-    def recognises(cls, probe: Probe) -> bool:
-        if (levels := find_levels(probe)) is None:
+    def recognises(cls, sample: SampleOutput) -> bool:
+        if (levels := find_levels(sample)) is None:
             return False
-        return bool(levels.sides) or are_probabilities(probe.first[levels.scores[0]][:, :-_SIDE_LOGITS])
+        return bool(levels.sides) or are_probabilities(sample.first[levels.scores[0]][:, :-_SIDE_LOGITS])
 
     @classmethod
-    def open_question(cls, probe: Probe) -> str | None:
+    def open_question(cls, sample: SampleOutput) -> str | None:
         return (
             "looks like a NanoDet or a PicoDet, which prepare their images differently; "
             "give --preset nanodet, --preset nanodet-plus or --preset picodet"

@@ -10,29 +10,29 @@ import numpy as np
 
 from detectval.inference._families._family import Family
 from detectval.inference._families.end2end import class_numbers
-from detectval.inference._probe import BOX, Probe, are_probabilities, are_whole
 from detectval.inference._runtimes import Tensors
+from detectval.inference._sample import BOX, SampleOutput, are_probabilities, are_whole
 from detectval.yolo import Candidates
 from detectval.yolo.internal import Filter, pick, pick_classes
 
 _CLASS, _SCORE, _CORNERS, _COLUMNS = 0, 1, slice(2, 6), 6
 
 
-def _rows_and_counts(probe: Probe) -> tuple[str, str] | None:
-    outputs = probe.outputs
+def _rows_and_counts(sample: SampleOutput) -> tuple[str, str] | None:
+    outputs = sample.outputs
     names = sorted(outputs, key=lambda name: -outputs[name].ndim)
     if (
         len(names) != 2
         or outputs[names[0]].shape[1:] != (_COLUMNS,)
-        or outputs[names[1]].shape != (probe.batch_size,)
+        or outputs[names[1]].shape != (sample.batch_size,)
     ):
         return None
     return (names[0], names[1]) if are_whole(outputs[names[0]][:, _CLASS]) else None
 
 
-def _boxes_and_scores(probe: Probe) -> tuple[str, str] | None:
-    first = probe.first
-    if len(first) != 2 or len(probe.named_with(axes=2)) != 2:
+def _boxes_and_scores(sample: SampleOutput) -> tuple[str, str] | None:
+    first = sample.first
+    if len(first) != 2 or len(sample.named_with(axes=2)) != 2:
         return None
     scores, boxes = sorted(first, key=lambda name: (first[name].shape[1] == BOX, first[name].max(initial=0)))
     is_fitting = first[boxes].shape[1] == BOX and len(first[boxes]) in first[scores].shape
@@ -44,24 +44,24 @@ class Paddle(Family):
     preset = "picodet"
     stride = 32
 
-    def __init__(self, probe: Probe) -> None:
-        super().__init__(probe)
-        if names := _rows_and_counts(probe):
+    def __init__(self, sample: SampleOutput) -> None:
+        super().__init__(sample)
+        if names := _rows_and_counts(sample):
             self.needs_nms = self.needs_batch_axis = False
-        elif names := _boxes_and_scores(probe):
-            shape = probe.first[names[1]].shape
-            self._has_boxes_last = shape[0] != len(probe.first[names[0]])
+        elif names := _boxes_and_scores(sample):
+            shape = sample.first[names[1]].shape
+            self._has_boxes_last = shape[0] != len(sample.first[names[0]])
             self.class_count = shape[0 if self._has_boxes_last else 1]
         else:
-            raise self.misfit(probe)
+            raise self.mismatch_error(sample)
         self._boxes, self._other = names
 
     @classmethod
-    def recognises(cls, probe: Probe) -> bool:
-        return bool(_rows_and_counts(probe) or _boxes_and_scores(probe))
+    def recognises(cls, sample: SampleOutput) -> bool:
+        return bool(_rows_and_counts(sample) or _boxes_and_scores(sample))
 
     @classmethod
-    def open_question(cls, probe: Probe) -> str | None:
+    def open_question(cls, sample: SampleOutput) -> str | None:
         return (
             "gives decoded boxes as PaddleDetection's exports do, but does not say how its images are "
             "prepared; give --preset picodet, or --head paddle with --resize, --mean and --std"

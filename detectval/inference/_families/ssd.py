@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from detectval.inference._families._family import Family, in_pixels
-from detectval.inference._families._lists import find_lists
-from detectval.inference._probe import Probe, are_fractions
+from detectval.inference._families.end2end_lists import find_lists
 from detectval.inference._runtimes import Tensors
+from detectval.inference._sample import SampleOutput, are_fractions
 from detectval.yolo import Candidates
 from detectval.yolo.internal import Filter
 
@@ -19,22 +19,22 @@ class Ssd(Family):
     needs_nms = False
     usual_class_count = _LAST_COCO_ID
 
-    def __init__(self, probe: Probe) -> None:
-        super().__init__(probe)
-        if (lists := find_lists(probe)) is None:
-            raise self.misfit(probe)
+    def __init__(self, sample: SampleOutput) -> None:
+        super().__init__(sample)
+        if (lists := find_lists(sample)) is None:
+            raise self.mismatch_error(sample)
         self._lists, self._first_class = lists, int(lists.classes.startswith(_COUNTED_FROM_ONE))
-        self.usual_class_count = probe.metadata.get("class_count") or _LAST_COCO_ID
+        self.usual_class_count = sample.metadata.get("class_count") or _LAST_COCO_ID
 
     @classmethod
-    def recognises(cls, probe: Probe) -> bool:
-        if (lists := find_lists(probe)) is None or lists.length is None:
+    def recognises(cls, sample: SampleOutput) -> bool:
+        if (lists := find_lists(sample)) is None or lists.length is None:
             return False
-        boxes = probe.first[lists.boxes]
+        boxes = sample.first[lists.boxes]
         return are_fractions(boxes / 2) or not boxes.any()
 
     @classmethod
-    def open_question(cls, probe: Probe) -> str | None:
+    def open_question(cls, sample: SampleOutput) -> str | None:
         return "looks like an SSD, but does not say how its images are prepared; give --preset ssd"
 
     def decode(self, outputs: Tensors, size: tuple[int, int], wanted: Filter) -> Candidates:

@@ -12,8 +12,8 @@ from detectval.errors import InputError
 from detectval.inference._families._family import Family
 from detectval.inference._families._grids import find_grids
 from detectval.inference._families._yolo import ANCHORS_PER_CELL
-from detectval.inference._probe import BOX, Probe, are_probabilities
 from detectval.inference._runtimes import Tensors
+from detectval.inference._sample import BOX, SampleOutput, are_probabilities
 from detectval.yolo import Candidates, Darknet, decode
 from detectval.yolo.internal import Filter
 
@@ -32,23 +32,23 @@ class Yolov5Grids(Family):
         (8, 16, 32): (10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, 326)
     }
 
-    def __init__(self, probe: Probe) -> None:
-        super().__init__(probe)
-        grids = find_grids(probe)
-        if grids is None or len(grids) != len(probe.outputs):
-            raise self.misfit(probe)
+    def __init__(self, sample: SampleOutput) -> None:
+        super().__init__(sample)
+        grids = find_grids(sample)
+        if grids is None or len(grids) != len(sample.outputs):
+            raise self.mismatch_error(sample)
         self._outputs = [output for (output,) in grids.values()]
-        anchors = probe.anchors or self._assumed_anchors(tuple(grids))
+        anchors = sample.anchors or self._assumed_anchors(tuple(grids))
         each, left_over = divmod(len(anchors), 2 * len(grids))
         channels = {output.channels for output in self._outputs}
         if left_over or len(channels) > 1 or min(channels) % each or min(channels) // each <= _FIELDS:
             raise InputError(
-                f"gives {probe.listing}, which {len(anchors) // 2} anchors do not fit; --anchors takes "
+                f"gives {sample.listing}, which {len(anchors) // 2} anchors do not fit; --anchors takes "
                 "equally many widths and heights for each grid, finest first"
             )
         self.class_count = min(channels) // each - _FIELDS
         self._head = Darknet(np.reshape(anchors, (len(grids), each, 2)), list(grids), **self.decoding)
-        self._are_logits = not all(map(are_probabilities, probe.first.values()))
+        self._are_logits = not all(map(are_probabilities, sample.first.values()))
 
     def _assumed_anchors(self, strides: tuple[int, ...]) -> tuple[float, ...]:
         if strides not in self.usual_anchors:
@@ -63,12 +63,12 @@ class Yolov5Grids(Family):
         return self.usual_anchors[strides]
 
     @classmethod
-    def recognises(cls, probe: Probe) -> bool:
-        grids = find_grids(probe)
-        if grids is None or len(grids) != len(probe.outputs) or not (len(grids) > 1 or probe.anchors):
+    def recognises(cls, sample: SampleOutput) -> bool:
+        grids = find_grids(sample)
+        if grids is None or len(grids) != len(sample.outputs) or not (len(grids) > 1 or sample.anchors):
             return False
         channels, *others = {output.channels for (output,) in grids.values()}
-        return not others and (bool(probe.anchors) or channels % ANCHORS_PER_CELL == 0)
+        return not others and (bool(sample.anchors) or channels % ANCHORS_PER_CELL == 0)
 
     def decode(self, outputs: Tensors, size: tuple[int, int], wanted: Filter) -> Candidates:
         planes = [output.planes(outputs)[None] for output in self._outputs]

@@ -10,7 +10,7 @@ from detectval.inference._families._yolo import (
     has_boxes_last,
     rows_of,
 )
-from detectval.inference._probe import BOX, Probe
+from detectval.inference._sample import BOX, SampleOutput
 from detectval.yolo import Candidates
 from detectval.yolo.internal import Filter, read_yolov8
 
@@ -21,17 +21,17 @@ class Yolov8(YoloTable):
     first_class = BOX
 
     @classmethod
-    def recognises(cls, probe: Probe) -> bool:
-        rows = rows_of(probe)
-        if probe.table is None or rows is None or not cls.holds_scores(probe, rows):
+    def recognises(cls, sample: SampleOutput) -> bool:
+        rows = rows_of(sample)
+        if sample.table is None or rows is None or not cls.holds_scores(sample, rows):
             return False
-        if has_boxes_last(probe, probe.first[probe.table]):
+        if has_boxes_last(sample, sample.first[sample.table]):
             return True
         # Transposed, it differs from a head with objectness only in how many classes it has room for.
-        classes = rows.shape[1] - BOX - cls._task_of(probe, rows).width
-        if len(rows) in probe.strides_by_cells:
-            return classes in ((probe.name_count,) if probe.name_count else (1, COCO_CLASSES))
-        return classes == probe.name_count and not are_normalised(rows)
+        classes = rows.shape[1] - BOX - cls._task_of(sample, rows).width
+        if len(rows) in sample.strides_by_cells:
+            return classes in ((sample.name_count,) if sample.name_count else (1, COCO_CLASSES))
+        return classes == sample.name_count and not are_normalised(rows)
 
     def scan(self, rows: Array, size: tuple[int, int], wanted: Filter) -> Candidates:
         return read_yolov8(rows.T, wanted)

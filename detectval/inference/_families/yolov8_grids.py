@@ -8,12 +8,11 @@ from __future__ import annotations
 import numpy as np
 
 from detectval._arrays import Array
-from detectval.inference._families._distributions import cells_of, decode_distributions
 from detectval.inference._families._family import Family
-from detectval.inference._families._grids import GridOutput, find_grids
+from detectval.inference._families._grids import GridOutput, cells_of, decode_distributions, find_grids
 from detectval.inference._families._yolo import ANCHORS_PER_CELL, COCO_CLASSES
-from detectval.inference._probe import BOX, Probe, are_probabilities
 from detectval.inference._runtimes import Tensors
+from detectval.inference._sample import BOX, SampleOutput, are_probabilities
 from detectval.yolo import Candidates
 from detectval.yolo.internal import Filter
 
@@ -33,8 +32,8 @@ def _sides_and_scores(outputs: list[GridOutput]) -> list[GridOutput]:
     return outputs[:2] if is_fitting else []
 
 
-def _find_levels(probe: Probe) -> dict[int, list[GridOutput]] | None:
-    levels = {stride: _sides_and_scores(outputs) for stride, outputs in (find_grids(probe) or {}).items()}
+def _find_levels(sample: SampleOutput) -> dict[int, list[GridOutput]] | None:
+    levels = {stride: _sides_and_scores(outputs) for stride, outputs in (find_grids(sample) or {}).items()}
     layouts = {tuple(output.channels for output in level) for level in levels.values()}
     return levels if len(levels) > 1 and len(layouts) == 1 and all(layouts) else None
 
@@ -43,27 +42,27 @@ class Yolov8Grids(Family):
     name, gives = "yolov8-grids", "(batch, 64 + classes, rows, columns) for each stride, whole or in two"
     stride = 32
 
-    def __init__(self, probe: Probe) -> None:
-        super().__init__(probe)
-        if (levels := _find_levels(probe)) is None:
-            raise self.misfit(probe)
+    def __init__(self, sample: SampleOutput) -> None:
+        super().__init__(sample)
+        if (levels := _find_levels(sample)) is None:
+            raise self.mismatch_error(sample)
         self._levels = levels
         sides, *scores = next(iter(levels.values()))
         self._sides = sides.channels if scores else _SIDE_LOGITS
-        first_scores = self._columns(probe.first)[self._sides :]
+        first_scores = self._columns(sample.first)[self._sides :]
         self.class_count, self._are_logits = len(first_scores), not are_probabilities(first_scores)
 
     @classmethod
-    def recognises(cls, probe: Probe) -> bool:
-        if (levels := _find_levels(probe)) is None or probe.anchors:
+    def recognises(cls, sample: SampleOutput) -> bool:
+        if (levels := _find_levels(sample)) is None or sample.anchors:
             return False
         first, *others = next(iter(levels.values()))
-        has_its_classes = first.channels == _SIDE_LOGITS + (probe.name_count or COCO_CLASSES)
+        has_its_classes = first.channels == _SIDE_LOGITS + (sample.name_count or COCO_CLASSES)
         if others or has_its_classes or first.channels % ANCHORS_PER_CELL:
             return True
         # With anchors, the fifth channel would be an objectness, which on most cells is the lowest logit.
-        usual = first.planes(probe.first).mean(axis=(1, 2))
-        return not probe.name_count and bool(usual[BOX] > usual[_SIDE_LOGITS:].max())
+        usual = first.planes(sample.first).mean(axis=(1, 2))
+        return not sample.name_count and bool(usual[BOX] > usual[_SIDE_LOGITS:].max())
 
     def _columns(self, outputs: Tensors) -> Array:
         """A column for each cell."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from detectval._arrays import Array
-from detectval.inference._families._distributions import cells_of
+from detectval.inference._families._grids import cells_of
 from detectval.inference._families._yolo import YoloTable, are_undecoded, rows_of
-from detectval.inference._probe import BOX, Probe
+from detectval.inference._sample import BOX, SampleOutput
 from detectval.yolo import Candidates, check_shape
 from detectval.yolo.internal import Filter, read_rows
 
@@ -20,17 +20,21 @@ class Yolox(YoloTable):
     first_class = BOX + 1
     may_be_normalised = False
 
-    def __init__(self, probe: Probe) -> None:
-        super().__init__(probe)
-        shape = probe.first[self.output].shape
-        check_shape((1, *shape), self.name, input_size=probe.input_size, class_count=self.class_count)
+    def __init__(self, sample: SampleOutput) -> None:
+        super().__init__(sample)
+        shape = sample.first[self.output].shape
+        check_shape((1, *shape), self.name, input_size=sample.input_size, class_count=self.class_count)
 
     @classmethod
-    def recognises(cls, probe: Probe) -> bool:
-        rows = rows_of(probe)
-        if probe.table is None or rows is None or len(probe.first[probe.table]) not in probe.strides_by_cells:
+    def recognises(cls, sample: SampleOutput) -> bool:
+        rows = rows_of(sample)
+        if (
+            sample.table is None
+            or rows is None
+            or len(sample.first[sample.table]) not in sample.strides_by_cells
+        ):
             return False
-        return rows is probe.first[probe.table] and cls.holds_scores(probe, rows) and are_undecoded(rows)
+        return rows is sample.first[sample.table] and cls.holds_scores(sample, rows) and are_undecoded(rows)
 
     def scan(self, rows: Array, size: tuple[int, int], wanted: Filter) -> Candidates:
         return read_rows(rows, wanted, size)

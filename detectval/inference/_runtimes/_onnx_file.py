@@ -15,8 +15,7 @@ from typing import Any, TypeAlias
 
 from detectval._files import reading
 from detectval.errors import InputError
-from detectval.inference._runtimes._contract import Header, Port, literal
-from detectval.inference._runtimes._engine import Weights
+from detectval.inference._runtimes._runtime import Header, Port, Weights, literal
 
 _Fields: TypeAlias = dict[int, list[Any]]
 

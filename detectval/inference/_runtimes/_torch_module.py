@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from detectval._arrays import as_array
 from detectval._decisions import decide
-from detectval.inference._runtimes._contract import Network, Tensors
-from detectval.inference._runtimes._cuda_graph import Replayer
-from detectval.inference._runtimes._engine import (
-    Engine,
+from detectval.inference._runtimes._runtime import (
+    Network,
+    RuntimeConfig,
     Stopwatch,
+    Tensors,
     as_switch,
     float32_on_nvidia,
     precision_name,
 )
 
 _GRAPH_OPTION = "cuda_graph"
+Outputs = dict[str, Any]
+_WARMUP_CALLS = 3  # cuDNN and TorchScript choose their kernels during the first calls
+_TOLERANCE = 1e-2
 
 
 def tensors_in(outcome: Any) -> dict[str, Any]:
@@ -37,32 +41,32 @@ def on_host(tensors: Mapping[str, Any]) -> Tensors:
     return {name: as_array(tensor, "the model's output") for name, tensor in tensors.items()}
 
 
-def wrap_module(module: Any, engine: Engine, metadata: Mapping[str, Any]) -> Network:
+def wrap_module(module: Any, config: RuntimeConfig, metadata: Mapping[str, Any]) -> Network:
     """It is fed on its own device. Another precision takes a copy, so the user's module is left alone."""
     torch = sys.modules["torch"]
-    engine.require_options_among("torch", [_GRAPH_OPTION])
-    wanted = {"fp32": torch.float32, "fp16": torch.float16}.get(engine.precision or "")
-    if wanted and _first_weight(module, engine).dtype != wanted:
+    config.require_options_among("torch", [_GRAPH_OPTION])
+    wanted = {"fp32": torch.float32, "fp16": torch.float16}.get(config.precision or "")
+    if wanted and _first_weight(module, config).dtype != wanted:
         module = copy.deepcopy(module).to(wanted)
-    resident = ResidentModule(module, engine)
-    device, precision = resident.device, precision_name(resident.dtype)
+    module_runner = ModuleRunner(module, config)
+    device, precision = module_runner.device, precision_name(module_runner.dtype)
     if device.type == "cuda":
-        resident.details["gpus"] = [torch.cuda.get_device_name(device)]
+        module_runner.details["gpus"] = [torch.cuda.get_device_name(device)]
         if precision == "fp32":
-            precision = float32_on_nvidia(is_tf32_allowed=not engine.precision and _allows_tf32())
+            precision = float32_on_nvidia(is_tf32_allowed=not config.precision and _allows_tf32())
     return Network(
-        resident.run,
+        module_runner.run,
         "torch",
         torch.__version__,
         str(device),
-        resident.details,
+        module_runner.details,
         metadata,
         precision=precision,
-        threads=engine.threads,
+        threads=config.threads,
         parameters=sum(weight.numel() for weight in module.parameters()) or None,
-        stopwatch=resident.stopwatch,
+        stopwatch=module_runner.stopwatch,
         metered={"cpu": "cpu", "cuda": device.index}.get(device.type),
-        resident=resident,
+        module_runner=module_runner,
     )
 
 
@@ -91,18 +95,18 @@ class EvalMode:
                 layer.training = mode
 
 
-class ResidentModule:
+class ModuleRunner:
     """A torch module whose inputs and outputs can stay on its device."""
 
-    def __init__(self, module: Any, engine: Engine) -> None:
+    def __init__(self, module: Any, config: RuntimeConfig) -> None:
         self.torch = sys.modules["torch"]
-        self._module, self._threads, self._weight = module, engine.threads, _first_weight(module, engine)
-        self._is_exact = engine.precision == "fp32"
+        self._module, self._threads, self._weight = module, config.threads, _first_weight(module, config)
+        self._is_exact = config.precision == "fp32"
         self.stopwatch = Stopwatch()
-        self.details: dict[str, Any] = {"precision": str(self.dtype), "threads": engine.threads}
-        self._may_replay = as_switch(_GRAPH_OPTION, engine.options.get(_GRAPH_OPTION, "true"))
+        self.details: dict[str, Any] = {"precision": str(self.dtype), "threads": config.threads}
+        self._may_replay = as_switch(_GRAPH_OPTION, config.options.get(_GRAPH_OPTION, "true"))
         self._eval_mode = EvalMode(module)
-        self._replayer = Replayer(module, self._forward, self._weight)
+        self._graph_runner = CudaGraphRunner(module, self._forward, self._weight)
 
     @property
     def device(self) -> Any:
@@ -154,22 +158,22 @@ class ResidentModule:
         """The device keeps the time, so the host can queue what follows without waiting."""
         start, end = (self.torch.cuda.Event(enable_timing=True) for _ in range(2))
         start.record()
-        outputs = self._replayer(images) if self._may_replay else self._forward(images)
+        outputs = self._graph_runner(images) if self._may_replay else self._forward(images)
         end.record()
         yield outputs
         end.synchronize()
         self.stopwatch.seconds += start.elapsed_time(end) / 1e3
-        self.details[_GRAPH_OPTION] = self._replayer.is_recorded
+        self.details[_GRAPH_OPTION] = self._graph_runner.is_recorded
 
     def _forward(self, images: Any) -> dict[str, Any]:
         with _without_tf32() if self._is_exact and self._is_cuda else nullcontext():
             return tensors_in(self._module(images))
 
 
-def _first_weight(module: Any, engine: Engine) -> Any:
+def _first_weight(module: Any, config: RuntimeConfig) -> Any:
     """A frozen TorchScript file shows none, and is where it was loaded."""
     weights = (tensor for tensor in (*module.parameters(), *module.buffers()) if tensor.is_floating_point())
-    return next(weights, sys.modules["torch"].zeros(0, device=engine.device.lower()))
+    return next(weights, sys.modules["torch"].zeros(0, device=config.device.lower()))
 
 
 def _tf32_switches() -> list[Any]:
@@ -193,3 +197,107 @@ def _without_tf32() -> Iterator[None]:
     finally:
         for each in allowing:
             each.allow_tf32 = True
+
+
+class _Recording(NamedTuple):
+    graph: Any
+    images: Any
+    outputs: Outputs
+    address: int  # of the first weight, which moves with the rest
+    held: list[Any]  # every tensor that the graph may read, lest its memory be given to another
+
+
+class CudaGraphRunner:
+    """Calls `forward`, or replays it as a CUDA graph, which saves a small network most of its time.
+
+    A graph repeats the same kernels on the same addresses, and runs no Python. So it is used only for a
+    module that never reads a value on the host, and only once a replay has given what the module gives.
+    The shape of the first input is recorded when it comes again.
+    """
+
+    def __init__(self, module: Any, forward: Callable[[Any], Outputs], weight: Any) -> None:
+        self._torch = sys.modules["torch"]
+        self._module, self._forward, self._weight = module, forward, weight
+        self._shape: Any = None
+        self._has_tried = False
+        self._recording: _Recording | None = None
+
+    @property
+    def is_recorded(self) -> bool:
+        return self._recording is not None
+
+    def __call__(self, images: Any) -> Outputs:
+        if self._recording and self._recording.address != self._weight.data_ptr():
+            self._recording, self._has_tried = None, False
+        if images.shape != self._shape:
+            self._shape = self._shape or images.shape
+            return self._forward(images)
+        if not self._has_tried:
+            self._has_tried = True
+            with suppress(RuntimeError):
+                self._recording = self._record(images)
+        return _replay(self._recording, images) if self._recording else self._forward(images)
+
+    def _record(self, images: Any) -> _Recording | None:
+        torch, cuda = self._torch, self._torch.cuda
+        if any(map(self._needs_python, self._module.modules())):
+            return None
+        own, stream, graph = images.flip(-1, -2), cuda.Stream(), cuda.CUDAGraph()
+        cuda.synchronize()
+        try:
+            # A capture that fails does not put the stream back, so this outer context does.
+            with cuda.stream(stream):
+                for _ in range(_WARMUP_CALLS):
+                    self._forward(own)
+                self._require_no_waiting(own)
+                with cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                    outputs = self._forward(own)
+        finally:
+            cuda.synchronize()
+        parts = [each for module in self._module.modules() for each in _contents(vars(module))]
+        held = [
+            each.detach() for each in (*self._module.state_dict().values(), *parts) if torch.is_tensor(each)
+        ]
+        recording = _Recording(graph, own, outputs, self._weight.data_ptr(), held)
+        replayed = {name: torch.as_tensor(each).clone() for name, each in _replay(recording, images).items()}
+        expected = {name: torch.as_tensor(each) for name, each in self._forward(images).items()}
+        is_faithful = replayed.keys() == expected.keys() and all(
+            each.shape == expected[name].shape
+            and torch.allclose(each, expected[name], _TOLERANCE, _TOLERANCE / 10)
+            for name, each in replayed.items()
+        )
+        return recording if is_faithful else None
+
+    def _needs_python(self, module: Any) -> bool:
+        """Hooks must be called, and what is compiled or graphed already must not be captured again."""
+        has_hooks = getattr(module, "_forward_hooks", None) or getattr(module, "_forward_pre_hooks", None)
+        is_compiled = hasattr(module, "_orig_mod") or getattr(module, "_compiled_call_impl", None)
+        has_graph = any(isinstance(each, self._torch.cuda.CUDAGraph) for each in _contents(vars(module)))
+        return bool(has_hooks or is_compiled or has_graph)
+
+    def _require_no_waiting(self, images: Any) -> None:
+        """Raises RuntimeError where a capture would, but leaves the device in order."""
+        cuda = self._torch.cuda
+        before = cuda.get_sync_debug_mode()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # that the mode is a prototype
+            cuda.set_sync_debug_mode("error")
+            try:
+                self._forward(images)
+            finally:
+                cuda.set_sync_debug_mode(before)
+
+
+def _replay(recording: _Recording, images: Any) -> Outputs:
+    recording.images.copy_(images)
+    recording.graph.replay()
+    return recording.outputs
+
+
+def _contents(value: Any, depth: int = 3) -> Iterator[Any]:
+    """What a module keeps in its attributes, such as the grids that YOLO's heads make for each size."""
+    if depth and isinstance(value, Mapping | list | tuple):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _contents(each, depth - 1)
+    else:
+        yield value

@@ -15,17 +15,19 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._files import reading
 from detectval.errors import InputError
-from detectval.inference._runtimes._contract import (
+from detectval.inference._runtimes._runtime import (
     Header,
     Network,
     Port,
     Runtime,
+    RuntimeConfig,
+    Stopwatch,
     Tensors,
+    Weights,
     failures_named,
     import_library,
     literal,
 )
-from detectval.inference._runtimes._engine import Engine, Stopwatch, Weights
 
 _SSD_OPERATOR, _EDGE_TPU_OPERATOR = b"TFLite_Detection_PostProcess", b"edgetpu-custom-op"
 _LARGEST_METADATA = 1 << 24
@@ -103,11 +105,11 @@ def _appended_metadata(content: bytes) -> dict[str, Any]:
     return {}
 
 
-def _open(path: Path, header: Header, engine: Engine) -> Network:
-    engine.require_cpu("litert")
-    engine.require_options_among("litert", ())
+def _open(path: Path, header: Header, config: RuntimeConfig) -> Network:
+    config.require_cpu("litert")
+    config.require_options_among("litert", ())
     with reading(path):
-        interpreter = _library().Interpreter(model_content=path.read_bytes(), num_threads=engine.threads)
+        interpreter = _library().Interpreter(model_content=path.read_bytes(), num_threads=config.threads)
     input_places = [detail["index"] for detail in interpreter.get_input_details()]
     output_places = [detail["index"] for detail in interpreter.get_output_details()]
     allocated: list[tuple[int, ...]] = []
@@ -135,7 +137,7 @@ def _open(path: Path, header: Header, engine: Engine) -> Network:
         import_module("ai_edge_litert").__version__,
         "cpu",
         precision="int8" if header.weights.precision == "int8" else "fp32",  # it widens float16 weights
-        threads=engine.threads,
+        threads=config.threads,
         stopwatch=stopwatch,
         metered="cpu",
     )

@@ -10,16 +10,18 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._files import reading
 from detectval.errors import InputError
-from detectval.inference._runtimes._contract import (
+from detectval.inference._runtimes._runtime import (
     Header,
     Network,
     Port,
     Runtime,
+    RuntimeConfig,
+    Stopwatch,
     Tensors,
+    as_switch,
     import_library,
     read_sidecar,
 )
-from detectval.inference._runtimes._engine import Engine, Stopwatch, as_switch
 
 _MAGIC = b"7767517"
 # Left alone, it computes in half precision wherever the CPU can, which moves AP.
@@ -55,15 +57,15 @@ def _has_int8_scales(layer: list[bytes]) -> bool:
     return any(part.startswith(b"8=") and part != b"8=0" for part in layer)
 
 
-def _set_options(options: Any, engine: Engine) -> None:
-    options.use_vulkan_compute, options.num_threads = False, engine.threads
+def _set_options(options: Any, config: RuntimeConfig) -> None:
+    options.use_vulkan_compute, options.num_threads = False, config.threads
     switches = [name for name in dir(options) if name.startswith("use_") or name == "lightmode"]
-    engine.require_options_among("ncnn", [name for name in switches if name != "use_vulkan_compute"])
+    config.require_options_among("ncnn", [name for name in switches if name != "use_vulkan_compute"])
     for name in switches:
-        if name in engine.options:
-            setattr(options, name, as_switch(name, engine.options[name]))
+        if name in config.options:
+            setattr(options, name, as_switch(name, config.options[name]))
         elif name.startswith(_HALF_PRECISION):
-            setattr(options, name, engine.precision == "fp16" and name.startswith("use_fp16"))
+            setattr(options, name, config.precision == "fp16" and name.startswith("use_fp16"))
 
 
 def _precision(ncnn: Any, options: Any, header: Header) -> str:
@@ -74,11 +76,11 @@ def _precision(ncnn: Any, options: Any, header: Header) -> str:
     return "bf16" if options.use_bf16_storage else "fp32"
 
 
-def _open(path: Path, header: Header, engine: Engine) -> Network:
-    engine.require_cpu("ncnn")
+def _open(path: Path, header: Header, config: RuntimeConfig) -> Network:
+    config.require_cpu("ncnn")
     ncnn = _library()
     net, stopwatch = ncnn.Net(), Stopwatch()
-    _set_options(net.opt, engine)
+    _set_options(net.opt, config)
     if net.load_param(str(path)):
         raise InputError(f"{path}: ncnn cannot load it; it may need a layer that only its own program has")
     if net.load_model(str(header.files[1])):

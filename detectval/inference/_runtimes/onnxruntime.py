@@ -3,17 +3,30 @@
 from __future__ import annotations
 
 import math
+import platform
+import subprocess
+import sys
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout, suppress
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from detectval._arrays import Array, require_choice
 from detectval.errors import InputError, warn
-from detectval.inference._runtimes._contract import Header, Network, Runtime, Tensors, import_library
-from detectval.inference._runtimes._engine import Engine, Stopwatch, as_switch
 from detectval.inference._runtimes._onnx_file import read_onnx_header
-from detectval.inference._runtimes._onnx_providers import Options, plan_for, precision_in_effect
+from detectval.inference._runtimes._runtime import (
+    Header,
+    Network,
+    Runtime,
+    RuntimeConfig,
+    Stopwatch,
+    Tensors,
+    as_switch,
+    float32_on_nvidia,
+    import_library,
+)
 
 _PROVIDER_SUFFIX = "ExecutionProvider"
 _FATAL_ONLY = 4  # its errors arrive as exceptions too
@@ -25,21 +38,24 @@ _SESSION_FIELDS = (
     *("enable_cpu_mem_arena", "enable_mem_pattern", "use_deterministic_compute", "log_severity_level"),
 )
 _ADDED_OPERATORS = {"Cast", "Split", "Identity", "MemcpyFromHost", "MemcpyToHost"}  # by its optimiser
+Options = dict[str, str]
+_GRAPH_SWITCHES = ("enable_cuda_graph", "trt_cuda_graph_enable")
+_COREML_OPTIONS_SINCE = (1, 21)
 
 
 def _library() -> Any:
     return import_library("onnxruntime", "onnxruntime", "`cpu` or `gpu`")
 
 
-def _open(path: Path, header: Header, engine: Engine) -> Network:
-    library, device = _library(), engine.device
+def _open(path: Path, header: Header, config: RuntimeConfig) -> Network:
+    library, device = _library(), config.device
     installed = {
         name.removesuffix(_PROVIDER_SUFFIX).lower(): name for name in library.get_available_providers()
     }
     kind, _, index = device.lower().replace(_PROVIDER_SUFFIX.lower(), "").partition(":")
     if kind not in installed or (index and not index.isdecimal()):
         raise InputError(f"onnxruntime has no device {device!r} here; it has {', '.join(installed)}")
-    options, given = _session_options(library, engine, _SPINNING | ({} if kind == "cpu" else _PLACEMENT))
+    options, given = _session_options(library, config, _SPINNING | ({} if kind == "cpu" else _PLACEMENT))
     if given and kind == "cpu":
         warn(
             "option-ignored",
@@ -47,7 +63,7 @@ def _open(path: Path, header: Header, engine: Engine) -> Network:
             "and keys such as session.set_denormal_as_zero",
         )
     given = ({"device_id": index} if index else {}) | given
-    plan = plan_for(kind, library, header, engine, given)
+    plan = plan_for(kind, library, header, config, given)
     providers = [(installed[name], each) for name, each in plan.providers.items() if name in installed]
     session = library.InferenceSession(str(path), options, providers=providers, enable_fallback=False)
     session.disable_fallback()
@@ -76,8 +92,8 @@ def _open(path: Path, header: Header, engine: Engine) -> Network:
         return dict(zip(names, outputs, strict=True))
 
     details = {"providers": session.get_providers(), "provider_options": dict(providers)}
-    details |= {"pinning": any("affinities" in key for key in engine.options)}
-    details |= {"spinning": "as given" if any("spin" in key for key in engine.options) else "within a run"}
+    details |= {"pinning": any("affinities" in key for key in config.options)}
+    details |= {"spinning": "as given" if any("spin" in key for key in config.options) else "within a run"}
     details |= {} if plan.gpus is None else {"gpus": plan.gpus}
     details |= {} if kind == "cpu" else {"work_on_cpu": _work_on_cpu(session, header, path, device)}
     return Network(
@@ -87,18 +103,18 @@ def _open(path: Path, header: Header, engine: Engine) -> Network:
         f"{kind}:{index}" if index else kind,
         details,
         precision=precision_in_effect(plan, header),
-        threads=engine.threads,
+        threads=config.threads,
         stopwatch=stopwatch,
         metered="cpu" if kind == "cpu" else gpu,
     )
 
 
-def _session_options(library: Any, engine: Engine, entries: Options) -> tuple[Any, Options]:
+def _session_options(library: Any, config: RuntimeConfig, entries: Options) -> tuple[Any, Options]:
     """And the user's options that are left for the provider."""
     options, left = library.SessionOptions(), {}
-    options.intra_op_num_threads = engine.threads  # a stated number also turns pinning off
+    options.intra_op_num_threads = config.threads  # a stated number also turns pinning off
     options.log_severity_level = _FATAL_ONLY
-    for key, text in engine.options.items():
+    for key, text in config.options.items():
         if key == "intra_op_num_threads":
             raise InputError(f"set {key} with --threads")
         if key in _SESSION_FIELDS:
@@ -153,6 +169,101 @@ def _work_on_cpu(session: Any, header: Header, path: Path, device: str) -> dict[
         listing = ", ".join(f"{count} {operator}" for operator, count in work.most_common(5))
         warn("partly-on-cpu", f"{path}: onnxruntime runs nodes on the CPU instead of {device!r}: {listing}")
     return dict(work)
+
+
+class Plan(NamedTuple):
+    providers: dict[str, Options]  # by kind; each leaves the nodes that it lacks to the next
+    precision: str | None = None  # of the arithmetic on float32 tensors
+    gpus: list[str] | None = None  # NVIDIA's, if it is one of them
+
+
+def plan_for(kind: str, library: Any, header: Header, config: RuntimeConfig, given: Options) -> Plan:
+    """The options that the user has `given` win over ours."""
+    return _PLANS[kind](library, header, config, given) if kind in _PLANS else Plan({kind: given})
+
+
+def precision_in_effect(plan: Plan, header: Header) -> str | None:
+    if header.quantised:
+        return "int8"
+    is_half = header.weights.precision == "fp16"
+    if is_half and "cpu" in plan.providers and platform.machine().lower() in ("x86_64", "amd64"):
+        return "fp32"  # it has no float16 convolution there, and casts
+    return "fp16" if is_half and plan.precision in ("fp32", "tf32") else plan.precision
+
+
+def _cpu(library: Any, header: Header, config: RuntimeConfig, given: Options) -> Plan:
+    return Plan({"cpu": given}, "fp32")
+
+
+def _cuda(library: Any, header: Header, config: RuntimeConfig, given: Options) -> Plan:
+    for key in _GRAPH_SWITCHES:
+        if _is_on(given, key):
+            raise InputError(
+                f"{key} needs tensors that never move, and would give stale boxes here; leave it out"
+            )
+    if hasattr(library, "preload_dlls"):
+        with redirect_stdout(sys.stderr):
+            library.preload_dlls()  # or it would not find the CUDA and cuDNN that pip installed
+    options = ({"use_tf32": "0"} if config.precision == "fp32" else {}) | given
+    is_tf32 = _is_on({"use_tf32": "1"} | options, "use_tf32")
+    return Plan({"cuda": options}, float32_on_nvidia(is_tf32_allowed=is_tf32), _nvidia_gpus())
+
+
+def _tensorrt(library: Any, header: Header, config: RuntimeConfig, given: Options) -> Plan:
+    cuda = _cuda(library, header, config, given)
+    version = None
+    with suppress(ImportError):
+        version = import_module("tensorrt").__version__  # this also loads the libraries that pip installed
+    is_half = (config.precision or header.weights.precision) == "fp16"
+    # It takes True and False, and refuses 1 and 0.
+    options = {"trt_fp16_enable": str(is_half)} | ({"trt_int8_enable": "True"} if header.quantised else {})
+    if folder := config.cache(header.sha256(), library.__version__, version, cuda.gpus):
+        options |= {"trt_engine_cache_enable": "True", "trt_engine_cache_path": folder}
+        options |= {"trt_timing_cache_enable": "True", "trt_timing_cache_path": folder}
+    for key, value in given.items():
+        if key.startswith("trt_") or key == "device_id":
+            options[key] = str(as_switch(key, value)) if key.endswith("_enable") else value
+    others = {key: value for key, value in cuda.providers["cuda"].items() if not key.startswith("trt_")}
+    lowest = next((each for each in ("int8", "fp16", "bf16") if _is_on(options, f"trt_{each}_enable")), None)
+    # It has no option that turns TF32 off.
+    return Plan(
+        {"tensorrt": options, "cuda": others}, lowest or float32_on_nvidia(is_tf32_allowed=True), cuda.gpus
+    )
+
+
+def _coreml(library: Any, header: Header, config: RuntimeConfig, given: Options) -> Plan:
+    """Its usual format computes in float16 on the GPU and the Neural Engine. A program keeps its types."""
+    options: Options = {}
+    if tuple(map(int, library.__version__.split(".")[:2])) >= _COREML_OPTIONS_SINCE:
+        if config.precision == "fp32" or header.weights.precision == "fp16":
+            options["ModelFormat"] = "MLProgram"
+        if folder := config.cache(header.sha256(), library.__version__, platform.platform()):
+            options["ModelCacheDirectory"] = folder
+    options |= given
+    keeps_types = options.get("ModelFormat") == "MLProgram" or options.get("MLComputeUnits") == "CPUOnly"
+    return Plan({"coreml": options}, "fp32" if keeps_types else "fp16")
+
+
+def _is_on(options: Mapping[str, str], key: str) -> bool:
+    return key in options and as_switch(key, options[key])
+
+
+def _nvidia_gpus() -> list[str]:
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    try:
+        return subprocess.run(
+            query, capture_output=True, text=True, check=True, timeout=10
+        ).stdout.splitlines()
+    except (OSError, subprocess.SubprocessError):
+        return []
+
+
+_PLANS: dict[str, Callable[[Any, Header, RuntimeConfig, Options], Plan]] = {
+    "cpu": _cpu,
+    "cuda": _cuda,
+    "tensorrt": _tensorrt,
+    "coreml": _coreml,
+}
 
 
 RUNTIME = Runtime(

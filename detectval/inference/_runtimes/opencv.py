@@ -9,14 +9,13 @@ import numpy as np
 from detectval._files import reading
 from detectval._opencv import import_opencv
 from detectval.inference._images import restoring_opencv_threads, use_opencv_threads
-from detectval.inference._runtimes._contract import Header, Network, Runtime, Tensors
-from detectval.inference._runtimes._engine import Engine, Stopwatch
 from detectval.inference._runtimes._onnx_file import read_onnx_header
+from detectval.inference._runtimes._runtime import Header, Network, Runtime, RuntimeConfig, Stopwatch, Tensors
 
 
-def _open(path: Path, header: Header, engine: Engine) -> Network:
-    engine.require_cpu("opencv")
-    engine.require_options_among("opencv", ())
+def _open(path: Path, header: Header, config: RuntimeConfig) -> Network:
+    config.require_cpu("opencv")
+    config.require_options_among("opencv", ())
     cv2, stopwatch = import_opencv(), Stopwatch()
     with reading(path):
         # On Windows it cannot open a non-ASCII path, but only a path leads it to weights in other files.
@@ -26,15 +25,15 @@ def _open(path: Path, header: Header, engine: Engine) -> Network:
 
     def run(inputs: Tensors) -> Tensors:
         with restoring_opencv_threads():
-            use_opencv_threads(engine.threads)
+            use_opencv_threads(config.threads)
             for name, tensor in inputs.items():
                 net.setInput(tensor, name)
             with stopwatch:
                 return dict(zip(names, net.forward(names), strict=True))
 
     with restoring_opencv_threads():
-        use_opencv_threads(engine.threads)
-        threads = engine.threads if cv2.getNumThreads() == engine.threads else None
+        use_opencv_threads(config.threads)
+        threads = config.threads if cv2.getNumThreads() == config.threads else None
     precision = "int8" if header.quantised else "fp32"
     return Network(
         run,

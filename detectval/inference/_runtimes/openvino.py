@@ -8,18 +8,20 @@ from typing import Any
 
 from detectval._files import protect
 from detectval.errors import InputError
-from detectval.inference._runtimes._contract import (
+from detectval.inference._runtimes._onnx_file import read_onnx_header
+from detectval.inference._runtimes._runtime import (
     Header,
     Network,
     Port,
     Runtime,
+    RuntimeConfig,
+    Stopwatch,
     Tensors,
+    Weights,
     failures_named,
     import_library,
     read_sidecar,
 )
-from detectval.inference._runtimes._engine import Engine, Stopwatch, Weights
-from detectval.inference._runtimes._onnx_file import read_onnx_header
 
 _PRECISION, _THREADS = "INFERENCE_PRECISION_HINT", "INFERENCE_NUM_THREADS"
 _PRECISIONS = {"f32": "fp32", "f16": "fp16", "bf16": "bf16"}
@@ -61,15 +63,15 @@ def _ports(ports: Any) -> list[Port]:
     ]
 
 
-def _open(path: Path, header: Header, engine: Engine) -> Network:
+def _open(path: Path, header: Header, config: RuntimeConfig) -> Network:
     openvino = _library()
-    core, name = openvino.Core(), engine.device.upper()
+    core, name = openvino.Core(), config.device.upper()
     present = core.available_devices
     if name not in present and f"{name}.0" not in present:
         raise InputError(
-            f"openvino has no device {engine.device!r} here; it has {', '.join(present).lower()}"
+            f"openvino has no device {config.device!r} here; it has {', '.join(present).lower()}"
         )
-    settings = _settings(openvino, name, header, engine)
+    settings = _settings(openvino, name, header, config)
     compiled = core.compile_model(path, name, settings)
     request, stopwatch = compiled.create_infer_request(), Stopwatch()
     names = [port.name for port in header.outputs]
@@ -100,16 +102,16 @@ def _open(path: Path, header: Header, engine: Engine) -> Network:
     )
 
 
-def _settings(openvino: Any, name: str, header: Header, engine: Engine) -> dict[str, Any]:
+def _settings(openvino: Any, name: str, header: Header, config: RuntimeConfig) -> dict[str, Any]:
     settings: dict[str, Any] = {"PERFORMANCE_HINT": "LATENCY"}
     if name == "CPU":
         # Left alone, it computes float32 models in bfloat16 or float16 where the CPU can, which moves AP.
-        settings |= {_THREADS: engine.threads, _PRECISION: "f32", "ENABLE_CPU_PINNING": False}
-    elif folder := engine.cache(header.sha256(), openvino.__version__):
+        settings |= {_THREADS: config.threads, _PRECISION: "f32", "ENABLE_CPU_PINNING": False}
+    elif folder := config.cache(header.sha256(), openvino.__version__):
         settings["CACHE_DIR"] = folder
-    if engine.precision and not name.startswith("NPU"):  # which refuses any but its own
-        settings[_PRECISION] = engine.precision.replace("fp", "f")
-    return settings | {key.upper(): text for key, text in engine.options.items()}
+    if config.precision and not name.startswith("NPU"):  # which refuses any but its own
+        settings[_PRECISION] = config.precision.replace("fp", "f")
+    return settings | {key.upper(): text for key, text in config.options.items()}
 
 
 RUNTIME = Runtime(

@@ -13,14 +13,14 @@ from typing import Any
 
 from detectval._files import reading
 from detectval.errors import InputError
-from detectval.inference._runtimes._contract import (
+from detectval.inference._runtimes._runtime import (
     ANY_IMAGES,
     Header,
     Network,
     Runtime,
+    RuntimeConfig,
     import_library,
 )
-from detectval.inference._runtimes._engine import Engine
 from detectval.inference._runtimes._torch_files import load_file
 from detectval.inference._runtimes._torch_module import wrap_module
 
@@ -62,21 +62,21 @@ def _read_header(path: Path) -> Header:
     return Header([ANY_IMAGES], metadata=_script_metadata(path) or {}, files=[path])
 
 
-def _open(path: Path, header: Header, engine: Engine) -> Network:
+def _open(path: Path, header: Header, config: RuntimeConfig) -> Network:
     torch = _library()
     try:
-        torch.zeros(1, device=(device := torch.device(engine.device.lower())))
+        torch.zeros(1, device=(device := torch.device(config.device.lower())))
     except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"torch has no device {engine.device!r} here") from error
+        raise InputError(f"torch has no device {config.device!r} here") from error
     if _script_metadata(path) is not None:
-        with suppress(ImportError):
+        with suppress(ImportError, RuntimeError):  # one built for another torch raises the second
             import_module("torchvision")  # it registers the operator of an export with NMS inside
     with redirect_stdout(sys.stderr):  # Ultralytics prints as it is imported, and as it fuses
-        content = _load(path, device, trust=engine.trust)
+        content = _load(path, device, trust=config.trust)
         if isinstance(content, torch.jit.ScriptModule):
-            return wrap_module(content.eval(), engine, described_by(content))
+            return wrap_module(content.eval(), config, described_by(content))
         module, metadata = _unpack_checkpoint(path, content)
-    return wrap_module(module.to(device), engine, described_by(module) | metadata)
+    return wrap_module(module.to(device), config, described_by(module) | metadata)
 
 
 def _load(path: Path, device: Any, *, trust: bool) -> Any:

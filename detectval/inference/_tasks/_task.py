@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from detectval._arrays import Array
 from detectval._shapes import Shape
-from detectval.inference._probe import Probe
 from detectval.inference._runtimes import Tensors
+from detectval.inference._sample import SampleOutput
 from detectval.yolo import NMS_METHODS, Candidates, Letterbox
 
 
@@ -22,12 +22,12 @@ class Task:
     outputs: tuple[str, ...] = ()  # those that it reads beside the table
 
     @classmethod
-    def shown_by(cls, probe: Probe, values: Array, class_count: int | None) -> Task | None:
+    def shown_by(cls, sample: SampleOutput, values: Array, class_count: int | None) -> Task | None:
         """The task, if the output settles that it is this one."""
         return cls()
 
     @classmethod
-    def stated_for(cls, probe: Probe, values: Array, class_count: int | None) -> Task:
+    def stated_for(cls, sample: SampleOutput, values: Array, class_count: int | None) -> Task:
         """The task, for a model that is said to have it."""
         return cls()
 

@@ -12,8 +12,8 @@ from detectval._arrays import Array
 from detectval._jit import kernel
 from detectval._shapes import OrientedBoxes
 from detectval.errors import InputError
-from detectval.inference._probe import Probe, probability_columns
 from detectval.inference._runtimes import Tensors
+from detectval.inference._sample import SampleOutput, probability_columns
 from detectval.inference._tasks._task import Task, on_image
 from detectval.ops.internal import as_gaussians, probiou
 from detectval.yolo import Candidates, Letterbox
@@ -46,7 +46,7 @@ class Orienting(Task):
     width = 1
 
     @classmethod
-    def shown_by(cls, probe: Probe, values: Array, class_count: int | None) -> Task | None:
+    def shown_by(cls, sample: SampleOutput, values: Array, class_count: int | None) -> Task | None:
         if not values.shape[1] or np.abs(values[:, -1]).max(initial=0) > _LARGEST_ANGLE:
             return None
         if class_count is not None:

@@ -10,8 +10,8 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._shapes import Keypoints
 from detectval.errors import InputError
-from detectval.inference._probe import Probe, probability_columns
 from detectval.inference._runtimes import Tensors
+from detectval.inference._sample import SampleOutput, probability_columns
 from detectval.inference._tasks._task import Task, on_image
 from detectval.yolo import Candidates, Letterbox
 from detectval.yolo.internal import PendingShapes, with_shapes
@@ -36,7 +36,7 @@ class Posing(Task):
         self._shape, self.width = (points, numbers), points * numbers
 
     @classmethod
-    def shown_by(cls, probe: Probe, values: Array, class_count: int | None) -> Task | None:
+    def shown_by(cls, sample: SampleOutput, values: Array, class_count: int | None) -> Task | None:
         """Coordinates in pixels cannot pass for scores."""
         if not len(is_probability := probability_columns(values)):
             return None
@@ -49,11 +49,11 @@ class Posing(Task):
         return None
 
     @classmethod
-    def stated_for(cls, probe: Probe, values: Array, class_count: int | None) -> Task:
-        match probe.metadata.get("kpt_shape"):
+    def stated_for(cls, sample: SampleOutput, values: Array, class_count: int | None) -> Task:
+        match sample.metadata.get("kpt_shape"):
             case [int(points), int(numbers)] if numbers in (_WITH_CONFIDENCE, _WITHOUT):
                 return cls(points, numbers)
-        if shown := cls.shown_by(probe, values, class_count):
+        if shown := cls.shown_by(sample, values, class_count):
             return shown
         width = values.shape[1] - (1 if class_count is None else class_count)
         for numbers in (_WITH_CONFIDENCE, _WITHOUT):

@@ -16,8 +16,8 @@ from detectval._arrays import Array
 from detectval._jit import helper, kernel
 from detectval._shapes import Masks, Ragged
 from detectval.errors import InputError
-from detectval.inference._probe import Probe
 from detectval.inference._runtimes import Tensors
+from detectval.inference._sample import SampleOutput
 from detectval.inference._tasks._task import Task
 from detectval.yolo import Candidates, Letterbox, letterbox
 from detectval.yolo.internal import PendingShapes, with_shapes
@@ -77,22 +77,22 @@ class Segmenting(Task):
         self.outputs = (output,)
 
     @classmethod
-    def shown_by(cls, probe: Probe, values: Array, class_count: int | None) -> Task | None:
-        width, height = probe.input_size
+    def shown_by(cls, sample: SampleOutput, values: Array, class_count: int | None) -> Task | None:
+        width, height = sample.input_size
         sides = [(height // scale, width // scale) for scale in _SCALES]
-        if len(planes := probe.named_with(axes=3)) != 1:
+        if len(planes := sample.named_with(axes=3)) != 1:
             return None
-        shape = probe.first[planes[0]].shape
+        shape = sample.first[planes[0]].shape
         for is_channels_last, count, plane in ((False, shape[0], shape[1:]), (True, shape[2], shape[:2])):
             if plane in sides and count <= values.shape[1]:
                 return cls(planes[0], is_channels_last, count)
         return None
 
     @classmethod
-    def stated_for(cls, probe: Probe, values: Array, class_count: int | None) -> Task:
-        if task := cls.shown_by(probe, values, class_count):
+    def stated_for(cls, sample: SampleOutput, values: Array, class_count: int | None) -> Task:
+        if task := cls.shown_by(sample, values, class_count):
             return task
-        raise InputError(f"is said to give masks, but has no prototypes among {probe.listing}")
+        raise InputError(f"is said to give masks, but has no prototypes among {sample.listing}")
 
     def attach(
         self, found: Candidates, values: Array, outputs: Tensors, size: tuple[int, int], unit: Array

@@ -30,13 +30,13 @@ def _page_makers() -> Iterator[tuple[type, PageMaker]]:
         yield ProtocolComparison, protocols_page
     if "detectval.inference" in sys.modules:
         from detectval.inference import ClassifierRun, Run, Speed
-        from detectval.inference.internal import Sightings
+        from detectval.inference.internal import UnlabelledPredictions
         from detectval.report._sections.run import classifier_run_page, run_page, sightings_page
         from detectval.report._sections.speed import speed_page
 
         yield Run, run_page
         yield ClassifierRun, classifier_run_page
-        yield Sightings, sightings_page
+        yield UnlabelledPredictions, sightings_page
         yield Speed, speed_page
     if "detectval.analysis" in sys.modules:
         from detectval.analysis import Analysis, Comparison, Tuning

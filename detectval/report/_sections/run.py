@@ -20,7 +20,7 @@ from detectval.report._wording import counted, fps
 if TYPE_CHECKING:
     from detectval.analysis.internal import AnalyzedRun
     from detectval.inference import ClassifierRun, Run
-    from detectval.inference.internal import Sightings
+    from detectval.inference.internal import UnlabelledPredictions
 
 
 def run_page(result: Run) -> Page:
@@ -102,7 +102,7 @@ def _with_throughput(page: Page, rate: Any) -> Page:
     return replace(page, tiles=[*page.tiles, tile], sections=[*page.sections, Section("Cluster", facts)])
 
 
-def sightings_page(result: Sightings) -> Page:
+def sightings_page(result: UnlabelledPredictions) -> Page:
     counts, noun = result.metrics, "image" if result.file_names else "frame"
     found, frames = len(result.detections), counted(result.frame_count, noun)
     classes = Table(

@@ -1,4 +1,4 @@
-"""A network's output for one made-up image, with what the model and its user say of it."""
+"""A network's output for one synthetic image, by which its family, task and quantisation are recognised."""
 
 from __future__ import annotations
 
@@ -11,16 +11,23 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
-from detectval.inference._runtimes import Tensors
+from detectval.errors import InputError, warn
+from detectval.inference._runtimes import Header, Tensors
 
 BOX = 4  # numbers
 LARGEST_FRACTION = 1.5  # a coordinate in 0..1 may lie somewhat outside the image
 _ROUNDING = 0.02  # how far quantisation may push a probability out of 0..1
 _STRIDE_SETS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
+_COARSE_STEP = 0.05
+_LEVELS = range(16, 257)  # enough to show a step, and no more than a byte holds
+_FIX = (
+    "Quantise it again with the nodes after its last convolutions excluded (nodes_to_exclude of ONNX "
+    "Runtime's quantize_static), or with boxes and scores as separate outputs"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Probe:
+class SampleOutput:
     outputs: Tensors
     batch_size: int
     input_size: tuple[int, int]
@@ -91,3 +98,25 @@ def are_whole(values: Array) -> bool:
 def are_fractions(coordinates: Array) -> bool:
     """Whether they are in 0..1. In pixels, no model has all of its boxes in the first one."""
     return bool(0 < np.abs(coordinates).max(initial=0) <= LARGEST_FRACTION)
+
+
+def check_score_steps(sample: SampleOutput, header: Header, model: str) -> None:
+    if sample.table is None:
+        return
+    stated = next((port.step for port in header.outputs if port.name == sample.table), 0.0)
+    step = stated or _step_of(sample.first[sample.table])
+    cause = f"is quantised (int8) with one step of {step:.3g} for its boxes and its scores together"
+    if step > 1:
+        raise InputError(f"{cause}, so every score rounds to 0 and it finds nothing. {_FIX}")
+    if step > _COARSE_STEP:
+        warn("coarse-scores", f"{model} {cause}, so low scores round to 0, which lowers AP. {_FIX}")
+
+
+def _step_of(table: Array) -> float:
+    """The distance between its values, if they are few and evenly spaced; else 0."""
+    levels = np.unique(table).astype(np.float64)
+    if len(levels) not in _LEVELS or not np.isfinite(levels).all():
+        return 0.0
+    step = float(np.diff(levels).min())
+    steps = levels / step
+    return step if np.ptp(steps) < _LEVELS[-1] and np.abs(steps - np.rint(steps)).max() < 0.01 else 0.0

@@ -9,8 +9,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from detectval._jit import thread_count
-from detectval.inference._runtimes._contract import Network, Tensors
-from detectval.inference._runtimes._engine import Engine, Stopwatch
+from detectval.inference._runtimes._runtime import Network, RuntimeConfig, Stopwatch, Tensors
 from detectval.inference._runtimes._torch_module import EvalMode, on_host, tensors_in, wrap_module
 from detectval.inference._runtimes.torch import described_by
 
@@ -24,11 +23,11 @@ def usual_threads(model: Any) -> int:
     )
 
 
-def wrap_function(function: Callable[[Any], Any], engine: Engine, *, takes: str) -> Network:
+def wrap_function(function: Callable[[Any], Any], config: RuntimeConfig, *, takes: str) -> Network:
     """It `takes` a "batch", as one tensor, or one "image" at a time, for which it gives any object."""
     if takes == "batch" and _is_module(function):
-        return wrap_module(function, engine, described_by(function))
-    engine.require_options_among("callable", ())
+        return wrap_module(function, config, described_by(function))
+    config.require_options_among("callable", ())
     stopwatch, eval_mode = Stopwatch(), EvalMode(function) if _is_module(function) else nullcontext
 
     def run_batch(inputs: Tensors) -> Tensors:

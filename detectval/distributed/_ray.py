@@ -1,28 +1,92 @@
-"""Spreads images over a Ray cluster as tasks, which Ray runs again if their worker or node is lost."""
+"""`inference.run` on a Ray cluster. Images go out as tasks, which Ray runs again if their worker is lost.
+
+The model and the images travel as bytes, so no file system need be shared.
+"""
 
 from __future__ import annotations
 
 import logging
+import math
 import os
 import socket
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from detectval._document import Tabulated, plain
 from detectval._files import reading
-from detectval.distributed._ray_worker import Model, detect_chunk
-from detectval.errors import InputError, warn
-from detectval.inference import Detector
-from detectval.inference.internal import Outcomes, files_of
+from detectval._jit import thread_count
+from detectval._version import __version__
+from detectval.data import GroundTruth
+from detectval.errors import InputError, suppress_warnings, warn
+from detectval.inference import Detector, ModelSpec, Run, load_detector, run
+from detectval.inference.internal import ImageResult, Outcomes, detect_files, files_of
 
 _IMAGES_PER_TASK = 8  # enough to hide the millisecond that Ray spends on a task
 _TASKS_PER_SLOT = 2  # one running and one waiting, which also shows an autoscaler that there is more work
 _RETRIES = 5
 _CONNECT_SECONDS = 10
 _GPU_DEVICES = ("cuda", "tensorrt")
+
+
+@dataclass(frozen=True)
+class Throughput(Tabulated):
+    """From sending the model to the last result, so reading, transfer and the workers' start all count."""
+
+    images: int
+    seconds: float
+    workers: int  # the processes that returned a result
+    hosts: int
+
+    @property
+    def fps(self) -> float:
+        return self.images / self.seconds if self.images else math.nan
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain({"fps": self.fps, "mode": "cluster throughput", **asdict(self)})
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RayRun(Run):
+    """A Run with no `speed`: how long one image takes is a fact about one machine."""
+
+    throughput: Throughput
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return {**super().metrics, "fps": self.throughput.fps}
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"timing": self.throughput.to_dict()}
+
+    def __repr__(self) -> str:
+        rate = f"{self.throughput.fps:,.1f} images a second on {self.throughput.workers:,} workers"
+        return f"RayRun({self.model['name']}: AP {self.metrics['AP']:.3f}, {rate})"
+
+
+def run_on_ray(
+    truth: GroundTruth, detector: Detector, *, address: str = "auto", threads: int = 1, **options: Any
+) -> RayRun:
+    """What `inference.run` gives with these options, with throughput in place of latency.
+
+    `address` is that of a running cluster, as for `ray.init`. Each worker takes `threads` of the cluster's
+    CPUs, and one of its GPUs if the detector runs on CUDA or TensorRT.
+    """
+    threads = thread_count(threads)
+    with ray_engine(address, threads) as engine:
+        options |= {"timed": False, "engine": engine}
+        local = run(truth, detector, **options)
+    hosts = {host for host, _ in engine.workers}
+    changes: dict[str, Any] = {
+        "model": {**local.model, "threads": threads},
+        "throughput": Throughput(engine.images, engine.seconds, len(engine.workers), len(hosts)),
+    }
+    return RayRun(**{field.name: getattr(local, field.name) for field in fields(local)} | changes)
 
 
 @contextmanager
@@ -50,7 +114,7 @@ def _connected(address: str) -> Iterator[Any]:
         address = os.environ.get("RAY_ADDRESS") or address  # as Ray would, but it is to be checked first
     try:
         if address != "auto":
-            _knock(address)
+            _require_reachable(address)
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (ImportError, OSError, ValueError, RuntimeError) as error:
         raise InputError(f"cannot join a Ray cluster at {address!r}: {error}") from error
@@ -60,7 +124,7 @@ def _connected(address: str) -> Iterator[Any]:
         ray.shutdown()
 
 
-def _knock(address: str) -> None:
+def _require_reachable(address: str) -> None:
     """Ray itself retries a mistyped address for many minutes."""
     host, _, port = address.removeprefix("ray://").rpartition(":")
     if not host or "/" in host or not port.isdecimal() or int(port) >= 1 << 16:
@@ -88,7 +152,7 @@ class RayEngine:
             detect_chunk
         )
         try:
-            model = ray.put(_packed(detector, self._threads, on_gpu))
+            model = ray.put(_pack_model(detector, self._threads, on_gpu))
         except TypeError as error:
             raise InputError(
                 f"{detector.name} cannot be sent to the workers: {error.__cause__ or error}"
@@ -140,7 +204,7 @@ class RayEngine:
             yield path, InputError(f"{path}: {outcome}") if isinstance(outcome, str) else outcome
 
 
-def _packed(detector: Detector, threads: int, on_gpu: bool) -> Model:
+def _pack_model(detector: Detector, threads: int, on_gpu: bool) -> Model:
     spec = detector.spec.changed(threads=threads, preset=None)  # what the preset says is in the spec by now
     if on_gpu and spec.device:
         spec = spec.changed(device=spec.device.partition(":")[0])  # Ray shows each task one GPU, as number 0
@@ -162,3 +226,47 @@ def _try_reading(path: Path) -> bytes | InputError:
             return path.read_bytes()
     except InputError as error:
         return error
+
+
+class Model(NamedTuple):
+    key: str  # new for each run
+    spec: ModelSpec
+    files: dict[str, bytes]  # by relative path, the model's own first; none for a callable
+    version: str = __version__
+
+
+class Chunk(NamedTuple):
+    worker: tuple[str, int]  # host and process
+    outcomes: list[ImageResult | str]  # for each image its detections, or why it cannot be read
+
+
+_loaded: dict[str, Detector] = {}  # Ray reuses its processes, so each loads a model once
+
+
+def detect_chunk(model: Model, images: list[bytes]) -> Chunk:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        if model.key not in _loaded:
+            _loaded.clear()
+            _loaded[model.key] = _load(model, Path(folder, "model"))
+        paths = [Path(folder, str(place)) for place in range(len(images))]
+        for path, content in zip(paths, images, strict=True):
+            path.write_bytes(content)
+        by_path = dict(detect_files(_loaded[model.key], paths))
+    outcomes = [
+        outcome
+        if isinstance(outcome := by_path[path], ImageResult)
+        else str(outcome).removeprefix(f"{path}: ")
+        for path in paths
+    ]
+    return Chunk((socket.gethostname(), os.getpid()), outcomes)
+
+
+def _load(model: Model, folder: Path) -> Detector:
+    if model.version != __version__:
+        raise InputError(f"it has detectval {__version__}, and this machine has {model.version}")
+    for name, content in model.files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    spec = model.spec.changed(model=folder / next(iter(model.files))) if model.files else model.spec
+    with suppress_warnings():  # the driver has loaded it too, and has warned
+        return load_detector(spec)
