@@ -17,7 +17,7 @@ from detectval.analysis._slices import Slices, slices
 from detectval.analysis._thresholds import OperatingPoints, operating_points
 from detectval.data.internal import Id
 from detectval.detection import Evaluation
-from detectval.errors import Notice, collecting, warn
+from detectval.errors import Decision, Notice, collecting, warn
 
 if TYPE_CHECKING:
     from detectval.inference import Run
@@ -25,23 +25,27 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Analysis(Tabulated):
-    """A part is None if it was not asked for or, with a warning, if it does not apply."""
+    """What `analyze` returns. A part is None if it was not asked for or, with a warning, is undefined."""
 
     evaluation: Evaluation
     best_f: OperatingPoints
     for_precision: OperatingPoints | None
     for_recall: OperatingPoints | None
-    confusion: ConfusionMatrix
+    confusion: ConfusionMatrix | None
     errors: ErrorBreakdown
     calibration: Calibration | None
     slices: Slices | None
-    worst_images: WorstImages
-    missing_labels: MissingLabels
+    worst_images: WorstImages | None
+    missing_labels: MissingLabels | None
     warnings: tuple[Notice, ...]  # the evaluation's too
 
     @property
+    def reading(self) -> tuple[Decision, ...]:
+        return getattr(self.evaluation, "reading", ())
+
+    @property
     def metrics(self) -> dict[str, float]:
-        """The evaluation's, and what else is worth a gate, such as `ECE` and `AP[weather=rain]`."""
+        """Return the evaluation's metrics, and others for gates, such as `ECE` and `AP[weather=rain]`."""
         metrics = self.evaluation.metrics | {f"best_F{self.best_f.goal.beta:g}": self.best_f.overall.f_beta}
         if self.for_precision:
             metrics["recall_at_precision"] = self.for_precision.overall.recall
@@ -54,7 +58,7 @@ class Analysis(Tabulated):
         return metrics
 
     def to_dict(self) -> dict[str, Any]:
-        """The evaluation's document, with the parts under `analysis`."""
+        """Return the evaluation's document, with the parts under `analysis`."""
         parts = {name: part for name, part in vars(self).items() if name not in ("evaluation", "warnings")}
         more = {"analysis": {"metrics": self.metrics, **parts}, "warnings": self.warnings}
         return self.evaluation.to_dict() | plain(more)
@@ -75,6 +79,10 @@ class AnalyzedRun:
         return self.run.metrics | self.analysis.metrics
 
     @property
+    def reading(self) -> tuple[Decision, ...]:
+        return getattr(self.run, "reading", ())
+
+    @property
     def warnings(self) -> tuple[Notice, ...]:
         return tuple(dict.fromkeys([*self.run.warnings, *self.analysis.warnings]))
 
@@ -93,9 +101,38 @@ def analyze(
     tags: Mapping[str, Iterable[Id]] | None = None,
     iou_threshold: float | None = None,
 ) -> Analysis:
-    """All analyses, at the evaluation's score threshold."""
+    """Run every analysis of an evaluation, at its score threshold.
+
+    Parameters
+    ----------
+    result : Evaluation
+    beta : float
+        Thresholds are chosen by F-beta. Above 1, that favours recall.
+    target_precision, target_recall : float, optional
+        Also find the thresholds that reach these.
+    slice_by : str or list of str
+        Fields of the truth's images, each value of which is scored apart.
+    tags : dict, optional
+        Image ids by name, as `read_tags` returns. Each list is scored apart.
+    iou_threshold : float, optional
+        By default 0.5, or the evaluation's first if it does not have that one.
+
+    Returns
+    -------
+    Analysis
+
+    Examples
+    --------
+    >>> import detectval as dv
+    >>> truth = dv.GroundTruth([[0, 0, 10, 10]], 0, 0)
+    >>> found = dv.Detections([[0, 0, 10, 10], [50, 50, 60, 60]], [0.9, 0.4], 0, 0)
+    >>> analysis = analyze(dv.evaluate(truth, found))
+    >>> analysis.best_f.overall.score_threshold, analysis.errors.counts["background"]
+    (0.9, 1)
+    """
     matching = matching_of(result, iou_threshold)
-    iou, can_calibrate = matching.iou_threshold, has_probabilities(matching)
+    iou, can_count = matching.iou_threshold, not math.isnan(result.score_threshold)
+    can_calibrate = can_count and has_probabilities(matching)
 
     def for_target(**target: float | None) -> OperatingPoints | None:
         if None in target.values():
@@ -107,7 +144,8 @@ def analyze(
 
     with collecting() as log:
         if not can_calibrate:
-            warn("scores-not-probabilities", "some scores are outside 0 to 1: no calibration")
+            more = "" if can_count else ", and without --at-score no confusion matrix or worst images"
+            warn("scores-not-probabilities", f"some scores are outside 0 to 1: no calibration{more}")
         for_precision = for_target(target_precision=target_precision)
         for_recall = for_target(target_recall=target_recall)
     return Analysis(
@@ -115,11 +153,11 @@ def analyze(
         best_f=operating_points(result, beta=beta, iou_threshold=iou),
         for_precision=for_precision,
         for_recall=for_recall,
-        confusion=confusion_matrix(result, iou_threshold=iou),
+        confusion=confusion_matrix(result, iou_threshold=iou) if can_count else None,
         errors=error_breakdown(result, iou_threshold=iou),
         calibration=calibration(result, iou_threshold=iou) if can_calibrate else None,
         slices=slices(result, by=slice_by, tags=tags, iou_threshold=iou) if slice_by or tags else None,
-        worst_images=worst_images(result, iou_threshold=iou),
-        missing_labels=missing_labels(result, iou_threshold=iou),
+        worst_images=worst_images(result, iou_threshold=iou) if can_count else None,
+        missing_labels=missing_labels(result, iou_threshold=iou) if can_calibrate else None,
         warnings=(*result.warnings, *log.warnings),
     )

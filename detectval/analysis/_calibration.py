@@ -60,17 +60,17 @@ def calibration(
     score_threshold: float | None = None,
     iou_threshold: float | None = None,
 ) -> Calibration:
-    """Reliability curves and the expected calibration error (ECE), over bins of equal width.
+    """Return reliability curves and the expected calibration error (ECE), over bins of equal width.
 
     YOLO's target is a detection's best IoU with an object of its class whose centre it holds, or else 0.
     """
     matching = matching_of(result, iou_threshold)
-    bins, cut = as_count(bins, "bins", 1, _MAX_BINS), score_threshold_of(result, score_threshold)
     if not has_probabilities(matching):
         raise InputError(
             f"calibration needs scores from 0 to 1, and these run from {matching.scores.min():g} "
             f"to {matching.scores.max():g}"
         )
+    bins, cut = as_count(bins, "bins", 1, _MAX_BINS), score_threshold_of(result, score_threshold)
     counted = np.flatnonzero(matching.hit | matching.false_alarm)
     scores, edges = matching.scores[counted], np.arange(bins + 1) / bins
     against_iou = _reliability(scores, matching.neighbours.centred.similarities[counted], edges, cut)

@@ -80,7 +80,7 @@ class Rethreshold(NamedTuple):
 
     @property
     def wins_back(self) -> bool:
-        """Whether some threshold gives the other both the baseline's recall and its precision."""
+        """Return whether some threshold gives the other both the baseline's recall and its precision."""
         return not self.baseline.tp or self.other_at_recall.precision >= self.baseline.precision
 
     def to_dict(self) -> dict[str, Any]:
@@ -89,7 +89,7 @@ class Rethreshold(NamedTuple):
 
 @dataclass(frozen=True)
 class DifferentImage:
-    """`gained` and `lost` are objects."""
+    """An image on which two detectors differ, with the objects that the other gains and loses."""
 
     image: Image
     gained: tuple[Box, ...]
@@ -103,7 +103,10 @@ class DifferentImage:
 
 @dataclass(frozen=True, eq=False)
 class Changes:
-    """An object is gained if only the other hits it at the score threshold, and lost if only the baseline."""
+    """How two detectors differ at a score threshold.
+
+    An object is gained if only the other hits it, and lost if only the baseline does.
+    """
 
     names: tuple[str, str]  # the baseline's and the other's
     score_threshold: float
@@ -122,7 +125,7 @@ class Changes:
 
     @property
     def findings(self) -> list[str]:
-        """What changed hands, how the rest moved, and whether another threshold helps."""
+        """Return sentences on the objects gained and lost, the shift of the rest, and other thresholds."""
         return list(
             filter(
                 None,
@@ -199,7 +202,7 @@ class _Side(NamedTuple):
 
 
 def changes_between(baseline: Evaluation, other: Evaluation, names: tuple[str, str]) -> Changes:
-    """At the baseline's score threshold."""
+    """Return how two evaluations differ at the baseline's score threshold."""
     results, cut = (baseline, other), baseline.score_threshold
     before, after = (
         _Side(matching_of(each, None), Inspection(each), objects)
@@ -234,7 +237,7 @@ def _per_class(side: _Side, gained: Array, lost: Array) -> Mapping[str, ObjectCh
 
 
 def _per_size(side: _Side, gained: Array, lost: Array) -> dict[str, ObjectChanges]:
-    """By the evaluation's size ranges or, for a protocol that has none, by COCO's."""
+    """Return the changes in each of the evaluation's size ranges or, if it has none, of COCO's."""
     table = side.matching.table
     ranges = table.rules.area_ranges[1:]
     areas = table.scope.truth.areas[side.objects]
@@ -248,7 +251,7 @@ def _per_size(side: _Side, gained: Array, lost: Array) -> dict[str, ObjectChange
 
 
 def _loss_causes(before: _Side, after: _Side, lost: Array, cut: float) -> dict[str, int]:
-    """A hit below the threshold is the cause, unless a mistake that is new stands above it."""
+    """Count the lost objects by cause. A hit below the threshold is it, unless a new mistake is above."""
     was_mistaken, is_mistaken = (
         side.inspection.objects.nearly_found_at[side.objects] >= cut for side in (before, after)
     )
@@ -304,7 +307,7 @@ def _rethreshold(before: Matching, after: Matching, cut: float) -> Rethreshold:
 def _most_different(
     before: _Side, after: _Side, gained: Array, lost: Array, cut: float
 ) -> tuple[DifferentImage, ...]:
-    """By the objects gained and lost, and the change in false alarms, among the images that both know."""
+    """Return the images with most objects gained and lost, plus change in false alarms."""
     matchings = before.matching, after.matching
     old_ids, new_ids = (matching.table.scope.images.ids for matching in matchings)
     _, old_rows, new_rows = np.intersect1d(old_ids, new_ids, return_indices=True)
@@ -332,7 +335,7 @@ def _most_different(
 def require_same_test(one: Evaluation, other: Evaluation, both: str) -> None:
     first, second = match_table(one), match_table(other)
     if differing := [name for name, rule in vars(first.rules).items() if rule != getattr(second.rules, name)]:
-        raise InputError(f"{both} differ in their {differing[0]}; evaluate both with the same settings")
+        raise InputError(f"{both} differ in their {differing[0]}; give that setting for both")
     images, others = first.scope.images, second.scope.images
     if images.declared and others.declared and not np.array_equal(images.ids, others.ids):
         raise InputError(f"{both} were scored on different images; a paired comparison needs the same ones")
@@ -341,12 +344,12 @@ def require_same_test(one: Evaluation, other: Evaluation, both: str) -> None:
 
 
 def paired_objects(one: Evaluation, other: Evaluation) -> tuple[Array, Array]:
-    """The objects that count, as rows of each one's truth, which may list them in an order of its own."""
+    """Return the objects that count, in one order, as rows of each evaluation's own truth."""
     return _sorted_objects(match_table(one))[0], _sorted_objects(match_table(other))[0]
 
 
 def _sorted_objects(table: MatchTable) -> tuple[Array, ...]:
-    """Their rows, and then what tells them apart."""
+    """Return the rows, images, classes and boxes of the objects that count, in a canonical order."""
     counted, truth = table.object_counted[0], table.scope.truth
     rows = table.object_rows[counted]
     labels = np.unique(table.object_classes[counted], return_inverse=True)[1]  # detections may add classes

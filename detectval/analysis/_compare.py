@@ -3,37 +3,59 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._decisions import Accept, accepting, stop
 from detectval._document import Tabulated, document, plain
 from detectval._jit import run_parallel, thread_count
-from detectval.analysis._bootstrap import Bootstrap, Difference, Estimate
+from detectval._text import listing
+from detectval.analysis._bootstrap import (
+    FEWEST_GROUPS,
+    Bootstrap,
+    Difference,
+    Estimate,
+    Resampled,
+    effective_groups,
+    warn_of_small_sample,
+)
 from detectval.analysis._changes import Changes, changes_between, require_same_test
+from detectval.analysis._groups import Groups, find_groups
 from detectval.analysis._reweighting import Reweighter
-from detectval.data.internal import join_ids, positions
+from detectval.data.internal import ABSENT, join_ids, positions
 from detectval.detection import Evaluation
 from detectval.detection.internal import ByClass, MatchTable, match_table, metrics_of
-from detectval.errors import InputError, Notice, collecting, warn
+from detectval.errors import (
+    Decision,
+    Entry,
+    InputError,
+    Notice,
+    Stop,
+    collecting,
+    record,
+    suppress_warnings,
+    warn,
+)
 
 if TYPE_CHECKING:
     from detectval.inference import Run
     from detectval.inference.internal import SpeedRow
 
-FEWEST_IMAGES = 5  # with fewer, resamples are so alike that an interval means nothing
-FEW_IMAGES = 30
+_MANY_DETECTIONS = (5, 10, 20)  # on one image; each is tried
+_FEWEST_LOST = 20  # detections that a side must seem to have lost, over all images
 _CLASSES_IN_FLIGHT = 20_000  # over all threads, each of which holds a batch's AP for every class
 
 
 @dataclass(frozen=True, eq=False)
 class ComparedDetector:
-    """One detector. `per_class` is the AP of each class that has objects. Only a model has the last two."""
+    """One detector's scores. `per_class` is each labelled class's AP. Only a model has `run` and `speed`."""
 
     name: str
     evaluation: Evaluation
@@ -48,7 +70,7 @@ class ComparedDetector:
 
     @property
     def timed_ap(self) -> float:
-        """A model's AP at the score threshold at which it is timed."""
+        """Return a model's AP at the score threshold at which it is timed."""
         return self.run.metrics["AP_timed"] if self.run else math.nan
 
     @property
@@ -75,7 +97,7 @@ class ComparedDetector:
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """`other` less `baseline`, which are names."""
+    """The differences between two named detectors: `other` less `baseline`."""
 
     baseline: str
     other: str
@@ -85,8 +107,10 @@ class Pair:
 
     @cached_property
     def changes(self) -> Changes | None:
-        """Why they differ, worked out on first use. Only a pair with the first contender has it."""
-        return changes_between(*self._evaluations, (self.baseline, self.other)) if self._evaluations else None
+        """Return why they differ, or None for a pair without the first detector or a score threshold."""
+        if not self._evaluations or any(math.isnan(each.score_threshold) for each in self._evaluations):
+            return None
+        return changes_between(*self._evaluations, (self.baseline, self.other))
 
     def to_dict(self) -> dict[str, Any]:
         names = ("baseline", "other", "metrics", "per_class", "changes")
@@ -98,13 +122,18 @@ class Pair:
 
 @dataclass(frozen=True, eq=False)
 class Comparison(Tabulated):
-    """`pairs` has every two contenders, in order. `metrics`, `per_class` and `changes` are of the first."""
+    """What `compare` returns: each detector's scores, and the differences between every two in `pairs`.
+
+    `metrics`, `per_class` and `changes` are those of the first pair.
+    """
 
     contenders: tuple[ComparedDetector, ...]
     pairs: tuple[Pair, ...]
     images: int
     bootstrap: Bootstrap
     warnings: tuple[Notice, ...]
+    groups: int  # what was resampled; as many as `images` if those are independent
+    reading: tuple[Decision, ...]
 
     @property
     def metrics(self) -> Mapping[str, Difference]:
@@ -120,20 +149,20 @@ class Comparison(Tabulated):
 
     @property
     def front(self) -> tuple[str, ...]:
-        """The timed models that no other beats on both AP and FPS, the slowest first."""
+        """Return the timed models that no other beats on both AP and FPS, the slowest first."""
         timed = sorted((each for each in self.contenders if each.speed), key=lambda each: each.fps)
         return tuple(each.name for each in timed if not any(_dominates(rival, each) for rival in timed))
 
     @property
     def verdict(self) -> str:
-        """A sentence on each contender against the first and, for three or more, one on the choice."""
+        """Return a sentence on each detector against the first and, for three or more, on the choice."""
         baseline, *others = self.contenders
         if math.isnan(baseline.ap):
             return "There are no objects, so AP is undefined."
         sentences = [
             self._against(baseline, other, pair) for other, pair in zip(others, self.pairs, strict=False)
         ]
-        can_choose = len(others) > 1 and self.images >= FEWEST_IMAGES
+        can_choose = len(others) > 1 and not math.isnan(self.metrics["AP"].low)
         return " ".join([*sentences, self._choice()] if can_choose else sentences)
 
     def _against(self, baseline: ComparedDetector, other: ComparedDetector, pair: Pair) -> str:
@@ -141,9 +170,8 @@ class Comparison(Tabulated):
         side = "higher" if change.difference > 0 else "lower" if change.difference else "different"
         judgement = side if change.is_measurable else f"not measurably {side}"
         numbers = self.bootstrap.describe(change)
-        if self.images < FEWEST_IMAGES:
+        if math.isnan(change.low):
             judgement = side if change.difference else "no different"
-            numbers = f"{change.difference:+.3f}, on too few images to tell if that is chance"
         if baseline.speed and other.speed:
             pace = _speed_text(baseline.speed, other.speed)
             timed = _timed_ap_text(baseline, other)
@@ -174,7 +202,8 @@ class Comparison(Tabulated):
             contenders=self.contenders,
             pairs=self.pairs,
             front=self.front,
-            counts={"images": self.images},
+            counts={"images": self.images, "groups": self.groups},
+            reading=self.reading,
             settings=self.contenders[0].evaluation.settings | asdict(self.bootstrap),
             warnings=self.warnings,
         )
@@ -188,7 +217,7 @@ def _dominates(one: ComparedDetector, other: ComparedDetector) -> bool:
 
 
 def _timed_ap_text(baseline: ComparedDetector, other: ComparedDetector) -> str:
-    """AP counts detections down to the lowest score, but speeds are measured at a threshold."""
+    """Return a clause on AP at the score threshold at which the speeds were measured."""
     if not (baseline.run and other.run):
         return ""
     cuts = dict.fromkeys(f"{each.timed_threshold:g}" for each in (other.run, baseline.run))
@@ -208,10 +237,10 @@ def _speed_text(baseline: SpeedRow, other: SpeedRow) -> str:
 
 
 class _Scored(NamedTuple):
-    """The metrics, and then the AP of each class with objects."""
+    """One detector's metrics, and the AP of each class with objects."""
 
-    values: Array
-    samples: list[Array]  # for each value, one for each resample; none for a class in too few images
+    metrics: Resampled
+    classes: Resampled
 
 
 def compare(
@@ -219,58 +248,113 @@ def compare(
     other: Evaluation,
     *more: Evaluation,
     names: Sequence[str] | None = None,
+    group_by: str | None = None,
     resamples: int = 1000,
     seed: int = 0,
     confidence: float = 0.95,
     threads: int | None = None,
+    accept: Accept = (),
 ) -> Comparison:
-    """Each evaluation's AP and AR with intervals, and the differences between them, such as other - result.
+    """Compare evaluations of the same images by a paired bootstrap.
 
-    Each resample draws as many images as there are, with replacement, and scores every detector on that
-    same draw. `names` default to A, B, C and so on. `threads` has no effect on the numbers.
+    Each resample draws as many groups of images as there are, with replacement, and scores every detector on
+    that same draw. An independent photo is a group of its own.
+
+    Parameters
+    ----------
+    result, other, *more : Evaluation
+        The baseline, and then the others. All must have the same truth and settings.
+    names : list of str, optional
+        One for each evaluation. They default to A, B, C and so on.
+    group_by : str, optional
+        A field of the truth's images, "folder" or "none". By default, groups such as videos are found.
+    resamples, seed : int
+        The number of draws, and their seed.
+    confidence : float
+        What the intervals cover.
+    threads : int, optional
+        It has no effect on the numbers.
+    accept : str or list of str
+        "partial-results" compares even if one side is empty or seems to lack images.
+
+    Returns
+    -------
+    Comparison
+        Each detector's AP and AR with intervals, and the differences, such as `other` less `result`.
+
+    Examples
+    --------
+    >>> import detectval as dv
+    >>> boxes, images = [[0, 0, 10, 10]] * 40, range(40)
+    >>> truth = dv.GroundTruth(boxes, 0, images)
+    >>> found = dv.Detections(boxes, [0.9] * 40, 0, images)
+    >>> change = compare(dv.evaluate(truth, found[::2]), dv.evaluate(truth, found)).metrics["AP"]
+    >>> round(change.difference, 1), change.is_measurable
+    (0.5, True)
     """
     results, bootstrap = (result, other, *more), Bootstrap(resamples, seed, confidence)
-    names = _checked_names(names, len(results))
-    for name, each in zip(names, results, strict=True):
-        require_same_test(result, each, f"{names[0]} and {name}")
+    sides = dict(zip(_checked_names(names, len(results)), results, strict=True))
+    with accepting(accept), collecting() as log:
+        comparison = compare_sides(
+            sides, find_groups(match_table(result).scope.truth, group_by), bootstrap, threads
+        )
+    own = attributed({name: entries_of(each) for name, each in sides.items()})
+    return with_entries(comparison, [*own, *log.entries])
+
+
+def compare_sides(
+    sides: Mapping[str, Evaluation],
+    groups: Groups,
+    bootstrap: Bootstrap,
+    threads: int | None = None,
+    complete: Collection[str] = (),
+) -> Comparison:
+    """Return the comparison, without its warnings and decisions. The `complete` sides ran on every image."""
+    names, results = list(sides), list(sides.values())
+    for name, each in sides.items():
+        require_same_test(results[0], each, f"{names[0]} and {name}")
     # Without a declared list, an evaluation knows only the images that its objects and detections name.
-    image_ids = np.unique(join_ids([match_table(each).scope.images.ids for each in results]))
-    if not len(image_ids):
+    groups = groups.of(np.unique(join_ids([match_table(each).scope.images.ids for each in results])))
+    if not groups.total:
         raise InputError("there are no images to compare on")
-    scored = _resample(results, image_ids, bootstrap, threads)
+    _stop_on_partial_results(sides, complete)
+    scored, table = _resample(results, groups, bootstrap, threads), match_table(results[0])
+    metrics, classes = metrics_of(table.rules), table.classes.take(np.flatnonzero(table.object_counts[:, 0]))
 
-    table = match_table(result)
-    metrics, classes = (
-        list(metrics_of(table.rules)),
-        table.classes.take(np.flatnonzero(table.object_counts[:, 0])),
-    )
-    contenders, pairs = [], []
-    for name, each, (values, samples) in zip(names, results, scored, strict=True):
-        estimates = bootstrap.estimates(values, samples)
-        own = dict(zip(metrics, estimates, strict=False)), ByClass(classes, estimates[len(metrics) :])
-        contenders.append(ComparedDetector(name, each, *own))
+    detectors, pairs = [], []
+    for name, each, own in zip(names, results, scored, strict=True):
+        by_metric = dict(zip(metrics, bootstrap.estimates(own.metrics), strict=True))
+        detectors.append(
+            ComparedDetector(name, each, by_metric, ByClass(classes, bootstrap.estimates(own.classes)))
+        )
+    tests, is_rare = math.comb(len(results), 2), scored[0].classes.group_counts < FEWEST_GROUPS
+    class_tests = tests * max(int((~is_rare).sum()), 1)
     for first, second in combinations(range(len(results)), 2):
-        differences = _differences(scored[first], scored[second], bootstrap)
-        by_metric = dict(zip(metrics, differences, strict=False))
-        by_class = ByClass(classes, differences[len(metrics) :])
-        evaluations = (result, results[second]) if first == 0 else None
-        pairs.append(Pair(names[first], names[second], by_metric, by_class, evaluations))
-    with collecting() as doubts:
-        _warn_of_small_samples(table, len(image_ids))
-    notices = attributed({each.name: each.evaluation.warnings for each in contenders})
-    return Comparison(
-        tuple(contenders), tuple(pairs), len(image_ids), bootstrap, (*notices, *doubts.warnings)
-    )
+        before, after = scored[first], scored[second]
+        overall = dict(
+            zip(metrics, bootstrap.differences(after.metrics.less(before.metrics), tests), strict=True)
+        )
+        by_class = ByClass(classes, bootstrap.differences(after.classes.less(before.classes), class_tests))
+        evaluations = (results[0], results[second]) if first == 0 else None
+        pairs.append(Pair(names[first], names[second], overall, by_class, evaluations))
+    if not warn_of_small_sample(groups) and 2 * is_rare.sum() > len(is_rare):
+        warn(
+            "rare-classes",
+            f"{is_rare.sum():,} of the {len(is_rare):,} classes are in fewer than {FEWEST_GROUPS} "
+            f"{'images' if groups.are_single_images else 'groups'}, so each AP runs high and intervals are "
+            "somewhat narrow; go by the differences, and doubt close ones",
+        )
+    return Comparison(tuple(detectors), tuple(pairs), len(groups.numbers), bootstrap, (), groups.total, ())
 
 
-def paired_ap(before: Evaluation, after: Evaluation, bootstrap: Bootstrap) -> Difference:
-    """The headline's difference alone, for two evaluations that are known to share their images."""
-    first, second = _resample([before, after], match_table(before).scope.images.ids, bootstrap, None)
-    return _differences(first, second, bootstrap)[0]
+def paired_ap(before: Evaluation, after: Evaluation, groups: Groups, bootstrap: Bootstrap) -> Difference:
+    """Return the difference in AP alone, for two evaluations that are known to share their images."""
+    first, second = _resample([before, after], groups, bootstrap, None)
+    return bootstrap.differences(second.metrics.less(first.metrics))[0]
 
 
 def letter(index: int) -> str:
-    """A to Z, then AA, as spreadsheets count."""
+    """Return A to Z and then AA, as spreadsheets count."""
     rest, last = divmod(index, ord("Z") - ord("A") + 1)
     return (letter(rest - 1) if rest else "") + chr(ord("A") + last)
 
@@ -282,69 +366,133 @@ def _checked_names(names: Sequence[str] | None, count: int) -> list[str]:
     return listed
 
 
-def _images_by_class(table: MatchTable) -> Array:
-    """For each class with objects, how many images have one."""
-    counted = table.object_counted[0]
+def _groups_by_class(table: MatchTable, groups: Groups) -> Array:
+    """Return, for each class with objects, the effective number of groups that have one."""
+    counted, span = table.object_counted[0], len(table.scope.images)
     images = table.scope.object_images[table.object_rows[counted]]
-    span = len(table.scope.images)
-    cells = np.unique(table.object_classes[counted].astype(np.int64) * span + images)
-    return np.unique(cells // span, return_counts=True)[1]
+    labels, images = np.divmod(
+        np.unique(table.object_classes[counted].astype(np.int64) * span + images), span
+    )
+    numbers = groups.numbers[positions(table.scope.images.ids, groups.image_ids)][images]
+    by_class = np.split(numbers, np.unique(labels, return_index=True)[1])[1:]
+    return np.array(list(map(effective_groups, by_class)), np.intp)
 
 
 def _resample(
-    results: Sequence[Evaluation], image_ids: Array, bootstrap: Bootstrap, threads: int | None
+    results: Sequence[Evaluation], groups: Groups, bootstrap: Bootstrap, threads: int | None
 ) -> list[_Scored]:
-    draw = partial(bootstrap.weights, len(image_ids))
+    draw = partial(bootstrap.weights, groups.total)
     most_copies = int(max(run_parallel(lambda batch: draw(batch).max(), bootstrap.batches, threads)))
     tables = list(map(match_table, results))
     reweighters = run_parallel(lambda table: Reweighter(table, most_copies), tables, threads)
-    image_rows = [positions(table.scope.images.ids, image_ids) for table in tables]
-    metrics, is_common = list(metrics_of(tables[0].rules)), _images_by_class(tables[0]) >= FEWEST_IMAGES
+    image_groups = [groups.numbers[positions(table.scope.images.ids, groups.image_ids)] for table in tables]
+    metrics, class_groups = list(metrics_of(tables[0].rules)), _groups_by_class(tables[0], groups)
     labels = [np.flatnonzero(table.object_counts[:, 0]) for table in tables]
+    is_common = class_groups >= FEWEST_GROUPS
     samples = np.empty((len(results), len(metrics) + is_common.sum(), bootstrap.resamples))
 
     def score(batch: int) -> None:
         weights = draw(batch)
         for side, reweigh in enumerate(reweighters):
-            scores = reweigh(weights[image_rows[side]])
+            scores = reweigh(weights[image_groups[side]])
             rows = [*scores.metrics.values(), scores.class_ap[labels[side][is_common]]]
             samples[side, :, batch : batch + weights.shape[1]] = np.vstack(rows)
 
     def gathered(result: Evaluation, own_labels: Array, own_samples: Array) -> _Scored:
+        values, is_grouped = (
+            np.array([result.metrics[name] for name in metrics]),
+            not groups.are_single_images,
+        )
+        all_groups = np.full(len(metrics), effective_groups(groups.numbers))
         class_ap = np.array([each.ap for each in result.per_class.values()])[own_labels]
-        rows, is_sampled = iter(own_samples), [True] * len(metrics) + is_common.tolist()
-        values = np.concatenate([[result.metrics[name] for name in metrics], class_ap])
-        return _Scored(values, [next(rows) if sampled else np.empty(0) for sampled in is_sampled])
+        rows = iter(own_samples[len(metrics) :])
+        class_samples = [next(rows) if common else np.empty(0) for common in is_common]
+        return _Scored(
+            Resampled(values, own_samples[: len(metrics)], all_groups, is_grouped),
+            Resampled(class_ap, class_samples, class_groups, is_grouped),
+        )
 
     affordable = max(_CLASSES_IN_FLIGHT // max(len(tables[0].classes), 1), 1)
     run_parallel(score, bootstrap.batches, min(thread_count(threads), affordable))
     return list(map(gathered, results, labels, samples))
 
 
-def _differences(before: _Scored, after: _Scored, bootstrap: Bootstrap) -> list[Difference]:
-    return bootstrap.differences(
-        after.values - before.values, map(np.subtract, after.samples, before.samples)
-    )
+def _stop_on_partial_results(sides: Mapping[str, Evaluation], complete: Collection[str]) -> None:
+    """Stop if a side is empty or lacks images, since that would flatter every other side."""
+    for name, result in sides.items():
+        if not len(result.detections):
+            stop("partial-results", f"{name} has no detections at all, so anything beats it. Make it again")
+    for name, other in permutations(sides, 2):
+        if name not in complete and len(ids := _lost_images(sides[name], sides[other])):
+            stop(
+                "partial-results",
+                f"{name} has no detections on {len(ids):,} of the images on which {other} has many "
+                f"({listing(ids.tolist(), most=5)}), as if its run had skipped them. Run it on all "
+                "images, or choose images with --only-images",
+            )
 
 
-def _warn_of_small_samples(table: MatchTable, images: int) -> None:
-    rare = _images_by_class(table) < FEWEST_IMAGES
-    if images < FEW_IMAGES:
-        warn("few-images", f"intervals from {images} images are too narrow; use {FEW_IMAGES} or more")
-    elif 2 * rare.sum() > len(rare):
-        warn(
-            "rare-classes",
-            f"{rare.sum():,} of the {len(rare):,} classes are in fewer than {FEWEST_IMAGES} images, so each "
-            "AP runs high and intervals are somewhat narrow; go by the differences, and doubt close ones",
+def _lost_images(result: Evaluation, other: Evaluation) -> Array:
+    """Return the ids of the images that `result` seems never to have seen, going by what `other` finds there.
+
+    A weak or strict model also finds nothing on some busy images, but then it finds little on many more.
+    """
+    scope, own, theirs = match_table(other).scope, result.detections, other.detections
+    # Hold the other to the same classes and the same number of detections, as a higher threshold would.
+    rows = np.flatnonzero(positions(theirs.class_ids, np.unique(own.class_ids)) != ABSENT)
+    rows = rows[np.argsort(-theirs.scores[rows], kind="stable")[: len(own)]]
+    found, expected, objects = (
+        np.bincount(images[images != ABSENT], minlength=len(scope.images))
+        for images in (
+            positions(own.image_ids, scope.images.ids),
+            positions(theirs.image_ids[rows], scope.images.ids),
+            scope.object_images,
         )
+    )
+    for many in _MANY_DETECTIONS:
+        is_busy = (expected >= many) & (objects > 0)
+        is_bare, is_ample = is_busy & (found == 0), is_busy & (found > np.maximum(2, expected / 4))
+        bare, ample = is_bare.sum(), is_ample.sum()
+        sparse = is_busy.sum() - bare - ample
+        if expected[is_bare].sum() >= _FEWEST_LOST and bare > 2 * sparse and ample >= max(bare, 3):
+            return scope.images.ids[is_bare]
+    return scope.images.ids[:0]
 
 
-def attributed(notices: Mapping[str, Sequence[Notice]]) -> list[Notice]:
-    """Each contender's warnings under its name, but for those that all of them have, such as the truth's."""
+def entries_of(source: object) -> list[Entry]:
+    """Return the decisions and warnings that a table, a detector or a result keeps."""
+    return [*getattr(source, "reading", ()), *getattr(source, "warnings", ())]
 
-    def named(name: str, notice: Notice) -> Notice:
-        is_clear = f"/{notice.message.partition(': ')[0]}".endswith(f"/{name}")  # it starts with the path
-        is_shared = all(notice in others for others in notices.values())
-        return notice if is_clear or is_shared else Notice(notice.code, f"{name}: {notice.message}")
 
-    return list(dict.fromkeys(named(name, notice) for name, own in notices.items() for notice in own))
+def with_entries(comparison: Comparison, entries: Iterable[Entry]) -> Comparison:
+    """Return the comparison with these decisions and warnings."""
+    with suppress_warnings() as log:
+        record(*entries)
+    return replace(comparison, warnings=log.warnings, reading=log.reading)
+
+
+def attributed(entries: Mapping[str, Collection[Entry]]) -> list[Entry]:
+    """Return each side's warnings and decisions under its name, but for those that all sides share."""
+
+    def named(name: str, entry: Entry) -> Entry:
+        if all(entry in others for others in entries.values()):
+            return entry
+        if isinstance(entry, Decision):
+            return entry._replace(input=name)
+        return entry._replace(message=_about(name, entry.message))
+
+    return list(dict.fromkeys(named(name, entry) for name, own in entries.items() for entry in own))
+
+
+@contextmanager
+def naming_stops(name: str) -> Iterator[None]:
+    """Put a side's name in front of the message of any stop that is raised inside."""
+    try:
+        yield
+    except Stop as error:
+        raise Stop(_about(name, str(error)), error.code) from None
+
+
+def _about(name: str, message: str) -> str:
+    starts_with_path = f"/{message.partition(': ')[0]}".endswith(f"/{name}")
+    return message if starts_with_path else f"{name}: {message}"

@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from detectval._arrays import Array
+from detectval._decisions import Accept, accepting
 from detectval._files import PathLike
 from detectval.analysis._bootstrap import Bootstrap
-from detectval.analysis._compare import Comparison, attributed, compare
+from detectval.analysis._compare import (
+    Comparison,
+    attributed,
+    compare_sides,
+    entries_of,
+    naming_stops,
+    with_entries,
+)
+from detectval.analysis._groups import find_groups
 from detectval.data import Detections, GroundTruth
-from detectval.detection import evaluate
-from detectval.errors import InputError, collecting, suppress_warnings, warn
+from detectval.detection import Evaluation, evaluate
+from detectval.detection.internal import match_table
+from detectval.errors import InputError, collecting, record, suppress_warnings, warn
 from detectval.inference import Detector, Run, measure_speed, run
 from detectval.inference.internal import FRAMES, SCORE_THRESHOLDS, SpeedRow, as_detector, sample_frames
 from detectval.timing import Schedule
@@ -24,6 +34,7 @@ def compare_models(
     *,
     images: PathLike | None = None,
     scoring: Mapping[str, Any] | None = None,
+    group_by: str | None = None,
     resamples: int = 1000,
     seed: int = 0,
     confidence: float = 0.95,
@@ -32,11 +43,45 @@ def compare_models(
     frames: int = FRAMES,
     skip_unreadable: bool = False,
     progress: Callable[[int, int], object] | None = None,
+    accept: Accept = (),
 ) -> Comparison:
-    """Score each as `inference.run` does, `compare` them with the first, and time the models in turns.
+    """Run and score models, `compare` them with the first, and time them in turns.
 
-    Load detectors with purpose="validation" for an AP that compares with published ones. A function from a
-    BGR image to its detections serves as a model too.
+    Parameters
+    ----------
+    truth : GroundTruth
+    contenders : dict
+        By name, a loaded detector, a function from a BGR image to its detections, or saved `Detections`.
+        Load detectors with purpose="validation" for an AP that compares with published ones.
+    images : path, optional
+        The folder of the images, if the truth does not know it.
+    scoring : dict, optional
+        Options of `evaluate`, for every side.
+    group_by, resamples, seed, confidence
+        As in `compare`.
+    timed : bool
+        Whether to time the models.
+    schedule, frames
+        For how long to time them, and on how many of the images.
+    skip_unreadable : bool
+        Count the objects of an unreadable image as missed, and go on.
+    progress : callable, optional
+        Called with the number of images done and their total.
+    accept : str or list of str
+        The codes of stops to go on despite.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> import detectval as dv
+    >>> boxes, images = [[0, 0, 10, 10]] * 40, range(40)
+    >>> found = dv.Detections(boxes, [0.9] * 40, 0, images)
+    >>> sides = {"old": found[::2], "new": found}
+    >>> compare_models(dv.GroundTruth(boxes, 0, images), sides).changes.gained
+    20
     """
     bootstrap = Bootstrap(resamples, seed, confidence)
     if len(contenders) < 2:
@@ -48,40 +93,54 @@ def compare_models(
         if progress:
             progress(len(runs) * total + done, len(models) * total)
 
-    with suppress_warnings():  # each result keeps its own, and they are given below, under its name
-        saved = {
-            name: evaluate(truth, each, **(scoring or {}))
-            for name, each in contenders.items()
-            if name not in models
+    with accepting(accept), collecting() as log:
+        groups = find_groups(truth, group_by)
+        with suppress_warnings():  # each result keeps its own, and they are given below, under its name
+            files = {name: each for name, each in contenders.items() if not callable(each)}
+            saved, scoring = _score_alike(truth, files, scoring or {})
+            for name, detector in models.items():
+                with naming_stops(name):
+                    runs[name] = run(
+                        truth,
+                        detector,
+                        images=images,
+                        scoring=scoring,
+                        timed=False,
+                        timed_threshold=_chosen_threshold(detector),
+                        skip_unreadable=skip_unreadable,
+                        progress=advance,
+                    )
+        given = {
+            *entries_of(truth),
+            *attributed({name: entries_of(each) for name, each in contenders.items()}),
         }
-        for name, detector in models.items():
-            runs[name] = run(
-                truth,
-                detector,
-                images=images,
-                scoring=scoring,
-                timed=False,
-                timed_threshold=_chosen_threshold(detector),
-                skip_unreadable=skip_unreadable,
-                progress=advance,
-            )
-    on_loading = {name: getattr(each, "warnings", ()) for name, each in contenders.items()}
-    heard = {*truth.warnings, *attributed(on_loading)}
-    notices = attributed({name: (runs.get(name) or saved[name]).warnings for name in contenders})
-    with collecting() as later:
-        for notice in notices:
-            if notice not in heard:
-                warn(*notice)
-        results = [runs[name].evaluation if name in runs else saved[name] for name in contenders]
-        comparison = compare(*results, names=list(contenders), **asdict(bootstrap))
+        entries = attributed({name: entries_of(runs.get(name) or saved[name]) for name in contenders})
+        record(*(entry for entry in entries if entry not in given))
+        sides = {str(name): runs[name].evaluation if name in runs else saved[name] for name in contenders}
+        comparison = compare_sides(sides, groups, bootstrap, complete=runs)
         _warn_of_uneven_thresholds(models)
         rows = _timed_in_turns(models, runs, frames, schedule) if timed and runs else {}
     filled = (
         replace(each, run=runs.get(each.name), speed=rows.get(each.name)) for each in comparison.contenders
     )
-    return replace(
-        comparison, contenders=tuple(filled), warnings=tuple(dict.fromkeys([*notices, *later.warnings]))
-    )
+    return with_entries(replace(comparison, contenders=tuple(filled)), [*entries, *log.entries])
+
+
+def _score_alike(
+    truth: GroundTruth, files: Mapping[str, Detections], scoring: Mapping[str, Any]
+) -> tuple[dict[str, Evaluation], Mapping[str, Any]]:
+    """Score saved detections by one kind of shape, and return the options that hold models to it too."""
+    results = {}
+    for name, detections in files.items():
+        with naming_stops(name):
+            results[name] = evaluate(truth, detections, **scoring)
+    iou_types = {match_table(each).rules.iou_type for each in results.values()}
+    shapes = iou_types - {"bbox"}
+    if len(shapes) != 1:
+        return results, scoring
+    # One side may have masks alone and another boxes as well. Then the masks are what they share.
+    scoring = {**scoring, "iou_type": shapes.pop()}
+    return _score_alike(truth, files, scoring) if len(iou_types) > 1 else (results, scoring)
 
 
 def _timed_in_turns(
@@ -94,7 +153,7 @@ def _timed_in_turns(
 
 
 def _chosen_threshold(detector: Detector) -> float | None:
-    """A threshold that the user set, as a tuned one is, is also the one to time at."""
+    """Return the score threshold that the user set, as a tuned config does, or else None."""
     spec = detector.spec
     return None if spec.score_threshold == SCORE_THRESHOLDS[spec.purpose] else spec.score_threshold
 

@@ -33,9 +33,10 @@ class CellMembers(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ConfusionMatrix(Tabulated):
-    """Rows are truth and columns detections, in the order of `names`, then one of each for background.
+    """Counts of objects by their true class (rows) and their detected class (columns).
 
-    A class's diagonal cell is its TP, the rest of its row its FN, and the rest of its column its FP.
+    Both are in the order of `names`, with the background last. A class's diagonal cell is its TP, the rest of
+    its row its FN, and the rest of its column its FP.
     """
 
     names: tuple[str, ...]
@@ -51,7 +52,7 @@ class ConfusionMatrix(Tabulated):
 
     @property
     def most_confused(self) -> list[Confusion]:
-        """Pairs of different classes, the most frequent first."""
+        """Return the pairs of different classes, the most frequent first."""
         rows, columns, _ = self.cells.T
         pairs = self.cells[(rows != columns) & (np.maximum(rows, columns) < len(self.names))]
         pairs = pairs[np.argsort(-pairs[:, 2], kind="stable")]
@@ -77,7 +78,7 @@ class ConfusionMatrix(Tabulated):
 def confusion_matrix(
     result: Evaluation, *, score_threshold: float | None = None, iou_threshold: float | None = None
 ) -> ConfusionMatrix:
-    """The counts of `result.operating_point`, with each miss and false alarm put down to a class or to none.
+    """Return the counts of `result.operating_point`, by true class and detected class.
 
     Hits are the protocol's own. Then false alarms, best first, each take the missed object of another
     class that they overlap most, if by the IoU threshold at least.
@@ -90,12 +91,12 @@ def confusion_matrix(
 
 
 def class_names(result: Evaluation) -> tuple[str, ...]:
-    """As the keys of `per_class` have them, so that no two are alike."""
+    """Return distinct names for the classes, as the keys of `per_class` have them."""
     return tuple(ByClass(result.classes, range(len(result.classes))))
 
 
 def ranked_class_confusions(matching: Matching) -> Pairs:
-    """The false alarms that would match but for their class: the best first, each with its nearest first."""
+    """Return the false alarms that would match but for their class, by falling score and then IoU."""
     pairs = matching.neighbours.class_confusions
     chosen = matching.false_alarm[pairs.entries] & ~matching.has_own_label(pairs.entries, pairs.objects)
     entries, objects, similarities = (column[chosen] for column in pairs)

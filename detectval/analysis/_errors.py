@@ -25,9 +25,10 @@ NO_ERROR, CLASS, LOCALISATION, BOTH, DUPLICATE, BACKGROUND, MISSED = range(len(E
 
 @dataclass(frozen=True, eq=False)
 class ErrorBreakdown(Tabulated):
-    """`costs[type]` is what `ap` would gain if that type alone were fixed. Costs do not add up to 1 - AP.
+    """The count and the cost of each type of error.
 
-    The types are class, localisation, both, duplicate, background and missed. `counts` are over all scores.
+    The types are class, localisation, both, duplicate, background and missed. `costs[type]` is what `ap`
+    would gain if that type alone were fixed, so costs do not add up to 1 - AP. `counts` are over all scores.
     """
 
     iou_threshold: float
@@ -47,7 +48,7 @@ class ErrorBreakdown(Tabulated):
 
 
 class FalseAlarms(NamedTuple):
-    """The first three are by entry, and say nothing of hits and ignored detections."""
+    """What each false alarm is about. The first three columns have a value for each entry."""
 
     types: Array
     objects: Array  # the one that it is about, or NONE on the background
@@ -74,7 +75,7 @@ def error_breakdown(
         chosen, name = alarms.types == code, ERROR_TYPES[code]
         costs[name] = _ap_after(matching, chosen, np.where(chosen, targets, NONE)) - ap
         counts[name] = int(chosen.sum())
-    costs["missed"], counts["missed"] = _ap_after(matching, dropped_objects=missed) - ap, int(missed.sum())
+    costs["missed"], counts["missed"] = _ap_after(matching, dropped=missed) - ap, int(missed.sum())
     return ErrorBreakdown(
         matching.iou_threshold,
         float(background_iou),
@@ -82,7 +83,7 @@ def error_breakdown(
         costs,
         counts,
         false_alarm_cost=_ap_after(matching, matching.false_alarm) - ap,
-        miss_cost=_ap_after(matching, dropped_objects=undetected) - ap,
+        miss_cost=_ap_after(matching, dropped=undetected) - ap,
     )
 
 
@@ -120,9 +121,9 @@ def _ap_after(
     matching: Matching,
     removed: Array | None = None,
     targets: Array | None = None,
-    dropped_objects: Array | None = None,
+    dropped: Array | None = None,
 ) -> float:
-    """AP once the `removed` detections are gone or hit their `targets`, and `dropped_objects` objects are gone."""
+    """Return AP once `removed` detections are gone or hit their `targets`, and `dropped` objects are gone."""
     table, labels, hit = matching.table, matching.labels.copy(), matching.hit.copy()
     if targets is not None:
         fixed = targets != NONE
@@ -133,6 +134,6 @@ def _ap_after(
     if (labels != matching.labels).any():
         by_image = [matching.images[kept]] if table.rules.score_ties == "by-image" else []
         kept = kept[np.lexsort((matching.rows[kept], *by_image, -matching.scores[kept], labels[kept]))]
-    counted = matching.counted if dropped_objects is None else matching.counted & ~dropped_objects
+    counted = matching.counted if dropped is None else matching.counted & ~dropped
     objects = np.bincount(matching.object_labels[counted], minlength=len(table.classes))
     return float(mean_of_defined(plain_ap(labels[kept], hit[kept], objects, table.rules)))

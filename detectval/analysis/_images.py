@@ -12,7 +12,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._document import Tabulated, plain
-from detectval._shapes import Boxes
+from detectval._shapes import Boxes, Shape
 from detectval.analysis._errors import BACKGROUND_IOU
 from detectval.analysis._matching import Matching, matching_of, score_threshold_of
 from detectval.data import Detections, GroundTruth
@@ -33,11 +33,11 @@ class _NamedBox(NamedTuple):
 class Box(_NamedBox):
     """A detection, or an object, whose score is NaN. It unpacks as its name, its score and its box."""
 
-    _shape: tuple[Any, int] | None = None  # shapes, and its row among them
+    _shape: tuple[Shape, int] | None = None  # shapes, and its row among them
 
     @property
     def outline(self) -> list[Array]:
-        """The shape that was scored, as lines of points in pixels."""
+        """Return the shape that was scored, as lines of points in pixels."""
         shapes, row = self._shape or (Boxes(np.array([self.xywh], np.float64)), 0)
         return shapes.outline(row)
 
@@ -47,7 +47,7 @@ class Box(_NamedBox):
 
 @dataclass(frozen=True)
 class Image:
-    """`path` needs the truth to know its folder, and `size` is (0, 0) where it is unknown."""
+    """One image of the truth. `path` is None if its folder is unknown, and `size` (0, 0) if that is."""
 
     id: Id
     file_name: str | None
@@ -60,7 +60,7 @@ class Image:
 
 @dataclass(frozen=True)
 class MarkedImage:
-    """Hits and false alarms are detections, best first. `ignored` are objects such as crowds."""
+    """An image with its hits and false alarms, best first, and its missed and ignored objects."""
 
     image: Image
     hits: tuple[Box, ...]
@@ -122,7 +122,7 @@ def worst_images(
     score_threshold: float | None = None,
     iou_threshold: float | None = None,
 ) -> WorstImages:
-    """The images with most false alarms and misses; among equals, those with fewest hits."""
+    """Return the images with most false alarms and misses; among equals, those with fewest hits."""
     matching = matching_of(result, iou_threshold)
     cut, limit = score_threshold_of(result, score_threshold), as_count(limit, "limit", 0)
     tp, fp, fn = matching.counts_by_image(cut).T
@@ -138,7 +138,7 @@ def missing_labels(
     score_threshold: float = CONFIDENT,
     iou_threshold: float | None = None,
 ) -> MissingLabels:
-    """Confident false alarms where no object of any class is labelled, the most confident first."""
+    """Return confident false alarms where no object of any class is labelled, the most confident first."""
     matching = matching_of(result, iou_threshold)
     cut, limit = checked_score(score_threshold), as_count(limit, "limit", 0)
     is_unlabelled = matching.neighbours.labelled.similarities <= BACKGROUND_IOU

@@ -23,7 +23,7 @@ _HIT, _FALSE_ALARM, MISS, _IGNORED = range(len(OUTCOMES))
 
 
 class JudgedDetections(NamedTuple):
-    """One that the protocol drops, such as one beyond the cap, is ignored."""
+    """The outcome of each detection. One that the protocol drops, as beyond its cap, is ignored."""
 
     images: Array  # a row of `Inspection.images`, or -1 if its image or class was not scored
     labels: Array  # a place in `Inspection.class_names`, or -1 likewise
@@ -34,7 +34,7 @@ class JudgedDetections(NamedTuple):
 
 
 class JudgedObjects(NamedTuple):
-    """Where there is no such detection, its row is -1 and its score -inf."""
+    """The detections that find each object. Where there is none, its row is -1 and its score -inf."""
 
     images: Array
     labels: Array
@@ -46,7 +46,7 @@ class JudgedObjects(NamedTuple):
 
 
 class Inspection:
-    """Made once for an IoU threshold. Nothing in it depends on a score threshold, but what takes one."""
+    """The outcome of every detection and object at one IoU threshold, for any score threshold."""
 
     def __init__(self, result: Evaluation, iou_threshold: float | None = None) -> None:
         self._lane = matching = matching_of(result, iou_threshold)
@@ -90,16 +90,16 @@ class Inspection:
         )
 
     def missed_at(self, score_threshold: float) -> Array:
-        """By object."""
+        """Return one flag for each object: whether it is missed at this score."""
         return self._lane.missed_at(score_threshold)
 
     def object_errors(self, score_threshold: float) -> Array:
-        """By object. A miss is no error of its own where an error of class or localisation explains it."""
+        """Return each object's error type: missed, unless an error of class or localisation explains it."""
         unexplained = self.missed_at(score_threshold) & (self.objects.nearly_found_at < score_threshold)
         return np.where(unexplained, MISSED, NO_ERROR).astype(np.int8)
 
     def confusions(self, score_threshold: float) -> CellMembers:
-        """What `confusion_matrix` counts at that score, one by one."""
+        """Return what `confusion_matrix` counts at that score, one by one."""
         return cell_members(self._lane, self._class_confusions, score_threshold)
 
     @cached_property
@@ -113,7 +113,7 @@ class Inspection:
 def matches(
     result: Evaluation, iou_threshold: float | None = None, score_threshold: float | None = None
 ) -> dict[str, Array]:
-    """Columns for `pandas.DataFrame`: a row for each detection from the score up, then for each miss.
+    """Return columns for a DataFrame: a row for each detection from the score up, then for each miss.
 
     `outcome` is hit, false_alarm, miss or ignored, and `error` the TIDE type, or "". `detection` and `object`
     are rows of `result.detections` and `result.truth`, or -1. A false alarm's object is the one that it is
@@ -125,7 +125,7 @@ def matches(
 
 
 def table_of(inspection: Inspection, rows: Array, misses: Array, score_threshold: float) -> dict[str, Array]:
-    """The table of these rows of the detections, and these rows of the truth as misses."""
+    """Return the table of these rows of the detections, and these rows of the truth as misses."""
     truth, found, judged = (
         inspection.evaluation.truth,
         inspection.evaluation.detections,
@@ -160,14 +160,14 @@ def table_of(inspection: Inspection, rows: Array, misses: Array, score_threshold
 
 
 def _were_asked_about(result: Evaluation, inspection: Inspection) -> Array:
-    """By detection: whether it is in the chosen subsets. A class that the truth lacks is, and is ignored."""
+    """Return whether each detection is in the chosen subsets, as one of an unknown class is by default."""
     if result.settings.get("classes") is not None:
         return inspection.detections.images != ABSENT
     return positions(result.detections.image_ids, inspection.images.ids) != ABSENT
 
 
 def _names(class_ids: Array, classes: Classes) -> Array:
-    """A class that is not among `classes` is called by its id."""
+    """Return the name of each class, or its id if it is not among `classes`."""
     labels = positions(class_ids, classes.ids)
     names = _text([*ByClass(classes, range(len(classes))), ""])[labels]
     names[labels == ABSENT] = list(map(str, class_ids[labels == ABSENT].tolist()))
@@ -175,5 +175,5 @@ def _names(class_ids: Array, classes: Classes) -> Array:
 
 
 def _text(values: Sequence[str]) -> Array:
-    """Of objects, since NumPy's own strings would give every row the room of the longest."""
+    """Return an array of objects, since NumPy's strings would give every row the room of the longest."""
     return np.array(values, object)

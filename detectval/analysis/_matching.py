@@ -33,7 +33,10 @@ _BLOCK = 32  # objects that the sweep passes in one step, if all of them end to 
 
 
 class Matching:
-    """Detections are the table's entries, by class and then falling score. Objects are rows of the truth."""
+    """The match table at one IoU threshold, over all sizes.
+
+    Detections are the table's entries, by class and then falling score. Objects are rows of the truth.
+    """
 
     def __init__(self, table: MatchTable, threshold: int) -> None:
         self.table, self.threshold = table, threshold
@@ -48,18 +51,18 @@ class Matching:
         self.counted = self._by_object(table.object_counted[0], False)
 
     def _by_object(self, values: Array, otherwise: int) -> Array:
-        """`otherwise` is for the objects that took no part, such as those of another class."""
+        """Return a value for each object, with `otherwise` for those that took no part."""
         return scatter(values, self.table.object_rows, len(self.object_images), otherwise)
 
     @cached_property
     def hit_by(self) -> Array:
-        """By object: the entry that hits it, or NONE."""
+        """Return, for each object, the entry that hits it, or NONE."""
         hits = np.flatnonzero(self.hit)
         return scatter(hits, self.table.partners(self.threshold).objects[hits], len(self.counted), NONE)
 
     @cached_property
     def found_at(self) -> Array:
-        """By object: the score of its hit, or -inf."""
+        """Return, for each object, the score of its hit, or -inf."""
         return self.scores_of(self.hit_by)
 
     @cached_property
@@ -68,20 +71,20 @@ class Matching:
         return neighbours_of(self.table, judged, self.passing_similarity)
 
     def has_own_label(self, entries: Array, objects: Array) -> Array:
-        """Whether each object's box is labelled with the entry's class too, as a class hierarchy makes it."""
+        """Return whether each object's box also has the entry's class, as under a class hierarchy."""
         own, boxes = self.neighbours.own_class.objects[entries], self.table.scope.truth.boxes
         is_near = self.neighbours.own_class.similarities[entries] >= self.passing_similarity
         return (own != NONE) & (boxes[own] == boxes[objects]).all(axis=1) & is_near
 
     def scores_of(self, entries: Array) -> Array:
-        """With -inf for NONE."""
+        """Return the scores of these entries, with -inf for NONE."""
         return np.append(self.scores, -math.inf)[entries]
 
     def missed_at(self, score_threshold: float) -> Array:
         return self.counted & (self.found_at < score_threshold)
 
     def counts_by_image(self, score_threshold: float) -> Array:
-        """TP, FP and FN, one row for each image."""
+        """Return TP, FP and FN, one row for each image."""
         kept = self.scores >= score_threshold
         images = (
             self.images[self.hit & kept],
@@ -113,11 +116,16 @@ def scatter(values: Array, places: Array, length: int, otherwise: float) -> Arra
 
 
 def score_threshold_of(result: Evaluation, score_threshold: float | None) -> float:
-    return result.score_threshold if score_threshold is None else checked_score(score_threshold)
+    """Return the given score threshold or else the evaluation's, and fail if that is undefined."""
+    if score_threshold is not None:
+        return checked_score(score_threshold)
+    if math.isnan(result.score_threshold):
+        raise InputError("some scores are outside 0 to 1, so no score threshold is usual; give --at-score")
+    return result.score_threshold
 
 
 class Nearest(NamedTuple):
-    """By entry. Of equally similar objects, the first in the truth wins."""
+    """Each entry's most similar object. Of equally similar ones, the first in the truth wins."""
 
     similarities: Array
     objects: Array  # NONE where nothing overlaps
@@ -130,7 +138,7 @@ class Pairs(NamedTuple):
 
 
 class Neighbours(NamedTuple):
-    """Only `labelled` looks at the objects that do not count, such as crowds."""
+    """Each entry's nearest objects. Only `labelled` includes those that do not count, such as crowds."""
 
     own_class: Nearest
     other_class: Nearest
@@ -140,7 +148,7 @@ class Neighbours(NamedTuple):
 
 
 class _LabelledBoxes(NamedTuple):
-    """Detections by entry, or objects by row."""
+    """The boxes and classes of the entries, or of the objects."""
 
     boxes: Array
     labels: Array
@@ -156,7 +164,7 @@ class _SortedObjects(NamedTuple):
 
 
 def neighbours_of(table: MatchTable, entries: Array, passing_similarity: float) -> Neighbours:
-    """Entries that are not listed get no neighbours."""
+    """Return the nearest objects of these entries. Other entries get none."""
     scope, rows = table.scope, table.rows.copy()
     found = _LabelledBoxes(scope.detections.boxes.take(rows, axis=0), table.labels.astype(np.int32))
     objects = _LabelledBoxes(scope.truth.boxes, np.zeros(len(scope.truth), np.int32))
@@ -179,7 +187,7 @@ def neighbours_of(table: MatchTable, entries: Array, passing_similarity: float) 
 
 
 def _touching(table: MatchTable, entries: Array) -> Iterator[tuple[Array, Array]]:
-    """Entries, and objects of the same image within their reach. It gives one batch at least."""
+    """Yield pairs of an entry and an object within its reach, in one batch at least."""
     detection_reach, object_reach = map(_as_edges, table.reach())
     sweep = _sort_objects(table, object_reach)
     edges, images = detection_reach.take(table.rows[entries], axis=0), table.images[entries].astype(np.int32)

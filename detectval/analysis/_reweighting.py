@@ -29,7 +29,7 @@ _CLASSES_AT_ONCE = 256  # so that memory does not grow with classes times sets t
 
 
 class Reweighted(NamedTuple):
-    """One value for each set of weights; NaN where it leaves no objects."""
+    """The metrics under each set of weights, with NaN where a set leaves no objects."""
 
     metrics: dict[str, Array]
     class_ap: Array  # [class, set]
@@ -44,7 +44,7 @@ class _Tally(NamedTuple):
 
 
 class Reweighter:
-    """Prepared once for a table, then called with weights [image, set] of at most `most_copies`."""
+    """Scores a match table under weights [image, set], none of which is above `most_copies`."""
 
     def __init__(self, table: MatchTable, most_copies: int = 1) -> None:
         rules = table.rules
@@ -80,7 +80,7 @@ class Reweighter:
         return Reweighted(dict(zip(self._metrics, means, strict=True)), class_ap)
 
     def _score(self, labels: slice, weights: Array) -> tuple[Array, Array]:
-        """For some of the classes, every metric as [metric, class, set], and AP as [class, set]."""
+        """Return, for some classes, every metric as [metric, class, set], and AP as [class, set]."""
         bounds = slice(labels.start, labels.stop + 1)
         objects = [_totals(tally, bounds, weights) for tally in self._objects]
         ap = [
@@ -106,7 +106,7 @@ class Reweighter:
         return None if index is None else slice(index, index + 1)
 
     def _number_ties(self) -> Array:
-        """Runs of one image, class and score that hold a match get a number from 1 up; other entries 0.
+        """Number the runs of one image, class and score that hold a match from 1; other entries get 0.
 
         Two copies of a tied hit and false alarm read hit, alarm, hit, alarm. Weights alone would make that
         hit, hit, alarm, alarm, so these runs are written out once for each copy.
@@ -148,7 +148,7 @@ class Reweighter:
         return _Tally(self._starts(table.object_classes[counted]), images, np.ones(len(counted)))
 
     def _hit_tally(self, metric: Metric, outcomes: Array) -> _Tally:
-        """Each detection within the metric's cap, with the share of thresholds at which it is a hit."""
+        """Return each detection within the metric's cap, with the share of thresholds at which it hits."""
         share = (outcomes[:, self._thresholds(metric) or slice(None)] == HIT).mean(axis=1)
         ranks = self._table.ranks[self._matched]
         kept = (share > 0) & (ranks < self._table.rules.max_detections[metric.cap])
@@ -157,7 +157,7 @@ class Reweighter:
 
 
 def mean_of_defined(values: Array) -> Array:
-    """The mean over the first axis, leaving out NaN; NaN, with no warning, where nothing is left."""
+    """Return the mean over the first axis without NaN, or NaN where nothing is left."""
     defined = (~np.isnan(values)).sum(axis=0)
     return np.nansum(values, axis=0) / np.where(defined, defined, np.nan)
 

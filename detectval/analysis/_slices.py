@@ -18,12 +18,12 @@ from detectval._arrays import Array
 from detectval._document import Tabulated, plain
 from detectval._files import PathLike
 from detectval._tabular import InputTable, name_key, read_table
-from detectval.analysis._matching import matching_of, score_threshold_of
+from detectval.analysis._matching import matching_of
 from detectval.analysis._reweighting import SETS_PER_PASS, Reweighter, mean_of_defined
 from detectval.data import GroundTruth, Images
 from detectval.data.internal import ABSENT, Id, positions
 from detectval.detection import Counts, Evaluation
-from detectval.detection.internal import image_rows, match_table
+from detectval.detection.internal import checked_score, image_rows, match_table
 from detectval.errors import InputError, warn
 
 MAX_SLICES = 1000
@@ -39,13 +39,13 @@ _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:[.,]0+)?")
 
 @dataclass(frozen=True)
 class Slice:
-    """AP is a mean over the classes that the slice has; `baseline_ap` is those classes' on all images."""
+    """The scores of some images. AP is over the classes in them, and `baseline_ap` is theirs on all images."""
 
     images: int
     objects: int
     metrics: dict[str, float]
     baseline_ap: float
-    counts: Counts
+    counts: Counts | None  # None where the score threshold is undefined
 
     def to_dict(self) -> dict[str, Any]:
         return plain(vars(self))
@@ -53,7 +53,7 @@ class Slice:
 
 @dataclass(frozen=True)
 class Slices(Tabulated):
-    """`per_slice` is by name, such as `weather=rain`. Its counts are at these thresholds."""
+    """Each slice by its name, such as `weather=rain`, with counts at these thresholds."""
 
     score_threshold: float
     iou_threshold: float
@@ -74,11 +74,12 @@ def slices(
     score_threshold: float | None = None,
     iou_threshold: float | None = None,
 ) -> Slices:
-    """AP, AR and counts for each value of the image fields named in `by`, and for each tag.
+    """Return AP, AR and counts for each value of the image fields named in `by`, and for each tag.
 
     `tags` maps a name to image ids, as `read_tags` returns. Slices may overlap.
     """
-    matching, cut = matching_of(result, iou_threshold), score_threshold_of(result, score_threshold)
+    matching = matching_of(result, iou_threshold)
+    cut = result.score_threshold if score_threshold is None else checked_score(score_threshold)
     images, members = matching.table.scope.images, slice_members(result, by, tags)
     if len(members) > MAX_SLICES:
         raise InputError(
@@ -86,7 +87,11 @@ def slices(
             "slice by something that images share"
         )
 
-    reweigh, counts, names = Reweighter(match_table(result)), matching.counts_by_image(cut), list(members)
+    reweigh, counts, names = (
+        Reweighter(match_table(result)),
+        matching.counts_by_image(0 if math.isnan(cut) else cut),
+        list(members),
+    )
     whole_ap = np.array([each.ap for each in result.per_class.values()])
     per_slice = {}
     for first in range(0, len(names), SETS_PER_PASS):
@@ -99,14 +104,20 @@ def slices(
         for column, name in enumerate(batch):
             own = Counts(*counts[members[name]].sum(axis=0).tolist())
             metrics = {metric: float(values[column]) for metric, values in scored.metrics.items()}
-            per_slice[name] = Slice(len(members[name]), own.tp + own.fn, metrics, baselines[column], own)
+            per_slice[name] = Slice(
+                len(members[name]),
+                own.tp + own.fn,
+                metrics,
+                baselines[column],
+                None if math.isnan(cut) else own,
+            )
     return Slices(cut, matching.iou_threshold, per_slice)
 
 
 def slice_members(
     result: Evaluation, by: str | Sequence[str] = (), tags: Mapping[str, Iterable[Id]] | None = None
 ) -> dict[str, Array]:
-    """By the slice's name, its rows among the images that were scored."""
+    """Return each slice's rows among the images that were scored."""
     members: dict[str, Array] = {}
     for field in [by] if isinstance(by, str) else by:
         members |= _by_field(match_table(result).scope.images, field)
@@ -114,7 +125,7 @@ def slice_members(
 
 
 def _rows_in_scope(result: Evaluation, ids: Iterable[Id]) -> Array:
-    """An unknown image is an error, but one that the evaluation left out is only left out."""
+    """Return the rows of those images that were scored, and fail on one that the truth lacks."""
     scored = match_table(result).scope.images
     known = result.truth.images if result.truth.images.declared else scored
     rows = positions(known.ids[image_rows(known, ids)], scored.ids)
@@ -143,14 +154,14 @@ def _by_field(images: Images, field: str) -> dict[str, Array]:
     return {f"{field}={name}": np.unique(rows) for name, rows in named.items()}
 
 
-def _key(value: Any) -> float | str:
+def _key(value: object) -> float | str:
     if isinstance(value, Real) and not isinstance(value, bool):
         return _NO_VALUE if math.isnan(value) else float(value)
     return _NO_VALUE if value in (None, "", [], ()) else str(value)
 
 
 def _quartiles(groups: dict[float, list[int]]) -> dict[str, list[int]]:
-    """Each is named by the lowest and the highest value in it. `groups` is in rising order."""
+    """Merge groups, given in rising order, into quartiles named by their lowest and highest value."""
     numbers = np.array(list(groups))
     edges = np.quantile(np.repeat(numbers, list(map(len, groups.values()))), _QUARTILES, method="lower")
     parts = np.split(numbers, np.searchsorted(numbers, edges[1:-1], side="right"))
@@ -162,7 +173,7 @@ def _quartiles(groups: dict[float, list[int]]) -> dict[str, list[int]]:
 
 
 def read_tags(path: PathLike, truth: GroundTruth) -> dict[str, list[Id]]:
-    """The image ids of each tag, from a table with a column of image ids or of file names.
+    """Return the image ids of each tag, from a table with a column of image ids or of file names.
 
     A column `tag` or `tags` holds any number of tags in a cell. Any other gives tags like `weather=rain`.
     An image may have several rows, or none.
@@ -190,7 +201,7 @@ def read_tags(path: PathLike, truth: GroundTruth) -> dict[str, list[Id]]:
 
 
 def _warn_of_similar_tags(path: PathLike, tags: Iterable[str]) -> None:
-    """`Rain` and `rain` are likely one tag, but camera `a` need not be camera `A`."""
+    """Warn of tags such as `Rain` and `rain`. They stay apart, since camera `a` need not be camera `A`."""
     firsts: dict[str, str] = {}
     for tag in tags:
         if (first := firsts.setdefault(normalize("NFKC", tag).casefold().rstrip("."), tag)) != tag:

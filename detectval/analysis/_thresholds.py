@@ -50,7 +50,7 @@ class ThresholdCurve:
 
 
 class Goal(NamedTuple):
-    """The best F-beta, unless there is a target."""
+    """What to choose a threshold for: the best F-beta, unless there is a target."""
 
     beta: float = 1.0
     target_precision: float | None = None
@@ -67,7 +67,7 @@ class Goal(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class OperatingPoints(Tabulated):
-    """`overall` is one threshold for all classes, judged on their pooled counts."""
+    """The best threshold for each class, and `overall` for the pooled counts of all classes."""
 
     goal: Goal
     iou_threshold: float
@@ -118,7 +118,7 @@ def operating_points(
     target_recall: float | None = None,
     iou_threshold: float | None = None,
 ) -> OperatingPoints:
-    """The score threshold with the best F-beta, overall and for each class, from the raw counts.
+    """Return the score threshold with the best F-beta, overall and for each class, from the raw counts.
 
     With `target_precision` it is the threshold with most recall among those that reach it, and with
     `target_recall` the one with most precision. Of equally good thresholds, the highest wins.
@@ -151,7 +151,7 @@ def pooled(matching: Matching) -> ScoredHits:
 def threshold_readout(
     result: Evaluation, scores: Array | None = None, iou_threshold: float | None = None
 ) -> ThresholdReadout:
-    """`scores` rise, and default to the hundredths from 0 to 1."""
+    """Return each class's counts at rising `scores`, by default the hundredths from 0 to 1."""
     matching, cuts = (
         matching_of(result, iou_threshold),
         np.arange(101) / 100 if scores is None else np.asarray(scores),

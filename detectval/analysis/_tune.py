@@ -11,15 +11,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detectval._arrays import Array, as_numbers, require_choice
+from detectval._arrays import Array, ArrayLike, as_numbers, require_choice
+from detectval._decisions import Accept, accepting
 from detectval._files import PathLike
 from detectval._jit import run_parallel
-from detectval.analysis._bootstrap import Bootstrap, Difference
-from detectval.analysis._compare import FEW_IMAGES, paired_ap
+from detectval.analysis._bootstrap import (
+    Bootstrap,
+    Difference,
+    Resampled,
+    effective_groups,
+    warn_of_small_sample,
+)
+from detectval.analysis._compare import entries_of, paired_ap
+from detectval.analysis._groups import Groups, find_groups
 from detectval.analysis._matching import matching_of
 from detectval.analysis._reweighting import mean_of_defined
 from detectval.analysis._tuning import (
-    SIZE_ASSUMED,
     Finalist,
     NmsSetting,
     Size,
@@ -27,6 +34,7 @@ from detectval.analysis._tuning import (
     Sweep,
     Trial,
     Tuning,
+    is_about_input_size,
 )
 from detectval.data import Detections, GroundTruth
 from detectval.detection import Evaluation, evaluate
@@ -43,7 +51,7 @@ from detectval.detection.internal import (
     score,
     weighted_ap,
 )
-from detectval.errors import InputError, collecting, suppress_warnings, warn
+from detectval.errors import InputError, collecting, record, suppress_warnings, warn
 from detectval.inference import Detector, Run, Speed, measure_speed
 from detectval.inference.internal import FRAMES, KeptCandidates, SpeedRow, as_detector, sample_frames
 from detectval.ops.internal import as_fraction, as_positive, as_size
@@ -68,6 +76,7 @@ def tune(
     input_sizes: Sequence[int | tuple[int, int]] = (),
     min_fps: float | None = None,
     holdout: float = 0.3,
+    group_by: str | None = None,
     seed: int = 0,
     images: PathLike | None = None,
     scoring: Mapping[str, Any] | None = None,
@@ -75,15 +84,52 @@ def tune(
     frames: int = FRAMES,
     skip_unreadable: bool = False,
     progress: Callable[[int, int], object] | None = None,
+    accept: Accept = (),
 ) -> Tuning:
     """Run the network once, search its post-processing on some images, and test the winner on the rest.
 
-    Load the detector with purpose="validation": no score threshold below its own can be tried. Its own
-    settings are always among those tried. `holdout` is the share of images kept from the search, and
-    `scoring` holds options of `evaluate`. `progress` counts images and then NMS settings.
+    Parameters
+    ----------
+    truth : GroundTruth
+    detector : Detector or callable
+        Load it with purpose="validation", since no score threshold below its own can be tried. A function
+        from a BGR image to its detections has only its score threshold tuned.
+    objective : {"F1", "AP"}
+        What to maximise.
+    methods, iou_thresholds, sigmas, score_thresholds : list
+        The NMS methods, their parameters and the score thresholds to try, besides the detector's own.
+    input_sizes : list of int or of (width, height)
+        The search is made at each, and each size's best setting is timed.
+    min_fps : float, optional
+        The winner is the most accurate setting that is this fast here.
+    holdout : float
+        The share of the images that is kept from the search.
+    group_by : str, optional
+        As in `compare`. A group, such as a video, is wholly searched on or wholly held out.
+    seed : int
+        Seeds the split and the interval of the gain.
+    images, scoring, schedule, frames, skip_unreadable, accept
+        As in `compare_models`.
+    progress : callable, optional
+        Called with the number of images and NMS settings done, and their total.
 
-    With `input_sizes`, the search is made at each. With those or `min_fps`, the best setting of each size is
-    timed on `frames` of the images, and the winner is the most accurate one that is fast enough.
+    Returns
+    -------
+    Tuning
+        The winner as `options`, and its `metrics` and `gain` on the held-out images.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import detectval as dv
+    >>> from detectval import demo
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     files = demo.write(folder, scenes=10)
+    ...     truth = dv.io.read_ground_truth(files.truth)
+    ...     detector = dv.inference.load_detector(files.model, purpose="validation")
+    ...     tuning = tune(truth, detector, images=files.images, methods=["greedy"])
+    >>> len(tuning.held_out.image_ids), tuning.options["nms"]
+    (3, 'greedy')
     """
     require_choice(objective, "objective", OBJECTIVES)
     bootstrap, scoring, detector = Bootstrap(seed=seed), dict(scoring or {}), as_detector(detector)
@@ -96,7 +142,9 @@ def tune(
         quietly: dict[str, Any] = scoring | {"diagnose": False}
         everything = match_table(evaluate(truth, Detections.concatenate([]), **quietly))
         by_size = _at_each_size(detector, input_sizes)
-    split, steps = _split(everything, holdout, seed), count(1)
+    with collecting() as grouping:
+        groups = find_groups(truth, group_by).of(everything.scope.images.ids)
+    split, steps = _split(everything, groups, holdout, seed), count(1)
 
     def advance(*_: int) -> None:
         if progress:
@@ -104,7 +152,7 @@ def tune(
 
     plan = _Plan(objective, grid, cuts, split, scoring, advance)
     running = {"images": images, "scoring": scoring, "skip_unreadable": skip_unreadable, "progress": advance}
-    with suppress_warnings():  # only the warnings about the winner's size are given
+    with accepting(accept), suppress_warnings():  # only the warnings about the winner's size are given
         searched = {
             size: plan.search(KeptCandidates(truth, each, **running), each, size)
             for size, each in by_size.items()
@@ -120,34 +168,35 @@ def tune(
             finalists = [finalist for finalist, _ in timed]
             winner = timed[finalists.index(choose(finalists, objective, min_fps))][1]
         run = searched[winner.trial.input_size].run
-        for notice in run.warnings:
-            if notice not in (*truth.warnings, *detector.warnings):
-                warn(*notice)
-        _warn_of_few_images(split)
-    earlier = [each for each in run.warnings if None in by_size or each.code != SIZE_ASSUMED]
+        entries = [each for each in entries_of(run) if None in by_size or not is_about_input_size(each)]
+        given = {*entries_of(truth), *entries_of(detector)}
+        record(*(entry for entry in entries if entry not in given))
+        held_out = groups.of(split.held_out)
+        if not warn_of_small_sample(held_out, "held-out images"):
+            warn_of_small_sample(groups.of(split.search), "images to search on")
+    with suppress_warnings() as whole:
+        record(*entries, *grouping.entries, *log.entries)
+    paired = _paired_f1 if objective == "F1" else paired_ap
     return Tuning(
         objective=objective,
         model=run.model,
         sweeps=tuple(sweep for each in searched.values() for sweep in each.sweeps),
         search=SplitScores(split.search, usual.trial, winner.trial),
         held_out=SplitScores(split.held_out, usual.held_out, winner.held_out),
-        gain=(_paired_f1 if objective == "F1" else paired_ap)(usual.evaluation, winner.evaluation, bootstrap),
+        gain=paired(usual.evaluation, winner.evaluation, held_out, bootstrap),
         evaluation=winner.evaluation,
         holdout=float(holdout),
         bootstrap=bootstrap,
-        warnings=tuple(dict.fromkeys([*earlier, *log.warnings])),
+        warnings=whole.warnings,
+        reading=whole.reading,
+        is_independent=held_out.total + groups.of(split.search).total == groups.total,
         finalists=tuple(sorted(finalists, key=lambda each: each.fps)),
         min_fps=min_fps,
     )
 
 
-def _warn_of_few_images(split: Split) -> None:
-    if (fewest := min(map(len, split))) < FEW_IMAGES:
-        warn("few-images", f"one side of the split has only {fewest} images, so chance plays a large part")
-
-
 class _Searched(NamedTuple):
-    """What is left of one input size once its candidates are let go."""
+    """The outcome of the search at one input size, without the boxes from before NMS."""
 
     run: Run
     sweeps: list[Sweep]
@@ -191,8 +240,8 @@ class _Plan:
         return _Searched(kept.run, sweeps, search.test(usual), candidates)
 
 
-def _at_each_size(detector: Detector, input_sizes: Any) -> dict[Size | None, Detector]:
-    """The default comes first: the detector's own size if that is listed, or else the largest."""
+def _at_each_size(detector: Detector, input_sizes: Sequence[int | Size]) -> dict[Size | None, Detector]:
+    """Return the detector at each size. The default is first: its own size, or else the largest."""
     listed = [input_sizes] if np.isscalar(input_sizes) else list(input_sizes)
     sizes = {as_size(each, "an input size") for each in listed}
     if not sizes:
@@ -209,11 +258,11 @@ def _at_each_size(detector: Detector, input_sizes: Any) -> dict[Size | None, Det
         ) from error
 
 
-def _listed(numbers: Any) -> list[float]:
+def _listed(numbers: ArrayLike) -> list[float]:
     return as_numbers(numbers, "the values to try").ravel().tolist()
 
 
-def _grid(methods: Sequence[str], iou_thresholds: Any, sigmas: Any) -> list[NmsSetting]:
+def _grid(methods: Sequence[str], iou_thresholds: ArrayLike, sigmas: ArrayLike) -> list[NmsSetting]:
     grid = []
     for method in [methods] if isinstance(methods, str) else methods:
         require_choice(method, "an NMS method", NMS_METHODS)
@@ -226,38 +275,47 @@ def _grid(methods: Sequence[str], iou_thresholds: Any, sigmas: Any) -> list[NmsS
     return grid
 
 
-def _split(table: MatchTable, holdout: float, seed: int) -> Split:
-    """Images with objects are shared out apart, so both get some."""
+def _split(table: MatchTable, groups: Groups, holdout: float, seed: int) -> Split:
+    """Hold out whole groups at random. Those with objects are shared out apart, so both parts get some."""
     if not isinstance(holdout, Real) or not 0 < float(holdout) < 1:
         raise InputError(f"holdout is a fraction between 0 and 1, not {holdout!r}")
-    scope, random = table.scope, np.random.default_rng(seed)
-    rows = np.arange(len(scope.images))
-    has_objects = np.isin(rows, scope.object_images[table.object_rows[table.object_counted[0]]])
-    labelled, empty = (random.permutation(rows[chosen]) for chosen in (has_objects, ~has_objects))
-    if len(labelled) < 2:
+    ids, random, sizes = groups.image_ids, np.random.default_rng(seed), np.bincount(groups.numbers)
+    images = np.unique(table.scope.object_images[table.object_rows[table.object_counted[0]]])
+    if len(images) < 2:
         raise InputError(
             "tuning needs at least two images with objects: one to search on and one to hold out"
         )
-    held = min(max(round(holdout * len(labelled)), 1), len(labelled) - 1)
-    is_held = np.isin(rows, np.concatenate([labelled[:held], empty[: round(holdout * len(empty))]]))
-    return Split(scope.images.ids[~is_held], scope.images.ids[is_held])
+
+    def how_many(sizes: Array, spare: int) -> int:
+        """Return how many of the first groups to hold out, leaving `spare` of them on each side."""
+        nearest = np.abs(np.cumsum([0, *sizes]) - round(holdout * int(sizes.sum()))).argmin()
+        return min(max(int(nearest), spare), len(sizes) - spare)
+
+    has_objects = np.isin(np.arange(groups.total), groups.numbers[images])
+    if has_objects.sum() == 1:  # the end of a lone video is the part that is least like the rest
+        is_held = np.arange(len(ids)) >= images[-how_many(np.ones_like(images), 1)]
+    else:
+        labelled, empty = (random.permutation(np.flatnonzero(each)) for each in (has_objects, ~has_objects))
+        held = [labelled[: how_many(sizes[labelled], 1)], empty[: how_many(sizes[empty], 0)]]
+        is_held = np.isin(groups.numbers, np.concatenate(held))
+    return Split(ids[~is_held], ids[is_held])
 
 
-def _paired_f1(before: Evaluation, after: Evaluation, bootstrap: Bootstrap) -> Difference:
+def _paired_f1(before: Evaluation, after: Evaluation, groups: Groups, bootstrap: Bootstrap) -> Difference:
     counts = np.array([matching_of(each, None).counts_by_image(0).T for each in (before, after)], np.float64)
 
     def gain(weights: Array) -> Array:
-        tp, fp, fn = (counts @ weights).swapaxes(0, 1)
+        tp, fp, fn = (counts @ weights[groups.numbers]).swapaxes(0, 1)
         with np.errstate(invalid="ignore"):
             return np.diff(2 * tp / (2 * tp + fp + fn), axis=0)
 
-    images = counts.shape[-1]
-    samples = np.hstack([gain(bootstrap.weights(images, batch)) for batch in bootstrap.batches])
-    return bootstrap.differences(gain(np.ones((images, 1)))[0], samples)[0]
+    samples = np.hstack([gain(bootstrap.weights(groups.total, batch)) for batch in bootstrap.batches])
+    value, worth = gain(np.ones((groups.total, 1)))[0], np.array([effective_groups(groups.numbers)])
+    return bootstrap.differences(Resampled(value, samples, worth, not groups.are_single_images))[0]
 
 
 class Split(NamedTuple):
-    """Image ids."""
+    """The ids of the images to search on, and of those held out."""
 
     search: Array
     held_out: Array
@@ -277,7 +335,7 @@ class Tested(NamedTuple):
 
 
 class Search:
-    """`input_size` only labels the results, and is None where sizes are not being compared."""
+    """Scores NMS settings on the boxes of one run. `input_size` only labels the results."""
 
     def __init__(
         self, kept: KeptCandidates, split: Split, scoring: Mapping[str, Any], input_size: Size | None
@@ -301,7 +359,10 @@ class Search:
 
 
 def _metrics_by_cut(table: MatchTable, cuts: Array) -> dict[str, Array]:
-    """A box is only suppressed or beaten to an object by a better one, so a cut is weights of 0 and 1."""
+    """Return the metrics at each score threshold, from one matching.
+
+    A box is only suppressed or beaten to an object by a better one, so a threshold is weights of 0 and 1.
+    """
     rules, objects = table.rules, table.object_counts[:, :1]
     cleared = np.searchsorted(cuts.astype(np.float32), table.scores).astype(np.int32)  # as a detector cuts
     weights = (np.arange(len(cuts) + 1)[:, None] > np.arange(len(cuts))).astype(np.uint8)
@@ -322,7 +383,7 @@ def _metrics_by_cut(table: MatchTable, cuts: Array) -> dict[str, Array]:
 
 
 class SizeCandidates(NamedTuple):
-    """Of one input size. `light` has the model's own NMS, and a threshold that leaves it little to do."""
+    """The best setting at one input size, and a `light` one with little post-processing to do."""
 
     detector: Detector
     best: Tested
@@ -334,7 +395,7 @@ def timed_finalists(
     min_fps: float | None,
     measure: Callable[[Mapping[str, Detector]], Speed],
 ) -> list[tuple[Finalist, Tested]]:
-    """Each size's best setting and, where only post-processing makes that too slow, its light one."""
+    """Time each size's best setting and, where only post-processing makes that too slow, its light one."""
 
     def timed(entries: Sequence[tuple[Detector, Tested]]) -> list[tuple[Finalist, Tested]]:
         detectors = {str(each.trial): own.adjusted(**each.trial.options) for own, each in entries}
@@ -360,7 +421,7 @@ def _fps_before_postprocessing(row: SpeedRow) -> float:
 
 
 def choose(finalists: Sequence[Finalist], objective: str, min_fps: float | None) -> Finalist:
-    """The most accurate in the search of those that are fast enough or, if none is, the fastest."""
+    """Return the most accurate finalist that is fast enough or, if none is, the fastest."""
     fast_enough = [each for each in finalists if each.fps >= (min_fps or 0)]
     if not fast_enough:
         return max(finalists, key=lambda each: each.fps)

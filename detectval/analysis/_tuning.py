@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -12,13 +13,17 @@ from detectval._arrays import Array
 from detectval._document import Tabulated, document, plain
 from detectval.analysis._bootstrap import Bootstrap, Difference
 from detectval.detection import Evaluation
-from detectval.errors import Notice
+from detectval.errors import Decision, Entry, Notice
 
 if TYPE_CHECKING:
     from detectval.inference.internal import SpeedRow
 
 Size: TypeAlias = tuple[int, int]  # width and height
-SIZE_ASSUMED = "input-size-assumed"  # a warning that has no point once the sizes are listed
+
+
+def is_about_input_size(entry: Entry) -> bool:
+    """Return whether a decision or warning is about the model's own input size, which tuning may replace."""
+    return entry[0].startswith("input-size")
 
 
 class NmsSetting(NamedTuple):
@@ -69,7 +74,7 @@ class Trial:
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """One NMS setting: each of `metrics` has a value for each score threshold."""
+    """The metrics of one NMS setting at each score threshold."""
 
     suppression: NmsSetting
     score_thresholds: Array
@@ -81,7 +86,7 @@ class Sweep:
         return Trial(self.suppression, float(self.score_thresholds[index]), metrics, self.input_size)
 
     def best(self, objective: str, lowest: float = 0.0) -> Trial:
-        """Of equally good thresholds the middle one, which is the farthest from where it gets worse."""
+        """Return the best trial: of equally good thresholds the middle one, which has most margin."""
         values = np.where(self.score_thresholds >= lowest, self.metrics[objective], -np.inf)
         tied = (values == values.max()).nonzero()[0]
         return self.at(tied[len(tied) // 2])
@@ -96,7 +101,7 @@ class Sweep:
 
 
 class SplitScores(NamedTuple):
-    """On one part of the images."""
+    """The default and the tuned setting, scored on one part of the images."""
 
     image_ids: Array
     default: Trial
@@ -129,7 +134,9 @@ class Finalist:
 
 @dataclass(frozen=True, eq=False)
 class Tuning(Tabulated):
-    """`sweeps` are on the `search` images. `metrics`, `gain` and `evaluation` are on those `held_out`.
+    """What `tune` returns.
+
+    `sweeps` are on the `search` images. `metrics`, `gain` and `evaluation` are on those `held_out`.
 
     `finalists` are the settings that were timed, the slowest first. If none reaches `min_fps`, then
     `meets_budget` is False and the fastest stands in for the winner.
@@ -147,10 +154,12 @@ class Tuning(Tabulated):
     warnings: tuple[Notice, ...]
     finalists: tuple[Finalist, ...] = ()
     min_fps: float | None = None
+    reading: tuple[Decision, ...] = ()
+    is_independent: bool = True  # False if one group, such as a video, had to serve both parts
 
     @property
     def winner(self) -> Finalist | None:
-        """None if nothing was timed."""
+        """Return the finalist that was chosen, or None if nothing was timed."""
         return next((each for each in self.finalists if each.search == self.search.tuned), None)
 
     @property
@@ -163,7 +172,7 @@ class Tuning(Tabulated):
 
     @property
     def front(self) -> tuple[Finalist, ...]:
-        """The finalists that no faster one equals in the search, the slowest first."""
+        """Return the finalists that no faster one equals in the search, the slowest first."""
         merits = [each.search.metrics[self.objective] for each in self.finalists]
         return tuple(
             each for at, each in enumerate(self.finalists) if merits[at] > max(merits[at + 1 :], default=-1)
@@ -171,7 +180,7 @@ class Tuning(Tabulated):
 
     @property
     def options(self) -> dict[str, Any]:
-        """The winner, as options of `load_detector` and `Detector.adjusted`."""
+        """Return the winner, as options of `load_detector` and `Detector.adjusted`."""
         fixed = {
             name: self.model[name] for name in ("multi_label", "class_agnostic", "max_detections", "clip")
         }
@@ -181,6 +190,7 @@ class Tuning(Tabulated):
     def verdict(self) -> str:
         tuned, default, name = self.held_out.tuned, self.held_out.default, self.objective
         score = f"On {len(self.held_out.image_ids):,} held-out images its {name} is {tuned.metrics[name]:.3f}"
+        score += "" if self.is_independent else " (from the search's own scene, so expect less elsewhere)"
         setting = f"{tuned}, at {self.winner.fps:,.1f} FPS" if self.winner else str(tuned)
         if not self.meets_budget:
             return f"No setting reaches {self.min_fps:g} FPS here. The fastest is {setting}. {score}."
@@ -188,8 +198,9 @@ class Tuning(Tabulated):
         if str(tuned) == str(default):
             return f"The search found nothing better than the default, {setting}. {score}."
         side = "above" if self.gain.difference > 0 else "below" if self.gain.difference else "different from"
-        judgement = side if self.gain.is_measurable else f"not measurably {side}"
+        judgement = side if self.gain.is_measurable or math.isnan(self.gain.low) else f"not measurably {side}"
         size = f" at {default.size_text}" if default.input_size else ""
+        judgement = judgement if self.gain.difference or not math.isnan(self.gain.low) else "the same as"
         against = f"the default's {default.metrics[name]:.3f}{size} ({self.bootstrap.describe(self.gain)})"
         return f"The best setting{budget} is {setting}. {score}, {judgement} {against}."
 
@@ -207,11 +218,13 @@ class Tuning(Tabulated):
             gain=self.gain,
             search=self.search,
             held_out=self.held_out,
+            is_independent=self.is_independent,
             meets_budget=self.meets_budget,
             finalists=[each.to_dict() | {"on_front": each in self.front} for each in self.finalists],
             sweeps=self.sweeps,
             settings=self.evaluation.settings | own | asdict(self.bootstrap),
             warnings=self.warnings,
+            reading=self.reading,
         )
 
     def __repr__(self) -> str:

@@ -5,9 +5,11 @@ functions that cut it by score and by slice.
 """
 
 from detectval.analysis._analyze import AnalyzedRun
-from detectval.analysis._changes import Changes
-from detectval.analysis._compare import FEWEST_IMAGES, ComparedDetector, attributed, letter
+from detectval.analysis._bootstrap import FEWEST_GROUPS
+from detectval.analysis._changes import Changes, ObjectChanges
+from detectval.analysis._compare import ComparedDetector, attributed, letter, naming_stops
 from detectval.analysis._errors import ERROR_TYPES
+from detectval.analysis._groups import Groups, find_groups
 from detectval.analysis._images import Box, Image, MarkedImage, Suspect
 from detectval.analysis._inspection import OUTCOMES, Inspection, table_of
 from detectval.analysis._slices import slice_members
@@ -19,28 +21,32 @@ from detectval.analysis._thresholds import (
     choose_threshold,
     threshold_readout,
 )
-from detectval.analysis._tuning import SIZE_ASSUMED
+from detectval.analysis._tuning import is_about_input_size
 
 __all__ = [
     "ERROR_TYPES",
-    "FEWEST_IMAGES",
+    "FEWEST_GROUPS",
     "OUTCOMES",
-    "SIZE_ASSUMED",
     "AnalyzedRun",
     "Box",
     "Changes",
     "Choice",
     "ComparedDetector",
     "Goal",
+    "Groups",
     "Image",
     "Inspection",
     "MarkedImage",
+    "ObjectChanges",
     "ScoredHits",
     "Suspect",
     "ThresholdReadout",
     "attributed",
     "choose_threshold",
+    "find_groups",
+    "is_about_input_size",
     "letter",
+    "naming_stops",
     "slice_members",
     "table_of",
     "threshold_readout",

@@ -18,7 +18,9 @@ from detectval.cli._output import Output, say
 from detectval.errors import InputError
 
 if TYPE_CHECKING:
+    from detectval._arrays import Array
     from detectval.analysis import Analysis
+    from detectval.analysis.internal import AnalyzedRun
     from detectval.detection import Evaluation
     from detectval.inference import Run
 
@@ -45,7 +47,7 @@ class AnalysisOptions:
         from detectval.detection import Evaluation
 
         evaluation = result if isinstance(result, Evaluation) else result.evaluation
-        whole: Any = result
+        whole: Evaluation | Run | Analysis | AnalyzedRun = result
         if any(value for name, value in vars(self).items() if name != "matches"):
             from detectval.analysis.internal import AnalyzedRun
 
@@ -85,7 +87,7 @@ def _write_matches(evaluation: Evaluation, path: str) -> None:
     say(f"Wrote {len(columns['outcome']):,} rows to {path}")
 
 
-def _parquet_bytes(columns: dict[str, Any]) -> bytes:
+def _parquet_bytes(columns: dict[str, Array]) -> bytes:
     import duckdb
 
     # A column of text that has no rows would otherwise get no type.
@@ -107,6 +109,13 @@ def _checked_matches_path(context: click.Context, option: click.Parameter, path:
     if path and Path(path).suffix.lower() not in _MATCHES_SUFFIXES:
         raise click.BadParameter(f"{path} must end in {' or '.join(_MATCHES_SUFFIXES)}")
     return path
+
+
+group_by_option = click.option(
+    "--group-by",
+    metavar="FIELD|folder|none",
+    help="Which images belong together, as the frames of a video do.  [default: found from the truth]",
+)
 
 
 def analysis_options(command: Callable[..., None]) -> Callable[..., None]:

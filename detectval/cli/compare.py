@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from detectval._files import distinct_names
+from detectval.cli._analysis import group_by_option
 from detectval.cli._config import config_option
 from detectval.cli._gates import detection_metrics
 from detectval.cli._help import subcommand
@@ -16,7 +18,7 @@ from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._model import ModelOptions, model_options, progress_bar, timing_options
 from detectval.cli._output import Output, output_options, settings_file
 from detectval.cli._scoring import iou_type_options, scoring_options
-from detectval.errors import InputError, suppress_warnings, warn
+from detectval.errors import InputError, record, suppress_warnings
 
 if TYPE_CHECKING:
     from detectval.analysis import Comparison
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 @click.argument("truth")
 @click.argument("paths", metavar="A B ...", nargs=-1, required=True)
 @click.option("--resamples", default=1000, show_default=True, help="Draws of the images.")
+@group_by_option
 @click.option("--seed", default=0, show_default=True, help="Seeds the draws.")
 @click.option("--confidence", default=0.95, show_default=True, help="What the intervals cover.")
 @click.option(
@@ -49,6 +52,7 @@ def command(
     truth: str,
     paths: tuple[str, ...],
     resamples: int,
+    group_by: str | None,
     seed: int,
     confidence: float,
     config_for: tuple[tuple[str, str], ...],
@@ -68,7 +72,7 @@ def command(
     so can a class's, such as person.AP.
     """
     from detectval.analysis import compare_models
-    from detectval.analysis.internal import attributed, letter
+    from detectval.analysis.internal import attributed, letter, naming_stops
     from detectval.inference import load_detector
     from detectval.inference.internal import is_model
 
@@ -88,14 +92,13 @@ def command(
     contenders: dict[str, Any] = {}
     logs = {}
     for key, name, path in zip(letters, _short_names(paths, letters), paths, strict=True):
-        with suppress_warnings() as logs[name]:
+        with naming_stops(name), suppress_warnings() as logs[name]:
             contenders[name] = (
                 load_detector(specs[key])
                 if key in specs
                 else inputs.detections(path, ground_truth, iou_type=iou_type)
             )
-    for notice in attributed({name: log.warnings for name, log in logs.items()}):
-        warn(*notice)
+    record(*attributed({name: log.entries for name, log in logs.items()}))
     with progress_bar("Detecting" if specs else "Resampling") as progress:
         result = compare_models(
             ground_truth,
@@ -103,6 +106,7 @@ def command(
             images=None if ground_truth.images.folder else inputs.images,
             scoring=scoring,
             resamples=resamples,
+            group_by=group_by,
             seed=seed,
             confidence=confidence,
             timed=timing,
@@ -115,7 +119,7 @@ def command(
 
 
 def _model_settings(config: str) -> dict[str, Any]:
-    """Read as --config is, by a command that has only the model's flags."""
+    """Return the model settings in a config file, which is read as --config is."""
     settings: dict[str, Any] = {}
 
     @click.command()
@@ -130,7 +134,7 @@ def _model_settings(config: str) -> dict[str, Any]:
 
 
 def _short_names(paths: Sequence[str], letters: Sequence[str]) -> list[str]:
-    """Such as run1/best.onnx and run2/best.onnx. A file that is given twice gets its letter too."""
+    """Return distinct names such as run1/best.onnx. A file that is given twice gets its letter too."""
     names = distinct_names(paths)
     return [
         f"{name} ({key})" if names.count(name) > 1 else name for name, key in zip(names, letters, strict=True)
@@ -138,18 +142,17 @@ def _short_names(paths: Sequence[str], letters: Sequence[str]) -> list[str]:
 
 
 def _gate_metrics(result: Comparison, letters: Sequence[str]) -> dict[str, float]:
-    """A later name wins, so that a class called B cannot hide the detector B."""
+    """Return the values that --require can name. The detector B wins over a class called B."""
     pairs = [("", result.pairs[0]), *zip((f"{key}." for key in letters[1:]), result.pairs, strict=False)]
     by_class = {f"{prefix}{name}.AP": each for prefix, pair in pairs for name, each in pair.per_class.items()}
     overall = {f"{prefix}{name}": each for prefix, pair in pairs for name, each in pair.metrics.items()}
     metrics = {
-        f"{name}.{part}": value
+        f"{name}.{part}": getattr(change, part)
         for name, change in (overall | by_class | overall).items()
-        for part, value in vars(change).items()
+        for part in ("difference", "low", "high")
     }
     for prefix, pair in pairs:
-        assert pair.changes
-        metrics |= {f"{prefix}gained": pair.changes.gained, f"{prefix}lost": pair.changes.lost}
+        metrics |= {prefix + name: getattr(pair.changes, name, math.nan) for name in ("gained", "lost")}
     for key, each in zip(letters, result.contenders, strict=True):
         own = (each.run or each.evaluation).metrics | (each.speed.timing.metrics if each.speed else {})
         metrics |= {f"{key}.{name}": value for name, value in detection_metrics(each.evaluation, own).items()}

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from detectval._files import require_writable, write_atomically
+from detectval.cli._analysis import group_by_option
 from detectval.cli._config import config_option
 from detectval.cli._gates import Gate, detection_metrics
 from detectval.cli._help import subcommand
@@ -19,7 +20,7 @@ from detectval.cli._model import ModelOptions, Size, model_options, progress_bar
 from detectval.cli._output import Output, output_options, say
 from detectval.cli._scoring import _Thresholds, iou_type_options, scoring_options
 from detectval.cli._types import CommaList
-from detectval.errors import InputError, suppress_warnings, warn
+from detectval.errors import InputError, record, suppress_warnings
 
 if TYPE_CHECKING:
     from detectval.analysis import Tuning
@@ -60,6 +61,7 @@ _STEP_DIGITS = 10  # FIRST:LAST:STEP leaves rounding dust, which a config should
     help="Choose among the settings that are this fast here. Exit 1 if none is.",
 )
 @click.option("--holdout", default=0.3, show_default=True, help="The share of images kept from the search.")
+@group_by_option
 @click.option("--seed", default=0, show_default=True, help="Seeds the split.")
 @click.option("--skip-unreadable", is_flag=True, help="Count the objects of unreadable images as missed.")
 @input_options
@@ -90,7 +92,7 @@ def command(
     `predict` and `fps`.
     """
     from detectval.analysis import tune
-    from detectval.analysis.internal import SIZE_ASSUMED
+    from detectval.analysis.internal import is_about_input_size
     from detectval.inference import load_detector
 
     if "score_threshold" in scoring:
@@ -108,9 +110,7 @@ def command(
     )
     with suppress_warnings() as log:
         detector = load_detector(model_options.spec(model, "validation"))
-    for notice in log.warnings:
-        if not (input_sizes and notice.code == SIZE_ASSUMED):
-            warn(*notice)
+    record(*(entry for entry in log.entries if not (input_sizes and is_about_input_size(entry))))
     is_timed = input_sizes or search["min_fps"]
     with progress_bar("Tuning", then=search["schedule"] if is_timed else None) as progress:
         images = None if ground_truth.images.folder else inputs.images

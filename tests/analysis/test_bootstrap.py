@@ -15,8 +15,6 @@ from tests.support.oracles import PROTOCOLS, duplicated, scene, scored
 from tests.support.reference import pycocotools_eval, stats_of
 from tests.support.scenes import awkward_pairs
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.errors.DetectvalWarning")
-
 
 def reweighted(result, copies):
     weights = np.array([[copies[image]] for image in sorted(copies)])
@@ -77,6 +75,7 @@ def test_intervals_are_the_percentiles_of_pycocotools_on_the_same_draws():
     assert [own.low, own.high] == pytest.approx(np.sort(second)[[1, 9]] - np.median(second) + after)
 
 
+@pytest.mark.slow
 def test_intervals_cover_what_fresh_sets_of_images_give_on_average():
     trials, size = 150, 50
     pool = [scene(0, images=trials * size, classes=2, skill=skill) for skill in (1, 1.3)]
@@ -123,7 +122,7 @@ def test_the_verdict_tells_a_real_gain_from_chance(rivals):
 
 def test_a_few_images_prove_nothing():
     comparison = compare(*(scored(*scene(0, images=2, skill=skill)) for skill in (1, 3, 9)))
-    assert "too few images" in comparison.verdict
+    assert "too few independent images" in comparison.verdict
     assert "measurably" not in comparison.verdict
     assert [each.code for each in comparison.warnings] == ["few-images"]
     assert all(math.isnan(each.low) for each in comparison.per_class.values())

@@ -9,8 +9,6 @@ import detectval as dv
 from detectval.analysis import compare
 from tests.support.oracles import Verdicts, by_hand, iou, scene, scored
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 
 def changes_of(*results):
     return compare(*results, resamples=1).changes

@@ -15,7 +15,6 @@ from tests.support.oracles import PROTOCOLS, scene, scored
 from tests.support.scenes import awkward_pairs, columns_of
 
 pytestmark = [
-    pytest.mark.filterwarnings("ignore::detectval.errors.DetectvalWarning"),
     pytest.mark.filterwarnings("error::RuntimeWarning"),
 ]
 

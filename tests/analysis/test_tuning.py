@@ -12,7 +12,6 @@ from tests.support.networks import BOX, CELLS, NAMES, SIZE, grey, raw_output, wr
 from tests.support.oracles import PROTOCOLS
 from tests.support.reports import legend_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.errors.DetectvalWarning")
 ONE_CALL = dv.timing.Schedule(warmup_calls=0, warmup_seconds=0, min_calls=1, min_seconds=0)
 GRID = {"iou_thresholds": [0.3], "sigmas": [0.3], "score_thresholds": [0.05, 0.4, 0.7]}
 

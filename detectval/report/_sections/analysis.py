@@ -101,14 +101,15 @@ def _export(analysis: Analysis) -> Table:
 
 def _findings(analysis: Analysis) -> Iterator[str]:
     result, best = analysis.evaluation, analysis.best_f.overall
-    point = result.operating_point()
-    if not point.tp + point.fn:
+    if not best.tp + best.fn:
         yield "There are no objects, so AP is undefined."
         return
-    yield (
-        f"At a score of {point.score_threshold:g} or more it finds {point.tp:,} of "
-        f"{counted(point.tp + point.fn, 'object')} and raises {counted(point.fp, 'false alarm')}."
-    )
+    if not math.isnan(result.score_threshold):
+        point = result.operating_point()
+        yield (
+            f"At a score of {point.score_threshold:g} or more it finds {point.tp:,} of "
+            f"{counted(point.tp + point.fn, 'object')} and raises {counted(point.fp, 'false alarm')}."
+        )
     if not math.isnan(best.score_threshold):
         yield (
             f"The {analysis.best_f.goal}, {best.f_beta:.3f}, comes at a threshold of "
@@ -138,11 +139,15 @@ def slices_table(slices: Slices, similarity: str) -> Table:
             each.objects,
             Bar(each.metrics["AP"]),
             each.baseline_ap,
-            *count_cells(each.counts),
+            *(count_cells(each.counts) if each.counts else [None] * len(COUNT_HEADERS)),
         ]
         for name, each in slices.per_slice.items()
     ]
-    at = condition(slices, similarity)
+    at = (
+        "undefined without --at-score"
+        if math.isnan(slices.score_threshold)
+        else condition(slices, similarity)
+    )
     note = f"The baseline is the AP of the slice's classes on all images. Counts are {at}."
     return Table("Each slice", ["slice", "images", "objects", "AP", "baseline", *COUNT_HEADERS], rows, note)
 

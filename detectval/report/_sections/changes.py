@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from detectval.report._page import Facts, Gallery, Section, Table
 from detectval.report._pictures.picture import Photos, Picture, image_name, marked_picture
@@ -13,14 +13,14 @@ from detectval.report._sections.evaluation import COUNT_HEADERS, condition, coun
 from detectval.report._wording import Threshold, counted, signed
 
 if TYPE_CHECKING:
-    from detectval.analysis.internal import Changes, ComparedDetector
+    from detectval.analysis.internal import Changes, ComparedDetector, ObjectChanges
 
 _CLASSES_IN_TERMINAL = 10
 _PHOTOS_SHOWN = 6
 
 
 def changes_section(changes: Changes, baseline: ComparedDetector, mark: str) -> Section:
-    """`mark` is the letter of the detector that is set against the baseline, A."""
+    """Describe how the detector with the letter `mark` differs from the baseline, A."""
     at = condition(changes, changes.similarity)
     note = f"An object is gained if only {mark} hits it, and lost if only A does, {at}."
     objects = sum(each.objects for each in changes.per_class.values())
@@ -43,7 +43,7 @@ def _net(plus: int, minus: int) -> str:
     return f"{plus - minus:+,}" if plus != minus else "0"
 
 
-def _turnover(title: str, first: str, parts: Mapping[str, Any], note: str) -> Table:
+def _turnover(title: str, first: str, parts: Mapping[str, ObjectChanges], note: str) -> Table:
     rows = [
         [name, each.objects, each.gained, each.lost, _net(each.gained, each.lost)]
         for name, each in parts.items()

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, astuple
+from typing import TYPE_CHECKING
 
-from detectval.analysis.internal import FEWEST_IMAGES, ComparedDetector, letter
+from detectval.analysis.internal import FEWEST_GROUPS, ComparedDetector, letter
 from detectval.report._page import CHART_HEIGHT, Chart, Facts, Page, Section, Table, Tile
 from detectval.report._sections.changes import changes_section
 from detectval.report._sections.evaluation import scoring_text
@@ -18,7 +18,7 @@ from detectval.report._wording import cell, counted, fps, signed
 if TYPE_CHECKING:
     from detectval.analysis import Comparison, Difference, Estimate
 
-_STAR = "An asterisk marks an interval that leaves out 0."
+_STAR = "An asterisk marks a difference that is beyond chance, allowing for the number of pairs of detectors"
 
 
 def comparison_page(result: Comparison) -> Page:
@@ -26,12 +26,13 @@ def comparison_page(result: Comparison) -> Page:
     contenders = {letter(index): each for index, each in enumerate(result.contenders)}
     key = Facts("Detectors", {mark: each.name for mark, each in contenders.items()})
     models = [model_facts(each.run.model, f"Model {mark}") for mark, each in contenders.items() if each.run]
-    metrics = _side_by_side(result, "metrics", "Every metric", "metric", _STAR)
+    metrics = _side_by_side(result, "metrics", "Every metric", "metric", f"{_STAR}.")
     changes = {letter(at + 1): pair.changes for at, pair in enumerate(result.pairs) if pair.changes}
+    groups = "" if result.groups == result.images else f" in {counted(result.groups, 'group')}"
     return Page(
         kind="Comparison",
         title="Which detector is better?",
-        scope=f"{scoring_text(first)}: {counted(result.images, 'image')}, "
+        scope=f"{scoring_text(first)}: {counted(result.images, 'image')}{groups}, "
         f"{100 * bootstrap.confidence:g}% intervals from {counted(bootstrap.resamples, 'resample')}",
         tiles=[_contender_tile(each, mark) for mark, each in contenders.items()],
         findings=[
@@ -88,7 +89,7 @@ def _difference_charts(result: Comparison) -> Iterator[Chart]:
 
 
 def _side_by_side(result: Comparison, part: str, title: str, first: str, note: str) -> Table:
-    """Each contender's values, then each one's difference from the first."""
+    """Return a table of each detector's values, and each one's difference from the first."""
     marks = [letter(index) for index in range(len(result.contenders))]
     rows = [
         [name]
@@ -101,9 +102,10 @@ def _side_by_side(result: Comparison, part: str, title: str, first: str, note: s
 
 
 def _per_class(result: Comparison) -> Table | None:
-    note = f"{_STAR} Among many classes, about {1 - result.bootstrap.confidence:.0%} get one by chance alone."
+    note = f"{_STAR} and of classes."
     if any(math.isnan(change.low) for change in result.per_class.values()):
-        note += f" A class in fewer than {FEWEST_IMAGES} images has no interval."
+        unit = "images" if result.groups == result.images else "groups"
+        note += f" A class in fewer than {FEWEST_GROUPS} {unit} has no interval."
     table = _side_by_side(result, "per_class", "Every class", "class", f"These are APs. {note}")
     return table if len(table.rows) > 1 else None
 
@@ -118,11 +120,13 @@ def _other_pairs(result: Comparison) -> Table:
 
 
 def _class_export(result: Comparison) -> Table:
-    columns: dict[str, Any] = {f"AP of {each.name}": each.per_class for each in result.contenders}
+    columns: dict[str, Mapping[str, Estimate | Difference]] = {
+        f"AP of {each.name}": each.per_class for each in result.contenders
+    }
     columns |= {f"AP of {pair.other} less {pair.baseline}": pair.per_class for pair in result.pairs}
     headers = [name + end for name in columns for end in ("", ", low", ", high")]
     rows = [
-        [name, *(value for each in columns.values() for value in vars(each[name]).values())]
+        [name, *(value for each in columns.values() for value in astuple(each[name])[:3])]
         for name in result.per_class
     ]
     return Table("", ["class", *headers], rows)

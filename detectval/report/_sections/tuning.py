@@ -95,4 +95,6 @@ def _outcomes(result: Tuning) -> Table:
         for kind, trial in (("default", outcome.default), ("tuned", outcome.tuned))
     ]
     note = "The search never saw the held-out images, so theirs is the score to expect."
+    if not result.is_independent:
+        note = "All images are of one scene, such as a video, so even the held-out score is optimistic."
     return Table("Tuned against default", ["images", "kind", "setting", *_RATES], rows, note, text_columns=3)
