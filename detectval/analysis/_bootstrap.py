@@ -160,7 +160,7 @@ def warn_of_small_sample(groups: Groups, images: str = "images") -> bool:
     count, worth = len(groups.numbers), effective_groups(groups.numbers)
     if groups.are_single_images and count < FEW_IMAGES:
         effect = "there are no intervals" if count < FEWEST_GROUPS else "intervals are too narrow"
-        warn("few-images", f"with only {count} {images}, {effect}; use {FEW_IMAGES} or more")
+        warn("few-images", f"with so few {images} ({count}), {effect}; use {FEW_IMAGES} or more")
     elif worth < FEWEST_GROUPS:
         warn(
             "few-groups",

@@ -110,11 +110,9 @@ def compare_models(
                         skip_unreadable=skip_unreadable,
                         progress=advance,
                     )
-        given = {
-            *entries_of(truth),
-            *attributed({name: entries_of(each) for name, each in contenders.items()}),
-        }
-        entries = attributed({name: entries_of(runs.get(name) or saved[name]) for name in contenders})
+        own = {name: entries_of(each) for name, each in contenders.items()}
+        given = {*entries_of(truth), *attributed(own)}
+        entries = attributed({name: entries_of(runs.get(name) or saved[name]) + own[name] for name in own})
         record(*(entry for entry in entries if entry not in given))
         sides = {str(name): runs[name].evaluation if name in runs else saved[name] for name in contenders}
         comparison = compare_sides(sides, groups, bootstrap, complete=runs)

@@ -39,7 +39,7 @@ _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:[.,]0+)?")
 
 @dataclass(frozen=True)
 class Slice:
-    """The scores of some images. AP is over the classes in them, and `baseline_ap` is theirs on all images."""
+    """The scores of some images. `baseline_ap` is the AP of their classes on all images."""
 
     images: int
     objects: int

@@ -22,8 +22,8 @@ Size: TypeAlias = tuple[int, int]  # width and height
 
 
 def is_about_input_size(entry: Entry) -> bool:
-    """Return whether a decision or warning is about the model's own input size, which tuning may replace."""
-    return entry[0].startswith("input-size")
+    """Return whether this is the decision on the model's own input size, which tuning may replace."""
+    return isinstance(entry, Decision) and entry.question == "input-size"
 
 
 class NmsSetting(NamedTuple):

@@ -15,6 +15,8 @@ from tests.support.oracles import PROTOCOLS, duplicated, scene, scored
 from tests.support.reference import pycocotools_eval, stats_of
 from tests.support.scenes import awkward_pairs
 
+pytestmark = pytest.mark.may_warn("few-images")
+
 
 def reweighted(result, copies):
     weights = np.array([[copies[image]] for image in sorted(copies)])
@@ -89,7 +91,7 @@ def test_intervals_cover_what_fresh_sets_of_images_give_on_average():
         ]
         comparison = compare(*results, resamples=256, seed=trial, threads=1)
         own.append(list(vars(comparison.contenders[0].metrics["AP"]).values()))
-        changes.append(list(vars(comparison.metrics["AP"]).values()))
+        changes.append(list(vars(comparison.metrics["AP"]).values())[:3])
     for values, low, high in (np.transpose(own), np.transpose(changes)):
         # 95% of 150 trials has a standard error of 1.8%.
         assert 0.9 <= np.mean((low <= values.mean()) & (values.mean() <= high)) <= 0.99

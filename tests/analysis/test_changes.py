@@ -9,6 +9,8 @@ import detectval as dv
 from detectval.analysis import compare
 from tests.support.oracles import Verdicts, by_hand, iou, scene, scored
 
+pytestmark = pytest.mark.may_warn("few-images", "rare-classes")
+
 
 def changes_of(*results):
     return compare(*results, resamples=1).changes
@@ -110,6 +112,9 @@ def test_a_warning_names_the_detector_that_it_is_about():
     empty = dv.Detections([], [], [], [])
     with pytest.warns(dv.DetectvalWarning, match="^exp2/found.json: ") as heard:
         comparison = dv.analysis.compare_models(
-            good.truth, {"exp1/found.json": good.detections, "exp2/found.json": empty}, resamples=1
+            good.truth,
+            {"exp1/found.json": good.detections, "exp2/found.json": empty},
+            resamples=1,
+            accept="partial-results",
         )
     assert [each.message for each in comparison.warnings] == [str(each.message) for each in heard]

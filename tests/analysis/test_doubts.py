@@ -81,3 +81,17 @@ def test_the_examples_in_docstrings_run(name):
     with suppress_warnings():
         failed, tried = doctest.DocTestRunner().run(example)
     assert tried and not failed
+
+
+def test_a_target_that_no_threshold_reaches_is_undefined():
+    with suppress_warnings():
+        analysis = analyze(scored(*scene(0)), target_recall=1)
+    assert [each.code for each in analysis.warnings] == ["target-out-of-reach"]
+    assert math.isnan(analysis.for_recall.overall.score_threshold)
+
+
+def test_tags_that_differ_only_in_case_are_warned_of(tmp_path):
+    (tmp_path / "tags.csv").write_text("image_id,tag\n0,Rain\n1,rain\n")
+    with suppress_warnings() as log:
+        assert dv.analysis.read_tags(tmp_path / "tags.csv", street(0)[0]) == {"Rain": [0], "rain": [1]}
+    assert [each.code for each in log.warnings] == ["similar-tags"]

@@ -15,6 +15,7 @@ from tests.support.oracles import PROTOCOLS, scene, scored
 from tests.support.scenes import awkward_pairs, columns_of
 
 pytestmark = [
+    pytest.mark.may_warn("few-images", "partial-results", "target-out-of-reach", "scores-not-probabilities"),
     pytest.mark.filterwarnings("error::RuntimeWarning"),
 ]
 
@@ -51,7 +52,7 @@ def assert_consistent(result, every_image):
     aps = [each.ap if single else each.ap50 for each in result.per_class.values() if each.objects]
     assert analysis.errors.ap == pytest.approx(np.mean(aps or math.nan), nan_ok=True)
 
-    comparison = compare(result, result, resamples=8)
+    comparison = compare(result, result, resamples=8, accept="partial-results")
     assert not any(each.difference or each.is_measurable for each in comparison.per_class.values())
     for each in (analysis, comparison):
         json.dumps(each.to_dict(), allow_nan=False)

@@ -16,10 +16,10 @@ from detectval.analysis._bootstrap import Bootstrap
 from detectval.detection._protocols import PROTOCOLS
 from tests.support.oracles import duplicated, scene
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::detectval.DetectvalWarning",
-    "ignore:__array__ implementation:DeprecationWarning",  # in pycocotools' decode
-)
+pytestmark = [
+    pytest.mark.may_warn("few-images"),
+    pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning"),  # in pycocotools
+]
 CASES = [(name, iou_type) for name, protocol in PROTOCOLS.items() for iou_type in protocol.iou_types]
 SIDE, IMAGES, CLASSES, CUT = 400, 14, 3, 0.25
 SIGMAS = np.array([26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89]) / 1000

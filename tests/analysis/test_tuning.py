@@ -12,6 +12,7 @@ from tests.support.networks import BOX, CELLS, NAMES, SIZE, grey, raw_output, wr
 from tests.support.oracles import PROTOCOLS
 from tests.support.reports import legend_of
 
+pytestmark = pytest.mark.may_warn("few-images", "equal-scores", "objects-over-cap")
 ONE_CALL = dv.timing.Schedule(warmup_calls=0, warmup_seconds=0, min_calls=1, min_seconds=0)
 GRID = {"iou_thresholds": [0.3], "sigmas": [0.3], "score_thresholds": [0.05, 0.4, 0.7]}
 
@@ -171,6 +172,12 @@ def test_the_most_accurate_size_within_the_budget_wins_and_the_faster_of_equals(
     assert [each.search.input_size[0] for each in result.front] == [128, 64, 32]
     assert result.held_out.default.input_size == (SIZE, SIZE)
     assert result.gain.difference == pytest.approx(f1 - 2 / 3)
+
+
+def test_a_speed_that_may_fall_below_the_budget_is_warned_of(sized, monkeypatch):
+    monkeypatch.setattr(dv.timing.Timing, "fps_interval", (10.0, 40.0))
+    with pytest.warns(dv.DetectvalWarning):
+        assert "fps-near-budget" in [each.code for each in sized(min_fps=20).warnings]
 
 
 def test_a_budget_that_nothing_meets(sized):

@@ -62,7 +62,27 @@ def test_files_of_one_name_are_told_apart_by_their_folders(cli, files):
     [("AP.low>0", 0), ("B.AP50.high<0", 1), ("C.AP.high<0", 0), ("C.AP==0", 0), ("B.fps>1", 2)],
 )
 def test_gates(cli, files, gate, status):
-    assert cli("compare", *files, "--resamples", 100, "--require", gate).status == status
+    flags = "--resamples", 100, "--require", gate, "--accept", "partial-results"
+    assert cli("compare", *files, *flags).status == status
+
+
+def test_a_gate_does_not_pass_on_an_empty_baseline(cli, files):
+    outcome = cli("compare", files[0], files[3], files[1], "--require", "AP.low>-0.01")
+    assert outcome.status == 2 and "none.json" in outcome.stderr and "partial-results" in outcome.stderr
+
+
+def test_a_gate_does_not_pass_on_two_videos(cli, files, tmp_path):
+    dataset = scene(0, images=40)[0]
+    write(
+        tmp_path,
+        {"truth.json": dataset | {"images": [{"id": at + 1, "video_id": at // 20} for at in range(40)]}},
+    )
+    command = "compare", *files[:3], "--require", "AP.low>0"
+    outcome = cli(*command, "--json")
+    assert (outcome.status, outcome.document["counts"]) == (1, {"images": 40, "groups": 2})
+    assert "few-groups" in outcome.warning_codes
+    assert "40 images in 2 groups" in cli(*command, "--html", tmp_path / "page.html").stdout
+    assert cli(*command, "--group-by", "none").status == 0
 
 
 @pytest.mark.parametrize(
@@ -99,7 +119,9 @@ def models(tmp_path):
 
 def test_models_are_scored_and_timed_beside_a_result_file(cli, models, tmp_path):
     write(tmp_path, {"none.json": []})
-    document = cli(*models, tmp_path / "none.json", *QUICKLY, "--json").document
+    document = cli(
+        *models, tmp_path / "none.json", "--accept", "partial-results", *QUICKLY, "--json"
+    ).document
     steady, meter, saved = document["contenders"]
     assert [each["metrics"]["AP"]["value"] for each in (steady, meter, saved)] == pytest.approx([1, 1, 0])
     assert meter["AP_timed"] == pytest.approx(76 / 101)

@@ -192,7 +192,7 @@ def thresholds_section(analysis: Analysis) -> Section:
         Readout(
             "Try a threshold",
             lambda: threshold_readout(result, best.curve.scores[::2].round(_PLACES), best.iou_threshold),
-            result.score_threshold,
+            best.curve.scores[0] if math.isnan(result.score_threshold) else result.score_threshold,
             f"Choose a class, then move the threshold or ask for a precision. Counts are at {at}.",
         ),
         *(thresholds_table(each, similarity) for each in goals),
@@ -219,7 +219,8 @@ def thresholds_table(points: OperatingPoints, similarity: str) -> Table:
 
 def errors_section(analysis: Analysis) -> Section:
     errors, confusion, similarity = analysis.errors, analysis.confusion, similarity_name(analysis.evaluation)
-    return Section("Errors", *error_blocks(errors, similarity), *confusion_blocks(confusion, similarity))
+    confused = confusion_blocks(confusion, similarity) if confusion else []
+    return Section("Errors", *error_blocks(errors, similarity), *confused)
 
 
 def error_blocks(errors: ErrorBreakdown, similarity: str) -> list[Block]:
@@ -252,10 +253,13 @@ def confusion_blocks(confusion: ConfusionMatrix, similarity: str) -> list[Block]
 
 def images_section(analysis: Analysis, paths: Mapping[Id, Path] | None) -> Section:
     result, worst, missing = analysis.evaluation, analysis.worst_images, analysis.missing_labels
-    wanted = [each.image for each in worst.images] + [each.image for each in missing.suspects]
+    if not worst:
+        return Section("Images")
+    suspects = missing.suspects if missing else ()
+    wanted = [each.image for each in worst.images] + [each.image for each in suspects]
     photos = Photos(wanted, result.truth.images, paths)
     gallery = worst_images_gallery(worst, similarity_name(result), photos, result.per_class)
-    return Section("Images", gallery, missing_labels_gallery(missing, photos))
+    return Section("Images", gallery, missing_labels_gallery(missing, photos) if missing else None)
 
 
 def worst_images_gallery(
