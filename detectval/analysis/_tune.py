@@ -151,12 +151,16 @@ def tune(
             progress(next(steps), len(by_size) * (len(everything.scope.images) + len(grid)))
 
     plan = _Plan(objective, grid, cuts, split, scoring, advance)
-    running = {"images": images, "scoring": scoring, "skip_unreadable": skip_unreadable, "progress": advance}
+    running = {"images": images, "skip_unreadable": skip_unreadable, "progress": advance}
+    searched: dict[Size | None, _Searched] = {}
     with accepting(accept), suppress_warnings():  # only the warnings about the winner's size are given
-        searched = {
-            size: plan.search(KeptCandidates(truth, each, **running), each, size)
-            for size, each in by_size.items()
-        }
+        for size, each in by_size.items():
+            # The default size, which is first, shows that the input is sound. Another may just be poor.
+            options = quietly if searched else scoring
+            with accepting("next-to-nothing-found" if searched else ()):
+                kept = KeptCandidates(truth, each, scoring=options, **running)
+            searched[size] = plan.search(kept, each, size)
+            del kept  # one size's boxes at a time
     default, candidates = next(iter(searched.values())), [each.candidates for each in searched.values()]
     usual, winner, finalists = default.usual, default.candidates.best, list[Finalist]()
     with collecting() as log:
@@ -168,7 +172,11 @@ def tune(
             finalists = [finalist for finalist, _ in timed]
             winner = timed[finalists.index(choose(finalists, objective, min_fps))][1]
         run = searched[winner.trial.input_size].run
-        entries = [each for each in entries_of(run) if None in by_size or not is_about_input_size(each)]
+        entries = entries_of(run)
+        if run is not default.run:
+            with accepting(accept), suppress_warnings():
+                entries += entries_of(evaluate(truth, run.evaluation.detections, **scoring))
+        entries = [each for each in entries if None in by_size or not is_about_input_size(each)]
         given = {*entries_of(truth), *entries_of(detector)}
         record(*(entry for entry in entries if entry not in given))
         held_out = groups.of(split.held_out)

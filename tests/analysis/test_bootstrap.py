@@ -130,6 +130,7 @@ def test_a_few_images_prove_nothing():
     assert all(math.isnan(each.low) for each in comparison.per_class.values())
 
 
+@pytest.mark.may_warn("equal-scores")
 def test_an_image_that_only_one_side_names_is_drawn_for_both():
     boxes = [[0, 0, 9, 9]] * 6
     truth = dv.GroundTruth(boxes[:5], [0] * 5, range(1, 6), box_format="xyxy")

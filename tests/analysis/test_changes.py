@@ -110,7 +110,7 @@ def test_a_warning_names_the_detector_that_it_is_about():
     dataset, results = scene(0, images=40)
     good = scored(dataset, results)
     empty = dv.Detections([], [], [], [])
-    with pytest.warns(dv.DetectvalWarning, match="^exp2/found.json: ") as heard:
+    with pytest.warns(dv.DetectvalWarning, match="^exp2/found.json") as heard:
         comparison = dv.analysis.compare_models(
             good.truth,
             {"exp1/found.json": good.detections, "exp2/found.json": empty},

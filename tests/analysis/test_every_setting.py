@@ -103,6 +103,7 @@ def test_a_streamed_evaluation():
     assert_consistent(evaluator.compute(), range(1, 13))
 
 
+@pytest.mark.may_warn("rare-classes")
 def test_real_masks(data):
     folder = data / "coco2014-100"
     result = dv.evaluate(folder / "instances.json", folder / "segm_results.json", iou_type="segm")

@@ -65,6 +65,12 @@ def share_of_claims(results):
     return np.mean([any(pair.metrics["AP"].is_measurable for pair in each.pairs) for each in results])
 
 
+def test_copies_of_photos_from_two_cameras_are_grouped_by_photo():
+    truth = world(0, "copies", groups=40, frames=3)
+    names = [("IMG_" if at < 60 else "DSC_") + name for at, name in enumerate(truth.images.file_names)]
+    assert find_groups(truth.replace_unchecked(images=Images(range(120), file_names=names))).total == 40
+
+
 @pytest.mark.parametrize("source", NAMES)
 def test_groups_are_found_and_recorded(source):
     with collecting() as log:

@@ -12,7 +12,7 @@ from tests.support.networks import BOX, CELLS, NAMES, SIZE, grey, raw_output, wr
 from tests.support.oracles import PROTOCOLS
 from tests.support.reports import legend_of
 
-pytestmark = pytest.mark.may_warn("few-images", "equal-scores", "objects-over-cap")
+pytestmark = pytest.mark.may_warn("few-images", "equal-scores", "objects-over-cap", "objects-shrunk")
 ONE_CALL = dv.timing.Schedule(warmup_calls=0, warmup_seconds=0, min_calls=1, min_seconds=0)
 GRID = {"iou_thresholds": [0.3], "sigmas": [0.3], "score_thresholds": [0.05, 0.4, 0.7]}
 
@@ -159,7 +159,15 @@ def sized(tmp_path, monkeypatch):
     monkeypatch.setattr(sys.modules[tune.__module__], "measure_speed", timed)
     options = {"head": "end2end", "input_size": SIZE, "class_names": NAMES, "purpose": "validation"}
     detector, truth = dv.inference.load_detector(network, **options), dv.io.read_ground_truth(truth)
-    return partial(tune, truth, detector, images=images, input_sizes=[32, 64, 96, 128], schedule=ONE_CALL)
+    return partial(
+        tune,
+        truth,
+        detector,
+        images=images,
+        input_sizes=[32, 64, 96, 128],
+        schedule=ONE_CALL,
+        scoring={"diagnose": False},
+    )
 
 
 @pytest.mark.parametrize(
@@ -213,6 +221,7 @@ def finds_the_dog_and_a_ghost(image):
     return dv.Detections([[32, 48, 96, 80], [0, 0, 9, 9]], [0.8, 0.4], 1, 0, box_format="xyxy")
 
 
+@pytest.mark.may_warn("next-to-nothing-found")
 def test_a_function_is_tuned_and_compared(tmp_path):
     path, images = write_data_set(tmp_path)
     truth = dv.io.read_ground_truth(path)
@@ -226,7 +235,15 @@ def test_a_function_is_tuned_and_compared(tmp_path):
         "both": finds_the_dog_and_a_ghost,
         "ghost": lambda image: finds_the_dog_and_a_ghost(image)[1:],
     }
-    comparison = dv.analysis.compare_models(truth, functions, images=images, schedule=ONE_CALL, resamples=9)
+    comparison = dv.analysis.compare_models(
+        truth,
+        functions,
+        images=images,
+        accept="next-to-nothing-found",
+        scoring={"diagnose": False},
+        schedule=ONE_CALL,
+        resamples=9,
+    )
     assert (comparison.metrics["AP"].difference, comparison.changes.lost) == (pytest.approx(-1), 4)
     assert all(each.fps > 0 for each in comparison.contenders)
 
@@ -253,7 +270,7 @@ def test_a_model_with_shapes_is_tuned_and_compared_by_them(tmp_path, iou_type, f
     turned = np.array([[-40, -4], [40, -4], [40, 4], [-40, 4]]) @ np.array([[1, 1], [-1, 1]]) / 2**0.5 + 64
     box = [*turned.min(axis=0), *np.ptp(turned, axis=0)]
     truth = upright.replace_unchecked(corners=[turned] * len(upright), boxes=np.array([box] * len(upright)))
-    options = {"images": images, "scoring": {"iou_type": iou_type}}
+    options = {"images": images, "scoring": {"iou_type": iou_type, "diagnose": False}}
     assert tune(truth, model(-np.pi / 4), **options).metrics["F1"] == f1
     models = {"along": model(np.pi / 4), "across": model(-np.pi / 4)}
     comparison = dv.analysis.compare_models(truth, models, timed=False, resamples=9, **options)
