@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
+from detectval.cli._help import TopicOption
 from detectval.cli._output import settings_file
 from detectval.errors import InputError
 
 _MOST_ROWS = 64  # of a list of lists, such as anchors
-_RUNNING_CODE = ("--decoder", "--trust")  # config files are passed around as data
 
 
 def config_option(command: Callable[..., None]) -> Callable[..., None]:
@@ -42,7 +42,7 @@ def _load_defaults(context: click.Context, config: click.Parameter, paths: tuple
     for path in paths:
         for key, value in read_yaml_as_text(settings_file(path)).items():
             option = options.get(key.removeprefix("--").replace("-", "_"))
-            if option is not None and option.opts[0] in _RUNNING_CODE:
+            if isinstance(option, TopicOption) and option.runs_code:  # configs are passed around as data
                 raise InputError(
                     f"{path}: {key} runs code, so only the command line may give it, as {option.opts[0]}"
                 )

@@ -9,25 +9,31 @@ import click
 
 from detectval._decisions import accepting
 
-# A flag that is not named here is a command's own, and comes first.
+# A flag that is not named here, and is no TopicOption, is a command's own, and comes first.
 TOPICS = {
     "Reading": """--images --names --split --box-format --truth-box-format --class-ids --score-column
         --encoding --hierarchy --image-labels --accept""",
     "Scoring": """--protocol --iou-type --iou --area-ranges --max-dets --only-images --only-classes
         --class-agnostic --at-score --keypoint-sigmas""",
     "Analyses": "--analyze --beta --target-precision --target-recall --slice-by --tags",
-    "Runtime": "--backend --device --threads --batch --precision --backend-option --preprocess-on --ray",
-    "The model, where its file does not say": "--preset --task --head --decoder --trust --anchors --model-names",
-    "Before the network": """--input-size --preprocessing --resize --interpolation --pad-value
-        --channels-last --channel-order --divisor --mean --std --bit-depth --tile --tile-overlap""",
-    "After the network": """--score-threshold --nms --nms-iou --nms-sigma --agnostic-nms --multi-label
-        --max-boxes --clip""",
+    "Runtime": "--ray",
+    "The model, where its file does not say": "",
+    "Before the network": "",
+    "After the network": "",
     "Timing": """--timing --timed-threshold --frames --streams --warmup-calls --warmup-seconds --min-calls
         --min-seconds""",
     "Output": "--json --require --html --plots --csv --matches --save --draw",
 }
 _OWN = "Options"
 _TOPIC_OF = {flag: topic for topic, flags in TOPICS.items() for flag in flags.split()}
+
+
+class TopicOption(click.Option):
+    """A flag that names its own topic, and says whether it lets code run."""
+
+    def __init__(self, *arguments: Any, topic: str, runs_code: bool, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.topic, self.runs_code = topic, runs_code
 
 
 class _Subcommand(click.Command):
@@ -51,7 +57,8 @@ class _Subcommand(click.Command):
         rows: dict[str, list[tuple[str, str]]] = {topic: [] for topic in (_OWN, *TOPICS)}
         for parameter in self.get_params(ctx):
             if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
-                rows[_TOPIC_OF.get(parameter.opts[0], _OWN)].append(row)
+                named = _TOPIC_OF.get(parameter.opts[0], _OWN)
+                rows[parameter.topic if isinstance(parameter, TopicOption) else named].append(row)
         for topic in filter(rows.get, rows):
             with formatter.section(topic):
                 formatter.write_dl(rows[topic])

@@ -6,26 +6,23 @@ import functools
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from dataclasses import Field, dataclass, fields
+from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 import click
+import msgspec.inspect
 
+from detectval.cli._help import TopicOption
 from detectval.cli._output import say, settings_file
 from detectval.cli._types import CommaList
+from detectval.inference._spec import OPTIONS, RUNTIME, ModelSpec
 
 if TYPE_CHECKING:
-    from detectval.inference import ModelSpec
     from detectval.timing import Schedule
 
 Command: TypeAlias = Callable[..., None]
 
 _COUNT = click.IntRange(min=1)
-_FRACTION = click.FloatRange(0, 1)
-
-
-def _choice(*names: str) -> click.Choice[str]:
-    return click.Choice(names, case_sensitive=False)
 
 
 class Size(CommaList):
@@ -88,108 +85,20 @@ class _Names(click.ParamType):  # type: ignore[type-arg]
 class _Numbers(click.ParamType):  # type: ignore[type-arg]
     """Text or a list, which ModelSpec reads."""
 
+    name = "NUMBERS"
     takes_rows = True  # in a config file, as YOLOv5's own YAML gives its anchors
 
-    def __init__(self, name: str) -> None:
-        self.name = name
-
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return value
 
 
-class _Decoder(click.ParamType):  # type: ignore[type-arg]
-    """Config files are passed around as data, so none may name code to run."""
-
-    name = "FILE.py:FUNCTION"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if ctx and param and param.name in (ctx.default_map or {}):
-            self.fail("a decoder runs code, so only the command line may name it, with --decoder", param, ctx)
-        return value
-
-
-_BACKEND = _choice("onnxruntime", "opencv", "openvino", "litert", "ncnn", "torch")
-# Spelt out, so that --help need not import the pipeline; a test holds them to its tables.
-HEADS = (
-    *("yolov5", "yolov8", "yolov8-apart", "yolox", "end2end", "end2end-lists", "yolov7-end2end"),
-    *("yolov5-grids", "yolov3-grids", "yolov8-grids", "detr", "rt-detr", "ssd"),
-    *("nanodet", "nanodet-plus", "picodet", "paddle", "classifier"),
-)
-PRESETS = (
-    *("deformable-detr", "detr", "imagenet", "nanodet", "nanodet-plus", "picodet", "rf-detr", "rt-detr"),
-    *("ssd", "yolo-cls", "yolov5"),
-)
-_NOT_OF_THE_MODEL = ("trust", "device", "decoder", "backend_options", "preprocess_on")
-# Each flag with the ModelSpec field that it sets, its type and its help.
-_SWEEPABLE = (
-    ("--backend", "backend", _BACKEND, "What runs the network.  [default: the best for the file]"),
-    ("--threads", "threads", _COUNT, "CPU threads.  [default: all cores]"),
-    ("--batch", "batch_size", _COUNT, "Images a call.  [default: the model's, else 1]"),
-)
-_FLAGS = (
-    (
-        "--device",
-        "device",
-        str,
-        "cpu, cuda, cuda:1, tensorrt, coreml; gpu or npu on OpenVINO.  [default: cpu]",
-    ),
-    ("--precision", "precision", _choice("fp32", "fp16"), "[default: the file's and the device's]"),
-    ("--backend-option", "backend_options", _BackendOption(), "A setting of the back end's own. Repeatable."),
-    (
-        "--preprocess-on",
-        "preprocess_on",
-        _choice("host", "device"),
-        "Where frames are resized.  [default: device for torch on an accelerator]",
-    ),
-    ("--preset", "preset", str, f"What the file does not say: {', '.join(PRESETS)}, or a YAML file."),
-    ("--head", "head", _choice(*HEADS), "The output's layout."),
-    ("--decoder", "decoder", _Decoder(), "Your own function from the outputs to boxes. It runs as code."),
-    (
-        "--task",
-        "task",
-        _choice("detect", "segment", "pose", "obb", "classify"),
-        "For an export without metadata.",
-    ),
-    ("--anchors", "anchors", _Numbers("W,H,W,H,..."), "For raw grids, finest first.  [default: YOLOv5's]"),
-    ("--input-size", "input_size", Size(_COUNT), "The input of a model with dynamic shapes."),
-    ("--model-names", "class_names", _Names(), "The model's class names, in its own order."),
-    (
-        "--preprocessing",
-        "preprocessing",
-        _choice("ultralytics", "yolox", "centred"),
-        "Whose letterbox and defaults.",
-    ),
-    ("--resize", "resize", _choice("letterbox", "stretch", "short-side", "crop"), "How an image is fitted."),
-    ("--interpolation", "interpolation", _choice("linear", "area"), "How an image is shrunk."),
-    ("--pad-value", "pad_value", click.IntRange(0, 255), "The grey of a letterbox.  [default: 114]"),
-    (
-        "--channels-last/--channels-first",
-        "channels_last",
-        bool,
-        "For an input that does not show its layout.",
-    ),
-    ("--channel-order", "channel_order", _choice("rgb", "bgr"), "What the network takes."),
-    ("--divisor", "divisor", float, "What pixel values are divided by."),
-    ("--mean", "mean", _Numbers("R,G,B"), "Subtracted from the pixels; for 0 to 1 or for 0 to 255."),
-    ("--std", "std", _Numbers("R,G,B"), "What they are then divided by, on the same scale."),
-    ("--bit-depth", "bit_depth", click.IntRange(8, 16), "The bits that 16-bit images use."),
-    ("--trust", "trust", bool, "Let a .pt file run code of its own."),
-    ("--tile", "tile", _COUNT, "Run overlapping tiles of this many pixels, and join their boxes."),
-    ("--tile-overlap", "tile_overlap", click.FloatRange(0, 0.9), "As a share of a tile.  [default: 0.2]"),
-    ("--score-threshold", "score_threshold", _FRACTION, "Keep boxes that score above this."),
-    ("--nms", "nms", _choice("greedy", "soft-linear", "soft-gaussian", "diou"), "The NMS method."),
-    ("--nms-iou", "iou_threshold", _FRACTION, "Suppress above this overlap."),
-    ("--nms-sigma", "sigma", float, "The width of soft-gaussian NMS."),
-    ("--agnostic-nms/--class-nms", "class_agnostic", bool, "Suppress across classes, or within each."),
-    (
-        "--multi-label/--best-class",
-        "multi_label",
-        bool,
-        "Keep every class of a box that passes, or its best.",
-    ),
-    ("--max-boxes", "max_detections", _COUNT, "Boxes kept for an image.  [default: 300]"),
-    ("--clip/--no-clip", "clip", bool, "Cut boxes to the image."),
-)
+_SWEPT = ("backend", "threads", "batch_size", "input_size")
+# The options whose text needs reading. The others' types follow from ModelSpec.
+_SPECIAL_TYPES: dict[str, Any] = {
+    "input_size": Size(_COUNT),
+    "class_names": _Names(),
+    "backend_options": _BackendOption(),
+}
 _SCHEDULE = (
     ("--warmup-calls", click.IntRange(min=0), "Untimed calls, at least.  [default: 5]"),
     ("--warmup-seconds", click.FloatRange(min=0), "Untimed seconds, at least.  [default: 0.5]"),
@@ -204,49 +113,72 @@ class ModelOptions:
     swept: dict[str, tuple[Any, ...]]
 
     def spec(self, model: str, purpose: str) -> ModelSpec:
-        from detectval.inference import ModelSpec
-
         return ModelSpec(model, purpose=purpose, **self.given)
 
     @staticmethod
     def as_config(settings: Mapping[str, Any]) -> dict[str, Any]:
-        """Fields of ModelSpec under the names of their flags, but for those that a config should not hold."""
-        keys = {field: flag.partition("/")[0][2:].replace("-", "_") for flag, field, _, _ in _FLAGS}
+        """Return the settings under their config keys, except those that run code or suit one machine."""
         return {
-            key: list(value) if isinstance(value, tuple) else value
-            for field, key in keys.items()
-            if (value := settings.get(field)) is not None and field not in _NOT_OF_THE_MODEL
+            option.key: list(value) if isinstance(value, tuple) else value
+            for name, option in OPTIONS.items()
+            if option.flag and not option.runs_code and (option.topic != RUNTIME or name == "precision")
+            if (value := settings.get(name)) is not None
         }
 
 
 def model_options(*, sweep: bool = False) -> Callable[[Command], Command]:
     """Add the model flags; the command receives `model_options`. With `sweep`, four of them take lists."""
-
-    lists: dict[str, Any] = {field: CommaList(kind) for _, field, kind, _ in _SWEEPABLE}
-    lists = lists | {"input_size": _Sizes(_COUNT)} if sweep else {}
+    flagged = [each for each in fields(ModelSpec) if OPTIONS[each.name].flag]
+    lists = _SWEPT if sweep else ()
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_model(**options: Any) -> None:
-            given = {field: options.pop(f"model_{field}") for _, field, _, _ in (*_SWEEPABLE, *_FLAGS)}
+            given = {each.name: options.pop(f"model_{each.name}") for each in flagged}
             given["backend_options"] = given["backend_options"] or None
-            swept = {field: given.pop(field) or () for field in lists}
+            swept = {name: given.pop(name) or () for name in lists}
             command(model_options=ModelOptions(_without_none(given), swept), **options)
 
         decorated: Command = with_model
-        for flag, field, kind, text in reversed((*_SWEEPABLE, *_FLAGS)):
+        for each in reversed(flagged):
+            option, kind = OPTIONS[each.name], _click_type(each)
+            if each.name in lists:
+                kind = _Sizes(_COUNT) if isinstance(kind, Size) else CommaList(kind)
             decorated = click.option(
-                flag,
-                f"model_{field}",
-                type=lists.get(field, kind),
+                option.flag,
+                f"model_{each.name}",
+                cls=TopicOption,
+                topic=option.topic,
+                runs_code=option.runs_code,
+                type=kind,
                 default=None,
+                is_flag=kind is bool or None,
                 multiple=isinstance(kind, _BackendOption),
-                is_flag=True if kind is bool else None,
-                help=f"{text} A list sweeps." if field in lists else text,
+                metavar=option.metavar or None,
+                help=f"{option.help} A list sweeps." if each.name in lists else option.help,
             )(decorated)
         return decorated
 
     return decorate
+
+
+def _click_type(field: Field[Any]) -> Any:
+    """Return the type of the flag that sets this field of ModelSpec."""
+    option = OPTIONS[field.name]
+    if field.name in _SPECIAL_TYPES:
+        return _SPECIAL_TYPES[field.name]
+    if option.choices:
+        return click.Choice(list(option.choices), case_sensitive=False)
+    if option.parse:
+        return _Numbers() if tuple[float, ...] in get_args(field.type) else str
+    match msgspec.inspect.type_info((get_args(field.type) or [field.type])[0]):
+        case msgspec.inspect.BoolType():
+            return bool
+        case msgspec.inspect.IntType(ge=low, le=high):
+            return click.IntRange(low, high)
+        case msgspec.inspect.FloatType(ge=low, le=high):
+            return float if low is None else click.FloatRange(low, high)
+    return str
 
 
 def timing_options(command: Command) -> Command:

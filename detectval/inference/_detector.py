@@ -20,7 +20,7 @@ from detectval.inference._families import Family
 from detectval.inference._images import as_images
 from detectval.inference._preprocessing import Feeder, letterbox_convention
 from detectval.inference._runtimes import Header, Network, failures_named
-from detectval.inference._spec import ModelSpec
+from detectval.inference._spec import ModelSpec, ResolvedSpec
 from detectval.inference._tiles import Window, merge_tiles, windows_of
 from detectval.yolo import Candidates, Letterbox
 from detectval.yolo.internal import Filter
@@ -57,7 +57,7 @@ class Decoded(NamedTuple):
 class Detector:
     """Made by `load_detector`. Boxes are in the pixels of the image, and class ids are the model's."""
 
-    spec: ModelSpec  # with nothing left to infer
+    spec: ResolvedSpec
     sources: Mapping[str, str]  # where the head, input size, class names and preprocessing came from
     name: str
     sha256: str  # of the model's files or, for a callable, of its first output
@@ -68,7 +68,7 @@ class Detector:
     first_call: float
     warnings: tuple[Notice, ...]
     reading: tuple[Decision, ...] = ()
-    _given: ModelSpec  # what the user asked for
+    _asked: ModelSpec
     _load: Callable[[ModelSpec], Detector]
     _header: Header
     _network: Network
@@ -116,11 +116,11 @@ class Detector:
         for name in options:
             require_choice(name, "what can change without loading again", (*_ADJUSTABLE, "input_size"))
         changes = {name: value for name, value in options.items() if value is not None}
-        spec, given = self.spec.changed(**changes), self._given.changed(**changes)
+        spec, asked = self.spec.changed(**changes), self._asked.changed(**changes)
         return (
-            replace(self, spec=spec, _given=given)
+            replace(self, spec=spec, _asked=asked)
             if spec.input_size == self.spec.input_size
-            else self._load(given)
+            else self._load(asked)
         )
 
     def record(self) -> dict[str, Any]:
@@ -190,8 +190,7 @@ class Detector:
 
     @property
     def _wanted(self) -> Filter:
-        spec: Any = self.spec
-        return Filter(spec.score_threshold, spec.multi_label, _MOST_CANDIDATES)
+        return Filter(self.spec.score_threshold, self.spec.multi_label, _MOST_CANDIDATES)
 
     def _decode(self, outputs: Any, slot: int, size: tuple[int, int]) -> Candidates:
         if self._score_filter:

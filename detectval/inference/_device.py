@@ -18,7 +18,7 @@ from detectval.inference._families import Family, YoloTable
 from detectval.inference._preprocessing import ImageInput, TensorFeeder, placed_pixels, shown_part
 from detectval.inference._runtimes import ModuleRunner, Network, Tensors, failures_named
 from detectval.inference._sample import BOX
-from detectval.inference._spec import ModelSpec
+from detectval.inference._spec import ResolvedSpec
 from detectval.yolo import Candidates, Letterbox
 from detectval.yolo.internal import Filter, pick
 
@@ -40,7 +40,9 @@ def preprocessing_place(asked: str | None, network: Network) -> str:
 
 
 class DeviceFeeder(TensorFeeder):
-    def __init__(self, spec: ModelSpec, image_input: ImageInput, stride: int, module: ModuleRunner) -> None:
+    def __init__(
+        self, spec: ResolvedSpec, image_input: ImageInput, stride: int, module: ModuleRunner
+    ) -> None:
         super().__init__(spec, image_input, stride)
         self._module, self._resized = module, Resizer(self._sent)
         order = slice(None) if spec.channel_order == "rgb" else slice(None, None, -1)

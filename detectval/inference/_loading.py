@@ -27,7 +27,7 @@ from detectval.inference._families import (
 )
 from detectval.inference._images import synthetic_image
 from detectval.inference._preprocessing import Feeder, TensorFeeder, find_image_input
-from detectval.inference._presets import read_preset, with_defaults
+from detectval.inference._presets import read_preset, resolve
 from detectval.inference._runtimes import (
     ANY_IMAGES,
     Header,
@@ -41,7 +41,7 @@ from detectval.inference._runtimes import (
     wrap_function,
 )
 from detectval.inference._sample import SampleOutput, check_score_steps
-from detectval.inference._spec import CHOICES, ModelSpec
+from detectval.inference._spec import OPTIONS, ModelSpec, ResolvedSpec, with_fallbacks
 from detectval.inference._tasks import CLASSIFY
 
 _USUAL_SIZE = (640, 640)
@@ -65,12 +65,12 @@ def load_detector(model: PathLike | Callable[[Any], Any] | ModelSpec, **options:
     With `takes="image"`, the callable goes from one BGR image to its detections. The options are the fields
     of ModelSpec. A network runs once, to show which head it has.
     """
-    spec = (model if isinstance(model, ModelSpec) else ModelSpec(model)).changed(**options)
+    spec = (ModelSpec(**vars(model)) if isinstance(model, ModelSpec) else ModelSpec(model)).changed(**options)
     spec = _with_decoder(spec.changed(threads=spec.threads or usual_threads(spec.model)))
     with collecting() as log:
         loading = _wrap(spec) if callable(spec.model) else _open(spec)
         parts = loading.as_function() if spec.takes == "image" else loading.as_network()
-    return Detector(**parts, warnings=log.warnings, reading=log.reading, _given=spec, _load=load_detector)
+    return Detector(**parts, warnings=log.warnings, reading=log.reading, _asked=spec, _load=load_detector)
 
 
 def as_detector(model: Any, purpose: str = "validation") -> Detector:
@@ -166,13 +166,18 @@ class _Loading:
         self.spec = self.spec.changed(
             batch_size=self.spec.batch_size or 1, input_size=self.spec.input_size or _USUAL_SIZE
         )
-        self.spec = with_defaults(self.spec, {}, head)
         function: Any = self.spec.model
         identity = (
             f"{self.name} {id(function)} {time.time_ns()}"  # nothing shows whether it is the same twice
         )
         return self._parts(
-            head, Feeder(), hashlib.sha256(identity.encode()).hexdigest(), math.nan, 3, "uint8"
+            resolve(self.spec, {}, head),
+            head,
+            Feeder(),
+            hashlib.sha256(identity.encode()).hexdigest(),
+            math.nan,
+            3,
+            "uint8",
         )
 
     def as_network(self) -> dict[str, Any]:
@@ -186,17 +191,23 @@ class _Loading:
             self._settle_input_size(read_preset(family.preset) if family else {})
             outputs, first_call = self._run_once()
             head = self._read_head(self._sample_output(outputs))
-            self._settle_preprocessing(head)
-        feeder = TensorFeeder(self.spec, self.input, head.stride)
-        if self.spec.preprocess_on == "device":
-            feeder = DeviceFeeder(self.spec, self.input, head.stride, self.network.module_runner)
+            spec = self._settle_preprocessing(head)
+        feeder = TensorFeeder(spec, self.input, head.stride)
+        if spec.preprocess_on == "device":
+            feeder = DeviceFeeder(spec, self.input, head.stride, self.network.module_runner)
         digest = self.header.sha256() if self.header.files else _digest(outputs)
-        return self._parts(head, feeder, digest, first_call, self.input.channels, self.input.port.dtype)
+        return self._parts(spec, head, feeder, digest, first_call, self.input.channels, self.input.port.dtype)
 
     def _parts(
-        self, head: Family, feeder: Feeder, digest: str, first_call: float, channels: int, dtype: str
+        self,
+        spec: ResolvedSpec,
+        head: Family,
+        feeder: Feeder,
+        digest: str,
+        first_call: float,
+        channels: int,
+        dtype: str,
     ) -> dict[str, Any]:
-        spec: Any = self.spec
         return {
             "spec": spec,
             "sources": self.sources,
@@ -255,7 +266,7 @@ class _Loading:
 
     def _run_once(self) -> tuple[Tensors, float]:
         """The outputs for a made-up image that fills the input, and how long they took."""
-        spec: Any = with_defaults(self.spec, self.preset, None).changed(resize="stretch")
+        spec = resolve(self.spec, self.preset, None).changed(resize="stretch")
         feeder = TensorFeeder(spec, self.input, 1)
         memory = feeder.allocate()
         with failures_named(f"{self.network.backend} cannot run it on {memory.shape}"):
@@ -265,7 +276,7 @@ class _Loading:
             return outputs, time.perf_counter() - start
 
     def _sample_output(self, outputs: Tensors) -> SampleOutput:
-        spec: Any = self.spec._filled({key: self.preset.get(key) for key in ("task", "anchors")})
+        spec: Any = with_fallbacks(self.spec, {key: self.preset.get(key) for key in ("task", "anchors")})
         return SampleOutput(
             outputs=outputs,
             batch_size=spec.batch_size,
@@ -300,9 +311,9 @@ class _Loading:
         return head
 
     def _read_known_head(self, sample: SampleOutput) -> Family:
-        if sample.task not in (None, *CHOICES["task"]):
+        if sample.task not in (None, *OPTIONS["task"].choices):
             raise InputError(
-                f"is a model for the task {sample.task!r}; those that run are {', '.join(CHOICES['task'])}"
+                f"is a model for the task {sample.task!r}; those that run are {', '.join(OPTIONS['task'].choices)}"
             )
         check_score_steps(sample, self.header, self.name)
         if isinstance(self.spec.head, str):
@@ -323,15 +334,16 @@ class _Loading:
         self.spec = self.spec.changed(head=head.name, task=head.task_name)
         return head
 
-    def _settle_preprocessing(self, head: Family) -> None:
+    def _settle_preprocessing(self, head: Family) -> ResolvedSpec:
         given = {field for field in (*_PLACING, *_PIXELS) if getattr(self.spec, field) is not None}
         self.sources["preprocessing"] = "given" if given else "preset" if self.preset else "family"
-        self.spec = with_defaults(self.spec, self.preset, head)
+        self.spec = resolve(self.spec, self.preset, head)
         if self.spec.resize == "short-side":
             self._fit_short_side(head, is_asked="resize" in given)
         if self.spec.tile and head.task_name == CLASSIFY:
             raise InputError("is a classifier, which has no boxes to join across tiles; leave out --tile")
         self._record_preprocessing(given | set(self.preset), is_a_guess=head.is_preprocessing_a_guess)
+        return ResolvedSpec(**vars(self.spec))
 
     def _record_preprocessing(self, stated: set[str], *, is_a_guess: bool) -> None:
         """Record how images are fitted and scaled. A guess gets a note: a wrong one lowers AP unseen."""

@@ -15,7 +15,7 @@ from detectval._jit import run_parallel
 from detectval._opencv import import_opencv
 from detectval.errors import InputError
 from detectval.inference._runtimes import Port, Tensors
-from detectval.inference._spec import ModelSpec
+from detectval.inference._spec import ResolvedSpec
 from detectval.yolo import Letterbox, letterbox
 from detectval.yolo.internal import DIVISORS, GREY, resized, spread
 
@@ -29,13 +29,13 @@ _GIGABYTE = 1e9
 _PIXELS_PER_THREAD = 400_000  # fewer are done before a thread has started
 
 
-def letterbox_convention(spec: ModelSpec) -> str:
+def letterbox_convention(spec: ResolvedSpec) -> str:
     rounds_up = (spec.preprocessing, spec.purpose) == ("ultralytics", "validation")
-    return "ultralytics-val" if rounds_up else str(spec.preprocessing)
+    return "ultralytics-val" if rounds_up else spec.preprocessing
 
 
-def place(image_size: Size, spec: ModelSpec, stride: int) -> Letterbox:
-    size: Any = spec.input_size
+def place(image_size: Size, spec: ResolvedSpec, stride: int) -> Letterbox:
+    size = spec.input_size
     if spec.resize == "letterbox":
         return letterbox(image_size, size, convention=letterbox_convention(spec))
     if spec.resize == "crop":
@@ -86,7 +86,7 @@ def shown_part(frame: Letterbox) -> tuple[tuple[slice, slice], Size]:
     )
 
 
-def pixel_table(spec: ModelSpec, port: Port) -> Array:
+def pixel_table(spec: ResolvedSpec, port: Port) -> Array:
     """What each level of red, of green and of blue becomes: (3, 256), in the input's own type."""
     levels = np.arange(_LEVELS, dtype=np.float32)
     mean, std = (np.array(each, np.float32)[:, None] for each in (spec.mean, spec.std))
@@ -110,8 +110,8 @@ def _holds_pixels(steps: Array) -> bool:
 class PixelWriter:
     """Writes an image, padded, into its slot of an input tensor. A table maps the 256 levels."""
 
-    def __init__(self, spec: ModelSpec, port: Port, channels: int) -> None:
-        self._spec: Any = spec
+    def __init__(self, spec: ResolvedSpec, port: Port, channels: int) -> None:
+        self._spec = spec
         self._channels, self.table = channels, pixel_table(spec, port)
         divisor: Any = 1 if port.dtype == "uint8" else self._spec.divisor
         divided = (np.arange(_LEVELS, dtype=np.float32) / np.float32(divisor)).astype(port.dtype)
@@ -211,7 +211,7 @@ class Feeder:
 
 
 class TensorFeeder(Feeder):
-    def __init__(self, spec: ModelSpec, image_input: ImageInput, stride: int) -> None:
+    def __init__(self, spec: ResolvedSpec, image_input: ImageInput, stride: int) -> None:
         self.spec, self.input, self._stride = spec, image_input, stride
         self.writer = PixelWriter(spec, image_input.port, image_input.channels)
 
@@ -222,7 +222,7 @@ class TensorFeeder(Feeder):
         size = size or self.spec.input_size
         (width, height), channels = size, self.input.channels
         planes = (height, width, channels) if self.spec.channels_last else (channels, height, width)
-        shape, dtype = (self.spec.batch_size or 1, *planes), np.dtype(self.input.port.dtype)
+        shape, dtype = (self.spec.batch_size, *planes), np.dtype(self.input.port.dtype)
         needed = math.prod(shape) * dtype.itemsize
         with suppress(MemoryError, ValueError):
             if needed < _physical_memory():
@@ -243,7 +243,7 @@ class TensorFeeder(Feeder):
             )
 
         worthwhile = 1 + len(images) * size[0] * size[1] // _PIXELS_PER_THREAD
-        run_parallel(write, range(len(images)), min(self.spec.threads or 1, worthwhile))
+        run_parallel(write, range(len(images)), min(self.spec.threads, worthwhile))
         if self.input.batch_size is None:
             tensor = tensor[: len(images)]
         else:

@@ -96,7 +96,7 @@ class Scoring:
         kept, scored = detector.spec.max_detections or NO_CAP, rules.max_detections[-1]
         labelled = (self.scope.object_images != ABSENT) & ~self.truth.crowd
         most = int(np.bincount(self.scope.object_images[labelled]).max(initial=0))
-        if detector._given.max_detections is not None:
+        if detector._asked.max_detections is not None:
             note = f"one image has {most:,} objects, so some cannot be found" if kept < most else ""
             decide("max-boxes", kept, "user", note)
         elif kept < (

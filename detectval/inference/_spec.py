@@ -1,117 +1,113 @@
-"""A detector's description, and the checks of its fields."""
+"""The options of a model. `ModelSpec` is the one table behind the keywords, flags, configs and presets.
 
-from __future__ import annotations
+`--help` reads it, so nothing here imports NumPy.
+"""
+
+# ruff: noqa: RUF009  (`_option` makes a dataclass field)
 
 import os
 import re
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, fields, replace
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
 
-from detectval._arrays import as_numbers, require_choice, require_finite, require_kind
+import msgspec
+
 from detectval._files import PathLike
 from detectval.errors import InputError
-from detectval.inference._families import FAMILIES
-from detectval.inference._tasks import CLASSIFY, TASKS
-from detectval.ops.internal import as_count, as_fraction, as_positive, as_size
-from detectval.yolo import NMS_METHODS
-from detectval.yolo.internal import Head
+
+if TYPE_CHECKING:
+    from detectval.yolo import Darknet
+
+Spec = TypeVar("Spec", bound="ModelSpec")
+
+Count = Annotated[int, msgspec.Meta(ge=1)]
+Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Positive = Annotated[float, msgspec.Meta(gt=0, le=sys.float_info.max)]
+Finite = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
 DEPLOYMENT_THRESHOLD = 0.25
 SCORE_THRESHOLDS = {"deployment": DEPLOYMENT_THRESHOLD, "validation": 0.001}
-CHOICES: dict[str, Collection[str]] = {
-    "purpose": SCORE_THRESHOLDS,
-    "nms": NMS_METHODS,
-    "takes": ("batch", "image"),
-    "task": (*reversed(TASKS), CLASSIFY),
-    "preprocessing": ("ultralytics", "yolox", "centred"),
-    "channel_order": ("rgb", "bgr"),
-    "resize": ("letterbox", "stretch", "short-side", "crop"),
-    "interpolation": ("linear", "area"),
-    "precision": ("fp32", "fp16"),
-    "preprocess_on": ("host", "device"),
-}
-_LARGEST_OVERLAP = 0.9
-_SMALLEST_TILE = 16
-_WHITE = 255
+
+# The headings of --help.
+RUNTIME = "Runtime"
+MODEL = "The model, where its file does not say"
+BEFORE = "Before the network"
+AFTER = "After the network"
 
 
-@dataclass(frozen=True)
-class ModelSpec:
-    """How to load and run a detector. What is None is inferred, or is the preset's or the family's default.
+def _members(folder: str, suffix: str = ".py") -> tuple[str, ...]:
+    """Return the names of a kind's members, which are those of their files, without importing any."""
+    files = Path(__file__).with_name(folder).glob(f"[!_]*{suffix}")
+    return tuple(sorted(path.stem.replace("_", "-") for path in files))
 
-    It pickles, if `model` and `head` do, so another process can load the same detector from it.
-    """
 
-    model: PathLike | Callable[[Any], Any]
-    _: KW_ONLY
-    backend: str | None = None  # onnxruntime, opencv, openvino, litert, ncnn or torch
-    device: str | None = None
-    threads: int | None = None
-    batch_size: int | None = None
-    head: Head | None = None
-    input_size: int | tuple[int, int] | None = None  # width, height
-    class_names: tuple[str, ...] | None = None
-    preprocessing: str | None = None  # ultralytics, yolox or centred: whose letterbox and defaults to use
-    channel_order: str | None = None
-    divisor: float | None = None
-    purpose: str = "deployment"  # or validation: which of the family's defaults to use
-    score_threshold: float | None = None
-    iou_threshold: float | None = None
-    nms: str = "greedy"
-    sigma: float = 0.5
-    class_agnostic: bool = False
-    multi_label: bool | None = None
-    max_detections: int | None = None  # 300, or as many as a run's protocol scores
-    clip: bool | None = None
-    preset: PathLike | None = None  # the name of a packaged one, or a YAML file
-    decoder: str | Callable[..., Any] | None = None  # FILE.py:FUNCTION, which becomes the head
-    takes: str = "batch"  # or image, for a function from one image to its detections
-    task: str | None = None  # detect, segment, pose, obb or classify
-    anchors: tuple[float, ...] | None = None  # widths and heights, from the finest grid on
-    resize: str | None = None  # letterbox, stretch, short-side or crop
-    interpolation: str | None = None  # linear, or area to shrink by averaging
-    pad_value: int | None = None
-    mean: tuple[float, ...] | None = None  # of red, green and blue, once they are divided
-    std: tuple[float, ...] | None = None
-    channels_last: bool | None = None
-    tile: int | None = None  # the side of a tile, in the pixels of the image
-    tile_overlap: float = 0.2
-    precision: str | None = None  # fp32 or fp16; the record has the one in effect
-    backend_options: Any = None  # a map, or texts such as KEY=VALUE; kept as pairs
-    preprocess_on: str | None = None  # host, or device: the default for torch on an accelerator
-    bit_depth: int | None = None
-    trust: bool = False
+PRESETS = _members("_presets", ".yaml")
 
-    def __post_init__(self) -> None:
-        for name in ("model", "decoder", "head"):
-            if not callable(value := getattr(self, name)) and (value is not None or name == "model"):
-                require_kind(value, name, str | os.PathLike, "a function, or else text")
-        if isinstance(self.head, str):
-            require_choice(self.head, "head", FAMILIES)
-        for field in fields(self):
-            if (value := getattr(self, field.name)) is None and field.default is None:
-                continue
-            if field.name in CHOICES:
-                require_choice(value, field.name, CHOICES[field.name])
-            elif field.name in _CHECKS:
-                object.__setattr__(self, field.name, _CHECKS[field.name](value, field.name))
 
-    def changed(self, **options: Any) -> ModelSpec:
-        """A twin with other values for these fields."""
-        known = [field.name for field in fields(self)]
-        for name in options:
-            require_choice(name, "a detector's option", known)
-        return replace(self, **options)
+class Option(NamedTuple):
+    """How a field of ModelSpec is given and checked. Its annotation checks it, unless it has a `parse`."""
 
-    def _filled(self, defaults: dict[str, Any]) -> ModelSpec:
-        """With these values wherever none was given."""
-        unset = {field.name for field in fields(self) if getattr(self, field.name) == field.default}
-        return replace(self, **{name: value for name, value in defaults.items() if name in unset})
+    flag: str = ""  # none, if only Python can give it
+    topic: str = ""
+    help: str = ""
+    choices: Collection[str] = ()
+    parse: Callable[[Any, str], Any] | None = None  # from the value and the field's name
+    metavar: str = ""
+    runs_code: bool = False  # so that no config or preset may give it
+
+    @property
+    def key(self) -> str:
+        """Return its name in configs and presets."""
+        return self.flag.partition("/")[0].removeprefix("--").replace("-", "_")
+
+
+def _option(*texts: str, default: Any = None, **more: Any) -> Any:
+    return field(default=default, metadata={"option": Option(*texts, **more)})  # type: ignore[arg-type]
+
+
+def _convert(value: Any, kind: Any, name: str, *, strict: bool = True) -> Any:
+    try:
+        return msgspec.convert(_builtin(value), kind, strict=strict)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{name} cannot be {value!r:.80}: {error}") from error
+
+
+def _builtin(value: Any) -> Any:
+    """Return NumPy's and torch's numbers and arrays as Python's."""
+    if isinstance(value, list | tuple):
+        return list(map(_builtin, value))
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _as_source(value: Any, name: str) -> Any:
+    if not callable(value) and not isinstance(value, str | os.PathLike):
+        raise InputError(f"{name} must be a function, or else text, not {type(value).__name__}")
+    return value
+
+
+def _as_head(value: Any, name: str) -> Any:
+    if isinstance(value, str) or callable(value):
+        return value
+    from detectval.yolo import Darknet
+
+    return value if isinstance(value, Darknet) else _as_source(value, name)
+
+
+def _as_switch(value: Any, name: str) -> bool:
+    return _convert(value, bool, name, strict=isinstance(value, str))  # 0 and 1 serve too
+
+
+def _as_size(value: Any, name: str) -> tuple[int, int]:
+    """Return a width and a height, from one side, both, or text such as 640x384."""
+    sides = _flatten(value, name)
+    return _convert(sides * 2 if len(sides) == 1 else sides, tuple[Count, Count], name, strict=False)
 
 
 def _as_names(value: Any, name: str) -> tuple[str, ...]:
-    """A list, or a map from 0, 1, 2 and so on, as data sets and exports write it."""
+    """Return the names in a list, or in a map from 0, 1, 2 and so on, as exports write it."""
     if isinstance(value, dict):
         numbered = {str(key): item for key, item in value.items()}
         value = [numbered.get(str(index)) for index in range(len(value))]
@@ -122,41 +118,33 @@ def _as_names(value: Any, name: str) -> tuple[str, ...]:
     return tuple(map(str, value))
 
 
-def _as_list(value: Any, name: str) -> list[float]:
-    """Numbers, nested or not, or text that holds them between commas, brackets or spaces."""
-    if isinstance(value, str):
-        try:
-            value = [float(part) for part in re.split(r"[\s,;/x()\[\]]+", value) if part]
-        except ValueError as error:
-            raise InputError(f"{name} must be numbers, not {value!r}") from error
-    if isinstance(value, list | tuple) and any(isinstance(part, str) for part in value):
-        return [number for part in value for number in _as_list(part, name)]
-    numbers = as_numbers(value, name).ravel()
-    require_finite(numbers, name)
-    return numbers.tolist()
+def _flatten(value: Any, name: str) -> list[float]:
+    """Return the numbers in nested lists, or in text that holds them between commas, brackets or spaces."""
+    value = _builtin(value)
+    if isinstance(value, list):
+        return [number for part in value for number in _flatten(part, name)]
+    if not isinstance(value, str):
+        return [_convert(value, Finite, name)]
+    try:
+        return _flatten([float(part) for part in re.split(r"[\s,;/x()\[\]]+", value) if part], name)
+    except ValueError as error:
+        raise InputError(f"{name} must be numbers, not {value!r}") from error
 
 
 def _as_colour(value: Any, name: str) -> tuple[float, ...]:
-    if len(numbers := _as_list(value, name)) not in (1, 3):
+    if len(numbers := _flatten(value, name)) not in (1, 3):
         raise InputError(f"{name} must be one number, or three for red, green and blue, not {value!r}")
     return tuple(numbers * (3 // len(numbers)))
 
 
+def _as_std(value: Any, name: str) -> tuple[float, ...]:
+    return _convert(_as_colour(value, name), tuple[Positive, ...], name)
+
+
 def _as_anchors(value: Any, name: str) -> tuple[float, ...]:
-    if not (sides := _as_list(value, name)) or len(sides) % 2:
+    if not (sides := _flatten(value, name)) or len(sides) % 2:
         raise InputError(f"{name} must be pairs of a width and a height, not {value!r}")
-    return tuple(as_positive(side, f"each of {name}") for side in sides)
-
-
-def _between(low: float, high: float, kind: type) -> Callable[[Any, str], Any]:
-    def check(value: Any, name: str) -> Any:
-        if not hasattr(value, "__index__" if kind is int else "__float__") or not low <= value <= high:
-            raise InputError(
-                f"{name} must be a {'whole ' * (kind is int)}number from {low} to {high}, not {value!r}"
-            )
-        return kind(value)
-
-    return check
+    return _convert(sides, tuple[Positive, ...], name)
 
 
 def _as_path(value: Any, name: str) -> str:
@@ -176,23 +164,193 @@ def _as_options(value: Any, name: str) -> tuple[tuple[str, str], ...] | None:
     return tuple(options.items()) or None
 
 
-_CHECKS: dict[str, Callable[[Any, str], Any]] = {
-    "threads": as_count,
-    "backend_options": _as_options,
-    "batch_size": as_count,
-    "max_detections": as_count,
-    "input_size": as_size,
-    "class_names": _as_names,
-    "divisor": as_positive,
-    "sigma": as_positive,
-    "score_threshold": as_fraction,
-    "iou_threshold": as_fraction,
-    "preset": _as_path,
-    "anchors": _as_anchors,
-    "bit_depth": _between(8, 16, int),
-    "pad_value": _between(0, _WHITE, int),
-    "mean": _as_colour,
-    "std": lambda value, name: tuple(as_positive(each, name) for each in _as_colour(value, name)),
-    "tile": _between(_SMALLEST_TILE, 1 << 30, int),
-    "tile_overlap": _between(0, _LARGEST_OVERLAP, float),
-}
+@dataclass(frozen=True)
+class ModelSpec:
+    """How a user asks for a detector to be loaded and run.
+
+    What is None is inferred, or is the preset's or the family's default. A spec pickles, if `model` and
+    `head` do, so another process can load the same detector from it.
+    """
+
+    model: PathLike | Callable[[Any], Any] = field(metadata={"option": Option(parse=_as_source)})
+    _: KW_ONLY
+    purpose: str = _option(default="deployment", choices=SCORE_THRESHOLDS)  # which defaults to use
+    takes: str = _option(default="batch", choices=("batch", "image"))  # what a function is called with
+
+    backend: str | None = _option(
+        "--backend",
+        RUNTIME,
+        "What runs the network.  [default: the best for the file]",
+        choices=_members("_runtimes"),
+    )
+    threads: Count | None = _option("--threads", RUNTIME, "CPU threads.  [default: all cores]")
+    batch_size: Count | None = _option("--batch", RUNTIME, "Images a call.  [default: the model's, else 1]")
+    device: str | None = _option(
+        "--device", RUNTIME, "cpu, cuda, cuda:1, tensorrt, coreml; gpu or npu on OpenVINO.  [default: cpu]"
+    )
+    precision: str | None = _option(
+        "--precision", RUNTIME, "[default: the file's and the device's]", choices=("fp32", "fp16")
+    )
+    backend_options: Any = _option(
+        "--backend-option", RUNTIME, "A setting of the back end's own. Repeatable.", parse=_as_options
+    )
+    preprocess_on: str | None = _option(
+        "--preprocess-on",
+        RUNTIME,
+        "Where frames are resized.  [default: device for torch on an accelerator]",
+        choices=("host", "device"),
+    )
+    trust: bool = _option(
+        "--trust", RUNTIME, "Let a .pt file run code of its own.", default=False, runs_code=True
+    )
+
+    preset: PathLike | None = _option(
+        "--preset",
+        MODEL,
+        f"What the file does not say: {', '.join(PRESETS)}, or a YAML file.",
+        parse=_as_path,
+    )
+    head: "str | Darknet | Callable[..., Any] | None" = _option(
+        "--head", MODEL, "The output's layout.", choices=_members("_families"), parse=_as_head
+    )
+    decoder: str | Callable[..., Any] | None = _option(
+        "--decoder",
+        MODEL,
+        "Your own function from the outputs to boxes. It runs as code.",
+        parse=_as_source,
+        metavar="FILE.py:FUNCTION",
+        runs_code=True,
+    )
+    task: str | None = _option(
+        "--task",
+        MODEL,
+        "For an export without metadata.",
+        choices=("detect", *_members("_tasks"), "classify"),
+    )
+    anchors: tuple[float, ...] | None = _option(
+        "--anchors",
+        MODEL,
+        "For raw grids, finest first.  [default: YOLOv5's]",
+        parse=_as_anchors,
+        metavar="W,H,W,H,...",
+    )
+    class_names: tuple[str, ...] | None = _option(
+        "--model-names", MODEL, "The model's class names, in its own order.", parse=_as_names
+    )
+
+    input_size: int | tuple[int, int] | None = _option(
+        "--input-size", BEFORE, "The input of a model with dynamic shapes.", parse=_as_size
+    )
+    preprocessing: str | None = _option(
+        "--preprocessing",
+        BEFORE,
+        "Whose letterbox and defaults.",
+        choices=("ultralytics", "yolox", "centred"),
+    )
+    resize: str | None = _option(
+        "--resize", BEFORE, "How an image is fitted.", choices=("letterbox", "stretch", "short-side", "crop")
+    )
+    interpolation: str | None = _option(
+        "--interpolation", BEFORE, "How an image is shrunk.", choices=("linear", "area")
+    )
+    pad_value: Annotated[int, msgspec.Meta(ge=0, le=255)] | None = _option(
+        "--pad-value", BEFORE, "The grey of a letterbox.  [default: 114]"
+    )
+    channels_last: bool | None = _option(
+        "--channels-last/--channels-first", BEFORE, "For an input that does not show its layout."
+    )
+    channel_order: str | None = _option(
+        "--channel-order", BEFORE, "What the network takes.", choices=("rgb", "bgr")
+    )
+    divisor: Positive | None = _option("--divisor", BEFORE, "What pixel values are divided by.")
+    mean: tuple[float, ...] | None = _option(
+        "--mean",
+        BEFORE,
+        "Subtracted from the pixels; for 0 to 1 or for 0 to 255.",
+        parse=_as_colour,
+        metavar="R,G,B",
+    )
+    std: tuple[float, ...] | None = _option(
+        "--std", BEFORE, "What they are then divided by, on the same scale.", parse=_as_std, metavar="R,G,B"
+    )
+    bit_depth: Annotated[int, msgspec.Meta(ge=8, le=16)] | None = _option(
+        "--bit-depth", BEFORE, "The bits that 16-bit images use.  [default: by their values]"
+    )
+    tile: Annotated[int, msgspec.Meta(ge=16)] | None = _option(
+        "--tile", BEFORE, "Run overlapping tiles of this many pixels, and join their boxes."
+    )
+    tile_overlap: Annotated[float, msgspec.Meta(ge=0, le=0.9)] | None = _option(
+        "--tile-overlap", BEFORE, "As a share of a tile.  [default: 0.2]"
+    )
+
+    score_threshold: Fraction | None = _option(
+        "--score-threshold", AFTER, "Keep boxes that score above this."
+    )
+    nms: str | None = _option(
+        "--nms", AFTER, "The NMS method.", choices=("greedy", "soft-linear", "soft-gaussian", "diou")
+    )
+    iou_threshold: Fraction | None = _option("--nms-iou", AFTER, "Suppress above this overlap.")
+    sigma: Positive | None = _option("--nms-sigma", AFTER, "The width of soft-gaussian NMS.")
+    class_agnostic: bool | None = _option(
+        "--agnostic-nms/--class-nms", AFTER, "Suppress across classes, or within each."
+    )
+    multi_label: bool | None = _option(
+        "--multi-label/--best-class", AFTER, "Keep every class of a box that passes, or its best."
+    )
+    max_detections: Count | None = _option("--max-boxes", AFTER, "Boxes kept for an image.  [default: 300]")
+    clip: bool | None = _option("--clip/--no-clip", AFTER, "Cut boxes to the image.")
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            option, value = OPTIONS[each.name], getattr(self, each.name)
+            if value is None and each.default is None:
+                continue
+            parse = option.parse or (_as_switch if each.type in (bool, bool | None) else None)
+            value = parse(value, each.name) if parse else _convert(value, each.type, each.name)
+            if option.choices and isinstance(value, str):
+                _require_among(value, each.name, option.choices)
+            object.__setattr__(self, each.name, value)
+
+    def changed(self: Spec, **options: Any) -> Spec:
+        """Return a copy with other values for these fields."""
+        for name in options:
+            _require_among(name, "a detector's option", OPTIONS)
+        return replace(self, **options)
+
+
+class ResolvedSpec(ModelSpec):
+    """A ModelSpec with every default filled in, as a loaded detector has it."""
+
+    threads: int
+    batch_size: int
+    input_size: tuple[int, int]
+    preprocessing: str
+    resize: str
+    interpolation: str
+    pad_value: int
+    channel_order: str
+    divisor: float
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    tile_overlap: float
+    score_threshold: float
+    nms: str
+    iou_threshold: float
+    sigma: float
+    class_agnostic: bool
+    multi_label: bool
+    max_detections: int
+    clip: bool
+
+
+OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(ModelSpec)}
+
+
+def with_fallbacks(spec: ModelSpec, fallbacks: Mapping[str, Any]) -> ModelSpec:
+    """Return the spec with these values wherever it has none."""
+    return replace(spec, **{name: value for name, value in fallbacks.items() if getattr(spec, name) is None})
+
+
+def _require_among(value: object, name: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")

@@ -380,7 +380,7 @@ class Workload:
         else:
             threads = max(threads // streams, 1)
             with suppress_warnings():  # its own loading has said all this
-                detectors = [detector._load(detector._given.changed(threads=threads)) for _ in range(streams)]
+                detectors = [detector._load(detector._asked.changed(threads=threads)) for _ in range(streams)]
         use_opencv_threads(threads)
         calls = list(map(_whole_call, detectors))
         rate, latency = measure_overlapped(calls, self._batches, self._schedule, self._clock)

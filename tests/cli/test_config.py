@@ -57,4 +57,4 @@ def test_no_output_replaces_a_file_of_settings(cli, tmp_path, monkeypatch, argum
 
 def test_anchors_may_stand_in_rows(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(write(tmp_path, {"c.yaml": "anchors: [[10, 13], [30, -61]]", "m.onnx": ""}))
-    assert "not -61" in cli("fps", "m.onnx", "--config", "c.yaml").stderr
+    assert "30.0, -61.0]" in cli("fps", "m.onnx", "--config", "c.yaml").stderr

@@ -7,12 +7,13 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from detectval import InputError
-from detectval.cli import _model as flags
 from detectval.errors import suppress_warnings
 from detectval.inference import load_detector
 from detectval.inference._families import FAMILIES
-from detectval.inference._presets import FOLDER, PRESETS, read_preset
+from detectval.inference._presets import FOLDER, read_preset
 from detectval.inference._runtimes import RUNTIMES
+from detectval.inference._spec import OPTIONS, PRESETS
+from detectval.yolo import NMS_METHODS
 from tests.support.networks import BOX, CELLS, NAMES, SCORE, SIZE, grey, raw_output
 
 CENTRED = np.array([32, 32, 32, 16])
@@ -206,8 +207,8 @@ def sample(request):
 
 
 def test_every_family_has_a_sample_and_the_flags_list_the_tables():
-    assert {sample.head for sample in SAMPLES.values()} == set(FAMILIES) == set(flags.HEADS)
-    assert (flags.PRESETS, list(flags._BACKEND.choices)) == (PRESETS, list(RUNTIMES))
+    assert {sample.head for sample in SAMPLES.values()} == set(FAMILIES) == set(OPTIONS["head"].choices)
+    assert set(OPTIONS["backend"].choices) == set(RUNTIMES) and OPTIONS["nms"].choices == NMS_METHODS
 
 
 @pytest.mark.parametrize("batch_size", [1, 3])

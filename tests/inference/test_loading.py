@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -148,6 +150,11 @@ def test_what_does_not_fit_is_refused_by_name(path, output, export, options, wor
         {"conf": 0.5},
         {"threads": 0},
         {"head": "v8"},
+        {"score_threshold": float("nan")},
+        {"divisor": float("inf")},
+        {"std": [1, 0, 1]},
+        {"input_size": 63.5},
+        {"trust": "no"},
         {"class_names": "cat"},
         {"class_names": [True, "b", "c"]},
     ],
@@ -211,3 +218,21 @@ def test_a_decoder_of_ones_own_gets_every_output():
 def test_real_outputs_are_recognised(data, name, head, size):
     for output in np.load(data / "heads" / f"{name}.npz")["output"]:
         assert load_detector(lambda _, output=output: output[None], input_size=size).spec.head == head
+
+
+def test_numpys_numbers_serve_as_options(path):
+    options = {"threads": np.int64(1), "score_threshold": np.float32(0.5), "input_size": np.array([64, 64])}
+    spec = load_detector(write_light_meter(path), **options, clip=np.False_, multi_label=1).spec
+    assert (spec.threads, spec.score_threshold, spec.input_size) == (1, 0.5, (64, 64))
+    assert (spec.clip, spec.multi_label) == (False, True)
+
+
+def test_an_option_wins_over_a_preset_even_with_its_usual_value(path, tmp_path):
+    (preset := tmp_path / "mine.yaml").write_text("nms: diou\nnms-iou: 0.4\ninput_size: 64x64\n")
+    spec = load_detector(write_light_meter(path), preset=preset, nms="greedy").spec
+    assert (spec.nms, spec.iou_threshold) == ("greedy", 0.4)
+
+
+def test_help_loads_no_numpy():
+    code = "import sys; from detectval.cli import main; main(['run', '-h'], standalone_mode=False); "
+    assert not subprocess.run([sys.executable, "-c", code + "assert 'numpy' not in sys.modules"]).returncode

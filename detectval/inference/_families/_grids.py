@@ -1,4 +1,4 @@
-"""Heads that predict for each cell of a grid: finding raw grids, and decoding distributions over distances."""
+"""Finding raw grids among the outputs, and decoding each cell's distributions over distances."""
 
 from __future__ import annotations
 
