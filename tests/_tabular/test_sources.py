@@ -12,7 +12,6 @@ import pytest
 from detectval import InputError, classification, ranking, regression
 from detectval._tabular import read_table
 from detectval.errors import Stop, collecting
-from tests.support.codes import may_warn
 
 ROWS = [["id", "y_true", "y_pred"], ["a", 10, 11.5], ["b", 20, 19], ["c", 30, 1.234]]
 CSV = "".join(",".join(map(str, row)) + "\n" for row in ROWS)
@@ -200,7 +199,7 @@ def test_a_full_temporary_folder_is_named(saved, monkeypatch, tmp_path):
         read_table(path)
 
 
-@may_warn(
+@pytest.mark.may_warn(
     "baseline-not-beaten",
     "class-imbalance",
     "failing-class",
@@ -251,7 +250,7 @@ def test_masked_entries_are_refused(evaluate):
         (["(0, 10]", "(10, 20]"], False),
     ],
 )
+@pytest.mark.may_warn("several-labels")
 def test_several_labels_in_a_cell(labels, are_sets):
-    with may_warn("several-labels"):
-        result = classification.evaluate(labels, labels, accept="several-labels")
+    result = classification.evaluate(labels, labels, accept="several-labels")
     assert [notice.code for notice in result.warnings] == ["several-labels"] * are_sets

@@ -8,7 +8,6 @@ from sklearn.dummy import DummyClassifier
 from sklearn.naive_bayes import GaussianNB
 
 from detectval import classification
-from tests.support.codes import may_warn
 
 pytestmark = pytest.mark.filterwarnings("ignore:::sklearn")
 
@@ -87,7 +86,9 @@ TIED_SCORES = st.sampled_from([0, 0.25, 0.5, 1]) | st.floats(-9, 9)
     rows(st.integers(0, 4), st.integers(0, 4), WEIGHTS),
     st.sampled_from(["abcde", (-7, 0, 3, 4, 2**40), range(5)]),
 )
-@may_warn("baseline-not-beaten", "class-imbalance", "failing-class", "no-common-labels", "undefined-metric")
+@pytest.mark.may_warn(
+    "baseline-not-beaten", "class-imbalance", "failing-class", "no-common-labels", "undefined-metric"
+)
 def test_any_labels(columns, names):
     truth, predicted, weights = columns
     truth, predicted = [names[code] for code in truth], [names[code] for code in predicted]
@@ -103,7 +104,7 @@ def test_any_labels(columns, names):
 
 @settings(max_examples=60)
 @given(rows(st.integers(0, 1), TIED_SCORES, WEIGHTS), st.booleans())
-@may_warn(
+@pytest.mark.may_warn(
     "baseline-not-beaten",
     "failing-class",
     "hard-labels-as-scores",

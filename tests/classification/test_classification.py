@@ -7,7 +7,6 @@ import pytest
 from detectval import DetectvalWarning, InputError, classification
 from detectval.classification import evaluate
 from detectval.errors import Stop, suppress_warnings
-from tests.support.codes import may_warn
 
 TRUTH, SCORES = [0, 1, 1, 0, 1, 0], [0.1, 0.8, 0.4, 0.2, 0.7, 0.9]
 
@@ -35,7 +34,7 @@ def test_top_n_shares_out_a_tie():
     assert classification.precision_at_n(truth, scores, n=99) == 0.6
 
 
-@may_warn("target-not-reached")
+@pytest.mark.may_warn("target-not-reached")
 def test_thresholds():
     result = evaluate(TRUTH, scores=SCORES, target_precision=0.9, target_recall=0.6)
     best = result.best_thresholds
@@ -47,25 +46,25 @@ def test_thresholds():
     assert [row["id"] for row in result.worst] == [5, 2]
 
 
+@pytest.mark.may_warn("undefined-metric")
 def test_undefined_is_nan_with_a_warning():
     for function in (classification.pr_auc, classification.roc_auc):
         with pytest.warns(DetectvalWarning, match="undefined"):
             assert math.isnan(function([0, 0, 0], [0.1, 0.2, 0.3]))
     with pytest.warns(DetectvalWarning, match="never predicted"):
         assert classification.precision([0, 1, 2], [0, 0, 2], average="macro") == 0.75
-    with may_warn("undefined-metric"):
-        result = evaluate([0, 0, 0], scores=[0.1, 0.2, 0.6])
+    result = evaluate([0, 0, 0], scores=[0.1, 0.2, 0.6])
     assert "undefined-metric" in codes(result)
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["metrics"]["pr_auc"] is None
 
 
-@may_warn("undefined-metric")
+@pytest.mark.may_warn("undefined-metric")
 def test_only_positives():
     metrics = evaluate(["yes", "yes"], scores=[0.9, 0.3]).metrics
     assert metrics["recall"] == 0.5 and math.isnan(metrics["roc_auc"])
 
 
-@may_warn("failing-class", "scores-not-probabilities")
+@pytest.mark.may_warn("failing-class", "scores-not-probabilities")
 def test_101_classes():
     random = np.random.default_rng(0)
     truth = np.arange(101).repeat(20)
@@ -97,7 +96,7 @@ def test_101_classes():
         (([0, 0, 1, 1], [0, 0, 1, 1], [0.9, 0.6, 0.8, 0.7]), "scores-disagree-with-labels"),
     ],
 )
-@may_warn(
+@pytest.mark.may_warn(
     "baseline-not-beaten",
     "class-imbalance",
     "hard-labels-as-scores",
@@ -125,7 +124,7 @@ def test_scenarios(scenario, headline):
     assert evaluate(TRUTH, scores=SCORES, top_n=2, scenario=scenario).headline == headline
 
 
-@may_warn("baseline-not-beaten")
+@pytest.mark.may_warn("baseline-not-beaten")
 def test_weights_are_repeats_and_groups_are_subsets():
     random = np.random.default_rng(1)
     truth, scores = random.integers(0, 3, 60), random.integers(0, 5, (60, 3)) / 4
@@ -139,7 +138,7 @@ def test_weights_are_repeats_and_groups_are_subsets():
         assert group.baseline == pytest.approx(alone.baseline, nan_ok=True)
 
 
-@may_warn("hard-labels-as-scores", "undefined-metric")
+@pytest.mark.may_warn("hard-labels-as-scores", "undefined-metric")
 def test_a_group_without_weight_is_undefined():
     result = evaluate(
         [0, 1, 2, 1], scores=np.eye(3)[[0, 1, 2, 1]], sample_weight=[1, 1, 1, 0], groups=list("aaab")
@@ -208,7 +207,7 @@ def test_log_probabilities_are_not_taken_for_logits():
     assert evaluate([0, 1], scores=np.log([[0.9, 0.1], [0.3, 0.7]])).warnings == ()
 
 
-@may_warn("positive-class-assumed")
+@pytest.mark.may_warn("positive-class-assumed")
 def test_of_1_and_2_the_greater_is_positive_as_numbers_and_as_text():
     assert [classification.roc_auc(truth, [0.2, 0.7]) for truth in ([1, 2], ["1", "2"])] == [1, 1]
 
@@ -243,7 +242,7 @@ def test_labels_that_would_be_misread_stop(truth, predicted, code, as_written):
     assert ("accept", code, "user") in [each[:3] for each in result.reading]
 
 
-@may_warn("baseline-not-beaten", "undefined-metric")
+@pytest.mark.may_warn("baseline-not-beaten", "undefined-metric")
 def test_classes_that_the_user_lists_are_taken_as_they_are():
     assert evaluate(["cat", "NA"], ["Cat", "cat"], classes=["cat", "Cat", "NA"]).metrics["accuracy"] == 0
 
@@ -280,7 +279,7 @@ def test_the_reading_says_what_was_chosen():
     assert {each.by for each in given.reading} == {"user"}
 
 
-@may_warn("scores-not-probabilities")
+@pytest.mark.may_warn("scores-not-probabilities")
 def test_scores_in_percent_leave_the_metrics_of_labels_undefined():
     percent = [100 * score for score in SCORES]
     result = evaluate(TRUTH, scores=percent, groups=list("aaabbb"))

@@ -128,8 +128,9 @@ def test_repeated_annotation_ids_replace_each_other_with_a_warning(tmp_path):
     dataset, results = scene(7)
     for each in dataset["annotations"]:
         each["id"] = each["id"] % 9 + 1
-    with pytest.warns(dv.DetectvalWarning, match="ids are repeated"):
+    with pytest.warns(dv.DetectvalWarning, match="ids are repeated") as caught:
         assert_same_on_both(lambda api: everything(started(api, save(tmp_path, dataset, results))))
+    assert caught[0].message.code == "repeated-annotation-ids"
 
 
 def _move_boxes(truth, found):

@@ -15,6 +15,7 @@ from PIL import Image
 from starlette.testclient import TestClient
 
 import detectval as dv
+from detectval._decisions import decide
 from detectval.errors import suppress_warnings
 from detectval.explorer._server import application
 from detectval.explorer.internal import MarkFile, Session, listen, opened_in_browser
@@ -335,3 +336,20 @@ def test_a_port_in_use_is_named(cli, files, tmp_path):
         outcome = cli("explore", *files, "--port", port, "--marks", tmp_path / "marks.json", "--no-browser")
     assert outcome.status == 2
     assert f"port {port}" in outcome.stderr
+
+
+def test_the_command_hands_its_reading_to_the_page(cli, files, tmp_path, monkeypatch):
+    served = []
+    monkeypatch.setattr("uvicorn.Server.run", lambda server, sockets: served.append(server.config.app))
+    monkeypatch.setattr("detectval.detection.evaluate", deciding(dv.evaluate))
+    outcome = cli("explore", *files, "--marks", tmp_path / "marks.json", "--no-browser")
+    reading = get(TestClient(served[0], base_url=outcome.stdout.strip()), "overview")["reading"]
+    assert [each["input"] for each in reading if each["question"] == "colour"] == ["a.json", "b.json"]
+
+
+def deciding(evaluate):
+    def decide_and_evaluate(*arguments, **options):
+        decide("colour", "red", "evidence")
+        return evaluate(*arguments, **options)
+
+    return decide_and_evaluate

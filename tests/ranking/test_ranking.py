@@ -9,7 +9,6 @@ from sklearn import datasets
 from sklearn import metrics as sk
 
 from detectval import InputError, ranking
-from tests.support.codes import may_warn
 
 
 def close(expected):
@@ -45,7 +44,7 @@ def test_a_first_hit_at_rank_five():
     assert ranking.mean_average_precision(relevance, scores) == close((1 / 5 + 2 / 6) / 2)
 
 
-@may_warn("tied-scores")
+@pytest.mark.may_warn("tied-scores")
 def test_retrieval_of_real_digits():
     digits = datasets.load_digits()
     scores = -sk.pairwise_distances(digits.data[:40], digits.data[40:600], "manhattan")
@@ -63,7 +62,9 @@ LIST = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 2)), min_size=2, max
 
 @settings(max_examples=60)
 @given(st.lists(LIST, min_size=1, max_size=4), st.integers(1, 6), st.randoms())
-@may_warn("all-relevant", "baseline-not-beaten", "hard-labels-as-scores", "short-lists", "tied-scores")
+@pytest.mark.may_warn(
+    "all-relevant", "baseline-not-beaten", "hard-labels-as-scores", "short-lists", "tied-scores"
+)
 def test_ties_and_the_baseline_are_means_over_all_orders(lists, k, random):
     rows = [(gain, score, f"q{query}") for query, items in enumerate(lists) for gain, score in items]
     random.shuffle(rows)
@@ -87,7 +88,7 @@ def test_ties_and_the_baseline_are_means_over_all_orders(lists, k, random):
     assert result.metrics["ndcg"] == close(np.mean([sk.ndcg_score([g], [s]) for g, s in columns]))
 
 
-@may_warn("queries-without-relevant")
+@pytest.mark.may_warn("queries-without-relevant")
 def test_queries_with_nothing_relevant():
     relevance, scores = [[1, 0], [0, 0]], [[0.9, 0.1], [0.9, 0.1]]
     result = ranking.evaluate(relevance, scores)
@@ -100,7 +101,7 @@ def test_queries_with_nothing_relevant():
     assert all(map(math.isnan, ranking.evaluate([0, 0], [0.2, 0.1]).metrics.values()))
 
 
-@may_warn("baseline-not-beaten")
+@pytest.mark.may_warn("baseline-not-beaten")
 def test_groups_and_worst_queries():
     result = ranking.evaluate(
         [[1, 0, 0], [0, 0, 1], [0, 1, 0]],
@@ -127,7 +128,7 @@ def test_groups_and_worst_queries():
         ([1, 2], [0.5, 0.1], {}, "all-relevant"),
     ],
 )
-@may_warn("all-relevant", "hard-labels-as-scores", "repeated-items", "short-lists", "tied-scores")
+@pytest.mark.may_warn("all-relevant", "hard-labels-as-scores", "repeated-items", "short-lists", "tied-scores")
 def test_warnings(relevance, scores, options, code):
     assert codes(ranking.evaluate(relevance, scores, **options)) == [code]
 
@@ -146,9 +147,9 @@ def test_bad_input(relevance, options, message):
         ranking.evaluate(relevance, [0.5, 0.1], **options)
 
 
+@pytest.mark.may_warn("repeated-rows")
 def test_rows_that_were_written_twice_stop():
     twice = {"relevance": [1, 0] * 2, "scores": [0.9, 0.2] * 2, "ids": ["a", "b"] * 2}
     with pytest.raises(InputError, match=r"2 rows are copies.*\[repeated-rows\]"):
         ranking.evaluate(**twice)
-    with may_warn("repeated-rows"):
-        assert ranking.evaluate(**twice, k=2, accept="repeated-rows").metrics["precision@2"] == 1
+    assert ranking.evaluate(**twice, k=2, accept="repeated-rows").metrics["precision@2"] == 1

@@ -8,7 +8,6 @@ from sklearn import datasets, linear_model
 from sklearn import metrics as sk
 
 from detectval import DetectvalWarning, InputError, regression
-from tests.support.codes import may_warn
 
 ORACLES = {
     "mae": sk.mean_absolute_error,
@@ -46,12 +45,12 @@ def test_real_data():
 
 @settings(max_examples=50)
 @given(st.lists(st.tuples(st.floats(0.01, 1e4), st.floats(-1e4, 1e4)), max_size=30))
-@may_warn("baseline-not-beaten", "heavy-tailed-errors", "targets-near-zero")
+@pytest.mark.may_warn("baseline-not-beaten", "heavy-tailed-errors", "targets-near-zero")
 def test_any_values(rows):
     assert_agrees(*zip(*rows, (-1, 0), (2, 2), strict=True))
 
 
-@may_warn("heavy-tailed-errors")
+@pytest.mark.may_warn("heavy-tailed-errors")
 def test_one_large_error():
     result = regression.evaluate([10, 20, 30, 40], [11, 19, 31, 50], ids=list("abcd"), tolerance=8)
     metrics = result.metrics
@@ -90,27 +89,27 @@ def test_nearly_constant_float32_targets():
         ("mape", [0, 2], [1, 3]),
     ],
 )
+@pytest.mark.may_warn("baseline-not-beaten", "heavy-tailed-errors", "targets-near-zero", "undefined-metric")
 def test_undefined(name, truth, predicted):
     with pytest.warns(DetectvalWarning, match="undefined"):
         assert math.isnan(getattr(regression, name)(truth, predicted))
-    with may_warn("baseline-not-beaten", "heavy-tailed-errors", "targets-near-zero", "undefined-metric"):
-        result = regression.evaluate(truth, predicted)
+    result = regression.evaluate(truth, predicted)
     assert result.to_dict()["metrics"][name] is None
     assert any("undefined" in notice.message for notice in result.warnings)
 
 
-@may_warn("similar-labels")
+@pytest.mark.may_warn("similar-labels")
 def test_groups_that_differ_only_in_case_are_pointed_out():
     result = regression.evaluate([1, 2, 3, 4], [1, 2, 3, 4], groups=["north", "north", "North", "North"])
     assert codes(result) == ["similar-labels"]
 
 
-@may_warn("targets-near-zero")
+@pytest.mark.may_warn("targets-near-zero")
 def test_targets_near_zero():
     assert codes(regression.evaluate([0.001, 10, 20], [1, 11, 21])) == ["targets-near-zero"]
 
 
-@may_warn("baseline-not-beaten")
+@pytest.mark.may_warn("baseline-not-beaten")
 def test_last_value_follows_time_within_each_series():
     options = {"time": ["2024-01-02", "2024-01-01", "2024-01-01", "2024-01-02"]}
     truth, predicted = [12, 10, 100, 104], [15, 13, 103, 110]
@@ -124,7 +123,7 @@ def test_last_value_follows_time_within_each_series():
         regression.evaluate(truth, predicted, **options)
 
 
-@may_warn("undefined-metric")
+@pytest.mark.may_warn("undefined-metric")
 def test_a_single_step_has_no_last_value():
     assert math.isnan(regression.evaluate([1], [2], scenario="forecasting").metrics["mae_over_last_value"])
 
