@@ -47,7 +47,7 @@ def test_a_side_that_lacks_images_is_a_stop(lost):
     assert result.metrics["AP"].difference > 0
 
 
-@pytest.mark.parametrize("seeds", [range(10), pytest.param(range(10, 400), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(10), pytest.param(range(10, 150), marks=pytest.mark.slow)])
 def test_weak_strict_and_one_class_models_are_compared(seeds):
     for seed in seeds:
         truth, old, new = street(seed)

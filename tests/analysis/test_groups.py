@@ -171,7 +171,6 @@ def test_frames_fool_only_a_comparison_that_takes_them_for_photos():
 )
 def test_equal_detectors_are_seldom_told_apart(source, options):
     share = share_of_claims(comparisons(200, source, **options))
-    print("SHARE", source, options, share)
     assert share <= 0.1
 
 
@@ -180,7 +179,6 @@ def test_equal_detectors_are_seldom_told_apart(source, options):
 def test_among_twenty_classes_one_is_seldom_starred_by_chance(images):
     results = comparisons(200, "labels", groups=images, frames=1, classes=20)
     share = np.mean([any(change.is_measurable for change in each.per_class.values()) for each in results])
-    print("SHARE classes", images, share)
     assert share <= 0.1
 
 

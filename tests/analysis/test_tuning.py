@@ -195,6 +195,7 @@ def test_a_budget_that_nothing_meets(sized):
     assert "under 40 FPS" in legend_of(dv.report.plot_ap_against_fps(result))
 
 
+@pytest.mark.may_warn("host-bound")
 def test_where_postprocessing_breaks_the_budget_a_lighter_setting_is_timed(shapes, monkeypatch):
     truth, images, detector, _ = shapes
 
