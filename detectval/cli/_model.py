@@ -201,7 +201,7 @@ def timing_options(command: Command) -> Command:
 
 @contextmanager
 def progress_bar(description: str, then: Schedule | None = None) -> Iterator[Callable[[int, int], None]]:
-    """A bar on standard error, if that is a terminal. It ends with the last image, before any timing."""
+    """Show a bar on standard error, if that is a terminal. It ends with the last image, before any timing."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -222,7 +222,7 @@ def progress_bar(description: str, then: Schedule | None = None) -> Iterator[Cal
 
 
 def announce_timing(schedule: Schedule) -> None:
-    """A line for whoever waits at a terminal. A moving bar would take a core from what is timed."""
+    """Tell a user at a terminal that timing has begun. A moving bar would take a core from what is timed."""
     if sys.stderr.isatty():
         say(f"Timing at least {schedule.min_calls:,} calls and {schedule.min_seconds:g} s ...")
 

@@ -146,7 +146,10 @@ def _interruptible(*, resumable: bool) -> Iterator[None]:
 
 @contextmanager
 def _discarding_once_reported(checkpoint: Path | None) -> Iterator[None]:
-    """A misspelt gate or an unwritable report must not cost the run; a gate that fails is a result."""
+    """Delete the resume file once the result is reported.
+
+    A misspelt gate or an unwritable report must not cost the run; a gate that fails is a result.
+    """
     with ExitStack() as on_success:
         if checkpoint:
             on_success.callback(checkpoint.unlink, missing_ok=True)
@@ -159,7 +162,9 @@ def _discarding_once_reported(checkpoint: Path | None) -> Iterator[None]:
 
 
 def _checkpoint_folder(save: str | None) -> Path | None:
-    """Beside the results, since that place outlives a container; else in the user's cache, if writable."""
+    """Return the folder of the resume file: beside the results, since that place outlives a container, or
+    else in the user's cache.
+    """
     if save and (os.path.isfile(save) or not os.path.exists(save)):
         with suppress(OSError):  # saving reports it
             Path(save).parent.mkdir(parents=True, exist_ok=True)  # or it would be made private

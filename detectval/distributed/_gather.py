@@ -11,7 +11,9 @@ from detectval.errors import InputError
 
 
 def gather(evaluator: Evaluator, *, group: Any = None) -> Evaluator:
-    """A new evaluator with the images of every rank in `group`. Each rank must call, and each gets them all.
+    """Return a new evaluator with the images of every rank in `group`.
+
+    Each rank must call, and each gets them all.
 
     Outside a distributed run it is a copy, so the same code runs in one process.
     """

@@ -72,7 +72,7 @@ class RayRun(Run):
 def run_on_ray(
     truth: GroundTruth, detector: Detector, *, address: str = "auto", threads: int = 1, **options: Any
 ) -> RayRun:
-    """What `inference.run` gives with these options, with throughput in place of latency.
+    """Return what `inference.run` gives with these options, with throughput in place of latency.
 
     `address` is that of a running cluster, as for `ray.init`. Each worker takes `threads` of the cluster's
     CPUs, and one of its GPUs if the detector runs on CUDA or TensorRT.
@@ -97,7 +97,7 @@ def ray_engine(address: str, threads: int) -> Iterator[RayEngine]:
 
 @contextmanager
 def _connected(address: str) -> Iterator[Any]:
-    """The ray module, joined to a cluster. A connection that the caller made is used, and left open.
+    """Yield the ray module, joined to a cluster. A connection that the caller made is used, and left open.
 
     No cluster is ever started here: a new one asks the clouds' metadata services where it runs.
     """
@@ -125,7 +125,7 @@ def _connected(address: str) -> Iterator[Any]:
 
 
 def _require_reachable(address: str) -> None:
-    """Ray itself retries a mistyped address for many minutes."""
+    """Fail if nothing listens at the address. Ray itself retries a mistyped address for many minutes."""
     host, _, port = address.removeprefix("ray://").rpartition(":")
     if not host or "/" in host or not port.isdecimal() or int(port) >= 1 << 16:
         raise ValueError(
@@ -179,7 +179,7 @@ class RayEngine:
         self.seconds = time.perf_counter() - start
 
     def _slots(self, needs: dict[str, int]) -> int:
-        """How many tasks can run at once, which changes as nodes come and go."""
+        """Return how many tasks can run at once, which changes as nodes come and go."""
         resources = self._ray.cluster_resources()
         return max(1, min(int(resources.get(name, 0) // amount) for name, amount in needs.items()))
 

@@ -26,21 +26,27 @@ class ClassPairing(NamedTuple):
     names: Array | None = None  # sorted, where the detections give their classes by name
 
     def __call__(self, found: Detections) -> Detections:
-        """Under the data set's class ids, without the classes that it lacks."""
+        """Return the detections under the data set's class ids, without the classes that it lacks."""
         if self.names is not None and len(found):
             found = found.replace_unchecked(class_ids=np.searchsorted(self.names, found.class_ids))
         return self.by_number.apply(found)
 
 
 def shows_classes_late(detector: Detector) -> bool:
-    """A plain function without class names may give names, the truth's ids, or positions."""
+    """Return whether only its detections show how it numbers classes.
+
+    A plain function without class names may give names, the truth's ids, or positions.
+    """
     return detector.spec.takes == "image" and not detector.spec.class_names
 
 
 def pair_classes(
     detector: Detector, truth: GroundTruth, found: Array | None = None, scored: Array | None = None
 ) -> ClassPairing:
-    """`found` holds the class of each detection, and `scored` the ids of the classes that were chosen."""
+    """Return how the model's classes pair with the truth's, and record the rule.
+
+    `found` holds the class of each detection, and `scored` the ids of the classes that were chosen.
+    """
     if found is not None and shows_classes_late(detector):
         seen = np.unique(found)
         if set(seen.tolist()) <= set(truth.classes.ids.tolist()):
@@ -63,7 +69,10 @@ def pair_classes(
 
 
 def _by_join(detector: Detector, truth: GroundTruth, scored: Array | None) -> ClassMap:
-    """A model of one class that has no name in the data set is taken for the one class that is scored."""
+    """Pair classes as the readers do.
+
+    A model of one class that has no name in the data set is taken for the one class that is scored.
+    """
     names, count = detector.spec.class_names, detector.class_count
     try:
         return map_classes(names, count, truth)

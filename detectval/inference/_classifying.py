@@ -79,7 +79,7 @@ def run_classifier(
     engine: Engine = detect_files,
     accept: Accept = (),
 ) -> ClassifierRun:
-    """What `run` is to a detector, for a classifier that `load_detector` has loaded.
+    """Run, score and time a classifier that `load_detector` has loaded, as `run` does a detector.
 
     `truth` holds a folder of images for each class, or holds the `split` that does. `save` gets a JSON table
     that `detectval classify` reads. An image that `skip_unreadable` passes over is left out of the scores.
@@ -125,7 +125,10 @@ def run_classifier(
 
 
 def _split_in(root: Path, split: str | None) -> Path:
-    """A folder named like a split is taken for one only if it holds folders itself, as a class need not."""
+    """Return the folder to score.
+
+    A folder named like a split is taken for one only if it holds folders itself, as a class need not.
+    """
     for name in [split] if split else _HELD_OUT:
         if any("/" in each for each in list_files(root / name, IMAGE_SUFFIXES)):
             return root / name
@@ -149,7 +152,7 @@ def _pair_classes(classifier: Detector, folders: list[str]) -> ClassMap:
 
 
 def _class_labels(classifier: Detector, pairing: ClassMap, folders: list[str]) -> list[str]:
-    """One for each of the model's classes, and then the folders that it has no class for."""
+    """Return a label for each of the model's classes, and then the folders that it has no class for."""
     own = classifier.spec.class_names or list(map(str, range(len(pairing.rows))))
     taken, labels = set(folders), []
     for number, (name, row) in enumerate(zip(own, pairing.rows.tolist(), strict=True)):

@@ -79,25 +79,25 @@ class Detector:
 
     @property
     def batch_size(self) -> int:
-        """How many images, or tiles, the network gets at once."""
+        """Return how many images, or tiles, the network gets at once."""
         return self.input_shape[0]
 
     def __call__(self, image: Any) -> Detections:
-        """`image` is a path, a PIL image, or a uint8 array as OpenCV reads it (BGR)."""
+        """Return the detections on one image: a path, a PIL image, or a uint8 BGR array."""
         return self.detect([image])[0]
 
     def detect(self, images: Iterable[Any]) -> list[Detections]:
-        """One Detections for each image, run in batches."""
+        """Return one Detections for each image, run in batches."""
         return list(map(self._finish, self._decoded(images)))
 
     def candidates(self, images: Iterable[Any]) -> list[tuple[Candidates, Letterbox]]:
-        """Each image's boxes before NMS, with what maps them back to the image."""
+        """Return each image's boxes before NMS, with what maps them back to the image."""
         if self.spec.tile:
             raise InputError("with tiles, an image has no one set of candidates; give each tile as an image")
         return [(whole.candidates, whole.frame) for (whole,) in self._decoded(images)]
 
     def stages(self) -> dict[str, Callable[[Any], Any]]:
-        """The steps from a list of up to `batch_size` BGR arrays to detections, for `timing.measure`."""
+        """Return the steps from a list of up to `batch_size` BGR arrays to detections, for `timing.measure`."""
         memory = [self._feeder.allocate()]
 
         def preprocess(images: Sequence[Array]) -> list[TileBatch]:
@@ -112,7 +112,7 @@ class Detector:
         }
 
     def adjusted(self, **options: Any) -> Detector:
-        """The same network with other thresholds, NMS or tiles. Another `input_size` loads it anew."""
+        """Return the same network with other thresholds, NMS or tiles. Another `input_size` loads it anew."""
         for name in options:
             require_choice(name, "what can change without loading again", (*_ADJUSTABLE, "input_size"))
         changes = {name: value for name, value in options.items() if value is not None}
@@ -124,7 +124,7 @@ class Detector:
         )
 
     def record(self) -> dict[str, Any]:
-        """All that decides its detections and its speed, in JSON's types."""
+        """Return all that decides its detections and its speed, in JSON's types."""
         spec, network = self.spec, self._network
         settings = {item.name: getattr(spec, item.name) for item in fields(spec)}
         settings |= {
@@ -164,12 +164,12 @@ class Detector:
         )
 
     def _decoded(self, images: Iterable[Any]) -> Iterator[list[Decoded]]:
-        """For each image, its tiles. Only one batch is ever in memory."""
+        """Yield each image's decoded tiles. Only one batch is ever in memory."""
         memory, groups = self._feeder.allocate(), self._tiles(as_images(images, self.spec.bit_depth))
         return self._by_image(self._infer(self._preprocess(tiles, memory)) for tiles in groups)
 
     def _tiles(self, images: Iterable[Array]) -> Iterator[list[ImageTile]]:
-        """As many at a time as make a batch."""
+        """Yield the images' tiles, a batch at a time."""
         tiles = (
             ImageTile(place, window, window.of(image))
             for place, image in enumerate(images)
@@ -210,7 +210,7 @@ class Detector:
             yield parts
 
     def _finish(self, tiles: Sequence[Decoded], **settings: Any) -> Detections:
-        """One image's detections, under the detector's own settings or these."""
+        """Return one image's detections, under the detector's own settings or these."""
         selection = {name: getattr(self.spec, name) for name in _SELECTION} | settings
         parts = [tile.candidates.select(letterbox=tile.frame, **selection) for tile in tiles]
         if len(parts) == 1:
@@ -220,7 +220,7 @@ class Detector:
 
 
 def files_of(detector: Detector) -> list[Path]:
-    """All that it was loaded from, the model's own file first."""
+    """Return the files that a detector was loaded from, the model's own first."""
     return [*detector._header.files, *detector._header.sidecars]
 
 

@@ -51,7 +51,10 @@ class DeviceFeeder(TensorFeeder):
         self._mean_and_std = None if is_neutral else module.torch.from_numpy(terms).to(module.device)
 
     def allocate(self, size: Any = None) -> Any:
-        """Torch keeps freed memory for the next call, and knows when a copy from it has ended."""
+        """Allocate nothing.
+
+        Torch keeps freed memory for the next call, and knows when a copy from it has ended.
+        """
 
     def feed(self, images: Sequence[Array], memory: Any) -> tuple[Tensors, list[Letterbox]]:
         module, torch, spec = self._module, self._module.torch, self.spec
@@ -85,7 +88,9 @@ class DeviceFeeder(TensorFeeder):
     def _least_to_send(
         self, images: Sequence[Array], frames: list[Letterbox]
     ) -> tuple[list[Array], list[Any]]:
-        """A frame with more pixels than the input is shrunk first, and comes with the corner where it lies.
+        """Return the pixels to send to the device.
+
+        A frame with more pixels than the input is shrunk first, and comes with the corner where it lies.
 
         Copying 1080p into pinned memory alone would read all that shrinking it does. And no other resize
         averages areas as OpenCV's does.
@@ -115,8 +120,8 @@ class DeviceFeeder(TensorFeeder):
 class Resizer:
     """OpenCV's bilinear resize of 8-bit pixels, in torch.
 
-    Torch's own `interpolate` takes the same samples, but OpenCV weighs them in fixed point, so an eighth of the
-    pixels would differ by a level. On a small data set that alone can move AP by 0.005.
+    Torch's own `interpolate` takes the same samples, but OpenCV weighs them in fixed point, so an eighth of
+    the pixels would differ by a level. On a small data set that alone can move AP by 0.005.
     """
 
     def __init__(self, send: Callable[[Array], Any]) -> None:
@@ -124,7 +129,7 @@ class Resizer:
         self._taps = functools.lru_cache(_SIDES_KEPT)(lambda *sides: send(_taps(*sides)))
 
     def __call__(self, pixels: Any, size: tuple[int, int]) -> Any:
-        """From (height, width, 3) to this width and height, as int32 unless there is nothing to do."""
+        """Resize (height, width, 3) pixels. The result is int32, unless they had that size already."""
         (height, width, channels), (between, each_row, rounded) = pixels.shape, _DROPPED_BITS
         if (width, height) == size:
             return pixels
@@ -137,7 +142,7 @@ class Resizer:
 
 
 def _taps(source_side: int, side: int, is_across: bool) -> Array:
-    """Each new pixel's first neighbour and then its second, with their weights beneath: (2, 2 * side)."""
+    """Return each new pixel's first neighbour and then its second, with their weights beneath: (2, 2 * side)."""
     positions = ((np.arange(side) + 0.5) * (1 / (side / source_side)) - 0.5).astype(np.float32)
     if is_across:  # at the top and the bottom it weighs the one row twice instead, which rounds differently
         positions = positions.clip(0, source_side - 1)
@@ -178,7 +183,10 @@ class DeviceScoreFilter:
         return self._head.decode_picked(picked, table[:, _VALUES:], others, size)
 
     def _passing(self, table: Any, wanted: Filter) -> Any:
-        """`table` is (images, boxes, numbers). NaN passes every test here, to be refused by name later."""
+        """Return the rows whose scores pass.
+
+        `table` is (images, boxes, numbers). NaN passes every test here, to be refused by name later.
+        """
         torch, threshold = self._module.torch, wanted.score_threshold
         first, end = self._head.first_class, self._head.scores_end
         best = table[..., first:end].amax(2).float()
@@ -198,7 +206,10 @@ class DeviceScoreFilter:
 
 
 def score_filter_for(network: Network, head: Family, preprocess_on: str | None) -> DeviceScoreFilter | None:
-    """It changes no detection, so an accelerator has one wherever its pixels are prepared."""
+    """Return a filter on the device, if there can be one.
+
+    It changes no detection, so an accelerator has one wherever its pixels are prepared.
+    """
     module = network.module_runner
     if module is None or (module.device.type == "cpu" and preprocess_on == "host"):
         return None

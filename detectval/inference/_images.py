@@ -36,7 +36,7 @@ FRAMES = 32  # they are all held decoded, which is 200 MB at 1080p
 
 
 def use_opencv_threads(threads: int) -> None:
-    """OpenCV has one pool for the whole process, and resizing it is not free.
+    """Set OpenCV's number of threads. OpenCV has one pool for the whole process, and resizing it is not free.
 
     On macOS it reports the same count whatever was set, so what was set last is remembered too.
     """
@@ -85,7 +85,7 @@ def _decode(path: PathLike) -> Array:
 
 
 def _read_avif(encoded: bytes) -> Array:
-    """By Pillow, since OpenCV ignores the rotation that this format keeps outside EXIF."""
+    """Decode with Pillow, since OpenCV ignores the rotation that AVIF keeps outside EXIF."""
     from PIL.AvifImagePlugin import AvifImageFile
 
     return as_image(AvifImageFile(BytesIO(encoded)))
@@ -161,7 +161,7 @@ def _in_8_bits(pixels: Array, name: str, bit_depth: int | None) -> Array:
 
 
 def as_image(image: Any, bit_depth: int | None = None) -> Array:
-    """A path, a PIL image, or a uint8 array in OpenCV's order: grey, BGR or BGRA."""
+    """Return 8-bit BGR from a path, a PIL image, or a uint8 array that is grey, BGR or BGRA."""
     if isinstance(image, str | os.PathLike):
         return read_image(image, bit_depth)
     if hasattr(image, "getexif"):
@@ -191,7 +191,10 @@ def as_images(images: Iterable[Any], bit_depth: int | None) -> Iterator[Array]:
 
 
 def as_image_list(images: Iterable[Any]) -> list[Any]:
-    """One image would pass for several: an array's rows for grey images, a path's letters for paths."""
+    """Return the images as a list, and refuse a single one.
+
+    One image would pass for several: an array's rows for grey images, a path's letters for paths.
+    """
     shape: Any = getattr(images, "shape", ())
     is_one_array = len(shape) == 3 and shape[-1] in _CHANNEL_COUNTS
     if is_one_array or isinstance(images, str | os.PathLike) or not isinstance(images, Iterable):
@@ -200,13 +203,13 @@ def as_image_list(images: Iterable[Any]) -> list[Any]:
 
 
 def synthetic_image(size: tuple[int, int]) -> Array:
-    """Seeded blotches of colour, for when there is no real image."""
+    """Return seeded blotches of colour, for when there is no real image."""
     blotches = np.random.default_rng(0).integers(0, 256, (12, 16, 3), np.uint8)
     return import_opencv().resize(blotches, size)
 
 
 def evenly_spaced(total: int, count: int) -> list[int]:
-    """At most `count` positions below `total`, evenly apart."""
+    """Return at most `count` positions below `total`, evenly apart."""
     count = min(count, total)
     return [index * total // count for index in range(count)]
 
@@ -214,7 +217,7 @@ def evenly_spaced(total: int, count: int) -> list[int]:
 def loading_ahead(
     load: Callable[[Item], Loaded], items: Iterable[Item], ahead: int
 ) -> Generator[Loaded, None, None]:
-    """`map(load, items)`, with a thread that stays at most `ahead` items in front."""
+    """Return `map(load, items)`, with a thread that stays at most `ahead` items in front."""
     pool = ThreadPoolExecutor(1, "detectval-images")
     pending: deque[Future[Loaded]] = deque()
     try:
@@ -229,7 +232,10 @@ def loading_ahead(
 
 
 def image_files(folder: PathLike, leave_out: PathLike | None = None) -> list[Path]:
-    """`leave_out` may be a folder inside it, such as one of drawings from an earlier run."""
+    """Return the images below a folder.
+
+    `leave_out` may be a folder inside it, such as one of drawings from an earlier run.
+    """
     paths = [Path(folder, name) for name in list_files(folder, IMAGE_SUFFIXES)]
     if leave_out is not None and Path(folder).resolve() in (inner := Path(leave_out).resolve()).parents:
         paths = [path for path in paths if inner not in path.parent.resolve().joinpath(path.name).parents]
@@ -239,7 +245,7 @@ def image_files(folder: PathLike, leave_out: PathLike | None = None) -> list[Pat
 
 
 def sample_frames(paths: Sequence[Path], count: int = FRAMES) -> list[Array]:
-    """Up to `count` of the images, spread evenly over them."""
+    """Return up to `count` of the images, spread evenly over them."""
     chosen = [paths[position] for position in evenly_spaced(len(paths), count)]
     with suppress_warnings():  # what is timed does not depend on the depth
         return list(as_images(chosen, None))

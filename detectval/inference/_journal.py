@@ -44,7 +44,7 @@ class Journal:
         self.path = path
 
     def recall(self, images: list[Path]) -> dict[Path, ImageResult]:
-        """What was finished, of the files that have not changed since."""
+        """Return what was finished, of the files that have not changed since."""
         finished: dict[Path, ImageResult] = {}
         if not self.path.is_file():
             return finished

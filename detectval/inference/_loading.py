@@ -60,10 +60,22 @@ _DECIDED_BY: dict[str, DecidedBy] = {
 
 
 def load_detector(model: PathLike | Callable[[Any], Any] | ModelSpec, **options: Any) -> Detector:
-    """Load a model file, or wrap a callable from a batch to a raw output.
+    """Load a model file, or wrap a callable, as a Detector. A network runs once, to show which head it has.
 
-    With `takes="image"`, the callable goes from one BGR image to its detections. The options are the fields
-    of ModelSpec. A network runs once, to show which head it has.
+    Parameters
+    ----------
+    model
+        A model's file or folder; a torch module or other callable from a batch to raw outputs; or a ModelSpec.
+        With `takes="image"`, a function from one BGR image to its detections.
+    **options
+        Fields of ModelSpec, such as `device`, `input_size` or `score_threshold`. `purpose="validation"` gives
+        the defaults of `run`, and `trust=True` lets a PyTorch file run code of its own.
+
+    Examples
+    --------
+    >>> detector = load_detector("detectval/demo/shapes.onnx", score_threshold=0.5)
+    >>> detector.spec.score_threshold, detector.batch_size
+    (0.5, 1)
     """
     spec = (ModelSpec(**vars(model)) if isinstance(model, ModelSpec) else ModelSpec(model)).changed(**options)
     spec = _with_decoder(spec.changed(threads=spec.threads or usual_threads(spec.model)))
@@ -74,7 +86,7 @@ def load_detector(model: PathLike | Callable[[Any], Any] | ModelSpec, **options:
 
 
 def as_detector(model: Any, purpose: str = "validation") -> Detector:
-    """A Detector as it is, or a function from an image to its detections as one."""
+    """Return a Detector as it is, or a function from an image to its detections as one."""
     if isinstance(model, Detector):
         return model
     if not callable(model):
@@ -265,7 +277,7 @@ class _Loading:
             raise InputError(f"takes an input of {width or 'any'}x{height or 'any'}, not {size[0]}x{size[1]}")
 
     def _run_once(self) -> tuple[Tensors, float]:
-        """The outputs for a made-up image that fills the input, and how long they took."""
+        """Return the outputs for a made-up image that fills the input, and how long they took."""
         spec = resolve(self.spec, self.preset, None).changed(resize="stretch")
         feeder = TensorFeeder(spec, self.input, 1)
         memory = feeder.allocate()
@@ -311,9 +323,9 @@ class _Loading:
         return head
 
     def _read_known_head(self, sample: SampleOutput) -> Family:
-        if sample.task not in (None, *OPTIONS["task"].choices):
+        if sample.task not in (None, *(tasks := OPTIONS["task"].choices)):
             raise InputError(
-                f"is a model for the task {sample.task!r}; those that run are {', '.join(OPTIONS['task'].choices)}"
+                f"is a model for the task {sample.task!r}; those that run are {', '.join(tasks)}"
             )
         check_score_steps(sample, self.header, self.name)
         if isinstance(self.spec.head, str):

@@ -55,7 +55,7 @@ class Predictions(Tabulated):
 def detect_files(
     detector: Detector, paths: Sequence[Path], detect: Callable[[Any], Iterable[Detections]] | None = None
 ) -> Outcomes:
-    """Each file's detections, or why it cannot be read. Only a few batches are ever in memory."""
+    """Yield each file's detections, or why it cannot be read. Only a few batches are ever in memory."""
     batch: dict[Path, Array] = {}
 
     def finish() -> Outcomes:
@@ -137,11 +137,40 @@ def predict(
     engine: Engine = detect_files,
     accept: Accept = (),
 ) -> Predictions:
-    """Run a detector over the truth's images, or those of `image_ids`, found in the folder `images`.
+    """Run a detector over the truth's images, and return its detections under the truth's ids.
 
-    With a folder for `checkpoints`, a later call with the same model, settings and images goes on where this
-    one stopped. `progress` hears how many images are done, and of how many. `engine` does the work, and may
-    give its outcomes in any order.
+    Parameters
+    ----------
+    truth
+        A GroundTruth, as `read_ground_truth` gives.
+    detector
+        A Detector, or a function from a BGR image to its detections.
+    images
+        The folder of the images, if the truth does not know it.
+    image_ids
+        The images to run. By default, all.
+    skip_unreadable
+        Pass over a missing or damaged image, in place of failing.
+    checkpoints
+        A folder for progress. A later call with the same model, settings and images goes on from there.
+    progress
+        Called with the number of finished images and the number of all.
+    engine
+        A function that runs the detector over files, and yields their results in any order.
+    accept
+        The codes of stops to go on despite.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import detectval as dv
+    >>> from detectval import demo
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> files = demo.write(folder.name, scenes=4)
+    >>> truth = dv.io.read_ground_truth(files.truth, images=files.images)
+    >>> len(predict(truth, dv.inference.load_detector(files.model)).paths)
+    4
+    >>> folder.cleanup()
     """
     require_kind(truth, "truth", GroundTruth, "a GroundTruth, as read_ground_truth gives")
     scope = scope_of(truth, Detections.concatenate([]), image_ids)
@@ -202,7 +231,7 @@ def _all_files(truth: GroundTruth, images: PathLike | None) -> Iterator[Path]:
 
 
 def _require_files(files: list[Path], *, all_of_them: bool) -> None:
-    """Better now than hours into the run."""
+    """Fail before inference if an image file is missing."""
     missing = [path for path in files if not os.path.isfile(path)]
     if len(missing) == len(files):
         raise InputError(

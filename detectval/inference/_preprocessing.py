@@ -58,7 +58,10 @@ def _centred(image_size: Size, resized_size: Size, size: Size) -> Letterbox:
 
 
 def _by_short_side(image_size: Size, size: Size, stride: int) -> Size:
-    """The smaller side of `size` is for the image's short side, and the larger bounds its long side."""
+    """Return the size that an image is resized to.
+
+    The smaller side of `size` is for the image's short side, and the larger bounds its long side.
+    """
     short, longest = sorted(size)
     longest = int(short * _LONG_TO_SHORT) if longest == short else longest
     ratio = min(short / min(image_size), longest / max(image_size))
@@ -67,7 +70,7 @@ def _by_short_side(image_size: Size, size: Size, stride: int) -> Size:
 
 
 def placed_pixels(image: Array, frame: Letterbox, interpolation: str | None) -> tuple[Array, Size]:
-    """The part of the resized image that lies on the input, and where its corner lies."""
+    """Return the part of the resized image that lies on the input, and where its corner lies."""
     if interpolation == "area" and max(frame.scale) < 1:
         cv2 = import_opencv()
         pixels = cv2.resize(image, frame.resized_size, interpolation=cv2.INTER_AREA)
@@ -78,7 +81,7 @@ def placed_pixels(image: Array, frame: Letterbox, interpolation: str | None) -> 
 
 
 def shown_part(frame: Letterbox) -> tuple[tuple[slice, slice], Size]:
-    """The rows and columns of the resized image that lie on the input, and where their corner lies."""
+    """Return the rows and columns of the resized image that lie on the input, and where their corner lies."""
     (left, top), (width, height) = frame.offset, frame.input_size
     return (slice(max(-top, 0), height - top), slice(max(-left, 0), width - left)), (
         max(left, 0),
@@ -87,7 +90,7 @@ def shown_part(frame: Letterbox) -> tuple[tuple[slice, slice], Size]:
 
 
 def pixel_table(spec: ResolvedSpec, port: Port) -> Array:
-    """What each level of red, of green and of blue becomes: (3, 256), in the input's own type."""
+    """Return what each level of red, of green and of blue becomes: (3, 256), in the input's own type."""
     levels = np.arange(_LEVELS, dtype=np.float32)
     mean, std = (np.array(each, np.float32)[:, None] for each in (spec.mean, spec.std))
     real = (levels / np.float32(spec.divisor) - mean) / std
@@ -103,7 +106,7 @@ def pixel_table(spec: ResolvedSpec, port: Port) -> Array:
 
 
 def _holds_pixels(steps: Array) -> bool:
-    """But for rounding, as where 127.5 is taken for 128."""
+    """Return whether the steps are the pixel values, but for rounding, as where 127.5 is taken for 128."""
     return bool(np.abs(steps - np.arange(_LEVELS)).max() <= 1)
 
 
@@ -187,7 +190,10 @@ def find_image_input(ports: Sequence[Port], channels_last: bool | None) -> Image
 
 
 def _auxiliary_input(port: Port, count: int, size: tuple[int, int]) -> Array | None:
-    """An input beside the images. It says that they are as large as the input, so boxes come back on that."""
+    """Return the value of an input beside the images.
+
+    It gives the input's size as theirs, so that boxes come back in the input's pixels.
+    """
     name, (width, height) = port.name.lower(), size
     if "mask" in name and len(port.shape) == 3:
         return np.ones((count, port.shape[1] or height, port.shape[2] or width), port.dtype)
@@ -202,7 +208,7 @@ class Feeder:
     """Hands on the images as they are, for a function that prepares them itself."""
 
     def allocate(self) -> Any:
-        """Memory for one batch, which `feed` fills again and again."""
+        """Return memory for one batch, which `feed` fills again and again."""
 
     def feed(self, images: Sequence[Array], memory: Any) -> tuple[Tensors, list[Letterbox]]:
         sizes = [(image.shape[1], image.shape[0]) for image in images]
@@ -253,7 +259,10 @@ class TensorFeeder(Feeder):
 
 
 def _physical_memory() -> float:
-    """A system that promises more than it has would grant the tensor, and end the process on filling it."""
+    """Return the bytes of memory.
+
+    A system that promises more than it has would grant the tensor, and end the process on filling it.
+    """
     with suppress(AttributeError, ValueError, OSError):
         return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return math.inf

@@ -33,7 +33,7 @@ class KeptCandidates:
             self._classes = pair_classes(self._detector, truth, np.concatenate(numbers))
 
     def select(self, image_ids: Array, **settings: Any) -> Detections:
-        """What the detector finds on these images with these settings, under the truth's ids."""
+        """Return what the detector finds on these images with these settings, under the truth's ids."""
         paths, parts = self.run.predictions.paths, []
         for image in image_ids.tolist():
             if image in paths:

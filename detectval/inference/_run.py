@@ -44,7 +44,7 @@ class Run(Tabulated):
 
     @property
     def evaluations(self) -> dict[str, Evaluation]:
-        """By IoU type, the headline first."""
+        """Return the evaluations by IoU type, the headline first."""
         return {
             match_table(each).rules.iou_type: each for each in (self.evaluation, *self._other_evaluations)
         }
@@ -69,7 +69,7 @@ class Run(Tabulated):
 
 
 def run_document(content: dict[str, Any], speed: Speed | None, images: int, results: Any) -> dict[str, Any]:
-    """The document of the scores, with the timing and with how the pass over the images went."""
+    """Return the document of the scores, with the timing and with how the pass over the images went."""
     content["settings"] |= {"frames": speed.frames} if speed else {}
     content["timing"] = speed.fastest.to_dict()["timing"] if speed else None
     content["predictions"] = {
@@ -101,15 +101,41 @@ def run(
     engine: Engine = detect_files,
     accept: Accept = (),
 ) -> Run:
-    """`predict`, `evaluate` with the options in `scoring`, and `measure_speed` on `frames` of the images.
+    """Run a detector over a data set, score it and time it.
 
-    Load the detector with purpose="validation" for an AP that compares with published ones. It is timed with
-    the same settings but for the score threshold, which is `timed_threshold`: by default 0.25, or the
-    detector's own if that is higher. The checkpoint is deleted at the end, unless `keep_checkpoint` leaves
-    that to the caller. A function from a BGR image to its detections serves as a detector too.
+    Parameters
+    ----------
+    truth
+        A GroundTruth, as `read_ground_truth` gives. A model's masks, poses or oriented boxes are scored beside
+        its boxes if the truth has them.
+    detector
+        A Detector, or a function from a BGR image to its detections. Load it with `purpose="validation"` for
+        an AP that compares with published ones.
+    scoring
+        Options of `evaluate`, such as `protocol`.
+    save
+        A file for the detections, as COCO results. It is written even if the run then stops.
+    timed
+        Whether to measure speed, on `frames` of the images and for as long as `schedule` says.
+    timed_threshold
+        The score threshold of the timing and of `AP_timed`: 0.25, or the detector's own if that is higher.
+    keep_checkpoint
+        Leave the file of progress for the caller to delete.
+    images, skip_unreadable, checkpoints, progress, engine, accept
+        As in `predict`.
 
-    A model's masks, poses or oriented boxes are scored beside its boxes if `truth` has them, or if
-    `read_truth` gives the same truth with them when it is called with their IoU type.
+    Examples
+    --------
+    >>> import tempfile
+    >>> import detectval as dv
+    >>> from detectval import demo
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> files = demo.write(folder.name, scenes=4)
+    >>> truth = dv.io.read_ground_truth(files.truth, images=files.images)
+    >>> detector = dv.inference.load_detector(files.model, purpose="validation")
+    >>> run(truth, detector, timed=False).metrics["AP50"] > 0.5
+    True
+    >>> folder.cleanup()
     """
     require_kind(truth, "truth", GroundTruth, "a GroundTruth, as read_ground_truth gives")
     with accepting(accept), collecting() as log:

@@ -43,23 +43,26 @@ class SampleOutput:
 
     @cached_property
     def first(self) -> dict[str, Array]:
-        """The first image's part of each output, in float32."""
+        """Return the first image's part of each output, in float32."""
         parts = of_image(self.outputs, 0) if self.is_batched else self.outputs
         return {name: np.asarray(part, np.float32) for name, part in parts.items()}
 
     def named_with(self, *, axes: int) -> list[str]:
-        """The outputs that have this many axes for one image."""
+        """Return the outputs that have this many axes for one image."""
         return [name for name, part in self.first.items() if part.ndim == axes]
 
     @cached_property
     def table(self) -> str | None:
-        """The one output with a row or a column for each box. Raw grids or prototypes may stand beside it."""
+        """Return the one output with a row or a column for each box.
+
+        Raw grids or prototypes may stand beside it.
+        """
         names = self.named_with(axes=2)
         return names[0] if len(names) == 1 and max(self.first[names[0]].shape) > BOX else None
 
     @cached_property
     def strides_by_cells(self) -> dict[int, tuple[int, ...]]:
-        """The usual sets of strides, by how many cells their grids have on this input."""
+        """Return the usual sets of strides, by how many cells their grids have on this input."""
         return {
             sum(cell_count(self.input_size, each) for each in strides): strides
             for strides in _STRIDE_SETS[::-1]
@@ -96,7 +99,7 @@ def are_whole(values: Array) -> bool:
 
 
 def are_fractions(coordinates: Array) -> bool:
-    """Whether they are in 0..1. In pixels, no model has all of its boxes in the first one."""
+    """Return whether they are in 0..1. In pixels, no model has all of its boxes in the first one."""
     return bool(0 < np.abs(coordinates).max(initial=0) <= LARGEST_FRACTION)
 
 
@@ -113,7 +116,7 @@ def check_score_steps(sample: SampleOutput, header: Header, model: str) -> None:
 
 
 def _step_of(table: Array) -> float:
-    """The distance between its values, if they are few and evenly spaced; else 0."""
+    """Return the distance between its values, if they are few and evenly spaced; else 0."""
     levels = np.unique(table).astype(np.float64)
     if len(levels) not in _LEVELS or not np.isfinite(levels).all():
         return 0.0

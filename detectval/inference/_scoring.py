@@ -47,7 +47,7 @@ class Scoring:
     def others(
         self, found: Detections, read_truth: Callable[[str], GroundTruth] | None
     ) -> tuple[Evaluation, ...]:
-        """By the boxes and by the model's shape, unless that is the headline or the truth lacks it."""
+        """Score the boxes and the model's shape, unless that is the headline or the truth lacks it."""
         results = []
         for iou_type in self._iou_types_of(found):
             try:
@@ -60,7 +60,10 @@ class Scoring:
         return tuple(results)
 
     def _iou_types_of(self, found: Detections) -> list[str]:
-        """Only a decoder's or a function's detections show which shape it gives."""
+        """Return the IoU types to score beside the headline.
+
+        Only a decoder's or a function's detections show which shape it gives.
+        """
         first_by_field = {each.shape.field: name for name, each in reversed(IOU_TYPES.items())}
         given = (
             BOXES,
@@ -75,7 +78,10 @@ class Scoring:
         ]
 
     def _evaluate(self, found: Detections, truth: GroundTruth | None = None, **more: Any) -> Evaluation:
-        """The sigmas go only to the IoU type that has a use for them, which need not be the headline."""
+        """Call `evaluate` with the run's options.
+
+        The sigmas go only to the IoU type that has a use for them, which need not be the headline.
+        """
         options = self.options | more
         sigmas = self._sigmas if options.get("iou_type") == "keypoints" else None
         return evaluate(self.truth if truth is None else truth, found, **options, keypoint_sigmas=sigmas)
@@ -145,7 +151,7 @@ def check_low_ap(ap: float, detector: Detector, class_rule: str, *, is_explained
 
 
 def suggest_tiles(detector: Detector, scope: Scope, image_sizes: Mapping[object, tuple[int, int]]) -> bool:
-    """Warn, and say so, if shrinking the images leaves most objects only a few pixels wide."""
+    """Warn if shrinking the images leaves most objects only a few pixels wide, and return whether it does."""
     spec, rows = detector.spec, np.flatnonzero((scope.object_images != ABSENT) & ~scope.truth.crowd)
     if spec.tile or spec.takes == "image" or not len(rows):
         return False

@@ -64,7 +64,7 @@ class Agreement:
 
     @property
     def agrees(self) -> bool | None:
-        """None if neither side found anything."""
+        """Return whether nearly all boxes are the same, or None if neither side found anything."""
         return self.share >= _AGREEING_SHARE if self.boxes else None
 
     def to_dict(self) -> dict[str, Any]:
@@ -87,7 +87,10 @@ def agreement(
 
 
 def _corners(found: Detections) -> Array:
-    """An end2end head can give a box inside out, which is no fault of the back end."""
+    """Return corners that are in order.
+
+    An end2end head can give a box inside out, which is no fault of the back end.
+    """
     corners = found.xyxy
     return np.hstack([corners[:, :2], np.maximum(corners[:, :2], corners[:, 2:])])
 
@@ -113,7 +116,7 @@ class SpeedRow:
 
     @property
     def best_fps(self) -> float:
-        """With streams, if they were timed and are faster."""
+        """Return the FPS, or the throughput with streams if that was timed and is higher."""
         return max(self.timing.fps, self.timing.metrics.get("throughput_fps", 0))
 
     @property
@@ -171,7 +174,7 @@ class Speed(Tabulated):
 
 
 def load_sweep(spec: ModelSpec, swept: Mapping[str, Sequence[Any]]) -> dict[str, Detector]:
-    """A detector for every combination of the values listed for these fields, by label."""
+    """Return a detector for every combination of the values listed for these fields, by label."""
     axes = {field: dict.fromkeys(values) for field, values in swept.items() if values}
     detectors = {}
     for values in product(*axes.values()):
@@ -196,10 +199,30 @@ def measure_speed(
     streams: int | None = None,
     video: PathLike | None = None,
 ) -> Speed:
-    """Time preprocessing, inference and postprocessing; several detectors take turns on the same frames.
+    """Time preprocessing, inference and postprocessing, from decoded frames to boxes.
 
-    `streams` adds `throughput_fps`, with that many calls in flight. `video` adds `decode_fps`, how fast that
-    file decodes, and gives the frames if there are no others.
+    Parameters
+    ----------
+    detectors
+        A Detector or a function from an image to its detections, or several by label, which take turns.
+    frames
+        Paths, PIL images or BGR arrays. By default those of `video`, or else one synthetic frame.
+    schedule
+        How long to warm up and to measure.
+    clock
+        A function that gives the time in seconds.
+    streams
+        Also measure `throughput_fps`, with this many calls in flight.
+    video
+        Also measure `decode_fps`, how fast this file decodes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> detector = load_detector("detectval/demo/shapes.onnx")
+    >>> briefly = Schedule(warmup_seconds=0, min_calls=3, min_seconds=0)
+    >>> measure_speed(detector, [np.zeros((240, 320, 3), np.uint8)], schedule=briefly).timing.fps > 0
+    True
     """
     streams = None if streams is None else as_count(streams, "streams")
     if isinstance(detectors, Mapping):
@@ -290,7 +313,10 @@ def _agreement(
 
 
 def _warn_of_the_host(rows: Sequence[SpeedRow]) -> None:
-    """Once, for the fastest row that it concerns. It goes by a quick call, so that stalls do not count."""
+    """Warn once, for the fastest row, if the host limits the speed.
+
+    It goes by a quick call, so that stalls do not count.
+    """
     for row in sorted(rows, key=lambda row: -row.timing.fps):
         metrics = row.timing.metrics
         network, whole = metrics["network_ms"], metrics["mean_ms"]
@@ -370,7 +396,9 @@ class Workload:
         )
 
     def throughput(self, streams: int) -> Figures:
-        """A file is loaded once for each stream, with its share of the threads, as a server would.
+        """Measure the throughput with several calls in flight.
+
+        A file is loaded once for each stream, with its share of the threads, as a server would.
 
         A module or a function need not bear two calls at once, so only the stages around it overlap.
         """

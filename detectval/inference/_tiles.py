@@ -34,7 +34,9 @@ class Window(NamedTuple):
 
 
 def windows_of(image: Array, tile: int | None, overlap: float) -> list[Window]:
-    """Row by row, spread evenly, so that none hangs over the edge and all overlap at least as asked."""
+    """Return an image's tiles row by row, spread evenly, so that none hangs over the edge and all overlap at
+    least as asked.
+    """
     height, width = image.shape[:2]
     if tile is None:
         return [Window(0, 0, width, height)]
@@ -50,7 +52,10 @@ def windows_of(image: Array, tile: int | None, overlap: float) -> list[Window]:
 def merge_tiles(
     parts: Sequence[Detections], windows: Sequence[Window], *, class_agnostic: bool, cap: int
 ) -> Detections:
-    """Each part is in the pixels of its own tile. The result is on the whole image, best first."""
+    """Join the detections of an image's tiles.
+
+    Each part is in the pixels of its own tile. The result is on the whole image, best first.
+    """
     found = Detections.concatenate(parts)
     if not len(found):
         return parts[0]
@@ -86,7 +91,7 @@ def merge_tiles(
 
 
 def _extent(corners: Array, is_cut: Array, pieces: Array) -> tuple[Array, int]:
-    """An object's box, and the piece that shows most of it: the best one that no seam cuts, if any."""
+    """Return an object's box, and the piece that shows most of it: the best one that no seam cuts, if any."""
     if len(whole := pieces[~is_cut[pieces].any(axis=1)]):
         return corners[whole[0]], whole[0]
     low, high = corners[pieces, :2], corners[pieces, 2:]

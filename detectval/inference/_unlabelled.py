@@ -72,7 +72,9 @@ class FrameSource:
 
 
 def _ids_of(names: list[str]) -> Sequence[Id]:
-    """Paths without their suffixes, unless that makes two alike; numbers, where COCO would have them."""
+    """Return image ids: paths without suffixes, unless that makes two alike, and numbers where COCO would
+    have them.
+    """
     stems = [name.rpartition(".")[0] for name in names]
     if all(stem.isascii() and stem.isdecimal() and len(stem) <= _LONGEST_NUMBER for stem in stems):
         numbers = list(map(int, stems))
@@ -105,7 +107,7 @@ class UnlabelledPredictions:
 
     @property
     def per_class(self) -> list[dict[str, Any]]:
-        """The most frequent first."""
+        """Return the counts of each class, the most frequent first."""
         found, rows = self.detections, []
         for class_id, count in Counter(found.class_ids.tolist()).most_common():
             own = found.class_ids == class_id

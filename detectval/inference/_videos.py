@@ -48,7 +48,7 @@ class Video:
             warn("video-cut-short", f"{self.path}: only {count:,} of its {self.length:,} frames can be read")
 
     def sample(self, count: int) -> list[Array]:
-        """Up to `count` frames, spread evenly, or the first ones of a video that states no length."""
+        """Return up to `count` frames, spread evenly, or the first ones of a video that states no length."""
         frames, next_frame = [], import_opencv().CAP_PROP_POS_FRAMES
         with self._opened() as capture:
             for position in evenly_spaced(self.length or count, count):
@@ -58,7 +58,7 @@ class Video:
         return [frame for frame in frames if frame is not None]
 
     def decoding_fps(self, seconds: float) -> float:
-        """From the second frame on, since the first also sets the decoder up."""
+        """Measure decoding from the second frame on, since the first also sets the decoder up."""
         with self._opened() as capture:
             capture.read()
             count, start = 0, time.perf_counter()
@@ -84,7 +84,7 @@ def read_video(path: PathLike, count: int) -> list[Array]:
 
 @contextmanager
 def writing_frames(target: PathLike, rate: float | None) -> Iterator[Callable[[str, Array], None]]:
-    """A function of a frame's name and pixels. The suffix of `target` says whether that is a video."""
+    """Yield a function that writes a named frame. The suffix of `target` says whether to a video."""
     path = Path(target)
     if path.suffix.lower() in _CODECS and not path.is_dir():
         with _writing_video(path, rate if rate and rate > 0 else _USUAL_RATE) as write:
@@ -103,7 +103,7 @@ def _write_image(path: Path, frame: Array) -> None:
 
 @contextmanager
 def _writing_video(path: Path, rate: float) -> Iterator[Callable[[Array], None]]:
-    """The first frame sets the size."""
+    """Yield a function that adds a frame to a video. The first frame sets the size."""
     cv2, suffix = import_opencv(), path.suffix.lower()
     with replacing(path, suffix=suffix) as draft, ExitStack() as closing:
         writer, size = cv2.VideoWriter(), (0, 0)

@@ -36,7 +36,7 @@ class ClassMap:
     rows: Array  # for each class of the model, its place in `ids`, or ABSENT
 
     def apply(self, found: Detections) -> Detections:
-        """Under the data set's class ids, without the classes that it lacks."""
+        """Return the detections under the data set's class ids, without the classes that it lacks."""
         if self.rule == "number" or not len(found):
             return found
         if (highest := found.class_ids.max()) >= len(self.rows) or found.class_ids.min() < 0:
@@ -46,7 +46,7 @@ class ClassMap:
 
 
 def map_classes(names: Sequence[str] | None, count: int | None, truth: GroundTruth) -> ClassMap:
-    """By name where both sides have names and share some, else by position."""
+    """Pair a model's classes with the truth's: by name where they share some, else by position."""
     classes = in_order(truth.classes) if count == len(truth.classes) else detector_classes(truth)
     theirs = list(map(normalise_name, classes.names)) if classes.named or is_text(classes.ids) else []
     if names and set(map(normalise_name, names)) & set(theirs):

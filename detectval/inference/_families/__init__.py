@@ -72,14 +72,14 @@ def recognise(sample: SampleOutput) -> type[Family]:
         if family.recognises(sample):
             return family
     raise InputError(
-        f"is not a detector with a known head: it gives {sample.listing}{_hint_at_cause(sample)}. For a head of "
-        "your own, write a function from these to boxes and scores, and name it with "
+        f"is not a detector with a known head: it gives {sample.listing}{_hint_at_cause(sample)}. "
+        "For a head of your own, write a function from these to boxes and scores, and name it with "
         "--decoder FILE.py:FUNCTION"
     )
 
 
 def read_as(name: str, sample: SampleOutput, model: str) -> Family:
-    """As the family that the user named, with a note if the output does not bear that out."""
+    """Read the outputs as the family that the user named, with a note if they do not bear that out."""
     family = FAMILIES[name]
     try:
         if family.recognises(sample):
@@ -101,7 +101,7 @@ def read_as(name: str, sample: SampleOutput, model: str) -> Family:
 
 
 def _hint_at_cause(sample: SampleOutput) -> str:
-    """What an unknown output is like, where that points to a cause."""
+    """Return what an unknown output is like, where that points to a cause."""
     if sample.table is not None and not sample.named_with(axes=1):
         size = "{}x{}".format(*sample.input_size)
         return (

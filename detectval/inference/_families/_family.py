@@ -33,28 +33,28 @@ class Family(ABC):
     task = Task()
 
     def __init__(self, sample: SampleOutput) -> None:
-        """Raises `mismatch_error` if the outputs cannot be read as this family's at all."""
+        """Read the layout of the outputs, or raise `mismatch_error` if they cannot be this family's."""
         self.is_batched = sample.is_batched
 
     @classmethod
     @abstractmethod
     def recognises(cls, sample: SampleOutput) -> bool:
-        """Whether the shapes and the values of the outputs are like this family's."""
+        """Return whether the shapes and the values of the outputs are like this family's."""
 
     @classmethod
     def open_question(cls, sample: SampleOutput) -> str | None:
-        """What a recognised file leaves open, and which flag settles it."""
+        """Return what a recognised file leaves open, and which flag settles it."""
         return None
 
     @abstractmethod
     def decode(self, outputs: Tensors, size: tuple[int, int], wanted: Filter) -> Candidates:
-        """One image's boxes that pass, as corners on an input of this width and height."""
+        """Return one image's boxes that pass, as corners on an input of this width and height."""
 
     def of_image(self, outputs: Tensors, slot: int) -> Tensors:
         return of_image(outputs, slot) if self.is_batched else outputs
 
     def defaults(self, purpose: str) -> Mapping[str, Any]:
-        """Fields of ModelSpec that follow from the outputs, whatever the preset."""
+        """Return the options that follow from the outputs, whatever the preset."""
         return self.task.defaults
 
     @property
@@ -72,7 +72,7 @@ def sigmoid(logits: Array) -> Array:
 
 
 def softmax(logits: Array) -> Array:
-    """Along the last axis."""
+    """Return the softmax along the last axis."""
     powers = np.exp(logits - logits.max(axis=-1, keepdims=True), dtype=np.float32)
     return powers / powers.sum(axis=-1, keepdims=True)
 

@@ -25,7 +25,7 @@ class GridOutput(NamedTuple):
     channels: int
 
     def planes(self, outputs: Tensors) -> Array:
-        """One image's (channels, rows, columns), with the anchors' channels one after the other."""
+        """Return one image's (channels, rows, columns), with the anchors' channels one after the other."""
         tensor = outputs[self.name].transpose(self.axes)
         return tensor.reshape(-1, *tensor.shape[-2:])
 
@@ -35,7 +35,7 @@ _LAYOUTS = {3: ((0, 1, 2), (2, 0, 1)), 4: ((0, 3, 1, 2), (0, 1, 2, 3), (2, 3, 0,
 
 
 def find_grids(sample: SampleOutput) -> dict[int, list[GridOutput]] | None:
-    """By stride, finest first, if all outputs are grids over the input that lie the same way round."""
+    """Return the outputs by stride, finest first, if all are grids that have the same layout."""
     width, height = sample.input_size
     strides = {(math.ceil(height / each), math.ceil(width / each)): each for each in _STRIDES[::-1]}
     axis_counts = {part.ndim for part in sample.first.values()}
@@ -52,7 +52,7 @@ def find_grids(sample: SampleOutput) -> dict[int, list[GridOutput]] | None:
 
 @functools.lru_cache(maxsize=8)
 def cells_of(size: tuple[int, int], strides: tuple[int, ...]) -> Array:
-    """The column, row and stride of every cell, grid by grid and row by row."""
+    """Return the column, row and stride of every cell, grid by grid and row by row."""
     grids = []
     for stride in strides:
         rows, columns = np.indices((math.ceil(size[1] / stride), math.ceil(size[0] / stride))).reshape(2, -1)
@@ -63,7 +63,10 @@ def cells_of(size: tuple[int, int], strides: tuple[int, ...]) -> Array:
 def decode_distributions(
     scores: Array, sides: Array, cells: Array, wanted: Filter, *, offset: float, are_logits: bool
 ) -> Candidates:
-    """`sides` has the logits of the left, top, right and bottom, measured from `offset` into each cell."""
+    """Return the boxes that pass.
+
+    `sides` has the logits of the left, top, right and bottom, measured from `offset` into each cell.
+    """
     picked = pick_classes(sigmoid(scores) if are_logits else scores, wanted)
     rows, places = np.unique(picked.rows, return_inverse=True)
     bins = sides.shape[1] // BOX

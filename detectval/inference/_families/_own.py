@@ -115,7 +115,9 @@ class _FinishedShapes(PendingShapes):
 
 
 def read_result(result: Any, size: tuple[int, int], wanted: Filter, *, needs_nms: bool) -> Candidates:
-    """Detections, a tuple of boxes, scores and perhaps classes, or a dict that may add shapes."""
+    """Return the candidates in what a user's function gave: Detections, a tuple, or a dict that may add
+    shapes.
+    """
     if isinstance(result, Detections):
         found = replace(read_decoded((result.xyxy, result.scores, result.class_ids), wanted), needs_nms=False)
         shapes = shapes_of(result)
@@ -155,7 +157,7 @@ def _rows(found: Candidates) -> Array:
 
 
 def _as_logits(masks: Any) -> Array:
-    """Above 0 inside the mask. Flags and probabilities are told from logits by their range."""
+    """Return masks that are above 0 inside. Flags and probabilities are told from logits by their range."""
     planes = as_array(masks, "masks")
     planes = planes[:, 0] if planes.ndim == 4 and planes.shape[1] == 1 else planes
     if planes.ndim != 3 or not planes.size:

@@ -33,7 +33,7 @@ def has_boxes_last(sample: SampleOutput, table: Array) -> bool:
 
 
 def rows_of(sample: SampleOutput) -> Array | None:
-    """The table, with a row for each box."""
+    """Return the table, with a row for each box."""
     if sample.table is None:
         return None
     table = sample.first[sample.table]
@@ -79,7 +79,7 @@ class YoloTable(Family):
 
     @classmethod
     def holds_scores(cls, sample: SampleOutput, rows: Array) -> bool:
-        """Whether there are probabilities between each box and the numbers of its shape."""
+        """Return whether there are probabilities between each box and the numbers of its shape."""
         if rows.shape[1] <= cls.first_class or not len(rows):
             return False
         end = rows.shape[1] - cls._task_of(sample, rows).width
@@ -87,7 +87,10 @@ class YoloTable(Family):
 
     @abstractmethod
     def scan(self, rows: Array, size: tuple[int, int], wanted: Filter) -> Candidates:
-        """`rows` holds only boxes and scores, and may be a view that lies the other way round in memory."""
+        """Return the boxes that pass.
+
+        `rows` holds only boxes and scores, and may be a view that lies the other way round in memory.
+        """
 
     def decode(self, outputs: Tensors, size: tuple[int, int], wanted: Filter) -> Candidates:
         rows = outputs[self.output].T if self.has_boxes_last else outputs[self.output]
@@ -97,12 +100,12 @@ class YoloTable(Family):
     def decode_picked(
         self, picked: Picked, values: Array, outputs: Tensors, size: tuple[int, int]
     ) -> Candidates:
-        """Where the scores were filtered elsewhere. `values` has the other numbers of each picked row."""
+        """Decode rows that were filtered on the device. `values` has the other numbers of each."""
         found = picked.with_boxes(corners_of(self.centred(values[:, :BOX], picked.rows, size)))
         return self._completed(found, values[:, BOX:], outputs, size)
 
     def centred(self, boxes: Array, rows: Array, size: tuple[int, int]) -> Array:
-        """Centres and sizes, from the first four numbers of these rows."""
+        """Return centres and sizes, from the first four numbers of these rows."""
         return boxes
 
     def _completed(

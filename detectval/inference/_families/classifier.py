@@ -23,7 +23,10 @@ _EVERYWHERE = np.array([-1e9, -1e9, 1e9, 1e9], np.float32)  # clipping makes it 
 
 
 def _output_of(sample: SampleOutput) -> str | None:
-    """Ultralytics' modules give their logits after their probabilities."""
+    """Return the name of the output with the scores.
+
+    Ultralytics' modules give their logits after their probabilities.
+    """
     shapes = {part.squeeze().shape for part in sample.first.values()}
     return next(iter(sample.first)) if len(shapes) == 1 and len(shapes.pop()) == 1 else None
 

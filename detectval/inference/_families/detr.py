@@ -14,7 +14,7 @@ _MOSTLY = 0.9  # rf-detr's boxes pass through no sigmoid, so those of idle queri
 
 
 def find_queries(sample: SampleOutput) -> tuple[str, str] | None:
-    """The names of the logits and of the boxes. Hidden states may follow them."""
+    """Return the names of the logits and of the boxes. Hidden states may follow them."""
     first = {name: sample.first[name] for name in sample.named_with(axes=2)}
     shares = {
         name: np.mean((table >= 0) & (table <= 1))

@@ -18,7 +18,7 @@ SCORE, CLASS, COLUMNS = BOX, BOX + 1, BOX + 2
 
 
 def has_finished_rows(sample: SampleOutput) -> bool:
-    """Whether the table has a score and then a class number after each box."""
+    """Return whether the table has a score and then a class number after each box."""
     if sample.table is None or (rows := sample.first[sample.table]).shape[1] < COLUMNS:
         return False
     scores, classes = rows[:, SCORE], rows[:, CLASS]

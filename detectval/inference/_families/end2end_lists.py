@@ -26,14 +26,17 @@ class OutputLists(NamedTuple):
     length: str | None  # the count
 
     def read(self, outputs: Tensors, wanted: Filter) -> tuple[Picked, Array]:
-        """The rows that pass, and their boxes. What lies past the count is left over from other images."""
+        """Return the rows that pass, and their boxes.
+
+        What lies past the count is left over from other images.
+        """
         end = None if self.length is None else int(np.ravel(outputs[self.length])[0])
         picked = pick(outputs[self.scores][:end], class_numbers(outputs[self.classes][:end]), wanted)
         return picked, outputs[self.boxes][picked.rows].astype(np.float32)
 
 
 def find_lists(sample: SampleOutput) -> OutputLists | None:
-    """By their shapes, since exporters name and order them as they like."""
+    """Find the lists by their shapes, since exporters name and order them as they like."""
     first, names = sample.first, list(sample.first)
     boxes = next((name for name in sample.named_with(axes=2) if first[name].shape[1] == BOX), None)
     if boxes is None:

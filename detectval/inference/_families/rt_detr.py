@@ -25,7 +25,10 @@ _MOST_QUERIES = 1000
 
 
 def _says_so(sample: SampleOutput) -> bool:
-    """A YOLO that was trained on a data set of that name does not count."""
+    """Return whether the metadata names RT-DETR.
+
+    A YOLO that was trained on a data set of that name does not count.
+    """
     model = str(sample.metadata.get("description")).partition(" trained on ")[0]
     return bool(re.search(r"rt-?detr", f"{sample.metadata.get('head')} {model}", re.IGNORECASE))
 
@@ -73,7 +76,10 @@ class RtDetr(Family):
         return find_queries(sample) is not None or _is_one_table(sample)
 
     def defaults(self, purpose: str) -> Mapping[str, Any]:
-        """Ultralytics takes the best class of a query, where the others take the best pairs of both."""
+        """Return the options that follow from the outputs.
+
+        Ultralytics takes the best class of a query, where the others take the best pairs of both.
+        """
         return {"multi_label": False} if self._table else {}
 
     def decode(self, outputs: Tensors, size: tuple[int, int], wanted: Filter) -> Candidates:

@@ -20,7 +20,7 @@ _SIDE_LOGITS = 64
 
 
 def _sides_and_scores(outputs: list[GridOutput]) -> list[GridOutput]:
-    """Those of one stride, in this order, or nothing if they do not fit."""
+    """Return one stride's outputs of sides and of scores, or nothing if they do not fit."""
     if len(outputs) == 1:
         return outputs if outputs[0].channels > _SIDE_LOGITS else []
     outputs = sorted(
@@ -65,7 +65,7 @@ class Yolov8Grids(Family):
         return not sample.name_count and bool(usual[BOX] > usual[_SIDE_LOGITS:].max())
 
     def _columns(self, outputs: Tensors) -> Array:
-        """A column for each cell."""
+        """Return the outputs as one table, with a column for each cell."""
         planes = [
             [each.planes(outputs).reshape(each.channels, -1) for each in level]
             for level in self._levels.values()

@@ -51,7 +51,7 @@ _LARGEST_AFTER_DIVIDING = 2  # a larger mean or std is one of pixels from 0 to 2
 
 
 def read_preset(preset: PathLike | None) -> dict[str, Any]:
-    """The fields of ModelSpec that a packaged preset, or a file like one, sets."""
+    """Return the fields of ModelSpec that a packaged preset, or a file like one, sets."""
     if preset is None:
         return {}
     if preset not in PRESETS and not os.path.isfile(preset):
@@ -74,7 +74,10 @@ def read_preset(preset: PathLike | None) -> dict[str, Any]:
 
 
 def _with_divisor(spec: ModelSpec) -> ModelSpec:
-    """A mean and a std are published for pixels of 0 to 1 or of 0 to 255, and show by their size which."""
+    """Return the spec with the divisor that its mean and std imply.
+
+    A mean and a std are published for pixels of 0 to 1 or of 0 to 255, and show by their size which.
+    """
     is_neutral = spec.mean in (None, _DEFAULTS["mean"]) and spec.std in (None, _DEFAULTS["std"])
     if spec.divisor or is_neutral:
         return spec

@@ -91,7 +91,7 @@ _START = 64
 
 
 def is_model(path: PathLike) -> bool:
-    """Whether a path names a model, one that can run or not, rather than saved detections."""
+    """Return whether a path names a model, one that can run or not, rather than saved detections."""
     if os.path.isdir(path):
         return bool(_graphs_in(Path(path)))
     suffix = Path(path).suffix.lower()
@@ -103,7 +103,7 @@ def is_model(path: PathLike) -> bool:
 
 
 def model_file(path: Path) -> Path:
-    """The file with the graph. An export to OpenVINO or ncnn is a folder, and its users name that."""
+    """Return the file with the graph. An export to OpenVINO or ncnn is a folder, and its users name that."""
     if os.path.isdir(path) and path.suffix.lower() not in FOREIGN_SUFFIXES:
         if len(graphs := _graphs_in(path)) != 1:
             raise InputError(f"{path}: is a folder; name the model's .onnx, .tflite, .xml or .param file")
@@ -115,7 +115,7 @@ def model_file(path: Path) -> Path:
 
 
 def choose_runtime(path: Path, backend: str | None, device: str | None) -> Runtime:
-    """The runtime that was asked for, or else the best one for this file, with its library loaded."""
+    """Return the runtime that was asked for, or else the best one for this file, with its library loaded."""
     suffix = path.suffix.lower() if path.suffix.lower() in _SUFFIXES else _USUAL_FORMAT
     readers = [runtime for runtime in RUNTIMES.values() if suffix in runtime.suffixes]
     if backend is None:

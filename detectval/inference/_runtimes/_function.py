@@ -17,14 +17,17 @@ RESULTS = "results"
 
 
 def usual_threads(model: Any) -> int:
-    """A module keeps the user's `torch.set_num_threads`. Torch's own default ignores a container's quota."""
+    """Return the default number of threads.
+
+    A module keeps the user's `torch.set_num_threads`. Torch's own default ignores a container's quota.
+    """
     return (
         min(thread_count(), sys.modules["torch"].get_num_threads()) if _is_module(model) else thread_count()
     )
 
 
 def wrap_function(function: Callable[[Any], Any], config: RuntimeConfig, *, takes: str) -> Network:
-    """It `takes` a "batch", as one tensor, or one "image" at a time, for which it gives any object."""
+    """Return a function as a network. It `takes` a "batch" as one tensor, or one "image" at a time."""
     if takes == "batch" and _is_module(function):
         return wrap_module(function, config, described_by(function))
     config.require_options_among("callable", ())

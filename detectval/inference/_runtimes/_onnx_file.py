@@ -81,7 +81,10 @@ def read_onnx_header(path: Path) -> Header:
 
 
 def _by_what_they_see(nodes: list[_Fields], inputs: list[Port]) -> tuple[list[_Fields], list[_Fields]]:
-    """The nodes that the inputs' values reach, and the others. A node is listed after those that feed it."""
+    """Return the nodes that the inputs' values reach, and the others.
+
+    A node is listed after those that feed it.
+    """
     reached = {port.name.encode() for port in inputs}
     on_data, on_shapes = [], []
     for node in nodes:
@@ -95,7 +98,7 @@ def _by_what_they_see(nodes: list[_Fields], inputs: list[Port]) -> tuple[list[_F
 
 
 def _constants(nodes: list[_Fields]) -> Iterator[_Fields]:
-    """Some exporters keep the weights in nodes."""
+    """Yield the tensors of Constant nodes, where some exporters keep the weights."""
     for node in nodes:
         if _text(node[_NODE_OPERATOR]) == "Constant":
             yield _child(_child(node, _NODE_ATTRIBUTES), _ATTRIBUTE_TENSOR)
@@ -116,7 +119,7 @@ def _varints(packed: memoryview) -> Iterator[int]:
 
 
 def _steps(nodes: list[_Fields], weights: dict[str, _Fields]) -> dict[str, float]:
-    """The distance between the values of each tensor that is made from integers by one scale."""
+    """Return the distance between the values of each tensor that is made from integers by one scale."""
     steps = {}
     for node in nodes:
         if _text(node[_NODE_OPERATOR]) == "DequantizeLinear" and (
@@ -150,7 +153,7 @@ def _child(fields: _Fields, number: int) -> _Fields:
 
 
 def _fields(message: memoryview) -> _Fields:
-    """The values under each field number: integers, or views of bytes."""
+    """Return the values under each field number: integers, or views of bytes."""
     fields: _Fields = defaultdict(list)
     at = 0
     while at < len(message):

@@ -59,7 +59,7 @@ class RuntimeConfig:
                 )
 
     def cache(self, *facts: object) -> str | None:
-        """A folder for what is compiled from these facts and these settings, if there can be one.
+        """Return a folder for what is compiled from these facts and these settings, if there can be one.
 
         TensorRT and Core ML would take a stale engine for another file's of the same name.
         """
@@ -93,7 +93,7 @@ class Weights(NamedTuple):
 
     @classmethod
     def of(cls, tensors: Iterable[tuple[str, int]]) -> Weights:
-        """From the type and size of each constant. A lone number is a scale or a bound, not a weight."""
+        """Count weights from the type and size of each constant. A lone number is a scale or a bound."""
         counts = Counter[str]()
         for dtype, size in tensors:
             if dtype in _WEIGHT_TYPES and size > 1:
@@ -185,7 +185,10 @@ class Runtime:
 
 
 def import_library(module: str, backend: str, extras: str) -> Any:
-    """ONNX Runtime and OpenVINO report their use over the network by default, which no timing needs."""
+    """Import a runtime with its telemetry off.
+
+    ONNX Runtime and OpenVINO report their use over the network by default, which no timing needs.
+    """
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
     try:
@@ -200,13 +203,13 @@ def import_library(module: str, backend: str, extras: str) -> Any:
 
 
 def read_sidecar(path: Path) -> tuple[dict[str, Any], list[Path]]:
-    """The metadata that Ultralytics puts beside a model whose format has no room for it, and its file."""
+    """Return the metadata that Ultralytics puts beside a model whose format has no room for it, and its file."""
     sidecar = path.with_name("metadata.yaml")
     return (read_typed_yaml(sidecar), [sidecar]) if sidecar.is_file() else ({}, [])
 
 
 def literal(text: str) -> Any:
-    """Where metadata is text, exporters write Python literals into it."""
+    """Parse a Python literal, as exporters write them into metadata, or else return the text."""
     try:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
@@ -215,7 +218,10 @@ def literal(text: str) -> Any:
 
 @contextmanager
 def failures_named(what: str) -> Iterator[None]:
-    """Runtimes raise exceptions of their own, with no common base."""
+    """Turn any failure into an InputError that starts with `what`.
+
+    Runtimes raise exceptions of their own, with no common base.
+    """
     try:
         yield
     except (InputError, MemoryError):

@@ -28,7 +28,10 @@ _TOLERANCE = 1e-2
 
 
 def tensors_in(outcome: Any) -> dict[str, Any]:
-    """The tensors at the top level, or in its first part. Others are feature maps, not worth a copy."""
+    """Return the tensors at the top level, or in its first part.
+
+    Others are feature maps, not worth a copy.
+    """
     if not isinstance(outcome, Mapping):
         parts = list(outcome) if isinstance(outcome, list | tuple) else [outcome]
         if parts and isinstance(parts[0], list | tuple):
@@ -42,7 +45,10 @@ def on_host(tensors: Mapping[str, Any]) -> Tensors:
 
 
 def wrap_module(module: Any, config: RuntimeConfig, metadata: Mapping[str, Any]) -> Network:
-    """It is fed on its own device. Another precision takes a copy, so the user's module is left alone."""
+    """Return a torch module as a network.
+
+    It is fed on its own device. Another precision takes a copy, so the user's module is left alone.
+    """
     torch = sys.modules["torch"]
     config.require_options_among("torch", [_GRAPH_OPTION])
     wanted = {"fp32": torch.float32, "fp16": torch.float16}.get(config.precision or "")
@@ -130,7 +136,7 @@ class ModuleRunner:
 
     @contextmanager
     def running(self, inputs: Tensors) -> Iterator[dict[str, Any]]:
-        """The outputs, still on the device. The next run may overwrite them."""
+        """Yield the outputs, still on the device. The next run may overwrite them."""
         (images,) = inputs.values()
         with self._eval_mode(), self.working():
             images = self.torch.as_tensor(images).to(self.device, self.dtype)
@@ -144,7 +150,7 @@ class ModuleRunner:
             yield outputs
 
     def wait(self) -> None:
-        """Until the device has done all that it was given."""
+        """Wait until the device has done all that it was given."""
         if self._is_cuda:
             self.torch.cuda.synchronize(self.device)
         elif synchronize := getattr(getattr(self.torch, self.device.type, None), "synchronize", None):
@@ -155,7 +161,10 @@ class ModuleRunner:
         return self.device.type == "cuda"
 
     def _timed_by_events(self, images: Any) -> Iterator[dict[str, Any]]:
-        """The device keeps the time, so the host can queue what follows without waiting."""
+        """Yield the outputs, timed by CUDA events.
+
+        The device keeps the time, so the host can queue what follows without waiting.
+        """
         start, end = (self.torch.cuda.Event(enable_timing=True) for _ in range(2))
         start.record()
         outputs = self._graph_runner(images) if self._may_replay else self._forward(images)
@@ -171,7 +180,10 @@ class ModuleRunner:
 
 
 def _first_weight(module: Any, config: RuntimeConfig) -> Any:
-    """A frozen TorchScript file shows none, and is where it was loaded."""
+    """Return a tensor with the module's device and type.
+
+    A frozen TorchScript file shows none, and is where it was loaded.
+    """
     weights = (tensor for tensor in (*module.parameters(), *module.buffers()) if tensor.is_floating_point())
     return next(weights, sys.modules["torch"].zeros(0, device=config.device.lower()))
 
@@ -269,14 +281,17 @@ class CudaGraphRunner:
         return recording if is_faithful else None
 
     def _needs_python(self, module: Any) -> bool:
-        """Hooks must be called, and what is compiled or graphed already must not be captured again."""
+        """Return whether a module cannot be replayed.
+
+        Hooks must be called, and what is compiled or graphed already must not be captured again.
+        """
         has_hooks = getattr(module, "_forward_hooks", None) or getattr(module, "_forward_pre_hooks", None)
         is_compiled = hasattr(module, "_orig_mod") or getattr(module, "_compiled_call_impl", None)
         has_graph = any(isinstance(each, self._torch.cuda.CUDAGraph) for each in _contents(vars(module)))
         return bool(has_hooks or is_compiled or has_graph)
 
     def _require_no_waiting(self, images: Any) -> None:
-        """Raises RuntimeError where a capture would, but leaves the device in order."""
+        """Raise RuntimeError where a capture would, but leave the device in order."""
         cuda = self._torch.cuda
         before = cuda.get_sync_debug_mode()
         with warnings.catch_warnings():
@@ -295,7 +310,7 @@ def _replay(recording: _Recording, images: Any) -> Outputs:
 
 
 def _contents(value: Any, depth: int = 3) -> Iterator[Any]:
-    """What a module keeps in its attributes, such as the grids that YOLO's heads make for each size."""
+    """Yield what a module keeps in its attributes, such as the grids that YOLO's heads make for each size."""
     if depth and isinstance(value, Mapping | list | tuple):
         for each in value.values() if isinstance(value, Mapping) else value:
             yield from _contents(each, depth - 1)

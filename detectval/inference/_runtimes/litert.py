@@ -81,7 +81,7 @@ def _weights(content: bytes, interpreter: Any) -> Weights:
 
 
 def _custom_operators(content: bytes) -> dict[bytes, bytes]:
-    """The options of each operator that is not one of LiteRT's own, by its name."""
+    """Return the options of each operator that is not one of LiteRT's own, by its name."""
     model = _model(content)
     graph = model.Subgraphs(0)
     return {
@@ -92,7 +92,10 @@ def _custom_operators(content: bytes) -> dict[bytes, bytes]:
 
 
 def _appended_metadata(content: bytes) -> dict[str, Any]:
-    """The file may be a zip as well. Ultralytics puts its metadata there, and TensorFlow a list of labels."""
+    """Return the metadata at the end of the file.
+
+    The file may be a zip as well. Ultralytics puts its metadata there, and TensorFlow a list of labels.
+    """
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(BytesIO(content)) as archive:
         for name in archive.namelist():
             with archive.open(name) as file:

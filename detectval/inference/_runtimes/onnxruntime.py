@@ -110,7 +110,7 @@ def _open(path: Path, header: Header, config: RuntimeConfig) -> Network:
 
 
 def _session_options(library: Any, config: RuntimeConfig, entries: Options) -> tuple[Any, Options]:
-    """And the user's options that are left for the provider."""
+    """Return the session's options, and those of the user's that are left for the provider."""
     options, left = library.SessionOptions(), {}
     options.intra_op_num_threads = config.threads  # a stated number also turns pinning off
     options.log_severity_level = _FATAL_ONLY
@@ -140,7 +140,7 @@ def _like(usual: Any, key: str, text: str) -> Any:
 def _run_bound(
     session: Any, inputs: Tensors, names: list[str], gpu: int, stopwatch: Stopwatch
 ) -> list[Array]:
-    """Binding an input copies it, so both copies fall outside the run."""
+    """Run with I/O binding. Binding an input copies it, so both copies fall outside the run."""
     binding = session.io_binding()
     for name, tensor in inputs.items():
         binding.bind_cpu_input(name, tensor)
@@ -154,7 +154,7 @@ def _run_bound(
 
 
 def _work_on_cpu(session: Any, header: Header, path: Path, device: str) -> dict[str, int] | None:
-    """How many nodes of each operator the device has left to the CPU. Those on shapes belong there."""
+    """Return how many nodes of each operator the device has left to the CPU. Those on shapes belong there."""
     if not hasattr(session, "get_provider_graph_assignment_info"):
         return None
     harmless = header.shape_operators | _ADDED_OPERATORS
@@ -178,7 +178,7 @@ class Plan(NamedTuple):
 
 
 def plan_for(kind: str, library: Any, header: Header, config: RuntimeConfig, given: Options) -> Plan:
-    """The options that the user has `given` win over ours."""
+    """Return the providers for a kind of device. The options that the user has `given` win over ours."""
     return _PLANS[kind](library, header, config, given) if kind in _PLANS else Plan({kind: given})
 
 
@@ -232,7 +232,10 @@ def _tensorrt(library: Any, header: Header, config: RuntimeConfig, given: Option
 
 
 def _coreml(library: Any, header: Header, config: RuntimeConfig, given: Options) -> Plan:
-    """Its usual format computes in float16 on the GPU and the Neural Engine. A program keeps its types."""
+    """Return the plan for Core ML.
+
+    Its usual format computes in float16 on the GPU and the Neural Engine. A program keeps its types.
+    """
     options: Options = {}
     if tuple(map(int, library.__version__.split(".")[:2])) >= _COREML_OPTIONS_SINCE:
         if config.precision == "fp32" or header.weights.precision == "fp16":

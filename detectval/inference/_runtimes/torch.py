@@ -30,7 +30,7 @@ def _library() -> Any:
 
 
 def described_by(module: Any) -> dict[str, Any]:
-    """What YOLOv5's and Ultralytics' modules say of themselves, under the keys of their exports."""
+    """Return what YOLOv5's and Ultralytics' modules say of themselves, under the keys of their exports."""
     names = getattr(module, "names", None)
     metadata: dict[str, Any] = {"names": names} if isinstance(names, dict | list) else {}
     tasks = sys.modules.get("ultralytics.nn.tasks")  # none of its models can exist unless this is imported
@@ -45,7 +45,7 @@ def described_by(module: Any) -> dict[str, Any]:
 
 
 def _script_metadata(path: Path) -> dict[str, Any] | None:
-    """What a TorchScript archive says of itself, or None for any other file."""
+    """Return what a TorchScript archive says of itself, or None for any other file."""
     with reading(path), suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         members = {name.partition("/")[2]: name for name in archive.namelist()}
         if "constants.pkl" not in members:

@@ -20,7 +20,10 @@ CLASSIFY = "classify"  # it has no boxes, so it is a family of its own
 def read_task(
     sample: SampleOutput, values: Array, class_count: int | None, unlikely: tuple[str, ...] = ()
 ) -> Task:
-    """`values` holds, for each box, its `class_count` scores and then the numbers of its shape."""
+    """Return the task that the model states, or that its output shows.
+
+    `values` holds, for each box, its `class_count` scores and then the numbers of its shape.
+    """
     if sample.task is None:
         kinds = (kind for name, kind in TASKS.items() if name not in unlikely)
         return next(task for each in kinds if (task := each.shown_by(sample, values, class_count)))

@@ -23,23 +23,26 @@ class Task:
 
     @classmethod
     def shown_by(cls, sample: SampleOutput, values: Array, class_count: int | None) -> Task | None:
-        """The task, if the output settles that it is this one."""
+        """Return the task, if the output settles that it is this one."""
         return cls()
 
     @classmethod
     def stated_for(cls, sample: SampleOutput, values: Array, class_count: int | None) -> Task:
-        """The task, for a model that is said to have it."""
+        """Return the task, for a model that is said to have it."""
         return cls()
 
     def attach(
         self, found: Candidates, values: Array, outputs: Tensors, size: tuple[int, int], unit: Array
     ) -> Candidates:
-        """`values` are the candidates' own numbers, whose coordinates times `unit` are input pixels."""
+        """Return the candidates with their shapes.
+
+        `values` are the candidates' own numbers, whose coordinates times `unit` are input pixels.
+        """
         return found
 
 
 def on_image(shapes: Shape, frame: Letterbox | None) -> Shape:
-    """From the network's input."""
+    """Map shapes from the network's input to the image."""
     if frame is None:
         return shapes
     (across, down), (left, top) = frame.scale, frame.offset

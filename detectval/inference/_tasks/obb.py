@@ -81,7 +81,10 @@ def _may_be_angles(values: Array) -> bool:
 
 @kernel
 def _keep_unrivalled(gaussians: Array, class_ids: Array, threshold: float, kept: Array) -> int:
-    """Ultralytics' rule: a box goes if a better one overlaps it by ProbIoU, even one that went itself."""
+    """Suppress oriented boxes.
+
+    Ultralytics' rule: a box goes if a better one overlaps it by ProbIoU, even one that went itself.
+    """
     count = 0
     for row in range(len(class_ids)):
         if count == len(kept):

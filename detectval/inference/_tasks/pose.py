@@ -37,7 +37,7 @@ class Posing(Task):
 
     @classmethod
     def shown_by(cls, sample: SampleOutput, values: Array, class_count: int | None) -> Task | None:
-        """Coordinates in pixels cannot pass for scores."""
+        """Return the task if the output has keypoints, whose coordinates cannot pass for scores."""
         if not len(is_probability := probability_columns(values)):
             return None
         first = int(is_probability.argmin())

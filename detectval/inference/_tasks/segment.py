@@ -33,7 +33,7 @@ class _Taps(NamedTuple):
     weights: Array
 
     def within(self, low: float, extent: float) -> tuple[_Taps, int, slice]:
-        """Those of the pixels in a box, counted from the first line that they need; that pixel; the lines."""
+        """Return the taps in a box, counted from the first line that they need; that pixel; the lines."""
         start, stop = (min(max(int(np.ceil(edge)), 0), len(self.lines)) for edge in (low, low + extent))
         lines = self.lines[start:stop]
         first, last = (lines[0, 0], lines[-1, -1]) if len(lines) else (0, -1)
@@ -63,7 +63,7 @@ class PendingMasks(PendingShapes):
         return {Masks.field: Masks.from_counts(packed, np.tile([height, width], (len(kept), 1))).drawn(1)}
 
     def _logits(self, candidate: int, rows: slice, columns: slice) -> Array:
-        """Column by column, as run lengths go."""
+        """Return a mask's logits column by column, as run lengths go."""
         mixing, window = self.mixing[candidate], self.planes[:, rows, columns]
         logits = np.einsum("p,pyx->yx", mixing, window) if mixing.ndim else window[mixing]
         return np.ascontiguousarray(logits.T, np.float32)
@@ -113,7 +113,7 @@ def _taps(frame: Letterbox, axis: int, plane_side: int) -> _Taps:
 
 
 def _bilinear(pixels: Array, side: int, source_side: int) -> tuple[Array, Array]:
-    """The two pixels of the source that each of these is made of, and their weights."""
+    """Return the two pixels of the source that each of these is made of, and their weights."""
     position = np.clip((pixels + 0.5) * source_side / side - 0.5, 0, source_side - 1)
     before = position.astype(np.int64)
     share = position - before
@@ -122,7 +122,10 @@ def _bilinear(pixels: Array, side: int, source_side: int) -> tuple[Array, Array]
 
 @helper
 def _toggle(edges: Array, count: int, position: int) -> int:
-    """A run that ends at the foot of a column and starts again at the head of the next is one run."""
+    """Add an edge to the run lengths.
+
+    A run that ends at the foot of a column and starts again at the head of the next is one run.
+    """
     if count and edges[count - 1] == position:
         return count - 1
     edges[count] = position
@@ -151,7 +154,7 @@ def _is_inside(line: Array, down: _Taps, row: int) -> bool:
 def _run_lengths(
     logits: Array, across: _Taps, down: _Taps, corner: int, height: int, width: int, line: Array, edges: Array
 ) -> int:
-    """Leaves COCO's counts in `edges`, and returns how many. `corner` is the box's first pixel."""
+    """Put COCO's counts in `edges`, and return how many. `corner` is the box's first pixel."""
     count = 0
     for column in range(len(across.lines)):
         _mix_column(logits, across, column, line)
