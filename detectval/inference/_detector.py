@@ -97,7 +97,7 @@ class Detector:
         return [(whole.candidates, whole.frame) for (whole,) in self._decoded(images)]
 
     def stages(self) -> dict[str, Callable[[Any], Any]]:
-        """Return the steps from a list of up to `batch_size` BGR arrays to detections, for `timing.measure`."""
+        """Return the steps from up to `batch_size` BGR arrays to detections, for `timing.measure`."""
         memory = [self._feeder.allocate()]
 
         def preprocess(images: Sequence[Array]) -> list[TileBatch]:

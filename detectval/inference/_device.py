@@ -142,7 +142,7 @@ class Resizer:
 
 
 def _taps(source_side: int, side: int, is_across: bool) -> Array:
-    """Return each new pixel's first neighbour and then its second, with their weights beneath: (2, 2 * side)."""
+    """Return each new pixel's two neighbours, with their weights beneath: (2, 2 * side)."""
     positions = ((np.arange(side) + 0.5) * (1 / (side / source_side)) - 0.5).astype(np.float32)
     if is_across:  # at the top and the bottom it weighs the one row twice instead, which rounds differently
         positions = positions.clip(0, source_side - 1)

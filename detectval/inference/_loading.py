@@ -65,7 +65,7 @@ def load_detector(model: PathLike | Callable[[Any], Any] | ModelSpec, **options:
     Parameters
     ----------
     model
-        A model's file or folder; a torch module or other callable from a batch to raw outputs; or a ModelSpec.
+        A model's file or folder, a ModelSpec, or a callable from a batch to raw outputs, such as a module.
         With `takes="image"`, a function from one BGR image to its detections.
     **options
         Fields of ModelSpec, such as `device`, `input_size` or `score_threshold`. `purpose="validation"` gives

@@ -106,8 +106,8 @@ def run(
     Parameters
     ----------
     truth
-        A GroundTruth, as `read_ground_truth` gives. A model's masks, poses or oriented boxes are scored beside
-        its boxes if the truth has them.
+        A GroundTruth, as `read_ground_truth` gives. A model's masks or poses are scored beside its boxes
+        if the truth has them.
     detector
         A Detector, or a function from a BGR image to its detections. Load it with `purpose="validation"` for
         an AP that compares with published ones.

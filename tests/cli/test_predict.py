@@ -85,3 +85,15 @@ def test_images_that_differ_only_in_their_suffix_keep_apart(cli, model, tmp_path
         "1.bmp",
         "1.png",
     ]
+
+
+def test_a_video_that_ends_early_says_so(cli, tmp_path):
+    writer = cv2.VideoWriter(
+        str(video := tmp_path / "cut.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 25, (64, 64)
+    )
+    for frame in np.random.default_rng(0).integers(0, 256, (40, 64, 64, 3), np.uint8):
+        writer.write(frame)
+    writer.release()
+    video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
+    outcome = cli("predict", write_light_meter(tmp_path / "model.onnx"), video, "--json")
+    assert outcome.warning_codes == ["video-cut-short"] and 0 < outcome.document["metrics"]["images"] < 40

@@ -57,7 +57,6 @@ def test_a_trained_network_scores_as_by_an_independent_route(cli, scenes, tmp_pa
     assert list(tmp_path.iterdir()) == [saved]
 
 
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("nms", ["greedy", "soft-gaussian"])
 def test_ap_at_the_timed_threshold_is_that_of_a_run_at_it(cli, scenes, nms):
     arguments = ["run", scenes[0].model, scenes[0].truth, "--nms", nms, "--no-timing", "--json"]

@@ -84,7 +84,6 @@ def test_a_group_gathers_its_members_only(ranks):
     assert "rank 1 is not in the group" in ranks[1]["group"]
 
 
-@pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 def test_in_one_process_it_gives_a_copy():
     evaluator = fed(epoch())
     gathered = dv.distributed.gather(evaluator)

@@ -3,6 +3,7 @@ import os
 import signal
 import socket
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -10,6 +11,8 @@ import pytest
 
 import detectval as dv
 from detectval import demo
+from detectval.distributed._ray import RayEngine
+from detectval.errors import suppress_warnings
 from tests.support.demo import reference_metrics
 from tests.support.exports import WRITERS
 from tests.support.networks import NAMES, SIZE, raw_output, write_data_set, write_light_meter, write_network
@@ -255,3 +258,11 @@ def test_a_model_travels_with_its_other_files_and_its_decoder(cli, cluster, tmp_
     flags = ["--images", images, "--decoder", f"{tmp_path}/head.py:decode", "--ray", cluster.address]
     outcome = cli("run", WRITERS[backend](tmp_path), truth, *flags, "--no-resume", "--json")
     assert outcome.document["metrics"]["AP"] == pytest.approx(1)
+
+
+def test_a_cluster_without_room_for_a_task_says_that_it_waits():
+    cluster = SimpleNamespace(nodes=lambda: [{"Alive": True, "Resources": {"CPU": 2}}])
+    with suppress_warnings() as log:
+        for needs in ({"CPU": 2}, {"CPU": 1, "GPU": 1}):
+            RayEngine(cluster, 1)._warn_if_no_node_has(needs)
+    assert [(each.code, "1 GPU" in each.message) for each in log.warnings] == [("waiting-for-a-node", True)]

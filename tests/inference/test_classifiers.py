@@ -44,7 +44,7 @@ def test_run_gives_top_1_top_5_the_confusions_and_fps(cli, model, root, tmp_path
     ] == pytest.approx(5 / 6)
 
 
-@pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
+@pytest.mark.may_warn("undefined-metric")
 def test_a_split_or_its_own_folder(model, root):
     classifier = load_detector(model, purpose="validation")
     for result in (

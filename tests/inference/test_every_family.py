@@ -282,6 +282,14 @@ def test_boxes_and_scores_that_share_one_step_are_blamed():
         load_detector(lambda _: output, input_size=SIZE)
 
 
+def test_a_shared_step_that_only_loses_low_scores_warns():
+    output = np.zeros((1, 7, CELLS), np.float32)
+    output[0, :4] = np.random.default_rng(0).integers(1, 200, (4, CELLS)) * 0.25
+    with suppress_warnings():
+        detector = load_detector(lambda _: output, input_size=SIZE)
+    assert [notice.code for notice in detector.warnings] == ["coarse-scores"]
+
+
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_copy_of_a_preset_reads_the_same(tmp_path, preset):
     (tmp_path / "mine.yaml").write_bytes((FOLDER / f"{preset}.yaml").read_bytes())

@@ -252,7 +252,7 @@ def test_the_real_onnx_runtime_takes_its_sessions_options(model, monkeypatch):
         "1",
     )
     with pytest.warns(DetectvalWarning, match="ignores use_tf32 on the CPU"):
-        load_detector(model, backend_options="use_tf32=0")
+        assert load_detector(model, backend_options="use_tf32=0").warnings[0].code == "option-ignored"
 
 
 @pytest.mark.parametrize(

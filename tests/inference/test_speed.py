@@ -67,7 +67,7 @@ def test_a_batch_is_prepared_alike_on_any_number_of_threads():
     assert len(np.unique(seen[3][:, 0, 256].sum(axis=1))) == 5
 
 
-@pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
+@pytest.mark.may_warn("host-bound")
 def test_streams_never_call_a_function_twice_at_once():
     inside = []
 

@@ -116,7 +116,8 @@ def test_tiles_are_suggested_where_objects_shrink_to_a_few_pixels(cli, tmp_path)
     truth.write_text(json.dumps(content))
     cv2.imwrite(str(images / "large.png"), grey(200, 640, 640))
     model = write_light_meter(tmp_path / "model.onnx")
-    assert "--tile 64" in cli("run", model, truth, "--images", images, "--no-timing", "--no-resume").stderr
+    told = cli("run", model, truth, "--images", images, "--no-timing", "--no-resume").stderr
+    assert "--tile 64" in told and "[objects-shrunk]" in told
 
 
 def test_an_input_that_memory_cannot_hold_is_refused(tmp_path):

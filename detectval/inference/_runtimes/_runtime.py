@@ -203,7 +203,7 @@ def import_library(module: str, backend: str, extras: str) -> Any:
 
 
 def read_sidecar(path: Path) -> tuple[dict[str, Any], list[Path]]:
-    """Return the metadata that Ultralytics puts beside a model whose format has no room for it, and its file."""
+    """Return the metadata that Ultralytics puts beside a model that has no room for it, and its file."""
     sidecar = path.with_name("metadata.yaml")
     return (read_typed_yaml(sidecar), [sidecar]) if sidecar.is_file() else ({}, [])
 
