@@ -17,7 +17,7 @@ from detectval.errors import InputError
 from detectval.inference._runtimes import Port, Tensors
 from detectval.inference._spec import ResolvedSpec
 from detectval.yolo import Letterbox, letterbox
-from detectval.yolo.internal import DIVISORS, GREY, resized, spread
+from detectval.yolo.internal import DIVISORS, GREY, fill_planes, resized
 
 Size = tuple[int, int]
 _LONG_TO_SHORT = 5 / 3  # DETR's 1333 to 800
@@ -129,7 +129,7 @@ class PixelWriter:
     def write(self, pixels: Array, corner: tuple[int, int], out: Array) -> None:
         spec = self._spec
         if self._is_usual:
-            spread(pixels, corner, spec.channel_order, spec.divisor, out)
+            fill_planes(pixels, corner, spec.channel_order, spec.divisor, out)
             return
         cv2, (left, top) = import_opencv(), corner
         height, width = out.shape[:2] if spec.channels_last else out.shape[1:]

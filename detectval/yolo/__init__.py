@@ -3,10 +3,9 @@
 from detectval.yolo._candidates import NMS_METHODS, Candidates
 from detectval.yolo._darknet import Darknet
 from detectval.yolo._definitions import class_scores, confidence, objectness, true_class_scores
-from detectval.yolo._letterbox import CONVENTIONS, Letterbox, letterbox
+from detectval.yolo._heads import HEADS, check_shape, matching_heads
 from detectval.yolo._postprocess import decode, postprocess
-from detectval.yolo._preprocess import preprocess
-from detectval.yolo._shapes import HEADS, check_shape, matching_heads
+from detectval.yolo._preprocess import CONVENTIONS, Letterbox, letterbox, preprocess
 
 __all__ = [
     "CONVENTIONS",

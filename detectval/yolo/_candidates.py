@@ -25,7 +25,7 @@ from detectval.ops.internal import (
     smaller,
     suppress,
 )
-from detectval.yolo._letterbox import Letterbox
+from detectval.yolo._preprocess import Letterbox
 
 NMS_METHODS = ("greedy", "soft-linear", "soft-gaussian", "diou")
 _UNMOVED = np.array([0, 0, 1, 1, np.inf, np.inf])  # offset, scale and where to clip, as (x, y) pairs
@@ -40,10 +40,10 @@ class PendingShapes(ABC):
 
     @abstractmethod
     def finish(self, kept: Array, boxes: Array, frame: Letterbox | None) -> dict[str, Any]:
-        """More columns for the detections, whose xywh `boxes` are on the image already."""
+        """Return more columns for the detections, whose xywh `boxes` are on the image already."""
 
     def suppress(self, class_ids: Array, iou_threshold: float, cap: int) -> Array:
-        """Which of the first candidates, as many as there are `class_ids`, to keep."""
+        """Return which of the first candidates, as many as there are `class_ids`, to keep."""
         raise NotImplementedError
 
 
@@ -89,7 +89,10 @@ class Candidates:
         clip: bool = False,
         image_id: Id = 0,
     ) -> Detections:
-        """The detections that `postprocess` gives with these options. `score_threshold` may only rise."""
+        """Return the detections that `postprocess` gives with these options.
+
+        `score_threshold` may only rise.
+        """
         require_choice(nms, "nms", NMS_METHODS)
         iou_threshold, sigma = as_fraction(iou_threshold, "iou_threshold"), as_positive(sigma, "sigma")
         floor, count = self._above(score_threshold)
@@ -113,7 +116,10 @@ class Candidates:
         )
 
     def _are_plain(self) -> bool:
-        """As the heads give them. A decoder may name its classes, and a shape may have its own NMS."""
+        """Return whether the candidates are as the heads give them.
+
+        A decoder may name its classes, and a shape may have its own NMS.
+        """
         types = (self.boxes.dtype, self.scores.dtype, self.class_ids.dtype)
         is_packed = self.scores.flags.c_contiguous and self.class_ids.flags.c_contiguous
         return types == _PLAIN_TYPES and is_packed and not (self._shapes and self._shapes.has_own_nms)
@@ -121,7 +127,7 @@ class Candidates:
     def _suppressed(
         self, count: int, cap: int, nms: str, overlap: float, sigma: float, floor: float, is_agnostic: bool
     ) -> tuple[Array, Array]:
-        """Which of the first `count` candidates are kept, and with what scores."""
+        """Return which of the first `count` candidates are kept, and with what scores."""
         boxes, order = self.boxes[:count], np.arange(count, dtype=np.int64)
         classes = as_class_indices(None if is_agnostic else self.class_ids[:count], count)
         if not self.needs_nms:
@@ -139,7 +145,7 @@ class Candidates:
         return kept, self.scores[kept].astype(np.float64)
 
     def _above(self, score_threshold: float | None) -> tuple[float, int]:
-        """The threshold in force, and how many candidates pass it."""
+        """Return the threshold in force, and how many candidates pass it."""
         if score_threshold is None:
             return self.score_threshold, len(self)
         floor = as_fraction(score_threshold, "score_threshold")
@@ -155,7 +161,7 @@ def with_shapes(candidates: Candidates, shapes: PendingShapes) -> Candidates:
 
 
 def without_shapes(candidates: Candidates) -> Candidates:
-    """Without those that have no say in which boxes are kept."""
+    """Return the candidates without the shapes that have no say in which boxes are kept."""
     return (
         candidates
         if candidates._shapes and candidates._shapes.has_own_nms
@@ -182,7 +188,7 @@ def _placement(frame: Letterbox | None, clip: bool) -> Array:
 
 @kernel
 def _map_back(boxes: Array, kept: Array, placement: Array, xywh: Array) -> None:
-    """`Letterbox.to_image` of the kept boxes, as xywh."""
+    """Write `Letterbox.to_image` of the kept boxes, as xywh."""
     for axis in range(2):
         offset, scale, limit = placement[axis], placement[axis + 2], placement[axis + 4]
         for row in range(len(kept)):
@@ -216,7 +222,7 @@ def _select_few(
     kept_scores: Array,
     xywh: Array,
 ) -> int:
-    """Greedy NMS and the way back to the image in one call. Returns how many boxes are kept."""
+    """Run greedy NMS and map back to the image in one call. Return how many boxes are kept."""
     count = 0
     for row in range(len(boxes)):
         if count < len(kept) and not _is_suppressed(

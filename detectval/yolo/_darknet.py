@@ -13,6 +13,7 @@ from detectval._jit import helper, kernel
 from detectval.errors import InputError
 from detectval.ops.internal import as_positive
 from detectval.yolo._candidates import Candidates
+from detectval.yolo._heads import BOX_FIELDS, ROW_FIELDS, matching_heads
 from detectval.yolo._scan import (
     NOT_A_NUMBER,
     Filter,
@@ -23,7 +24,6 @@ from detectval.yolo._scan import (
     store_centred,
     unpack,
 )
-from detectval.yolo._shapes import BOX_FIELDS, ROW_FIELDS, matching_heads
 
 _LOGIT_MARGIN = 0.999  # keeps the shortcut on logits below the threshold, whatever the rounding
 
@@ -80,7 +80,7 @@ class _Grid(NamedTuple):
 
 
 def lay_out(head: Darknet, shapes: Sequence[tuple[int, ...]], class_count: int | None) -> list[_Grid]:
-    """The grids of these outputs, or an InputError if they are not this head's."""
+    """Return the grids of these outputs, or an InputError if they are not this head's."""
     for shape in shapes:
         if len(shape) not in (4, 5):
             others = " or ".join(matching_heads(shape)) or "no known head"
@@ -143,7 +143,7 @@ def _sigmoid(logit: Any) -> Any:
 
 @helper
 def _logit_below(probability: Any) -> Any:
-    """A logit up to which the sigmoid stays under `probability`, so that it need not be computed."""
+    """Return a logit up to which the sigmoid stays under `probability`, so that it need not be computed."""
     lowered = probability * _LOGIT_MARGIN
     return np.log(lowered / (1 - lowered))
 

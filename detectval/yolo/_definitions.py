@@ -12,18 +12,18 @@ from detectval.ops.internal import HALF, as_corner_pair, as_count, as_floats, bo
 
 
 def objectness(truth_boxes: ArrayLike, boxes: ArrayLike, *, box_format: str = "xyxy") -> Array:
-    """Pr(Object): 1 for each box that contains the centre of an object, edges included, and else 0."""
+    """Return Pr(Object): 1 for each box that contains the centre of an object, edges included, and else 0."""
     objects, overlaps, _ = _best_objects(truth_boxes, boxes, box_format)
     return (objects != ABSENT).astype(overlaps.dtype)
 
 
 def confidence(truth_boxes: ArrayLike, boxes: ArrayLike, *, box_format: str = "xyxy") -> Array:
-    """Pr(Object) x IoU: each box's best IoU with an object whose centre it contains, or 0."""
+    """Return Pr(Object) x IoU: each box's best IoU with an object whose centre it contains, or 0."""
     return _best_objects(truth_boxes, boxes, box_format)[1]
 
 
 def class_scores(confidence: ArrayLike, class_probabilities: ArrayLike) -> Array:
-    """Confidence x Pr(Class | Object), for a true confidence or for a network's predicted objectness.
+    """Return confidence x Pr(Class | Object), for a true confidence or for a network's predicted objectness.
 
     `class_probabilities` has the shape of `confidence`, or one more axis at the end for the classes.
     """
@@ -47,7 +47,9 @@ def true_class_scores(
     class_count: int,
     box_format: str = "xyxy",
 ) -> Array:
-    """The (boxes, classes) scores of a perfect network: each box's confidence, under its object's class."""
+    """Return the (boxes, classes) scores of a perfect network: each box's confidence, under its object's
+    class.
+    """
     objects, overlaps, object_count = _best_objects(truth_boxes, boxes, box_format)
     classes = as_ids(truth_class_ids, "truth_class_ids")
     if len(classes) != object_count:
@@ -70,7 +72,7 @@ def _as_probabilities(values: ArrayLike, name: str) -> Array:
 
 
 def _best_objects(truth_boxes: ArrayLike, boxes: ArrayLike, box_format: str) -> tuple[Array, Array, int]:
-    """Each box's object or ABSENT, its IoU with that object, and the number of objects."""
+    """Return each box's object or ABSENT, its IoU with that object, and the number of objects."""
     truth, found = as_corner_pair(truth_boxes, boxes, ("truth_boxes", "boxes"), box_format)
     objects, overlaps = np.full(len(found), ABSENT, np.int64), np.zeros(len(found), found.dtype)
     _assign(truth, found, objects, overlaps)

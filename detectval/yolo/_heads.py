@@ -1,19 +1,20 @@
-"""The heads that give one tensor: each function reads one image's part of it, where it lies."""
+"""The heads that give one tensor: which of them a shape fits, and reading one image's part where it lies."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from detectval._arrays import Array, ArrayLike, as_boxes, as_numbers, require_finite
+from detectval._arrays import Array, ArrayLike, as_boxes, as_numbers, require_choice, require_finite
 from detectval._jit import helper, kernel
 from detectval.data.internal import as_ids
 from detectval.errors import InputError
-from detectval.ops.internal import pack
+from detectval.ops.internal import as_size, pack
 from detectval.yolo._candidates import Candidates
-from detectval.yolo._picking import pick, pick_classes
 from detectval.yolo._scan import (
     NOT_A_NUMBER,
     Filter,
@@ -21,13 +22,101 @@ from detectval.yolo._scan import (
     collect,
     note,
     number_at,
+    pick,
+    pick_classes,
     store_centred,
     unpack,
 )
-from detectval.yolo._shapes import BOX_FIELDS, ROW_FIELDS, YOLOX_STRIDES
+
+_LAYOUTS = {
+    "yolov5": "(batch, boxes, 5 + classes)",
+    "yolov8": "(batch, 4 + classes, boxes)",
+    "yolox": "(batch, cells, 5 + classes), with a row for each cell of the input at strides 8, 16 and 32",
+    "end2end": "(batch, boxes, 6)",
+}
+HEADS = tuple(_LAYOUTS)
+
+BOX_FIELDS = 4
+ROW_FIELDS = 5  # a box and its objectness
+END2END_FIELDS = 6
+YOLOX_STRIDES = (8, 16, 32)
+_END2END_ROWS = 300
+_USUAL_CLASSES = 80  # more classes than this, and than there are boxes, mean that the axes are swapped
 
 _BLOCK, _CHUNK = 1024, 64  # scores tested at once; nearly all such runs hold nothing above the threshold
 _NOWHERE = -1
+
+
+def matching_heads(
+    shape: Sequence[int], *, input_size: ArrayLike | None = None, class_count: int | None = None
+) -> tuple[str, ...]:
+    """Return the heads whose output can have this shape.
+
+    Knowing the input or the classes narrows them down.
+    """
+    size = None if input_size is None else as_size(input_size, "input_size")
+    return tuple(head for head in HEADS if _fits(shape, head, size, class_count))
+
+
+def check_shape(
+    shape: Sequence[int], head: str, *, input_size: ArrayLike | None = None, class_count: int | None = None
+) -> None:
+    """Raise an InputError, naming the heads that do fit, unless `head` can have this shape."""
+    require_choice(head, "head", HEADS)
+    size = None if input_size is None else as_size(input_size, "input_size")
+    if _fits(shape, head, size, class_count):
+        return
+    message = f"an output of shape {tuple(shape)} does not fit the {head} head, which gives {_LAYOUTS[head]}"
+    if class_count is not None and head != "end2end":
+        message += f", here for {class_count} classes"
+    raise InputError(f"{message}; {_advice(shape, head, size, class_count)}")
+
+
+def yolox_input_size(cells: int) -> tuple[int, int]:
+    """Return the square input that comes closest to having this many cells."""
+    coarsest = YOLOX_STRIDES[-1]
+    side = coarsest * math.isqrt(cells // _yolox_cells((coarsest, coarsest)))
+    return side, side
+
+
+def _yolox_cells(size: tuple[int, int]) -> int:
+    return sum((size[0] // stride) * (size[1] // stride) for stride in YOLOX_STRIDES)
+
+
+def _fits(shape: Sequence[int], head: str, size: tuple[int, int] | None, class_count: int | None) -> bool:
+    if len(shape) != 3:
+        return False
+    if head == "end2end":
+        return shape[2] == END2END_FIELDS
+    boxes, fields = (shape[2], shape[1]) if head == "yolov8" else (shape[1], shape[2])
+    classes = fields - (BOX_FIELDS if head == "yolov8" else ROW_FIELDS)
+    if classes < 1 or (head == "yolox" and boxes != _yolox_cells(size or yolox_input_size(boxes))):
+        return False
+    if class_count is not None:
+        return classes == class_count
+    looks_swapped = classes > _USUAL_CLASSES and fields > boxes > BOX_FIELDS
+    return not looks_swapped and (shape[1], shape[2]) != (_END2END_ROWS, END2END_FIELDS)
+
+
+def _advice(shape: Sequence[int], head: str, size: tuple[int, int] | None, class_count: int | None) -> str:
+    hints = []
+    if others := matching_heads(shape, input_size=size, class_count=class_count):
+        hints.append(f"it fits {' or '.join(others)}")
+    elif len(shape) == 2 and (
+        others := matching_heads((1, *shape), input_size=size, class_count=class_count)
+    ):
+        hints.append(f"with a batch axis in front it would fit {' or '.join(others)}")
+    elif len(shape) in (4, 5):
+        hints.append("if it is a raw anchor grid, it fits the Darknet head")
+    else:
+        hints.append("it fits no known head")
+    if len(shape) == 3 and head == "yolox" and size is None:
+        hints.append("an input that is not square needs input_size")
+    elif len(shape) == 3 and class_count is None:
+        classes = shape[1] - BOX_FIELDS if head == "yolov8" else shape[2] - ROW_FIELDS
+        if _fits(shape, head, size, classes):
+            hints.append(f"if it is {head} after all, give class_count={classes}")
+    return "; ".join(hints)
 
 
 def read_yolov8(output: Array, wanted: Filter) -> Candidates:
@@ -41,14 +130,14 @@ def read_yolov8(output: Array, wanted: Filter) -> Candidates:
 
 @lru_cache(maxsize=16)
 def _limits(score_threshold: float, itemsize: int) -> tuple[Any, Any]:
-    """The threshold in float32, and the least bits of a score of this size that may pass it."""
+    """Return the threshold in float32, and the least bits of a score of this size that may pass it."""
     threshold = np.float32(score_threshold + 0.0)  # adding 0.0 turns -0.0 into 0.0
     # Rounding to float16 may go up, and then a score of these very bits passes.
     return threshold, threshold.astype(f"f{itemsize}").view(f"u{itemsize}")
 
 
 def read_rows(output: Array, wanted: Filter, yolox_size: tuple[int, int] | None = None) -> Candidates:
-    """The yolov5 head or, given the size of its input, the yolox head."""
+    """Read the yolov5 head or, given the size of its input, the yolox head."""
     bits = as_bits(output)
     scan = partial(_scan_rows, bits, np.float32(wanted.score_threshold), wanted.multi_label)
     fill = (
@@ -71,7 +160,7 @@ def read_end2end(output: Array, wanted: Filter) -> Candidates:
 
 
 def read_decoded(decoded: Any, wanted: Filter) -> Candidates:
-    """What a user's decoder returned: (boxes, scores per class) or (boxes, scores, class_ids)."""
+    """Read what a user's decoder returned: (boxes, scores per class) or (boxes, scores, class_ids)."""
     if not isinstance(decoded, tuple | list) or len(decoded) not in (2, 3):
         raise InputError("a decoder must return (boxes, class_scores) or (boxes, scores, class_ids)")
     boxes = as_boxes(decoded[0], "the decoder's boxes", np.float32)
@@ -98,7 +187,10 @@ def _checked_ids(class_ids: ArrayLike, count: int, scores: Array) -> Array:
 
 @helper
 def _any_from(chunk: Array, least_bits: Any) -> bool:
-    """Positive floats order as their bits do, and the bits of NaN and of negative floats are higher still."""
+    """Return whether any bits reach the limit.
+
+    Positive floats order as their bits do, and the bits of NaN and of negative floats are higher still.
+    """
     highest = chunk[0]
     for position in range(len(chunk)):
         highest = max(highest, chunk[position])
@@ -107,7 +199,7 @@ def _any_from(chunk: Array, least_bits: Any) -> bool:
 
 @helper
 def _next_chunk(bits: Array, start: int, least_bits: Any) -> int:
-    """The first chunk from `start` on that may hold a passing score; past the end if none does."""
+    """Return the first chunk from `start` on that may hold a passing score; past the end if none does."""
     while start < len(bits):
         if start % _BLOCK == 0 and not _any_from(bits[start : start + _BLOCK], least_bits):
             start += _BLOCK
@@ -128,7 +220,7 @@ def _scan_columns(
     multi_label: bool,
     keys: Array,
 ) -> int:
-    """Reads (classes, boxes) scores in memory order.
+    """Read (classes, boxes) scores in memory order.
 
     For one label, the far end of `keys` notes where each box's best key so far stands.
     """
@@ -159,7 +251,10 @@ def _scan_columns(
 
 @kernel
 def _scan_rows(bits: Array, threshold: Any, multi_label: bool, keys: Array) -> int:
-    """A class probability is at most 1, so a row of low objectness is never read further."""
+    """Collect the scores that pass, row by row.
+
+    A class probability is at most 1, so a row of low objectness is never read further.
+    """
     count, class_count = 0, bits.shape[1] - ROW_FIELDS
     for box in range(len(bits)):
         objectness = number_at(bits[box], BOX_FIELDS)
@@ -209,7 +304,7 @@ def _fill_from_rows(
 
 @helper
 def _locate_cell(cell: int, width: int, height: int) -> tuple[Any, Any, Any]:
-    """The column, row and stride of a cell, counted through the grids from fine to coarse."""
+    """Return the column, row and stride of a cell, counted through the grids from fine to coarse."""
     for stride in YOLOX_STRIDES:
         columns = width // stride
         if cell < columns * (height // stride):

@@ -12,10 +12,16 @@ from detectval.errors import InputError
 from detectval.ops.internal import as_fraction, as_size
 from detectval.yolo._candidates import Candidates
 from detectval.yolo._darknet import Darknet, lay_out, read_darknet
-from detectval.yolo._heads import read_decoded, read_end2end, read_rows, read_yolov8
-from detectval.yolo._letterbox import Letterbox
+from detectval.yolo._heads import (
+    check_shape,
+    read_decoded,
+    read_end2end,
+    read_rows,
+    read_yolov8,
+    yolox_input_size,
+)
+from detectval.yolo._preprocess import Letterbox
 from detectval.yolo._scan import Filter
-from detectval.yolo._shapes import check_shape, yolox_input_size
 
 Head: TypeAlias = str | Darknet | Callable[..., Any]
 
@@ -38,11 +44,52 @@ def postprocess(
     input_size: ArrayLike | None = None,
     class_count: int | None = None,
 ) -> list[Detections]:
-    """One Detections for each image of a batch, best first: `decode`, then `Candidates.select`.
+    """Turn a network's raw output into one `Detections` for each image, best first.
 
-    Boxes are in the pixels of the network's input or, with `letterboxes` (one for each image, or one
-    for all), of the image, which `clip` cuts them to. Class ids are the network's, from 0. `image_ids`
-    default to positions in the batch. `nms` is "greedy", "soft-linear", "soft-gaussian" or "diou".
+    This is `decode` followed by `Candidates.select`. Class ids are the network's, from 0.
+
+    Parameters
+    ----------
+    output : array, or list of arrays
+        A batch, or a list of them if the network has several outputs.
+    head : {"yolov5", "yolov8", "yolox", "end2end"}, Darknet or callable
+        How the output is laid out; see `decode`.
+    score_threshold : float
+        Only higher scores are kept.
+    iou_threshold : float
+        The overlap above which NMS suppresses a box.
+    multi_label : bool
+        Count a box for every class that passes, not only for its best.
+    max_detections : int or None
+        The most boxes to keep for each image.
+    nms : {"greedy", "diou", "soft-linear", "soft-gaussian"}
+        The kind of non-maximum suppression.
+    sigma : float
+        The width of "soft-gaussian".
+    class_agnostic : bool
+        Let boxes of different classes suppress each other.
+    max_candidates : int or None
+        The most boxes that go into NMS.
+    letterboxes : Letterbox, or one for each image, optional
+        Maps the boxes back to the image. Without it, they are in the pixels of the network's input.
+    clip : bool
+        Cut the boxes to the image of their letterbox.
+    image_ids : array, optional
+        One for each image; by default, its position in the batch.
+    input_size : (width, height), optional
+        Needed by "yolox", unless the input is square or there is a letterbox.
+    class_count : int, optional
+        Checks the output's shape, and settles a doubtful one.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from detectval import yolo
+    >>> output = np.zeros((1, 84, 8400), np.float32)
+    >>> output[0, :5, 0] = 320, 320, 100, 50, 0.9
+    >>> (found,) = yolo.postprocess(output, head="yolov8")
+    >>> found.xyxy.tolist()
+    [[270.0, 295.0, 370.0, 345.0]]
     """
     frames = [letterboxes] if isinstance(letterboxes, Letterbox) else letterboxes
     if frames and not all(isinstance(frame, Letterbox) for frame in frames):
@@ -89,7 +136,7 @@ def decode(
     input_size: ArrayLike | None = None,
     class_count: int | None = None,
 ) -> list[Candidates]:
-    """Each image's boxes that score above the threshold, before NMS.
+    """Return each image's boxes that score above the threshold, before NMS.
 
     `output` is a batch, or a list of them if the network has several outputs. `head` is "yolov5", "yolov8",
     "yolox", "end2end", a Darknet, or a function that takes one image's part of each output and returns
@@ -119,7 +166,10 @@ def decode(
 
 
 def _as_outputs(output: ArrayLike) -> list[Array]:
-    """A list of arrays is what a runtime returns; nested lists of numbers are one tensor."""
+    """Return the output as a list of tensors.
+
+    A list of arrays is what a runtime returns; nested lists of numbers are one tensor.
+    """
     is_several = (
         isinstance(output, list | tuple) and output and all(hasattr(item, "shape") for item in output)
     )

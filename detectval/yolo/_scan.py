@@ -1,4 +1,6 @@
-"""What the kernels of all heads share: reading raw floats, and collecting the scores that pass.
+"""What all heads share: reading raw floats, and collecting the scores that pass.
+
+Heads that are too small to need a kernel of their own pick their candidates from plain arrays.
 
 A head is read in two steps. A scan notes each score above the threshold as one sortable key, whose
 index is box * classes + class. The keys are sorted and capped, and only then are their boxes decoded.
@@ -11,19 +13,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detectval._arrays import Array, as_numbers
+from detectval._arrays import Array, as_numbers, require_finite
 from detectval._jit import helper
 from detectval.errors import InputError
 from detectval.ops.internal import HALF, INDEX_BITS, as_cap, index_of, pack, score_of
 from detectval.yolo._candidates import Candidates
+from detectval.yolo._preprocess import HALF_BIAS_GAP, HALF_SHIFT
 
 NOT_A_NUMBER = -1  # what a scan returns in place of a count
 _HIGHEST_SCORE = 1.1  # a quantised sigmoid can overshoot 1 a little
 _USUAL_KEYS = 1 << 15  # room for the first try; an image with more is scanned again
 
 _HALF_SIGN, _HALF_INFINITY = 0x8000, 0x7C00
-HALF_SHIFT = 13  # float32 has this many more bits of mantissa than float16
-HALF_BIAS_GAP = 127 - 15  # and a larger bias on its exponent
 _HALF_TO_SINGLE = np.float32(2.0**HALF_BIAS_GAP)
 _SINGLE_INFINITY = 0x7F800000
 _SINGLE, _SINGLE_BITS = np.dtype(np.float32), np.dtype(np.uint32)
@@ -38,7 +39,10 @@ class Filter(NamedTuple):
 
 
 def as_bits(output: Array) -> Array:
-    """float16 as uint16, which kernels read with `number_at`; any other type as the bits of float32."""
+    """Return float16 as uint16, which kernels read with `number_at`.
+
+    Any other type as the bits of float32.
+    """
     if output.dtype == _SINGLE and output.flags.c_contiguous:
         return output.view(_SINGLE_BITS)
     if output.dtype == np.float16:
@@ -77,7 +81,7 @@ def collect(
 
 @helper
 def number_at(bits: Array, position: Any) -> Any:
-    """One float32 from a flat array that `as_bits` made."""
+    """Return one float32 from a flat array that `as_bits` made."""
     word = bits[position]
     if isinstance(word, np.uint32):  # decided when compiling
         return np.uint32(word).view(np.float32)
@@ -105,10 +109,51 @@ def unpack(keys: Array, rank: int, class_count: int, scores: Array, class_ids: A
 
 @helper
 def store_centred(corners: Array, x: Any, y: Any, width: Any, height: Any) -> bool:
-    """Returns whether the box is finite."""
+    """Store a box given by its centre, and return whether the box is finite."""
     corners[0], corners[1] = x - width * HALF, y - height * HALF
     corners[2], corners[3] = x + width * HALF, y + height * HALF
     is_finite = True
     for side in range(4):
         is_finite &= abs(corners[side]) < np.inf
     return bool(is_finite)
+
+
+class Picked(NamedTuple):
+    """The scores that pass, best first. Only the boxes of these rows need decoding."""
+
+    rows: Array
+    scores: Array
+    class_ids: Array
+    score_threshold: float
+
+    def with_boxes(self, boxes: Array, *, needs_nms: bool = True) -> Candidates:
+        """Return candidates from the corners of each of `rows`."""
+        boxes = np.ascontiguousarray(boxes, np.float32)
+        require_finite(boxes, "the decoded boxes")
+        return Candidates(boxes, self.scores, self.class_ids, self.score_threshold, needs_nms, self.rows)
+
+    def among(self, boxes: Array, *, needs_nms: bool = True) -> Candidates:
+        """Return candidates from the corners of all of the network's boxes."""
+        return self.with_boxes(boxes[self.rows], needs_nms=needs_nms)
+
+
+def pick(scores: Array, class_ids: Array, wanted: Filter) -> Picked:
+    """Pick the boxes that pass, from a score and a class for each box."""
+    scores = scores.astype(np.float32, copy=False)
+    require_finite(scores, "the scores")
+    rows = np.flatnonzero(scores > np.float32(wanted.score_threshold))
+    rows = rows[np.argsort(-scores[rows], kind="stable")]
+    rows = rows[: as_cap(wanted.max_candidates, "max_candidates", len(rows))]
+    return Picked(rows, scores[rows], class_ids[rows], wanted.score_threshold)
+
+
+def pick_classes(scores: Array, wanted: Filter) -> Picked:
+    """Pick the boxes and classes that pass, from scores of (boxes, classes)."""
+    if wanted.multi_label:
+        # NaN is let through, to be refused by name.
+        places = np.flatnonzero(~(scores <= np.float32(wanted.score_threshold)))
+        rows, classes = np.divmod(places, scores.shape[1])
+    else:
+        rows, classes = np.arange(len(scores)), scores.argmax(axis=1)
+    picked = pick(scores[rows, classes], classes.astype(np.int64), wanted)
+    return picked._replace(rows=rows[picked.rows])
