@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.examples
+# Examples are small, and timed on a busy machine.
+pytestmark = [pytest.mark.examples, pytest.mark.may_warn("few-images", "timing-drift", "timing-noise")]
 ROOT = Path(__file__).parents[1]
 MODULES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
