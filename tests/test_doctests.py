@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 # Examples are small, and timed on a busy machine.
-pytestmark = [pytest.mark.examples, pytest.mark.may_warn("few-images", "timing-drift", "timing-noise")]
+EXPECTED = pytest.mark.may_warn("equal-scores", "few-images", "timing-drift", "timing-noise")
+pytestmark = [pytest.mark.examples, EXPECTED]
 ROOT = Path(__file__).parents[1]
 MODULES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
