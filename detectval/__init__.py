@@ -7,7 +7,7 @@ from detectval._document import Tabulated
 from detectval._lazy import lazy_exports
 from detectval._pickles import MovedModules
 from detectval._version import __version__
-from detectval.errors import DetectvalWarning, InputError
+from detectval.errors import DetectvalWarning, InputError, Stop
 
 if TYPE_CHECKING:
     from detectval import (
@@ -36,6 +36,7 @@ __all__ = [
     "GroundTruth",
     "Images",
     "InputError",
+    "Stop",
     "__version__",
     "analysis",
     "classification",

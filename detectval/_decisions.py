@@ -23,13 +23,16 @@ StopCode: TypeAlias = Literal[
     "mask-sizes-differ",
     "network-scale",
     "normalised-boxes",
+    "shapes-unused",
     "truth-box-format",
     "truth-normalised-boxes",
     # Classes
+    "class-names-alike",
     "class-numbering",
     "undeclared-truth-classes",
     "unknown-class-names",
     # Images and results
+    "file-names-differ",
     "image-id-reused",
     "image-ids-or-stems",
     "image-sizes-differ",
@@ -37,10 +40,12 @@ StopCode: TypeAlias = Literal[
     "repeated-detections",
     "repeated-json-keys",
     # Truth
+    "expanded-twice",
     "many-crowds",
     "no-hierarchy",
     "no-image-labels",
     "unfinished-tasks",
+    "placeholder-areas",
     # Models
     "next-to-nothing-found",
     # Tables
@@ -103,6 +108,10 @@ def stop(code: StopCode, message: str) -> None:
 
 def is_accepted(code: StopCode) -> bool:
     return code in _accepted.get()
+
+
+def accepted_codes() -> frozenset[str]:
+    return _accepted.get()
 
 
 def checked_codes(accept: Accept) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from detectval._decisions import accepting
 # A flag that is not named here, and is no TopicOption, is a command's own, and comes first.
 TOPICS = {
     "Reading": """--images --names --split --box-format --truth-box-format --class-ids --score-column
-        --encoding --hierarchy --image-labels --accept""",
+        --format --truth-format --encoding --truth-encoding --hierarchy --image-labels --accept""",
     "Scoring": """--protocol --iou-type --iou --area-ranges --max-dets --only-images --only-classes
         --class-agnostic --at-score --keypoint-sigmas""",
     "Analyses": "--analyze --beta --target-precision --target-recall --slice-by --tags",

@@ -17,6 +17,9 @@ _BOX_FORMAT = click.Choice(["xywh", "xyxy", "cxcywh"], case_sensitive=False)
 
 @dataclass(frozen=True)
 class Inputs:
+    format: str | None = None
+    truth_format: str | None = None
+    truth_encoding: str | None = None
     box_format: str | None = None
     truth_box_format: str | None = None
     class_ids: str | None = None
@@ -29,17 +32,18 @@ class Inputs:
     image_labels: str | None = None
 
     def truth(self, path: str, **more: Any) -> GroundTruth:
-        from detectval.reading import read_truth
+        from detectval.io import read_ground_truth
 
         # --box-format is about the detections, so it never overrides what the truth says of itself.
-        formats = {"box_format": self.truth_box_format, "open_format": self.box_format}
-        options = self._options("names", "split", "images", "encoding", "hierarchy", "image_labels")
-        return read_truth(path, **{**formats, **options, **more})
+        own = {"box_format": self.truth_box_format, "default_box_format": self.box_format}
+        own |= {"format": self.truth_format, "encoding": self.truth_encoding or self.encoding}
+        options = self._options("names", "split", "images", "hierarchy", "image_labels")
+        return read_ground_truth(path, **{**own, **options, **more})
 
     def detections(self, path: str, truth: GroundTruth, **more: Any) -> Detections:
         from detectval.io import read_detections
 
-        options = self._options("box_format", "class_ids", "score_column", "names", "encoding")
+        options = self._options("format", "box_format", "class_ids", "score_column", "names", "encoding")
         return read_detections(path, truth, **{**options, **more})
 
     def _options(self, *names: str) -> dict[str, Any]:
@@ -49,6 +53,10 @@ class Inputs:
 def input_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the reading flags; the command receives them as `inputs`."""
 
+    @click.option("--format", metavar="NAME", help="The detections' format, such as coco, yolo or table.")
+    @click.option(
+        "--truth-format", metavar="NAME", help="The truth's format. By default the content shows it."
+    )
     @click.option(
         "--box-format",
         type=_BOX_FORMAT,
@@ -57,8 +65,8 @@ def input_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--truth-box-format", type=_BOX_FORMAT, help="The same for the truth alone.")
     @click.option(
         "--class-ids",
-        type=click.Choice(["id", "index", "index+1"], case_sensitive=False),
-        help="Whether the detections' class numbers are the truth's ids, or positions from 0 or from 1.",
+        type=click.Choice(["id", "index", "index+1", "coco", "name"], case_sensitive=False),
+        help="Whether the detections' class numbers are the truth's ids, positions, COCO's ids or names.",
     )
     @click.option(
         "--score-column",
@@ -75,6 +83,7 @@ def input_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--encoding", metavar="NAME", help="That of the text files, such as cp1252. Default: UTF-8."
     )
+    @click.option("--truth-encoding", metavar="NAME", help="The same for the truth alone.")
     @click.option(
         "--hierarchy",
         type=click.Path(dir_okay=False),

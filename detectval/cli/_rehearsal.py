@@ -14,7 +14,7 @@ def compiling_on_all_cores(command: Callable[..., None]) -> Callable[..., None]:
     def with_rehearsal(scoring: dict[str, Any], **options: Any) -> None:
         from detectval._jit import compiling_ahead
 
-        with compiling_ahead(rehearse, scoring["iou_type"]):
+        with compiling_ahead(rehearse, scoring.get("iou_type", "bbox")):
             command(scoring=scoring, **options)
 
     return with_rehearsal
@@ -24,6 +24,7 @@ def rehearse(iou_type: str) -> None:
     """Call the kernels that follow the reading of the files."""
     import numpy as np
 
+    from detectval._decisions import STOP_CODES
     from detectval.data import Detections, GroundTruth, Images
     from detectval.detection import evaluate
 
@@ -33,4 +34,4 @@ def rehearse(iou_type: str) -> None:
     images = Images([1, 2], sizes=[[9, 9]] * 2)
     truth = GroundTruth(**columns, masks=corners.reshape(2, 1, 8).tolist(), images=images)
     found = Detections(**columns, masks=[{"size": [9, 9], "counts": "0a2"}] * 2, scores=[0.9, 0.8])
-    evaluate(truth, found, iou_type=iou_type).to_dict()
+    evaluate(truth, found, iou_type=iou_type, accept=STOP_CODES).to_dict()

@@ -70,9 +70,7 @@ def scoring_options(
         @click.option(
             "--protocol",
             type=click.Choice([*PROTOCOLS, *extra_protocols], case_sensitive=False),
-            default="coco",
-            show_default=True,
-            help="Whose scoring rules to follow.",
+            help="Whose scoring rules to follow. Default: coco, but lvis or openimages for their truth.",
         )
         @click.option("--iou", type=_Thresholds(click.FLOAT), help="IoU thresholds for matching.")
         @click.option("--area-ranges", type=_AreaRanges(), help="Size ranges, in square pixels.")
@@ -107,9 +105,7 @@ def iou_type_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--iou-type",
         type=click.Choice(IOU_TYPES, case_sensitive=False),
-        default="bbox",
-        show_default=True,
-        help="Match by boxes, masks, keypoints, oriented boxes or masks' boundaries. dota implies obb.",
+        help="Match by boxes, masks, poses, oriented boxes or masks' boundaries. Default: by the input.",
     )
     @click.option(
         "--keypoint-sigmas",
@@ -119,10 +115,12 @@ def iou_type_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_iou_type(scoring: dict[str, Any], **options: Any) -> None:
         more = {name: options.pop(name) for name in ("iou_type", "keypoint_sigmas")}
-        if scoring["protocol"] in PROTOCOLS:  # the files are read with it, so it must be settled first
+        if more["iou_type"] and scoring.get("protocol") in PROTOCOLS:  # the files are read with it
             from detectval.detection.internal import iou_type_under
 
             more["iou_type"] = iou_type_under(scoring["protocol"], more["iou_type"])
-        command(scoring=scoring | more, **options)
+        command(
+            scoring=scoring | {name: value for name, value in more.items() if value is not None}, **options
+        )
 
     return with_iou_type

@@ -87,7 +87,7 @@ def command(
             models = f"the models are {', '.join(specs)}" if specs else "these are all result files"
             raise InputError(f"--config-for names {key!r}, but {models}")
         specs[key.upper()] = specs[key.upper()].changed(**_model_settings(config))
-    iou_type = scoring["iou_type"]
+    iou_type = scoring.get("iou_type")
     ground_truth = inputs.truth(truth, iou_type=iou_type, skip_unreadable=skip_unreadable)
     contenders: dict[str, Any] = {}
     logs = {}

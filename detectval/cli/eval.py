@@ -40,9 +40,9 @@ def command(
     """Score saved detections: mAP, and a table per class."""
     from detectval.detection import compare_protocols, evaluate
 
-    truth = inputs.truth(truth_path, iou_type=scoring["iou_type"])
-    found = inputs.detections(detections_path, truth, iou_type=scoring["iou_type"])
-    if scoring["protocol"] == _EVERY_PROTOCOL:
+    truth = inputs.truth(truth_path, iou_type=scoring.get("iou_type"))
+    found = inputs.detections(detections_path, truth, iou_type=scoring.get("iou_type"))
+    if scoring.get("protocol") == _EVERY_PROTOCOL:
         if analysis.wanted:
             raise InputError("the analyses follow one protocol; choose it in place of --protocol all")
         del scoring["protocol"]

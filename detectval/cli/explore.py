@@ -67,11 +67,11 @@ def command(
     listener = listen(port)
     with listener.socket, announcing_compilation():
         with collecting() as of_truth:
-            ground_truth = inputs.truth(truth, iou_type=scoring["iou_type"])
+            ground_truth = inputs.truth(truth, iou_type=scoring.get("iou_type"))
         results, reading = [], list(of_truth.reading)
         for name, path in zip(names, paths, strict=True):
             with collecting() as log:
-                detections = inputs.detections(path, ground_truth, iou_type=scoring["iou_type"])
+                detections = inputs.detections(path, ground_truth, iou_type=scoring.get("iou_type"))
                 results.append((name, evaluate(ground_truth, detections, **scoring)))
             own = [each for each in log.reading if each not in of_truth.reading]
             reading += [each._replace(input=name) if second else each for each in own]

@@ -88,7 +88,7 @@ def command(
         def read_truth(iou_type: str) -> GroundTruth:
             return inputs.truth(truth, iou_type=iou_type, skip_unreadable=skip_unreadable)
 
-        ground_truth = read_truth(scoring["iou_type"])
+        ground_truth = read_truth(scoring.get("iou_type", "bbox"))
         runner = functools.partial(
             functools.partial(_run_on_cluster, *cluster) if ray is not None else run,
             ground_truth,

@@ -106,7 +106,7 @@ def command(
     if not save:
         require_writable(_unused_name(Path(model).stem))
     ground_truth = inputs.truth(
-        truth, iou_type=scoring["iou_type"], skip_unreadable=search["skip_unreadable"]
+        truth, iou_type=scoring.get("iou_type"), skip_unreadable=search["skip_unreadable"]
     )
     with suppress_warnings() as log:
         detector = load_detector(model_options.spec(model, "validation"))

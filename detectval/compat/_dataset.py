@@ -19,6 +19,7 @@ import numpy as np
 from pycocotools.coco import COCO as PlainCOCO
 
 from detectval._arrays import Array
+from detectval._decisions import accepting
 from detectval._files import PathLike, protect
 from detectval._jit import collector_paused
 from detectval._shapes import Masks
@@ -224,7 +225,9 @@ class ResultsFile(_File):
             or first.keys().isdisjoint(("bbox", "segmentation", "keypoints"))
         ):
             raise Unsupported
-        return columns_of(to_detections(records, iou_type)) | {"ids": np.arange(1, records.count + 1)}
+        with accepting("boxes-as-masks"):  # as pycocotools does
+            found = to_detections(records, iou_type)
+        return columns_of(found) | {"ids": np.arange(1, records.count + 1)}
 
     def _indexed(self) -> Any:
         results = json.loads(self.content)

@@ -1,4 +1,4 @@
-"""How a table was read, so that a flag is proposed only where typing it has the promised effect."""
+"""What a file says beyond its rows, and how its numbers were read."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from detectval._arrays import Array
 from detectval.data._lists import Classes
 from detectval.data._saving import load_arrays, save_arrays
 
-# Who settled the box format: the file, which no flag overrides; the user; or a convention.
+# Who settled the box format: the file; the user, through --box-format; or a convention.
 Layout = Literal["stated", "given", "assumed"]
 _NUMBERS = ("written", "joined")
 
@@ -31,6 +31,9 @@ class Origin:
     layout: Layout | None = None  # None for a table that was made in memory
     numbering: Numbering | None = None
     shapes: tuple[str, ...] = ()  # the IoU types, besides bbox, that the file can serve, the closest first
+    has_boxes: bool = True  # False if the boxes only enclose those shapes
+    from_model: bool = False  # we ran the model ourselves, on every image
+    on_all_images: bool = False  # every image was given with its detections, even if it has none
     unread: tuple[str, ...] = ()  # what else the file holds and the table does not, such as "attributes"
     keypoint_count: int = 0  # how many points the file gives each object, whether or not they were read
     keypoint_values: int = 3  # how many numbers a point has there

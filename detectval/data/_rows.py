@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, ClassVar, TypeVar
 
@@ -56,6 +57,7 @@ class _BoxTable(Frozen):
     fields: Mapping[str, Array] = MappingProxyType({})  # any other columns, such as track_id
     warnings: tuple[Notice, ...] = ()  # what was noticed on reading
     reading: tuple[Decision, ...] = ()  # how the file was read
+    reread: Callable[[str], Any] | None = None  # reads the file again, with the shapes of an IoU type
     origin: Origin = Origin()  # what a file says beyond its rows; not public
 
     def _set(self, **fields: Any) -> None:
@@ -67,7 +69,8 @@ class _BoxTable(Frozen):
 
     def _saved(self, fields: dict[str, Any]) -> dict[str, Any]:
         shapes = {name: save_arrays(column.arrays()) for name, column in shapes_of(self).items()}
-        fields.pop("origin", None)
+        fields = {name: value for name, value in fields.items() if name not in ("origin", "reread")}
+        fields["reading"] = [tuple(decision) for decision in self.reading]
         return fields | shapes | {"_origin": self.origin.saved(), "fields": save_arrays(self.fields)}
 
     def _loaded(self, saved: dict[str, Any]) -> dict[str, Any]:
@@ -77,6 +80,7 @@ class _BoxTable(Frozen):
             if saved.get(name)
         }
         origin, box_format = saved.pop("_origin"), saved.pop("_read_as", "xywh")
+        saved["reading"] = tuple(Decision(*each) for each in saved.get("reading", ()))
         saved["fields"] = load_arrays(saved.get("fields", {}))
         return saved | shapes | {"origin": Origin.loaded(origin) if origin else Origin(box_format)}
 
@@ -90,9 +94,10 @@ class _BoxTable(Frozen):
         **shapes: Any,
     ) -> None:
         self._set(**{name: values for name, values in shapes.items() if values is not None})
-        if boxes is None and shapes_of(self):
+        has_boxes = boxes is not None or not shapes_of(self)
+        if not has_boxes:
             boxes, box_format = next(iter(shapes_of(self).values())).bounds(), "xywh"
-        self._set(boxes=to_xywh(boxes, box_format), origin=Origin(box_format))
+        self._set(boxes=to_xywh(boxes, box_format), origin=Origin(box_format, has_boxes=has_boxes))
         self._set(class_ids=self._ids(class_ids, "class_ids"), image_ids=self._ids(image_ids, "image_ids"))
         for name, column in shapes_of(self).items():
             self._one_per_box(column, name)
@@ -132,6 +137,7 @@ class _BoxTable(Frozen):
             rows = rows if rows.size else rows.astype(np.intp)
         taken = {name: column[rows] for name, column in columns_of(self).items()}
         return self.replace_unchecked(
+            reread=None,
             fields={name: column[rows] for name, column in self.fields.items()},
             **{
                 name: each if isinstance(each, Shape) else np.ascontiguousarray(each)
@@ -267,7 +273,7 @@ class Detections(_BoxTable):
                 columns[name] = join_column(pieces)
         shared = [name for name in filled[0].fields if all(name in part.fields for part in filled)]
         fields = {name: join_column([part.fields[name] for part in filled]) for name in shared}
-        return cls.make_unchecked(**columns, fields=fields, origin=Origin(filled[0].origin.box_format))
+        return cls.make_unchecked(**columns, fields=fields, origin=replace(filled[0].origin, numbering=None))
 
     def __repr__(self) -> str:
         return f"Detections({len(self):,} boxes)"

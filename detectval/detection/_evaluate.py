@@ -2,30 +2,44 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from detectval._decisions import STOP_CODES, Accept, accepting, decide, is_accepted, stop
 from detectval._files import PathLike, decoding_as
+from detectval._shapes import IOU_TYPES
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import Id
 from detectval.detection import _diagnosis
 from detectval.detection._evaluation import DEPLOYMENT_SCORE, Evaluation, score
-from detectval.detection._protocols import rules_for
-from detectval.detection._protocols.options import checked_flag, checked_score
+from detectval.detection._protocols import PROTOCOLS, choose_rules, rules_for
+from detectval.detection._protocols.options import RULE_OPTIONS, checked_flag, checked_score
 from detectval.detection._protocols.rules import Rules
-from detectval.detection._scoping import scope_of
+from detectval.detection._scoping import padding_rows, scope_of
 from detectval.detection._streaming.libraries import is_ultralytics
-from detectval.errors import InputError, collecting
+from detectval.errors import InputError, Stop, collecting, suppress_warnings, warn
+from detectval.reading._iou_type import (
+    BOXES,
+    can_be_scored_by,
+    implied_iou_type,
+    iou_types_of,
+    with_shapes_for,
+)
+
+_ROUNDED_ONE = 1.001
 
 
 def evaluate(
     truth: GroundTruth | PathLike | Any,
     detections: Detections | PathLike | Any,
     *,
-    protocol: str = "coco",
-    iou_type: str = "bbox",
+    protocol: str | None = None,
+    iou_type: str | None = None,
     keypoint_sigmas: Sequence[float] | None = None,
     iou_thresholds: float | Sequence[float] | None = None,
     area_ranges: Mapping[str, Sequence[float]] | None = None,
@@ -36,54 +50,235 @@ def evaluate(
     hierarchy: PathLike | None = None,
     image_labels: PathLike | None = None,
     encoding: str | None = None,
-    score_threshold: float = DEPLOYMENT_SCORE,
+    truth_encoding: str | None = None,
+    format: str | None = None,
+    truth_format: str | None = None,
+    score_threshold: float | None = None,
+    accept: Accept = (),
     diagnose: bool = True,
     threads: int | None = None,
 ) -> Evaluation:
     """Score detections against ground truth.
 
-    Either may be a path or a DataFrame. The truth may also be a COCO dict or object, and the detections a
-    list of COCO's result dicts, what `loadRes` returns, or a list of Ultralytics' Results.
+    Parameters
+    ----------
+    truth
+        A path, a GroundTruth, a data frame, or a COCO dict or object.
+    detections
+        A path, a Detections, a data frame, a list of COCO's result dicts, what `loadRes` returns, or a list
+        of Ultralytics' Results.
+    protocol
+        Whose rules to follow: coco, voc07, voc12, ultralytics, ultralytics-8.3, lvis, lvis-fixed, openimages
+        or dota. By default LVIS's and Open Images' truth is scored by their rules, and any other by COCO's.
+    iou_type
+        What to match by: bbox, segm (masks), boundary (masks' outlines), keypoints or obb (oriented boxes).
+        By default boxes, unless both sides are oriented or the detections are only masks or poses. Masks or
+        poses that come beside boxes then add `AP_segm` or `AP_keypoints`.
+    keypoint_sigmas
+        How loosely each keypoint is judged. By default the data set's, or else the protocol's.
+    iou_thresholds, area_ranges, max_detections
+        Changes to the protocol: the thresholds, a map from name to bounds in square pixels, and all caps or
+        only the largest.
+    images, classes
+        Subsets to score: image ids, and class names or ids.
+    class_agnostic
+        Whether a detection may match an object of any class.
+    hierarchy, image_labels
+        Open Images' files of those names.
+    encoding, truth_encoding, format, truth_format
+        How to read files, as in `io.read_ground_truth`. `encoding` also holds for the truth, by default.
+    score_threshold
+        Where TP, FP and FN are counted; it has no effect on AP. By default 0.25, or undefined if the scores
+        are not from 0 to 1.
+    accept
+        The codes of stops to go past, so that the input is scored as it is.
+    diagnose
+        Whether to run the checks that follow scoring.
+    threads
+        How many to use. The result is the same with any number.
 
-    `protocol` is coco, voc07, voc12, ultralytics, ultralytics-8.3, lvis, lvis-fixed, openimages or dota, and
-    gives the defaults of `iou_thresholds`, `area_ranges` (name to bounds, in square pixels) and
-    `max_detections` (all caps, or only the largest). `hierarchy` and `image_labels` are Open Images' files.
-    `encoding` is that of text files which are not UTF-8.
-    `images` (ids) and `classes` (names or ids) choose subsets. `score_threshold` is where TP, FP and FN are
-    reported; it has no effect on AP. Nor has `threads` on anything. `diagnose` looks for mistakes in the
-    input, and warns of them.
+    Raises
+    ------
+    InputError
+        If the input cannot be used. Its subclass `Stop` says that the number would probably be wrong.
 
-    `iou_type` is bbox, segm (masks), boundary (masks' outlines), keypoints or obb (oriented boxes), which
-    dota implies. `keypoint_sigmas` default to the data set's, or else to the protocol's.
+    Examples
+    --------
+    >>> import detectval as dv
+    >>> truth = dv.GroundTruth([[0, 0, 10, 10], [20, 20, 40, 40]], class_ids=0, image_ids=1)
+    >>> found = dv.Detections([[0, 0, 10, 10]], scores=[0.9], class_ids=0, image_ids=1)
+    >>> result = dv.evaluate(truth, found)
+    >>> round(result.metrics["AP"], 3), result.operating_point().recall
+    (0.505, 0.5)
     """
-    rules = rules_for(
-        protocol,
-        iou_type=iou_type,
-        keypoint_sigmas=keypoint_sigmas,
-        iou_thresholds=iou_thresholds,
-        area_ranges=area_ranges,
-        max_detections=max_detections,
-        class_agnostic=class_agnostic,
+    options: dict[str, Any] = {
+        "keypoint_sigmas": keypoint_sigmas,
+        "iou_thresholds": iou_thresholds,
+        "area_ranges": area_ranges,
+        "max_detections": max_detections,
+        "class_agnostic": class_agnostic,
+    }
+    known = check_options(protocol, iou_type, options)
+    score_threshold = None if score_threshold is None else checked_score(score_threshold)
+    diagnose = checked_flag(diagnose, "diagnose")
+    with accepting(accept):
+        truth = as_truth(
+            truth, known.iou_type, hierarchy, image_labels, truth_encoding or encoding, truth_format
+        )
+        found = _as_detections(detections, truth, known, encoding, format)
+        with collecting() as log:
+            if iou_type is None and known.iou_type == BOXES:
+                truth, found = _with_implied_shapes(truth, found)
+            shapes, has_boxes = iou_types_of(found), found.origin.has_boxes
+            usable = [name for name in shapes if _both_have(truth, found, name)]
+            others = {**options, "keypoint_sigmas": None}
+            is_side_pose = iou_type is None and has_boxes and "keypoints" in usable
+            rules = choose_rules(
+                truth,
+                usable,
+                has_boxes=has_boxes,
+                protocol=protocol,
+                iou_type=iou_type,
+                **(others if is_side_pose else options),
+            )
+            result = _scored(truth, found, rules, images, classes, diagnose, threads)
+            result = replace(result, score_threshold=_score_threshold(found, score_threshold, diagnose))
+            if iou_type is None and rules.iou_type == BOXES and has_boxes:
+                result = replace(
+                    result, metrics=result.metrics | _ap_of_shapes(result, usable, options, threads)
+                )
+    return replace(
+        result,
+        warnings=tuple(dict.fromkeys([*truth.warnings, *found.warnings, *log.warnings])),
+        reading=tuple(dict.fromkeys([*truth.reading, *found.reading, *log.reading])),
     )
-    score_threshold, diagnose = checked_score(score_threshold), checked_flag(diagnose, "diagnose")
-    truth = as_truth(truth, rules.iou_type, hierarchy, image_labels, encoding)
-    detections = _as_detections(detections, truth, rules, encoding)
-    scope = scope_of(truth, detections, images, classes)
+
+
+def check_options(protocol: str | None, iou_type: str | None, options: Mapping[str, Any]) -> Rules:
+    """Refuse bad options before any file is read, and return the rules as far as they settle them."""
+    changes = {name: options[name] for name in RULE_OPTIONS}
+    if iou_type is None:  # poses may yet turn up
+        changes["keypoint_sigmas"] = None
+    return rules_for(
+        "coco" if protocol is None else protocol, iou_type=BOXES if iou_type is None else iou_type, **changes
+    )
+
+
+def _both_have(truth: GroundTruth, found: Detections, iou_type: str) -> bool:
+    return all(iou_type in iou_types_of(each) and can_be_scored_by(each, iou_type) for each in (truth, found))
+
+
+def _with_implied_shapes(truth: GroundTruth, found: Detections) -> tuple[GroundTruth, Detections]:
+    """Read the shapes that stand in the place of boxes, and stop if only the boxes round them are left."""
+    implied = implied_iou_type(truth, iou_types_of(found), has_boxes=found.origin.has_boxes)
+    if implied is None:
+        return truth, found
+    cause = "only the upright boxes round them were read"
+    if _both_have(truth, found, implied):
+        try:
+            return with_shapes_for(truth, implied), with_shapes_for(found, implied)
+        except InputError as error:
+            if isinstance(error, Stop):
+                raise
+            cause = f"they cannot be scored ({error})"
+    stop(
+        "shapes-unused",
+        f"Both sides have {IOU_TYPES[implied].noun}, but {cause}. Pass --iou-type {implied}, to the readers "
+        "too; or --iou-type bbox to score the boxes.",
+    )
+    return truth.replace_unchecked(reread=None), found
+
+
+def _scored(
+    truth: GroundTruth,
+    found: Detections,
+    rules: Rules,
+    images: Iterable[Id] | None,
+    classes: Iterable[Id] | None,
+    diagnose: bool,
+    threads: int | None,
+) -> Evaluation:
+    truth, found = with_shapes_for(truth, rules.iou_type), with_shapes_for(found, rules.iou_type)
+    if diagnose:
+        truth = PROTOCOLS[rules.protocol].check_truth(_with_real_areas(truth))
+    scope = scope_of(truth, found, images, classes)
     subsets = {
         "images": None if images is None else scope.images.ids,
         "classes": None if classes is None else scope.classes.ids,
     }
-    with collecting() as log:
-        result = replace(score(scope, rules, threads), score_threshold=score_threshold, _subsets=subsets)
+    result = replace(score(scope, rules, threads), _subsets=subsets)
+    with accepting(() if diagnose else STOP_CODES):
         result._table.warn_of_shapes()
-        if diagnose:
-            _diagnosis.diagnose(result, scope, threads)
-    return replace(result, warnings=(*truth.warnings, *detections.warnings, *log.warnings))
+    if diagnose:
+        _diagnosis.diagnose(result, scope, threads)
+    return result
+
+
+def _with_real_areas(truth: GroundTruth) -> GroundTruth:
+    """Replace the -1 or 0 that some exporters write for every area. A few real masks do have no area."""
+    if truth.areas.min(initial=1) > 0 or is_accepted("placeholder-areas"):
+        return truth
+    has_extent = (truth.boxes[:, 2:] > 0).all(axis=1)
+    is_zero = has_extent & (truth.areas == 0)
+    unknown = (has_extent & (truth.areas < 0)) | (is_zero if 2 * is_zero.sum() > len(truth) else False)
+    if not unknown.any():
+        return truth
+    note = f"{unknown.sum():,} objects have an `area` of 0 or less, so width times height stands in."
+    decide("areas", "box", "evidence", note)
+    return truth.replace_unchecked(
+        areas=np.where(unknown, truth.boxes[:, 2] * truth.boxes[:, 3], truth.areas)
+    )
+
+
+def _score_threshold(found: Detections, chosen: float | None, diagnose: bool) -> float:
+    """Return where to count hits. The usual threshold means nothing for percentages or logits."""
+    if chosen is not None or not diagnose:
+        return DEPLOYMENT_SCORE if chosen is None else chosen
+    scores = found.scores
+    if scores.min(initial=0) < 0:
+        scores = np.delete(scores, padding_rows(found))
+    low, high = scores.min(initial=0), scores.max(initial=0)
+    if low >= 0 and high <= _ROUNDED_ONE:
+        return DEPLOYMENT_SCORE
+    warn(
+        "scores-above-one",
+        f"Scores run from {scores.min():g} to {scores.max():g}, as percentages or logits do. AP does not "
+        "mind, but the counts, precision and recall are undefined until --at-score gives a threshold on "
+        "that scale.",
+    )
+    return math.nan
+
+
+def _ap_of_shapes(
+    result: Evaluation, iou_types: Iterable[str], options: dict[str, Any], threads: int | None
+) -> dict[str, float]:
+    """Return the AP of the masks or poses that come beside the boxes. It is undefined if they are faulty."""
+    protocol, metrics = result._table.rules.protocol, {}
+    for name in (each for each in iou_types if each in PROTOCOLS[protocol].iou_types):
+        sigmas = options["keypoint_sigmas"] if name == "keypoints" else None
+        rules = rules_for(protocol, iou_type=name, **options | {"keypoint_sigmas": sigmas})
+        try:
+            with suppress_warnings():
+                truth = _with_real_areas(with_shapes_for(result.truth, name))
+                scope = scope_of(truth, with_shapes_for(result.detections, name), **result._subsets)
+                other = score(scope, rules, threads)
+                other._table.warn_of_shapes()
+            metrics[f"AP_{name}"] = other.metrics["AP"]
+        except InputError as error:
+            metrics[f"AP_{name}"] = math.nan
+            warn("shapes-not-scored", f"AP_{name} is undefined: {error}")
+    return metrics
 
 
 def as_truth(
-    truth: Any, iou_type: str, hierarchy: PathLike | None, image_labels: PathLike | None, encoding: str | None
+    truth: Any,
+    iou_type: str,
+    hierarchy: PathLike | None,
+    image_labels: PathLike | None,
+    encoding: str | None,
+    format: str | None,
 ) -> GroundTruth:
+    """Return the truth as a GroundTruth, whatever form it was given in."""
     if isinstance(truth, Detections | list | tuple):
         raise InputError(f"the truth comes first and the detections second, not {type(truth).__name__} first")
     files: dict[str, Any] = {"hierarchy": hierarchy, "image_labels": image_labels}
@@ -91,18 +286,20 @@ def as_truth(
         if not isinstance(path, str | os.PathLike | None):
             raise InputError(f"{name} must be the path of a file, not {type(path).__name__}")
     if not isinstance(truth, GroundTruth):
-        from detectval.io import read_ground_truth
+        from detectval.reading._files import read_ground_truth
 
-        return read_ground_truth(truth, iou_type=iou_type, encoding=encoding, **files)
+        return read_ground_truth(truth, iou_type=iou_type, encoding=encoding, format=format, **files)
     if hierarchy is not None or image_labels is not None:
-        from detectval.reading import with_open_images_files
+        from detectval.reading._files import with_open_images_files
 
         with decoding_as(encoding):
             truth = with_open_images_files(truth, **files)
     return truth
 
 
-def _as_detections(detections: Any, truth: GroundTruth, rules: Rules, encoding: str | None) -> Detections:
+def _as_detections(
+    detections: Any, truth: GroundTruth, rules: Rules, encoding: str | None, format: str | None
+) -> Detections:
     if isinstance(detections, Detections):
         return detections
     if isinstance(detections, GroundTruth):
@@ -111,6 +308,6 @@ def _as_detections(detections: Any, truth: GroundTruth, rules: Rules, encoding: 
         from detectval.detection._streaming.known_truth import KnownTruth
 
         return KnownTruth(truth).by_image(detections, "xyxy", rules)[0]
-    from detectval.io import read_detections
+    from detectval.reading._files import read_detections
 
-    return read_detections(detections, truth, iou_type=rules.iou_type, encoding=encoding)
+    return read_detections(detections, truth, iou_type=rules.iou_type, encoding=encoding, format=format)

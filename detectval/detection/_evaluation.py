@@ -22,7 +22,7 @@ from detectval.detection._matching.table import MatchTable
 from detectval.detection._protocols.options import checked_score, checked_thresholds
 from detectval.detection._protocols.rules import AreaRange, Rules
 from detectval.detection._scoping import ByClass, Scope, scope_of
-from detectval.errors import InputError, Notice
+from detectval.errors import Decision, InputError, Notice
 
 DEPLOYMENT_SCORE = 0.25  # what YOLO tools predict with by default
 _SAVED_VERSION = 2
@@ -57,6 +57,7 @@ class Evaluation(Tabulated):
     _table: MatchTable
     _summary: Summary
     _subsets: Mapping[str, Any] = field(default_factory=dict)
+    reading: tuple[Decision, ...] = ()
 
     @property
     def truth(self) -> GroundTruth:
@@ -68,7 +69,7 @@ class Evaluation(Tabulated):
 
     @property
     def classes(self) -> Classes:
-        """The classes that were scored, in the order of the arrays' class axis."""
+        """Return the classes that were scored, in the order of the arrays' class axis."""
         return self._table.classes
 
     @property
@@ -79,7 +80,7 @@ class Evaluation(Tabulated):
 
     @cached_property
     def per_class(self) -> Mapping[str, ClassResult]:
-        """By class name; a class id works as a key too."""
+        """Return each class's scores by its name. A class id works as a key too."""
         table, summary = self._table, self._summary
 
         def ap_at(iou_threshold: float) -> Array:
@@ -101,7 +102,7 @@ class Evaluation(Tabulated):
     def operating_point(
         self, score_threshold: float | None = None, *, iou_threshold: float | None = None, area: str = "all"
     ) -> OperatingPoint:
-        """TP, FP, FN, precision, recall and F1 of the detections that score at least `score_threshold`."""
+        """Count the hits, false alarms and misses among the detections that reach `score_threshold`."""
         score = self.score_threshold if score_threshold is None else checked_score(score_threshold)
         table, threshold = match_table_at(self, iou_threshold)
         return operating_point(table, score, threshold, table.rules.area_index(area))
@@ -109,7 +110,7 @@ class Evaluation(Tabulated):
     def pr_curve(
         self, name: Id, *, iou_threshold: float | None = None, area: str = "all", interpolated: bool = False
     ) -> PRCurve:
-        """A class's curve: one point per distinct score, or COCO's 101 points if `interpolated`."""
+        """Return a class's curve: one point per distinct score, or COCO's 101 points if `interpolated`."""
         label = self._labels[name]
         table, threshold = match_table_at(self, iou_threshold)
         return pr_curve(table, label, threshold, table.rules.area_index(area), interpolated)
@@ -120,17 +121,17 @@ class Evaluation(Tabulated):
 
     @property
     def precision(self) -> Array:
-        """pycocotools' array: [threshold, recall point, class, area range, cap], -1 where undefined."""
+        """Return pycocotools' array: [threshold, recall point, class, area range, cap]. -1 is undefined."""
         return self._sampled[0]
 
     @property
     def scores(self) -> Array:
-        """The score at each cell of `precision`."""
+        """Return the score at each cell of `precision`."""
         return self._sampled[1]
 
     @cached_property
     def recall(self) -> Array:
-        """pycocotools' array: [threshold, class, area range, cap], -1 where undefined."""
+        """Return pycocotools' array: [threshold, class, area range, cap]. -1 is undefined."""
         return np.nan_to_num(self._summary.recall, nan=UNDEFINED_CELL).transpose(2, 0, 1, 3).copy()
 
     @cached_property
@@ -152,10 +153,11 @@ class Evaluation(Tabulated):
             operating_point=self.operating_point(),
             settings=self.settings,
             warnings=self.warnings,
+            reading=self.reading,
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        """The input and the rules, under their names in `settings`. Loading scores them again."""
+        """Save the input and the rules. Loading scores them again."""
         rules = self._table.rules
         return {
             "version": _SAVED_VERSION,
@@ -165,6 +167,10 @@ class Evaluation(Tabulated):
             "subsets": {name: None if ids is None else ids.tolist() for name, ids in self._subsets.items()},
             "score_threshold": self.score_threshold,
             "warnings": [tuple(notice) for notice in self.warnings],
+            "reading": [tuple(decision) for decision in self.reading],
+            "other_metrics": {
+                name: value for name, value in self.metrics.items() if name not in self._summary.metrics
+            },
         }
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
@@ -173,8 +179,11 @@ class Evaluation(Tabulated):
         areas = tuple(AreaRange(*area) for area in saved["rules"]["area_ranges"])
         subsets = {name: None if ids is None else as_ids(ids, name) for name, ids in saved["subsets"].items()}
         scope = scope_of(saved["truth"], saved["detections"], **subsets)
+        bare = score(scope, Rules(**saved["rules"] | {"area_ranges": areas}))
         vars(self).update(
-            vars(score(scope, Rules(**saved["rules"] | {"area_ranges": areas}))),
+            vars(bare),
+            metrics=bare.metrics | saved.get("other_metrics", {}),
+            reading=tuple(Decision(*decision) for decision in saved.get("reading", ())),
             warnings=tuple(Notice(*notice) for notice in saved["warnings"]),
             score_threshold=saved["score_threshold"],
             _subsets=subsets,
@@ -186,7 +195,7 @@ class Evaluation(Tabulated):
 
 
 def score(scope: Scope, rules: Rules, threads: int | None = None) -> Evaluation:
-    """The bare evaluation, with no reading and no warnings."""
+    """Match and summarise, with no reading and no checks."""
     table = match(scope, rules, threads=threads)
     summary = summarise(table, threads)
     return Evaluation(summary.metrics, (), DEPLOYMENT_SCORE, table, summary)
@@ -199,7 +208,7 @@ def match_table(result: Evaluation) -> MatchTable:
 
 
 def match_table_at(result: Evaluation, iou_threshold: float | None) -> tuple[MatchTable, int]:
-    """A table that has this threshold, matched anew if need be, and the threshold's index in it."""
+    """Return a table that has this threshold, matched anew if need be, and the threshold's index in it."""
     table = match_table(result)
     iou, *more = checked_thresholds(table.rules.usual_iou if iou_threshold is None else iou_threshold)
     if more:
@@ -210,7 +219,7 @@ def match_table_at(result: Evaluation, iou_threshold: float | None) -> tuple[Mat
 
 
 def flatten(result: Evaluation, *, prefix: str = "", per_class: bool = False) -> dict[str, float]:
-    """The metrics and, if asked, each class's AP, as plain floats under names that start with `prefix`."""
+    """Return the metrics and, if asked, each class's AP, as floats under names that start with `prefix`."""
     if not hasattr(result, "per_class" if per_class else "metrics"):
         raise InputError(f"flatten takes what `evaluate` or `compute` returns, not {type(result).__name__}")
     flat = dict(result.metrics)

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from detectval._decisions import accepting
 from detectval._document import Tabulated, document
 from detectval.detection._evaluate import evaluate
 from detectval.detection._evaluation import Evaluation, score
 from detectval.detection._protocols import PROTOCOLS, rules_for
-from detectval.detection._protocols.options import with_options
+from detectval.detection._protocols.options import RULE_OPTIONS
 from detectval.detection._protocols.rules import Rules
-from detectval.errors import InputError, Notice
+from detectval.errors import Decision, InputError, Notice, Stop, record, suppress_warnings, warn
 
 _EXPLAINED = ("ultralytics", "ultralytics-8.3")
 # From COCO's rules to Ultralytics', one cause at a time: the rules that each step changes.
@@ -47,6 +47,11 @@ class ProtocolComparison(Tabulated):
     def warnings(self) -> tuple[Notice, ...]:
         return self.results["coco"].warnings
 
+    @property
+    def reading(self) -> tuple[Decision, ...]:
+        coco = self.results["coco"].reading
+        return tuple(each._replace(answer="all") if each.question == "protocol" else each for each in coco)
+
     def to_dict(self) -> dict[str, Any]:
         return document(
             metrics=self.metrics,
@@ -57,6 +62,7 @@ class ProtocolComparison(Tabulated):
             gaps=self.gaps,
             settings=self.results["coco"].settings | {"protocol": "all"},
             warnings=self.warnings,
+            reading=self.reading,
         )
 
     def __repr__(self) -> str:
@@ -71,19 +77,28 @@ def compare_protocols(truth: Any, detections: Any, **options: Any) -> ProtocolCo
     """
     if "protocol" in options:
         raise InputError("compare_protocols scores under every protocol; to choose one, call evaluate")
-    coco = evaluate(truth, detections, protocol="coco", **options)
+    with suppress_warnings() as log:
+        coco = evaluate(truth, detections, protocol="coco", **options)
+    record(*log.warnings)
     base = coco._table.rules
-    changes = {name: options[name] for name in inspect.signature(with_options).parameters if name in options}
+    changes = {name: options[name] for name in RULE_OPTIONS if name in options}
+    if not base.keypoint_sigmas:
+        changes.pop("keypoint_sigmas", None)
 
     def under(rules: Rules) -> Evaluation:
-        bare = score(coco._table.scope, rules, options.get("threads"))
+        with accepting(options.get("accept", ())):
+            checked = PROTOCOLS[rules.protocol].check_truth(coco.truth)
+        bare = score(coco._table.scope.with_truth(checked), rules, options.get("threads"))
         return replace(bare, score_threshold=coco.score_threshold, _subsets=coco._subsets)
 
     results = {"coco": coco}
     for name, protocol in PROTOCOLS.items():
-        has_facts = protocol.own_facts is None or protocol.own_facts(coco.truth)
+        has_facts = protocol.is_made_for is None or protocol.is_made_for(coco.truth)
         if name not in results and base.iou_type in protocol.iou_types and has_facts:
-            results[name] = under(rules_for(name, iou_type=base.iou_type, **changes))
+            try:
+                results[name] = under(rules_for(name, iou_type=base.iou_type, **changes))
+            except Stop as doubt:  # the other protocols' figures are right without it
+                warn(doubt.code, f"The {name} protocol is left out. {doubt}".removesuffix(f" [{doubt.code}]"))
     if (theirs := results["ultralytics"]._table.rules).similarity_name != base.similarity_name:
         results["ultralytics-true-iou"] = under(replace(theirs, similarity=base.similarity))
     return ProtocolComparison(results, {name: _split_gap(coco, results[name]) for name in _EXPLAINED})

@@ -15,7 +15,7 @@ from detectval.detection._evaluation import match_table, match_table_at, score
 from detectval.detection._matching.lanes import LANES_PER_PAGE
 from detectval.detection._matching.match import match
 from detectval.detection._matching.table import ENTRY, NO_PARTNER, MatchTable
-from detectval.detection._protocols import iou_type_under, metrics_of
+from detectval.detection._protocols import choose_rules, iou_type_under, metrics_of
 from detectval.detection._protocols.options import checked_score, checked_thresholds
 from detectval.detection._protocols.rules import NO_CAP, AreaRange, Metric, Rules
 from detectval.detection._scoping import ByClass, Scope, image_rows, scope_of
@@ -38,6 +38,7 @@ __all__ = [
     "Scope",
     "checked_score",
     "checked_thresholds",
+    "choose_rules",
     "image_rows",
     "iou_type_under",
     "match",

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from detectval._arrays import require_choice
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import IMAGE_SUFFIXES, suffix_of
 from detectval.errors import InputError
@@ -65,8 +66,20 @@ def format_named(name: str) -> Format:
     return member
 
 
-def recognise(given: Any, *, scored: bool, split: str | None = None) -> tuple[Format, Source, str | None]:
-    """The format of a path or a data frame, what to read, and the split if that is still to be chosen."""
+def name_of(member: Format) -> str:
+    """Return the format's name, as --format spells it."""
+    return type(member).__module__.split(".")[2].replace("_", "-")
+
+
+def recognise(
+    given: Any, *, scored: bool, split: str | None = None, chosen: str | None = None
+) -> tuple[Format, Source, str | None]:
+    """Return the format of a path or a data frame, what to read, and the split if that is still to be chosen.
+
+    `chosen` is the user's name for the format, which overrules what the content suggests.
+    """
+    if chosen is not None:
+        require_choice(chosen, "the format", sorted(name.replace("_", "-") for name in FORMATS))
     if given is None or isinstance(given, GroundTruth | Detections):
         raise InputError(f"a path, a data frame or COCO's dicts are needed here, not {type(given).__name__}")
     if not is_path(given) and not hasattr(given, "columns"):
@@ -81,13 +94,14 @@ def recognise(given: Any, *, scored: bool, split: str | None = None) -> tuple[Fo
         source = Source(Path(given), scored)
     else:
         raise InputError(f"{given}: cannot be read: No such file or directory")
-    member = next(_candidates(source), None)
+    member = format_named(chosen.replace("-", "_")) if chosen else next(_candidates(source), None)
     if member is not None and (split or source.is_folder) and member.has_splits(source):
         return member, source, split
     if source.is_folder and not scored and (part := _split_folder(source.path, split)):
-        return recognise(part, scored=False)
-    if member is None and source.is_folder and (whole := _whole_set_file(source.path, split)):
-        return recognise(whole[0], scored=scored, split=whole[1])
+        return recognise(part, scored=False, chosen=chosen)
+    is_unknown_folder = source.is_folder and (member is None or chosen in ("coco", "table"))
+    if is_unknown_folder and (whole := _whole_set_file(source.path, split)):
+        return recognise(whole[0], scored=scored, split=whole[1], chosen=chosen)
     # A folder of images has its labels elsewhere, and a detector that found nothing leaves an empty one.
     if member is None and source.is_folder and (not scored or all(map(is_companion, source.files()))):
         return format_named("yolo"), source, split

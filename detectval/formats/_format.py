@@ -11,7 +11,7 @@ from detectval.errors import InputError
 from detectval.formats._disk.source import Source
 
 if TYPE_CHECKING:
-    from detectval.formats._coco.from_text import Document
+    from detectval.formats._coco.results import Results
     from detectval.formats._sheets.sheet import Sheet
 
 
@@ -26,7 +26,9 @@ class Request:
     split: str | None = None
     images: Path | None = None
     skip_unreadable: bool = False
-    open_format: str | None = None  # a box format that holds only where neither the file nor its boxes say
+    default_box_format: str | None = (
+        None  # a box format that holds only where neither the file nor its boxes say
+    )
     has_image_labels: bool = False  # whether Open Images' other files come with it
     # For detections:
     class_ids: str | None = None
@@ -62,7 +64,7 @@ class Format:
         """Whether the reader sees to `request.split` itself. If not, a split is a subfolder or a file."""
         return False
 
-    def read(self, source: Source, request: Request) -> Sheet | GroundTruth | Document:
+    def read(self, source: Source, request: Request) -> Sheet | GroundTruth | Results:
         """Parse the source. All formats but COCO give a Sheet, which has scores if `source.scored`."""
         raise NotImplementedError
 

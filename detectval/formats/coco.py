@@ -16,7 +16,7 @@ from detectval.errors import InputError
 from detectval.formats._coco.annotations import SCHEMA
 from detectval.formats._coco.catalogues import is_lvis
 from detectval.formats._coco.from_text import Document
-from detectval.formats._coco.results import read_results, results_of
+from detectval.formats._coco.results import Results, read_results, results_of, to_results
 from detectval.formats._coco.truth import dataset_of, held_shapes, read_dataset, to_truth
 from detectval.formats._coco.writing import write_dataset
 from detectval.formats._disk.image_files import folder_beside
@@ -45,8 +45,10 @@ class Coco(Format):
         is_json = source.suffix in (".json", ".jsonl", ".ndjson") or source.head.startswith(("[", "{"))
         return is_pipe or is_json or (not source.suffix and suffix_of(source.path) == ".gz")
 
-    def read(self, source: Source, request: Request) -> GroundTruth | Document:
-        return self._results(source, request) if source.scored else self._truth(source, request)
+    def read(self, source: Source, request: Request) -> GroundTruth | Results:
+        if request.truth is None:
+            return self._truth(source, request)
+        return to_results(source.path, self._results(source, request), request.iou_type, request.truth)
 
     def _truth(self, source: Source, request: Request) -> GroundTruth:
         path, iou_type, is_file = source.path, request.iou_type, source.frame is None

@@ -14,7 +14,7 @@ from detectval.data import Detections, GroundTruth
 from detectval.data.internal import ABSENT, COCO_IDS, is_text
 from detectval.errors import InputError, record, suppress_warnings, warn
 from detectval.inference._detector import Detector
-from detectval.reading import ClassMap, map_classes
+from detectval.reading._model_classes import ClassMap, map_classes
 
 # COCO's 80 classes have ids from 1 to 90. SSDs number them by id - 1, and DETRs by id.
 _FIRST_ID_BY_COUNT = {90: 1, 91: 0}

@@ -25,7 +25,7 @@ from detectval.inference._predict import Engine, FileRunner, detect_files
 from detectval.inference._run import run_document
 from detectval.inference._speed import Speed, measure_speed
 from detectval.inference._tasks import CLASSIFY
-from detectval.reading import ClassMap, map_classes
+from detectval.reading._model_classes import ClassMap, map_classes
 from detectval.timing import Schedule
 
 _HELD_OUT = ("val", "valid", "validation", "test")

@@ -27,7 +27,7 @@ from detectval.inference._images import loading_ahead, read_or_fault, settle_bit
 from detectval.inference._journal import ImageResult, Journal, journal_name
 from detectval.inference._loading import as_detector
 from detectval.io import write_detections
-from detectval.reading import require_real_sizes
+from detectval.reading._images import require_real_sizes
 
 Outcomes: TypeAlias = Iterator[tuple[Path, ImageResult | InputError]]
 Engine: TypeAlias = Callable[[Detector, Sequence[Path]], Outcomes]

@@ -33,8 +33,8 @@ from detectval.formats._disk.image_files import sizes_of
 from detectval.formats._disk.names import YAML_SUFFIXES, Names, as_classes
 from detectval.formats._disk.splits import ALL_SPLITS
 from detectval.formats._losses import warn_lost
-from detectval.reading import rows_by_name
-from detectval.reading._files import read_truth
+from detectval.reading._classes import rows_by_name
+from detectval.reading._files import read_ground_truth
 
 _TARGETS = ("coco", "yolo", "voc")
 _MOST_CLASS_NUMBERS = 100_000
@@ -125,7 +125,7 @@ def _read(
     # A file that is one split already lends only the target the split's name.
     options["split"] = left if is_folder else split if split and member.has_splits(found) else None
     source = found.path if is_path(source) else source
-    truth = read_truth(source, iou_type=chosen or "bbox", **options)
+    truth = read_ground_truth(source, iou_type=chosen or "bbox", **options)
     shapes, others = member.extras(found, truth)
     unread = []
     for name in shapes:
@@ -134,7 +134,7 @@ def _read(
         if chosen is None and name in wanted:
             try:
                 with suppress_warnings():
-                    shaped = read_truth(source, iou_type=name, **options)
+                    shaped = read_ground_truth(source, iou_type=name, **options)
             except InputError as error:  # faulty shapes do not hold up the boxes
                 unread.append(f"{IOU_TYPES[name].noun} ({error})")
                 continue

@@ -1,20 +1,15 @@
-"""Decides, once, what an input means: its format, boxes, classes and images. None of it is public."""
+"""Decides, once, what an input means. None of it is public but the two readers, which `io` offers.
 
-from detectval.reading._classes import ids_under, rows_by_name
-from detectval.reading._files import read_detections, read_ground_truth, read_truth, with_open_images_files
-from detectval.reading._images import ids_as_stems, join_images, require_real_sizes
-from detectval.reading._model_classes import ClassMap, map_classes
+`formats` gives the numbers as they are written. Each question about them has a few named answers, which
+`_decisions.settle` takes from the user, the file, the evidence or the format's convention, in that order.
 
-__all__ = [
-    "ClassMap",
-    "ids_as_stems",
-    "ids_under",
-    "join_images",
-    "map_classes",
-    "read_detections",
-    "read_ground_truth",
-    "read_truth",
-    "require_real_sizes",
-    "rows_by_name",
-    "with_open_images_files",
-]
+| file | question |
+| --- | --- |
+| `_files` | the format, and the options of the two readers |
+| `_truth`, `_detections` | the order in which the others are asked |
+| `_boxes`, `_scales` | a box's layout and unit |
+| `_classes`, `_numbering`, `_model_classes` | which of the truth's classes a detection has |
+| `_images` | which of the truth's images it is on |
+| `_iou_type` | which shape is scored |
+| `_overlaps` | the evidence: a sample of overlaps with the truth |
+"""

@@ -9,69 +9,67 @@ from itertools import compress
 import numpy as np
 
 from detectval._arrays import Array, text_array
+from detectval._decisions import decide
 from detectval._files import PathLike
 from detectval._text import listing
 from detectval.data._file_names import composed
-from detectval.data._ids import ABSENT, is_text, join_ids, positions
+from detectval.data._ids import ABSENT, COCO_IDS, is_text, join_ids, positions
 from detectval.data._lists import Classes
-from detectval.data._origin import Numbering
 from detectval.data._rows import GroundTruth
 from detectval.data.internal import in_order, normalise_name, whole_numbers
-from detectval.errors import InputError, suppress_warnings, warn
+from detectval.errors import InputError
 
-NUMBERINGS = ("id", "index", "index+1")
+NUMBERINGS = ("id", "index", "index+1", "coco", "name")
+_POSITIONAL = ("index", "index+1", "coco")
 
 
 class ClassJoin:
-    """`place` gives the start of a message about a row, such as "a.txt: line 3"."""
+    """Puts labels under the truth's class ids. `place` gives the start of a message about a row."""
 
     def __init__(self, path: PathLike, truth: GroundTruth, place: Callable[[int], str]) -> None:
-        self.path, self.place = path, place
+        self.path, self.place, self.ground_truth = path, place, truth
         self.truth, self._object_classes = truth.classes, truth.class_ids
         self._parents = np.array(truth.origin.parent_classes)
 
     def ids_of(
         self, labels: Array, listed: Classes | None, names: Classes | None, chosen: str | None, usual: str
-    ) -> Array:
-        """The truth's id for each label.
+    ) -> tuple[Array, str]:
+        """Return the truth's id for each label, and which of NUMBERINGS the labels were taken for.
 
         `listed` is the file's list of classes and `names` the user's. `chosen` is the user's numbering and
-        `usual` the format's: also "name" where digits stand in the place of a name, and "id or name" where
-        that is open. The user's word on what the numbers mean overrides the file's own list.
+        `usual` the format's, which may also be "id or name". The user's overrides the file's own list.
         """
         own = names or (listed if listed is not None and listed.named and chosen is None else None)
         if not len(labels) or (not len(self.truth) and not is_text(labels)):
-            return labels
-        if usual in ("name", "id or name") and not is_text(labels):
-            if chosen is None and self._are_names(labels, own, sure=usual == "name"):
-                distinct, inverse = np.unique(labels.astype(str), return_inverse=True)
-                return self._of_gathered_names(distinct)[inverse]
-            usual = "id"
+            return labels, "id"
+        could_be_names = chosen is None and usual in ("name", "id or name") and not is_text(labels)
+        if chosen == "name" or (could_be_names and self._are_names(labels, own, sure=usual == "name")):
+            distinct, inverse = np.unique(labels.astype(str), return_inverse=True)
+            return self._of_gathered_names(distinct)[inverse], "name"
         if is_text(labels):
             distinct, inverse = np.unique(labels, return_inverse=True)
             if usual == "name" and own is None and chosen is None and self._are_all_names(distinct):
-                return self._of_gathered_names(distinct)[inverse]
+                return self._of_gathered_names(distinct)[inverse], "name"
             # "3" is the number 3, unless the list that it is looked up in is one of text.
             among_text = self._has_name_ids if own is None else is_text(own.ids)
             if among_text or (numbers := whole_numbers(distinct)) is None:
-                return self._of_text(distinct, own)[inverse]
+                return self._of_text(distinct, own)[inverse], "name"
             labels = numbers[inverse]
-        if own is not None and chosen is None and usual == "index" and not are_ids_of(labels, own):
-            chosen = "index"
+        numbering = chosen or (usual if usual in _POSITIONAL else "id")
         if own is not None and self.truth.named and (chosen != "id" or self._has_name_ids):
+            if chosen is None and usual == "index" and are_ids_of(labels, own):
+                numbering = "id"  # a list with numbers of its own, such as a COCO file's
             if not _are_alike(own, self.truth):
-                return self._through_names(labels, own, chosen or "id")
-            usual = "id"
+                return self._through_names(labels, own, numbering), numbering
         if self._has_name_ids and chosen in (None, "id"):
-            return self._require_known(labels)
-        numbering = chosen or usual
-        if numbering not in ("index", "index+1"):
-            return labels
+            return self._require_known(labels), "id"
+        if numbering == "id":
+            return labels, numbering
         # A YOLO export has no parent class, unless its numbers show that it counts one.
         is_plain = positions(self.truth.ids, self._parents) == ABSENT
-        if chosen is None and not is_plain.all() and labels.max() < is_plain.sum():
-            return in_order(self.truth.take(is_plain)).ids[labels]
-        return self._by_position(labels, numbering)
+        if chosen is None and usual == "index" and not is_plain.all() and labels.max() < is_plain.sum():
+            return in_order(self.truth.take(is_plain)).ids[labels], numbering
+        return self._by_position(labels, numbering), numbering
 
     def _are_all_names(self, texts: Array) -> bool:
         return self.truth.named and set(texts.tolist()) <= set(self.truth.names)
@@ -84,19 +82,7 @@ class ClassJoin:
             return False
         if own is not None:
             return sure and set(distinct.astype(str).tolist()) <= set(own.names)
-        rows = positions(distinct, self.truth.ids)
-        if sure or (rows == ABSENT).any():
-            return True
-        if other := [
-            (n, name) for n, name in zip(distinct, self.truth.take(rows).names, strict=True) if str(n) != name
-        ]:
-            message = (
-                f"{self.path}: its classes were taken as ids, so that {other[0][0]} is the class called "
-                f"{other[0][1]!r}, but they fit the classes' names too. Confirm it with --class-ids id, "
-                "or put names in a column called class_name."
-            )
-            warn("class-ids-or-names", message)
-        return False
+        return sure or ABSENT in positions(distinct, self.truth.ids)
 
     @property
     def _has_name_ids(self) -> bool:
@@ -124,14 +110,16 @@ class ClassJoin:
         if is_plain:
             return indices
         if not self.truth.declared:
-            message = (
-                f"{self.path}: class numbers were taken as positions in the alphabetical list of the "
-                f"{len(ids)} names that occur in the ground truth. Give the detector's list with --names."
-            )
-            warn("class-order-assumed", message)
+            note = f"Class numbers are positions in the alphabetical list of the truth's {len(ids)} names."
+            decide("names", "alphabetical", "default", note)
         return ids[indices]
 
     def _indices(self, labels: Array, numbering: str, count: int | None, owner: str) -> Array:
+        if numbering == "coco":
+            rows = positions(labels, COCO_IDS).astype(np.int64)
+            if count not in (None, len(COCO_IDS)) or ABSENT in rows:
+                raise InputError(f"{self.path}: --class-ids coco needs COCO's ids, and 80 classes in {owner}")
+            return rows
         first = int(numbering == "index+1")
         outside = labels < first if count is None else (labels < first) | (labels >= first + count)
         if outside.any():
@@ -188,27 +176,12 @@ class ClassJoin:
                 f"truth's ({listing(unmatched, repr)}); rename them with --names, or join by number with "
                 "--class-ids id"
             )
-        # Where neither side has a full list, names differ by chance; the diagnosis looks at the boxes.
-        if unknown and (self.truth.declared or (unmatched and (own.declared or not self._has_name_ids))):
-            rest = f" No detection is of the truth's {listing(unmatched, repr)}." if unmatched else ""
-            message = (
-                f"{self.path}: the ground truth has no class called {listing(unknown, repr)}, so those "
-                f"detections match nothing.{rest}"
-            )
-            warn("unknown-class-names", message)
+        if unknown:  # if they lie on objects of another name, the checks after scoring stop
+            note = f"The ground truth has no class called {listing(unknown, repr)}, so those match nothing."
+            decide("unknown-classes", "unmatched", "file", note)
         ids = self.truth.ids
         fresh = text_array(own.names) if is_text(ids) else ids.max() + 1 + np.arange(len(own))
         return join_ids([ids, fresh])[np.where(absent, len(ids) + np.arange(len(own)), rows)]
-
-
-def ids_under(numbering: Numbering, numbers: Array, truth: GroundTruth, class_ids: str) -> Array | None:
-    """What reading with this `class_ids` makes of the numbers, or None if it refuses them."""
-    try:
-        with suppress_warnings():
-            join = ClassJoin("", truth, str)
-            return join.ids_of(numbers, numbering.listed, numbering.names, class_ids, numbering.usual)
-    except InputError:
-        return None
 
 
 def are_ids_of(numbers: Array, names: Classes) -> bool:

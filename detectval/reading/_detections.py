@@ -1,82 +1,216 @@
-"""A sheet as detections, joined to the ground truth."""
+"""Parsed detections, put in pixels and under the truth's ids for images and classes."""
 
 from __future__ import annotations
 
 import os
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._decisions import decide, settle, stop
+from detectval._files import PathLike
 from detectval._shapes import Masks
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data.internal import ABSENT, Numbering, has_nominal_sizes, in_order, is_text
-from detectval.errors import InputError, warn
-from detectval.formats._disk.image_files import sizes_of, warn_of_wrong_sizes
+from detectval.data.internal import (
+    ABSENT,
+    Numbering,
+    Origin,
+    has_nominal_sizes,
+    in_order,
+    is_text,
+    positions,
+    to_xywh,
+)
+from detectval.errors import InputError, suppress_warnings
+from detectval.formats._coco.results import Results
+from detectval.formats._disk.image_files import misstated_sizes, sizes_of
 from detectval.formats._disk.names import names_file_in, read_names
 from detectval.formats._format import Request
 from detectval.formats._sheets.sheet import Sheet
+from detectval.reading._boxes import settle_layout
 from detectval.reading._classes import ClassJoin
-from detectval.reading._images import join_images, require_real_sizes
+from detectval.reading._images import are_all_known, join_images, require_real_sizes
+from detectval.reading._numbering import settle_classes, ultralytics_numbering
+from detectval.reading._overlaps import OverlapSample
 
 
-def to_detections(sheet: Sheet, request: Request, truth: GroundTruth) -> Detections:
-    class_ids, names = request.class_ids, request.names
+def from_results(results: Results, request: Request, truth: GroundTruth) -> Detections:
+    """Join COCO results. Their standard leaves nothing open, but Ultralytics' predictions.json does."""
+    found, path = results.detections, results.path
+    box_format = settle("box-format", user=request.box_format, file="xywh", default="xywh")
+    if box_format != "xywh":
+        found = found.replace_unchecked(boxes=to_xywh(found.boxes, box_format))
+    image_ids = found.image_ids
+    if results.images is not None or results.by_ultralytics or not are_all_known(image_ids, truth.images):
+        ids, firsts, rows = _distinct(image_ids)
+        own = _listed_images(ids, results)
+        image_ids = join_images(path, own, truth.images, lambda row: results.place(firsts[row]))[1][rows]
+    require_real_sizes(path, truth.images, image_ids)
+
+    def overlaps() -> tuple[OverlapSample, Array]:
+        sample = OverlapSample(truth, image_ids, found.scores)
+        return sample, sample.overlaps(found.boxes[sample.rows])
+
+    join, labels = ClassJoin(path, truth, results.place), found.class_ids
+    written = Numbering(labels, labels, results.classes, request.names, "id")
+    if results.by_ultralytics:
+        written = replace(written, usual=ultralytics_numbering(labels, truth, request.names))
+        class_ids = settle_classes(join, written, request.class_ids, overlaps, expected="index+1")
+    else:
+        class_ids = settle_classes(join, written, request.class_ids, None)
+    numbering = replace(written, joined=class_ids)
+    origin = Origin(box_format, "assumed", numbering, shapes=results.shapes, has_boxes=results.has_boxes)
+    return found.replace_unchecked(image_ids=image_ids, class_ids=class_ids, origin=origin)
+
+
+def from_sheet(sheet: Sheet, request: Request, truth: GroundTruth) -> Detections:
+    """Join the rows of any other format."""
     used, firsts = np.unique(sheet.image_rows, return_index=True)
     own = sheet.images.take(used)
     rows, ids = join_images(sheet.path, own, truth.images, lambda row: sheet.place(firsts[row]))
+    image_ids = ids[np.searchsorted(used, sheet.image_rows)]
+    needs_sizes = sheet.normalised and not has_nominal_sizes(truth.images)
     sizes = sheet.images.sizes.copy()
-    sizes[used] = _sizes(
-        own, rows, truth.images, read=sheet.normalised and not has_nominal_sizes(truth.images)
-    )
+    sizes[used] = _sizes(own, rows, truth.images, read=needs_sizes)
     if not sheet.normalised:
         require_real_sizes(sheet.path, truth.images, ids)
-    elif (
-        not has_nominal_sizes(truth.images) and (unsized := ~sizes[used].all(axis=1) & (rows != ABSENT)).any()
-    ):
+    elif needs_sizes and (unsized := ~sizes[used].all(axis=1) & (rows != ABSENT)).any():
         raise InputError(
             f"{sheet.place(firsts[unsized.argmax()])}: the box is in fractions of the image's size, which "
             "the ground truth does not give; name the images' folder with --images"
         )
-    if sheet.normalised:
-        warn_of_wrong_sizes(sheet.path, truth.images, rows[rows != ABSENT])
-    columns, box_format = sheet.geometry(sizes, request.iou_type)
-    classes = ClassJoin(sheet.path, truth, sheet.place)
-    labels = classes.ids_of(sheet.labels, sheet.classes, names, class_ids, sheet.numbering)
-    if sheet.classes is None and names is None and class_ids is None:
-        _unused_names(sheet, truth.classes)
-    found = Detections.make_unchecked(
+    sheet = _settle_score_column(sheet, sizes, truth, image_ids)
+    assert sheet.scores is not None
+    sample = cache(partial(OverlapSample, truth, image_ids, sheet.scores))
+    box_format = settle_layout(
+        sheet, sheet.in_pixels(sizes), sizes[sheet.image_rows], request.box_format, sample
+    )
+    columns = sheet.geometry(sizes, box_format, request.iou_type)
+
+    def overlaps() -> tuple[OverlapSample, Array]:
+        return sample(), sample().overlaps(columns["boxes"][sample().rows])
+
+    if sheet.normalised and (misstated := misstated_sizes(truth.images, rows[rows != ABSENT])):
+        _check_stated_sizes(sheet.path, truth.images, misstated, columns["boxes"], image_ids, sample())
+    join = ClassJoin(sheet.path, truth, sheet.place)
+    written = Numbering(sheet.labels, sheet.labels, sheet.classes, request.names, sheet.numbering)
+    if request.names is None and request.class_ids is None and (beside := _names_beside(sheet, truth)):
+        written = _settle_names(join, written, *beside, *overlaps())
+    is_open = sheet.numbering.startswith("id")
+    class_ids = settle_classes(join, written, request.class_ids, overlaps if is_open else None)
+    return Detections.make_unchecked(
         **columns,
         areas=columns[Masks.field].areas() if Masks.field in columns else None,
         scores=sheet.scores,
         fields=dict(sheet.fields),
-        class_ids=labels,
-        image_ids=ids[np.searchsorted(used, sheet.image_rows)],
+        class_ids=class_ids,
+        image_ids=image_ids,
+        origin=sheet.origin(box_format, replace(written, joined=class_ids)),
     )
-    numbering = Numbering(sheet.labels, labels, sheet.classes, names, sheet.numbering)
-    return found.replace_unchecked(origin=sheet.origin(box_format, numbering))
+
+
+def _distinct(ids: Array) -> tuple[Array, Array, Array]:
+    """Return `np.unique` with first rows and inverse. Only runs of one id are sorted."""
+    starts = np.flatnonzero(np.concatenate([[True], ids[1:] != ids[:-1]])[: len(ids)])
+    distinct, first_runs, run_rows = np.unique(ids[starts], return_index=True, return_inverse=True)
+    return distinct, starts[first_runs], np.repeat(run_rows, np.diff(starts, append=len(ids)))
+
+
+def _listed_images(ids: Array, results: Results) -> Images:
+    if results.images is None or not results.images.file_names:
+        return Images(ids, file_names=list(map(str, ids.tolist())) if results.by_ultralytics else None)
+    rows = positions(ids, results.images.ids)
+    return Images(ids) if (rows == ABSENT).any() else results.images.take(rows)
 
 
 def _sizes(own: Images, rows: Array, truth: Images, *, read: bool) -> Array:
-    """The size of each of `own`: the truth's, where it has one. With `read`, image files may supply it."""
+    """Return the size of each of `own`: the truth's, if it has one. With `read`, image files may give it."""
     sizes, known = own.sizes.copy(), rows != ABSENT
     stated = (sizes_of(truth, rows[known]) if read else truth.sizes)[rows[known]]
     sizes[known] = stated if has_nominal_sizes(truth) else np.where(stated > 0, stated, sizes[known])
     return sizes
 
 
-def _unused_names(sheet: Sheet, truth: Classes) -> None:
-    """A list of names beside a folder of numbered rows may be the detector's, or may not."""
-    if is_text(sheet.labels) or not truth.named or not os.path.isdir(sheet.path):
-        return
-    try:
-        file = names_file_in(Path(os.path.abspath(sheet.path)).parent)
-        if file is None or not len(sheet.labels) or read_names(file).names == in_order(truth).names:
-            return
-    except InputError:
-        return  # nobody asked for this file
-    message = (
-        f"{sheet.path}: its class numbers were taken in the ground truth's order, but {file} lists the "
-        f"classes in another. If that is the detector's list, pass --names {file}."
+def _settle_score_column(sheet: Sheet, sizes: Array, truth: GroundTruth, image_ids: Array) -> Sheet:
+    """Choose among the sheet's alternatives, of which the first is the format's convention."""
+    if not sheet.alternatives:
+        return sheet
+    usual, fits = next(iter(sheet.alternatives)), {}
+    for answer, each in sheet.alternatives.items():
+        assert each.scores is not None
+        sample = OverlapSample(truth, image_ids, each.scores)
+        boxes = to_xywh(each.in_pixels(sizes)[sample.rows], each.box_format or each.usual_format or "xywh")
+        fits[answer] = sample.fit(sample.overlaps(boxes))
+    return sheet.alternatives[
+        settle("score-column", evidence=lambda: sample.winner(fits, usual), default=usual)
+    ]
+
+
+def _check_stated_sizes(
+    path: PathLike,
+    images: Images,
+    measured: dict[int, tuple[int, int]],
+    boxes: Array,
+    image_ids: Array,
+    sample: OverlapSample,
+) -> None:
+    """Stop unless the overlaps show that the labels were drawn at the stated sizes, not at the files'."""
+    sizes = images.sizes.copy()
+    sizes[list(measured)] = list(measured.values())
+    boxes, rows = boxes[sample.rows], positions(image_ids[sample.rows], images.ids)
+    rescaled = boxes * np.tile(sizes[rows] / np.maximum(images.sizes[rows], 1), 2)
+    row, size = next(iter(measured.items()))
+    name = images.file_names[row] if images.file_names else images.ids.item(row)
+    example = "{!r} is said to be {:g} x {:g}, but its file is {} x {}".format(
+        name, *images.sizes[row], *size
     )
-    warn("names-file-unused", message)
+    if sample.beats(sample.fit(sample.overlaps(boxes)), sample.fit(sample.overlaps(rescaled))):
+        decide(
+            "image-sizes", "stated", "evidence", f"The boxes fit the sizes that the truth states. {example}."
+        )
+        return
+    cause = ": width and height are swapped, as by an EXIF turn" * (size[::-1] == tuple(images.sizes[row]))
+    stop(
+        "image-sizes-differ",
+        f"{path}: its fractions are scaled by the sizes that the ground truth states, and for "
+        f"{len(measured):,} of the images the file's size differs. {example}{cause}. Correct the sizes.",
+    )
+
+
+def _names_beside(sheet: Sheet, truth: GroundTruth) -> tuple[Path, Classes] | None:
+    """Return a list of names that lies beside a folder of numbered rows, if the truth's order is another."""
+    if sheet.classes is not None or is_text(sheet.labels) or not len(sheet.labels):
+        return None
+    with suppress(InputError):  # nobody asked for this file
+        if truth.classes.named and os.path.isdir(sheet.path):
+            file = names_file_in(Path(os.path.abspath(sheet.path)).parent)
+            if file and (names := read_names(file)).names != in_order(truth.classes).names:
+                return file, names
+    return None
+
+
+def _settle_names(
+    join: ClassJoin, written: Numbering, file: Path, names: Classes, sample: OverlapSample, overlaps: Array
+) -> Numbering:
+    """Decide whether that list is the detector's."""
+    fits = {}
+    for answer, each in (("truth", None), (file.name, names)):
+        with suppress(InputError), suppress_warnings():
+            ids = join.ids_of(written.written[sample.rows], None, each, None, written.usual)[0]
+            fits[answer] = sample.fit(overlaps, ids)
+    if file.name not in fits:
+        return written
+    if (best := sample.winner(fits, None)) is None and fits[file.name] > fits["truth"]:
+        stop(
+            "class-numbering",
+            f"{join.path}: {file} lists the classes in another order than the ground truth, and fits a "
+            "little "
+            f"better. If it is the detector's list, pass --names {file}; if not, --class-ids index.",
+        )
+    note = f"The classes follow the list in {file.name}." * (best == file.name)
+    decide("names", best or "truth", "evidence" if best else "default", note)
+    return replace(written, names=names) if best == file.name else written

@@ -5,30 +5,32 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from detectval._arrays import BOX_FORMATS, require_choice, require_kind, require_path
+from detectval._decisions import Accept, accepted_codes, accepting, settle
 from detectval._files import PathLike, decoding_as, reading
 from detectval._jit import collector_paused
 from detectval._shapes import IOU_TYPES
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import is_text
 from detectval.errors import InputError, Log, collecting
-from detectval.formats import is_path, recognise, what_is_read
-from detectval.formats._coco.from_text import Document
+from detectval.formats import is_path, name_of, recognise, what_is_read
+from detectval.formats._coco.results import Results
 from detectval.formats._disk.names import Names, as_classes
 from detectval.formats._disk.source import Source
 from detectval.formats._format import Format, Request, UnknownContent
-from detectval.formats._sheets.sheet import Sheet
+from detectval.reading import _detections, _truth
 from detectval.reading._classes import NUMBERINGS
-from detectval.reading._coco_results import joined_detections
-from detectval.reading._detections import to_detections
-from detectval.reading._truth import to_truth
+from detectval.reading._iou_type import BOXES
 
 _CHOICES: dict[str, Collection[str]] = {
     "iou_type": IOU_TYPES,
     "box_format": BOX_FORMATS,
+    "default_box_format": BOX_FORMATS,
     "class_ids": NUMBERINGS,
     "score_column": ("second", "last"),
 }
@@ -37,67 +39,73 @@ _CHOICES: dict[str, Collection[str]] = {
 def read_ground_truth(
     path: PathLike | Any,
     *,
+    format: str | None = None,
     split: str | None = None,
     images: PathLike | None = None,
     names: Names | None = None,
     box_format: str | None = None,
-    iou_type: str = "bbox",
+    default_box_format: str | None = None,
+    iou_type: str | None = None,
     skip_unreadable: bool = False,
     encoding: str | None = None,
     hierarchy: PathLike | None = None,
     image_labels: PathLike | None = None,
+    accept: Accept = (),
 ) -> GroundTruth:
-    """Read ground truth from a file or folder in any known format, or from a data frame with a row a box.
+    """Read ground truth in any known format.
 
-    `split` picks a part of a data set, and `images` is the images' folder. `names` (a file, a list or a
-    map) is for numbered classes that have none. `box_format` is for text rows, tables whose headers leave
-    it open, and COCO files that break COCO's convention. `iou_type` says which shape to read beside the
-    boxes. With `skip_unreadable`, an image whose size cannot be read is no error. `encoding` is that of
-    the text, if not UTF-8. `hierarchy` and `image_labels` are Open Images' files of those names.
+    Parameters
+    ----------
+    path
+        A file or folder, a COCO dict or object, or a data frame with a row for each box.
+    format
+        The format's name, such as "coco" or "yolo". By default the content shows it.
+    split
+        The part of a data set. By default, its validation set.
+    images
+        The folder of the images.
+    names
+        Names for numbered classes: a file, a list or a map.
+    box_format
+        What a box's four numbers are, whatever the file says: "xywh", "xyxy" or "cxcywh".
+    default_box_format
+        The same, but only where neither the file nor its boxes say.
+    iou_type
+        The shape to read beside the boxes. `evaluate` reads any other that it needs.
+    skip_unreadable
+        Whether an image whose size cannot be read is let pass.
+    encoding
+        That of the text, if it is not UTF-8.
+    hierarchy, image_labels
+        Open Images' files of those names.
+    accept
+        The codes of stops to go past.
+
+    Examples
+    --------
+    >>> import detectval as dv
+    >>> truth = dv.io.read_ground_truth("assets/sample/instances.json")
+    >>> truth.reading[0][:3]
+    ('truth-format', 'coco', 'file')
     """
-    return read_truth(
-        path,
-        split=split,
-        images=images,
-        names=names,
-        box_format=box_format,
-        iou_type=iou_type,
-        skip_unreadable=skip_unreadable,
-        encoding=encoding,
-        hierarchy=hierarchy,
-        image_labels=image_labels,
-    )
-
-
-def read_truth(
-    path: PathLike | Any,
-    *,
-    split: str | None = None,
-    images: PathLike | None = None,
-    names: Names | None = None,
-    encoding: str | None = None,
-    hierarchy: PathLike | None = None,
-    image_labels: PathLike | None = None,
-    **options: Any,
-) -> GroundTruth:
-    """`options` are any other fields of a Request, such as `open_format`, which is not public."""
     require_kind(split, "split", str | None, "a name")
     if images is not None:
         require_path(images, "images")
         if not os.path.isdir(images):
             raise InputError(f"{images}: is not a folder of images")
-    with _reading(path, encoding, scored=False) as log:
-        member, source, split = recognise(path, scored=False, split=split)
+    with _reading(path, encoding, accept, scored=False) as log:
+        member, source, split = recognise(path, scored=False, split=split, chosen=format)
         request = Request(
+            iou_type=BOXES if iou_type is None else iou_type,
+            box_format=box_format,
             names=None if names is None else as_classes(names),
             split=split,
             images=None if images is None else Path(images),
+            skip_unreadable=skip_unreadable,
+            default_box_format=default_box_format,
             has_image_labels=hierarchy is not None or image_labels is not None,
-            **options,
         )
-        _check(request, member, source)
-        parsed = member.read(source, request)
-        truth = to_truth(parsed, request) if isinstance(parsed, Sheet) else cast(GroundTruth, parsed)
+        truth = _read(member, source, request, format, encoding)
         truth = with_open_images_files(truth, hierarchy=hierarchy, image_labels=image_labels)
         if request.names is not None and is_text(request.names.ids):
             from detectval.formats.open_images import with_descriptions
@@ -110,40 +118,83 @@ def read_detections(
     path: PathLike | Any,
     truth: GroundTruth,
     *,
+    format: str | None = None,
     box_format: str | None = None,
     class_ids: str | None = None,
     names: Names | None = None,
     score_column: str | None = None,
-    iou_type: str = "bbox",
+    iou_type: str | None = None,
     encoding: str | None = None,
+    accept: Accept = (),
 ) -> Detections:
-    """Read detections in any known format, or from a data frame, with the truth's image and class ids.
+    """Read detections in any known format, and put them under the truth's image and class ids.
 
-    `box_format` is "xywh", "xyxy" or "cxcywh". `class_ids` says whether class numbers are the truth's ids
-    ("id") or positions from 0 or 1 ("index", "index+1"). `names` (a file, a list or a map) names them, so
-    that they join by name. `score_column` is "second" or "last", for text rows.
+    Parameters
+    ----------
+    path
+        A file or folder, a list of COCO results, or a data frame with a row for each box.
+    truth
+        What `read_ground_truth` returns.
+    format, box_format, iou_type, encoding, accept
+        As for `read_ground_truth`.
+    class_ids
+        What class numbers are: the truth's ids ("id"), positions from 0 or 1 ("index", "index+1"), COCO's
+        ids for a list of 80 classes ("coco"), or names ("name").
+    names
+        The detector's class names, so that classes join by name: a file, a list or a map.
+    score_column
+        Where text rows hold the score: "second" or "last".
+
+    Examples
+    --------
+    >>> import detectval as dv
+    >>> truth = dv.io.read_ground_truth("assets/sample/instances.json")
+    >>> dv.io.read_detections("assets/sample/results.json", truth).boxes.shape[1]
+    4
     """
     require_kind(truth, "truth", GroundTruth, "a GroundTruth, as read_ground_truth gives")
-    with _reading(path, encoding, scored=True) as log:
-        member, source, _ = recognise(path, scored=True)
-        classes = None if names is None else as_classes(names)
+    with _reading(path, encoding, accept, scored=True) as log:
+        member, source, _ = recognise(path, scored=True, chosen=format)
         request = Request(
-            iou_type, box_format, classes, class_ids=class_ids, score_column=score_column, truth=truth
+            iou_type=BOXES if iou_type is None else iou_type,
+            box_format=box_format,
+            names=None if names is None else as_classes(names),
+            class_ids=class_ids,
+            score_column=score_column,
+            truth=truth,
         )
-        _check(request, member, source)
-        parsed = member.read(source, request)
-        found = (
-            to_detections(parsed, request, truth)
-            if isinstance(parsed, Sheet)
-            else joined_detections(source.path, cast(Document, parsed), truth, request)
-        )
+        found: Detections = _read(member, source, request, format, encoding)
     return found.replace_unchecked(warnings=log.warnings, reading=log.reading)
+
+
+def _read(member: Format, source: Source, request: Request, chosen: str | None, encoding: str | None) -> Any:
+    """Parse the source and decide what it means. Shapes that are not read now can be read later."""
+    _check(request, member, source)
+    name = name_of(member)
+    settle("format" if source.scored else "truth-format", user=chosen, file=name, default=name)
+    parsed: Any = member.read(source, request)
+    if request.truth is None:
+        table = parsed if isinstance(parsed, GroundTruth) else _truth.from_sheet(parsed, request)
+    else:
+        join = _detections.from_results if isinstance(parsed, Results) else _detections.from_sheet
+        table = join(parsed, request, request.truth)
+    is_pipe = source.frame is None and not (source.is_folder or source.path.is_file())
+    if is_pipe or set(table.origin.shapes) <= {request.iou_type}:
+        return table
+    accepted = accepted_codes()
+
+    @cache
+    def reread(iou_type: str) -> Any:
+        with _reading(source.path, encoding, accepted, scored=source.scored):
+            return _read(member, source, replace(request, iou_type=iou_type), chosen, encoding)
+
+    return table.replace_unchecked(reread=reread)
 
 
 def with_open_images_files(
     truth: GroundTruth, *, hierarchy: PathLike | None = None, image_labels: PathLike | None = None
 ) -> GroundTruth:
-    """The truth with the classes of Open Images' hierarchy, and the images of its image labels."""
+    """Return the truth with the classes of Open Images' hierarchy, and the images of its image labels."""
     if hierarchy is None and image_labels is None:
         return truth
     for name, file in (("hierarchy", hierarchy), ("image_labels", image_labels)):
@@ -156,10 +207,11 @@ def with_open_images_files(
 
 
 @contextmanager
-def _reading(path: Any, encoding: str | None, *, scored: bool) -> Iterator[Log]:
+def _reading(path: Any, encoding: str | None, accept: Accept, *, scored: bool) -> Iterator[Log]:
     try:
         with (
             collecting() as log,
+            accepting(accept),
             collector_paused(),
             decoding_as(encoding),
             reading(path if is_path(path) else ""),
@@ -171,7 +223,7 @@ def _reading(path: Any, encoding: str | None, *, scored: bool) -> Iterator[Log]:
 
 def _check(request: Request, member: Format, source: Source) -> None:
     for name, choices in _CHOICES.items():
-        if (value := getattr(request, name)) is not None or name == "iou_type":
+        if (value := getattr(request, name)) is not None:
             require_choice(value, name, choices)
     if not (member.holds_detections if source.scored else member.holds_truth):
         holds = "ground truth, which comes first" if source.scored else "detections, which come second"

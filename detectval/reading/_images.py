@@ -10,6 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._decisions import decide, stop
 from detectval._files import PathLike
 from detectval.data._file_names import (
     before_upload,
@@ -22,15 +23,15 @@ from detectval.data._file_names import (
 from detectval.data._ids import ABSENT, first_repeat, is_text, join_ids, positions
 from detectval.data._lists import FileImages, Images
 from detectval.data.internal import has_nominal_sizes
-from detectval.errors import InputError, warn
+from detectval.errors import InputError
 
 _NUMBER = re.compile(r"[0-9]{1,18}")
 _QUERY = re.compile(r"(?<=\.[a-zA-Z]{3})\?.*|(?<=\.[a-zA-Z]{4})\?.*")  # as signed URLs end
-_GLIMPSE = 32  # file names that are looked at before all are
+_SAMPLED_NAMES = 32  # file names that are looked at before all are
 
 
 def require_real_sizes(path: PathLike, images: Images, image_ids: Array) -> None:
-    """Boxes in pixels cannot be compared with labels that were scaled to a stand-in size."""
+    """Fail if boxes in pixels would be compared with labels that were scaled to a stand-in size."""
     if (
         has_nominal_sizes(images)
         and (positions(image_ids, images.ids[~images.sizes.all(axis=1)]) != ABSENT).any()
@@ -42,18 +43,18 @@ def require_real_sizes(path: PathLike, images: Images, image_ids: Array) -> None
 
 
 def are_all_known(ids: Array, images: Images) -> bool:
-    """Results come image by image, so only the ids that start a run are looked up."""
+    """Return whether `images` has all these ids. Only those that start a run are looked up."""
     starts = np.concatenate([ids[:1], ids[1:][ids[1:] != ids[:-1]]])
     return not (positions(starts, images.ids) == ABSENT).any()
 
 
 def ids_as_stems(ids: Array, images: Images) -> Array | None:
-    """The ids of the images whose file names have these numbers for stems, if all have, and some differ."""
+    """Return the ids of the images whose stems these numbers are, if all are stems and some differ."""
     names = images.file_names
     if not names or is_text(ids) or is_text(images.ids) or not len(ids):
         return None
-    glimpse = {row: stem_of(names[row]) for row in range(0, len(names), len(names) // _GLIMPSE + 1)}
-    if all(not _NUMBER.fullmatch(stem) or int(stem) == images.ids[row] for row, stem in glimpse.items()):
+    sample = {row: stem_of(names[row]) for row in range(0, len(names), len(names) // _SAMPLED_NAMES + 1)}
+    if all(not _NUMBER.fullmatch(stem) or int(stem) == images.ids[row] for row, stem in sample.items()):
         return None
     rows = {int(stem): row for row, stem in enumerate(map(stem_of, names)) if _NUMBER.fullmatch(stem)}
     places = positions(ids, np.array(list(rows)))
@@ -66,7 +67,7 @@ def ids_as_stems(ids: Array, images: Images) -> Array | None:
 def join_images(
     path: PathLike, own: Images, truth: Images, place: Callable[[int], str]
 ) -> tuple[Array, Array]:
-    """For each of `own`, its row in `truth` (or ABSENT, if the truth's list is open) and its id there."""
+    """Return the row in `truth` of each of `own` (ABSENT if the truth's list is open), and its id there."""
     by_id = positions(own.ids, truth.ids)
     ids_fit = not (by_id == ABSENT).any()
     names = own.file_names if own.file_names and all(own.file_names) else None
@@ -77,17 +78,17 @@ def join_images(
     wanted, listed = names or _as_text(own.ids), known or _as_text(truth.ids)
     by_name = _rows_by_name(wanted, listed, place)
     if not truth.declared:
-        by_name = _without_namesakes(by_name, wanted, listed)
+        by_name = _drop_stem_collisions(by_name, wanted, listed)
     named = by_name != ABSENT
     if ids_fit and not named.all() and (by_name == by_id)[named].all():
-        _names_differ(path, own, truth, int(named.argmin()), by_id)
+        _stop_if_names_differ(path, own, truth, int(named.argmin()), by_id)
         return by_id, truth.ids[by_id]
     rows = by_name if named.sum() >= (by_id != ABSENT).sum() or (names and named.any()) else by_id
     _require_distinct(path, own, truth, rows)
     if (rows == ABSENT).any():
-        return _with_strangers(path, own, truth, rows, place)
+        return _add_unknown_images(path, own, truth, rows, place)
     if (rows != by_id).any():
-        _ids_set_aside(path, own, truth, rows)
+        _record_join_by_name(path, own, truth, rows)
     return rows, truth.ids[rows]
 
 
@@ -107,23 +108,23 @@ def _loose_stem(stem: str) -> str:
 
 
 def _plain(name: str) -> str:
-    """Labelling tools name images by their URLs, in which a space is %20."""
+    """Undo the quoting of a URL, by which labelling tools name images."""
     return composed(unquote(_QUERY.sub("", name) if "://" in name else name))
 
 
 def _steps(name: str) -> tuple[str, ...]:
-    """The stem, and then the folders upwards."""
+    """Return the stem, and then the folders upwards."""
     return tuple(parts_of(without_image_suffix(_plain(name)))[::-1])
 
 
 def _endings(name: str) -> list[tuple[str, ...]]:
-    """The ends of the path, from the whole of it down to the stem."""
+    """Return the ends of the path, from the whole of it down to the stem."""
     stem, *folders = _steps(name)
     return [(_loose_stem(stem), *folders[:depth]) for depth in range(len(folders), -1, -1)]
 
 
 def _rows_by_name(wanted: Sequence[str], known: Sequence[str], place: Callable[[int], str]) -> Array:
-    """Stems must agree. If several do, the path with the longest common ending wins."""
+    """Return the row in `known` with each wanted stem. Of several, the longest common ending wins."""
     by_ending, by_other_name = defaultdict(list), defaultdict(list)
     for row, name in enumerate(known):
         for ending in _endings(name):
@@ -166,8 +167,8 @@ def _likeness(name: str, other: str) -> tuple[bool, ...]:
     return steps[0] == others[0], steps == others, same_suffix, parts_of(name)[-1] == parts_of(other)[-1]
 
 
-def _without_namesakes(rows: Array, wanted: Sequence[str], known: Sequence[str]) -> Array:
-    """If a.jpg is found under its very name, then a.png is an image that a list of labelled ones lacks."""
+def _drop_stem_collisions(rows: Array, wanted: Sequence[str], known: Sequence[str]) -> Array:
+    """Unjoin a.png if a.jpg is found under its very name: it is an image that has no labels."""
     is_exact = np.array(
         [row != ABSENT and name == known[row] for name, row in zip(wanted, rows, strict=True)]
     )
@@ -184,7 +185,7 @@ def _require_distinct(path: PathLike, own: Images, truth: Images, rows: Array) -
         )
 
 
-def _with_strangers(
+def _add_unknown_images(
     path: PathLike, own: Images, truth: Images, rows: Array, place: Callable[[int], str]
 ) -> tuple[Array, Array]:
     absent = rows == ABSENT
@@ -195,16 +196,16 @@ def _with_strangers(
             f"{place(first)}: the image {_shown(own, first)} is not in the ground truth, by id or by file "
             f"name ({count:,} of the {len(own):,} images with detections are not).{example}"
         )
-    strangers = own.ids[absent]
-    if own.file_names and (positions(strangers, truth.ids) != ABSENT).any():  # those ids mean other images
-        strangers = np.array(own.file_names)[absent]
-    ids = join_ids([truth.ids, strangers])[np.where(absent, len(truth) + absent.cumsum() - 1, rows)]
+    unknown = own.ids[absent]
+    if own.file_names and (positions(unknown, truth.ids) != ABSENT).any():  # those ids mean other images
+        unknown = np.array(own.file_names)[absent]
+    ids = join_ids([truth.ids, unknown])[np.where(absent, len(truth) + absent.cumsum() - 1, rows)]
     unless = ", unless Open Images' rules leave them out" if "pos_category_ids" in truth.fields else ""
     message = (
         f"{path}: {count:,} of the images with detections are not in the ground truth, such as "
         f"{_shown(own, first)}. As it lists only images with labels, they count as background{unless}."
     )
-    warn("images-taken-as-background", message)
+    decide("unlisted-images", "background", "file", message)
     return rows, ids
 
 
@@ -212,7 +213,7 @@ def _have_ids(*catalogues: Images) -> bool:
     return not any(isinstance(images, FileImages) for images in catalogues)
 
 
-def _ids_set_aside(path: PathLike, own: Images, truth: Images, rows: Array) -> None:
+def _record_join_by_name(path: PathLike, own: Images, truth: Images, rows: Array) -> None:
     ids_are_names = is_text(own.ids) and not own.file_names
     if ids_are_names or not _have_ids(own, truth):
         return
@@ -221,14 +222,15 @@ def _ids_set_aside(path: PathLike, own: Images, truth: Images, rows: Array) -> N
         f"{path}: its image ids are not the ground truth's, so images were joined by file name: its image "
         f"{_shown(own, first)} is the truth's {_shown(truth, int(rows[first]))}."
     )
-    warn("image-ids-set-aside", message)
+    decide("join-images", "file-name", "evidence", message)
 
 
-def _names_differ(path: PathLike, own: Images, truth: Images, first: int, rows: Array) -> None:
+def _stop_if_names_differ(path: PathLike, own: Images, truth: Images, first: int, rows: Array) -> None:
     if not _have_ids(own) or not own.file_names:
         return  # files that are named after the truth's ids
     message = (
-        f"{path}: images were joined by id, but their file names differ: its image {_shown(own, first)} is "
+        f"{path}: its image ids are the ground truth's, but the file names differ: its image "
+        f"{_shown(own, first)} is "
         f"the truth's {_shown(truth, int(rows[first]))}. Check that both are about the same images."
     )
-    warn("file-names-differ", message)
+    stop("file-names-differ", message)

@@ -1,4 +1,4 @@
-"""A sheet as ground truth."""
+"""A parsed sheet as ground truth."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._decisions import stop
 from detectval._shapes import Keypoints, Shape
 from detectval.data import Classes, GroundTruth, Images
 from detectval.data.internal import FileImages, in_order, is_text, normalise_name
@@ -14,26 +15,29 @@ from detectval.errors import InputError, warn
 from detectval.formats._disk.image_files import NOMINAL_SIDE, sizes_of, with_file_names
 from detectval.formats._format import Request
 from detectval.formats._sheets.sheet import Sheet
+from detectval.reading._boxes import settle_layout
 from detectval.reading._classes import are_ids_of
 
 _ROUNDING = 0.01  # how far past 0..1 a fraction may be before YOLO trainers drop its image
 
 
-def to_truth(sheet: Sheet, request: Request) -> GroundTruth:
-    if request.open_format and not (sheet.box_format or sheet.usual_format):
-        sheet = replace(sheet, usual_format=request.open_format, layout="given")
+def from_sheet(sheet: Sheet, request: Request) -> GroundTruth:
+    if request.default_box_format and not (sheet.box_format or sheet.usual_format):
+        sheet = replace(sheet, usual_format=request.default_box_format, layout="given")
     sheet = _with_digits_as_names(sheet, request.names)
     images = with_file_names(sheet.images) if request.images else sheet.images
     if sheet.normalised:
         images = _with_sizes(images, request.skip_unreadable)
         if not request.has_image_labels:  # Open Images' rules have no size ranges
-            _unknown_sizes(sheet, images)
-        _outside_images(sheet)
+            _warn_of_unknown_sizes(sheet, images)
+        _warn_of_boxes_outside(sheet)
     elif request.iou_type != "bbox":
         images = images.replace_unchecked(
             sizes=sizes_of(images, np.arange(len(images)), skip_unreadable=True)
         )
-    columns, box_format = sheet.geometry(images.sizes, request.iou_type)
+    row_sizes = images.sizes[sheet.image_rows]
+    box_format = settle_layout(sheet, sheet.in_pixels(images.sizes), row_sizes, request.box_format, None)
+    columns = sheet.geometry(images.sizes, box_format, request.iou_type)
     boxes = columns.pop("boxes")
     if (inverted := (boxes[:, 2:] < 0).any(axis=1)).any():
         row = int(inverted.argmax())
@@ -55,7 +59,7 @@ def to_truth(sheet: Sheet, request: Request) -> GroundTruth:
         classes=_classes(sheet, request.names),
         **columns,
     )
-    _names_alike(sheet, truth)
+    _stop_if_names_alike(sheet, truth)
     return truth.replace_unchecked(origin=sheet.origin(box_format))
 
 
@@ -66,7 +70,7 @@ def _areas(boxes: Array, shapes: dict[str, Shape]) -> Array | None:
 
 
 def _with_digits_as_names(sheet: Sheet, names: Classes | None) -> Sheet:
-    """Digits in the place of a name are names if the user's list has them as such, and else its numbers."""
+    """Take digits in the place of a name for names, if the user's list has them as such."""
     if sheet.numbering != "name" or names is None or names.names == tuple(names.ids.astype(str).tolist()):
         return sheet
     if is_text(sheet.labels):
@@ -82,19 +86,19 @@ def _with_sizes(images: Images, skip_unreadable: bool) -> Images:
     return FileImages.make_unchecked(**{**vars(images), "sizes": sizes, "nominal": True, "measured": True})
 
 
-def _unknown_sizes(sheet: Sheet, images: Images) -> None:
+def _warn_of_unknown_sizes(sheet: Sheet, images: Images) -> None:
     unknown = int((~images.sizes.all(axis=1)).sum())
     if not unknown:
         return
     message = (
         f"{sheet.path}: the size of {unknown:,} of the {len(images):,} images is unknown, so a square of "
         f"{NOMINAL_SIDE:g} pixels stands in. IoU is the same at any size, but the figures for small, medium "
-        "and large objects mean nothing, and VOC's are approximate. Name the images' folder with --images."
+        "and large objects are undefined, and VOC's are approximate. Name the images' folder with --images."
     )
     warn("image-sizes-unknown", message)
 
 
-def _outside_images(sheet: Sheet) -> None:
+def _warn_of_boxes_outside(sheet: Sheet) -> None:
     rows = np.flatnonzero(((sheet.boxes < -_ROUNDING) | (sheet.boxes > 1 + _ROUNDING)).any(axis=1))
     if not len(rows):
         return
@@ -116,8 +120,8 @@ def _classes(sheet: Sheet, names: Classes | None) -> Classes | None:
     return names
 
 
-def _names_alike(sheet: Sheet, truth: GroundTruth) -> None:
-    """Where names are typed for each object, a slip makes a class of its own."""
+def _stop_if_names_alike(sheet: Sheet, truth: GroundTruth) -> None:
+    """Stop if a slip in a name that is typed for each object has made a class of its own."""
     if truth.classes.declared or not truth.classes.named:
         return
     seen: dict[str, str] = {}
@@ -125,8 +129,9 @@ def _names_alike(sheet: Sheet, truth: GroundTruth) -> None:
         other = seen.setdefault(normalise_name(name).strip(".,;:!'\""), name)
         if other != name and len(name) > 1:  # "a" and "A" are two letters to read
             message = (
-                f"{sheet.path}: {other!r} and {name!r} are scored as two classes. If they are one, spell "
+                f"{sheet.path}: {other!r} and {name!r} would be scored as two classes. If they are one, "
+                "spell "
                 "them alike."
             )
-            warn("class-names-alike", message)
+            stop("class-names-alike", message)
             return

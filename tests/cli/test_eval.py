@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -16,6 +17,11 @@ CLEAN = CASES / "clean-control/gt.json", CASES / "clean-control/dt.json"
 def test_awkward_pairs(cli, case):
     expected = json.loads((case / "expect.json").read_bytes())
     outcome = cli("eval", case / "gt.json", case / "dt.json", "--json")
+    if expected["outcome"] == "stop":
+        assert (outcome.status, outcome.stdout) == (2, "")
+        code = re.search(r"--accept ([a-z-]+)", outcome.stderr)[1]
+        outcome = cli("eval", case / "gt.json", case / "dt.json", "--json", "--accept", code)
+        assert {"question": "accept", "answer": code, "by": "user"} in outcome.document["reading"]
     if expected["outcome"] == "error":
         assert (outcome.status, outcome.stdout) == (2, "")
         assert "dt.json" in outcome.stderr.splitlines()[-1]
@@ -80,7 +86,7 @@ def test_a_config_equals_its_flags_and_yields_to_them(cli):
         "--area-ranges",
         "tiny=0:256,small=256:1024",
     )
-    assert cli(*config).document == cli("eval", *CLEAN, "--json", *flags).document
+    assert cli(*config).document == cli("eval", *CLEAN, "--json", "--protocol", "coco", *flags).document
     assert cli(*config, "--iou", "0.4").document["settings"]["iou_thresholds"] == [0.4]
 
 

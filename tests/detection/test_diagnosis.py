@@ -1,4 +1,4 @@
-"""Each kind of mistake is made in sound results; the warning must name it and the AP without it."""
+"""Each kind of mistake is made in sound results; the stop or warning must name it and the AP without it."""
 
 import itertools
 
@@ -7,11 +7,10 @@ import pytest
 
 import detectval as dv
 from detectval.data.internal import COCO_IDS
+from tests.support.diagnosis import findings, stops
 from tests.support.reference import pycocotools_eval
 from tests.support.scenes import simulated
 from tests.support.shapes import save
-
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 
 
 def generated_pair():
@@ -55,10 +54,6 @@ def sound(tmp_path_factory):
     truth_file, results_file = save(tmp_path_factory.mktemp("sound"), *PAIR)
     truth = dv.io.read_ground_truth(truth_file)
     return truth, dv.io.read_detections(results_file, truth)
-
-
-def notices(truth, found, **options):
-    return dict(dv.evaluate(truth, found, **options).warnings)
 
 
 def altered(found, box_format="xywh", **columns):
@@ -109,9 +104,10 @@ def letterboxed(boxes, sizes, side, centred=True):
 )
 def test_misread_boxes(sound, mistake, code, words):
     truth, found = sound
-    said = notices(truth, altered(found, boxes=mistake(found.boxes, image_sizes(truth, found))))
+    said = findings(truth, altered(found, boxes=mistake(found.boxes, image_sizes(truth, found))))
     assert list(said) == [code]
     assert words in said[code]
+    assert said[code].startswith("stop: ")
     assert TRUE_AP in said[code]
 
 
@@ -126,7 +122,7 @@ def test_misread_boxes(sound, mistake, code, words):
 )
 def test_unusual_scales_are_measured(sound, mistake, words):
     truth, found = sound
-    said = notices(truth, altered(found, boxes=mistake(found.boxes, image_sizes(truth, found))))
+    said = findings(truth, altered(found, boxes=mistake(found.boxes, image_sizes(truth, found))))
     assert words in said["network-scale"]
     assert TRUE_AP[:-1] in said["network-scale"]
 
@@ -137,22 +133,22 @@ def test_unusual_scales_are_measured(sound, mistake, words):
 )
 def test_a_biased_model_is_not_at_another_scale(sound, scale, shift):
     truth, found = sound
-    assert not notices(truth, altered(found, boxes=found.boxes * scale + shift))
+    assert not findings(truth, altered(found, boxes=found.boxes * scale + shift))
 
 
 def test_a_model_of_one_class_did_not_skip_images(sound):
     truth, found = sound
-    assert not notices(truth, found[found.class_ids == 1])
+    assert not findings(truth, found[found.class_ids == 1])
 
 
 def test_scattered_images_are_missing_from_a_small_set():
     boxes, images = [[0, 0, 9, 9], [20, 20, 29, 29], [40, 40, 49, 49]] * 12, np.repeat(range(12), 3)
     found = dv.Detections(boxes, np.linspace(0.01, 1, 36), 0, images)
-    assert list(notices(dv.GroundTruth(boxes, 0, images), found[images % 2 == 0])) == ["partial-results"]
+    assert list(findings(dv.GroundTruth(boxes, 0, images), found[images % 2 == 0])) == ["partial-results"]
 
 
 def test_sizes_taken_for_corners(sound):
-    said = notices(sound[0], altered(sound[1], box_format="xyxy"))
+    said = findings(sound[0], altered(sound[1], box_format="xyxy"))
     assert list(said) == ["box-format"]
     assert f"--box-format xywh, {TRUE_AP}" in said["box-format"]
 
@@ -162,14 +158,14 @@ def test_sizes_taken_for_corners(sound):
 )
 def test_misread_truth(sound, mistake, code):
     truth, found = sound
-    said = notices(altered_truth(truth, boxes=mistake(truth.boxes, image_sizes(truth, truth))), found)
+    said = findings(altered_truth(truth, boxes=mistake(truth.boxes, image_sizes(truth, truth))), found)
     assert list(said) == [code]
     assert TRUE_AP in said[code]
 
 
 def test_both_sides_hold_corners(sound):
     truth, found = sound
-    said = notices(
+    said = findings(
         altered_truth(truth, boxes=corners(truth.boxes)), altered(found, boxes=corners(found.boxes))
     )
     assert list(said) == ["truth-box-format"]
@@ -178,7 +174,7 @@ def test_both_sides_hold_corners(sound):
 def test_fractions_with_no_image_sizes(sound):
     truth, found = sound
     unsized = altered_truth(truth, images=truth.images.ids)
-    assert list(notices(unsized, altered(found, boxes=found.boxes / 640))) == ["normalised-boxes"]
+    assert list(findings(unsized, altered(found, boxes=found.boxes / 640))) == ["normalised-boxes"]
 
 
 def test_some_negative_sizes(sound):
@@ -186,7 +182,9 @@ def test_some_negative_sizes(sound):
     boxes = found.boxes.copy()
     boxes[::9, 0] += boxes[::9, 2]
     boxes[::9, 2] *= -1
-    assert TRUE_AP in notices(truth, altered(found, boxes=boxes))["negative-sizes"]
+    assert findings(truth, altered(found, boxes=boxes))["negative-sizes"].startswith(f"{len(boxes[::9])} of")
+    boxes = np.hstack([found.xyxy[:, 2:], -found.boxes[:, 2:]])
+    assert TRUE_AP in findings(truth, altered(found, boxes=boxes))["box-format"]
 
 
 @pytest.mark.parametrize(
@@ -200,7 +198,7 @@ def test_some_negative_sizes(sound):
 )
 def test_misread_classes(sound, mistake, words):
     truth, found = sound
-    said = notices(truth, altered(found, class_ids=mistake(found.class_ids, truth.classes.ids)))
+    said = findings(truth, altered(found, class_ids=mistake(found.class_ids, truth.classes.ids)))
     assert list(said) == ["class-numbering"]
     assert words in said["class-numbering"]
     assert TRUE_AP in said["class-numbering"]
@@ -209,19 +207,19 @@ def test_misread_classes(sound, mistake, words):
 def test_cocos_ids_against_positions(sound):
     truth, found = sound
     labels = np.searchsorted(truth.classes.ids, truth.class_ids)
-    said = notices(altered_truth(truth, class_ids=labels, classes=truth.classes.names), found)
+    said = findings(altered_truth(truth, class_ids=labels, classes=truth.classes.names), found)
     assert TRUE_AP in said["class-numbering"]
 
 
 def test_classes_in_another_order():
     truth, found = simulated(0)
-    said = notices(truth, altered(found, class_ids=np.array([2, 4, 1, 0, 3])[found.class_ids]))
+    said = findings(truth, altered(found, class_ids=np.array([2, 4, 1, 0, 3])[found.class_ids]))
     assert "--names" in said["class-numbering"]
 
 
 def test_boxes_and_classes_both_misread(sound):
     truth, found = sound
-    said = notices(truth, altered(found, boxes=corners(found.boxes), class_ids=found.class_ids - 1))
+    said = findings(truth, altered(found, boxes=corners(found.boxes), class_ids=found.class_ids - 1))
     assert list(said) == ["box-format", "class-numbering"]
     assert all(TRUE_AP in message for message in said.values())
 
@@ -231,16 +229,16 @@ def test_one_class_under_two_names(sound):
     names = np.array(truth.classes.names)
     labels, guesses = (names[np.searchsorted(truth.classes.ids, each.class_ids)] for each in sound)
     by_name = altered_truth(truth, class_ids=labels, classes=None)
-    assert not notices(by_name, altered(found, class_ids=guesses))
+    assert not findings(by_name, altered(found, class_ids=guesses))
     renamed = altered(found, class_ids=np.where(guesses == "person", "human", guesses))
-    said = notices(by_name, renamed)["unknown-class-names"]
+    said = findings(by_name, renamed)["unknown-class-names"]
     assert "('human' on 'person')" in said
     assert TRUE_AP in said
 
 
 def test_undeclared_classes(sound):
     truth, found = sound
-    said = notices(truth, altered(found, class_ids=np.where(found.class_ids == 3, 99, found.class_ids)))
+    said = findings(truth, altered(found, class_ids=np.where(found.class_ids == 3, 99, found.class_ids)))
     assert list(said) == ["undeclared-detection-classes"]
     assert "(99)" in said["undeclared-detection-classes"]
 
@@ -250,7 +248,7 @@ def test_undeclared_classes(sound):
 def test_written_twice(sound, images, protocol):
     truth, found = sound
     again = found[np.isin(found.image_ids, truth.images.ids[:images])]
-    said = notices(truth, dv.Detections.concatenate([found, again]), protocol=protocol)
+    said = findings(truth, dv.Detections.concatenate([found, again]), protocol=protocol)
     assert list(said) == ["repeated-detections"]
     assert protocol != "coco" or TRUE_AP in said["repeated-detections"]
 
@@ -260,27 +258,27 @@ def test_results_for_some_images(sound, chosen):
     truth, found = sound
     images = truth.images.ids[chosen]
     part = found[np.isin(found.image_ids, images)]
-    assert f"{len(images)} of 50 images" in notices(truth, part)["partial-results"]
-    assert not notices(truth, part, images=images)
+    assert f"{len(images)} of 50 images" in findings(truth, part)["partial-results"]
+    assert not findings(truth, part, images=images)
 
 
 def test_a_run_cut_short_with_one_object_an_image():
     truth = dv.GroundTruth([[0, 0, 9, 9]] * 60, 0, range(60))
     found = dv.Detections([[0, 0, 9, 9]] * 30, np.linspace(0.01, 1, 30), 0, range(30))
-    assert list(notices(truth, found)) == ["partial-results"]
+    assert list(findings(truth, found)) == ["partial-results"]
 
 
 @pytest.mark.parametrize("cut", [0.25, 0.3, 0.37, 0.5, 0.8])
 def test_cut_at_a_high_score(sound, cut):
     truth, found = sound
-    said = notices(truth, found[found.scores >= cut])
+    said = findings(truth, found[found.scores >= cut])
     assert list(said) == ["scores-cut"]
     assert f"{cut:.2f}" in said["scores-cut"]
 
 
 def test_repeated_rows(sound):
     truth, found = sound
-    assert TRUE_AP in notices(truth[np.r_[: len(truth), :30]], found)["repeated-objects"]
+    assert TRUE_AP in findings(truth[np.r_[: len(truth), :30]], found)["repeated-objects"]
 
 
 @pytest.mark.parametrize("protocol", ["coco", "voc07", "ultralytics"])
@@ -294,7 +292,7 @@ def test_repeated_rows(sound):
     ],
 )
 def test_real_results_raise_nothing(data, pair, protocol):
-    assert not notices(*(data / path for path in pair.split()), protocol=protocol)
+    assert not findings(*(data / path for path in pair.split()), protocol=protocol)
 
 
 WEAKNESSES = [
@@ -316,7 +314,7 @@ WEAKNESSES = [
 def test_a_merely_weak_model_raises_nothing(weakness):
     for seed, images in itertools.product(range(4), (3, 15, 120)):
         truth, found = simulated(seed, images=images, **weakness)
-        assert not len(found) or not len(truth) or not notices(truth, found), (seed, images)
+        assert not len(found) or not len(truth) or not findings(truth, found), (seed, images)
 
 
 def test_warnings_are_issued_and_can_be_left_out():
@@ -324,4 +322,34 @@ def test_warnings_are_issued_and_can_be_left_out():
     with pytest.warns(dv.DetectvalWarning, match="no detections") as caught:
         dv.evaluate(truth, nothing)
     assert (caught[0].message.code, caught[0].filename) == ("no-detections", __file__)
-    assert not notices(truth, nothing, diagnose=False)
+    assert not findings(truth, nothing, diagnose=False)
+
+
+def test_a_stop_raises_until_it_is_accepted(sound):
+    truth, found = sound
+    wrong = altered(found, boxes=corners(found.boxes))
+    with pytest.raises(dv.Stop, match="--accept box-format") as caught:
+        dv.evaluate(truth, wrong)
+    assert caught.value.code == "box-format"
+    with pytest.warns(dv.DetectvalWarning, match="corners"):
+        accepted = dv.evaluate(truth, wrong, accept="box-format")
+    assert accepted.metrics == dv.evaluate(truth, wrong, diagnose=False).metrics
+    with pytest.raises(dv.InputError, match="not 'box-fromat'"):
+        dv.evaluate(truth, wrong, accept="box-fromat")
+
+
+def test_an_evaluator_goes_on_after_a_stop(sound):
+    truth, found = sound
+    evaluator, is_early = dv.Evaluator(truth), found.image_ids <= 25
+    evaluator.add(found[is_early])
+    with pytest.raises(dv.Stop, match="partial-results"):
+        evaluator.compute()
+    evaluator.add(found[~is_early])
+    assert evaluator.compute().metrics["AP"] == pycocotools_eval(*PAIR).stats[0]
+
+
+def test_objects_of_an_undeclared_class(sound):
+    truth, found = sound
+    fewer = altered_truth(truth, classes=truth.classes.take(slice(1, None)))
+    assert stops(fewer, found) == ["undeclared-truth-classes"]
+    assert not stops(fewer, found, classes=[2, 3])

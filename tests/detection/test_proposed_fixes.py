@@ -1,4 +1,4 @@
-"""What a warning tells the user to type must work, and give the AP that it promises, in every format."""
+"""What a stop tells the user to type must work, and give the AP that it promises, in every format."""
 
 import json
 import re
@@ -9,10 +9,9 @@ import pytest
 from detectval.data._ids import COCO_IDS
 from detectval.data._rows import from_xywh
 from tests.support.datasets import write
+from tests.support.diagnosis import answers
 from tests.support.reference import pycocotools_eval
 from tests.support.scenes import simulated
-
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 
 SIZE = (640, 480)
 IMAGES = 12
@@ -82,18 +81,14 @@ def right_ap():
     ("truth", "found", "typed", "fix"),
     [
         ("coco coco xywh", "json index xywh", "", "--class-ids index"),
-        ("coco coco xywh", "ultralytics index+1 xywh", "", "--class-ids index+1"),
         ("coco coco xywh", "json coco xywh", "--class-ids index", "--class-ids id"),
         ("coco coco xywh", "yolo coco cxcywh", "", "--class-ids id"),
         ("coco coco xywh", "yolo index+1 cxcywh", "", "--class-ids index+1"),
         ("coco index+1 xywh", "yolo index+1 cxcywh", "", "--class-ids id"),
-        ("coco index+1 xywh", "table index xywh", "", "--class-ids index"),
         ("yaml index cxcywh", "json index xywh", "--class-ids id --box-format xyxy", "--box-format xywh"),
-        ("yaml index cxcywh", "json coco xywh", "", "--names"),
-        ("yaml index cxcywh", "ultralytics coco xywh", "", "--names"),
-        ("yaml index cxcywh", "yolo coco cxcywh", "", "--names"),
-        ("bare index cxcywh", "json coco xywh", "", "--names"),
-        ("bare index cxcywh", "table index+1 xywh", "", "--class-ids index+1"),
+        ("yaml index cxcywh", "json coco xywh", "", "--class-ids coco"),
+        ("yaml index cxcywh", "yolo coco cxcywh", "", "--class-ids coco"),
+        ("bare index cxcywh", "json coco xywh", "", "--class-ids coco"),
         ("coco coco xywh", "json coco xyxy", "--box-format cxcywh", "--box-format xyxy"),
         ("coco coco xywh", "table coco xywh", "--box-format xyxy", "--box-format xywh"),
         ("coco coco xywh", "rows coco xyxy", "--box-format xywh", "--box-format xyxy"),
@@ -112,20 +107,59 @@ def test_the_fix_gives_the_promised_ap(cli, tmp_path, monkeypatch, right_ap, tru
     (truth_path, labels), (found_path, results) = truth_files(*truth.split()), found_files(*found.split())
     monkeypatch.chdir(write(tmp_path, labels | results | {"coco.json": json.dumps(categories("coco"))}))
     command = ["eval", truth_path, found_path, "--json", *typed.split()]
-    said = " ".join(warning["message"] for warning in cli(*command).document["warnings"])
-    assert re.search(rf"with {re.escape(fix)}(,| and a COCO file .*) AP would be {right_ap:.3f}", said), said
-    mended = cli(*command, *fix.replace("--names", "--names coco.json").split())
+    outcome = cli(*command)
+    assert outcome.status == (0 if typed else 2)  # a flag is obeyed
+    assert re.search(rf"with {re.escape(fix)}, AP would be {right_ap:.3f}", outcome.stderr), outcome.stderr
+    mended = cli(*command, *fix.split())
     assert mended.document["metrics"]["AP"] == pytest.approx(right_ap, abs=1e-9)
     assert not mended.warning_codes
 
 
-def test_no_flag_is_proposed_where_headers_name_the_layout(cli, tmp_path):
+@pytest.mark.parametrize(
+    ("truth", "found", "question", "answer"),
+    [
+        ("coco coco xywh", "ultralytics index+1 xywh", "class-ids", "index+1"),
+        ("coco coco xywh", "ultralytics coco xywh", "class-ids", "id"),
+        ("coco index xywh", "ultralytics index+1 xywh", "class-ids", "index+1"),
+        ("yaml index cxcywh", "ultralytics coco xywh", "class-ids", "coco"),
+        ("coco index+1 xywh", "table index xywh", "class-ids", "index"),
+        ("coco coco xywh", "table index xyxy", "class-ids", "index"),
+        ("bare index cxcywh", "table index+1 xywh", "class-ids", "index+1"),
+        ("coco coco xywh", "table coco cxcywh", "box-format", "cxcywh"),
+        ("coco coco xywh", "rows coco xyxy", "box-format", "xyxy"),
+    ],
+)
+def test_what_a_format_leaves_open_is_settled(
+    cli, tmp_path, monkeypatch, right_ap, truth, found, question, answer
+):
+    (truth_path, labels), (found_path, results) = truth_files(*truth.split()), found_files(*found.split())
+    monkeypatch.chdir(write(tmp_path, labels | results))
+    outcome = cli("eval", truth_path, found_path, "--json")
+    assert outcome.document["metrics"]["AP"] == pytest.approx(right_ap, abs=1e-9)
+    assert (answers(outcome.document)[question][0], outcome.warning_codes) == (answer, [])
+    assert f"{question} {answer}" in " ".join(cli("eval", truth_path, found_path).stdout.split())
+
+
+def test_a_flag_overrules_the_headers(cli, tmp_path, right_ap):
     rows = (
         ",".join(map(str, [each["image_id"], each["category_id"], each["score"], *each["bbox"]]))
         for each in records(FOUND, "coco", "xywh")
     )
     table = "image_id,class,score,x1,y1,x2,y2\n" + "\n".join(rows)
     write(tmp_path, truth_files("coco", "coco", "xywh")[1] | {"d.csv": table})
-    said = cli("eval", tmp_path / "t.json", tmp_path / "d.csv").stderr
-    assert "read as xywh" in said
-    assert "--box-format" not in said
+    command = ["eval", tmp_path / "t.json", tmp_path / "d.csv", "--json"]
+    assert "with --box-format xywh" in cli(*command).stderr
+    assert cli(*command, "--box-format", "xywh").document["metrics"]["AP"] == pytest.approx(right_ap)
+
+
+def test_the_format_can_be_named(cli, tmp_path, right_ap):
+    results = found_files("json", "coco", "xywh")[1]
+    write(tmp_path, truth_files("coco", "coco", "xywh")[1] | results)
+    command = ["eval", tmp_path / "t.json", tmp_path / "d.json", "--json"]
+    document = cli(*command, "--format", "table", "--truth-format", "coco").document
+    assert document["metrics"]["AP"] == pytest.approx(right_ap)
+    assert [answers(document)[name] for name in ("format", "truth-format")] == [
+        ("table", "user"),
+        ("coco", "user"),
+    ]
+    assert "label-studio" in cli(*command, "--format", "nonsense").stderr

@@ -4,7 +4,7 @@ import pytest
 
 from detectval import Classes, Detections, GroundTruth, InputError
 from detectval.errors import suppress_warnings
-from detectval.reading import map_classes
+from detectval.reading._model_classes import map_classes
 from tests.support.networks import NAMES, raw_output, write_data_set, write_light_meter, write_network
 
 PETS = Classes([30, 10, 20], names=["Guinea pig", "cat", "dog"])

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-CASES = sorted((Path(__file__).resolve().parents[3] / "shared" / "exports").glob("*/case.json"))
+TESTS = Path(__file__).resolve().parents[1]
+CASES = sorted([*TESTS.glob("defaults/*/case.json"), *TESTS.parents[1].glob("shared/exports/*/case.json")])
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.parent.name)
@@ -16,8 +17,14 @@ def test_export(cli, monkeypatch, path):
     assert outcome.status in case["exit"], outcome.stderr
     said = outcome.stderr
     if outcome.status == 0:
-        said += json.dumps(outcome.document["warnings"])
+        said += json.dumps([outcome.document[key] for key in ("warnings", "reading")])
         for name, value in case.get("metrics", {}).items():
             assert outcome.document["metrics"][name] == pytest.approx(value, abs=1e-6), said
+        ap = outcome.document["metrics"].get("AP")
+        assert "AP_above" not in case or ap > case["AP_above"]
+        assert (
+            "same_as" not in case
+            or ap == cli(*case["args"], *case["same_as"], "--json").document["metrics"]["AP"]
+        )
     if words := case.get("mentions_any"):
         assert any(word.lower() in said.lower() for word in words), said

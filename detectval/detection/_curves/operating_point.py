@@ -45,7 +45,10 @@ class Counts(Tabulated):
 
 @dataclass(frozen=True)
 class OperatingPoint(Counts):
-    """Counts over all classes, and per class, of the detections that score at least `score_threshold`."""
+    """Counts over all classes, and per class, of the detections that score at least `score_threshold`.
+
+    If that threshold is undefined, all of them are NaN.
+    """
 
     score_threshold: float
     iou_threshold: float
@@ -73,6 +76,8 @@ def operating_point(table: MatchTable, score_threshold: float, threshold: int, a
 
     hits = per_class(hit)
     counts = np.column_stack([hits, per_class(false_alarm), table.object_counts[:, area] - hits])
+    if math.isnan(score_threshold):
+        counts = np.full(counts.shape, math.nan)
     tp, fp, fn = counts.sum(axis=0).tolist()
     by_class = ByClass(table.classes, [Counts(*row) for row in counts.tolist()])
     return OperatingPoint(tp, fp, fn, score_threshold, table.rules.iou_thresholds[threshold], by_class)

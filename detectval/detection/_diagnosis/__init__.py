@@ -1,60 +1,59 @@
-"""Why a number is off. Input is always scored as given; these warnings name the cause and the fix.
+"""The checks that follow scoring, for faults that no reading of the input cures.
 
-Each check starts from a cheap sign, and only then pays for evidence, such as the AP after a fix.
+Each starts from a cheap sign, and only then pays for evidence, such as the AP after a fix. A fault that moves
+the number is a stop. Anything else is a warning about a number that is right by the protocol.
 """
 
 from __future__ import annotations
 
+from detectval._decisions import stop
 from detectval._jit import run_parallel
-from detectval.detection._diagnosis import left_out, results, truth
-from detectval.detection._diagnosis.case import Case
-from detectval.detection._diagnosis.exchanged import exchanged_classes
-from detectval.detection._diagnosis.misreading import misreadings
-from detectval.detection._diagnosis.stems import stems_for_ids
-from detectval.detection._diagnosis.synonyms import synonyms
+from detectval.detection._diagnosis import misreading, results, truth
+from detectval.detection._diagnosis.case import Case, Fault
 from detectval.detection._evaluation import Evaluation
-from detectval.detection._protocols import PROTOCOLS
 from detectval.detection._scoping import Scope
-from detectval.errors import warn
+from detectval.errors import Notice, warn
 
 _CHECKS = (
-    left_out.shapes,
-    left_out.protocol_facts,
-    left_out.crowds,
-    left_out.padding,
+    misreading.stems_for_ids,
+    truth.many_crowds,
     truth.no_objects,
     truth.sizeless_objects,
-    truth.placeholder_areas,
     truth.undeclared_classes,
     truth.repeated_objects,
     truth.more_objects_than_cap,
-    stems_for_ids,
+    results.padding,
     results.no_detections,
     results.equal_scores,
-    results.scores_above_one,
     results.written_twice,
     results.partial_coverage,
     results.cut_at_high_score,
 )
-# A misreading, where one is found, explains these.
-_SYMPTOMS = {
-    "detection-classes": (results.undeclared_classes, synonyms, exchanged_classes),
-    "detection-boxes": (results.negative_sizes,),
-    "truth-boxes": (truth.negative_sizes, truth.corners_as_sizes),
+# A misreading, where one is found, explains what these would find.
+_BOX_CHECKS = (results.negative_sizes, truth.corners_as_sizes)
+_CLASS_CHECKS = (misreading.other_names, misreading.exchanged_classes, results.undeclared_classes)
+# The flag that answers the question behind a fault. A flag is obeyed, so the fault is then only a warning.
+_ANSWERED_BY = {
+    "box-format": "box-format",
+    "truth-box-format": "truth-box-format",
+    "class-numbering": "class-ids",
 }
 
 
 def diagnose(result: Evaluation, given: Scope, threads: int | None) -> None:
-    """`given` is the scope before the protocol adapted it."""
+    """Stop at the first fault that is not accepted, or else warn. `given` is the unadapted scope."""
     case = Case(result, given, threads)
-    explained = misreadings(case)
-    symptoms = [check for part, checks in _SYMPTOMS.items() if part not in explained for check in checks]
-    doubts = PROTOCOLS[case.rules.protocol].doubts(given.truth)
-    found = run_parallel(
-        lambda check: check(case), [*symptoms, *_CHECKS], given.threads_worth_starting(threads)
-    )
-    notices = dict(filter(None, [*explained.values(), *doubts, *found]))
-    if "repeated-detections" in notices:  # doubled rows spoil the counts that this one rests on
-        notices.pop("partial-results", None)
-    for code, message in notices.items():
-        warn(code, message)
+    of_boxes, of_classes = misreading.boxes_and_classes(case)
+    checks = [*(() if of_boxes else _BOX_CHECKS), *(() if of_classes else _CLASS_CHECKS), *_CHECKS]
+    found = run_parallel(lambda check: check(case), checks, given.threads_worth_starting(threads))
+    findings = {each.code: each for each in (of_boxes, of_classes, *found) if each}
+    if "repeated-detections" in findings:  # doubled rows spoil the counts that this one rests on
+        findings.pop("partial-results", None)
+    answered = {
+        each.question for each in (*case.truth.reading, *case.detections.reading) if each.by == "user"
+    }
+    for each in sorted(findings.values(), key=lambda each: isinstance(each, Notice)):
+        if isinstance(each, Fault) and _ANSWERED_BY.get(each.code) not in answered:
+            stop(*each)
+        else:
+            warn(*each)

@@ -3,23 +3,36 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._decisions import StopCode
 from detectval._text import listing
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import ABSENT, positions
 from detectval.detection._evaluation import Evaluation, score
-from detectval.detection._protocols.rules import Rules
 from detectval.detection._scoping import Scope, padding_rows, scope_of
+from detectval.errors import Notice
 
 LEAST_AP_GAIN = 0.01
 _LEAST_AP_RATIO = 1.1
 
 
+class Fault(NamedTuple):
+    """A finding that makes the number wrong. A `Notice` is one that does not."""
+
+    code: StopCode
+    message: str
+
+
+Finding: TypeAlias = Fault | Notice | None
+
+
 class Case:
+    """An evaluation under examination."""
+
     def __init__(self, result: Evaluation, given: Scope, threads: int | None) -> None:
         self.result, self.given, self._threads = result, given, threads
         self.table = result._table
@@ -36,10 +49,9 @@ class Case:
         truth: GroundTruth | None = None,
         detections: Detections | None = None,
         images: Array | None = None,
-        rules: Rules | None = None,
         **rule_changes: Any,
     ) -> Evaluation:
-        """With these parts replaced, and all else as it was."""
+        """Score again with these parts replaced."""
         subsets = self.result._subsets
         scope = scope_of(
             self.truth if truth is None else truth,
@@ -47,24 +59,10 @@ class Case:
             subsets.get("images") if images is None else images,
             subsets.get("classes"),
         )
-        return score(scope, replace(rules or self.rules, **rule_changes), self._threads)
+        return score(scope, replace(self.rules, **rule_changes), self._threads)
 
     def ap_with(self, **changes: Any) -> float:
         return self.rescored(**changes).metrics["AP"]
-
-    @property
-    def box_flags(self) -> str | None:
-        """What to type for the detections' boxes to be read as {}, if any flag does that."""
-        truth = self.truth.origin
-        if self.detections.origin.layout == "stated":
-            return None
-        if truth.layout == "given":  # perhaps by --box-format, so the truth must be held as it is
-            return f"--box-format {{}} --truth-box-format {truth.box_format}"
-        return "--box-format {}"
-
-    @property
-    def truth_box_flags(self) -> str | None:
-        return "--truth-box-format {}" if self.truth.origin.layout in ("given", "assumed") else None
 
     def is_clear_gain(self, ap: float) -> bool:
         return ap >= max(self.ap + LEAST_AP_GAIN, self.ap * _LEAST_AP_RATIO)
@@ -73,7 +71,7 @@ class Case:
         return f"AP would be {ap:.3f}, not {self.ap:.3f}"
 
     def of_undeclared_class(self, table: GroundTruth | Detections) -> Array:
-        """The rows whose class the ground truth does not list, but for padding."""
+        """Return the rows whose class the ground truth does not list, but for padding."""
         located = self.scope.object_classes if table is self.truth else self.scope.detection_classes
         if not self.truth.classes.declared or located.min(initial=0) != ABSENT:
             return np.empty(0, np.intp)
@@ -83,10 +81,3 @@ class Case:
 
 def some_of(ids: Array) -> str:
     return listing(np.unique(ids).tolist(), repr)
-
-
-def first_of_each(*columns: Array) -> Array:
-    """A mask of the rows that do not repeat an earlier one."""
-    is_first = np.zeros(len(columns[0]), bool)
-    is_first[np.unique(np.column_stack(columns), axis=0, return_index=True)[1]] = True
-    return is_first

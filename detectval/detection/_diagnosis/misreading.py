@@ -1,56 +1,62 @@
-"""Boxes or class ids that mean something other than what they were taken for.
+"""Boxes, classes or image ids that mean something other than what their format says.
 
-Many readings are tried on a small probe. The best is believed only if it gains more there than chance
+Other readings are tried on a small sample. The best is believed only if it gains more there than chance
 would, and then also lifts the real AP, which a weak model's boxes do under no reading.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
 from detectval.data import Detections, GroundTruth
-from detectval.data.internal import positions
-from detectval.detection._diagnosis.case import LEAST_AP_GAIN, Case
-from detectval.detection._diagnosis.layouts import (
-    BoxReading,
-    box_readings,
-    looks_normalised,
-    network_readings,
-)
-from detectval.detection._diagnosis.numberings import ClassReading, class_readings, relabelling
-from detectval.detection._diagnosis.probe import CHANCE_DEVIATIONS, CONSISTENT_SHARE, PairProbe
-from detectval.errors import Notice
+from detectval.data.internal import ABSENT, in_order, is_text, positions
+from detectval.detection._diagnosis.case import LEAST_AP_GAIN, Case, Fault, Finding
+from detectval.reading._boxes import BoxReading, better_box_reading, looks_normalised
+from detectval.reading._images import ids_as_stems
+from detectval.reading._numbering import better_class_reading, relabelling
+from detectval.reading._overlaps import CONSISTENT_SHARE, OverlapSample
 
 _SOUND_AP = 0.5  # at the loosest threshold; misread boxes stay far below it
-_SOUND_FIT = 0.6  # per probed detection
+_FAILED_AP = 0.1
 _SAMPLE = 1000
-_OVERHANG = 0.02  # of its own size, that a label may stick out of the image
-_LEAST_GAIN_TO_PREFER = 1.02  # among readings that fit about equally, the likelier one is named
+_FEWEST = 3  # objects and detections of a class
+_LEAST_CLASS_GAIN = 0.1  # in the AP of a class that is put right
+_SAME_CLASS_SHARE = 0.5  # of a name's most confident detections, that lie on the other name's objects
 
 
-class _BoxFix(NamedTuple):
-    reading: BoxReading
-    of_truth: bool
-    overlaps: Array
-
-
-def misreadings(case: Case) -> dict[str, Notice]:
-    """At most one notice each under "detection-boxes", "truth-boxes" and "detection-classes"."""
-    if not len(case.detections) or math.isnan(case.ap) or not _is_suspicious(case):
-        return {}
-    probe = PairProbe(case.scope)
-    overlaps = probe.overlaps(probe.detections.boxes, probe.objects.boxes)
-    box_fix = _best_box_fix(case, probe, overlaps) if case.compares_boxes else None
-    class_fix = _best_class_fix(case, probe, box_fix.overlaps if box_fix else overlaps)
-    if box_fix or class_fix:
-        ap = case.ap_with(**_corrected(case, box_fix, class_fix))
-        if case.is_clear_gain(ap) or (class_fix and ap > case.ap + LEAST_AP_GAIN):
-            return _notices(box_fix, class_fix, case.would_be(ap))
-    return _different_units(case)
+def boxes_and_classes(case: Case) -> tuple[Fault | None, Fault | None]:
+    """Look for a better reading of the boxes and of the class ids. Either fault may hide the other."""
+    truth, found = case.truth, case.detections
+    if not len(found) or math.isnan(case.ap) or not _is_suspicious(case):
+        return None, None
+    sample = OverlapSample(truth, found.image_ids, found.scores)
+    if case.compares_boxes and not found.origin.from_model:
+        boxes, overlaps = better_box_reading(sample, found)
+    else:
+        boxes, overlaps = None, sample.overlaps(found.boxes[sample.rows])
+    classes = None if case.rules.class_agnostic else better_class_reading(sample, overlaps, found, truth)
+    if boxes and boxes.of_truth:
+        truth = truth.replace_unchecked(boxes=_reread(boxes, truth, truth))
+        truth = truth.replace_unchecked(areas=np.abs(truth.boxes[:, 2] * truth.boxes[:, 3]))
+    elif boxes:
+        found = found.replace_unchecked(boxes=_reread(boxes, found, truth))
+    if classes:
+        found = found.replace_unchecked(class_ids=classes.apply(found.class_ids))
+    ap = case.ap_with(truth=truth, detections=found) if boxes or classes else case.ap
+    if not (case.is_clear_gain(ap) or (classes and ap > case.ap + LEAST_AP_GAIN)):
+        return _different_units(case), None
+    findings = []
+    if boxes:
+        owner = "ground truth's" if boxes.of_truth else "detections'"
+        findings.append(f"The {owner} boxes look like {boxes.looks_like}")
+    if classes:
+        findings.append(f"The detections' class ids look like {classes.looks_like}")
+    fixes = " and ".join(each.fix for each in (boxes, classes) if each)
+    message = f"{'. '.join(findings)}; {fixes}, {case.would_be(ap)}."
+    return boxes and Fault(boxes.code, message), classes and Fault("class-numbering", message)  # type: ignore[return-value]
 
 
 def _is_suspicious(case: Case) -> bool:
@@ -62,138 +68,132 @@ def _is_suspicious(case: Case) -> bool:
     if (sample[:, 2:] >= sample[:, :2]).all():
         return True
     # A numbering can be right for the first classes and wrong for the rest.
-    silent = has_objects & (np.diff(case.table.starts) == 0)
-    return bool(silent.any() or len(case.of_undeclared_class(case.detections)))
+    undetected = has_objects & (np.diff(case.table.starts) == 0)
+    return bool(undetected.any() or len(case.of_undeclared_class(case.detections)))
 
 
-def _best_box_fix(case: Case, probe: PairProbe, overlaps: Array) -> _BoxFix | None:
-    as_given = probe.fit(overlaps)
-    if not len(overlaps) or as_given >= _SOUND_FIT * len(probe.detections):
-        return None
-    found, objects = probe.detections, probe.objects
-    readings = [
-        *box_readings(found.boxes, probe.detection_sizes, found.origin.box_format, case.box_flags),
-        *network_readings(probe),
-    ]
-    fixes = [
-        _BoxFix(
-            reading, False, probe.overlaps(reading.apply(found.boxes, probe.detection_sizes), objects.boxes)
-        )
-        for reading in readings
-    ] + [
-        _BoxFix(reading, True, probe.overlaps(found.boxes, reading.apply(objects.boxes, probe.object_sizes)))
-        for reading in box_readings(
-            objects.boxes, probe.object_sizes, objects.origin.box_format, case.truth_box_flags
-        )
-    ]
-    fits = np.array([probe.fit(fix.overlaps) for fix in fixes])
-    # Moving the detections off by half their size fits as well as moving the objects back, but for the edges.
-    inside = _share_inside(objects.boxes, probe.object_sizes)
-    merits = fits * [
-        _share_inside(fix.reading.apply(objects.boxes, probe.object_sizes), probe.object_sizes)
-        if fix.of_truth
-        else inside
-        for fix in fixes
-    ]
-    best = int(np.argmax(merits * _LEAST_GAIN_TO_PREFER >= merits.max()))
-    fix = fixes[best]
-    if not probe.beats(fits[best], as_given):
-        return None
-    # The bias is fitted to these very boxes, so it must win by more than one of them.
-    if fix.reading.code == "network-scale" and _fit_unbiased(probe, fix) > fits[best] + 1:
-        return None
-    return fix
-
-
-def _share_inside(boxes: Array, sizes: Array) -> float:
-    """Never 0, so that fits can still be compared."""
-    margin = boxes[:, 2:] * _OVERHANG
-    outside = (boxes[:, :2] + margin < 0) | (boxes[:, :2] + boxes[:, 2:] - margin > sizes)
-    return 1 - np.count_nonzero(outside.any(axis=1) & sizes.all(axis=1)) / (len(boxes) + 1)
-
-
-def _fit_unbiased(probe: PairProbe, fix: _BoxFix) -> float:
-    """A model whose boxes are all shifted or too large gains from some scale, but more from undoing that."""
-    boxes, hits = probe.detections.boxes, np.flatnonzero(fix.overlaps)
-    rows, objects = probe.pair_detections[hits], probe.objects.boxes[probe.pair_objects[hits]]
-    with np.errstate(all="ignore"):
-        sizes = boxes[:, 2:] * np.median(objects[:, 2:] / boxes[rows, 2:], axis=0)
-    fits = []
-    for anchor in (0, 0.5):  # the corner or the centre stays
-        starts = boxes[:, :2] + anchor * (boxes[:, 2:] - sizes)
-        starts += np.median(objects[:, :2] - starts[rows], axis=0)
-        fits.append(probe.fit(probe.overlaps(np.hstack([starts, sizes]), probe.objects.boxes)))
-    return max(fits)
-
-
-def _best_class_fix(case: Case, probe: PairProbe, overlaps: Array) -> ClassReading | None:
-    if case.rules.class_agnostic:
-        return None
-    ids = probe.detections.class_ids
-    as_given = probe.fit(overlaps * probe.agreeing(ids))
-    readings = list(class_readings(case.detections, case.truth))
-    fits = [probe.fit(overlaps * probe.agreeing(reading.apply(ids))) for reading in readings]
-    best, located = max(fits, default=0), probe.fit(overlaps)
-    # A wrong numbering puts nearly every well-placed box right; a poor classifier has no such cure.
-    if best >= CONSISTENT_SHARE * located and (probe.beats(best, as_given) or _mends_all(as_given, best)):
-        return readings[fits.index(best)]
-    found_ids, true_ids = probe.majority(overlaps)
-    if len(found_ids) and as_given < (1 - CONSISTENT_SHARE) * located:
-        voted = relabelling(found_ids, true_ids)
-        fit = probe.fit(overlaps * probe.agreeing(voted.apply(ids)))
-        if fit >= CONSISTENT_SHARE * located and probe.beats(fit, as_given):
-            return voted
-    return None
-
-
-def _mends_all(as_given: float, fit: float) -> bool:
-    """A gain that is small beside a dominant class, yet too large for a few stray labels."""
-    return fit - as_given >= CHANCE_DEVIATIONS**2 / 2
-
-
-def _corrected(case: Case, box_fix: _BoxFix | None, class_fix: ClassReading | None) -> dict[str, Any]:
-    truth, found = case.truth, case.detections
-    if box_fix and box_fix.of_truth:
-        truth = truth.replace_unchecked(boxes=_boxes_as(box_fix.reading, truth, truth))
-        truth = truth.replace_unchecked(areas=np.abs(truth.boxes[:, 2] * truth.boxes[:, 3]))
-    elif box_fix:
-        found = found.replace_unchecked(boxes=_boxes_as(box_fix.reading, found, truth))
-    if class_fix:
-        found = found.replace_unchecked(class_ids=class_fix.apply(found.class_ids))
-    return {"truth": truth, "detections": found}
-
-
-def _boxes_as(reading: BoxReading, table: GroundTruth | Detections, truth: GroundTruth) -> Array:
+def _reread(reading: BoxReading, table: GroundTruth | Detections, truth: GroundTruth) -> Array:
     sizes = truth.images.sizes[positions(table.image_ids, truth.images.ids)]
     return np.ascontiguousarray(reading.apply(table.boxes, sizes))
 
 
-def _notices(box_fix: _BoxFix | None, class_fix: ClassReading | None, outcome: str) -> dict[str, Notice]:
-    notices = {}
-    if box_fix:
-        reading = box_fix.reading
-        part, owner = ("truth", "ground truth's") if box_fix.of_truth else ("detection", "detections'")
-        notices[f"{part}-boxes"] = Notice(
-            f"truth-{reading.code}" if box_fix.of_truth else reading.code,
-            f"The {owner} boxes look like {reading.looks_like}; {reading.fix}"
-            f"{' and the classes mended' if class_fix else ''}, {outcome}.",
-        )
-    if class_fix:
-        notices["detection-classes"] = Notice(
-            "class-numbering",
-            f"The detections' class ids look like {class_fix.looks_like}; {class_fix.fix}"
-            f"{' and the boxes mended' if box_fix else ''}, {outcome}.",
-        )
-    return notices
-
-
-def _different_units(case: Case) -> dict[str, Notice]:
-    """Fractions against pixels are wrong even where no image size is known to prove it."""
+def _different_units(case: Case) -> Fault | None:
+    """Find fractions against pixels, which are wrong even where no image size is known to prove it."""
+    if not case.compares_boxes or case.ap > 0 or case.detections.origin.from_model:
+        return None
     truth_is, found_is = looks_normalised(case.truth.boxes), looks_normalised(case.detections.boxes)
-    if truth_is == found_is or not case.compares_boxes or case.ap > 0:
-        return {}
-    if truth_is:
+    if truth_is and not found_is and case.detections.boxes.any():
         message = "The ground truth's boxes look normalised, but the detections' are in pixels. Scale either."
-        return {"truth-boxes": Notice("truth-normalised-boxes", message)}
+        return Fault("truth-normalised-boxes", message)
     message = "The detections' boxes look normalised, but the ground truth's are in pixels. Scale them."
-    return {"detection-boxes": Notice("normalised-boxes", message)}
+    return Fault("normalised-boxes", message) if found_is and not truth_is else None
+
+
+def exchanged_classes(case: Case) -> Finding:
+    """Find classes in each other's places. The others score well, which hides them from the search above."""
+    scope, table = case.scope, case.table
+    is_judged = np.minimum(table.object_counts[:, 0], np.diff(table.starts)) >= _FEWEST
+    failed = np.append(is_judged & (case.loose_class_ap < _FAILED_AP), False)  # the last is for ABSENT
+    if np.count_nonzero(failed) < 2:
+        return None
+    sample, overlaps, ids = _sample(case, failed[scope.object_classes], failed[scope.detection_classes])
+    found_ids, true_ids = sample.majority(overlaps, ids)
+    # Places are exchanged only if each class that is taken moves on to another.
+    moves = (found_ids.astype(str) != true_ids.astype(str)) & (positions(true_ids, found_ids) != ABSENT)
+    moves &= positions(found_ids, true_ids) != ABSENT
+    if not moves.any():
+        return None
+    reading = relabelling(found_ids[moves], true_ids[moves], others_stay=True)
+    overlaps *= (positions(ids, found_ids[moves]) != ABSENT)[sample.pair_detections]
+    as_given, mended = sample.fit(overlaps, ids), sample.fit(overlaps, reading.apply(ids))
+    if mended < CONSISTENT_SHARE * sample.fit(overlaps) or not sample.beats(mended, as_given):
+        return None
+    found = case.detections
+    ap = case.ap_with(detections=found.replace_unchecked(class_ids=reading.apply(found.class_ids)))
+    if (ap - case.ap) * np.count_nonzero(table.object_counts[:, 0]) < _LEAST_CLASS_GAIN * moves.sum():
+        return None
+    message = f"The detections' class ids look like {reading.looks_like}; {reading.fix}, {case.would_be(ap)}."
+    return Fault("class-numbering", message)
+
+
+def other_names(case: Case) -> Finding:
+    """Find a name that the truth lacks on the objects of one that is never detected: sofa on couch."""
+    found, classes, table = case.detections, case.truth.classes, case.table
+    undetected = np.append((table.object_counts[:, 0] > 0) & (np.diff(table.starts) == 0), False)
+    if not undetected.any() or case.rules.class_agnostic:
+        return None
+    unknown = np.flatnonzero(positions(found.class_ids, classes.ids) == ABSENT)
+    ids, firsts = np.unique(found.class_ids[unknown], return_index=True)
+    renamed, pairs = found.class_ids.astype(np.result_type(found.class_ids, classes.ids)), []
+    for id_, row in zip(ids, unknown[firsts], strict=True):
+        if (name := _written_name(found, row)) is None:
+            continue
+        sample, overlaps, _ = _sample(case, undetected[case.scope.object_classes], found.class_ids == id_)
+        # Without a list of classes, a name may be missing from a small truth by chance.
+        meant = _class_beneath(sample, overlaps, fewest=1 if classes.declared else _FEWEST)
+        if meant is not None:
+            renamed[found.class_ids == id_] = meant[0]
+            pairs.append(f"{name!r} on {classes.names[positions(meant, classes.ids)[0]]!r}")
+    if not pairs:
+        return None
+    ap = case.ap_with(detections=found.replace_unchecked(class_ids=renamed))
+    return Fault(
+        "unknown-class-names",
+        f"Detections of a class that the ground truth lacks lie on objects of one that is never detected "
+        f"({', '.join(pairs)}). If they are the same, give them one name, and {case.would_be(ap)}.",
+    )
+
+
+def _written_name(found: Detections, row: int) -> str | None:
+    """Return the name that the detection's class has on its own side, if it has one."""
+    numbering = found.origin.numbering
+    if is_text(found.class_ids):
+        return str(found.class_ids[row])
+    if numbering is None:
+        return None
+    label = numbering.written[positions(found.class_ids[row : row + 1], numbering.joined)]
+    own = numbering.names or numbering.listed
+    if own is None or not own.named:
+        return str(label[0]) if is_text(label) else None
+    place = positions(label, in_order(own).ids)[0]
+    return str(label[0]) if place == ABSENT else in_order(own).names[place]
+
+
+def _sample(case: Case, objects: Array, detections: Array) -> tuple[OverlapSample, Array, Array]:
+    """Return a sample of the rows that two masks choose, its overlaps and its detections' classes."""
+    found = case.detections[detections]
+    truth = case.truth[objects & (case.scope.object_images != ABSENT)]
+    sample = OverlapSample(truth, found.image_ids, found.scores)
+    return sample, sample.overlaps(found.boxes[sample.rows]), found.class_ids[sample.rows]
+
+
+def _class_beneath(sample: OverlapSample, overlaps: Array, fewest: int) -> Array | None:
+    """Return, as an array of one, the id of the class that the best detections mostly lie on."""
+    hits = np.flatnonzero(overlaps)
+    rows, beneath = sample.pair_detections[hits], sample.objects.class_ids[sample.pair_objects[hits]]
+    for id_ in np.unique(beneath)[:, None]:
+        # The detections come best first, and no more can be right than there are objects.
+        sought = min(int(np.sum(sample.objects.class_ids == id_)), len(sample.rows))
+        if len(np.unique(rows[(beneath == id_) & (rows < sought)])) >= max(
+            _SAME_CLASS_SHARE * sought, fewest
+        ):
+            return id_
+    return None
+
+
+def stems_for_ids(case: Case) -> Finding:
+    """Find stems in the place of ids: YOLOv5 gives 10.jpg the id 10, which may be another image's."""
+    found, images = case.detections, case.truth.images
+    if found.origin.from_model or (ids := ids_as_stems(found.image_ids, images)) is None:
+        return None
+    ap = case.ap_with(detections=found.replace_unchecked(image_ids=ids))
+    if not case.is_clear_gain(ap):
+        return None
+    example = found.image_ids[ids != found.image_ids][:1]
+    name = (images.file_names or ())[positions(example, images.ids)[0]]
+    return Fault(
+        "image-ids-or-stems",
+        f"The detections' image ids look like the stems of the file names, as YOLOv5 writes them, but in the "
+        f"ground truth {example[0]} is {name!r}; joined by file name, {case.would_be(ap)}. Put the file's "
+        "name in place of each image id.",
+    )

@@ -7,18 +7,18 @@ import math
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._decisions import decide
+from detectval._jit import kernel
 from detectval.data.internal import ABSENT, positions
-from detectval.detection._diagnosis.case import Case, first_of_each, some_of
-from detectval.detection._diagnosis.signs import mark_images_with_twins, negative_size_count
+from detectval.detection._diagnosis.case import LEAST_AP_GAIN, Case, Fault, Finding, some_of
+from detectval.detection._scoping import PADDING_CLASS, padding_rows
 from detectval.errors import Notice
 
 _FEWEST = 3  # fewer of anything may be chance
 _SAMPLE = 1000
 
-_ROUNDED_ONE = 1.001
-_LEAST_PERCENT = 15  # logits stay below this
-
 _REPEATED_SHARE = 0.1
+_COLLAPSED_SHARE = 0.9  # of repeats: such a model gives one box many times
 _TWINS_SAMPLE = 20_000
 
 _BARE_SHARE = 0.01
@@ -29,7 +29,7 @@ _CHANCE = 1e-4
 _HARD_IMAGES = 0.02  # the share on which even a good model finds nothing
 _MISSES_CLUSTER = 1.5  # how much more often than by chance all of an image's objects are missed
 
-_HIGH_SCORE = 0.2
+_HIGH_SCORE, _VERY_HIGH_SCORE = 0.2, 0.45
 _ROUND_SCORE = 0.05
 _FEWEST_SCORES = 10
 _MANY_SCORES = 50
@@ -40,7 +40,7 @@ _FULL_RECALL = 0.95
 _LOW_RECALL = 0.7
 
 
-def no_detections(case: Case) -> Notice | None:
+def no_detections(case: Case) -> Finding:
     if len(case.detections):
         return None
     return Notice(
@@ -49,9 +49,9 @@ def no_detections(case: Case) -> Notice | None:
     )
 
 
-def undeclared_classes(case: Case) -> Notice | None:
+def undeclared_classes(case: Case) -> Finding:
     rows = case.of_undeclared_class(case.detections)
-    if not len(rows) or "unknown-class-names" in dict(case.detections.warnings):
+    if not len(rows) or any(each.question == "unknown-classes" for each in case.detections.reading):
         return None
     return Notice(
         "undeclared-detection-classes",
@@ -61,20 +61,43 @@ def undeclared_classes(case: Case) -> Notice | None:
     )
 
 
-def negative_sizes(case: Case) -> Notice | None:
+def negative_sizes(case: Case) -> Finding:
     boxes = case.detections.boxes
-    if not case.compares_boxes or not (count := negative_size_count(case.detections)):
+    if not case.compares_boxes or not (count := _count_negative_sizes(boxes)):
         return None
-    ordered = np.hstack([boxes[:, :2] + np.minimum(boxes[:, 2:], 0), np.abs(boxes[:, 2:])])
-    ap = case.ap_with(detections=case.detections.replace_unchecked(boxes=ordered))
-    fix = f"With their corners in order, {case.would_be(ap)}" if ap > case.ap else "Check the box format"
-    return Notice(
-        "negative-sizes",
-        f"{count:,} of {len(boxes):,} detections have a negative width or height, and match nothing. {fix}.",
-    )
+    count -= _count_negative_sizes(boxes[padding_rows(case.detections)])
+    message = f"{count:,} of {len(boxes):,} detections have a negative width or height, and match nothing."
+    return Notice("negative-sizes", message) if count else None
 
 
-def equal_scores(case: Case) -> Notice | None:
+@kernel
+def _count_negative_sizes(boxes: Array) -> int:
+    count = 0
+    for row in range(len(boxes)):
+        count += (boxes[row, 2] < 0) | (boxes[row, 3] < 0)
+    return count
+
+
+def padding(case: Case) -> Finding:
+    """Note the rows of class -1 that fill batches up to a fixed size."""
+    class_ids = case.scope.classes.ids.tolist()
+    if PADDING_CLASS not in class_ids:
+        if count := sum(len(padding_rows(table)) for table in (case.truth, case.detections)):
+            note = (
+                f"{count:,} rows of class {PADDING_CLASS}, with no size or no score, are left out as padding."
+            )
+            decide("padding", "left-out", "evidence", note)
+    elif not case.truth.classes.declared and len(class_ids) > 1:
+        return Notice(
+            "padding-rows",
+            f"Some rows have the class {PADDING_CLASS}, which is scored like any other. If they are padding, "
+            "or "
+            "objects to ignore, leave them out.",
+        )
+    return None
+
+
+def equal_scores(case: Case) -> Finding:
     scores = case.detections.scores
     if len(scores) < _FEWEST or scores[0] != scores[-1] or scores.min() != scores.max():
         return None
@@ -86,47 +109,48 @@ def equal_scores(case: Case) -> Notice | None:
     )
 
 
-def scores_above_one(case: Case) -> Notice | None:
-    scores, threshold = case.detections.scores, case.result.score_threshold
-    if (highest := scores.max(initial=0)) <= _ROUNDED_ONE or not 0 < threshold <= 1:
-        return None
-    looks_like = "percent" if scores.min() >= 0 and _LEAST_PERCENT < highest <= 100 else "logits"
-    return Notice(
-        "scores-above-one",
-        f"Scores reach {highest:g}, as if they were {looks_like}. AP does not mind, but the counts, "
-        f"precision and recall are taken at {threshold:g}, which {np.mean(scores >= threshold):.0%} "
-        "of the detections pass. Bring the scores into 0 to 1, or give --at-score on their scale.",
-    )
-
-
-def written_twice(case: Case) -> Notice | None:
+def written_twice(case: Case) -> Finding:
     found, images = case.detections, case.scope.detection_images
     marked = np.zeros(len(case.scope.images), bool)
     entries = case.table.pages[0]
     for step in (len(entries) // _TWINS_SAMPLE | 1, 1):  # odd, so as not to fall between every two pairs
-        mark_images_with_twins(entries, found.boxes, images, step, marked)
+        _mark_images_with_twins(entries, found.boxes, images, step, marked)
         if not marked.any():
             return None
     rows = np.flatnonzero(marked[images] & (images != ABSENT))
-    is_first = first_of_each(
-        images[rows], case.scope.detection_classes[rows], found.scores[rows], found.boxes[rows]
-    )
-    repeats = rows[~is_first]
+    keys = [images[rows], case.scope.detection_classes[rows], found.scores[rows], found.boxes[rows]]
+    repeats = np.delete(rows, np.unique(np.column_stack(keys), axis=0, return_index=True)[1])
     # Clipping can make two boxes equal; a second writing doubles whole images.
     in_image, repeated = (np.bincount(images[chosen], minlength=len(marked)) for chosen in (rows, repeats))
     doubled = (repeated > 1) & (2 * repeated >= in_image)
     if not doubled.any() and len(repeats) < _REPEATED_SHARE * len(found):
         return None
     ap = case.ap_with(detections=found[np.delete(np.arange(len(found)), repeats)])
-    return Notice(
+    is_wrong = ap != case.ap and ap >= LEAST_AP_GAIN and len(repeats) < _COLLAPSED_SHARE * len(found)
+    return (Fault if is_wrong and not found.origin.from_model else Notice)(
         "repeated-detections",
         f"{len(repeats):,} of {len(found):,} detections are exact duplicates, as if results were written "
         f"twice (images {some_of(found.image_ids[repeats])}). Without them, {case.would_be(ap)}.",
     )
 
 
-def partial_coverage(case: Case) -> Notice | None:
-    """A weak model leaves images bare too, but then many others get just one detection, and none in a row."""
+@kernel
+def _mark_images_with_twins(entries: Array, boxes: Array, images: Array, step: int, marked: Array) -> None:
+    """Mark the images that may hold copies. Copies tie, so the match table lists them in a row."""
+    for place in range(1, len(entries), step):
+        entry, before = entries[place], entries[place - 1]
+        ties = (entry.score == before.score) & (entry.rank == before.rank + 1)
+        if ties and images[entry.row] == images[before.row] and boxes[entry.row, 2] == boxes[before.row, 2]:
+            marked[images[entry.row]] = True
+
+
+def partial_coverage(case: Case) -> Finding:
+    """Find images that the model was never run on.
+
+    A weak model leaves images bare too, but then many others get just one detection, and none in a row.
+    """
+    if case.detections.origin.from_model or case.detections.origin.on_all_images:
+        return None
     scope, table = case.scope, case.table
     bare = np.zeros(len(scope.images), bool)
     # A model of fewer classes has nothing to find on the other classes' images.
@@ -157,12 +181,13 @@ def partial_coverage(case: Case) -> Notice | None:
     as_listed = as_listed[as_listed != ABSENT]
     in_a_row = _has_long_run(bare[labelled]) or _has_long_run(bare[as_listed][labelled[as_listed]])
     objects = np.bincount(object_images, minlength=len(bare))
-    if not (too_many or in_a_row or _defies_recall(objects[labelled], counts[labelled])):
+    is_scattered = too_many or _too_many_bare_images(objects[labelled], counts[labelled])
+    if not in_a_row and (not is_scattered or _is_threshold_to_blame(case, rows, int(bare.sum()))):
         return None
     ap = case.ap_with(images=scope.images.ids[covered])
-    if bare.sum() < _FEWEST**2 and ap < case.ap * _GAIN_FROM_FEW:
+    if not ap >= LEAST_AP_GAIN or (bare.sum() < _FEWEST**2 and ap < case.ap * _GAIN_FROM_FEW):
         return None
-    return Notice(
+    return Fault(
         "partial-results",
         f"The results cover {covered.sum():,} of {len(covered):,} images, as if the model ran on a subset; "
         f"{bare.sum():,} images have objects but no detections ({some_of(scope.images.ids[bare])}). On the "
@@ -171,8 +196,20 @@ def partial_coverage(case: Case) -> Notice | None:
     )
 
 
-def _defies_recall(objects: Array, detections: Array) -> bool:
-    """Whether a model that finds so much on some images would hardly find nothing on so many others."""
+def _is_threshold_to_blame(case: Case, images: Array, bare: int) -> bool:
+    """Return whether a score threshold may have emptied the bare images, as it nearly did others."""
+    scores = case.detections.scores
+    cut, best = scores.min(), np.full(len(case.scope.images) + 1, -np.inf)  # the last is for ABSENT
+    if not _HIGH_SCORE <= cut <= 1:
+        return False
+    np.maximum.at(best, images, scores)
+    best = best[best >= cut]
+    nearly_bare = np.count_nonzero(best < (cut + scores.max()) / 2)
+    return cut > _VERY_HIGH_SCORE or len(best) < _FEWEST**2 or bare < _BARE_PER_SINGLE * (nearly_bare + 1)
+
+
+def _too_many_bare_images(objects: Array, detections: Array) -> bool:
+    """Return whether a model that finds so much on some images would hardly miss so many others."""
     covered = detections > 0
     # An image's first detection is what makes it covered, so only the others say how much is found.
     found, sought = (np.minimum(detections, objects)[covered] - 1).sum(), (objects[covered] - 1).sum()
@@ -186,17 +223,17 @@ def _defies_recall(objects: Array, detections: Array) -> bool:
 
 
 def _has_long_run(bare: Array) -> bool:
-    """Whether the first or the last images are bare for longer than a shuffle would leave them."""
+    """Return whether the first or the last images are bare for longer than a shuffle would leave them."""
     covered = np.flatnonzero(~bare)
     if not len(covered):
         return False
     run = max(covered[0], len(bare) - 1 - covered[-1])
     steps = np.arange(run)
-    return bool(np.prod((bare.sum() - steps) / (len(bare) - steps)) < _CHANCE)
+    return bool(np.prod((bare.sum() - steps) / (len(bare) - steps)) < _CHANCE / 20)
 
 
-def cut_at_high_score(case: Case) -> Notice | None:
-    """Scores stop dead, where they were piling up or where the PR curve had far to go."""
+def cut_at_high_score(case: Case) -> Finding:
+    """Find detections that were filtered at a score of 0.2 or more, where that costs AP."""
     scores = case.detections.scores
     if len(scores) < _FEWEST_SCORES or scores[:_SAMPLE].min() < _HIGH_SCORE:
         return None

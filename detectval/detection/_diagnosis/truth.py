@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from detectval.detection._diagnosis.case import Case, some_of
-from detectval.detection._diagnosis.signs import negative_size_count
+from detectval.detection._diagnosis.case import Case, Fault, Finding, some_of
 from detectval.errors import Notice
 
 _CHEAP_TO_RESCORE = 100_000  # detections
 _SAMPLE = 1000
+_FEWEST_CROWDS = 8
+_MANY_CROWDS, _MOSTLY_CROWDS = 0.3, 0.6  # of the annotations; COCO's share is 0.01
+_FOUND_SHARE = 0.6  # of the crowds, that a single detection fits as it would one object
 _FEWEST_BOXES = 10
 _OVERHANG = 1.02  # labels may stick out of the image a little
 _OUTSIDE_SHARE = 0.2
 
 
-def no_objects(case: Case) -> Notice | None:
+def no_objects(case: Case) -> Finding:
     if case.table.object_counts[:, 0].any():
         return None
     cause = (
@@ -27,18 +29,18 @@ def no_objects(case: Case) -> Notice | None:
     return Notice("no-objects", f"{cause} and every metric is undefined. Check the file and the split.")
 
 
-def undeclared_classes(case: Case) -> Notice | None:
+def undeclared_classes(case: Case) -> Finding:
     rows = case.of_undeclared_class(case.truth)
-    if not len(rows):
+    if not len(rows) or case.result._subsets.get("classes") is not None:
         return None
-    return Notice(
+    return Fault(
         "undeclared-truth-classes",
         f"{len(rows):,} of {len(case.truth):,} objects have a class that is not declared among the ground "
-        f"truth's categories ({some_of(case.truth.class_ids[rows])}), and go unscored. Declare it.",
+        f"truth's categories ({some_of(case.truth.class_ids[rows])}), and would go unscored. Declare it.",
     )
 
 
-def repeated_objects(case: Case) -> Notice | None:
+def repeated_objects(case: Case) -> Finding:
     truth, kept = case.given.truth, ~case.given.repeated_objects  # not the copies that a protocol makes
     if kept.all():
         return None
@@ -53,7 +55,7 @@ def repeated_objects(case: Case) -> Notice | None:
     )
 
 
-def more_objects_than_cap(case: Case) -> Notice | None:
+def more_objects_than_cap(case: Case) -> Finding:
     table, cap = case.table, case.rules.max_detections[-1]
     if case.rules.cap_per == "whole-class":
         return None
@@ -80,54 +82,47 @@ def more_objects_than_cap(case: Case) -> Notice | None:
     )
 
 
-def negative_sizes(case: Case) -> Notice | None:
-    if not (count := negative_size_count(case.truth)):
-        return None
-    return Notice(
-        "negative-truth-sizes",
-        f"{count:,} of {len(case.truth):,} objects have a negative width or height, so nothing can match "
-        "them. Put each box's corners in order.",
-    )
-
-
-def sizeless_objects(case: Case) -> Notice | None:
-    """Labelling tools export an annotation that was never drawn with the box 0, 0, 0, 0."""
+def sizeless_objects(case: Case) -> Finding:
+    """Find objects that nothing can match. Labelling tools export an undrawn one with the box 0, 0, 0, 0."""
     boxes, table = case.truth.boxes, case.table
-    is_empty = (boxes[:, 2] == 0) | (boxes[:, 3] == 0)
+    is_empty = (boxes[:, 2] <= 0) | (boxes[:, 3] <= 0)
     if not case.compares_boxes or not is_empty.any():
         return None
     if case.rules.inclusive_pixels:  # a side of 0 is then one pixel
-        is_empty = ~boxes.any(axis=1)
-    counted = table.object_rows[table.object_counted[0]]
-    if not len(rows := counted[is_empty[counted]]):
+        is_empty = ~boxes.any(axis=1) | (boxes[:, 2:] < 0).any(axis=1)
+    if not len(rows := table.object_rows[is_empty[table.object_rows] & ~case.truth.crowd[table.object_rows]]):
         return None
     ap = case.ap_with(truth=case.truth[np.delete(np.arange(len(boxes)), rows)])
     return Notice(
         "sizeless-objects",
-        f"{len(rows):,} of {len(boxes):,} objects have a width or height of zero (images "
-        f"{some_of(case.truth.image_ids[rows])}). Nothing can match them, so each counts as a miss; without "
-        f"them, {case.would_be(ap)}. Remove the empty annotations.",
+        f"{len(rows):,} of {len(boxes):,} objects have a width or height that is zero or negative (images "
+        f"{some_of(case.truth.image_ids[rows])}), so nothing can match them; without them, "
+        f"{case.would_be(ap)}. Remove them, or put their corners in order.",
     )
 
 
-def placeholder_areas(case: Case) -> Notice | None:
-    """Exporters that do not work out `area` write -1 or 0. A few real masks have no area."""
-    areas, protocol_has_sizes = case.truth.areas, case.rules.area_ranges[0].low >= 0
-    if not protocol_has_sizes or areas.min(initial=1) > 0:
+def many_crowds(case: Case) -> Finding:
+    """Find single objects that are marked as crowds, as CVAT marks every brush mask."""
+    truth, count = case.truth, np.count_nonzero(case.truth.crowd)
+    if case.rules.crowds in ("counted", "group") or count < max(_FEWEST_CROWDS, _MANY_CROWDS * len(truth)):
         return None
-    has_extent = (case.truth.boxes[:, 2:] > 0).all(axis=1)
-    negative, zero = (np.count_nonzero(has_extent & sign) for sign in (areas < 0, areas == 0))
-    if negative:
-        fault = f"{negative:,} of {len(areas):,} objects have a negative `area`, so no size range counts them"
-    elif 2 * zero > len(areas):
-        fault = f"{zero:,} of {len(areas):,} objects have an `area` of 0, so all of those count as small"
-    else:
+    if truth.origin.layout == "stated":
+        return None  # not a COCO file, and so the regions that a benchmark means to be ignored
+    as_objects = case.rescored(truth=truth.replace_unchecked(crowd=np.zeros_like(truth.crowd)))
+    partners = as_objects._table.partners(case.loosest).objects
+    found = np.count_nonzero(truth.crowd[partners[partners >= 0]])
+    if count < _MOSTLY_CROWDS * len(truth) and found < _FOUND_SHARE * count:
         return None
-    return Notice("placeholder-areas", f"{fault}. Remove `area`, and width times height stands in.")
+    return Fault(
+        "many-crowds",
+        f"{count:,} of {len(truth):,} annotations are marked as crowds, so they are not objects to find. "
+        f"CVAT marks every brush mask so. If they are single objects, set iscrowd to 0, and "
+        f"{case.would_be(as_objects.metrics['AP'])}.",
+    )
 
 
-def corners_as_sizes(case: Case) -> Notice | None:
-    """When the detections share the mistake, they still match, and only the image's edges give it away."""
+def corners_as_sizes(case: Case) -> Finding:
+    """Find corners on both sides. They still match, so only the images' edges give them away."""
     if case.truth.origin.box_format != "xywh":
         return None
     rows = case.table.object_rows[:: len(case.table.object_rows) // _SAMPLE + 1]
@@ -138,9 +133,9 @@ def corners_as_sizes(case: Case) -> Notice | None:
     outside = (starts + extents > sizes).any(axis=1).mean()
     if outside < _OUTSIDE_SHARE:
         return None
-    fix = "Pass --truth-box-format xyxy" if case.truth_box_flags else "Convert them"
-    return Notice(
+    return Fault(
         "truth-box-format",
         f"The ground truth's boxes look like corners (xyxy) read as xywh: {outside:.0%} of them reach "
-        f"outside their image, and as corners none would. {fix}, and check the detections too.",
+        "outside their image, and as corners none would. Pass --truth-box-format xyxy, and check the "
+        "detections too.",
     )

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 from detectval._arrays import require_choice
+from detectval._decisions import settle
 from detectval._shapes import IOU_TYPES
+from detectval.data import GroundTruth
+from detectval.data.internal import has_nominal_sizes
 from detectval.detection._protocols.coco import COCO
 from detectval.detection._protocols.dota import DOTA
 from detectval.detection._protocols.lvis import LVIS, LVIS_FIXED
 from detectval.detection._protocols.openimages import OPEN_IMAGES
-from detectval.detection._protocols.options import with_options
-from detectval.detection._protocols.rules import Metric, Protocol, Rules
+from detectval.detection._protocols.options import RULE_OPTIONS, with_options
+from detectval.detection._protocols.rules import AreaRange, Metric, Protocol, Rules
 from detectval.detection._protocols.ultralytics import ULTRALYTICS, ULTRALYTICS_8_3
 from detectval.detection._protocols.voc import VOC07, VOC12
 from detectval.detection._scoping import Scope
 from detectval.errors import InputError
+from detectval.reading._iou_type import implied_iou_type
 
 PROTOCOLS: dict[str, Protocol] = {
     "coco": COCO,
@@ -33,14 +39,48 @@ _USUAL_IOU_TYPE = "bbox"
 
 
 def rules_for(protocol: str = "coco", *, iou_type: str = _USUAL_IOU_TYPE, **options: Any) -> Rules:
-    """A protocol's rules with the user's changes, which are those of `with_options`."""
+    """Return a protocol's rules with the user's changes, which are those of `with_options`."""
     iou_type = iou_type_under(protocol, iou_type)
     chosen = PROTOCOLS[protocol]
     return with_options(replace(chosen.rules, iou_type=iou_type, **chosen.iou_types[iou_type]), **options)
 
 
+def choose_rules(
+    truth: GroundTruth | None,
+    shapes: Collection[str] = (),
+    *,
+    has_boxes: bool = True,
+    protocol: str | None = None,
+    iou_type: str | None = None,
+    **options: Any,
+) -> Rules:
+    """Return the rules to score by. The protocol and the IoU type follow the input, unless they are given.
+
+    `shapes` are the IoU types that the detections have shapes for. Of `options`, which may be any of those of
+    `evaluate`, the ones that change rules are applied.
+    """
+    if protocol is not None:
+        require_choice(protocol, "protocol", PROTOCOLS)
+    implied = None if truth is None else implied_iou_type(truth, shapes, has_boxes=has_boxes)
+    fitting = (
+        name
+        for name, each in PROTOCOLS.items()
+        if truth is not None and each.is_made_for and each.is_made_for(truth)
+        if (iou_type or _USUAL_IOU_TYPE) in each.iou_types
+    )
+    protocol = settle("protocol", user=protocol, file=next(fitting, None), default="coco")
+    iou_type = settle(
+        "iou-type",
+        user=None if iou_type is None else iou_type_under(protocol, iou_type),
+        file=implied if implied in PROTOCOLS[protocol].iou_types else None,
+        default=iou_type_under(protocol, _USUAL_IOU_TYPE),
+    )
+    changes = {name: options[name] for name in RULE_OPTIONS if name in options}
+    return rules_for(protocol, iou_type=iou_type, **changes)
+
+
 def iou_type_under(protocol: str, iou_type: str) -> str:
-    """`iou_type`, checked. A protocol that scores no upright boxes takes its own shape for the default."""
+    """Check `iou_type`. A protocol that scores no upright boxes takes its own shape for the default."""
     require_choice(protocol, "protocol", PROTOCOLS)
     require_choice(iou_type, "iou_type", IOU_TYPES)
     scored = list(PROTOCOLS[protocol].iou_types)
@@ -57,11 +97,16 @@ def iou_type_under(protocol: str, iou_type: str) -> str:
 
 
 def adapted(scope: Scope, rules: Rules) -> tuple[Scope, Rules]:
-    """The truth and the rules as the protocol fits them to each other."""
+    """Return the truth and the rules as the protocol fits them to each other."""
     scope, rules = PROTOCOLS[rules.protocol].adapt(scope, rules)
+    if has_nominal_sizes(scope.images):  # no object is known to be small or large, so those ranges are empty
+        everything, *sizes = rules.area_ranges
+        rules = replace(
+            rules, area_ranges=(everything, *(AreaRange(each.name, math.inf, math.inf) for each in sizes))
+        )
     return scope, replace(rules, set_by_truth=()) if rules.set_by_truth else rules
 
 
 def metrics_of(rules: Rules) -> dict[str, Metric]:
-    """The names of a protocol's AP and AR metrics, in order, and what each means."""
+    """Return the names of a protocol's AP and AR metrics, in order, and what each means."""
     return PROTOCOLS[rules.protocol].metrics(rules)

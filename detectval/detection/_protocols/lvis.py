@@ -37,10 +37,8 @@ def _metrics(rules: Rules) -> dict[str, Metric]:
     return ap_family(rules) | by_frequency | {"AR": AR} | by_size("AR", AR, rules)
 
 
-def _own_facts(truth: GroundTruth) -> str | None:
-    if NOT_EXHAUSTIVE not in truth.images.fields:
-        return None
-    return f"LVIS's lists of the classes that were checked on each image ({NOT_PRESENT} and {NOT_EXHAUSTIVE})"
+def _has_lists(truth: GroundTruth) -> bool:
+    return NOT_EXHAUSTIVE in truth.images.fields
 
 
 def _require_facts(scope: Scope) -> None:
@@ -88,7 +86,11 @@ def _filter_rows(scope: Scope, rules: Rules) -> RowFilter:
 _RULES = Rules("lvis", max_detections=(300,), cap_per="image", crowds="counted", difficult="ignored-once")
 
 LVIS = Protocol(
-    _RULES, {"bbox": {}, "segm": {}, "boundary": {}}, _metrics, filter_rows=_filter_rows, own_facts=_own_facts
+    _RULES,
+    {"bbox": {}, "segm": {}, "boundary": {}},
+    _metrics,
+    filter_rows=_filter_rows,
+    is_made_for=_has_lists,
 )
 
 _SIZED_BY_MASKS = {"detection_sizes": "shapes"}

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._decisions import decide, is_accepted, stop
 from detectval.data import Classes, GroundTruth
 from detectval.data.internal import positions
 from detectval.detection._ordering import concat_ranges
@@ -20,7 +21,6 @@ from detectval.detection._protocols.federated import (
 )
 from detectval.detection._protocols.rules import ANY_AREA, Protocol, RowFilter, Rules, ap_alone
 from detectval.detection._scoping import Scope
-from detectval.errors import Notice
 
 # Fields of the classes. The second is there once the boxes have been copied to the ancestors.
 _ANCESTORS, _EXPANDED = "ancestors", "expanded"
@@ -28,10 +28,8 @@ _LOWEST_SCORE = -10
 _COPIED_SHARE = 0.2  # of the boxes; a file that has not been expanded has next to no copies
 
 
-def _own_facts(truth: GroundTruth) -> str | None:
-    if PRESENT not in truth.images.fields:
-        return None
-    return "Open Images' group-of boxes, class hierarchy and lists of the classes checked on each image"
+def _has_lists(truth: GroundTruth) -> bool:
+    return PRESENT in truth.images.fields
 
 
 def _relatives(class_ids: Array, sources: Array, targets: Array) -> tuple[Array, Array]:
@@ -53,9 +51,7 @@ def _expand(scope: Scope, rules: Rules) -> tuple[Scope, Rules]:
     truth = scope.truth
     if _ANCESTORS not in truth.classes.fields or _EXPANDED in truth.classes.fields:
         return scope, rules
-    classes = truth.classes.replace_unchecked(
-        fields={**truth.classes.fields, _EXPANDED: (True,) * len(truth.classes)}
-    )
+    classes = _marked_expanded(truth.classes)
     copied, class_ids = _relatives(truth.class_ids, *_lineage(classes))
     expanded = truth[np.concatenate([np.arange(len(truth)), copied])].replace_unchecked(
         class_ids=np.concatenate([truth.class_ids, class_ids]), classes=classes
@@ -94,28 +90,36 @@ def _first_in_same_place(truth: GroundTruth) -> Array:
     return firsts[groups.ravel()]
 
 
-def _doubts(truth: GroundTruth) -> Iterator[Notice]:
+def _marked_expanded(classes: Classes) -> Classes:
+    return classes.replace_unchecked(fields={**classes.fields, _EXPANDED: (True,) * len(classes)})
+
+
+def _check_truth(truth: GroundTruth) -> GroundTruth:
     if not any(len(unlisted(truth.images.fields.get(name, ()), name)[0]) for name in (PRESENT, NOT_PRESENT)):
-        yield Notice(
+        stop(
             "no-image-labels",
-            "There are no image labels, so a detection counts only where its class has a box, and AP is "
-            "higher than the challenge's. Pass the file of image labels with --image-labels.",
+            "Open Images' rules need the image labels. Without them a detection counts only where its class "
+            "has a box, and AP is higher than the challenge's. Pass their file with --image-labels.",
         )
     # A box that was copied to its ancestors stands on its image under several classes.
     copies = np.count_nonzero(_first_in_same_place(truth) != np.arange(len(truth)))
-    looks_expanded = copies > _COPIED_SHARE * len(truth)
-    if _ANCESTORS not in truth.classes.fields and not looks_expanded:
-        yield Notice(
+    looks_expanded, fields = copies > _COPIED_SHARE * len(truth), truth.classes.fields
+    if _ANCESTORS not in fields and not looks_expanded:
+        stop(
             "no-hierarchy",
-            "The boxes have not been copied to their classes' ancestors, as the challenge does before "
-            "scoring. Pass the class hierarchy with --hierarchy.",
+            "The boxes have not been copied to their classes' ancestors, as Open Images' challenge does "
+            "before scoring. Pass the class hierarchy with --hierarchy.",
         )
-    elif _ANCESTORS in truth.classes.fields and looks_expanded and _EXPANDED not in truth.classes.fields:
-        yield Notice(
-            "expanded-twice",
-            f"{copies:,} of {len(truth):,} boxes repeat another's place, as if the file had been expanded by "
-            "the hierarchy already. If so, --hierarchy doubles its objects; leave it out.",
-        )
+    if (
+        _ANCESTORS in fields
+        and looks_expanded
+        and _EXPANDED not in fields
+        and not is_accepted("expanded-twice")
+    ):
+        note = f"{copies:,} of {len(truth):,} boxes are copies for ancestors already, so no more are made."
+        decide("hierarchy", "applied-already", "evidence", note)
+        return truth.replace_unchecked(classes=_marked_expanded(truth.classes))
+    return truth
 
 
 _RULES = Rules(
@@ -135,6 +139,6 @@ OPEN_IMAGES = Protocol(
     ap_alone,
     adapt=_expand,
     filter_rows=_filter_rows,
-    own_facts=_own_facts,
-    doubts=_doubts,
+    is_made_for=_has_lists,
+    check_truth=_check_truth,
 )

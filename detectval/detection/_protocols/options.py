@@ -15,6 +15,7 @@ from detectval.detection._protocols.rules import NO_CAP, AreaRange, Rules
 from detectval.errors import InputError
 
 MAX_THRESHOLDS = 1000
+RULE_OPTIONS = ("keypoint_sigmas", "iou_thresholds", "area_ranges", "max_detections", "class_agnostic")
 
 
 def with_options(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -13,7 +13,6 @@ from detectval._arrays import Array, require_choice
 from detectval._shapes import IOU_TYPES
 from detectval.data import GroundTruth
 from detectval.detection._scoping import Scope
-from detectval.errors import Notice
 
 NO_CAP = int(np.iinfo(np.int32).max)
 FREQUENCY = "frequency"  # the field of the classes that `Metric.frequency` chooses by
@@ -158,6 +157,7 @@ class Protocol:
     # Fits the truth and the rules to each other. A second call must change nothing more.
     adapt: Callable[[Scope, Rules], tuple[Scope, Rules]] = lambda scope, rules: (scope, rules)
     filter_rows: Callable[[Scope, Rules], RowFilter] = lambda scope, rules: RowFilter()
-    # For a protocol that needs more than objects: what a ground truth holds of that, in words.
-    own_facts: Callable[[GroundTruth], str | None] | None = None
-    doubts: Callable[[GroundTruth], Iterable[Notice]] = lambda truth: ()
+    # For a protocol that needs more than objects: whether a ground truth holds that. It then is the default.
+    is_made_for: Callable[[GroundTruth], bool] | None = None
+    # Stops if the truth lacks something that the official figure needs, and returns the truth to score.
+    check_truth: Callable[[GroundTruth], GroundTruth] = lambda truth: truth

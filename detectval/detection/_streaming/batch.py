@@ -16,14 +16,15 @@ from detectval.detection._matching.similarity import PairSimilarity
 from detectval.detection._protocols import adapted
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._scoping import images_of, require_known_images, scope_of
-from detectval.errors import Notice
+from detectval.errors import Decision, Notice
+from detectval.reading._iou_type import implied_iou_type, iou_types_of
 
 # The arrays and shapes of a GroundTruth or a Detections. "image_ids" are positions among the batch's images.
 Columns: TypeAlias = dict[str, Any]
 ClassNames: TypeAlias = dict[Id, str | None]
 
-# These shapes are kept even where boxes are scored, so that the diagnosis can say so.
-NEVER_UNNOTICED = tuple(field for field, shape in OPTIONAL_SHAPES.items() if shape.replaces_box)
+# These shapes are kept even where boxes are scored, since `compute` scores by them if both sides have them.
+ALWAYS_KEPT = tuple(field for field, shape in OPTIONAL_SHAPES.items() if shape.replaces_box)
 _ID_ORDERS: WeakKeyDictionary[Images, Array] = WeakKeyDictionary()
 
 
@@ -38,6 +39,8 @@ class Batch(NamedTuple):
     described_classes: Classes | None = None  # the truth's, if they have fields, as LVIS's do
     keypoint_sigmas: tuple[float, ...] = ()  # if the truth decides them, and not as the protocol would
     hides_bare_images: bool = False  # its form cannot name an image that has no detections
+    reading: tuple[Decision, ...] = ()
+    implied_iou_types: tuple[str, ...] = ()  # the shape, if any, that stands in the place of its boxes
 
 
 def batch_of_columns(
@@ -51,6 +54,7 @@ def batch_of_columns(
     rows = [object_images, found_images, *([] if also_seen is None else [also_seen])]
     seen, places = np.unique(np.concatenate(rows), return_inverse=True)
     object_places, found_places, _ = np.split(places, [len(truth), len(truth) + len(found)])
+    implied = implied_iou_type(truth, iou_types_of(found), has_boxes=found.origin.has_boxes)
     numbered = Images.make_unchecked(ids=np.arange(len(seen)), sizes=listed.sizes[seen])
     return checked_batch(
         truth.replace_unchecked(image_ids=object_places, images=numbered),
@@ -61,6 +65,8 @@ def batch_of_columns(
         listed_images=listed,
         declared_classes=names_by_id(truth.classes) if truth.classes.declared else None,
         warnings=(*truth.warnings, *found.warnings),
+        reading=(*truth.reading, *found.reading),
+        implied_iou_types=(implied,) if implied else (),
         described_classes=truth.classes if truth.classes.fields else None,
     )
 
@@ -81,7 +87,7 @@ def _kept_columns(table: GroundTruth | Detections, field: str, images: Images) -
     columns = {
         name: each
         for name, each in columns_of(table).items()
-        if name in (field, *NEVER_UNNOTICED) or name not in OPTIONAL_SHAPES
+        if name in (field, *ALWAYS_KEPT) or name not in OPTIONAL_SHAPES
     }
     if isinstance(shapes := columns.get(field), Shape):
         columns[field] = shapes.compact(images.sizes[table.image_ids])

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import BOX_FORMATS, require_choice
+from detectval._decisions import STOP_CODES, accepting, checked_codes
 from detectval._document import plain
 from detectval._jit import thread_count
 from detectval.data import Classes, Detections, GroundTruth
 from detectval.data.internal import ABSENT, Id, join_ids, positions
-from detectval.detection._evaluate import as_truth, evaluate
+from detectval.detection._evaluate import as_truth, check_options, evaluate
 from detectval.detection._evaluation import Evaluation
-from detectval.detection._protocols import rules_for
-from detectval.detection._protocols.options import checked_score, with_options
+from detectval.detection._protocols.options import checked_score
 from detectval.detection._scoping import as_list, padding_rows
 from detectval.detection._streaming.batch import Batch, ClassNames, batch_of_columns, names_by_id
 from detectval.detection._streaming.image_dicts import batches_of_dicts
@@ -28,6 +28,7 @@ from detectval.detection._streaming.libraries import as_images
 from detectval.detection._streaming.pooling import pool
 from detectval.detection._streaming.state import State, decode, encode
 from detectval.errors import InputError, collecting
+from detectval.reading._iou_type import iou_types_of, with_shapes_for
 
 # One lock for all evaluators, so that a fork can wait for it: no DataLoader worker inherits it held.
 _changing = threading.RLock()
@@ -43,6 +44,15 @@ class Evaluator:
     With a `truth` (a path, or anything else that `evaluate` takes), `add` takes the predictions alone.
     `class_names` is a list (for labels from 0), a map from label to name, or a Classes. `box_format` is that
     of the boxes in dicts. The order of the images, and how they are shared among evaluators, has no effect.
+
+    Examples
+    --------
+    >>> import detectval as dv
+    >>> evaluator = dv.Evaluator(class_names=["cat"])
+    >>> targets = [{"boxes": [[0, 0, 10, 10]], "labels": [0]}]
+    >>> evaluator.update(targets, [{"boxes": [[0, 0, 10, 8]], "labels": [0], "scores": [0.9]}])
+    >>> round(evaluator.compute().metrics["AP"], 3)
+    0.7
     """
 
     __module__ = "detectval.detection"  # pickles name the public home, which will not move
@@ -59,12 +69,19 @@ class Evaluator:
         self._box_format = box_format
         self._classes = None if class_names is None else _as_classes(class_names)
         self._options = _with_defaults(options)
-        rule_names = ["protocol", "iou_type", *list(inspect.signature(with_options).parameters)[1:]]
-        self._rules = rules_for(**{name: self._options[name] for name in rule_names})
-        checked_score(self._options["score_threshold"])
-        thread_count(self._options["threads"])
-        reading = [self._options[name] for name in ("hierarchy", "image_labels", "encoding")]
-        self._known = None if truth is None else KnownTruth(as_truth(truth, self._rules.iou_type, *reading))
+        options = self._options
+        self._rules = check_options(options["protocol"], options["iou_type"], options)
+        if options["score_threshold"] is not None:
+            checked_score(options["score_threshold"])
+        thread_count(options["threads"])
+        self._known = None
+        if truth is not None:
+            files = options["hierarchy"], options["image_labels"]
+            encoding = options["truth_encoding"] or options["encoding"]
+            with accepting(options["accept"]):
+                truth = as_truth(truth, self._rules.iou_type, *files, encoding, options["truth_format"])
+            is_oriented = options["iou_type"] is None and "obb" in iou_types_of(truth)
+            self._known = KnownTruth(with_shapes_for(truth, "obb" if is_oriented else self._rules.iou_type))
         self.reset()
 
     def update(self, truth: Any, found: Any) -> None:
@@ -97,20 +114,25 @@ class Evaluator:
         """
         if self._known is None:
             raise InputError("this Evaluator was given no truth, so call update(targets, predictions)")
-        self._keep_checked([self._known.batch(as_images(predictions), self._box_format, self._rules)])
+        with accepting(self._options["accept"]):
+            self._keep_checked([self._known.batch(as_images(predictions), self._box_format, self._rules)])
 
     def compute(self) -> Evaluation:
-        """Score all that has been added. More can be added afterwards."""
+        """Score all that has been added. All of it is kept, even after a `Stop`, and more can be added."""
         with _changing:
             batches, declared = list(self._batches), self._declared
-        with collecting() as log:
+        with (
+            collecting() as log,
+            accepting(self._options["accept"] if self._options["diagnose"] else STOP_CODES),
+        ):
             batches += self._known.rest(batches, self._rules) if self._known else []
             truth, found = pool(batches, self._classes or _with_labels(declared, batches))
         sigmas = next((batch.keypoint_sigmas for batch in batches if batch.keypoint_sigmas), None)
         options = self._options | {"keypoint_sigmas": sigmas} if sigmas else self._options
         if self._known:  # it has read these files
             options = options | {"hierarchy": None, "image_labels": None}
-        return evaluate(truth.replace_unchecked(warnings=(*truth.warnings, *log.warnings)), found, **options)
+        kept = {"warnings": (*truth.warnings, *log.warnings), "reading": (*truth.reading, *log.reading)}
+        return evaluate(truth.replace_unchecked(**kept), found, **options)
 
     def reset(self) -> None:
         """Forget all images, and keep the options."""
@@ -149,7 +171,7 @@ class Evaluator:
             self._declared = declared
 
     def _require_named_labels(self, batch: Batch) -> None:
-        """Objects of an unlisted class would go unscored, and the usual cause shifts every name by one."""
+        """Refuse objects of an unlisted class. The usual cause shifts every name by one."""
         if self._classes is not None:
             labels = batch.objects["class_ids"]
             unnamed = labels[positions(labels, self._classes.ids) == ABSENT]
@@ -160,7 +182,7 @@ class Evaluator:
                 )
 
     def _settings(self) -> dict[str, Any]:
-        """All that decides the result."""
+        """Return all that decides the result."""
         rules = self._rules.to_dict()
         others = {name: value for name, value in self._options.items() if name not in (*rules, "threads")}
         return plain(rules | others) | {"class_names": self._classes and names_by_id(self._classes)}
@@ -183,7 +205,7 @@ class Evaluator:
 
 
 def _with_defaults(options: dict[str, Any]) -> dict[str, Any]:
-    """Every option of `evaluate`, safe from later changes to the caller's lists."""
+    """Return every option of `evaluate`, safe from later changes to the caller's lists."""
     parameters = inspect.signature(evaluate).parameters.values()
     defaults = {each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY}
     for name in options:
@@ -192,8 +214,9 @@ def _with_defaults(options: dict[str, Any]) -> dict[str, Any]:
         name: as_list(options[name]) for name in ("images", "classes") if options.get(name) is not None
     }
     paths = {name: os.fspath(value) for name, value in options.items() if isinstance(value, os.PathLike)}
+    accepted = {"accept": checked_codes(options.get("accept", ()))}
     try:
-        return copy.deepcopy(defaults | options | subsets | paths)
+        return copy.deepcopy(defaults | options | subsets | paths | accepted)
     except TypeError as error:
         raise InputError(f"an Evaluator's options must be plain values and lists: {error}") from None
 
@@ -226,7 +249,7 @@ def _joined_classes(known: ClassNames | None, more: ClassNames | None) -> ClassN
 
 
 def _with_labels(declared: ClassNames | None, batches: list[Batch]) -> Classes | None:
-    """The declared classes, and those used by batches that declare none, where any class may exist."""
+    """Return the declared classes, and those used by batches that declare none, where any class may exist."""
     if declared is None:
         return None
     open_batches = [batch for batch in batches if batch.declared_classes is None]

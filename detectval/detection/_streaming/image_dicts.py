@@ -14,7 +14,7 @@ from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data.internal import as_ids
 from detectval.detection._protocols.rules import Rules
-from detectval.detection._streaming.batch import NEVER_UNNOTICED, Batch, checked_batch
+from detectval.detection._streaming.batch import ALWAYS_KEPT, Batch, checked_batch
 from detectval.detection._streaming.libraries import Converted, as_image_dict
 from detectval.errors import InputError
 
@@ -127,7 +127,7 @@ class _Rows:
             shapes = kind.of_images(self._filled(kind.field), lambda: self.column(kind.field))
             arguments |= {kind.field: shapes, "areas": shapes.areas()}
         else:
-            arguments |= {field: self.column(field) for field in NEVER_UNNOTICED if self.has(field)}
+            arguments |= {field: self.column(field) for field in ALWAYS_KEPT if self.has(field)}
         if self.has("boxes") or kind.field not in OPTIONAL_SHAPES:
             arguments |= {"boxes": self.column("boxes"), "box_format": self._box_format(box_format)}
         return arguments

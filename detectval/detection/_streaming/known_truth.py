@@ -10,16 +10,20 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._decisions import decide
 from detectval._shapes import IOU_TYPES
-from detectval.data import Detections, GroundTruth, Images
-from detectval.data.internal import ABSENT, as_ids, join_ids, normalise_name, parts_of, positions
+from detectval.data import Classes, Detections, GroundTruth, Images
+from detectval.data.internal import ABSENT, as_ids, join_ids, parts_of, positions, shapes_of
 from detectval.detection._ordering import concat_ranges, group
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._streaming.batch import Batch, batch_of_columns, rows_in
 from detectval.detection._streaming.image_dicts import detections_of_image, image_id_of
 from detectval.detection._streaming.libraries import as_image_dict
 from detectval.errors import InputError, collecting, warn
-from detectval.reading import ClassMap, join_images, map_classes, require_real_sizes
+from detectval.reading._classes import rows_by_name
+from detectval.reading._images import join_images, require_real_sizes
+from detectval.reading._iou_type import with_shapes_for
+from detectval.reading._model_classes import ClassMap, map_classes
 
 _SOURCE = "the predictions"
 
@@ -37,9 +41,11 @@ class KnownTruth:
         if not _are_rows(predictions):
             return self._with_objects(*self.by_image(predictions, box_format, rules), rules)
         if not isinstance(predictions, Detections):
-            from detectval.io import read_detections
+            from detectval.reading._files import read_detections
 
             predictions = read_detections(predictions, self.truth, iou_type=rules.iou_type)
+        if "corners" in shapes_of(self.truth):
+            predictions = with_shapes_for(predictions, "obb")
         images = self._image_rows(np.unique(predictions.image_ids).tolist())
         return self._with_objects(predictions, images, rules)._replace(hides_bare_images=True)
 
@@ -70,7 +76,7 @@ class KnownTruth:
             )
         with collecting() as log:
             found, rows = self._joined(predictions, box_format, rules)
-        return found.replace_unchecked(warnings=log.warnings), rows
+        return found.replace_unchecked(warnings=log.warnings, reading=log.reading), rows
 
     def _joined(self, predictions: Any, box_format: str, rules: Rules) -> tuple[Detections, Array]:
         given = predictions.values() if isinstance(predictions, Mapping) else predictions
@@ -116,15 +122,15 @@ class KnownTruth:
             return self._class_maps[names].apply(found)
         if getattr(image, "label_names", None) is None or not self.truth.classes.named:
             return found
-        names = list(map(str, image.label_names))
-        rows = np.array([self._by_class_name.get(normalise_name(name), ABSENT) for name in names], np.intp)
-        for name in {name for name, row in zip(names, rows, strict=True) if row == ABSENT}:
-            warn("unknown-class-names", f"The ground truth has no class {name!r}; it goes unscored.")
+        names, rows = np.unique(np.asarray(image.label_names, str), return_inverse=True)
+        own = Classes(names, names=names.tolist())
+        known = rows_by_name(
+            _SOURCE, own, self.truth.classes, np.ones(len(own), bool), self.truth.class_ids, "rename one"
+        )
+        for name in names[known == ABSENT].tolist():
+            decide("unknown-classes", "unmatched", "file", f"The ground truth has no class called {name!r}.")
+        rows = known[rows]
         return found[rows != ABSENT].replace_unchecked(class_ids=self.truth.classes.ids[rows[rows != ABSENT]])
-
-    @cached_property
-    def _by_class_name(self) -> dict[str, int]:
-        return {normalise_name(name): row for row, name in enumerate(self.truth.classes.names)}
 
 
 def _are_rows(predictions: Any) -> bool:

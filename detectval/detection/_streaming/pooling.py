@@ -9,9 +9,18 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._decisions import decide, stop
 from detectval._shapes import Shape
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data.internal import columns_of, join_column, join_ids, positions
+from detectval.data.internal import (
+    FileImages,
+    Origin,
+    columns_of,
+    has_nominal_sizes,
+    join_column,
+    join_ids,
+    positions,
+)
 from detectval.detection._ordering import concat_ranges, group
 from detectval.detection._scoping import with_fields_of
 from detectval.detection._streaming.batch import Batch, Columns, image_lists
@@ -40,8 +49,15 @@ def pool(batches: Sequence[Batch], classes: Classes | None) -> tuple[GroundTruth
         images=_all_images(ids, batches),
         classes=classes if described is None or classes.fields else with_fields_of(described, classes),
         warnings=tuple(sorted({notice for batch in batches for notice in batch.warnings})),
+        reading=tuple(sorted({decision for batch in batches for decision in batch.reading})),
     )
-    return truth, Detections.make_unchecked(**found.take(chosen, ids))
+    shapes = tuple({name: None for batch in batches for name in batch.implied_iou_types})
+    if shapes:  # so that `evaluate` finds the shapes that stand in the place of these boxes
+        truth = truth.replace_unchecked(origin=Origin(shapes=shapes))
+    # An image that came with no detections was run, so none can be missing.
+    ran_on_all = not any(batch.hides_bare_images or batch.listed_images is not None for batch in batches)
+    origin = Origin(shapes=shapes, has_boxes=not shapes, on_all_images=ran_on_all)
+    return truth, Detections.make_unchecked(**found.take(chosen, ids), origin=origin)
 
 
 class _Side:
@@ -128,14 +144,15 @@ def _one_copy_of_each(ids: Array, objects: _Side, found: _Side) -> Array:
         versions.setdefault(images[copy], set()).add(labels)
 
     message = f"{_images(distinct[counts > 1])} came more than once, and each counts once"
-    warn("repeated-images", message)
+    decide("repeated-images", "counted-once", "evidence", f"{message}.")
     if clashes := sorted(image for image, labels in versions.items() if len(labels) > 1):
         message = (
-            f"{_images(distinct[clashes])} came with different objects each time, and only one version is "
+            f"{_images(distinct[clashes])} came with different objects each time, and only one version would "
+            "be "
             "scored; an id must name one image in the whole data set, not a place in a batch, all of an "
             "image's rows belong in one update, and reset() belongs between epochs"
         )
-        warn("image-id-reused", message)
+        stop("image-id-reused", message)
     return chosen
 
 
@@ -153,6 +170,8 @@ def _all_images(seen: Array, batches: Sequence[Batch]) -> Images:
     if lists:
         np.maximum.at(sizes, positions(listed, ids), np.concatenate([images.sizes for images in lists]))
     pooled = Images(ids, sizes=sizes).replace_unchecked(declared=all(images.declared for images in lists))
+    if any(map(has_nominal_sizes, lists)):
+        pooled = FileImages.make_unchecked(**vars(pooled), nominal=True)
     if not lists or firsts.max(initial=0) >= len(listed):
         return pooled
     rows = firsts.tolist()

@@ -13,15 +13,14 @@ from typing import Any, NamedTuple
 from detectval._document import plain
 from detectval._shapes import OPTIONAL_SHAPES, Keypoints, Shape
 from detectval.data import Classes, GroundTruth, Images
-from detectval.data.internal import load_array, save_array
+from detectval.data.internal import FileImages, has_nominal_sizes, load_array, save_array
 from detectval.detection._streaming.batch import Batch, Columns, image_lists
-from detectval.errors import InputError, Notice
+from detectval.errors import Decision, InputError, Notice
 
 VERSION = 1
 
 # The columns of a Batch that are saved under another name.
 _SAVED_NAMES = {"image_ids": "image_positions", "class_ids": "labels", "boxes": "boxes_xywh"}
-_LATER_OPTIONS = ("hierarchy", "image_labels", "encoding")
 _COLUMN_NAMES = {saved: name for name, saved in _SAVED_NAMES.items()}
 
 
@@ -40,11 +39,7 @@ def encode(state: State) -> dict[str, Any]:
     }
     return {
         "version": VERSION,
-        "options": {
-            name: plain(value, for_json=False)
-            for name, value in state.options.items()
-            if value is not None or name not in _LATER_OPTIONS
-        },
+        "options": {name: plain(value, for_json=False) for name, value in state.options.items()},
         "classes": None if state.classes is None else _encode_classes(state.classes),
         "image_lists": [_encode_images(images) for images in lists],
         "batches": [_encode_batch(batch, places) for batch in state.batches],
@@ -87,7 +82,7 @@ def _encode_images(images: Images) -> dict[str, Any]:
         "folder": None if images.folder is None else str(images.folder),
         "fields": plain(images.fields, for_json=False),
         "complete": images.declared,
-    }
+    } | _if_any(nominal=has_nominal_sizes(images) or None)
 
 
 def _decode_images(saved: dict[str, Any]) -> Images:
@@ -98,6 +93,8 @@ def _decode_images(saved: dict[str, Any]) -> Images:
         folder=saved["folder"],
         fields=saved["fields"],
     )
+    if saved.get("nominal"):
+        images = FileImages.make_unchecked(**vars(images), nominal=True)
     return images.replace_unchecked(declared=saved["complete"])
 
 
@@ -114,6 +111,8 @@ def _encode_batch(batch: Batch, places: dict[Any, int]) -> dict[str, Any]:
         class_list=places.get(batch.described_classes),
         keypoint_sigmas=batch.keypoint_sigmas or None,
         hides_bare_images=batch.hides_bare_images or None,
+        reading=list(map(tuple, batch.reading)) or None,
+        implied_iou_types=batch.implied_iou_types or None,
     )
 
 
@@ -129,6 +128,8 @@ def _decode_batch(saved: dict[str, Any], lists: list[Images], described: list[Cl
         described_classes=described[saved["class_list"]] if "class_list" in saved else None,
         keypoint_sigmas=saved.get("keypoint_sigmas", ()),
         hides_bare_images=saved.get("hides_bare_images", False),
+        reading=tuple(Decision(*each) for each in saved.get("reading", ())),
+        implied_iou_types=saved.get("implied_iou_types", ()),
     )
 
 

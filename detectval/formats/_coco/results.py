@@ -3,22 +3,72 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from detectval._arrays import Array, text_array
 from detectval._files import PathLike
-from detectval.data import Detections
+from detectval.data import Classes, Detections, GroundTruth, Images
+from detectval.data.internal import ABSENT, is_text, normalise_name, positions, stem_of
 from detectval.errors import InputError
 from detectval.formats._coco.annotations import Annotations
+from detectval.formats._coco.catalogues import to_classes, to_images
 from detectval.formats._coco.from_dicts import annotations_of
 from detectval.formats._coco.from_text import ANNOTATION, RECORD, Document, scan_document
-from detectval.formats._coco.shapes import KEYS_BY_SHAPE, ROTATION, Extents, is_turned, keys_of, upright
+from detectval.formats._coco.shapes import (
+    KEYS_BY_SHAPE,
+    ROTATION,
+    Extents,
+    iou_types_in,
+    is_turned,
+    keys_of,
+    upright,
+    with_visibility,
+)
 from detectval.formats._format import UnknownContent
 from detectval.formats._json import naming, opened, parse
 
 _KEYS = ("image_id", "category_id", "bbox", "score")
+
+
+class Results(NamedTuple):
+    """COCO results under their own ids, and what the file says about them."""
+
+    path: PathLike
+    detections: Detections
+    place: Callable[[int], str]  # the start of a message about a row
+    images: Images | None  # the lists of a whole data set with scores
+    classes: Classes | None
+    shapes: tuple[str, ...]  # the IoU types, besides bbox, that the first record has shapes for
+    has_boxes: bool
+    by_ultralytics: bool  # its predictions.json has the stems of file names for image ids
+
+
+def to_results(path: PathLike, document: Document, iou_type: str, truth: GroundTruth) -> Results:
+    """Parse the records. The truth says how many points a pose has, and which class names are known."""
+    points = truth.origin.keypoint_count if truth.keypoints is None else truth.keypoints.shape[1]
+    records = with_visibility(document.annotations.located(path), points)
+    first, header = document.first_record, document.header or {}
+    with naming(path):
+        found = to_detections(records, iou_type)
+        images = to_images(header["images"]) if header.get("images") else None
+        classes = to_classes(header["categories"]) if header.get("categories") else None
+        classes = classes or _named_in_records(records, truth.classes)
+    name, id_ = first.get("file_name"), first.get("image_id")
+    is_stem = isinstance(name, str) and stem_of(name).lstrip("0") == str(id_).lstrip("0")
+    return Results(
+        path,
+        found,
+        lambda row: f"{path}: {records.name(row)}",
+        images,
+        classes,
+        iou_types_in(records, first),
+        has_boxes=not records.count or bool(records.has("bbox")[0]),
+        by_ultralytics=images is None and is_stem,
+    )
 
 
 def result_keys(iou_type: str, first: Mapping[str, Any]) -> list[str]:
@@ -101,3 +151,26 @@ def _extents(records: Annotations, boxes: Array) -> Extents:
         if any(records.has(key)[0] for key in kind.keys):
             return kind.measure_results(records, boxes)
     raise InputError(f"{records.name(0)} has no bbox, segmentation, keypoints or poly")
+
+
+def _named_in_records(records: Annotations, known: Classes) -> Classes | None:
+    """The classes that `category_name` spells out, unless none of those names is among the `known`."""
+    if "category_name" not in records or "category_id" not in records or not known.named:
+        return None
+    all_ids, names = (records.columns[key].values for key in ("category_id", "category_name"))
+    named = np.flatnonzero(records.has("category_name"))
+    ids = all_ids[named]
+    distinct, firsts, rows = np.unique(ids, return_index=True, return_inverse=True)
+    if (positions(all_ids, distinct) == ABSENT).any():
+        return None
+    own_names = list(map(str, names[firsts].tolist()))
+    only_repeat_ids = not is_text(ids) and own_names == list(map(str, distinct.tolist()))
+    if only_repeat_ids or set(map(normalise_name, own_names)).isdisjoint(map(normalise_name, known.names)):
+        return None
+    if (clash := names != names[firsts][rows]).any():
+        row = int(clash.argmax())
+        raise InputError(
+            f"{records.name(named[row])}: the class {ids[row]} is called {str(names[row])!r} here, but "
+            f"{own_names[rows[row]]!r} in {records.name(named[firsts[rows[row]]])}"
+        )
+    return Classes(distinct, names=own_names).replace_unchecked(declared=False)

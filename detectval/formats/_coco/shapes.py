@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sized
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._decisions import decide, stop
 from detectval._shapes import IOU_TYPES, Boxes, Keypoints, Masks, OrientedBoxes, Shape
 from detectval.errors import InputError, warn
 from detectval.formats._coco.annotations import Annotations
 
 ROTATION = "attributes.rotation"
+_FEW_WITHOUT_MASKS = 0.01  # so few are the model's own empty masks
 _CORNER_NUMBERS, _TURNED_BOX_NUMBERS = 8, 5
 
 
@@ -67,10 +70,11 @@ class _MaskKeys(ShapeKeys):
         right, bottom = left + width, top + height
         outlines = np.column_stack([left, top, left, bottom, right, bottom, right, top])
         message = (
-            f"{len(outlines):,} of the {records.count:,} detections have no segmentation, so their boxes are "
-            "scored as masks, as pycocotools does."
+            f"{len(outlines):,} of the {records.count:,} detections have no segmentation, so their boxes "
+            "would "
+            "be scored as masks, as pycocotools does. Save the masks, or score with --iou-type bbox."
         )
-        warn("boxes-as-masks", message)
+        (stop if len(outlines) > _FEW_WITHOUT_MASKS * records.count else warn)("boxes-as-masks", message)
         given = [records.columns["segmentation"].values] if has_mask.any() else []
         masks = Masks.concatenate([_rings_of(outlines), *given])
         return masks[np.argsort(np.argsort(has_mask, kind="stable"))]
@@ -105,7 +109,7 @@ class _KeypointKeys(ShapeKeys):
                 f"{missing:,} of the objects have no area, so OKS is scaled by their boxes. That is more "
                 "forgiving than COCO's scale, which is the area of the mask."
             )
-            warn("keypoints-without-area", message)
+            decide("keypoint-scale", "box", "file", message)
         return Keypoints(poses.points, counts), Extents(boxes, areas)
 
     def of_results(self, records: Annotations, boxes: Array) -> Keypoints:
@@ -148,7 +152,7 @@ class _CornerKeys(ShapeKeys):
                 f"None of the {records.count:,} COCO records has corners or an angle (poly, rbox, "
                 f"{ROTATION}, or a segmentation of four points), so their upright boxes are scored."
             )
-            warn("boxes-as-oriented", message)
+            decide("oriented-boxes", "upright", "file", message)
         return corners
 
     def measure_results(self, records: Annotations, boxes: Array) -> Extents:
@@ -182,6 +186,17 @@ def with_visibility(results: Annotations, point_count: int) -> Annotations:
     triples = np.insert(column.values.reshape(-1, 2), 2, 1, axis=1).ravel()
     column = column._replace(values=triples, lengths=3 * point_count)
     return replace(results, columns={**results.columns, "keypoints": column})
+
+
+def iou_types_in(records: Annotations, first: Mapping[str, Any]) -> tuple[str, ...]:
+    """Return the IoU types, besides bbox, that the records have shapes for, going by the first."""
+    keys = {"obb": ("poly", "rbox"), "segm": ("segmentation",), "keypoints": ("keypoints",)}
+    held = [name for name, own in keys.items() if any(_is_filled(first.get(key)) for key in own)]
+    return tuple(dict.fromkeys(["obb"] * is_turned(records) + held))
+
+
+def _is_filled(value: object) -> bool:
+    return isinstance(value, Sized) and len(value) > 0
 
 
 def is_turned(records: Annotations) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._decisions import settle
 from detectval._files import PathLike
 from detectval._shapes import IOU_TYPES
 from detectval.data import Classes, GroundTruth
@@ -17,7 +18,7 @@ from detectval.formats._coco.annotations import Annotations
 from detectval.formats._coco.catalogues import is_lvis, to_classes, to_images
 from detectval.formats._coco.from_dicts import annotations_of, with_unasked
 from detectval.formats._coco.from_text import ANNOTATION, Document, scan_document
-from detectval.formats._coco.shapes import TURNING_KEYS, is_turned, keys_of
+from detectval.formats._coco.shapes import TURNING_KEYS, iou_types_in, is_turned, keys_of
 from detectval.formats._format import UnknownContent
 from detectval.formats._json import naming, opened, parse
 
@@ -77,6 +78,7 @@ def held_shapes(path: PathLike, dataset: Any = None) -> tuple[tuple[str, ...], t
 
 
 def to_truth(path: PathLike, document: Document, iou_type: str, box_format: str | None) -> GroundTruth:
+    box_format = settle("truth-box-format", user=box_format, file="xywh", default="xywh")
     records, header = document.annotations.located(path), document.header or {}
     with naming(path):
         images, classes = to_images(header["images"]), to_classes(header["categories"])
@@ -85,7 +87,7 @@ def to_truth(path: PathLike, document: Document, iou_type: str, box_format: str 
         def image_sizes() -> Array:
             return np.vstack([images.sizes, [0, 0]])[positions(image_ids, images.ids)]
 
-        stated = _boxes_and_areas(records, box_format or "xywh")
+        stated = _boxes_and_areas(records, box_format)
         shape, (boxes, areas) = keys_of(iou_type).of_objects(records, *stated, image_sizes)
         heeds_ignore = is_lvis(images) or IOU_TYPES[iou_type].heeds_ignore
         own_boxes = np.where(np.isnan(stated[0]), boxes, stated[0])  # turning a box leaves its area as it is
@@ -107,9 +109,9 @@ def to_truth(path: PathLike, document: Document, iou_type: str, box_format: str 
     if not heeds_ignore:
         _warn_of_ignore_flags(path, records)
     origin = Origin(
-        box_format or "xywh",
+        box_format,
         "assumed",
-        shapes=("obb",) if is_turned(records) else (),
+        shapes=iou_types_in(records, document.first_record),
         parent_classes=_parent_classes(classes, truth.class_ids),
         keypoint_count=_keypoint_count(classes),
     )

@@ -26,7 +26,7 @@ from detectval.data.internal import (
     suffix_of,
     without_image_suffix,
 )
-from detectval.errors import InputError, warn
+from detectval.errors import InputError
 from detectval.formats._disk.folders import list_files
 from detectval.formats._disk.image_sizes import read_size
 
@@ -143,26 +143,15 @@ def sizes_of(images: Images, rows: Array, *, skip_unreadable: bool = False) -> A
     return sizes
 
 
-def warn_of_wrong_sizes(path: PathLike, images: Images, rows: Array) -> None:
-    """Fractions are scaled by the stated sizes, which are often those from before a photo's EXIF turn."""
+def misstated_sizes(images: Images, rows: Array) -> dict[int, tuple[int, int]]:
+    """Return the files' own sizes for those of `rows` whose stated size is another."""
     if images.folder is None or (isinstance(images, FileImages) and images.measured):
-        return
-    locate, names, wrong = locator(images.folder), _names_of(images), []
+        return {}
+    locate, names, measured = locator(images.folder), _names_of(images), {}
     for row in rows[images.sizes[rows].all(axis=1)].tolist():
         with suppress(InputError):  # the files are not needed here
-            size = read_size(os.path.join(images.folder, locate(names[row])))
-            if size != tuple(images.sizes[row]):
-                wrong.append((names[row], *images.sizes[row], *size))
-    if wrong:
-        name, *sides = wrong[0]
-        example = "{:g} x {:g}, but its file is {} x {}".format(*sides)
-        cause = ": width and height are swapped, as by an EXIF turn" if sides[:2] == sides[:1:-1] else ""
-        message = (
-            f"{path}: its fractions are scaled by the sizes that the ground truth states, and for "
-            f"{len(wrong):,} of the images the file's size differs. {name!r} is said to be {example}{cause}. "
-            "Check that the labels were drawn on these very files, and correct the sizes."
-        )
-        warn("image-sizes-differ", message)
+            measured[row] = read_size(os.path.join(images.folder, locate(names[row])))
+    return {row: size for row, size in measured.items() if size != tuple(images.sizes[row])}
 
 
 def folder_beside(path: PathLike, images: Images) -> Path | None:

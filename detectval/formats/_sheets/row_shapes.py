@@ -53,7 +53,14 @@ def with_shapes(sheet: Sheet, layout: RowLayout) -> Sheet:
     ):
         held = ("obb", *held)
     shapes = {"segm": lambda: _masks(rows, sheet.place), "obb": lambda: _oriented_boxes(rows, sheet.place)}
-    return replace(sheet, shapes=shapes, held=held, unread=() if held else ("polygons",), layout="stated")
+    return replace(
+        sheet,
+        shapes=shapes,
+        held=held,
+        has_boxes=False,
+        unread=() if held else ("polygons",),
+        layout="stated",
+    )
 
 
 def _coordinates(rows: Ragged, chosen: Array) -> Array:

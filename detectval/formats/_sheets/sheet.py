@@ -13,9 +13,8 @@ from detectval._files import PathLike
 from detectval._shapes import IOU_TYPES, Keypoints, Masks, OrientedBoxes, Shape
 from detectval.data import Classes, Images
 from detectval.data.internal import Layout, Numbering, Origin, to_xywh
-from detectval.errors import InputError, warn
+from detectval.errors import InputError
 from detectval.formats._disk.image_files import NOMINAL_SIDE
-from detectval.formats._sheets.layouts import only_fitting_format
 from detectval.formats._sheets.outlines import hulls, turned
 
 LARGEST_FRACTION = 2.0  # a box whose numbers are all below this is not in pixels
@@ -45,6 +44,9 @@ class Sheet:
     # By IoU type, what makes that column in the boxes' unit. It may refuse a row that has no such shape.
     shapes: Mapping[str, Callable[[], Shape]] = field(default_factory=dict)
     held: tuple[str, ...] = ()  # the IoU types whose shapes say more than the boxes, the closest first
+    has_boxes: bool = True  # False if `boxes` only enclose those shapes
+    # Other ways to read the rows, by their value of --score-column. The first is the format's convention.
+    alternatives: Mapping[str, Sheet] = field(default_factory=dict)
     unread: tuple[str, ...] = ()  # what else the file holds, such as "attributes"
     keypoint_count: int = 0
     keypoint_values: int = 3
@@ -56,30 +58,35 @@ class Sheet:
             self.layout,
             numbering,
             shapes=self.held,
+            has_boxes=self.has_boxes,
             unread=self.unread,
             keypoint_count=self.keypoint_count,
             keypoint_values=self.keypoint_values,
             keypoint_sigmas=self.keypoint_sigmas,
         )
 
-    def geometry(self, sizes: Array, iou_type: str) -> tuple[dict[str, Any], str]:
-        """The columns of boxes and of the wanted shape, in pixels, and how the boxes were read.
+    def in_pixels(self, sizes: Array) -> Array:
+        """Return the boxes' numbers in pixels. `sizes` has a row for each image, with 0 for unknown."""
+        return self.boxes * np.tile(self._scale(sizes), 2) if self.normalised else self.boxes
 
-        `sizes` has a row an image; 0 is unknown.
-        """
-        sizes = sizes[self.image_rows]
+    def _scale(self, sizes: Array) -> Array:
         scale = np.where(sizes > 0, sizes, NOMINAL_SIDE) if self.normalised else np.ones_like(sizes)
-        boxes, box_format = self._as_xywh(self.boxes * np.tile(scale, 2), sizes)
+        return scale[self.image_rows]
+
+    def geometry(self, sizes: Array, box_format: str, iou_type: str) -> dict[str, Any]:
+        """Return the columns of boxes and of the wanted shape, in pixels."""
+        boxes = to_xywh(self.in_pixels(sizes), box_format)
         columns: dict[str, Any] = {"boxes": boxes}
         if self.angles is not None:
             corners = turned(boxes, self.angles)
             columns["boxes"] = to_xywh(hulls(corners).round(DIGITS), "xyxy")
             if iou_type == "obb":
-                return columns | {"corners": OrientedBoxes.of(corners, self.place)}, box_format
+                return columns | {"corners": OrientedBoxes.of(corners, self.place)}
         if iou_type != "bbox":
+            scale, sizes = self._scale(sizes), sizes[self.image_rows]
             shapes = self._shapes_for(iou_type, sizes).mapped(scale, 0, sizes)
             columns[shapes.field] = shapes.checked(sizes, self.place)
-        return columns, box_format
+        return columns
 
     def _shapes_for(self, iou_type: str, sizes: Array) -> Shape:
         wanted = IOU_TYPES[iou_type].shape
@@ -101,23 +108,3 @@ class Sheet:
                 "unknown; name the images' folder with --images"
             )
         return make()
-
-    def _as_xywh(self, boxes: Array, sizes: Array) -> tuple[Array, str]:
-        if self.box_format or not len(boxes):
-            return to_xywh(boxes, self.box_format or "xywh"), self.box_format or "xywh"
-        box_format = only_fitting_format(boxes, sizes) or self.usual_format
-        if box_format is None:
-            numbers = " ".join(f"{number:g}" for number in self.boxes[0])
-            raise InputError(
-                f"{self.place(0)}: the box {numbers} could be two corners, a corner and a size, or a centre "
-                "and a size; say which with --box-format xyxy, xywh or cxcywh"
-            )
-        if box_format == self.usual_format:
-            return to_xywh(boxes, box_format), box_format
-        flag = "--truth-box-format" if self.scores is None else "--box-format"
-        message = (
-            f"{self.path}: the boxes were read as {box_format}, since many would be impossible in the other "
-            f"layouts. Confirm it with {flag} {box_format}."
-        )
-        warn("box-format-inferred", message)
-        return to_xywh(boxes, box_format), box_format

@@ -44,6 +44,8 @@ def similarity_name(result: Evaluation) -> str:
 
 def condition(part: Any, similarity: str) -> str:
     """Return the two thresholds at which the counts of an operating point or an analysis were taken."""
+    if math.isnan(part.score_threshold):
+        return "at the score that --at-score gives"
     return f"at score ≥ {part.score_threshold:g} and {similarity} ≥ {part.iou_threshold:.2f}"
 
 
@@ -78,7 +80,7 @@ def _tiles(result: Evaluation) -> list[Tile]:
     if "AP50" in _named_aps(result):
         tiles.append(Tile("AP50", cell(result.metrics["AP50"]), f"at {similarity} 0.50"))
     rates = {"Precision": point.precision, "Recall": point.recall, "F1": point.f1}
-    at = f"at score ≥ {point.score_threshold:g}"
+    at = "needs --at-score" if math.isnan(point.score_threshold) else f"at score ≥ {point.score_threshold:g}"
     return tiles + [Tile(label, cell(rate), at) for label, rate in rates.items()]
 
 
@@ -86,7 +88,7 @@ def _metrics(result: Evaluation) -> Table:
     rules = match_table(result).rules
     meanings, rows = metrics_of(rules), []
     for name, value in result.metrics.items():
-        metric = meanings.get(name, Metric(iou_threshold=rules.usual_iou))
+        metric = meanings.get(name, Metric(iou_threshold=None if name.startswith("AP_") else rules.usual_iou))
         at = thresholds_text(result) if metric.iou_threshold is None else f"{metric.iou_threshold:.2f}"
         cap = rules.max_detections[metric.cap]
         rows.append(
@@ -123,7 +125,7 @@ def class_columns(result: Evaluation, names: Iterable[str]) -> tuple[list[str], 
 
 def _shown_classes(result: Evaluation) -> Table:
     point, metrics = result.operating_point(), result.metrics
-    shown = [name for name, each in result.per_class.items() if each.objects or point.per_class[name].fp]
+    shown = [name for name, each in result.per_class.items() if each.objects or point.per_class[name].fp > 0]
     at = condition(point, similarity_name(result))
     note = f"Hits (TP), false alarms (FP) and misses (FN) are counted {at}."
     if hidden := len(result.per_class) - len(shown):
@@ -133,7 +135,7 @@ def _shown_classes(result: Evaluation) -> Table:
         "Every class",
         *class_columns(result, shown),
         note,
-        total=["all", point.tp + point.fn, *aps, *count_cells(point)],
+        total=["all", sum(each.objects for each in result.per_class.values()), *aps, *count_cells(point)],
         sorted_by=1,
         curve_of=lambda name: (
             result.pr_curve(name, interpolated=True) if result.per_class[name].objects else None
