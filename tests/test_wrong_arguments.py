@@ -9,7 +9,7 @@ CALLS = {
     "split": lambda: dv.io.read_ground_truth("truth.json", split=3),
     "images": lambda: dv.io.read_ground_truth("truth.json", images=["a.jpg"]),
     "names": lambda: dv.io.read_ground_truth("truth.json", names=3),
-    "iou_type": lambda: dv.io.read_ground_truth("truth.json", iou_type=None),
+    "iou_type": lambda: dv.io.read_ground_truth("truth.json", iou_type=5),
     "hierarchy": lambda: dv.io.read_ground_truth("truth.json", hierarchy={}),
     "target": lambda: dv.io.convert("truth.json", None),
     "detections": lambda: dv.io.write_detections("found.json", [{"score": 1}]),

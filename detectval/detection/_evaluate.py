@@ -121,10 +121,9 @@ def evaluate(
     known = check_options(protocol, iou_type, options)
     score_threshold = None if score_threshold is None else checked_score(score_threshold)
     diagnose = checked_flag(diagnose, "diagnose")
+    truth_encoding = encoding if truth_encoding is None else truth_encoding
     with accepting(accept):
-        truth = as_truth(
-            truth, known.iou_type, hierarchy, image_labels, truth_encoding or encoding, truth_format
-        )
+        truth = as_truth(truth, known.iou_type, hierarchy, image_labels, truth_encoding, truth_format)
         found = _as_detections(detections, truth, known, encoding, format)
         with collecting() as log:
             if iou_type is None and known.iou_type == BOXES:

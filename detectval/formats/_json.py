@@ -111,4 +111,5 @@ def naming(path: PathLike) -> Iterator[None]:
     except InputError as error:
         if str(error).startswith(f"{path}: "):
             raise
-        raise InputError(f"{path}: {error}") from error
+        error.args = (f"{path}: {error}",)
+        raise

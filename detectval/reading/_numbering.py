@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -48,7 +49,7 @@ def settle_classes(
             as_usual = _translate(_distinct(written.written), usual_ids, written.written[sample.rows])
             # Numbers that name no class, where another answer has a class for each, are evidence too.
             unknown = truth.classes.declared and ABSENT in positions(usual_ids, truth.classes.ids)
-            likely = [name for name in ids if name == expected or unknown]
+            likely = [name for name in ids if unknown or name in (expected, "name")]
             best = _best_numbering(sample, pairs, as_usual, ids, likely)
             if best is not None:
                 decide("class-ids", best, "evidence", f"The class numbers fit only as {_MEANINGS[best]}.")
@@ -97,7 +98,11 @@ def better_class_reading(
     found_ids, true_ids = sample.majority(overlaps, ids)
     if len(found_ids) and sample.fit(overlaps, ids) < (1 - CONSISTENT_SHARE) * sample.fit(overlaps):
         voted = relabelling(found_ids, true_ids)
-        if _best_numbering(sample, overlaps, ids, {"voted": voted.apply(ids)}):
+        # The vote is fitted to these very boxes, so among few classes it must beat chance by a wide margin.
+        located = sample.fit(overlaps)
+        by_chance = located / len(found_ids) + 2 * math.sqrt(located) if len(found_ids) > 1 else 0
+        fits = sample.fit(overlaps, voted.apply(ids)) > by_chance
+        if fits and _best_numbering(sample, overlaps, ids, {"voted": voted.apply(ids)}):
             return voted
     return None
 

@@ -65,7 +65,7 @@ def assert_same(result, expected):
 class TestEachPair:
     @pytest.fixture
     def options(self, protocol, iou_type):
-        return {"protocol": protocol, "iou_type": iou_type}
+        return {"protocol": protocol, "iou_type": iou_type, "accept": "no-hierarchy"}
 
     @pytest.fixture
     def result(self, options):

@@ -7,6 +7,7 @@ import detectval as dv
 from detectval.detection._matching.match import match
 from detectval.detection._protocols import rules_for
 from detectval.detection._scoping import scope_of
+from tests.support.diagnosis import answers
 from tests.support.reference import pycocotools_eval, stats_of
 from tests.support.shapes import assert_agrees, save, scene
 
@@ -71,7 +72,7 @@ def test_sigmas_on_the_command_line(cli, tmp_path):
     for arguments, cause in [
         (flags, "3 keypoints each, but there are 17 sigmas"),
         ((*flags, "--keypoint-sigmas", "0.1,0,0.1"), "above 0"),
-        (("--keypoint-sigmas", "0.1"), "not bbox"),
+        (("--iou-type", "bbox", "--keypoint-sigmas", "0.1"), "not bbox"),
     ]:
         outcome = cli("eval", *files, *arguments)
         assert (outcome.status, cause in outcome.stderr) == (2, True)
@@ -111,8 +112,9 @@ def test_what_changes_the_meaning_is_pointed_out(cli, tmp_path):
     command = "eval", *save(tmp_path, dataset, results), "--iou-type", "keypoints", "--json"
     stopped = cli(*command)
     assert stopped.status == 2 and "--accept keypoints-look-normalised" in stopped.stderr
-    codes = cli(*command, "--accept", "keypoints-look-normalised").warning_codes
-    assert {"keypoints-without-area", "keypoints-look-normalised"} <= set(codes)
+    outcome = cli(*command, "--accept", "keypoints-look-normalised")
+    assert "keypoints-look-normalised" in outcome.warning_codes
+    assert answers(outcome.document)["keypoint-scale"] == ("box", "file")
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,8 @@ def test_lvis_fields_choose_its_rules():
 @pytest.mark.parametrize(
     ("flags", "codes"),
     [
-        ("", ["no-image-labels", "no-hierarchy"]),
+        ("", []),
+        ("--image-labels labels.csv", ["no-hierarchy"]),
         ("--protocol openimages", ["no-image-labels", "no-hierarchy"]),
         ("--protocol openimages --hierarchy tree.json", ["no-image-labels"]),
         ("--protocol openimages --hierarchy tree.json --image-labels labels.csv", []),

@@ -103,10 +103,12 @@ def test_lines_among_polygons_cover_nothing(tmp_path):
     assert_agrees(dv.evaluate(*save(tmp_path, dataset, results), iou_type="segm"), reference)
 
 
-def test_boxes_stand_in_for_masks_with_a_warning(tmp_path):
+def test_boxes_stand_in_for_masks_once_that_is_accepted(tmp_path):
     files = save(tmp_path, *scene(10, ["bbox"]))
+    with pytest.raises(dv.Stop, match="no segmentation"):
+        dv.evaluate(*files, iou_type="segm")
     with pytest.warns(dv.DetectvalWarning, match="no segmentation"):
-        result = dv.evaluate(*files, iou_type="segm")
+        result = dv.evaluate(*files, iou_type="segm", accept="boxes-as-masks")
     assert [notice.code for notice in result.warnings] == ["boxes-as-masks"]
     assert_agrees(result, pycocotools_eval(*files, "segm"))
 

@@ -10,8 +10,8 @@ from tests.support.shapes import run_lengths, save, scene
 
 def codes_of(truth, found, iou_type):
     with collecting(lambda entry: None):
-        result = dv.evaluate(truth, found, iou_type=iou_type, diagnose=False)
-    return [each.code for each in result.warnings]
+        result = dv.evaluate(truth, found, iou_type=iou_type)
+    return [each.code for each in result.warnings if each.code != "equal-scores"]
 
 
 def masks(images, odd):

@@ -19,7 +19,8 @@ SURVEY = "survey-7/groundtruths survey-7/detections --box-format xywh --iou 0.3"
         # pycocotools' own last digits vary with NumPy's release.
         (f"{COCO17}/yolox_nano.json", {"AP": "0.32362827496916"}),
         (f"{COCO17}/yolov8n_int8.json", {"AP": "0.44790460173626"}),
-        (f"{COCO17}/ultralytics_predictions.json", {"AP": "0.103"}),
+        (f"{COCO17}/ultralytics_predictions.json", {"AP": "0.4479052641"}),
+        (f"{COCO17}/ultralytics_predictions.json --class-ids id", {"AP": "0.103"}),
         (f"{COCO17}/ultralytics_predictions.json --class-ids index+1", {"AP": "0.4479052641"}),
         (
             f"{YOLO}/labels --protocol ultralytics",

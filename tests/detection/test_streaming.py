@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from pycocotools import mask as coco_masks
 
 import detectval as dv
+from tests.support.diagnosis import answers
 from tests.support.epochs import NAMES, as_columns, as_dicts, epoch, fed, oracle, without
 from tests.support.reference import COCO_KEYS, assert_same_arrays, pycocotools_eval, stats_of
 
@@ -109,11 +110,10 @@ def test_without_ids_an_image_that_comes_twice_counts_twice_with_a_warning():
 
 
 @pytest.mark.parametrize(("form", "batch_size"), [(as_dicts, 4), (as_dicts, 100), (as_columns, 4)])
-def test_padding_counts_once_with_a_warning(reference, form, batch_size):
-    with pytest.warns(dv.DetectvalWarning, match="2 images, such as .* more than once"):
-        result = fed([*PAIRS, *PAIRS[1:3]], batch_size, form).compute()
+def test_padding_counts_once(reference, form, batch_size):
+    result = fed([*PAIRS, *PAIRS[1:3]], batch_size, form).compute()
     assert_exact(result, reference)
-    assert codes(result) == ["repeated-images"]
+    assert answers(result)["repeated-images"] == ("counted-once", "evidence")
 
 
 def test_of_copies_that_differ_the_same_one_is_kept_in_any_order():
@@ -126,7 +126,8 @@ def test_of_copies_that_differ_the_same_one_is_kept_in_any_order():
 
 def test_ids_that_start_again_in_each_batch_are_named_as_the_cause():
     pairs = [(target | {"image_id": place % 4}, found) for place, (target, found) in enumerate(PAIRS)]
-    assert codes(fed(pairs).compute()) == ["repeated-images", "image-id-reused"]
+    with pytest.raises(dv.Stop, match="image-id-reused"):
+        fed(pairs).compute()
 
 
 @pytest.mark.parametrize("whole_truth_each_time", [False, True])
@@ -142,7 +143,7 @@ def test_slices_of_a_data_set_keep_all_that_is_known_of_its_images(reference, wh
         evaluator.update(part, found[np.isin(found.image_ids, chunk)])
     result = pickle.loads(pickle.dumps(evaluator)).compute()
     assert_exact(result, reference)
-    assert codes(result) == ["repeated-images"] * whole_truth_each_time
+    assert ("repeated-images" in answers(result)) == whole_truth_each_time
     images = result.truth.images
     assert (images.file_names, images.fields) == (listed.file_names, listed.fields)
     assert images.sizes.tolist() == listed.sizes.tolist()
@@ -445,7 +446,7 @@ def test_boxes_that_know_their_format_are_believed():
     evaluator = dv.Evaluator()
     evaluator.update([TARGET | {"boxes": np.array([[5, 5, 10, 10]]).view(CentredBoxes)}, TARGET], [FOUND] * 2)
     assert evaluator.compute().truth.boxes.tolist() == BOX
-    assert codes(evaluator.compute()) == ["repeated-images"]
+    assert "repeated-images" in answers(evaluator.compute())
 
 
 @pytest.mark.frameworks

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import detectval as dv
+from tests.support.diagnosis import answers
 from tests.support.reference import assert_same_arrays, pycocotools_eval
 
 BOX = [0, 0, 50, 50]
@@ -50,20 +51,20 @@ def test_ids_saved_from_a_column_of_floats_as_text(saved, field, side):
 
 
 @pytest.mark.parametrize(
-    ("areas", "protocol", "warned"),
+    ("areas", "protocol", "replaced"),
     [
         ([-1, 2500, 2500], "coco", True),
         ([0, 0, 0], "coco", True),
         ([0, 2500, 2500], "coco", False),
-        ([-1, -1, -1], "voc12", False),
+        ([-1, -1, -1], "voc12", True),
     ],
 )
-def test_placeholders_for_the_area_are_pointed_out(cli, saved, areas, protocol, warned):
+def test_placeholders_for_the_area_are_replaced(cli, saved, areas, protocol, replaced):
     dataset, results = tied_scene([1, 2, 3])
     for annotation, area in zip(dataset["annotations"], areas, strict=True):
         annotation["area"] = area
     outcome = cli("eval", *saved(dataset, results), "--protocol", protocol, "--json")
-    assert ("placeholder-areas" in outcome.warning_codes) == warned
+    assert ("areas" in answers(outcome.document)) == replaced
 
 
 def test_the_same_boxes_on_other_images_are_another_truth():

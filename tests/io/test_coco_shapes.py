@@ -9,6 +9,7 @@ from pycocotools import mask as coco_masks
 from shapely import Polygon, affinity, box
 
 import detectval as dv
+from tests.support.diagnosis import answers
 from tests.support.drop_in import PYCOCOTOOLS, finished, started
 from tests.support.shapes import save, scene
 
@@ -52,19 +53,18 @@ def test_oriented_boxes(tmp_path, spelling, from_file):
     assert is_the_turned_box(found.corners[0])
 
 
-def test_turned_boxes_that_are_scored_upright_are_pointed_out():
+def test_turned_boxes_are_scored_upright_against_upright_detections():
     results = [{"image_id": 1, "category_id": 1, "bbox": HULL, "score": 1}]
     upright = {"bbox": HULL, "attributes": {"rotation": 0}}
     turned, plain = (dv.evaluate(dataset_of(each), results) for each in (SPELLINGS["cvat"], upright))
     assert turned.metrics["AP"] == plain.metrics["AP"] == pytest.approx(1)
-    assert any("--iou-type obb" in notice.message for notice in turned.warnings)
-    assert not any("obb" in notice.message for notice in plain.warnings)
+    assert answers(turned)["iou-type"] == ("bbox", "default")
 
 
 def test_upright_boxes_that_are_scored_as_oriented_are_pointed_out():
     truth = dv.io.read_ground_truth(dataset_of({"bbox": [1, 2, 3, 4]}), iou_type="obb")
     assert Polygon(truth.corners[0]).equals(box(1, 2, 4, 6))
-    assert [notice.code for notice in truth.warnings] == ["boxes-as-oriented"]
+    assert answers(truth)["oriented-boxes"] == ("upright", "file")
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,8 @@ def test_roboflows_empty_twin_of_a_class(read):
 
 
 def test_names_that_differ_by_a_slip(read):
-    assert codes(read({"a.xml": voc("a.jpg", ("cat", CORNERS), ("Cat", CORNERS))})) == ["class-names-alike"]
+    with pytest.raises(dv.Stop, match="class-names-alike"):
+        read({"a.xml": voc("a.jpg", ("cat", CORNERS), ("Cat", CORNERS))})
     assert not codes(read({"a.xml": voc("a.jpg", ("a", CORNERS), ("A", CORNERS))}))
 
 

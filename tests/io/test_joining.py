@@ -6,6 +6,7 @@ import pytest
 import detectval as dv
 from detectval.io import read_detections, read_ground_truth
 from tests.support.datasets import coco, codes, result, voc, write
+from tests.support.diagnosis import answers
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 
@@ -45,7 +46,7 @@ def test_an_id_may_be_a_file_name(join, name):
 
 def test_numbers_that_are_only_stems_set_the_ids_aside(join):
     found = join([result(139, 7)], images={1: "000139.jpg"})
-    assert (found.image_ids.tolist(), codes(found)) == ([1], ["image-ids-set-aside"])
+    assert (found.image_ids.tolist(), answers(found)["join-images"][0]) == ([1], "file-name")
 
 
 def test_files_join_by_name_before_id(join):
@@ -68,11 +69,14 @@ def test_two_files_cannot_be_about_one_image(join):
 def test_a_dataset_with_its_own_ids(join):
     found = join(coco({1: "1.jpg", 2: "2.jpg"}, {3: "Dog", 7: "cat"}, [(1, 3, *SCORED), (2, 7, *SCORED)]))
     assert (found.image_ids.tolist(), found.class_ids.tolist()) == ([2, 1], [7, 3])
-    assert codes(found) == ["image-ids-set-aside"]
+    assert answers(found)["join-images"] == ("file-name", "evidence")
 
 
 def test_a_dataset_of_renamed_files_joins_by_id(join):
-    found = join(coco({1: "x.jpg"}, CLASSES, [(1, 3, *SCORED)]))
+    renamed = coco({1: "x.jpg"}, CLASSES, [(1, 3, *SCORED)])
+    with pytest.raises(dv.Stop, match="file names differ"):
+        join(renamed)
+    found = join(renamed, accept="file-names-differ")
     assert (found.image_ids.tolist(), codes(found)) == ([1], ["file-names-differ"])
 
 
@@ -137,7 +141,7 @@ def test_classes_that_cannot_be_joined(join, number, options, message):
 def test_a_name_that_the_truth_lacks_matches_nothing(join):
     found = join([result(1, 0), result(1, 1)], names=["dog", "kitten"])
     assert found.class_ids[0] == 7 and found.class_ids[1] not in CLASSES
-    assert codes(found) == ["unknown-class-names"] and "'kitten'" in found.warnings[0].message
+    assert any("'kitten'" in each.note for each in found.reading)
 
 
 def test_numbers_against_names_need_a_list(join, tmp_path):
@@ -148,30 +152,30 @@ def test_numbers_against_names_need_a_list(join, tmp_path):
     found = join([result(1, 0), result(1, 2)], truth=truth, names=["dog", "cat", "bird"])
     assert (found.class_ids.tolist(), codes(found)) == (["dog", "bird"], [])
     found = join([result(1, 0)], truth=truth, class_ids="index")
-    assert (found.class_ids.tolist(), codes(found)) == (["cat"], ["class-order-assumed"])
+    assert (found.class_ids.tolist(), answers(found)["names"][0]) == (["cat"], "alphabetical")
 
 
 @pytest.mark.parametrize(
-    ("numbers", "options", "expected", "warned"),
+    ("numbers", "options", "expected", "answer"),
     [
-        ([1, 80], {}, [0, 79], []),
-        ([1, 13], {}, [0, 12], ["class-ids-inferred"]),
-        ([1, 13, 90], {}, [0, 11, 79], []),
-        ([0, 13], {}, [0, 13], []),
-        ([1, 13], {"class_ids": "id"}, [1, 13], []),
+        ([1, 80], {}, [0, 79], "index+1"),
+        ([1, 13], {}, [0, 12], "index+1"),
+        ([1, 13, 90], {}, [0, 11, 79], "coco"),
+        ([0, 13], {}, [0, 13], "id"),
+        ([1, 13], {"class_ids": "id"}, [1, 13], "id"),
     ],
 )
-def test_ultralytics_results_against_yolo_labels(join, tmp_path, numbers, options, expected, warned):
+def test_ultralytics_results_against_yolo_labels(join, tmp_path, numbers, options, expected, answer):
     files = {"images/007.jpg": (9, 9), "labels/007.txt": "", "data.yaml": "val: images\nnc: 80"}
     truth = read_ground_truth(write(tmp_path / "set", files))
     found = join([result(7, number, file_name="007.jpg") for number in numbers], truth=truth, **options)
-    assert (found.class_ids.tolist(), codes(found)) == (expected, warned)
+    assert (found.class_ids.tolist(), answers(found)["class-ids"][0]) == (expected, answer)
 
 
-def test_ultralytics_results_against_coco_keep_their_classes_and_join_by_stem(join):
+def test_ultralytics_results_against_coco_count_classes_from_one_and_join_by_stem(join):
     found = join([result(1, 1, file_name="1.jpg")])
-    assert (found.image_ids.tolist(), found.class_ids.tolist()) == ([2], [1])
-    assert codes(found) == ["image-ids-set-aside"]
+    assert (found.image_ids.tolist(), found.class_ids.tolist()) == ([2], [3])
+    assert answers(found)["join-images"] == ("file-name", "evidence")
 
 
 def test_a_file_of_boxes_holds_no_masks(tmp_path):

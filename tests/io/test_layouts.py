@@ -109,7 +109,8 @@ def test_a_class_may_start_with_a_hash(tmp_path):
 @pytest.mark.parametrize("slip", ["cat.", "\uff43\uff41\uff54"])
 def test_names_that_look_alike(tmp_path, slip):
     write(tmp_path, {"t.csv": table("a,cat", f"a,{slip}")})
-    assert codes(read_ground_truth(tmp_path / "t.csv")) == ["class-names-alike"]
+    with pytest.raises(dv.Stop, match="class-names-alike"):
+        read_ground_truth(tmp_path / "t.csv")
 
 
 @pytest.mark.parametrize(
@@ -133,7 +134,7 @@ def test_names_of_images(tmp_path, known, name, row):
 def test_ids_that_fit_the_stems_of_other_images(tmp_path, name, image, ap, warned):
     truth = coco({0: "0.jpg", 1: "2.jpg", 2: "1.jpg"}, {1: "cat"}, [(2, 1, BOX)])
     found = {"r.json": [result(image, 1, bbox=BOX)], "r.csv": table(f"{image},cat", columns="image_id,name")}
-    scored = dv.evaluate(*joined(tmp_path, truth, name, found[name]))
+    scored = dv.evaluate(*joined(tmp_path, truth, name, found[name]), accept="image-ids-or-stems")
     assert scored.metrics["AP"] == pytest.approx(ap)
     assert ("image-ids-or-stems" in codes(scored)) == warned
 
@@ -145,7 +146,7 @@ def test_ids_that_fit_the_stems_of_other_images(tmp_path, name, image, ap, warne
         ("class_id", "1", "2", []),
         ("class_id,class_name", "0,1", "1", []),
         ("class", "5", "5", []),
-        ("class", "1", "2", ["class-ids-or-names"]),
+        ("class", "1", "2", []),
     ],
 )
 def test_classes_that_are_called_by_digits(tmp_path, columns, cells, name, warned):
@@ -171,8 +172,8 @@ def test_padding_rows_are_left_out(tmp_path):
 
 def test_a_stated_size_that_the_file_does_not_have(tmp_path):
     write(tmp_path, {"a.jpg": (200, 100, 6)})
-    _, found = joined(tmp_path, coco({1: "a.jpg"}, {1: "cat"}), "found/a.txt", "0 .5 .5 .5 .5 .9")
-    assert codes(found) == ["image-sizes-differ"] and "swapped" in found.warnings[0].message
+    with pytest.raises(dv.Stop, match=r"swapped.*image-sizes-differ"):
+        joined(tmp_path, coco({1: "a.jpg"}, {1: "cat"}), "found/a.txt", "0 .5 .5 .5 .5 .9")
 
 
 def test_a_table_of_ids_finds_its_images(tmp_path):

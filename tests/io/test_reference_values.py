@@ -8,41 +8,40 @@ SURVEY = "survey-7/groundtruths survey-7/detections --box-format xywh --iou 0.3"
 
 
 @pytest.mark.parametrize(
-    ("arguments", "expected", "warnings"),
+    ("arguments", "expected"),
     [
         (
             f"{COCO}instances.json {COCO}results/ultralytics_predictions.json --class-ids index+1",
             0.4479053,
             [],
         ),
-        (f"{YOLO}data.yaml {YOLO}predictions/labels --protocol ultralytics", 0.4165748, []),
-        (f"{YOLO}labels/val2017 {YOLO}predictions --protocol ultralytics-8.3", 0.4186439, []),
-        (f"{YOLO}data.yaml {YOLO}predictions/predictions.json", 0.4197452, []),
-        (f"{YOLO}data.yaml {YOLO}predictions/predictions.json --class-ids index+1", 0.4197452, []),
-        (f"{VOC}Annotations {VOC_ROWS} --protocol voc07", 0.6075105, []),
-        (f"{VOC}Annotations {VOC_ROWS} --protocol voc12", 0.6138748, []),
-        (f"{VOC}cvat_export.json {VOC_ROWS}", 0.3469582, []),
-        (f"{VOC}converted.json {VOC_ROWS}", 0.3469582, []),
-        (f"{VOC}cvat_export.json {VOC}detections_as_dataset.json", 0.3469582, ["image-ids-set-aside"]),
-        (f"{VOC}converted.json {VOC}detections_as_dataset.json", 0.3469582, ["image-ids-set-aside"]),
-        (f"{SURVEY} --protocol voc07", 0.268398, []),
-        (f"{SURVEY} --protocol voc12", 0.245687, []),
+        (f"{YOLO}data.yaml {YOLO}predictions/labels --protocol ultralytics", 0.4165748),
+        (f"{YOLO}labels/val2017 {YOLO}predictions --protocol ultralytics-8.3", 0.4186439),
+        (f"{YOLO}data.yaml {YOLO}predictions/predictions.json", 0.4197452),
+        (f"{YOLO}data.yaml {YOLO}predictions/predictions.json --class-ids index+1", 0.4197452),
+        (f"{VOC}Annotations {VOC_ROWS} --protocol voc07", 0.6075105),
+        (f"{VOC}Annotations {VOC_ROWS} --protocol voc12", 0.6138748),
+        (f"{VOC}cvat_export.json {VOC_ROWS}", 0.3469582),
+        (f"{VOC}converted.json {VOC_ROWS}", 0.3469582),
+        (f"{VOC}cvat_export.json {VOC}detections_as_dataset.json", 0.3469582),
+        (f"{VOC}converted.json {VOC}detections_as_dataset.json", 0.3469582),
+        (f"{SURVEY} --protocol voc07", 0.268398),
+        (f"{SURVEY} --protocol voc12", 0.245687),
     ],
 )
-def test_reference_value(cli, data, monkeypatch, arguments, expected, warnings):
+def test_reference_value(cli, data, monkeypatch, arguments, expected):
     monkeypatch.chdir(data)
     outcome = cli("eval", *arguments.split(), "--json")
     assert outcome.document["metrics"]["AP"] == pytest.approx(expected, abs=5e-7)
-    assert [code for code in outcome.warning_codes if code.endswith(("-aside", "-inferred"))] == warnings
 
 
-def test_ultralytics_results_are_scored_as_they_stand_against_coco(cli, data):
+def test_ultralytics_results_need_no_flag_against_coco(cli, data):
     outcome = cli(
         "eval", data / COCO / "instances.json", data / COCO / "results/ultralytics_predictions.json", "--json"
     )
-    assert outcome.document["metrics"]["AP"] == pytest.approx(0.103, abs=5e-4)
+    assert outcome.document["metrics"]["AP"] == pytest.approx(0.4479052641)
 
 
-def test_a_list_of_names_that_was_not_passed_is_pointed_out(cli, data):
+def test_a_list_of_names_beside_the_detections_is_found(cli, data):
     outcome = cli("eval", data / VOC / "converted.json", data / VOC / "detections_xyxy", "--json")
-    assert {"box-format-inferred", "names-file-unused"} <= set(outcome.warning_codes)
+    assert outcome.document["metrics"]["AP"] == pytest.approx(0.3469582, abs=5e-7)

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 import detectval as dv
 from detectval.io import read_detections, read_ground_truth
 from tests.support.datasets import class_names, coco, codes, write
+from tests.support.diagnosis import answers
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 
@@ -50,7 +51,10 @@ def test_rows_that_could_mean_two_things(tmp_path, truth, files, message):
 def test_rows_that_only_fit_as_corners(tmp_path, truth):
     rows = "dog .9 150 60 190 95\n" * 10 + "dog .9 0 0 50 50\n" * 10
     found = read_detections(write(tmp_path / "found", {"a.txt": rows}), truth)
-    assert (found.boxes[0].tolist(), codes(found)) == ([150, 60, 40, 35], ["box-format-inferred"])
+    assert (found.boxes[0].tolist(), answers(found)["box-format"]) == (
+        [150, 60, 40, 35],
+        ("xyxy", "evidence"),
+    )
 
 
 def test_truth_in_rows_of_pixels(tmp_path):

@@ -207,7 +207,7 @@ def test_an_angle_beside_columns_that_leave_its_meaning_open(tmp_path):
             "b.csv": "image,class,x1,y1,x2,y2,angle\na,s,1,2,4,5,30",
         },
     )
-    with pytest.raises(dv.InputError, match="--box-format"):
+    with pytest.raises(dv.InputError, match="box-format"):
         read_ground_truth(tmp_path / "a.csv")
     assert decided(read_ground_truth(tmp_path / "b.csv"), "angle-unit") == [("unused", "default")]
 

@@ -5,6 +5,7 @@ import pytest
 import detectval as dv
 from detectval.io import convert, read_detections, read_ground_truth
 from tests.support.datasets import class_names, coco, codes, decided, voc, write
+from tests.support.diagnosis import answers
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 
@@ -81,7 +82,7 @@ def test_images_that_are_named_otherwise(join, known, column, written, meant):
 
 def test_a_namesake_is_another_image(join):
     found, images, _ = join("f.csv", table("a.png,cat", "a.jpg,cat"), table("a.jpg,cat"))
-    assert (images, codes(found)) == ([None, "a.jpg"], ["images-taken-as-background"])
+    assert (images, answers(found)["unlisted-images"][0]) == ([None, "a.jpg"], "background")
     with pytest.raises(dv.InputError, match=r"'cam2/a\.jpg' is not in the ground truth"):
         join("f.csv", table("cam2/a.jpg,cat"), coco({1: "cam1/a.jpg", 2: "cam2/b.jpg"}, {1: "cat"}))
 
@@ -227,7 +228,7 @@ def test_columns_of_corners_landmarks_and_angles(read, columns, cells):
     [
         ("x1,y1,x2,y2,x3,y3", "9,0,20,9,9,20", "no columns for the box"),
         ("boxes", '"[[5, 5, 9, 9], [1, 1, 5, 5]]"', "several boxes"),
-        ("xywh", '"[100, 50, 100, 50]"', "--box-format"),
+        ("xywh", '"[100, 50, 100, 50]"', "box-format"),
         ("bbox", '"1,5 2,5 3,5 4,5"', "not a list"),
     ],
 )

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 import detectval as dv
 from detectval.io import read_detections, read_ground_truth
 from tests.support.datasets import class_names, codes, decided, result, write
+from tests.support.diagnosis import answers
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 
@@ -150,7 +151,7 @@ def test_labels_alone_can_be_scored_against_rows_but_not_pixels(tmp_path):
     write(tmp_path, {**files, "r.json": [result("a", 0)]})
     truth = read_ground_truth(tmp_path / "truth")
     found = read_detections(tmp_path / "found", truth)
-    assert codes(truth) + codes(found) == ["image-sizes-unknown", "images-taken-as-background"]
+    assert (codes(truth), answers(found)["unlisted-images"][0]) == (["image-sizes-unknown"], "background")
     # IoU 0.62 passes three thresholds, behind one false alarm.
     assert dv.evaluate(truth, found).metrics["AP"] == pytest.approx(0.3 * 0.5)
     with pytest.raises(dv.InputError, match="--images"):

@@ -29,7 +29,11 @@ _COPIED_SHARE = 0.2  # of the boxes; a file that has not been expanded has next 
 
 
 def _has_lists(truth: GroundTruth) -> bool:
-    return PRESENT in truth.images.fields
+    return _has_image_labels(truth) or _ANCESTORS in truth.classes.fields
+
+
+def _has_image_labels(truth: GroundTruth) -> bool:
+    return any(len(unlisted(truth.images.fields.get(name, ()), name)[0]) for name in (PRESENT, NOT_PRESENT))
 
 
 def _relatives(class_ids: Array, sources: Array, targets: Array) -> tuple[Array, Array]:
@@ -95,7 +99,7 @@ def _marked_expanded(classes: Classes) -> Classes:
 
 
 def _check_truth(truth: GroundTruth) -> GroundTruth:
-    if not any(len(unlisted(truth.images.fields.get(name, ()), name)[0]) for name in (PRESENT, NOT_PRESENT)):
+    if not _has_image_labels(truth):
         stop(
             "no-image-labels",
             "Open Images' rules need the image labels. Without them a detection counts only where its class "

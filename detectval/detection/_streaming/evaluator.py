@@ -19,7 +19,7 @@ from detectval.data import Classes, Detections, GroundTruth
 from detectval.data.internal import ABSENT, Id, join_ids, positions
 from detectval.detection._evaluate import as_truth, check_options, evaluate
 from detectval.detection._evaluation import Evaluation
-from detectval.detection._protocols.options import checked_score
+from detectval.detection._protocols.options import checked_flag, checked_score
 from detectval.detection._scoping import as_list, padding_rows
 from detectval.detection._streaming.batch import Batch, ClassNames, batch_of_columns, names_by_id
 from detectval.detection._streaming.image_dicts import batches_of_dicts
@@ -73,11 +73,12 @@ class Evaluator:
         self._rules = check_options(options["protocol"], options["iou_type"], options)
         if options["score_threshold"] is not None:
             checked_score(options["score_threshold"])
+        checked_flag(options["diagnose"], "diagnose")
         thread_count(options["threads"])
         self._known = None
         if truth is not None:
             files = options["hierarchy"], options["image_labels"]
-            encoding = options["truth_encoding"] or options["encoding"]
+            encoding = options["encoding" if options["truth_encoding"] is None else "truth_encoding"]
             with accepting(options["accept"]):
                 truth = as_truth(truth, self._rules.iou_type, *files, encoding, options["truth_format"])
             is_oriented = options["iou_type"] is None and "obb" in iou_types_of(truth)

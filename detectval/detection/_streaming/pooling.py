@@ -49,7 +49,7 @@ def pool(batches: Sequence[Batch], classes: Classes | None) -> tuple[GroundTruth
         images=_all_images(ids, batches),
         classes=classes if described is None or classes.fields else with_fields_of(described, classes),
         warnings=tuple(sorted({notice for batch in batches for notice in batch.warnings})),
-        reading=tuple(sorted({decision for batch in batches for decision in batch.reading})),
+        reading=tuple(dict.fromkeys(chain(*sorted({batch.reading for batch in batches})))),
     )
     shapes = tuple({name: None for batch in batches for name in batch.implied_iou_types})
     if shapes:  # so that `evaluate` finds the shapes that stand in the place of these boxes

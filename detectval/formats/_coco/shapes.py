@@ -190,13 +190,14 @@ def with_visibility(results: Annotations, point_count: int) -> Annotations:
 
 def iou_types_in(records: Annotations, first: Mapping[str, Any]) -> tuple[str, ...]:
     """Return the IoU types, besides bbox, that the records have shapes for, going by the first."""
-    keys = {"obb": ("poly", "rbox"), "segm": ("segmentation",), "keypoints": ("keypoints",)}
-    held = [name for name, own in keys.items() if any(_is_filled(first.get(key)) for key in own)]
-    return tuple(dict.fromkeys(["obb"] * is_turned(records) + held))
-
-
-def _is_filled(value: object) -> bool:
-    return isinstance(value, Sized) and len(value) > 0
+    lengths = {key: len(value) for key, value in first.items() if isinstance(value, Sized)}
+    has_corners = lengths.get("poly") == _CORNER_NUMBERS or lengths.get("rbox") == _TURNED_BOX_NUMBERS
+    held = {
+        "obb": has_corners or is_turned(records),
+        "segm": lengths.get("segmentation"),
+        "keypoints": lengths.get("keypoints"),
+    }
+    return tuple(name for name, is_held in held.items() if is_held)
 
 
 def is_turned(records: Annotations) -> bool:
