@@ -13,7 +13,6 @@ SURVEY = "survey-7/groundtruths survey-7/detections --box-format xywh --iou 0.3"
         (
             f"{COCO}instances.json {COCO}results/ultralytics_predictions.json --class-ids index+1",
             0.4479053,
-            [],
         ),
         (f"{YOLO}data.yaml {YOLO}predictions/labels --protocol ultralytics", 0.4165748),
         (f"{YOLO}labels/val2017 {YOLO}predictions --protocol ultralytics-8.3", 0.4186439),
