@@ -43,13 +43,15 @@ class Difference(Tabulated):
     """The other's score less the baseline's, with an interval from scoring both on the same resamples.
 
     It `is_measurable` if the interval leaves out 0, and would still do so if it were widened to allow for
-    the number of classes and pairs of detectors that are tested with it.
+    the number of classes and pairs of detectors that are tested with it. Unless it `is_testable`, it rests on
+    too few independent images for any claim.
     """
 
     difference: float
     low: float
     high: float
     is_measurable: bool
+    is_testable: bool
 
     def to_dict(self) -> dict[str, Any]:
         return plain(vars(self))
@@ -113,14 +115,17 @@ class Bootstrap:
         percentiles = self._percentiles(changes)
         low, _, high = self._intervals(changes, percentiles)
         wide_low, _, wide_high = self._intervals(changes, percentiles, tests)
-        columns = changes.values, low, high, (wide_low > 0) | (wide_high < 0)
+        is_testable = (changes.group_counts >= FEWEST_GROUPS) & ~np.isnan(low)
+        columns = changes.values, low, high, is_testable & ((wide_low > 0) | (wide_high < 0)), is_testable
         return list(map(Difference, *(column.tolist() for column in columns)))
 
     def _percentiles(self, scores: Resampled) -> Array:
         """Return the low end, median and high end, over the resamples in which a quantity is defined."""
         tail, rows = (1 - self.confidence) / 2, np.full((len(scores.values), 3), np.nan)
         for row, samples, groups in zip(rows, scores.samples, scores.group_counts, strict=True):
-            if groups >= FEWEST_GROUPS and len(defined := samples[~np.isnan(samples)]):
+            if (groups >= FEWEST_GROUPS or not scores.is_grouped) and len(
+                defined := samples[~np.isnan(samples)]
+            ):
                 row[:] = np.quantile(defined, [tail, 0.5, 1 - tail])
         return rows.T
 
@@ -139,7 +144,7 @@ class Bootstrap:
 
     def describe(self, change: Difference) -> str:
         """Return a difference and its interval, with enough places to show each end's side of 0."""
-        if math.isnan(change.low):
+        if not change.is_testable:
             return f"{change.difference:+.3f}, on too few independent images to tell if that is chance"
         numbers = change.difference, change.low, change.high
         places = next((places for places in (3, 4, 5) if all(round(n, places) for n in numbers if n)), 6)
@@ -159,7 +164,9 @@ def warn_of_small_sample(groups: Groups, images: str = "images") -> bool:
     """Warn if there are too few images or groups for sound intervals, and return whether that is so."""
     count, worth = len(groups.numbers), effective_groups(groups.numbers)
     if groups.are_single_images and count < FEW_IMAGES:
-        effect = "there are no intervals" if count < FEWEST_GROUPS else "intervals are too narrow"
+        effect = (
+            "no difference can be told from chance" if count < FEWEST_GROUPS else "intervals are too narrow"
+        )
         warn("few-images", f"with so few {images} ({count}), {effect}; use {FEW_IMAGES} or more")
     elif worth < FEWEST_GROUPS:
         warn(

@@ -162,7 +162,7 @@ class Comparison(Tabulated):
         sentences = [
             self._against(baseline, other, pair) for other, pair in zip(others, self.pairs, strict=False)
         ]
-        can_choose = len(others) > 1 and not math.isnan(self.metrics["AP"].low)
+        can_choose = len(others) > 1 and self.metrics["AP"].is_testable
         return " ".join([*sentences, self._choice()] if can_choose else sentences)
 
     def _against(self, baseline: ComparedDetector, other: ComparedDetector, pair: Pair) -> str:
@@ -170,7 +170,7 @@ class Comparison(Tabulated):
         side = "higher" if change.difference > 0 else "lower" if change.difference else "different"
         judgement = side if change.is_measurable else f"not measurably {side}"
         numbers = self.bootstrap.describe(change)
-        if math.isnan(change.low):
+        if not change.is_testable:
             judgement = side if change.difference else "no different"
         if baseline.speed and other.speed:
             pace = _speed_text(baseline.speed, other.speed)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -198,9 +197,9 @@ class Tuning(Tabulated):
         if str(tuned) == str(default):
             return f"The search found nothing better than the default, {setting}. {score}."
         side = "above" if self.gain.difference > 0 else "below" if self.gain.difference else "different from"
-        judgement = side if self.gain.is_measurable or math.isnan(self.gain.low) else f"not measurably {side}"
+        judgement = side if self.gain.is_measurable or not self.gain.is_testable else f"not measurably {side}"
         size = f" at {default.size_text}" if default.input_size else ""
-        judgement = judgement if self.gain.difference or not math.isnan(self.gain.low) else "the same as"
+        judgement = judgement if self.gain.difference or self.gain.is_testable else "the same as"
         against = f"the default's {default.metrics[name]:.3f}{size} ({self.bootstrap.describe(self.gain)})"
         return f"The best setting{budget} is {setting}. {score}, {judgement} {against}."
 

@@ -147,7 +147,7 @@ def _gate_metrics(result: Comparison, letters: Sequence[str]) -> dict[str, float
     by_class = {f"{prefix}{name}.AP": each for prefix, pair in pairs for name, each in pair.per_class.items()}
     overall = {f"{prefix}{name}": each for prefix, pair in pairs for name, each in pair.metrics.items()}
     metrics = {
-        f"{name}.{part}": getattr(change, part)
+        f"{name}.{part}": getattr(change, part) if change.is_testable or part == "difference" else math.nan
         for name, change in (overall | by_class | overall).items()
         for part in ("difference", "low", "high")
     }

@@ -39,7 +39,8 @@ def test_real_masks_against_themselves(cli, data):
     truth, masks = data / "coco2014-100/instances.json", data / "coco2014-100/segm_results.json"
     document = cli("compare", truth, masks, masks, "--iou-type", "segm", "--resamples", 20, "--json").document
     assert round(document["contenders"][1]["metrics"]["AP"]["value"], 3) == 0.320  # COCO's published table
-    assert document["metrics"]["AP"] == {"difference": 0, "low": 0, "high": 0, "is_measurable": False}
+    expected = {"difference": 0, "low": 0, "high": 0, "is_measurable": False, "is_testable": True}
+    assert document["metrics"]["AP"] == expected
 
 
 @pytest.fixture
@@ -69,6 +70,11 @@ def test_gates(cli, files, gate, status):
 def test_a_gate_does_not_pass_on_an_empty_baseline(cli, files):
     outcome = cli("compare", files[0], files[3], files[1], "--require", "AP.low>-0.01")
     assert outcome.status == 2 and "none.json" in outcome.stderr and "partial-results" in outcome.stderr
+
+
+def test_a_gate_does_not_pass_on_four_images(cli, files):
+    command = "compare", files[0], files[1], files[1], "--require", "AP.low>-0.01", "--only-images"
+    assert [cli(*command, ids).status for ids in ("1,2,3,4", "1,2,3,4,5")] == [1, 0]
 
 
 def test_a_gate_does_not_pass_on_two_videos(cli, files, tmp_path):
