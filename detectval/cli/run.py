@@ -84,17 +84,13 @@ def command(
         runner = functools.partial(_classify_on_cluster, *cluster) if ray is not None else run_classifier
         runner = functools.partial(runner, truth, split=inputs.split)
     else:
-
-        def read_truth(iou_type: str) -> GroundTruth:
-            return inputs.truth(truth, iou_type=iou_type, skip_unreadable=skip_unreadable)
-
-        ground_truth = read_truth(scoring.get("iou_type", "bbox"))
+        iou_type = scoring.get("iou_type", "bbox")
+        ground_truth = inputs.truth(truth, iou_type=iou_type, skip_unreadable=skip_unreadable)
         runner = functools.partial(
             functools.partial(_run_on_cluster, *cluster) if ray is not None else run,
             ground_truth,
             images=None if ground_truth.images.folder else inputs.images,
             scoring=scoring,
-            read_truth=read_truth,
             timed_threshold=spec.score_threshold if timed_threshold is None else timed_threshold,
         )
     checkpoints = _checkpoint_folder(save) if resume else None

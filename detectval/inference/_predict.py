@@ -17,6 +17,7 @@ from detectval._decisions import Accept, accepting, stop
 from detectval._document import Tabulated
 from detectval._files import PathLike
 from detectval.data import Detections, GroundTruth, Images
+from detectval.data._rows import Origin
 from detectval.data.internal import Id
 from detectval.detection.internal import Scope, scope_of
 from detectval.errors import Decision, InputError, Notice, collecting, suppress_warnings, warn
@@ -207,7 +208,7 @@ def predict_on(
         ]
         found = Detections.concatenate(parts)
         classes = classes or pair_classes(detector, truth, found.class_ids)
-        found = classes(found)
+        found = classes(found).replace_unchecked(origin=Origin(layout="stated", from_model=True))
         if save is not None:
             write_detections(save, found)
         require_real_sizes(detector.name, truth.images, found.image_ids)

@@ -16,6 +16,7 @@ from detectval.inference._classes import pair_classes
 from detectval.inference._detector import Decoded, Detector
 from detectval.inference._predict import Outcomes, detect_files
 from detectval.inference._run import run
+from detectval.inference._scoring import BOXES, Scoring
 from detectval.yolo.internal import without_shapes
 
 
@@ -24,7 +25,8 @@ class KeptCandidates:
 
     def __init__(self, truth: GroundTruth, detector: Detector, **options: Any) -> None:
         self._by_path: dict[Path, list[Decoded]] = {}
-        self._needs_shapes = (options.get("scoring") or {}).get("iou_type", "bbox") != "bbox"
+        with suppress_warnings():
+            self._needs_shapes = Scoring(truth, detector, options.get("scoring")).iou_type != BOXES
         self.run = run(truth, detector, timed=False, engine=self._engine, **options)
         self.needs_nms = self._detector._head.needs_nms
         self.nms_methods = self._detector._head.task.nms_methods
@@ -39,7 +41,8 @@ class KeptCandidates:
             if image in paths:
                 found = self._detector._finish(self._by_path[paths[image]], **settings)
                 parts.append(found.replace_unchecked(image_ids=np.full(len(found), image)))
-        return self._classes(Detections.concatenate(parts))
+        origin = self.run.predictions.detections.origin
+        return self._classes(Detections.concatenate(parts)).replace_unchecked(origin=origin)
 
     def _engine(self, detector: Detector, paths: Sequence[Path]) -> Outcomes:
         self._detector, fresh = detector, deque[list[Decoded]]()

@@ -88,7 +88,6 @@ def run(
     *,
     images: PathLike | None = None,
     scoring: Mapping[str, Any] | None = None,
-    read_truth: Callable[[str], GroundTruth] | None = None,
     save: PathLike | None = None,
     timed: bool = True,
     timed_threshold: float | None = None,
@@ -140,7 +139,7 @@ def run(
     require_kind(truth, "truth", GroundTruth, "a GroundTruth, as read_ground_truth gives")
     with accepting(accept), collecting() as log:
         scorer = Scoring(truth, as_detector(detector), scoring)
-        detector, lowest = scorer.detector, scorer.detector.spec.score_threshold or 0.0
+        detector, lowest = scorer.detector, scorer.detector.spec.score_threshold
         threshold = max(DEPLOYMENT_THRESHOLD, lowest) if timed_threshold is None else timed_threshold
         deployed = detector.adjusted(score_threshold=threshold)
         if threshold < lowest:
@@ -149,14 +148,13 @@ def run(
             scorer.scope, detector, images, FileRunner(skip_unreadable, checkpoints, progress, engine), save
         )
         found = predictions.detections
-        evaluation = scorer.headline(found, score_threshold=scorer.options.get("score_threshold", threshold))
-        others = scorer.others(found, read_truth)
+        evaluation, *others = scorer.score(found, threshold)
         is_shrunk = suggest_tiles(detector, scorer.scope, sizes)
         best = max(each.metrics["AP"] for each in (evaluation, *others))
         check_low_ap(best, detector, predictions.class_rule, is_explained=is_shrunk)
         with suppress_warnings():
             # A box is only ever suppressed by a better one, so this cut is what the timed detector finds.
-            timed_evaluation = scorer.headline(found[found.scores > threshold], diagnose=False)
+            timed_evaluation = scorer.evaluate(found[found.scores > threshold], diagnose=False)
         paths = list(predictions.paths.values())
         speed = measure_speed(deployed, sample_frames(paths, frames), schedule=schedule) if timed else None
     if predictions.checkpoint and not keep_checkpoint:
@@ -170,5 +168,5 @@ def run(
         speed=speed,
         warnings=tuple(dict.fromkeys((*detector.warnings, *truth.warnings, *log.warnings))),
         reading=tuple(dict.fromkeys((*detector.reading, *log.reading))),
-        _other_evaluations=others,
+        _other_evaluations=tuple(others),
     )

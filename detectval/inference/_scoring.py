@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import inspect
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +13,15 @@ import numpy as np
 from detectval._decisions import decide, stop
 from detectval._shapes import IOU_TYPES
 from detectval.data import Detections, GroundTruth
-from detectval.data.internal import ABSENT, shapes_of
+from detectval.data.internal import ABSENT
 from detectval.detection import Evaluation, evaluate
-from detectval.detection.internal import NO_CAP, Rules, Scope, iou_type_under, match_table
-from detectval.errors import InputError, suppress_warnings, warn
+from detectval.detection._protocols import adapted, choose_rules
+from detectval.detection._scoping import scope_of
+from detectval.detection.internal import NO_CAP, Rules, Scope, iou_type_under
+from detectval.errors import InputError, Stop, collecting, record, suppress_warnings, warn
 from detectval.inference._detector import Detector
 from detectval.inference._tasks import CLASSIFY
+from detectval.reading._iou_type import iou_types_of, with_shapes_for
 
 BOXES = "bbox"
 _SUSPECT_AP = 0.01
@@ -33,63 +39,62 @@ class Scoring:
                 "with `detectval run` or inference.run_classifier"
             )
         self.truth, self.options = truth, dict(options or {})
+        inspect.signature(evaluate).bind(truth, None, **self.options)
         self._sigmas = self.options.pop("keypoint_sigmas", None)
-        with suppress_warnings():
-            table = match_table(self._evaluate(Detections.concatenate([]), diagnose=False))
-        self.scope: Scope = table.scope
-        self._headline = table.rules.iou_type
+        self._shapes = [name for name in [detector._head.task.iou_type] if name != BOXES]
+        subsets = self.options.get("images"), self.options.get("classes")
+        self.scope = scope_of(truth, Detections.concatenate([]), *subsets)
+        with suppress_warnings():  # `score` records them, once the detections have shown their shapes
+            self._rules = choose_rules(truth, self._shapes, **self.options)
+            rules = adapted(self.scope, self._rules)[1]
         self._require_shape(detector)
-        self.detector = self._with_one_cap(detector, table.rules)
+        self.truth = with_shapes_for(truth, rules.iou_type)
+        self.detector = self._with_one_cap(detector, rules)
 
-    def headline(self, found: Detections, **more: Any) -> Evaluation:
-        return self._evaluate(found, **more)
+    @property
+    def iou_type(self) -> str:
+        """Return the IoU type of the headline."""
+        return self._rules.iou_type
 
-    def others(
-        self, found: Detections, read_truth: Callable[[str], GroundTruth] | None
-    ) -> tuple[Evaluation, ...]:
-        """Score the boxes and the model's shape, unless that is the headline or the truth lacks it."""
-        results = []
-        for iou_type in self._iou_types_of(found):
+    def score(self, found: Detections, score_threshold: float) -> tuple[Evaluation, ...]:
+        """Return the headline, and then the scores by the boxes or the shapes that are not the headline."""
+        shapes = list(dict.fromkeys([*self._shapes, *iou_types_of(found)]))
+        with collecting() as chosen:
+            self._rules = choose_rules(self.truth, shapes, **self.options)
+        # `evaluate` is told what has just been settled, and would record that as the user's word.
+        with suppress_warnings(), _advising_on_class_names():
+            headline = self.evaluate(
+                found, score_threshold=self.options.get("score_threshold", score_threshold)
+            )
+        settled = {each.question for each in chosen.reading}
+        reading = [*chosen.reading, *(each for each in headline.reading if each.question not in settled)]
+        record(*reading, *(each for each in headline.warnings if each not in self.truth.warnings))
+        return replace(headline, reading=tuple(reading)), *self._others(found, shapes)
+
+    def evaluate(self, found: Detections, **more: Any) -> Evaluation:
+        """Call `evaluate` with the run's options, by the headline's IoU type unless `more` names another."""
+        options = self.options | {"protocol": self._rules.protocol, "iou_type": self._rules.iou_type} | more
+        sigmas = self._sigmas if options["iou_type"] == "keypoints" else None
+        return evaluate(self.truth, found, **options, keypoint_sigmas=sigmas)
+
+    def _others(self, found: Detections, shapes: list[str]) -> Iterator[Evaluation]:
+        has_boxes = iou_type_under(self._rules.protocol, BOXES) == BOXES
+        shared = [name for name in shapes if name in iou_types_of(self.truth)]
+        for name in [BOXES] * has_boxes + shared:
+            if name == self._rules.iou_type:
+                continue
             try:
                 with suppress_warnings():
-                    truth = read_truth(iou_type) if read_truth else self.truth
-                    if iou_type == BOXES or IOU_TYPES[iou_type].shape.field in shapes_of(truth):
-                        results.append(self._evaluate(found, truth, iou_type=iou_type, diagnose=False))
+                    other = self.evaluate(found, iou_type=name, diagnose=False)
             except InputError as error:
-                warn("shapes-not-scored", f"the model's {IOU_TYPES[iou_type].noun} are not scored: {error}")
-        return tuple(results)
-
-    def _iou_types_of(self, found: Detections) -> list[str]:
-        """Return the IoU types to score beside the headline.
-
-        Only a decoder's or a function's detections show which shape it gives.
-        """
-        first_by_field = {each.shape.field: name for name, each in reversed(IOU_TYPES.items())}
-        given = (
-            BOXES,
-            self.detector._head.task.iou_type,
-            *(first_by_field[each] for each in shapes_of(found)),
-        )
-        protocol = self.options.get("protocol", "coco")
-        return [
-            name
-            for name in dict.fromkeys(given)
-            if name != self._headline and (name != BOXES or iou_type_under(protocol, name) == name)
-        ]
-
-    def _evaluate(self, found: Detections, truth: GroundTruth | None = None, **more: Any) -> Evaluation:
-        """Call `evaluate` with the run's options.
-
-        The sigmas go only to the IoU type that has a use for them, which need not be the headline.
-        """
-        options = self.options | more
-        sigmas = self._sigmas if options.get("iou_type") == "keypoints" else None
-        return evaluate(self.truth if truth is None else truth, found, **options, keypoint_sigmas=sigmas)
+                warn("shapes-not-scored", f"the model's {IOU_TYPES[name].noun} are not scored: {error}")
+            else:
+                yield other
 
     def _require_shape(self, detector: Detector) -> None:
-        wanted, given = IOU_TYPES[self._headline], IOU_TYPES[detector._head.task.iou_type]
+        wanted, given = IOU_TYPES[self._rules.iou_type], IOU_TYPES[detector._head.task.iou_type]
         is_known = isinstance(detector.spec.head, str)
-        if is_known and self._headline != BOXES and wanted.shape is not given.shape:
+        if is_known and self._rules.iou_type != BOXES and wanted.shape is not given.shape:
             raise InputError(
                 f"{detector.name} gives {given.noun}, but the IoU type {wanted.name} needs {wanted.noun}"
             )
@@ -118,11 +123,23 @@ class Scoring:
         return detector
 
 
+@contextmanager
+def _advising_on_class_names() -> Iterator[None]:
+    """Add the flag that mends a model's classes to a stop on them, whose own advice is for saved files."""
+    try:
+        yield
+    except Stop as error:
+        if error.code != "class-numbering":
+            raise
+        advice = "The model's classes seem to be in another order; give their names with --model-names."
+        raise Stop(f"{advice} {error}", error.code) from error
+
+
 def check_low_ap(ap: float, detector: Detector, class_rule: str, *, is_explained: bool) -> None:
     """Stop at an AP of next to nothing if the reading was a guess. Otherwise the model is just weak."""
     if not ap < _SUSPECT_AP or is_explained:
         return
-    record = detector.record()
+    model = detector.record()
     if detector.spec.takes == "image":
         advice = (
             "it must take BGR, and give corners in the image's pixels; class_names says what its numbers mean"
@@ -133,8 +150,8 @@ def check_low_ap(ap: float, detector: Detector, class_rule: str, *, is_explained
         )
         return
     message = (
-        f"{detector.name} finds next to nothing when read with the {record['head']} head, on "
-        f"{record['channel_order'].upper()} / {record['divisor']:g}, with classes paired by {class_rule}; "
+        f"{detector.name} finds next to nothing when read with the {model['head']} head, on "
+        f"{model['channel_order'].upper()} / {model['divisor']:g}, with classes paired by {class_rule}; "
         "check --head, --preset, --resize, --channel-order, --divisor and --model-names"
     )
     source = detector.sources["head"]
@@ -142,7 +159,7 @@ def check_low_ap(ap: float, detector: Detector, class_rule: str, *, is_explained
     if is_guess:
         stop(
             "next-to-nothing-found",
-            f"{message}. If all of that is right, confirm it with --head {record['head']}",
+            f"{message}. If all of that is right, confirm it with --head {model['head']}",
         )
     elif detector.sources["preprocessing"] == "assumed":
         stop("next-to-nothing-found", f"{message}. Nothing states how its images are prepared")

@@ -116,16 +116,26 @@ def test_a_wrong_guess_is_never_scored_as_zero(run, tmp_path, metadata):
     model = write_network(tmp_path / "x.onnx", raw_output("yolov8")[[0, 1, 2, 3, 5, 4, 6]], **metadata)
     refused = run(model=model)
     assert (refused.status, refused.stdout) == (2, "")
-    assert "--model-names" in refused.stderr and "[next-to-nothing-found]" in refused.stderr
+    assert "--model-names" in refused.stderr and "[class-numbering]" in refused.stderr
+    (tmp_path / "names.txt").write_text("dog\ncat\nbird\n")
+    assert run("--model-names", tmp_path / "names.txt", "--require", "AP>0.99", model=model).status == 0
+
+
+def test_finding_nothing_stops_only_if_the_reading_is_a_guess(run, tmp_path):
+    output = raw_output("yolov8")
+    output[:2] = 5  # far from every object
+    model = write_network(tmp_path / "x.onnx", output)
+    stopped = run(model=model)
+    assert (stopped.status, "[next-to-nothing-found]" in stopped.stderr) == (2, True)
     accepted = run("--accept", "next-to-nothing-found", "--json", model=model).document
     assert (accepted["metrics"]["AP"], accepted["predictions"]["resumed"]) == (0, 4)
     confirmed = run("--head", "yolov8", "--json", model=model)
-    assert (confirmed.document["metrics"]["AP"], "next-to-nothing-found" in confirmed.warning_codes) == (
-        0,
-        True,
-    )
-    (tmp_path / "names.txt").write_text("dog\ncat\nbird\n")
-    assert run("--model-names", tmp_path / "names.txt", "--require", "AP>0.99", model=model).status == 0
+    stated = run("--json", model=write_network(model, output, names=NAMES))
+    for outcome in (confirmed, stated):
+        assert (outcome.document["metrics"]["AP"], "next-to-nothing-found" in outcome.warning_codes) == (
+            0,
+            True,
+        )
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("not a picture")])

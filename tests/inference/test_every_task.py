@@ -55,6 +55,21 @@ def test_run_scores_its_shape_beside_its_boxes_and_saves_both(cli, files, iou_ty
     assert again.document["metrics"]["AP"] == pytest.approx(1)
 
 
+def test_only_oriented_boxes_are_the_headline_by_default(cli, files, iou_type):
+    model, truth, flags = files
+    document = cli("run", model, truth, *flags, "--no-timing", "--no-resume", "--json").document
+    decided = [(each["answer"], each["by"]) for each in document["reading"] if each["question"] == "iou-type"]
+    assert decided == [("obb", "file") if iou_type == "obb" else ("bbox", "default")]
+    assert document["settings"]["iou_type"] == decided[0][0]
+
+
+def test_poses_without_their_sigmas_are_not_scored(cli, tmp_path):
+    truth, images = write_shaped_data_set(tmp_path, "pose")
+    model = write_shaped_network(tmp_path / "model.onnx", "pose", "yolov8")
+    outcome = cli("run", model, truth, "--images", images, "--no-timing", "--no-resume", "--json")
+    assert "shapes-not-scored" in outcome.warning_codes and "AP_keypoints" not in outcome.document["metrics"]
+
+
 def test_the_iou_type_chooses_the_headline(cli, files, iou_type, tmp_path):
     model, truth, flags = files
     flags += ["--iou-type", iou_type, "--no-timing", "--no-resume", "--matches", tmp_path / "matches.csv"]
