@@ -41,7 +41,7 @@ class Analysis(Tabulated):
 
     @property
     def reading(self) -> tuple[Decision, ...]:
-        return getattr(self.evaluation, "reading", ())
+        return self.evaluation.reading
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -80,7 +80,7 @@ class AnalyzedRun:
 
     @property
     def reading(self) -> tuple[Decision, ...]:
-        return getattr(self.run, "reading", ())
+        return self.run.reading
 
     @property
     def warnings(self) -> tuple[Notice, ...]:

@@ -22,7 +22,7 @@ from detectval.analysis._groups import find_groups
 from detectval.data import Detections, GroundTruth
 from detectval.detection import Evaluation, evaluate
 from detectval.detection.internal import match_table
-from detectval.errors import InputError, collecting, record, suppress_warnings, warn
+from detectval.errors import InputError, Stop, collecting, record, suppress_warnings, warn
 from detectval.inference import Detector, Run, measure_speed, run
 from detectval.inference.internal import FRAMES, SCORE_THRESHOLDS, SpeedRow, as_detector, sample_frames
 from detectval.timing import Schedule
@@ -137,8 +137,18 @@ def _score_alike(
     if len(shapes) != 1:
         return results, scoring
     # One side may have masks alone and another boxes as well. Then the masks are what they share.
-    scoring = {**scoring, "iou_type": shapes.pop()}
-    return _score_alike(truth, files, scoring) if len(iou_types) > 1 else (results, scoring)
+    scoring = {**scoring, "iou_type": min(shapes)}
+    for name, result in results.items():
+        if match_table(result).rules.iou_type not in shapes:
+            try:
+                with naming_stops(name):
+                    results[name] = evaluate(truth, files[name], **scoring)
+            except Stop:
+                raise
+            except InputError as error:
+                message = f"{name} cannot be scored by {scoring['iou_type']}, as another side is"
+                raise InputError(f"{message}; choose one --iou-type for all ({error})") from error
+    return results, scoring
 
 
 def _timed_in_turns(

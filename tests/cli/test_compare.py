@@ -43,6 +43,12 @@ def test_real_masks_against_themselves(cli, data):
     assert document["metrics"]["AP"] == expected
 
 
+def test_masks_are_not_set_against_boxes(cli, data):
+    names = "instances.json", "segm_results.json", "bbox_results.json"
+    outcome = cli("compare", *(data / "coco2014-100" / name for name in names))
+    assert outcome.status == 2 and "bbox_results.json cannot be scored by segm" in outcome.stderr
+
+
 @pytest.fixture
 def files(tmp_path):
     dataset, old = scene(0, images=40)
