@@ -53,19 +53,17 @@ def command(
         elif inputs.hierarchy or inputs.image_labels:
             raise InputError("--hierarchy and --image-labels are for scoring; no target format holds them")
         else:
-            options = {
-                "split": inputs.split,
-                "images": inputs.images,
-                "names": inputs.names,
-                "encoding": inputs.encoding,
-            }
             result = convert(
                 source,
                 target,
                 to=to,
                 iou_type=iou_type,
                 box_format=inputs.truth_box_format or inputs.box_format,
-                **options,
+                format=inputs.truth_format or inputs.format,
+                split=inputs.split,
+                images=inputs.images,
+                names=inputs.names,
+                encoding=inputs.truth_encoding or inputs.encoding,
             )
     counts = ", ".join(f"{name} {count:,}" for name, count in result.metrics.items())
     line = printable(f"Wrote {result.target} as {result.format.upper()}: {counts}")

@@ -12,10 +12,8 @@ from detectval._arrays import require_choice
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import IMAGE_SUFFIXES, suffix_of
 from detectval.errors import InputError
-from detectval.formats._disk.folders import list_files
-from detectval.formats._disk.source import Source, is_companion
-from detectval.formats._disk.splits import chosen_split, is_split, subfolders
-from detectval.formats._format import Format, UnknownContent
+from detectval.formats._folders import chosen_split, is_auxiliary, is_split, list_files, subfolders
+from detectval.formats._format import BoxSource, Format, UnknownFormatError
 
 # These are asked only about JSON, so that text files and tables do not wait for their imports.
 _JSON_FORMATS = (
@@ -62,6 +60,7 @@ _WHOLE_SET_SUFFIXES = (
 
 
 def format_named(name: str) -> Format:
+    """Import and return the format of a module in FORMATS."""
     member: Format = importlib.import_module(f"{__name__}.{name}").FORMAT
     return member
 
@@ -73,7 +72,7 @@ def name_of(member: Format) -> str:
 
 def recognise(
     given: Any, *, scored: bool, split: str | None = None, chosen: str | None = None
-) -> tuple[Format, Source, str | None]:
+) -> tuple[Format, BoxSource, str | None]:
     """Return the format of a path or a data frame, what to read, and the split if that is still to be chosen.
 
     `chosen` is the user's name for the format, which overrules what the content suggests.
@@ -85,13 +84,13 @@ def recognise(
     if not is_path(given) and not hasattr(given, "columns"):
         return (
             format_named("coco"),
-            Source(Path("the results" if scored else "the ground truth"), scored, given),
+            BoxSource(Path("the results" if scored else "the ground truth"), scored, given),
             None,
         )
     if not is_path(given):
-        source = Source(Path("the data frame"), scored, given)
+        source = BoxSource(Path("the data frame"), scored, given)
     elif os.path.exists(given):
-        source = Source(Path(given), scored)
+        source = BoxSource(Path(given), scored)
     else:
         raise InputError(f"{given}: cannot be read: No such file or directory")
     member = format_named(chosen.replace("-", "_")) if chosen else next(_candidates(source), None)
@@ -103,7 +102,7 @@ def recognise(
     if is_unknown_folder and (whole := _whole_set_file(source.path, split)):
         return recognise(whole[0], scored=scored, split=whole[1], chosen=chosen)
     # A folder of images has its labels elsewhere, and a detector that found nothing leaves an empty one.
-    if member is None and source.is_folder and (not scored or all(map(is_companion, source.files()))):
+    if member is None and source.is_folder and (not scored or all(map(is_auxiliary, source.files()))):
         return format_named("yolo"), source, split
     if member is None:
         cause = "holds no detections" if source.is_folder else "is in no known format"
@@ -118,14 +117,14 @@ def is_path(given: object) -> bool:
 
 
 def _split_folder(folder: Path, split: str | None) -> Path | None:
-    """The split's subfolder. Those of a COCO data set hold only its images."""
+    """Return the split's subfolder. Those of a COCO data set hold only its images."""
     parts = [name for name in subfolders(folder) if name == split or is_split(name)]
     parts = [name for name in parts if not set(map(suffix_of, list_files(folder / name))) <= IMAGE_SUFFIXES]
     return folder / chosen_split(folder, parts, split) if parts else None
 
 
 def _whole_set_file(folder: Path, split: str | None) -> tuple[Path, str | None] | None:
-    """The file that a folder stands for, and the split unless the file's name has settled it."""
+    """Return the file that a folder stands for, and the split unless the file's name has settled it."""
     names = list_files(folder, _WHOLE_SET_SUFFIXES, deep=False)
     if not names and (folder / "annotations").is_dir():
         return _whole_set_file(folder / "annotations", split)
@@ -135,14 +134,15 @@ def _whole_set_file(folder: Path, split: str | None) -> tuple[Path, str | None] 
     if names and len(by_split) == len(names) and (split in by_split or all(map(is_split, by_split))):
         return folder / by_split[chosen_split(folder, by_split, split)], None
     if len(names) > 1:
-        raise UnknownContent(
+        raise UnknownFormatError(
             f"{folder}: is no known kind of folder; if one of its files, such as {names[0]}, holds the whole "
             "set, name that"
         )
     return (folder / names[0], split) if names else None
 
 
-def _candidates(source: Source) -> Iterator[Format]:
+def _candidates(source: BoxSource) -> Iterator[Format]:
+    """Yield the formats that recognise the source, and then those that it may be."""
     has_json = source.head.startswith(("[", "{")) or source.files(".json")
     names = [name for name in FORMATS if has_json or name not in _JSON_FORMATS]
     yield from (member for member in map(format_named, names) if member.recognises(source))
@@ -150,6 +150,7 @@ def _candidates(source: Source) -> Iterator[Format]:
 
 
 def what_is_read(*, scored: bool) -> str:
+    """Return a sentence that lists the formats of detections, or of ground truth."""
     members = map(format_named, FORMATS)
     titles = [each.title for each in members if (each.holds_detections if scored else each.holds_truth)]
     return f"{'Detections are' if scored else 'Ground truth is'} read from: {'; '.join(titles)}."

@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -23,12 +23,12 @@ _GZIP_MAGIC = b"\x1f\x8b"
 
 
 @contextmanager
-def opened(path: PathLike) -> Iterator[Any]:
-    """The text as a seekable binary file in UTF-8. A plain file is not read until it is needed."""
+def opened(path: PathLike) -> Iterator[BinaryIO]:
+    """Open the text as a seekable binary file in UTF-8. A plain file is not read until it is needed."""
     with reading(path), open(path, "rb") as file:
         version = _version(file)
         require_within_limit(path, version[0])
-        content: Any = file if file.seekable() else io.BytesIO(file.read())
+        content: BinaryIO = file if file.seekable() else io.BytesIO(file.read())
         is_packed = content.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
         content.seek(0)
         yield _as_utf8(gunzip(path, content) if is_packed else content)
@@ -36,12 +36,12 @@ def opened(path: PathLike) -> Iterator[Any]:
             raise InputError(f"{path}: was changed while it was being read; try again once it is complete")
 
 
-def _version(file: Any) -> tuple[int, int]:
+def _version(file: BinaryIO) -> tuple[int, int]:
     status = os.fstat(file.fileno())
     return status.st_size, status.st_mtime_ns
 
 
-def _as_utf8(file: Any) -> Any:
+def _as_utf8(file: BinaryIO) -> BinaryIO:
     encoding = json_encoding(file.read(4))
     file.seek(0)
     return file if encoding.startswith("utf-8") else io.BytesIO(file.read().decode(encoding).encode())
@@ -54,9 +54,9 @@ def read_bytes(path: PathLike) -> bytes:
 
 @collector_paused()
 def parse(path: PathLike, content: bytes) -> list[Any]:
-    """The JSON values in UTF-8 `content`: one, or one a line. As in pycocotools, NaN is a number."""
+    """Return the JSON values in UTF-8 `content`: one, or one a line. As in pycocotools, NaN is a number."""
     content = content.removeprefix(codecs.BOM_UTF8)
-    with suppress(ValueError, msgspec.MsgspecError, RecursionError):  # `json` takes more, and words errors
+    with suppress(ValueError, msgspec.MsgspecError, RecursionError):  # `json` takes more, and reports errors
         value = msgspec.json.decode(content)
         if msgspec.json.encode(value).count(b":") == content.count(b":"):  # or else a key may be repeated
             return [value]
@@ -65,6 +65,7 @@ def parse(path: PathLike, content: bytes) -> list[Any]:
 
 
 def _parse_carefully(path: PathLike, text: str) -> list[Any]:
+    """Parse with `json`, which reports where a fault is and shows repeated keys."""
     overridden: Counter[str] = Counter()
 
     def to_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -104,8 +105,8 @@ def _syntax_fault(error: json.JSONDecodeError) -> str:
 
 
 @contextmanager
-def naming(path: PathLike) -> Iterator[None]:
-    """Put the file's name before the errors of the column types."""
+def errors_naming(path: PathLike) -> Iterator[None]:
+    """Put the file's name before the message of any InputError that lacks it."""
     try:
         yield
     except InputError as error:

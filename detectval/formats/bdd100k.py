@@ -11,14 +11,10 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field
 
 from detectval.data import Images
-from detectval.formats._disk.source import Source
-from detectval.formats._format import Format, Request
-from detectval.formats._sheets.builder import SheetBuilder
-from detectval.formats._sheets.json_records import json_files, keys_in, typed, values_in
-from detectval.formats._sheets.sheet import Sheet
-from detectval.formats._sheets.tracks import (
-    with_frames,
-)
+from detectval.formats._builder import BoxBuilder, as_type, json_files, keys_in, values_in
+from detectval.formats._format import BoxSource, Format, ReadOptions
+from detectval.formats._raw_boxes import RawBoxes
+from detectval.formats._tracks import with_frames
 
 # What the labellers were unsure of absorbs the detections of the class that it resembles.
 _RESEMBLES = {"other person": "pedestrian", "other vehicle": "car", "trailer": "truck"}
@@ -65,27 +61,27 @@ class Bdd100k(Format):
     title = "BDD100K"
     holds_detections = True
 
-    def recognises(self, source: Source) -> bool:
+    def recognises(self, source: BoxSource) -> bool:
         keys = keys_in(source)
         is_flat = keys == {*_Result.__struct_fields__, "timestamp"}
         return "name" in keys and ("box2d" in keys or is_flat or {"labels", "timestamp"} <= keys)
 
-    def read(self, source: Source, request: Request) -> Sheet:
+    def read(self, source: BoxSource, options: ReadOptions) -> RawBoxes:
         frames = [frame for file in json_files(source) for frame in _frames(file)]
         names = {label.category for _, frame in frames for label in frame.labels or () if label.box2d}
         resembles = _RESEMBLES if names <= _CLASSES and not source.scored else {}  # Scalabel has other users
         if resembles and "person" in names:
             resembles = resembles | {"other person": "person"}
-        content = SheetBuilder(source)
+        builder = BoxBuilder(source)
         for place, frame in frames:
             size = frame.size or _Size()
             is_in_folder = frame.video and "/" not in frame.name
-            content.add_image(
+            builder.add_image(
                 place, f"{frame.video}/{frame.name}" if is_in_folder else frame.name, size.width, size.height
             )
             for count, label in enumerate(frame.labels or (), 1):
-                _add(content, f"{place}, label {count}", label, resembles, is_video=bool(frame.video))
-        return content.sheet(_with_videos(content.images(request.images), [frame for _, frame in frames]))
+                _add(builder, f"{place}, label {count}", label, resembles, is_video=bool(frame.video))
+        return builder.build(_with_videos(builder.images(options.images), [frame for _, frame in frames]))
 
 
 FORMAT = Bdd100k()
@@ -98,32 +94,32 @@ def _frames(file: Path) -> Iterator[tuple[str, _Frame]]:
         yield from _gathered(file, values)
         return
     if len(values) == 1 and "frames" in first:
-        values = typed(file, first["frames"], list[dict[str, Any]])
+        values = as_type(file, first["frames"], list[dict[str, Any]])
         if len(values) == 1 and "objects" in values[0]:
             values = [{"name": first.get("name"), "labels": values[0]["objects"]}]
     for index, value in enumerate(values):
-        yield f"{file}: frame {index}", typed(f"{file}: frame {index}", value, _Frame)
+        yield f"{file}: frame {index}", as_type(f"{file}: frame {index}", value, _Frame)
 
 
 def _gathered(file: Path, values: list[Any]) -> Iterator[tuple[str, _Frame]]:
     by_image: dict[str, list[_Label]] = {}
-    for each in typed(file, values, list[_Result]):
+    for each in as_type(file, values, list[_Result]):
         by_image.setdefault(each.name, []).append(_Label(each.category, _Box(*each.bbox), each.score))
     return ((f"{file}: image {name!r}", _Frame(name, labels)) for name, labels in by_image.items())
 
 
 def _add(
-    content: SheetBuilder, place: str, label: _Label, resembles: dict[str, str], *, is_video: bool
+    builder: BoxBuilder, place: str, label: _Label, resembles: dict[str, str], *, is_video: bool
 ) -> None:
     if (box := label.box2d) is None:
-        content.unread.add("labels that have no box")
+        builder.unread.add("labels that have no box")
         return
     attributes = label.attributes or {}
     if attributes:
-        content.unread.add("attributes")
+        builder.unread.add("attributes")
     is_ignored = label.category in resembles or any(map(attributes.get, ("crowd", "Crowd", "ignored")))
     name, corners = resembles.get(label.category, label.category), [box.x1, box.y1, box.x2, box.y2]
-    content.add_box(
+    builder.add_box(
         place, name, corners, score=label.score, crowd=is_ignored, track=label.id if is_video else None
     )
 

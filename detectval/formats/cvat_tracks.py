@@ -10,16 +10,13 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from detectval.errors import InputError
-from detectval.formats._disk.image_files import with_file_names
-from detectval.formats._disk.source import Source
-from detectval.formats._format import Format, Request
-from detectval.formats._sheets.builder import SheetBuilder, number, warn_of_skipped
-from detectval.formats._sheets.cvat_shapes import add_shape, has_tracks, in_split, label_names
-from detectval.formats._sheets.sheet import Sheet
-from detectval.formats._sheets.tracks import (
-    with_frames,
-)
-from detectval.formats._sheets.xml_files import flag, parse_xml, root_tag
+from detectval.formats._builder import BoxBuilder, finite_number, warn_of_skipped
+from detectval.formats._format import BoxSource, Format, ReadOptions
+from detectval.formats._images import with_file_names
+from detectval.formats._raw_boxes import RawBoxes
+from detectval.formats._tracks import with_frames
+from detectval.formats._xml import parse_flag, parse_xml, root_tag
+from detectval.formats.cvat import add_shape, has_tracks, in_split, label_names
 
 _MOST_FRAMES = 10_000_000
 
@@ -28,18 +25,18 @@ class CvatTracks(Format):
     title = "CVAT XML for video"
     holds_detections = True
 
-    def recognises(self, source: Source) -> bool:
+    def recognises(self, source: BoxSource) -> bool:
         return len(source.files(".xml")) < 2 and root_tag(source) == "annotations" and has_tracks(source)
 
-    def has_splits(self, source: Source) -> bool:
+    def has_splits(self, source: BoxSource) -> bool:
         return re.search("<subsets>|<track [^>]*subset=", source.sample(".xml").head) is not None
 
-    def read(self, source: Source, request: Request) -> Sheet:
+    def read(self, source: BoxSource, options: ReadOptions) -> RawBoxes:
         source = source.sample(".xml")
-        root, content, skipped = parse_xml(str(source.path)), SheetBuilder(source), []
+        root, builder, skipped = parse_xml(str(source.path)), BoxBuilder(source), []
         if root.find("image") is not None:
             raise InputError(f"{source.path}: holds both images and tracks; export it as one or the other")
-        tracks = in_split(source, root.findall("track"), request)
+        tracks = in_split(source, root.findall("track"), options)
         task = _task_of(source.path, root, tracks)
         frames = _frames(source.path, task)
         shapes = _shapes_by_frame(source.path, tracks, frames)
@@ -49,25 +46,28 @@ class CvatTracks(Format):
         )
         numbers = sorted({*frames, *shapes})
         for frame in numbers:
-            content.add_image(str(source.path), f"frame_{frame:06}", *size)
+            builder.add_image(str(source.path), f"frame_{frame:06}", *size)
             for place, track, shape in shapes.get(frame, ()):
-                if not add_shape(content, place, track.get("label", ""), shape, track.get("id")):
+                if not add_shape(builder, place, track.get("label", ""), shape, track.get("id")):
                     skipped.append(shape.tag)
         warn_of_skipped(source, skipped)
         beside = source.path.parent / "images"
-        images = content.images(request.images or (beside if beside.is_dir() else None))
+        images = builder.images(options.images or (beside if beside.is_dir() else None))
         images = with_file_names(images).replace_unchecked(
             ids=np.array(numbers, np.int64), declared=bool(frames)
         )
         video = task.findtext("name") or source.path.stem
-        return content.sheet(with_frames(images, [video] * len(numbers), numbers), label_names(root))
+        return builder.build(with_frames(images, [video] * len(numbers), numbers), label_names(root))
 
 
 FORMAT = CvatTracks()
 
 
 def _task_of(path: Path, root: Element, tracks: list[Element]) -> Element:
-    """What the file says of the video. Each of a project's videos has frames of the same names."""
+    """Return the element that describes the video, and fail if the tracks are on several.
+
+    What the file says of the video. Each of a project's videos has frames of the same names.
+    """
     used = {track.get("task_id") for track in tracks} - {None}
     if len(used) > 1:
         raise InputError(
@@ -83,7 +83,7 @@ def _task_of(path: Path, root: Element, tracks: list[Element]) -> Element:
 
 
 def _frames(path: Path, task: Element) -> range:
-    """Empty if the file does not say which there are."""
+    """Return the numbers of the video's frames; none if the file does not say."""
     if not task.findtext("stop_frame"):
         return range(0)
     start, stop = (
@@ -94,7 +94,7 @@ def _frames(path: Path, task: Element) -> range:
 
 
 def _frame(text: str | None, place: str) -> int:
-    value = number(text, place, "the frame")
+    value = finite_number(text, place, "the frame")
     if value % 1 or not 0 <= value <= _MOST_FRAMES:
         raise InputError(f"{place}: the frame must be a whole number from 0 to {_MOST_FRAMES:,}")
     return int(value)
@@ -103,6 +103,7 @@ def _frame(text: str | None, place: str) -> int:
 def _shapes_by_frame(
     path: Path, tracks: list[Element], frames: range
 ) -> dict[int, list[tuple[str, Element, Element]]]:
+    """Return the place, track and shape of each object, by frame. Fail if a track has a gap."""
     shapes = defaultdict(list)
     for track in tracks:
         place, following = f"{path}: track {track.get('id')}", None
@@ -115,7 +116,7 @@ def _shapes_by_frame(
                     f"{place}: has no shape on frame {following}, and is not marked `outside` there. CVAT "
                     "fills in the frames between keyframes when it exports; export the file from it"
                 )
-            is_outside = flag(shape.get("outside"), place, "outside")
+            is_outside = parse_flag(shape.get("outside"), place, "outside")
             following = None if is_outside else frame + frames.step
             if not is_outside:
                 shapes[frame].append((f"{place}, frame {frame}", track, shape))

@@ -9,12 +9,10 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from detectval.errors import InputError
-from detectval.formats._disk.source import Source
-from detectval.formats._format import Format, Request
+from detectval.formats._builder import BoxBuilder, as_type, values_in, with_class_names
+from detectval.formats._format import BoxSource, Format, ReadOptions
 from detectval.formats._json import read_bytes
-from detectval.formats._sheets.builder import SheetBuilder
-from detectval.formats._sheets.json_records import typed, values_in, with_class_names
-from detectval.formats._sheets.sheet import Sheet
+from detectval.formats._raw_boxes import RawBoxes
 
 _FILE_NAME = re.compile(rb'"filename"\s*:\s*"[^"\n]*"')
 _LONE_BACKSLASH = re.compile(rb"(?<!\\)\\(?![\\/]|u[0-9a-fA-F]{4})")
@@ -44,33 +42,36 @@ class DarknetResults(Format):
     holds_truth = False
     holds_detections = True
 
-    def recognises(self, source: Source) -> bool:
+    def recognises(self, source: BoxSource) -> bool:
         keys = source.json_keys
         return "relative_coordinates" in keys or keys == {"frame_id", "filename", "objects"}
 
-    def read(self, source: Source, request: Request) -> Sheet:
-        path, content, names = source.path, SheetBuilder(source), []
+    def read(self, source: BoxSource, options: ReadOptions) -> RawBoxes:
+        path, builder, names = source.path, BoxBuilder(source), []
         for index, value in enumerate(values_in(path, _FILE_NAME.sub(_as_json, read_bytes(path)))):
-            frame = typed(place := f"{path}: record {index}", value, _Frame)
+            frame = as_type(place := f"{path}: record {index}", value, _Frame)
             if not frame.filename:
                 raise InputError(
                     f"{place}: has no `filename`, as for a video; run Darknet on the frames' files"
                 )
-            content.add_image(place, frame.filename)
+            builder.add_image(place, frame.filename)
             for count, item in enumerate(frame.objects, 1):
                 box = item.relative_coordinates
                 numbers = [box.center_x, box.center_y, box.width, box.height]
-                content.add_box(
+                builder.add_box(
                     f"{place}, object {count}", str(item.class_id), numbers, score=item.confidence
                 )
                 names.append(item.name)
-        sheet = replace(content.sheet(content.images(None)), box_format="cxcywh", normalised=True)
-        return with_class_names(sheet, names)
+        raw = replace(builder.build(builder.images(None)), box_format="cxcywh", normalised=True)
+        return with_class_names(raw, names)
 
 
 FORMAT = DarknetResults()
 
 
 def _as_json(file_name: re.Match[bytes]) -> bytes:
-    r"""Darknet does not escape the backslashes of a Windows path, so data\test would hold a tab."""
+    r"""Return a `filename` entry as valid JSON.
+
+    Darknet does not escape the backslashes of a Windows path, so data\test would hold a tab.
+    """
     return file_name[0].replace(b"\\", b"/") if _LONE_BACKSLASH.search(file_name[0]) else file_name[0]

@@ -9,15 +9,12 @@ from pathlib import Path
 
 from detectval.data.internal import IMAGE_SUFFIXES
 from detectval.errors import InputError
-from detectval.formats._disk.folders import list_files
-from detectval.formats._disk.image_files import with_file_names
-from detectval.formats._disk.label_files import label_files
-from detectval.formats._disk.source import Source
-from detectval.formats._disk.text_lines import lines_of, number_in, rows_of
-from detectval.formats._format import Format, Request
-from detectval.formats._sheets.builder import SheetBuilder, number
-from detectval.formats._sheets.outlines import QUADRILATERAL_VALUES, is_fraction
-from detectval.formats._sheets.sheet import Sheet
+from detectval.formats._builder import BoxBuilder, finite_number
+from detectval.formats._folders import list_files
+from detectval.formats._format import BoxSource, Format, ReadOptions
+from detectval.formats._images import with_file_names
+from detectval.formats._raw_boxes import QUADRILATERAL_VALUES, RawBoxes, is_fraction
+from detectval.formats._text import label_files, lines_of, number_in, rows_of
 
 _HEADER = re.compile(r"(imagesource|gsd|acquisition[ _]dates?)\s*:", re.IGNORECASE)
 _RESULTS = re.compile(r"Task1_(.+)\.txt", re.IGNORECASE)
@@ -27,16 +24,16 @@ class Dota(Format):
     title = "DOTA (labelTxt, or Task1_ files)"
     holds_detections = True
 
-    def recognises(self, source: Source) -> bool:
+    def recognises(self, source: BoxSource) -> bool:
         if source.scored:
             return bool(_result_files(source))
         if source.is_folder and (source.path / "labelTxt").is_dir():
-            source = Source(source.path / "labelTxt", scored=False)
+            source = BoxSource(source.path / "labelTxt", scored=False)
         sample = source.sample(".txt")
         return sample.suffix == ".txt" and bool(sample.lines) and _is_label_line(sample.lines[0])
 
-    def read(self, source: Source, request: Request) -> Sheet:
-        return _read_results(source) if source.scored else _read_labels(source, request.images)
+    def read(self, source: BoxSource, options: ReadOptions) -> RawBoxes:
+        return _read_results(source) if source.scored else _read_labels(source, options.images)
 
 
 FORMAT = Dota()
@@ -49,21 +46,21 @@ def _is_label_line(line: str) -> bool:
     return bool(_HEADER.match(line)) or (is_row and not is_fraction(corners).all())
 
 
-def _read_labels(source: Source, images: Path | None) -> Sheet:
+def _read_labels(source: BoxSource, images: Path | None) -> RawBoxes:
     folder = source.path / "labelTxt" if (source.path / "labelTxt").is_dir() else source.path
     files = label_files(folder) if source.is_folder else {source.path.stem: str(source.path)}
-    content = SheetBuilder(source)
+    builder = BoxBuilder(source)
     for name, file in files.items():
-        content.add_image(file, name)
+        builder.add_image(file, name)
         for line_number, line in rows_of(lines_of(file)):
             if not _HEADER.match(line.strip()):
-                _add_object(content, f"{file}: line {line_number}", line.replace(",", " ").split())
+                _add_object(builder, f"{file}: line {line_number}", line.replace(",", " ").split())
     beside = Path(os.path.abspath(folder if source.is_folder else folder.parent)).parent / "images"
     images = images or (beside if list_files(beside, IMAGE_SUFFIXES) else None)
-    return content.sheet(with_file_names(content.images(images)))
+    return builder.build(with_file_names(builder.images(images)))
 
 
-def _add_object(content: SheetBuilder, place: str, words: list[str]) -> None:
+def _add_object(builder: BoxBuilder, place: str, words: list[str]) -> None:
     corners, rest = words[:QUADRILATERAL_VALUES], words[QUADRILATERAL_VALUES:]
     flag = rest.pop() if len(rest) > 1 and rest[-1].isdecimal() else "0"
     if not rest or number_in(rest[0]) is not None:
@@ -71,18 +68,18 @@ def _add_object(content: SheetBuilder, place: str, words: list[str]) -> None:
             f"{place}: a row must be four corners, a class name and perhaps a flag, not "
             f"{' '.join(words)[:80]!r}"
         )
-    sides = [number(side, place, "a corner") for side in corners]
-    content.add_oriented_box(place, " ".join(rest), sides, difficult=flag.strip("0") != "")
+    sides = [finite_number(side, place, "a corner") for side in corners]
+    builder.add_oriented_box(place, " ".join(rest), sides, difficult=flag.strip("0") != "")
 
 
-def _result_files(source: Source) -> dict[Path, str]:
-    """Each file's class. Subfolders are left out: Ultralytics saves tiles and whole images side by side."""
+def _result_files(source: BoxSource) -> dict[Path, str]:
+    """Return each result file's class. Subfolders are left out, as Ultralytics saves tiles in them."""
     names = list_files(source.path, (".txt",), deep=False) if source.is_folder else [source.path.name]
     folder = source.path if source.is_folder else source.path.parent
     return {folder / name: found[1] for name in names if (found := _RESULTS.fullmatch(name))}
 
 
-def _read_results(source: Source) -> Sheet:
+def _read_results(source: BoxSource) -> RawBoxes:
     by_image = defaultdict(list)
     for file, label in _result_files(source).items():
         for line_number, line in rows_of(lines_of(str(file))):
@@ -96,10 +93,10 @@ def _read_results(source: Source) -> Sheet:
                     f"{len(words)} values"
                 )
             by_image[words[0]].append((place, label, words[1], words[2:]))
-    content = SheetBuilder(source)
+    builder = BoxBuilder(source)
     for name, rows in by_image.items():
-        content.add_image(rows[0][0], name)
+        builder.add_image(rows[0][0], name)
         for place, label, score, corners in rows:
-            sides = [number(side, place, "a corner") for side in corners]
-            content.add_oriented_box(place, label, sides, score=score)
-    return content.sheet(content.images(None))
+            sides = [finite_number(side, place, "a corner") for side in corners]
+            builder.add_oriented_box(place, label, sides, score=score)
+    return builder.build(builder.images(None))

@@ -1,16 +1,20 @@
 """What `io` offers the other packages of detectval. None of it is public."""
 
-from detectval.formats._coco.annotations import Annotations
-from detectval.formats._coco.from_dicts import NotFiniteError, annotations_of
-from detectval.formats._coco.from_text import Document, scan_document
-from detectval.formats._coco.results import result_keys, to_detections
-from detectval.formats._coco.shapes import keys_of as shape_keys
-from detectval.formats._coco.truth import repeated_ids
-from detectval.formats._coco.writing import write_results
-from detectval.formats._disk.folders import list_files
-from detectval.formats._disk.image_files import image_paths
-from detectval.formats._disk.names import read_names
-from detectval.formats._disk.yaml_maps import NO_VALUE, read_typed_yaml, read_yaml_as_text
+from detectval.formats._folders import list_files
+from detectval.formats._images import image_paths
+from detectval.formats._names import read_names
+from detectval.formats._yaml import NO_VALUE, read_typed_yaml, read_yaml_as_text
+from detectval.formats.coco.records import (
+    Annotations,
+    Document,
+    NotFiniteError,
+    annotations_of,
+    scan_document,
+)
+from detectval.formats.coco.results import result_keys, to_detections
+from detectval.formats.coco.shapes import keys_of as shape_keys
+from detectval.formats.coco.truth import repeated_ids
+from detectval.formats.coco.writing import write_results
 
 __all__ = [
     "NO_VALUE",

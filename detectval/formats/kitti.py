@@ -10,63 +10,73 @@ import numpy as np
 
 from detectval._files import read_text
 from detectval.errors import InputError
-from detectval.formats._disk.all_splits import split_or_all
-from detectval.formats._disk.folders import list_files
-from detectval.formats._disk.names import as_labels
-from detectval.formats._disk.source import Source
-from detectval.formats._disk.splits import is_split
-from detectval.formats._disk.text_lines import number_in
-from detectval.formats._format import Format, Request
-from detectval.formats._sheets.benchmarks import beside, images_named, inner, text_files, with_regions_for_all
-from detectval.formats._sheets.number_rows import RowShape, first_row
-from detectval.formats._sheets.sheet import Sheet
+from detectval.formats._benchmarks import (
+    RowSchema,
+    first_row,
+    image_folder_near,
+    images_named,
+    label_folder,
+    text_files,
+    with_regions_for_all,
+)
+from detectval.formats._folders import is_split, list_files
+from detectval.formats._format import BoxSource, Format, ReadOptions, split_or_all
+from detectval.formats._names import as_labels
+from detectval.formats._raw_boxes import RawBoxes
+from detectval.formats._text import number_in
 
 _BOX, _SCORE = slice(3, 7), 14
-_ROW = RowShape("a class name, 14 numbers and perhaps a score", [_SCORE, _SCORE + 1], named=True)
+_ROW = RowSchema("a class name, 14 numbers and perhaps a score", [_SCORE, _SCORE + 1], named=True)
 
 
 class Kitti(Format):
     title = "KITTI"
     holds_detections = True
 
-    def recognises(self, source: Source) -> bool:
+    def recognises(self, source: BoxSource) -> bool:
         sample = _labels(source).sample(".txt")
         row = _ROW.split(first_row(sample.lines)) if sample.suffix == ".txt" else None
         return row is not None and number_in(row[0].partition(" ")[0]) is None
 
-    def has_splits(self, source: Source) -> bool:
+    def has_splits(self, source: BoxSource) -> bool:
         return source.is_folder and _lists_of_splits(_labels(source)) is not None
 
-    def read(self, source: Source, request: Request) -> Sheet:
+    def read(self, source: BoxSource, options: ReadOptions) -> RawBoxes:
         labelled = _labels(source)
         files = text_files(labelled)
         if not source.scored and source.is_folder and (lists := _lists_of_splits(labelled)):
             names = (name.removesuffix(".txt") for name in list_files(lists, (".txt",), deep=False))
-            splits = [name for name in names if name == request.split or is_split(name)]
-            if split := split_or_all(source, request, splits):
+            splits = [name for name in names if name == options.split or is_split(name)]
+            if split := split_or_all(source, options, splits):
                 files = _listed(files, lists / f"{split}.txt")
         rows = _ROW.read_files(files.values())
-        images = images_named(source, list(files), request.images or beside(labelled, "image_2", "images"))
+        images = images_named(
+            source, list(files), options.images or image_folder_near(labelled, "image_2", "images")
+        )
         labels, scores = as_labels(rows.names), rows.numbers[:, _SCORE].copy()
-        sheet = Sheet(source.path, rows.numbers[:, _BOX], labels, rows.blocks, images, rows.place, "xyxy")
+        raw = RawBoxes(source.path, rows.numbers[:, _BOX], labels, rows.blocks, images, rows.place, "xyxy")
         if not source.scored:
             is_region = np.array([name.lower() == "dontcare" for name in rows.names], bool)
-            return with_regions_for_all(replace(sheet, unread=("3D boxes and attributes",)), is_region)
+            return with_regions_for_all(replace(raw, unread=("3D boxes and attributes",)), is_region)
         if np.isnan(scores).any():
             place = rows.place(int(np.isnan(scores).argmax()))
             raise InputError(f"{place}: has no score, which is the 16th value in KITTI's results")
-        return replace(sheet, scores=scores)
+        return replace(raw, scores=scores)
 
 
 FORMAT = Kitti()
 
 
-def _labels(source: Source) -> Source:
-    return inner(source, "data", "label_2", "labels") if source.scored else inner(source, "label_2", "labels")
+def _labels(source: BoxSource) -> BoxSource:
+    return (
+        label_folder(source, "data", "label_2", "labels")
+        if source.scored
+        else label_folder(source, "label_2", "labels")
+    )
 
 
-def _lists_of_splits(labels: Source) -> Path | None:
-    """The validation set is a part of `training`, and is listed beside that folder or in it."""
+def _lists_of_splits(labels: BoxSource) -> Path | None:
+    """Return the folder ImageSets, which lies beside `training` or in it."""
     folders = (folder / "ImageSets" for folder in list(Path(os.path.abspath(labels.path)).parents)[:2])
     return next((folder for folder in folders if folder.is_dir()), None)
 

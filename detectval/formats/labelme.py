@@ -9,7 +9,6 @@ import os
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -17,16 +16,21 @@ from msgspec import Struct
 from detectval._arrays import Array
 from detectval.data.internal import IMAGE_SUFFIXES, composed, parts_of, without_image_suffix
 from detectval.errors import InputError
-from detectval.formats._disk.folders import list_files
-from detectval.formats._disk.image_files import file_images, labelled_file_names
-from detectval.formats._disk.label_files import warn_of_background
-from detectval.formats._disk.source import Source
-from detectval.formats._format import Format, Request
-from detectval.formats._sheets.builder import SheetBuilder, warn_of_skipped
-from detectval.formats._sheets.drawn_shapes import NamedPoints
-from detectval.formats._sheets.json_records import json_files, keys_in, typed, values_in
-from detectval.formats._sheets.outlines import ellipse, hulls
-from detectval.formats._sheets.sheet import Sheet
+from detectval.formats._builder import (
+    Attributes,
+    BoxBuilder,
+    NamedPoints,
+    as_type,
+    json_files,
+    keys_in,
+    values_in,
+    warn_of_skipped,
+)
+from detectval.formats._folders import list_files
+from detectval.formats._format import BoxSource, Format, ReadOptions
+from detectval.formats._images import file_images, labelled_file_names
+from detectval.formats._raw_boxes import RawBoxes, ellipse, enclosing_boxes
+from detectval.formats._text import warn_of_background
 
 _IGNORED = "__ignore__"
 _ORIENTED = ("rotation", "oriented_rectangle")
@@ -44,8 +48,8 @@ class _Shape(Struct):
     score: float | None = None
     difficult: bool | None = None
     mask: str | None = None
-    flags: dict[str, Any] | None = None
-    attributes: Any = None
+    flags: dict[str, object] | None = None
+    attributes: object = None
 
     @property
     def kind(self) -> str:
@@ -71,35 +75,35 @@ class LabelMe(Format):
     title = "LabelMe and X-AnyLabeling"
     holds_detections = True
 
-    def recognises(self, source: Source) -> bool:
+    def recognises(self, source: BoxSource) -> bool:
         keys = keys_in(source)
         return "imageData" in keys or ("shapes" in keys and not keys.isdisjoint(("imagePath", "shape_type")))
 
-    def read(self, source: Source, request: Request) -> Sheet:
+    def read(self, source: BoxSource, options: ReadOptions) -> RawBoxes:
         files = _read_files(source)
         classes = {str(shape.label) for each in files.values() for shape in each.shapes if _has_area(shape)}
-        content, skipped = SheetBuilder(source), list[str]()
-        keypoints = NamedPoints(request.iou_type == "keypoints")
+        builder, skipped = BoxBuilder(source), list[str]()
+        keypoints = NamedPoints(options.iou_type == "keypoints")
         for file, each in files.items():
-            content.add_image(
+            builder.add_image(
                 str(file), parts_of(each.image_path or "")[-1], each.image_width, each.image_height
             )
             for item in _objects(file, each.shapes, skipped):
-                more = {"keypoints": keypoints.of_object(item.place, item.points)}
+                more: Attributes = {"keypoints": keypoints.of_object(item.place, item.points)}
                 if item.shape.label != _IGNORED:
-                    _add(content, item, str(item.shape.label), more)
+                    _add(builder, item, str(item.shape.label), more)
                 elif not source.scored:
                     for label in sorted(classes - {_IGNORED}):
-                        _add(content, item, label, more | {"crowd": True})
-        keypoints.put_in_order(content.unread)
+                        _add(builder, item, label, more | {"crowd": True})
+        keypoints.put_in_order(builder.unread)
         warn_of_skipped(source, skipped)
-        return _with_images(content, files, request)
+        return _with_images(builder, files, options)
 
 
 FORMAT = LabelMe()
 
 
-def _read_files(source: Source) -> dict[Path, _File]:
+def _read_files(source: BoxSource) -> dict[Path, _File]:
     files = {}
     for file in json_files(source):
         values = values_in(file)
@@ -109,21 +113,21 @@ def _read_files(source: Source) -> dict[Path, _File]:
                 raise InputError(
                     f"{file}: holds {len(values):,} records, but LabelMe has a file for each image"
                 )
-            files[file] = typed(file, values[0], _File)
+            files[file] = as_type(file, values[0], _File)
     if not files:
         raise InputError(f"{source.path}: none of its JSON files has `shapes`")
     return files
 
 
-def _with_images(content: SheetBuilder, files: dict[Path, _File], request: Request) -> Sheet:
-    source, (first, about) = content.source, next(iter(files.items()))
+def _with_images(builder: BoxBuilder, files: dict[Path, _File], options: ReadOptions) -> RawBoxes:
+    source, (first, about) = builder.source, next(iter(files.items()))
     root = source.path if source.is_folder else source.path.parent
     stated = Path(os.path.normpath(first.parent / (about.image_path or first.name).replace("\\", "/")))
     is_elsewhere = os.path.isfile(stated) and not stated.is_relative_to(os.path.normpath(root))
-    folder = request.images or (stated.parent if is_elsewhere else root)
+    folder = options.images or (stated.parent if is_elsewhere else root)
     pictures = list_files(folder, IMAGE_SUFFIXES, deep=source.is_folder)
     own = [without_image_suffix(file.relative_to(root).with_suffix("").as_posix()) for file in files]
-    names = list(labelled_file_names(own, content.file_names, folder if pictures else None))
+    names = list(labelled_file_names(own, builder.file_names, folder if pictures else None))
     if source.is_folder and folder == root and not source.scored:  # no file is saved for an empty image
         labelled = {composed(without_image_suffix(name)) for name in (*own, *names)}
         folders = set(map(os.path.dirname, own))
@@ -132,9 +136,9 @@ def _with_images(content: SheetBuilder, files: dict[Path, _File], request: Reque
         if bare:
             warn_of_background(source.path, bare, len(names) + len(bare))
         names += bare
-    sizes = content.sizes + [[0, 0]] * (len(names) - len(files))
+    sizes = builder.sizes + [[0, 0]] * (len(names) - len(files))
     images = file_images(source.path, names, sizes=sizes, folder=folder if pictures else None)
-    return content.sheet(images.replace_unchecked(declared=bool(pictures) and folder == root))
+    return builder.build(images.replace_unchecked(declared=bool(pictures) and folder == root))
 
 
 def _has_area(shape: _Shape) -> bool:
@@ -142,7 +146,10 @@ def _has_area(shape: _Shape) -> bool:
 
 
 def _objects(file: Path, shapes: list[_Shape], skipped: list[str]) -> list[_Object]:
-    """In a group, polygons of one label are one object, as is a rectangle round them. Points are its own."""
+    """Return the objects that a file's shapes make, and add the kinds of the others to `skipped`.
+
+    In a group, polygons of one label are one object, as is a rectangle round them. Points are its own.
+    """
     objects, groups = [], defaultdict(list)
     for count, shape in enumerate(shapes, 1):
         item = _Object(f"{file}: shape {count}", shape)
@@ -176,28 +183,28 @@ def _merged(group: list[_Object]) -> list[_Object]:
     return merged
 
 
-def _add(content: SheetBuilder, item: _Object, label: str, more: dict[str, Any]) -> None:
+def _add(builder: BoxBuilder, item: _Object, label: str, more: Attributes) -> None:
     place, shape = item.place, item.shape
     more = more | {
         "score": shape.score,
         "difficult": bool(shape.difficult or (shape.flags or {}).get("difficult")),
     }
     if shape.attributes or any((shape.flags or {}).values()):
-        content.unread.add("attributes")
-    box = hulls(np.array([shape.points]))[0].tolist()  # a rectangle may be drawn from any corner
+        builder.unread.add("attributes")
+    box = enclosing_boxes(np.array([shape.points]))[0].tolist()  # a rectangle may be drawn from any corner
     if shape.kind in _OUTLINES:
-        content.add_polygons(place, label, item.rings, **more)
+        builder.add_polygons(place, label, item.rings, **more)
     elif shape.kind in _ORIENTED:
-        content.add_oriented_box(place, label, shape.points, **more)
+        builder.add_oriented_box(place, label, shape.points, **more)
     elif shape.kind == "circle":
         radius = math.dist(*shape.points)
         box, ring = ellipse(*shape.points[0], radius, radius, 0)
-        content.add_box(place, label, box, rings=[ring], **more)
+        builder.add_box(place, label, box, rings=[ring], **more)
     elif shape.kind == "mask":  # its points are its first pixel and its last
         box = (np.floor(box) + np.array([0, 0, 1, 1])).tolist()
-        content.add_mask(place, label, box, lambda: _pixels(place, shape.mask), **more)
+        builder.add_mask(place, label, box, lambda: _pixels(place, shape.mask), **more)
     else:
-        content.add_box(place, label, box, rings=item.rings, **more)
+        builder.add_box(place, label, box, rings=item.rings, **more)
 
 
 def _pixels(place: str, png: str | None) -> Array:

@@ -13,23 +13,17 @@ from detectval._arrays import Array
 from detectval.data import Classes, Images
 from detectval.data.internal import IMAGE_SUFFIXES, in_order, stem_of
 from detectval.errors import InputError
-from detectval.formats._disk.folders import list_files
-from detectval.formats._disk.image_files import file_images
-from detectval.formats._disk.names import read_names
-from detectval.formats._disk.source import Source, is_companion
-from detectval.formats._disk.text_lines import settings_in
-from detectval.formats._format import Format, Request, UnknownContent
-from detectval.formats._sheets.benchmarks import of_one_class, with_rows
-from detectval.formats._sheets.builder import number
-from detectval.formats._sheets.number_rows import NumberRows, RowShape, first_row
-from detectval.formats._sheets.outlines import is_fraction
-from detectval.formats._sheets.sheet import Sheet
-from detectval.formats._sheets.tracks import (
-    track_fields,
-    with_frames,
-)
+from detectval.formats._benchmarks import NumberRows, RowSchema, first_row, of_one_class, take_rows
+from detectval.formats._builder import finite_number
+from detectval.formats._folders import is_auxiliary, list_files
+from detectval.formats._format import BoxSource, Format, ReadOptions, UnknownFormatError
+from detectval.formats._images import file_images
+from detectval.formats._names import read_names
+from detectval.formats._raw_boxes import RawBoxes, is_fraction
+from detectval.formats._text import settings_in
+from detectval.formats._tracks import track_fields, with_frames
 
-_ROW = RowShape("a frame, a track, left, top, width, height and up to four more numbers", range(6, 11))
+_ROW = RowSchema("a frame, a track, left, top, width, height and up to four more numbers", range(6, 11))
 _TRACK, _BOX, _SCORE, _CLASS = 1, slice(2, 6), 6, 7
 _PEDESTRIAN, _NO_CLASS = 1, -1
 # A person on a vehicle, a static person, a distractor and a reflection; MOT20 adds vehicles without motors.
@@ -42,34 +36,36 @@ class Mot(Format):
     title = "MOT"
     holds_detections = True
 
-    def recognises(self, source: Source) -> bool:
+    def recognises(self, source: BoxSource) -> bool:
         if _usual_files(source) or source.path.parts[-2:] in (("gt", "gt.txt"), ("det", "det.txt")):
             return True
         sample = source.sample(".txt")
         return sample.suffix == ".txt" and _is_mot_row(first_row(sample.lines), sample.path.name)
 
-    def read(self, source: Source, request: Request) -> Sheet:
+    def read(self, source: BoxSource, options: ReadOptions) -> RawBoxes:
         files = _usual_files(source) or [
-            source.path / name for name in source.files(".txt") if not is_companion(name)
+            source.path / name for name in source.files(".txt") if not is_auxiliary(name)
         ]
         sequences = [_Sequence(file) for file in files or [source.path]]
         rows = _ROW.read_files(each.file for each in sequences)
-        images, image_rows = _frames(source, request, sequences, rows)
+        images, image_rows = _frames(source, options, sequences, rows)
         labels = _class_numbers(source, rows)
-        sheet = Sheet(source.path, rows.numbers[:, _BOX], labels, image_rows, images, rows.place, "xywh")
-        sheet = replace(sheet, fields=track_fields(rows.numbers[:, _TRACK]))
+        raw = RawBoxes(source.path, rows.numbers[:, _BOX], labels, image_rows, images, rows.place, "xywh")
+        raw = replace(raw, fields=track_fields(rows.numbers[:, _TRACK]))
         if (names := _listed_names(sequences)) is not None:
-            sheet = replace(sheet, classes=_from_one(names))
+            raw = replace(raw, classes=_from_one(names))
         if source.scored:
-            return _as_detections(sheet, rows, request)
+            return _as_detections(raw, rows, options)
         is_mot20 = np.array([each.name.startswith("MOT20") for each in sequences])[rows.blocks]
-        return _as_truth(sheet, rows, request, is_mot20)
+        return _as_truth(raw, rows, options, is_mot20)
 
 
 FORMAT = Mot()
 
 
 class _Sequence:
+    """One video's file of rows, and what its folder and seqinfo.ini say about it."""
+
     def __init__(self, file: Path) -> None:
         self.file, here = file, Path(os.path.abspath(file)).parent
         self.folder = here.parent if here.name in ("gt", "det") else here
@@ -82,13 +78,13 @@ class _Sequence:
         self.length = int(self._number("seqLength"))
 
     def _number(self, key: str) -> float:
-        value = number(self._settings.get(key.lower(), 0), str(self._about), key)
+        value = finite_number(self._settings.get(key.lower(), 0), str(self._about), key)
         if not 0 <= value <= _MOST_FRAMES:
             raise InputError(f"{self._about}: {key} must be from 0 to {_MOST_FRAMES:,}")
         return value
 
     def frames(self, pictures: Path | None) -> dict[int, str]:
-        """The frames' file names by number, as far as the images or seqinfo.ini tell them."""
+        """Return the frames' file names by number, as far as the images or seqinfo.ini tell them."""
         names = list_files(pictures, IMAGE_SUFFIXES, deep=False) if pictures else []
         if all(re.fullmatch("[0-9]{1,9}", stem_of(name)) for name in names):
             found = {int(stem_of(name)): name for name in names}
@@ -101,7 +97,7 @@ class _Sequence:
         return f"{frame:06}{self._settings.get('imext', '.jpg')}"
 
 
-def _usual_files(source: Source) -> list[Path]:
+def _usual_files(source: BoxSource) -> list[Path]:
     kind = "det" if source.scored else "gt"
     names = [
         name for name in source.files(".txt") if f"/{source.path.name}/{name}".endswith(f"/{kind}/{kind}.txt")
@@ -110,7 +106,10 @@ def _usual_files(source: Source) -> list[Path]:
 
 
 def _is_mot_row(line: str, file_name: str) -> bool:
-    """Under another name, the file must have MOT's flag, class or fillers: six numbers could be anything."""
+    """Return whether the line is a row of MOT.
+
+    Under another name, the file must have MOT's flag, class or fillers: six numbers could be anything.
+    """
     row = (_ROW.split(line) or ("", [np.nan] * _SCORE))[1]
     frame, track, *box = row[:_SCORE]
     if frame % 1 or track % 1 or frame < 0 or track < -1 or is_fraction(box).all():
@@ -122,13 +121,16 @@ def _is_mot_row(line: str, file_name: str) -> bool:
 
 
 def _frames(
-    source: Source, request: Request, sequences: list[_Sequence], rows: NumberRows
+    source: BoxSource, options: ReadOptions, sequences: list[_Sequence], rows: NumberRows
 ) -> tuple[Images, Array]:
-    """With several sequences, an image's name starts with its sequence's."""
+    """Return the frames of all sequences as images, and each row's position among them.
+
+    With several sequences, an image's name starts with its sequence's.
+    """
     frames, image_rows = rows.whole(0, "the frame", 0), np.empty(len(rows.blocks), np.intp)
     is_single = len(sequences) == 1 and not source.scored
     folder = sequences[0].folder / sequences[0].image_folder if is_single else source.path
-    folder, names, sizes, are_listed = request.images or folder, list[str](), [], True
+    folder, names, sizes, are_listed = options.images or folder, list[str](), [], True
     sequence_names, frame_numbers = list[str](), list[int]()
     for index, sequence in enumerate(sequences):
         start = "" if is_single else f"{sequence.name}/{sequence.image_folder}/"
@@ -142,7 +144,7 @@ def _frames(
         are_listed = are_listed and bool(known)
         numbers = np.union1d(frames[own], np.array(list(known), np.int64))
         image_rows[own] = len(names) + np.searchsorted(numbers, frames[own])
-        known = _cvat_frames(request) or known
+        known = _cvat_frames(options) or known
         names += [start + (known.get(frame) or sequence.usual_name(frame)) for frame in numbers.tolist()]
         sizes += [sequence.size] * len(numbers)
         sequence_names += [sequence.name] * len(numbers)
@@ -156,24 +158,29 @@ def _frames(
     ), image_rows
 
 
-def _cvat_frames(request: Request) -> dict[int, str]:
-    """The truth's names for the frames, if they are those that CVAT gives, which count from 0."""
-    names = (request.truth.images.file_names if request.truth is not None else None) or ()
+def _cvat_frames(options: ReadOptions) -> dict[int, str]:
+    """Return the truth's names for the frames, if they are those that CVAT gives, which count from 0."""
+    names = (options.truth.images.file_names if options.truth is not None else None) or ()
     return dict(enumerate(sorted(names), 1)) if "frame_000000" in map(stem_of, names) else {}
 
 
-def _class_numbers(source: Source, rows: NumberRows) -> Array:
-    """Ten numbers end in a place in the world, as in MOT15, unless fillers follow the class."""
+def _class_numbers(source: BoxSource, rows: NumberRows) -> Array:
+    """Return each row's class, or -1.
+
+    Ten numbers end in a place in the world, as in MOT15, unless fillers follow the class.
+    """
     label, *last = rows.numbers[:, _CLASS:].T
     has_class = ~np.isnan(label) & (np.isnan(last[1]) | ((last[0] == -1) & (last[1] == -1)))
     if len(label) and np.isin(last, (0, 1, 2)).all() and label.any() and (label % 1 == 0).all():
-        raise UnknownContent(f"{source.path}: seems to be VisDrone's labels for video, which are not read")
+        raise UnknownFormatError(
+            f"{source.path}: seems to be VisDrone's labels for video, which are not read"
+        )
     numbers = np.where(has_class, label, _NO_CLASS)[:, None]
     return rows._replace(numbers=numbers).whole(0, "the class", _NO_CLASS)
 
 
 def _listed_names(sequences: list[_Sequence]) -> Classes | None:
-    """CVAT's labels.txt."""
+    """Return the classes in CVAT's labels.txt, if there is one."""
     files = [file for each in sequences if (file := each.file.parent / "labels.txt").is_file()]
     lists = list(map(read_names, files))
     for file, names in zip(files, lists, strict=True):
@@ -186,38 +193,38 @@ def _from_one(names: Classes) -> Classes:
     return Classes(range(1, len(names) + 1), names=in_order(names).names)
 
 
-def _as_detections(sheet: Sheet, rows: NumberRows, request: Request) -> Sheet:
+def _as_detections(raw: RawBoxes, rows: NumberRows, options: ReadOptions) -> RawBoxes:
     scores = rows.numbers[:, _SCORE].copy()
     if np.isnan(scores).any():
         raise InputError(f"{rows.place(int(np.isnan(scores).argmax()))}: has no score after the box")
-    has_one_class = request.truth is not None and len(request.truth.classes) == 1 and sheet.classes is None
+    has_one_class = options.truth is not None and len(options.truth.classes) == 1 and raw.classes is None
     # Trackers number their only class 0 or 1.
-    if set(np.unique(sheet.labels).tolist()) in ([set(), {_NO_CLASS}] + [{0}, {1}] * has_one_class):
-        return of_one_class(replace(sheet, scores=scores), "pedestrian", request)
-    if sheet.classes is None and request.names is not None and request.class_ids is None:
+    if set(np.unique(raw.labels).tolist()) in ([set(), {_NO_CLASS}] + [{0}, {1}] * has_one_class):
+        return of_one_class(replace(raw, scores=scores), "pedestrian", options)
+    if raw.classes is None and options.names is not None and options.class_ids is None:
         raise InputError(
-            f"{sheet.path}: say how its classes are counted in the list of names, with --class-ids index+1 "
+            f"{raw.path}: say how its classes are counted in the list of names, with --class-ids index+1 "
             "(as MOT does) or index"
         )
-    return replace(sheet, scores=scores, numbering="id" if sheet.classes else "index+1")
+    return replace(raw, scores=scores, numbering="id" if raw.classes else "index+1")
 
 
-def _as_truth(sheet: Sheet, rows: NumberRows, request: Request, is_mot20: Array) -> Sheet:
-    labels, flags = sheet.labels, rows.numbers[:, _SCORE]
+def _as_truth(raw: RawBoxes, rows: NumberRows, options: ReadOptions, is_mot20: Array) -> RawBoxes:
+    labels, flags = raw.labels, rows.numbers[:, _SCORE]
     if (scored := ~np.isin(flags, (0, 1, -1)) & ~np.isnan(flags)).any():
         raise InputError(
             f"{rows.place(int(scored.argmax()))}: the seventh number of a label says whether it counts, and "
             f"must be 0 or 1, not {flags[scored][0]:g}; if it is a score, these are detections"
         )
-    sheet = replace(sheet, crowd=flags == 0)
-    if sheet.classes is None and np.isin(labels[flags != 0], (_PEDESTRIAN, _NO_CLASS)).all():
+    raw = replace(raw, crowd=flags == 0)
+    if raw.classes is None and np.isin(labels[flags != 0], (_PEDESTRIAN, _NO_CLASS)).all():
         absorbs = np.isin(labels, (_PEDESTRIAN, _NO_CLASS, *_DISTRACTORS))
         kept = np.flatnonzero(absorbs | (is_mot20 & (labels == _MOT20_DISTRACTOR)))
-        return of_one_class(with_rows(sheet, kept), "pedestrian", request)
-    if sheet.classes is None and request.names is not None:
-        sheet = replace(sheet, classes=_from_one(request.names))
-    if sheet.classes is None and labels.min() > 0:  # so that a detector's first class is the class 1
-        sheet = replace(sheet, classes=Classes(range(1, min(labels.max(), _MOST_CLASSES) + 1)))
-    first, last = (0, _MOST_CLASSES) if sheet.classes is None else (1, len(sheet.classes))
+        return of_one_class(take_rows(raw, kept), "pedestrian", options)
+    if raw.classes is None and options.names is not None:
+        raw = replace(raw, classes=_from_one(options.names))
+    if raw.classes is None and labels.min() > 0:  # so that a detector's first class is the class 1
+        raw = replace(raw, classes=Classes(range(1, min(labels.max(), _MOST_CLASSES) + 1)))
+    first, last = (0, _MOST_CLASSES) if raw.classes is None else (1, len(raw.classes))
     rows._replace(numbers=labels[:, None]).whole(0, "the class", first, last)
-    return sheet
+    return raw

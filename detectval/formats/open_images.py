@@ -13,10 +13,9 @@ from detectval._files import PathLike, read_text
 from detectval.data import Classes, GroundTruth
 from detectval.data.internal import ABSENT, Id, as_ids, is_text, join_ids, positions
 from detectval.errors import InputError
-from detectval.formats._disk.source import Source
-from detectval.formats._format import Format, Request
-from detectval.formats._sheets.builder import SheetBuilder, number
-from detectval.formats._sheets.sheet import Sheet
+from detectval.formats._builder import BoxBuilder, finite_number
+from detectval.formats._format import BoxSource, Format, ReadOptions
+from detectval.formats._raw_boxes import RawBoxes
 
 _BOX_COLUMNS = {"ImageID", "LabelName", "XMin", "XMax", "YMin", "YMax"}
 _PREDICTION_WORDS = 6  # a class, a score and two corners
@@ -26,47 +25,49 @@ class OpenImages(Format):
     title = "Open Images CSV"
     holds_detections = True
 
-    def recognises(self, source: Source) -> bool:
+    def recognises(self, source: BoxSource) -> bool:
         columns = set(re.findall(r"\w+", source.head.partition("\n")[0]))
         return source.suffix in (".csv", ".tsv") and (columns >= _BOX_COLUMNS or _is_submission(source))
 
-    def read(self, source: Source, request: Request) -> Sheet:
-        from detectval.formats._sheets.box_table import read_box_table
+    def read(self, source: BoxSource, options: ReadOptions) -> RawBoxes:
+        from detectval.formats.table.rows import read_box_table
 
         if _is_submission(source):
             return _read_submission(source)
-        sheet = read_box_table(source, request)
+        raw = read_box_table(source, options)
         # These fields tell that a class may be in an image without a box, even before any label is known.
-        unknown = ((),) * len(sheet.images)
+        unknown = ((),) * len(raw.images)
         fields = {"pos_category_ids": unknown, "neg_category_ids": unknown}
-        return replace(sheet, images=sheet.images.replace_unchecked(fields=fields))
+        return replace(raw, images=raw.images.replace_unchecked(fields=fields))
 
 
 FORMAT = OpenImages()
 
 
-def _is_submission(source: Source) -> bool:
+def _is_submission(source: BoxSource) -> bool:
     return source.scored and re.match(r'"?ImageI[dD]\W.*PredictionString', source.head) is not None
 
 
-def _read_submission(source: Source) -> Sheet:
+def _read_submission(source: BoxSource) -> RawBoxes:
     from detectval._tabular import read_table
 
-    table, content = read_table(source.content), SheetBuilder(source)
+    table, builder = read_table(source.content), BoxBuilder(source)
     names, cells = table.text(table.find(["ImageID"])), table.text("PredictionString", missing="")
     for row, (name, cell) in enumerate(zip(names.tolist(), cells.tolist(), strict=True)):
         place, words = f"{source.path}: image {name!r}", cell.split()
         if len(words) % _PREDICTION_WORDS:
             raise InputError(f"{table.place(row)}: each prediction must be a class, a score and two corners")
-        content.add_image(place, name)
+        builder.add_image(place, name)
         for start in range(0, len(words), _PREDICTION_WORDS):
             label, score, *sides = words[start : start + _PREDICTION_WORDS]
-            content.add_box(place, label, [number(side, place, "a corner") for side in sides], score=score)
-    return replace(content.sheet(content.images(None)), normalised=True)
+            builder.add_box(
+                place, label, [finite_number(side, place, "a corner") for side in sides], score=score
+            )
+    return replace(builder.build(builder.images(None)), normalised=True)
 
 
 def with_image_labels(truth: GroundTruth, path: PathLike) -> GroundTruth:
-    """Adds the file's images and classes, and to each image the classes that are in it and are not."""
+    """Add the file's images and classes, and to each image the classes that are in it and are not."""
     from detectval._tabular import read_table
 
     table = read_table(path)
@@ -91,7 +92,7 @@ def with_image_labels(truth: GroundTruth, path: PathLike) -> GroundTruth:
 
 
 def with_hierarchy(truth: GroundTruth, path: PathLike) -> GroundTruth:
-    """Adds the hierarchy's classes, and to each class its ancestors. The root is no class."""
+    """Add the hierarchy's classes, and to each class its ancestors. The root is no class."""
     ancestors = _ancestors(path)
     if len(truth) and ancestors.keys().isdisjoint(_class_ids(truth)):
         raise InputError(f"{path}: has none of the truth's classes, such as {truth.classes.names[0]!r}")
@@ -105,7 +106,7 @@ def with_hierarchy(truth: GroundTruth, path: PathLike) -> GroundTruth:
 
 
 def with_descriptions(truth: GroundTruth, described: Classes) -> GroundTruth:
-    """Classes that are known only by their codes take the names that the list gives those."""
+    """Give classes that are known only by their codes the names that the list has for those."""
     by_code = dict(zip(described.ids.tolist(), described.names, strict=True))
     if truth.classes.declared or by_code.keys().isdisjoint(truth.classes.ids.tolist()):
         return truth
@@ -115,7 +116,7 @@ def with_descriptions(truth: GroundTruth, described: Classes) -> GroundTruth:
 
 
 def _ancestors(path: PathLike) -> dict[str, list[str]]:
-    """What stands above a class in any of its places. Its `Part`s are no kinds of it, and do not count."""
+    """Return the classes above each class, wherever it occurs. A class's `Part`s are not kinds of it."""
     text, ancestors = read_text(path), dict[str, list[str]]()
     try:
         waiting = [(node, list[str]()) for node in json.loads(text)["Subcategory"]]
@@ -135,7 +136,7 @@ def _ancestors(path: PathLike) -> dict[str, list[str]]:
 
 
 def _class_ids(truth: GroundTruth) -> dict[str, Id]:
-    """By the text of the id, and by name."""
+    """Return the class ids by their text, and by name."""
     ids = truth.classes.ids.tolist()
     return dict(zip(truth.classes.names, ids, strict=True)) | {str(id_): id_ for id_ in ids}
 

@@ -7,7 +7,6 @@ import os
 import re
 from itertools import product
 from pathlib import Path
-from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
@@ -16,22 +15,37 @@ from detectval._files import read_text
 from detectval.data import GroundTruth
 from detectval.data.internal import IMAGE_SUFFIXES, parts_of, positions, without_image_suffix
 from detectval.errors import InputError
-from detectval.formats._disk.all_splits import split_or_all
-from detectval.formats._disk.folders import list_files, twin_folder
-from detectval.formats._disk.image_files import file_images, labelled_file_names
-from detectval.formats._disk.source import Source, is_companion
-from detectval.formats._disk.splits import (
+from detectval.formats._builder import Attributes, BoxBuilder, finite_number
+from detectval.formats._folders import (
+    is_auxiliary,
     is_split,
+    list_files,
     matching_splits,
+    parallel_folder,
     subfolders,
 )
-from detectval.formats._disk.target_folder import as_text, rows_by_image, safe_names, writing_files
-from detectval.formats._format import Format, Request, UnknownContent, Written
-from detectval.formats._losses import areas_lost, names_changed, sizes_unknown, warn_changed, warn_lost
-from detectval.formats._sheets.builder import SheetBuilder, number
-from detectval.formats._sheets.outlines import turned
-from detectval.formats._sheets.sheet import Sheet
-from detectval.formats._sheets.xml_files import SCORE_NAMES, flag, parse_xml, root_tag
+from detectval.formats._format import (
+    BoxSource,
+    Format,
+    ReadOptions,
+    UnknownFormatError,
+    Written,
+    split_or_all,
+)
+from detectval.formats._images import file_images, labelled_file_names
+from detectval.formats._raw_boxes import RawBoxes, rotated_corners
+from detectval.formats._writing import (
+    as_text,
+    rows_by_image,
+    safe_names,
+    warn_changed,
+    warn_lost,
+    warn_of_areas,
+    warn_of_changed_names,
+    warn_of_unknown_sizes,
+    writing_files,
+)
+from detectval.formats._xml import SCORE_NAMES, parse_flag, parse_xml, root_tag
 
 _CORNER_TAG = re.compile("[xy][0-9]+")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -41,36 +55,36 @@ class Voc(Format):
     title = "VOC XML"
     holds_detections = True
 
-    def recognises(self, source: Source) -> bool:
+    def recognises(self, source: BoxSource) -> bool:
         return not _has_yolo_labels(source) and root_tag(source) == "annotation"
 
-    def may_be(self, source: Source) -> bool:
+    def may_be(self, source: BoxSource) -> bool:
         return source.suffix == ".xml" or bool(source.files(".xml") and not _has_yolo_labels(source))
 
-    def has_splits(self, source: Source) -> bool:
+    def has_splits(self, source: BoxSource) -> bool:
         return source.is_folder
 
-    def read(self, source: Source, request: Request) -> Sheet:
+    def read(self, source: BoxSource, options: ReadOptions) -> RawBoxes:
         path = source.path
-        folder, names = _annotation_files(source, request) if source.is_folder else (path.parent, [path.name])
-        content = SheetBuilder(source)
+        folder, names = _annotation_files(source, options) if source.is_folder else (path.parent, [path.name])
+        builder = BoxBuilder(source)
         for name in names:
             file = os.path.join(folder, name)
             if (root := parse_xml(file)).tag != "annotation":
-                raise UnknownContent(
+                raise UnknownFormatError(
                     f"{file}: starts with <{root.tag}>, but VOC files start with <annotation>, and a CVAT "
                     "file, which must be given alone, with <annotations>"
                 )
-            _add_voc_file(content, file, root)
-        pictures = request.images or _voc_images(folder)
+            _add_voc_file(builder, file, root)
+        pictures = options.images or _voc_images(folder)
         whole_names = [os.path.splitext(name)[0] for name in names]
         own_names = list(map(without_image_suffix, whole_names))
         if len(set(own_names)) < len(own_names):  # a.jpg.xml beside a.png.xml
-            return content.sheet(file_images(path, whole_names, sizes=content.sizes, folder=pictures))
+            return builder.build(file_images(path, whole_names, sizes=builder.sizes, folder=pictures))
         # The annotation file's name is the image's identity: <filename> goes stale when files are renamed.
-        images = file_images(path, own_names, sizes=content.sizes, folder=pictures)
-        return content.sheet(
-            images.replace_unchecked(file_names=labelled_file_names(own_names, content.file_names, pictures))
+        images = file_images(path, own_names, sizes=builder.sizes, folder=pictures)
+        return builder.build(
+            images.replace_unchecked(file_names=labelled_file_names(own_names, builder.file_names, pictures))
         )
 
     def write(self, target: Path, truth: GroundTruth, split: str) -> Written:
@@ -80,12 +94,12 @@ class Voc(Format):
 FORMAT = Voc()
 
 
-def _has_yolo_labels(source: Source) -> bool:
-    """Sets that were converted keep their XML files beside the rows that are trained on."""
-    return any(name.startswith("labels/") and not is_companion(name) for name in source.files(".txt"))
+def _has_yolo_labels(source: BoxSource) -> bool:
+    """Return whether the set was converted to YOLO rows, which are then the labels meant."""
+    return any(name.startswith("labels/") and not is_auxiliary(name) for name in source.files(".txt"))
 
 
-def _annotation_files(source: Source, request: Request) -> tuple[Path, list[str]]:
+def _annotation_files(source: BoxSource, options: ReadOptions) -> tuple[Path, list[str]]:
     """Return the folder and the XML files of the split, which is a subfolder or a list in ImageSets/Main."""
     path = source.path
     inner = [name for name in subfolders(path) if name.lower() in ("annotations", "labels")]
@@ -95,12 +109,12 @@ def _annotation_files(source: Source, request: Request) -> tuple[Path, list[str]
     below = dict.fromkeys(name.partition("/")[0] for name in names if "/" in name)
     listed = [name.removesuffix(".txt") for name in list_files(lists, (".txt",), deep=False)]
     in_folders, in_lists = (
-        [name for name in each if name == request.split or is_split(name)] for each in (below, listed)
+        [name for name in each if name == options.split or is_split(name)] for each in (below, listed)
     )
     is_listed = (
-        bool(in_lists) and not source.scored and not matching_splits(in_folders, request.split or "val")
+        bool(in_lists) and not source.scored and not matching_splits(in_folders, options.split or "val")
     )
-    if (split := split_or_all(source, request, in_lists if is_listed else in_folders)) is None:
+    if (split := split_or_all(source, options, in_lists if is_listed else in_folders)) is None:
         return folder, names
     if not is_listed:
         return folder / split, list_files(folder / split, (".xml",))
@@ -112,9 +126,9 @@ def _annotation_files(source: Source, request: Request) -> tuple[Path, list[str]
     return folder, list(chosen.values())
 
 
-def _add_voc_file(content: SheetBuilder, file: str, root: Element) -> None:
+def _add_voc_file(builder: BoxBuilder, file: str, root: Element) -> None:
     name = parts_of(root.findtext("filename", ""))[-1]
-    content.add_image(file, name, root.findtext("size/width"), root.findtext("size/height"))
+    builder.add_image(file, name, root.findtext("size/width"), root.findtext("size/height"))
     items = root.findall("object") or root.findall("objects/object")  # a person's parts have boxes too
     if not items and root.find(".//bndbox") is not None:
         raise InputError(f"{file}: has a <bndbox> outside the <object> elements of <annotation>")
@@ -123,39 +137,42 @@ def _add_voc_file(content: SheetBuilder, file: str, root: Element) -> None:
         if len(item.findall("bndbox")) > 1:
             raise InputError(f"{place}: has several <bndbox> elements; give each an <object> of its own")
         label, score = item.findtext("name", ""), next(filter(None, map(item.findtext, SCORE_NAMES)), None)
-        more = {"score": score, "difficult": flag(item.findtext("difficult"), place, "<difficult>")}
-        _add_object(content, place, label, item, more)
-        content.unread.update(
+        more: Attributes = {
+            "score": score,
+            "difficult": parse_flag(item.findtext("difficult"), place, "<difficult>"),
+        }
+        _add_object(builder, place, label, item, more)
+        builder.unread.update(
             f"`{tag}` flags" for tag in ("truncated", "occluded") if item.findtext(tag) == "1"
         )
         if item.find("part") is not None:
-            content.unread.add("parts of objects")
+            builder.unread.add("parts of objects")
 
 
-def _add_object(content: SheetBuilder, place: str, label: str, item: Element, more: dict[str, Any]) -> None:
+def _add_object(builder: BoxBuilder, place: str, label: str, item: Element, more: Attributes) -> None:
     if item.find("robndbox") is not None:  # roLabelImg's
         x, y, width, height, radians = _numbers(item, place, "robndbox", "cx cy w h angle")
-        corners = turned([x - width / 2, y - height / 2, width, height], radians)
-        return content.add_oriented_box(place, label, corners, **more)
+        corners = rotated_corners([x - width / 2, y - height / 2, width, height], radians)
+        return builder.add_oriented_box(place, label, corners, **more)
     count = sum(bool(_CORNER_TAG.fullmatch(each.tag)) for each in item.iterfind("polygon/*")) // 2
     ring = _numbers(item, place, "polygon", " ".join(f"x{n} y{n}" for n in range(1, count + 1)))  # Roboflow's
     if ring and item.find("bndbox") is None:
-        return content.add_polygons(place, label, [ring], **more)
+        return builder.add_polygons(place, label, [ring], **more)
     left, top, right, bottom = box = _numbers(item, place, "bndbox", "xmin ymin xmax ymax")
     degrees = item.findtext("attributes/attribute[name='rotation']/value")  # CVAT's
-    if radians := math.radians(number(degrees or 0, place, "rotation")):
-        corners = turned([left, top, right - left, bottom - top], radians)
-        return content.add_oriented_box(place, label, corners, **more)
-    return content.add_box(place, label, box, rings=[np.reshape(ring, (-1, 2))] if ring else (), **more)
+    if radians := math.radians(finite_number(degrees or 0, place, "rotation")):
+        corners = rotated_corners([left, top, right - left, bottom - top], radians)
+        return builder.add_oriented_box(place, label, corners, **more)
+    return builder.add_box(place, label, box, rings=[np.reshape(ring, (-1, 2))] if ring else (), **more)
 
 
 def _numbers(item: Element, place: str, parent: str, tags: str) -> list[float]:
-    return [number(item.findtext(f"{parent}/{tag}"), place, f"<{tag}>") for tag in tags.split()]
+    return [finite_number(item.findtext(f"{parent}/{tag}"), place, f"<{tag}>") for tag in tags.split()]
 
 
 def _voc_images(annotations: Path) -> Path | None:
     pairs = product(("annotations", "labels"), ("JPEGImages", "images", "data"))
-    twins = (twin_folder(annotations, old, new) for old, new in pairs)
+    twins = (parallel_folder(annotations, old, new) for old, new in pairs)
     return next(filter(None, twins), None) or (
         annotations if list_files(annotations, IMAGE_SUFFIXES) else None
     )
@@ -181,9 +198,9 @@ def _write(target: Path, truth: GroundTruth) -> Written:
         indent(root)
         files[f"{without_image_suffix(name)}.xml"] = tostring(root, "unicode") + "\n"
     with writing_files(target, files, ".xml"):
-        areas_lost(target, truth, "VOC")
-    sizes_unknown(target, truth)
-    names_changed(target, truth, names)
+        warn_of_areas(target, truth, "VOC")
+    warn_of_unknown_sizes(target, truth)
+    warn_of_changed_names(target, truth, names)
     if crowds := int(truth.crowd.sum()):
         message = f"VOC has no crowd regions, so the {crowds:,} of them are `difficult`"
         warn_changed(target, message)

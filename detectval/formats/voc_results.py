@@ -9,15 +9,14 @@ import numpy as np
 
 from detectval.data.internal import IMAGE_SUFFIXES, normalise_name, suffix_of
 from detectval.errors import InputError
-from detectval.formats._disk.image_files import file_images
-from detectval.formats._disk.names import as_labels
-from detectval.formats._disk.source import Source, is_companion
-from detectval.formats._format import Format, Request
-from detectval.formats._sheets.number_rows import RowShape, first_row
-from detectval.formats._sheets.outlines import is_fraction
-from detectval.formats._sheets.sheet import Sheet
+from detectval.formats._benchmarks import RowSchema, first_row
+from detectval.formats._folders import is_auxiliary
+from detectval.formats._format import BoxSource, Format, ReadOptions
+from detectval.formats._images import file_images
+from detectval.formats._names import as_labels
+from detectval.formats._raw_boxes import RawBoxes, is_fraction
 
-_ROW = RowShape("an image, a score and two corners", [5], named=True)
+_ROW = RowSchema("an image, a score and two corners", [5], named=True)
 # As in comp4_det_test_cat.txt. DOTA's upright boxes have the same rows.
 _FILE = re.compile(r"(?:(?:comp[0-9].*?_)?det_[^_]+|Task2)_(.+)\.txt", re.IGNORECASE)
 _VOC_IMAGE = re.compile(r"0[0-9]{4,}|[0-9]{4}_[0-9]{6}")
@@ -28,9 +27,9 @@ class VocResults(Format):
     holds_truth = False
     holds_detections = True
 
-    def recognises(self, source: Source) -> bool:
+    def recognises(self, source: BoxSource) -> bool:
         files = _named_files(source)
-        sample = Source(files[0], source.scored) if files else source.sample(".txt")
+        sample = BoxSource(files[0], source.scored) if files else source.sample(".txt")
         row = _ROW.split(first_row(sample.lines)) if sample.suffix == ".txt" else None
         if files and files[0].name.lower().startswith("comp"):
             return True
@@ -40,8 +39,8 @@ class VocResults(Format):
         is_image = suffix_of(row[0]) in IMAGE_SUFFIXES or _is_voc_image(row[0], sample.path)
         return bool(files) or (source.scored and is_image and 0 <= row[1][0] <= 1)
 
-    def read(self, source: Source, request: Request) -> Sheet:
-        known = set(map(normalise_name, request.truth.classes.names if request.truth is not None else ()))
+    def read(self, source: BoxSource, options: ReadOptions) -> RawBoxes:
+        known = set(map(normalise_name, options.truth.classes.names if options.truth is not None else ()))
         files: dict[str, Path] = {}
         for file in _named_files(source) or _text_files(source):
             if (other := files.setdefault(label := _class_of(file, known), file)) != file:
@@ -50,7 +49,7 @@ class VocResults(Format):
                 )
         rows = _ROW.read_files(files.values())
         names, image_rows = np.unique(np.array(rows.names, str), return_inverse=True)
-        return Sheet(
+        return RawBoxes(
             source.path,
             rows.numbers[:, 1:],
             as_labels(list(files))[rows.blocks],
@@ -66,12 +65,12 @@ class VocResults(Format):
 FORMAT = VocResults()
 
 
-def _text_files(source: Source) -> list[Path]:
-    names = [name for name in source.files(".txt") if not is_companion(name)]
+def _text_files(source: BoxSource) -> list[Path]:
+    names = [name for name in source.files(".txt") if not is_auxiliary(name)]
     return [source.path / name for name in names] if source.is_folder else [source.path]
 
 
-def _named_files(source: Source) -> list[Path]:
+def _named_files(source: BoxSource) -> list[Path]:
     if not source.is_folder:
         return [source.path] if _FILE.fullmatch(source.path.name) else []
     return [source.path / name for name in source.files(".txt") if _FILE.fullmatch(name.rpartition("/")[2])]
@@ -82,7 +81,7 @@ def _is_voc_image(word: str, file: Path) -> bool:
 
 
 def _class_of(file: Path, known: set[str]) -> str:
-    """An image set may be called test_2012, and a class traffic_light."""
+    """Return the class in a file's name. An image set may be called test_2012, and a class traffic_light."""
     if (found := _FILE.fullmatch(file.name)) is None:
         return file.stem
     start, _, rest = found[1].partition("_")

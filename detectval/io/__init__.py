@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from detectval._lazy import lazy_exports
-from detectval.formats._coco.writing import write_detections
+from detectval.formats.coco.writing import write_detections
 from detectval.reading._files import read_detections, read_ground_truth
 
 if TYPE_CHECKING:

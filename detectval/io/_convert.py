@@ -29,10 +29,10 @@ from detectval.data.internal import (
 )
 from detectval.errors import Decision, InputError, Notice, collecting, suppress_warnings
 from detectval.formats import format_named, is_path, recognise
-from detectval.formats._disk.image_files import sizes_of
-from detectval.formats._disk.names import YAML_SUFFIXES, Names, as_classes
-from detectval.formats._disk.splits import ALL_SPLITS
-from detectval.formats._losses import warn_lost
+from detectval.formats._folders import ALL_SPLITS
+from detectval.formats._images import sizes_of
+from detectval.formats._names import YAML_SUFFIXES, Names, as_classes
+from detectval.formats._writing import warn_lost
 from detectval.reading._classes import rows_by_name
 from detectval.reading._files import read_ground_truth
 
@@ -67,6 +67,7 @@ def convert(
     target: PathLike,
     *,
     to: str | None = None,
+    format: str | None = None,
     split: str | None = None,
     images: PathLike | None = None,
     names: Names | None = None,
@@ -75,10 +76,34 @@ def convert(
     encoding: str | None = None,
     accept: Accept = (),
 ) -> Conversion:
-    """Write ground truth as "coco", "yolo" or "voc"; by default, as the target's name suggests.
+    """Write ground truth as COCO, YOLO or VOC, and warn of all that the target cannot hold.
 
-    Shapes are kept where the target can hold them; `iou_type` picks one, and "bbox" none. `names` also
-    sets the order of the classes. The other options are those of read_ground_truth.
+    Parameters
+    ----------
+    source
+        A file or folder in any known format, or a `GroundTruth`.
+    target
+        The file or folder to write.
+    to
+        "coco", "yolo" or "voc". By default, what the target's name suggests.
+    split
+        The part of the source to read, by default its validation set. It also names the split of a YOLO
+        target.
+    names
+        Names for numbered classes: a file, a list or a map. It also sets the order of the classes.
+    iou_type
+        The shape to keep; "bbox" keeps none. By default, those of the source that the target can hold.
+    format, images, box_format, encoding, accept
+        As for `read_ground_truth`.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import detectval as dv
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     written = dv.io.convert("assets/sample/instances.json", f"{folder}/copy.json")
+    >>> written.format, written.warnings
+    ('coco', ())
     """
     require_path(target, "target")
     target = Path(target)
@@ -92,7 +117,7 @@ def convert(
         if isinstance(source, GroundTruth):
             truth, unread = source, list[str]()
         else:
-            options = {"images": images, "names": names, "box_format": box_format}
+            options = {"format": format, "images": images, "names": names, "box_format": box_format}
             truth, unread = _read(source, split, wanted, iou_type, options)
         order = None if names is None else as_classes(names)
     truth, dropped = _with_shapes_for(truth, wanted, member.shapes_at_once)
@@ -103,7 +128,7 @@ def convert(
         truth.replace_unchecked(images=truth.images.replace_unchecked(sizes=sizes)), order
     )
     with collecting() as log:
-        tracks = ["track ids"] * ("track_id" in truth.fields)
+        tracks = ["track ids"] * ("track_id" in truth.fields and to != "coco")
         if left_out := [*dropped, *unread, *tracks]:
             warn_lost(target, f"the source's {' and '.join(left_out)} are left out")
         for decision in read.reading:
@@ -117,11 +142,13 @@ def convert(
 
 
 def _read(
-    source: Any, split: str | None, wanted: Sequence[str], chosen: str | None, options: dict[str, Any]
+    source: PathLike, split: str | None, wanted: Sequence[str], chosen: str | None, options: dict[str, Any]
 ) -> tuple[GroundTruth, list[str]]:
-    """The truth with those of the wanted shapes that the source has, and words for what else it has."""
+    """Return the truth with those of the wanted shapes that the source has, and words for the rest."""
     is_folder = is_path(source) and os.path.isdir(source)
-    member, found, left = recognise(source, scored=False, split=split if is_folder else None)
+    member, found, left = recognise(
+        source, scored=False, split=split if is_folder else None, chosen=options["format"]
+    )
     # A file that is one split already lends only the target the split's name.
     options["split"] = left if is_folder else split if split and member.has_splits(found) else None
     source = found.path if is_path(source) else source
@@ -147,13 +174,14 @@ def _read(
 
 
 def _with_shapes_for(truth: GroundTruth, wanted: Sequence[str], most: int) -> tuple[GroundTruth, list[str]]:
-    """The truth with no more shapes than the target holds, and words for the others."""
+    """Return the truth with no more shapes than the target holds, and words for the others."""
     fields = [field for name in wanted if (field := IOU_TYPES[name].shape.field) in shapes_of(truth)]
     dropped = {field: shapes.noun for field, shapes in shapes_of(truth).items() if field not in fields[:most]}
     return truth.replace_unchecked(**dict.fromkeys(dropped)), list(dropped.values())
 
 
 def format_of(target: Path) -> str:
+    """Return the format that the target's name suggests."""
     suffix = suffix_of(target)
     if suffix in (".json", ".gz"):
         return "coco"
@@ -166,7 +194,7 @@ def format_of(target: Path) -> str:
 
 
 def _with_all_classes(truth: GroundTruth, names: Classes | None) -> GroundTruth:
-    """The truth with every class that its objects have declared, in the order to write."""
+    """Return the truth with every class that its objects have declared, in the order to write."""
     classes = truth.classes
     undeclared = np.unique(truth.class_ids[positions(truth.class_ids, classes.ids) == ABSENT])
     if len(undeclared):
@@ -182,6 +210,7 @@ def _with_all_classes(truth: GroundTruth, names: Classes | None) -> GroundTruth:
 
 
 def _renumbered(truth: GroundTruth, classes: Classes, wanted: Classes) -> GroundTruth:
+    """Return the truth with its classes matched by name to the `wanted` ones."""
     own_rows = positions(truth.class_ids, classes.ids)
     used = np.bincount(own_rows, minlength=len(classes)) > 0
     rows = rows_by_name("--names", classes, wanted, used, wanted.ids, "rename one")

@@ -13,8 +13,7 @@ from detectval._decisions import StopCode, settle
 from detectval.data import Detections
 from detectval.data.internal import from_xywh, to_xywh
 from detectval.errors import InputError
-from detectval.formats._sheets.layouts import only_fitting_format
-from detectval.formats._sheets.sheet import LARGEST_FRACTION, Sheet
+from detectval.formats._raw_boxes import RawBoxes, is_fraction, only_fitting_format
 from detectval.reading._overlaps import OverlapSample
 from detectval.reading._scales import Resizing, resizings
 
@@ -29,35 +28,35 @@ _LAYOUTS = {
 
 
 def settle_layout(
-    sheet: Sheet, boxes: Array, sizes: Array, chosen: str | None, sample: Callable[[], OverlapSample] | None
+    raw: RawBoxes, boxes: Array, sizes: Array, chosen: str | None, sample: Callable[[], OverlapSample] | None
 ) -> str:
-    """Decide the layout of a sheet's boxes, which are given in pixels, with their images' `sizes`.
+    """Decide the layout of a file's boxes, which are given in pixels, with their images' `sizes`.
 
     Where the file leaves it open, the geometry may rule layouts out, and then the overlaps with the truth.
     """
-    question = "truth-box-format" if sheet.scores is None else "box-format"
+    question = "truth-box-format" if raw.scores is None else "box-format"
 
     def evidence() -> str | None:
         found = only_fitting_format(boxes, sizes)
         if found is None and sample is not None and len(boxes):
             pairs = sample()
             fits = {name: pairs.fit(pairs.overlaps(to_xywh(boxes[pairs.rows], name))) for name in BOX_FORMATS}
-            found = pairs.winner(fits, sheet.usual_format)
-        if found is None and sheet.usual_format is None and len(boxes):
-            numbers = " ".join(f"{number:g}" for number in sheet.boxes[0])
+            found = pairs.winner(fits, raw.usual_format)
+        if found is None and raw.usual_format is None and len(boxes):
+            numbers = " ".join(f"{number:g}" for number in raw.boxes[0])
             raise InputError(
-                f"{sheet.place(0)}: the box {numbers} could be two corners, a corner and a size, or a centre "
+                f"{raw.place(0)}: the box {numbers} could be two corners, a corner and a size, or a centre "
                 f"and a size; say which with --{question} xyxy, xywh or cxcywh"
             )
         return found
 
-    default = sheet.usual_format or "xywh"
-    return settle(question, user=chosen, file=sheet.box_format, evidence=evidence, default=default)
+    default = raw.usual_format or "xywh"
+    return settle(question, user=chosen, file=raw.box_format, evidence=evidence, default=default)
 
 
 def looks_normalised(boxes: Array) -> bool:
     """Return whether the boxes are fractions of their images."""
-    return bool(len(boxes)) and np.abs(boxes).max() <= LARGEST_FRACTION and bool((boxes % 1).any())
+    return bool(len(boxes)) and bool(is_fraction(boxes).all()) and bool((boxes % 1).any())
 
 
 class BoxReading(NamedTuple):

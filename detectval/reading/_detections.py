@@ -26,11 +26,10 @@ from detectval.data.internal import (
     to_xywh,
 )
 from detectval.errors import InputError, suppress_warnings
-from detectval.formats._coco.results import Results
-from detectval.formats._disk.image_files import misstated_sizes, sizes_of
-from detectval.formats._disk.names import names_file_in, read_names
-from detectval.formats._format import Request
-from detectval.formats._sheets.sheet import Sheet
+from detectval.formats._format import ReadOptions
+from detectval.formats._images import misstated_sizes, sizes_of
+from detectval.formats._names import names_file_in, read_names
+from detectval.formats._raw_boxes import RawBoxes, Results
 from detectval.reading._boxes import settle_layout
 from detectval.reading._classes import ClassJoin
 from detectval.reading._images import are_all_known, join_images, require_real_sizes
@@ -38,10 +37,10 @@ from detectval.reading._numbering import settle_classes, ultralytics_numbering
 from detectval.reading._overlaps import OverlapSample
 
 
-def from_results(results: Results, request: Request, truth: GroundTruth) -> Detections:
+def from_results(results: Results, options: ReadOptions, truth: GroundTruth) -> Detections:
     """Join COCO results. Their standard leaves nothing open, but Ultralytics' predictions.json does."""
     found, path = results.detections, results.path
-    box_format = settle("box-format", user=request.box_format, file="xywh", default="xywh")
+    box_format = settle("box-format", user=options.box_format, file="xywh", default="xywh")
     if box_format != "xywh":
         found = found.replace_unchecked(boxes=to_xywh(found.boxes, box_format))
     image_ids = found.image_ids
@@ -56,60 +55,58 @@ def from_results(results: Results, request: Request, truth: GroundTruth) -> Dete
         return sample, sample.overlaps(found.boxes[sample.rows])
 
     join, labels = ClassJoin(path, truth, results.place), found.class_ids
-    written = Numbering(labels, labels, results.classes, request.names, "id")
+    written = Numbering(labels, labels, results.classes, options.names, "id")
     if results.by_ultralytics:
-        written = replace(written, usual=ultralytics_numbering(labels, truth, request.names))
-        class_ids = settle_classes(join, written, request.class_ids, overlaps, expected="index+1")
+        written = replace(written, usual=ultralytics_numbering(labels, truth, options.names))
+        class_ids = settle_classes(join, written, options.class_ids, overlaps, expected="index+1")
     else:
-        class_ids = settle_classes(join, written, request.class_ids, None)
+        class_ids = settle_classes(join, written, options.class_ids, None)
     numbering = replace(written, joined=class_ids)
     origin = Origin(box_format, "assumed", numbering, shapes=results.shapes, has_boxes=results.has_boxes)
     return found.replace_unchecked(image_ids=image_ids, class_ids=class_ids, origin=origin)
 
 
-def from_sheet(sheet: Sheet, request: Request, truth: GroundTruth) -> Detections:
+def from_raw_boxes(raw: RawBoxes, options: ReadOptions, truth: GroundTruth) -> Detections:
     """Join the rows of any other format."""
-    used, firsts = np.unique(sheet.image_rows, return_index=True)
-    own = sheet.images.take(used)
-    rows, ids = join_images(sheet.path, own, truth.images, lambda row: sheet.place(firsts[row]))
-    image_ids = ids[np.searchsorted(used, sheet.image_rows)]
-    needs_sizes = sheet.normalised and not has_nominal_sizes(truth.images)
-    sizes = sheet.images.sizes.copy()
+    used, firsts = np.unique(raw.image_rows, return_index=True)
+    own = raw.images.take(used)
+    rows, ids = join_images(raw.path, own, truth.images, lambda row: raw.place(firsts[row]))
+    image_ids = ids[np.searchsorted(used, raw.image_rows)]
+    needs_sizes = raw.normalised and not has_nominal_sizes(truth.images)
+    sizes = raw.images.sizes.copy()
     sizes[used] = _sizes(own, rows, truth.images, read=needs_sizes)
-    if not sheet.normalised:
-        require_real_sizes(sheet.path, truth.images, ids)
+    if not raw.normalised:
+        require_real_sizes(raw.path, truth.images, ids)
     elif needs_sizes and (unsized := ~sizes[used].all(axis=1) & (rows != ABSENT)).any():
         raise InputError(
-            f"{sheet.place(firsts[unsized.argmax()])}: the box is in fractions of the image's size, which "
+            f"{raw.place(firsts[unsized.argmax()])}: the box is in fractions of the image's size, which "
             "the ground truth does not give; name the images' folder with --images"
         )
-    sheet = _settle_score_column(sheet, sizes, truth, image_ids)
-    assert sheet.scores is not None
-    sample = cache(partial(OverlapSample, truth, image_ids, sheet.scores))
-    box_format = settle_layout(
-        sheet, sheet.in_pixels(sizes), sizes[sheet.image_rows], request.box_format, sample
-    )
-    columns = sheet.geometry(sizes, box_format, request.iou_type)
+    raw = _settle_score_column(raw, sizes, truth, image_ids)
+    assert raw.scores is not None
+    sample = cache(partial(OverlapSample, truth, image_ids, raw.scores))
+    box_format = settle_layout(raw, raw.in_pixels(sizes), sizes[raw.image_rows], options.box_format, sample)
+    columns = raw.geometry(sizes, box_format, options.iou_type)
 
     def overlaps() -> tuple[OverlapSample, Array]:
         return sample(), sample().overlaps(columns["boxes"][sample().rows])
 
-    if sheet.normalised and (misstated := misstated_sizes(truth.images, rows[rows != ABSENT])):
-        _check_stated_sizes(sheet.path, truth.images, misstated, columns["boxes"], image_ids, sample())
-    join = ClassJoin(sheet.path, truth, sheet.place)
-    written = Numbering(sheet.labels, sheet.labels, sheet.classes, request.names, sheet.numbering)
-    if request.names is None and request.class_ids is None and (beside := _names_beside(sheet, truth)):
+    if raw.normalised and (misstated := misstated_sizes(truth.images, rows[rows != ABSENT])):
+        _check_stated_sizes(raw.path, truth.images, misstated, columns["boxes"], image_ids, sample())
+    join = ClassJoin(raw.path, truth, raw.place)
+    written = Numbering(raw.labels, raw.labels, raw.classes, options.names, raw.numbering)
+    if options.names is None and options.class_ids is None and (beside := _names_beside(raw, truth)):
         written = _settle_names(join, written, *beside, *overlaps())
-    is_open = sheet.numbering.startswith("id")
-    class_ids = settle_classes(join, written, request.class_ids, overlaps if is_open else None)
+    is_open = raw.numbering.startswith("id")
+    class_ids = settle_classes(join, written, options.class_ids, overlaps if is_open else None)
     return Detections.make_unchecked(
         **columns,
         areas=columns[Masks.field].areas() if Masks.field in columns else None,
-        scores=sheet.scores,
-        fields=dict(sheet.fields),
+        scores=raw.scores,
+        fields=dict(raw.fields),
         class_ids=class_ids,
         image_ids=image_ids,
-        origin=sheet.origin(box_format, replace(written, joined=class_ids)),
+        origin=raw.origin(box_format, replace(written, joined=class_ids)),
     )
 
 
@@ -135,17 +132,17 @@ def _sizes(own: Images, rows: Array, truth: Images, *, read: bool) -> Array:
     return sizes
 
 
-def _settle_score_column(sheet: Sheet, sizes: Array, truth: GroundTruth, image_ids: Array) -> Sheet:
-    """Choose among the sheet's alternatives, of which the first is the format's convention."""
-    if not sheet.alternatives:
-        return sheet
-    usual, fits = next(iter(sheet.alternatives)), {}
-    for answer, each in sheet.alternatives.items():
+def _settle_score_column(raw: RawBoxes, sizes: Array, truth: GroundTruth, image_ids: Array) -> RawBoxes:
+    """Choose among the alternatives, of which the first is the format's convention."""
+    if not raw.alternatives:
+        return raw
+    usual, fits = next(iter(raw.alternatives)), {}
+    for answer, each in raw.alternatives.items():
         assert each.scores is not None
         sample = OverlapSample(truth, image_ids, each.scores)
         boxes = to_xywh(each.in_pixels(sizes)[sample.rows], each.box_format or each.usual_format or "xywh")
         fits[answer] = sample.fit(sample.overlaps(boxes))
-    return sheet.alternatives[
+    return raw.alternatives[
         settle("score-column", evidence=lambda: sample.winner(fits, usual), default=usual)
     ]
 
@@ -181,13 +178,13 @@ def _check_stated_sizes(
     )
 
 
-def _names_beside(sheet: Sheet, truth: GroundTruth) -> tuple[Path, Classes] | None:
+def _names_beside(raw: RawBoxes, truth: GroundTruth) -> tuple[Path, Classes] | None:
     """Return a list of names that lies beside a folder of numbered rows, if the truth's order is another."""
-    if sheet.classes is not None or is_text(sheet.labels) or not len(sheet.labels):
+    if raw.classes is not None or is_text(raw.labels) or not len(raw.labels):
         return None
     with suppress(InputError):  # nobody asked for this file
-        if truth.classes.named and os.path.isdir(sheet.path):
-            file = names_file_in(Path(os.path.abspath(sheet.path)).parent)
+        if truth.classes.named and os.path.isdir(raw.path):
+            file = names_file_in(Path(os.path.abspath(raw.path)).parent)
             if file and (names := read_names(file)).names != in_order(truth.classes).names:
                 return file, names
     return None

@@ -19,10 +19,9 @@ from detectval.data import Detections, GroundTruth
 from detectval.data.internal import is_text
 from detectval.errors import InputError, Log, collecting
 from detectval.formats import is_path, name_of, recognise, what_is_read
-from detectval.formats._coco.results import Results
-from detectval.formats._disk.names import Names, as_classes
-from detectval.formats._disk.source import Source
-from detectval.formats._format import Format, Request, UnknownContent
+from detectval.formats._format import BoxSource, Format, ReadOptions, UnknownFormatError
+from detectval.formats._names import Names, as_classes
+from detectval.formats._raw_boxes import Results
 from detectval.reading import _detections, _truth
 from detectval.reading._classes import NUMBERINGS
 from detectval.reading._iou_type import BOXES
@@ -95,7 +94,7 @@ def read_ground_truth(
             raise InputError(f"{images}: is not a folder of images")
     with _reading(path, encoding, accept, scored=False) as log:
         member, source, split = recognise(path, scored=False, split=split, chosen=format)
-        request = Request(
+        options = ReadOptions(
             iou_type=BOXES if iou_type is None else iou_type,
             box_format=box_format,
             names=None if names is None else as_classes(names),
@@ -105,12 +104,12 @@ def read_ground_truth(
             default_box_format=default_box_format,
             has_image_labels=hierarchy is not None or image_labels is not None,
         )
-        truth = _read(member, source, request, format, encoding)
+        truth = _read(member, source, options, format, encoding)
         truth = with_open_images_files(truth, hierarchy=hierarchy, image_labels=image_labels)
-        if request.names is not None and is_text(request.names.ids):
+        if options.names is not None and is_text(options.names.ids):
             from detectval.formats.open_images import with_descriptions
 
-            truth = with_descriptions(truth, request.names)
+            truth = with_descriptions(truth, options.names)
     return truth.replace_unchecked(warnings=log.warnings, reading=log.reading)
 
 
@@ -155,7 +154,7 @@ def read_detections(
     require_kind(truth, "truth", GroundTruth, "a GroundTruth, as read_ground_truth gives")
     with _reading(path, encoding, accept, scored=True) as log:
         member, source, _ = recognise(path, scored=True, chosen=format)
-        request = Request(
+        options = ReadOptions(
             iou_type=BOXES if iou_type is None else iou_type,
             box_format=box_format,
             names=None if names is None else as_classes(names),
@@ -163,30 +162,32 @@ def read_detections(
             score_column=score_column,
             truth=truth,
         )
-        found: Detections = _read(member, source, request, format, encoding)
+        found: Detections = _read(member, source, options, format, encoding)
     return found.replace_unchecked(warnings=log.warnings, reading=log.reading)
 
 
-def _read(member: Format, source: Source, request: Request, chosen: str | None, encoding: str | None) -> Any:
+def _read(
+    member: Format, source: BoxSource, options: ReadOptions, chosen: str | None, encoding: str | None
+) -> Any:
     """Parse the source and decide what it means. Shapes that are not read now can be read later."""
-    _check(request, member, source)
+    _check(options, member, source)
     name = name_of(member)
     settle("format" if source.scored else "truth-format", user=chosen, file=name, default=name)
-    parsed: Any = member.read(source, request)
-    if request.truth is None:
-        table = parsed if isinstance(parsed, GroundTruth) else _truth.from_sheet(parsed, request)
+    parsed: Any = member.read(source, options)
+    if options.truth is None:
+        table = parsed if isinstance(parsed, GroundTruth) else _truth.from_raw_boxes(parsed, options)
     else:
-        join = _detections.from_results if isinstance(parsed, Results) else _detections.from_sheet
-        table = join(parsed, request, request.truth)
+        join = _detections.from_results if isinstance(parsed, Results) else _detections.from_raw_boxes
+        table = join(parsed, options, options.truth)
     is_pipe = source.frame is None and not (source.is_folder or source.path.is_file())
-    if is_pipe or set(table.origin.shapes) <= {request.iou_type}:
+    if is_pipe or set(table.origin.shapes) <= {options.iou_type}:
         return table
     accepted = accepted_codes()
 
     @cache
     def reread(iou_type: str) -> Any:
         with _reading(source.path, encoding, accepted, scored=source.scored):
-            return _read(member, source, replace(request, iou_type=iou_type), chosen, encoding)
+            return _read(member, source, replace(options, iou_type=iou_type), chosen, encoding)
 
     return table.replace_unchecked(reread=reread)
 
@@ -217,13 +218,13 @@ def _reading(path: Any, encoding: str | None, accept: Accept, *, scored: bool) -
             reading(path if is_path(path) else ""),
         ):
             yield log
-    except UnknownContent as error:
+    except UnknownFormatError as error:
         raise InputError(f"{str(error).rstrip('.')}. {what_is_read(scored=scored)}") from None
 
 
-def _check(request: Request, member: Format, source: Source) -> None:
+def _check(options: ReadOptions, member: Format, source: BoxSource) -> None:
     for name, choices in _CHOICES.items():
-        if (value := getattr(request, name)) is not None:
+        if (value := getattr(options, name)) is not None:
             require_choice(value, name, choices)
     if not (member.holds_detections if source.scored else member.holds_truth):
         holds = "ground truth, which comes first" if source.scored else "detections, which come second"

@@ -1,4 +1,4 @@
-"""A parsed sheet as ground truth."""
+"""A file's raw boxes as ground truth."""
 
 from __future__ import annotations
 
@@ -12,55 +12,55 @@ from detectval._shapes import Keypoints, Shape
 from detectval.data import Classes, GroundTruth, Images
 from detectval.data.internal import FileImages, in_order, is_text, normalise_name
 from detectval.errors import InputError, warn
-from detectval.formats._disk.image_files import NOMINAL_SIDE, sizes_of, with_file_names
-from detectval.formats._format import Request
-from detectval.formats._sheets.sheet import Sheet
+from detectval.formats._format import ReadOptions
+from detectval.formats._images import NOMINAL_SIDE, sizes_of, with_file_names
+from detectval.formats._raw_boxes import RawBoxes
 from detectval.reading._boxes import settle_layout
 from detectval.reading._classes import are_ids_of
 
 _ROUNDING = 0.01  # how far past 0..1 a fraction may be before YOLO trainers drop its image
 
 
-def from_sheet(sheet: Sheet, request: Request) -> GroundTruth:
-    if request.default_box_format and not (sheet.box_format or sheet.usual_format):
-        sheet = replace(sheet, usual_format=request.default_box_format, layout="given")
-    sheet = _with_digits_as_names(sheet, request.names)
-    images = with_file_names(sheet.images) if request.images else sheet.images
-    if sheet.normalised:
-        images = _with_sizes(images, request.skip_unreadable)
-        if not request.has_image_labels:  # Open Images' rules have no size ranges
-            _warn_of_unknown_sizes(sheet, images)
-        _warn_of_boxes_outside(sheet)
-    elif request.iou_type != "bbox":
+def from_raw_boxes(raw: RawBoxes, options: ReadOptions) -> GroundTruth:
+    if options.default_box_format and not (raw.box_format or raw.usual_format):
+        raw = replace(raw, usual_format=options.default_box_format, layout="given")
+    raw = _with_digits_as_names(raw, options.names)
+    images = with_file_names(raw.images) if options.images else raw.images
+    if raw.normalised:
+        images = _with_sizes(images, options.skip_unreadable)
+        if not options.has_image_labels:  # Open Images' rules have no size ranges
+            _warn_of_unknown_sizes(raw, images)
+        _warn_of_boxes_outside(raw)
+    elif options.iou_type != "bbox":
         images = images.replace_unchecked(
             sizes=sizes_of(images, np.arange(len(images)), skip_unreadable=True)
         )
-    row_sizes = images.sizes[sheet.image_rows]
-    box_format = settle_layout(sheet, sheet.in_pixels(images.sizes), row_sizes, request.box_format, None)
-    columns = sheet.geometry(images.sizes, box_format, request.iou_type)
+    row_sizes = images.sizes[raw.image_rows]
+    box_format = settle_layout(raw, raw.in_pixels(images.sizes), row_sizes, options.box_format, None)
+    columns = raw.geometry(images.sizes, box_format, options.iou_type)
     boxes = columns.pop("boxes")
     if (inverted := (boxes[:, 2:] < 0).any(axis=1)).any():
         row = int(inverted.argmax())
-        fix = "" if sheet.layout == "stated" else "; if that is not its layout, pass --truth-box-format"
+        fix = "" if raw.layout == "stated" else "; if that is not its layout, pass --truth-box-format"
         raise InputError(
-            f"{sheet.place(row)}: read as {box_format}, the box {sheet.boxes[row].tolist()} has a negative "
+            f"{raw.place(row)}: read as {box_format}, the box {raw.boxes[row].tolist()} has a negative "
             f"width or height{fix}"
         )
     truth = GroundTruth(
         boxes,
-        sheet.labels,
-        images.ids[sheet.image_rows],
+        raw.labels,
+        images.ids[raw.image_rows],
         box_format="xywh",
-        areas=_areas(boxes, columns) if sheet.areas is None else sheet.areas,
-        crowd=sheet.crowd,
-        difficult=sheet.difficult,
+        areas=_areas(boxes, columns) if raw.areas is None else raw.areas,
+        crowd=raw.crowd,
+        difficult=raw.difficult,
         images=images,
-        fields=sheet.fields,
-        classes=_classes(sheet, request.names),
+        fields=raw.fields,
+        classes=_classes(raw, options.names),
         **columns,
     )
-    _stop_if_names_alike(sheet, truth)
-    return truth.replace_unchecked(origin=sheet.origin(box_format))
+    _stop_if_names_alike(raw, truth)
+    return truth.replace_unchecked(origin=raw.origin(box_format))
 
 
 def _areas(boxes: Array, shapes: dict[str, Shape]) -> Array | None:
@@ -69,14 +69,14 @@ def _areas(boxes: Array, shapes: dict[str, Shape]) -> Array | None:
     return next((column.areas() for column in shapes.values()), None)
 
 
-def _with_digits_as_names(sheet: Sheet, names: Classes | None) -> Sheet:
+def _with_digits_as_names(raw: RawBoxes, names: Classes | None) -> RawBoxes:
     """Take digits in the place of a name for names, if the user's list has them as such."""
-    if sheet.numbering != "name" or names is None or names.names == tuple(names.ids.astype(str).tolist()):
-        return sheet
-    if is_text(sheet.labels):
-        return sheet
-    texts = sheet.labels.astype(str)
-    return replace(sheet, labels=texts) if np.isin(texts, names.names).all() else sheet
+    if raw.numbering != "name" or names is None or names.names == tuple(names.ids.astype(str).tolist()):
+        return raw
+    if is_text(raw.labels):
+        return raw
+    texts = raw.labels.astype(str)
+    return replace(raw, labels=texts) if np.isin(texts, names.names).all() else raw
 
 
 def _with_sizes(images: Images, skip_unreadable: bool) -> Images:
@@ -86,41 +86,41 @@ def _with_sizes(images: Images, skip_unreadable: bool) -> Images:
     return FileImages.make_unchecked(**{**vars(images), "sizes": sizes, "nominal": True, "measured": True})
 
 
-def _warn_of_unknown_sizes(sheet: Sheet, images: Images) -> None:
+def _warn_of_unknown_sizes(raw: RawBoxes, images: Images) -> None:
     unknown = int((~images.sizes.all(axis=1)).sum())
     if not unknown:
         return
     message = (
-        f"{sheet.path}: the size of {unknown:,} of the {len(images):,} images is unknown, so a square of "
+        f"{raw.path}: the size of {unknown:,} of the {len(images):,} images is unknown, so a square of "
         f"{NOMINAL_SIDE:g} pixels stands in. IoU is the same at any size, but the figures for small, medium "
         "and large objects are undefined, and VOC's are approximate. Name the images' folder with --images."
     )
     warn("image-sizes-unknown", message)
 
 
-def _warn_of_boxes_outside(sheet: Sheet) -> None:
-    rows = np.flatnonzero(((sheet.boxes < -_ROUNDING) | (sheet.boxes > 1 + _ROUNDING)).any(axis=1))
+def _warn_of_boxes_outside(raw: RawBoxes) -> None:
+    rows = np.flatnonzero(((raw.boxes < -_ROUNDING) | (raw.boxes > 1 + _ROUNDING)).any(axis=1))
     if not len(rows):
         return
     message = (
-        f"{sheet.place(int(rows[0]))}: the box has numbers outside 0..1 ({len(rows):,} such boxes in all). "
+        f"{raw.place(int(rows[0]))}: the box has numbers outside 0..1 ({len(rows):,} such boxes in all). "
         "They are scored as given, but Ultralytics drops the whole image; clip them."
     )
     warn("labels-outside-image", message)
 
 
-def _classes(sheet: Sheet, names: Classes | None) -> Classes | None:
-    if is_text(sheet.labels):
-        found = np.unique(sheet.labels)
+def _classes(raw: RawBoxes, names: Classes | None) -> Classes | None:
+    if is_text(raw.labels):
+        found = np.unique(raw.labels)
         return Classes(found, names=found.tolist()).replace_unchecked(declared=False)
-    if names is None or (sheet.classes is not None and sheet.classes.named):
-        return sheet.classes
-    if sheet.numbering == "index" and not are_ids_of(sheet.labels, names):
+    if names is None or (raw.classes is not None and raw.classes.named):
+        return raw.classes
+    if raw.numbering == "index" and not are_ids_of(raw.labels, names):
         return Classes(range(len(names)), names=in_order(names).names)
     return names
 
 
-def _stop_if_names_alike(sheet: Sheet, truth: GroundTruth) -> None:
+def _stop_if_names_alike(raw: RawBoxes, truth: GroundTruth) -> None:
     """Stop if a slip in a name that is typed for each object has made a class of its own."""
     if truth.classes.declared or not truth.classes.named:
         return
@@ -129,7 +129,7 @@ def _stop_if_names_alike(sheet: Sheet, truth: GroundTruth) -> None:
         other = seen.setdefault(normalise_name(name).strip(".,;:!'\""), name)
         if other != name and len(name) > 1:  # "a" and "A" are two letters to read
             message = (
-                f"{sheet.path}: {other!r} and {name!r} would be scored as two classes. If they are one, "
+                f"{raw.path}: {other!r} and {name!r} would be scored as two classes. If they are one, "
                 "spell "
                 "them alike."
             )

@@ -7,8 +7,6 @@ from detectval.io import read_detections, read_ground_truth
 from tests.io.samples import json_lines
 from tests.support.datasets import class_names, coco, codes, write
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 KITTI = "{} 0.00 0 -1.57 {} 1.5 1.6 3.9 1.8 1.4 8.4 0.01{}\n"
 SEQUENCE = "[Sequence]\nname=x\nimDir=img1\nseqLength=3\nimWidth=200\nimHeight=100\nimExt=.jpg\n"
 

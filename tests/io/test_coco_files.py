@@ -9,7 +9,7 @@ import pytest
 
 import detectval as dv
 from detectval._decisions import accepting
-from detectval.formats._scanner import blocks
+from detectval.formats import _scanner
 from tests.conftest import ROOT
 
 CASE = ROOT / "tests/cases/clean-control"
@@ -179,7 +179,7 @@ def _read_while(change, folder, monkeypatch):
     record = '{"image_id":1,"category_id":1,"bbox":[0,0,10,10],"score":0.25}'
     path.write_text(text := f"[{','.join([record] * 40_000)}]")
     os.utime(path, (0, 0))
-    pending, scan_records = [text.replace("0.25", "0.75")], blocks.scan_records
+    pending, scan_records = [text.replace("0.25", "0.75")], _scanner.scan_records
 
     def scan_then_change(*arguments):
         if pending:
@@ -187,7 +187,7 @@ def _read_while(change, folder, monkeypatch):
         return scan_records(*arguments)
 
     monkeypatch.setenv("DETECTVAL_THREADS", "1")
-    monkeypatch.setattr(blocks, "scan_records", scan_then_change)
+    monkeypatch.setattr(_scanner, "scan_records", scan_then_change)
     return set(dv.io.read_detections(path, truth).scores.tolist())
 
 

@@ -7,11 +7,9 @@ import pytest
 
 import detectval as dv
 from detectval import compat
-from detectval.formats._coco import from_dicts
+from detectval.formats.coco import records as coco_records
 from tests.support.drop_in import IOU_TYPES, PYCOCOTOOLS, finished, load, started
 from tests.support.shapes import save, scene
-
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 
 
 def stats(truth, results, iou_type="bbox"):
@@ -26,7 +24,7 @@ def expected(files, iou_type="bbox"):
 @pytest.mark.parametrize("iou_type", IOU_TYPES)
 @pytest.mark.parametrize("with_boxes", [False, True])
 def test_dicts_lists_and_objects(tmp_path, monkeypatch, iou_type, with_boxes):
-    monkeypatch.setattr(from_dicts, "_RECORDS_AT_ONCE", 7)
+    monkeypatch.setattr(coco_records, "_RECORDS_AT_ONCE", 7)
     pair = scene(1, ["bbox"] * with_boxes + ["keypoints" if iou_type == "keypoints" else "segmentation"])
     files, before = save(tmp_path, *pair), copy.deepcopy(pair)
     wanted = expected(files, iou_type)
@@ -45,7 +43,7 @@ def test_dicts_lists_and_objects(tmp_path, monkeypatch, iou_type, with_boxes):
 )
 @pytest.mark.parametrize("step", [1, 9])
 def test_numbers_of_other_types(tmp_path, monkeypatch, spell, step):
-    monkeypatch.setattr(from_dicts, "_RECORDS_AT_ONCE", 4)
+    monkeypatch.setattr(coco_records, "_RECORDS_AT_ONCE", 4)
     dataset, results = scene(2, ["bbox"])
     wanted = expected(save(tmp_path, dataset, results))
     for each in results[step - 1 :: step]:
@@ -69,7 +67,7 @@ def test_no_results_find_nothing():
     ],
 )
 def test_a_bad_record_is_named(monkeypatch, change, message):
-    monkeypatch.setattr(from_dicts, "_RECORDS_AT_ONCE", 2)
+    monkeypatch.setattr(coco_records, "_RECORDS_AT_ONCE", 2)
     dataset, results = scene(0, ["bbox"])
     results[4] |= change
     results[5] |= change

@@ -13,8 +13,6 @@ from tests.support.diagnosis import answers
 from tests.support.drop_in import PYCOCOTOOLS, finished, started
 from tests.support.shapes import save, scene
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 UNTURNED = [100, 190, 200, 20]
 TURNED = affinity.rotate(box(100, 190, 300, 210), 30)  # with y down, that is clockwise
 RING = np.array(TURNED.exterior.coords)[:4].ravel().tolist()
@@ -120,6 +118,7 @@ def lvis_like():
     return dataset
 
 
+@pytest.mark.may_warn("images-not-found")
 def test_lvis_fields_are_read_and_written(tmp_path):
     dv.io.convert(save(tmp_path, lvis_like(), [])[0], tmp_path / "copy.json")
     for source in (lvis_like(), tmp_path / "gt.json", tmp_path / "copy.json"):

@@ -8,8 +8,6 @@ import detectval as dv
 from detectval.io import read_detections, read_ground_truth
 from tests.support.datasets import class_names, coco, write
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 FOUND = {"name": "cat", "class": 0, "confidence": 0.5, "box": {"x1": 50, "y1": 25, "x2": 150, "y2": 75}}
 BOX = [50, 25, 100, 50]
 

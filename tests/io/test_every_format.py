@@ -1,15 +1,15 @@
 """What every format must do. Each writes the same scene, in tests/io/samples."""
 
 import importlib
-from pathlib import Path
+import pkgutil
 
 import pytest
 
 import detectval as dv
-from detectval import io
+from detectval import formats, io
 from detectval.data.internal import stem_of
 from detectval.formats import FORMATS, format_named, recognise
-from detectval.formats._disk.source import Source
+from detectval.formats._format import BoxSource
 from tests.io.samples import Scene, coco
 from tests.support.datasets import class_names, write
 
@@ -19,7 +19,6 @@ ROLES = [
     for role in ("truth", "detections")
     if getattr(format_named(name), f"holds_{role}")
 ]
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 
 
 class Sample:
@@ -57,13 +56,13 @@ def sample(request, tmp_path):
 
 
 def test_the_table_lists_every_file():
-    folder = Path(dv.__file__).parent / "formats"
-    assert sorted(FORMATS) == sorted(file.stem for file in folder.glob("[!_]*.py") if file.stem != "internal")
+    modules = {each.name for each in pkgutil.iter_modules(formats.__path__) if not each.name.startswith("_")}
+    assert sorted(FORMATS) == sorted(modules - {"internal"})
 
 
 def test_it_is_recognised_and_no_other_format_claims_it(sample):
     assert recognise(sample.path, scored=sample.scored)[0] is format_named(sample.name)
-    source = Source(sample.path, sample.scored)
+    source = BoxSource(sample.path, sample.scored)
     assert {name for name in FORMATS if format_named(name).recognises(source)} <= {sample.name}
 
 
@@ -84,6 +83,7 @@ def test_another_encoding_is_read_once_it_is_named(sample):
     assert sample.rows(sample.read(encoding="utf-16")) == sample.expected
 
 
+@pytest.mark.may_warn("image-sizes-unknown", "shapes-left-out")
 def test_damage_gives_a_result_or_an_input_error(sample):
     """Never another exception, wherever the text is cut or a character is wrong."""
     refused = 0
@@ -102,6 +102,7 @@ def test_damage_gives_a_result_or_an_input_error(sample):
 
 @pytest.mark.parametrize("to", ["coco", "yolo", "voc"])
 @pytest.mark.parametrize("name", [name for name, role in ROLES if role == "truth"])
+@pytest.mark.may_warn("changed-in-conversion", "lost-in-conversion")
 def test_it_converts_to_every_target(name, to, tmp_path):
     sample = Sample(name, "truth", tmp_path)
     images = write(tmp_path / "pictures", dict.fromkeys(sample.scene.images, (200, 100)))

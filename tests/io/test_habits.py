@@ -6,8 +6,6 @@ import detectval as dv
 from detectval.io import read_detections, read_ground_truth
 from tests.support.datasets import class_names, coco, codes, result, voc, write
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 BOX, CORNERS = [10, 20, 30, 40], (10, 20, 40, 60)
 PETS = coco({1: "a.jpg"}, {1: "cat", 2: "dog"}, [(1, 1, BOX)])
 
@@ -58,6 +56,7 @@ def test_positions_among_ids_that_are_text(read):
     assert class_names(*read(files, class_ids="index")[::-1]) == ["dog"]
 
 
+@pytest.mark.may_warn("image-sizes-unknown")
 def test_a_coco_file_names_yolo_classes_by_position(read):
     files = {"t/a.txt": "0 .5 .5 .2 .2\n1 .5 .5 .2 .2", "p/a.txt": "0 .5 .5 .2 .2 .9", "n.json": PETS}
     truth, found = read(files, names="n.json")

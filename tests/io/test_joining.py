@@ -8,8 +8,6 @@ from detectval.io import read_detections, read_ground_truth
 from tests.support.datasets import coco, codes, result, voc, write
 from tests.support.diagnosis import answers
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 IMAGES = {1: "2.jpg", 2: "1.jpg", 3: "größe.v2.jpg"}
 CLASSES = {7: "dog", 3: "cat"}
 SCORED = ([10, 20, 30, 40], {"score": 0.5})
@@ -72,6 +70,7 @@ def test_a_dataset_with_its_own_ids(join):
     assert answers(found)["join-images"] == ("file-name", "evidence")
 
 
+@pytest.mark.may_warn("file-names-differ")
 def test_a_dataset_of_renamed_files_joins_by_id(join):
     renamed = coco({1: "x.jpg"}, CLASSES, [(1, 3, *SCORED)])
     with pytest.raises(dv.Stop, match="file names differ"):

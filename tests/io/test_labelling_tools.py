@@ -12,8 +12,6 @@ from detectval.io import read_detections, read_ground_truth
 from tests.io.samples import json_lines
 from tests.support.datasets import class_names, codes, decided, write
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 SQUARE = [[10, 10], [20, 10], [20, 20], [10, 20]]
 DIAMOND = [[20, 10], [30, 20], [20, 30], [10, 20]]
 TABLE = "file_name,class_name,score,xmin,ymin,xmax,ymax\n{},cat,0.5,1,2,3,4\n"
@@ -50,6 +48,7 @@ def test_labelme_shapes_have_boxes(tmp_path, item, box):
     assert drawn(tmp_path, item).boxes.tolist() == [box]
 
 
+@pytest.mark.may_warn("shapes-left-out")
 def test_labelme_groups_are_one_object(tmp_path):
     far = (np.array(SQUARE) + 50).tolist()
     parts = [shape("polygon", SQUARE, group_id=0), shape("polygon", far, group_id=0), shape("polygon", far)]
@@ -94,6 +93,7 @@ def test_an_open_order_matters_only_to_keypoints(tmp_path):
         drawn(tmp_path, *shapes, iou_type="keypoints")
 
 
+@pytest.mark.may_warn("images-without-labels")
 def test_a_labelme_folder_as_it_is_left(tmp_path):
     stale = labelme(shape("rectangle", SQUARE), name="before.jpg")
     write(tmp_path, {"0.json": {"theme": "dark"}, "a.json": stale, "a.png": (200, 100), "b.jpg": (200, 100)})

@@ -9,12 +9,10 @@ import pytest
 from PIL import Image, ImageOps
 
 import detectval as dv
-from detectval.formats._disk import target_folder
-from detectval.formats._disk.image_sizes import read_size
+from detectval.formats import _writing
+from detectval.formats._images import read_size
 from detectval.io import convert, read_detections, read_ground_truth
 from tests.support.datasets import class_names, coco, codes, decided, result, voc, write
-
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 
 ROW, BOX, CORNERS = "0 .5 .5 .5 .5\n", [50, 25, 100, 50], (50, 25, 150, 75)
 VAL = {"valid/images/a.jpg": (200, 100), "valid/labels/a.txt": ROW}
@@ -131,6 +129,7 @@ def test_names_of_images(tmp_path, known, name, row):
 
 @pytest.mark.parametrize("name", ["r.json", "r.csv"])
 @pytest.mark.parametrize(("image", "ap", "warned"), [(1, 0, True), (2, 1, False), ("1.jpg", 1, False)])
+@pytest.mark.may_warn("image-ids-or-stems")
 def test_ids_that_fit_the_stems_of_other_images(tmp_path, name, image, ap, warned):
     truth = coco({0: "0.jpg", 1: "2.jpg", 2: "1.jpg"}, {1: "cat"}, [(2, 1, BOX)])
     found = {"r.json": [result(image, 1, bbox=BOX)], "r.csv": table(f"{image},cat", columns="image_id,name")}
@@ -232,7 +231,7 @@ def test_open_images_files(tmp_path):
 def test_an_interrupted_conversion_is_no_data_set_until_it_is_run_again(tmp_path, monkeypatch, to):
     write(tmp_path / "in", {"t.json": coco({1: "a.jpg", 2: "b.jpg"}, {0: "cat"}, [(1, 0, BOX)])})
     write(tmp_path / "in", dict.fromkeys(("a.jpg", "b.jpg"), (200, 100)))
-    real = target_folder.write_atomically
+    real = _writing.write_atomically
 
     def interrupted(path, *content, **options):
         if path.stem == "b":
@@ -240,7 +239,7 @@ def test_an_interrupted_conversion_is_no_data_set_until_it_is_run_again(tmp_path
         real(path, *content, **options)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(target_folder, "write_atomically", interrupted)
+        patch.setattr(_writing, "write_atomically", interrupted)
         convert(tmp_path / "in/t.json", tmp_path / "out", to=to)
     with pytest.raises(dv.InputError, match="did not finish"):
         read_ground_truth(tmp_path / "out")

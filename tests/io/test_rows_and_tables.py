@@ -6,8 +6,6 @@ from detectval.io import read_detections, read_ground_truth
 from tests.support.datasets import class_names, coco, codes, write
 from tests.support.diagnosis import answers
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 
 @pytest.fixture
 def truth(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from detectval.formats._coco.annotations import SCHEMA
+from detectval.formats.coco.records import SCHEMA
 from tests.conftest import ROOT
 from tests.support.scanning import BOX_KEYS, SEEDS, assert_same_as_json, check_any_bytes, mutated, scan_bytes
 

@@ -15,7 +15,7 @@ from tests.io.samples import lines
 from tests.support.datasets import coco, codes, decided, write
 
 # The second comes from within pycocotools.
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning", "ignore:__array__")
+pytestmark = pytest.mark.filterwarnings("ignore:__array__")
 
 SIZE = (200, 100)
 DIAMOND = [0.5, 0.2, 0.7, 0.5, 0.5, 0.8, 0.3, 0.5]
@@ -239,6 +239,7 @@ def test_cvats_brush_masks_and_polygons(tmp_path):
     assert truth.masks[1] == [[20, 10, 120, 10, 20, 90]]
 
 
+@pytest.mark.may_warn("lost-in-conversion")
 def test_masks_go_to_yolo_and_back(tmp_path):
     ring = np.zeros(SIZE[::-1], np.uint8, order="F")
     ring[10:50, 10:50] = 1
@@ -258,6 +259,7 @@ def test_masks_go_to_yolo_and_back(tmp_path):
 
 
 @pytest.mark.parametrize(("rows", "iou_type"), [([[0, *DIAMOND]], "obb"), (poses(4, 2)[2], "keypoints")])
+@pytest.mark.may_warn("lost-in-conversion")
 def test_corners_and_poses_go_through_coco(tmp_path, rows, iou_type):
     labels(tmp_path, rows)
     convert(tmp_path / "set", tmp_path / "t.json")

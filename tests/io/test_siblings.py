@@ -7,8 +7,6 @@ from detectval.io import convert, read_detections, read_ground_truth
 from tests.support.datasets import class_names, coco, codes, decided, voc, write
 from tests.support.diagnosis import answers
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 ROW, BOX, CORNERS, SIZE = "0 .5 .5 .5 .5", [50, 25, 100, 50], (50, 25, 150, 75), (200, 100)
 YOLO = {"images/val/a.jpg": SIZE, "labels/val/a.txt": ROW, "data.yaml": "val: images/val\nnames: [cat]"}
 PETS = coco({1: "a.jpg", 2: "b.jpg"}, {1: "cat", 2: "dog"})
@@ -169,11 +167,22 @@ def test_detections_with_splits_are_cut_down_to_the_truths(read, tmp_path):
         ),
     ],
 )
+@pytest.mark.may_warn("lost-in-conversion")
 def test_convert_names_the_splits_that_it_leaves_out(tmp_path, files, path):
     written = convert(write(tmp_path / "set", files) / path, tmp_path / "out.json")
     assert (written.metrics["images"], codes(written)) == (1, ["lost-in-conversion"])
     assert "not train" in written.warnings[0].message.lower()
     assert "split" in [each["question"] for each in written.to_dict()["reading"]]
+
+
+def test_convert_takes_a_format_and_goes_past_a_stop(tmp_path):
+    source = write(tmp_path, {"t.dat": table("a,cat", "a,dog", "a,cat;dog")}) / "t.dat"
+    with pytest.raises(dv.InputError, match="--accept several-labels"):
+        convert(source, tmp_path / "out.json", format="table")
+    with pytest.warns(dv.DetectvalWarning):
+        written = convert(source, tmp_path / "out.json", format="table", accept="several-labels")
+    assert (codes(written), written.metrics["classes"]) == (["several-labels", "images-not-found"], 3)
+    assert decided(written, "truth-format") == [("table", "user")]
 
 
 def test_convert_can_write_all_splits_as_one(tmp_path):
@@ -275,12 +284,14 @@ def test_unknown_content_is_refused_with_what_is_read(read, files):
     assert "comes first" not in str(refusal.value)
 
 
+@pytest.mark.may_warn("lost-in-conversion")
 def test_convert_says_why_shapes_are_left_out(tmp_path):
     write(tmp_path, YOLO | {"labels/val/a.txt": "0 .1 .1 .9 .8 .9 .1 .1 .9"})
     (notice,) = convert(tmp_path / "data.yaml", tmp_path / "out.json").warnings
     assert notice.code == "lost-in-conversion" and "a.txt: line 1" in notice.message
 
 
+@pytest.mark.may_warn("changed-in-conversion")
 def test_convert_finds_images_whose_names_differ_on_disk(tmp_path):
     truth = coco({1: "my%20a.jpg", 2: "b"}, {1: "cat"}, [(1, 1, BOX), (2, 1, BOX)])
     write(tmp_path, {"t.json": truth, "photos/day/my a.jpg": SIZE, "photos/day/b.png": SIZE})
@@ -318,6 +329,7 @@ def test_the_confidence_of_a_lone_keypoint_is_not_taken_for_the_score(read, tmp_
     assert read_detections(found, truth, score_column="last").scores.tolist() == [0.9]
 
 
+@pytest.mark.may_warn("image-sizes-unknown")
 def test_the_codes_of_open_images_take_their_descriptions(read, tmp_path):
     boxes = "ImageID,LabelName,XMin,XMax,YMin,YMax,Score\na,/m/01,0,.5,0,.5,1\na,/m/02,.5,1,.5,1,.5"
     names = 'LabelName,DisplayName\n/m/01,Mouse\n/m/02,Mouse\n/m/03,"Salt, coarse"'

@@ -1,10 +1,13 @@
 """Track ids, sequences and frames reach the tables from every format that has them."""
 
+import json
+
 import pytest
 
-from detectval.io import read_detections, read_ground_truth
+from detectval import DetectvalWarning
+from detectval.io import convert, read_detections, read_ground_truth, write_detections
 from tests.io.samples import cvat_tracks
-from tests.support.datasets import coco, write
+from tests.support.datasets import coco, result, write
 
 FRAMES = coco({1: "clip_1.jpg", 2: "clip_2.jpg"}, {0: "cat"})
 BOX = {"x1": 10, "y1": 20, "x2": 40, "y2": 60}
@@ -99,3 +102,26 @@ def test_detections(tmp_path, path, files):
 def test_rows_without_tracks_have_no_such_field(tmp_path):
     write(tmp_path, {"gt.txt": "1,5,9,9,20,20,1,1,1\n", "det.txt": "1,-1,9,9,20,20,0.5\n"})
     assert not read_detections(tmp_path / "det.txt", read_ground_truth(tmp_path / "gt.txt")).fields
+
+
+@pytest.mark.parametrize("from_file", [True, False])
+def test_coco(tmp_path, from_file):
+    objects = [(1, 0, [1, 2, 30, 40], more) for more in ({"track_id": 4}, {}, {"track_id": 0})]
+    dataset = coco({1: "a.jpg"}, {0: "cat"}, objects)
+    results = [result(1, 0, track_id=None), result(1, 0, track_id=7)]
+    write(tmp_path, {"t.json": dataset, "r.json": results})
+    truth = read_ground_truth(tmp_path / "t.json" if from_file else dataset)
+    found = read_detections(tmp_path / "r.json" if from_file else results, truth)
+    assert (truth.fields["track_id"].tolist(), found.fields["track_id"].tolist()) == ([4, -1, 0], [-1, 7])
+
+
+def test_coco_is_written_with_them_and_voc_says_that_it_is_not(tmp_path):
+    source = write(tmp_path / "in", cvat_tracks.truth(cvat_tracks.SCENE)[1])
+    with pytest.warns(DetectvalWarning) as caught:
+        convert(source, tmp_path / "t.json")
+        convert(source, tmp_path / "voc")
+    assert ["track ids" in str(each.message) for each in caught] == [False, True]
+    truth = read_ground_truth(tmp_path / "t.json")
+    assert tracked(truth) == [("annotations", 0, 0), ("annotations", 0, 1), ("annotations", 1, 2)]
+    write_detections(tmp_path / "r.json", read_detections([result(1, 0, track_id=7)], truth))
+    assert json.loads((tmp_path / "r.json").read_text())[0]["track_id"] == 7

@@ -8,8 +8,6 @@ import detectval as dv
 from detectval.io import read_detections, read_ground_truth, write_detections
 from tests.support.datasets import coco, result, write
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 
 @pytest.fixture
 def truth_path(tmp_path):

@@ -5,8 +5,6 @@ import detectval as dv
 from detectval.io import read_detections, read_ground_truth
 from tests.support.datasets import class_names, codes, voc, write
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 HEAD = (
     "<part><name>head</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>2</xmax><ymax>2</ymax></bndbox></part>"
 )
@@ -48,6 +46,7 @@ def test_voc_files_with_scores_are_detections(tmp_path):
         read_detections(tmp_path / "truth", truth)
 
 
+@pytest.mark.may_warn("shapes-left-out")
 def test_cvat(tmp_path):
     truth = read_ground_truth(write(tmp_path, {"annotations.xml": CVAT}))
     boxes = [[10, 20, 30, 40], [5, 25, 40, 30], [10, 20, 50, 70], [30, 40, 40, 20], [5, 6, 4, 3]]

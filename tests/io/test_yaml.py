@@ -1,7 +1,7 @@
 import pytest
 
 from detectval import InputError
-from detectval.formats._disk.yaml_maps import read_typed_yaml
+from detectval.formats._yaml import read_typed_yaml
 
 
 def test_typed_yaml_keeps_types_and_refuses_merge_keys(tmp_path):

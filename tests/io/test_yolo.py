@@ -6,8 +6,6 @@ from detectval.io import read_detections, read_ground_truth
 from tests.support.datasets import class_names, codes, decided, result, write
 from tests.support.diagnosis import answers
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 ROW = "0 .5 .5 .5 .5\n"
 
 
@@ -55,6 +53,7 @@ def test_a_row_as_people_save_it(tmp_path, text):
         ("difficult", "a class and four numbers"),
     ],
 )
+@pytest.mark.may_warn("labels-outside-image")
 def test_a_faulty_row_is_named_by_file_and_line(tmp_path, row, cause):
     write(tmp_path, {"images/0.jpg": (8, 8), "labels/0.txt": ROW})
     with pytest.raises(dv.InputError, match=rf"a\.txt: line 3: .*{cause}"):
@@ -80,6 +79,7 @@ def test_keypoints_are_not_taken_for_a_polygon(tmp_path):
 
 
 @pytest.mark.parametrize(("protocol", "expected"), [("coco", 51 / 101), ("ultralytics", 0.995)])
+@pytest.mark.may_warn("repeated-objects")
 def test_repeated_rows_are_left_to_the_protocol(tmp_path, protocol, expected):
     truth = labelled(tmp_path, ROW * 2)
     found = read_detections(write(tmp_path / "found", {"a.txt": "0 .5 .5 .5 .5 .9"}), truth)
@@ -101,6 +101,7 @@ def test_sizes_follow_exif_rotation(tmp_path, name, orientation, size):
     assert truth.boxes.tolist() == [[size[0] / 4, size[1] / 4, size[0] / 2, size[1] / 2]]
 
 
+@pytest.mark.may_warn("image-sizes-unknown")
 def test_an_unreadable_image_is_an_error_unless_skipped(tmp_path):
     write(tmp_path, {"images/b.jpg": b"not a picture", "labels/b.txt": ROW})
     with pytest.raises(dv.InputError, match=r"b\.jpg"):
@@ -128,6 +129,7 @@ def test_an_image_may_be_called_classes(tmp_path):
     assert (len(truth), truth.classes.named) == (1, False)
 
 
+@pytest.mark.may_warn("images-without-labels", "labels-outside-image", "labels-without-images")
 def test_warnings_about_pairing_and_range(tmp_path):
     write(tmp_path, {"labels/gone.txt": ROW, **{f"images/{n}.png": (4, 4) for n in range(11)}})
     truth = labelled(tmp_path, "0 1.2 .5 .5 .5")
@@ -146,6 +148,7 @@ def test_two_images_cannot_share_a_label_file(tmp_path):
         labelled(tmp_path, ROW)
 
 
+@pytest.mark.may_warn("image-sizes-unknown")
 def test_labels_alone_can_be_scored_against_rows_but_not_pixels(tmp_path):
     files = {"truth/a.txt": ROW, "found/a.txt": "0 .5 .5 .5 .31 .9", "found/b.txt": "0 .5 .5 .5 .5 .95"}
     write(tmp_path, {**files, "r.json": [result("a", 0)]})
@@ -248,6 +251,18 @@ def test_the_score_is_last_unless_switched(tmp_path):
         assert found.scores.tolist() == [0.9]
 
 
+@pytest.mark.parametrize(("row", "answer"), [("0 {score} {box}", "second"), ("0 {box} {score}", "last")])
+def test_the_truth_settles_the_score_column_where_the_boxes_are_possible_both_ways(tmp_path, row, answer):
+    boxes = [f"{0.3 + n / 30:.3f} .4 .1 .2" for n in range(12)]
+    files = {f"set/{n}.txt": f"0 {box}" for n, box in enumerate(boxes)}
+    files |= {f"set/{n}.png": (200, 100) for n in range(12)}
+    files |= {f"found/{n}.txt": row.format(score=0.45 + n / 100, box=box) for n, box in enumerate(boxes)}
+    truth = read_ground_truth(write(tmp_path, files) / "set")
+    found = read_detections(tmp_path / "found", truth)
+    assert [each for each, _ in decided(found, "score-column")] == [answer]
+    assert dv.evaluate(truth, found).metrics["AP"] == pytest.approx(1)
+
+
 def test_a_score_in_the_other_column_is_noticed(tmp_path):
     truth = labelled(tmp_path, ROW)
     found = read_detections(write(tmp_path / "found", {"a.txt": "0 .01 .5 .5 .2 .2\n" * 10}), truth)
@@ -261,6 +276,7 @@ def test_predictions_without_scores(tmp_path):
         read_detections(tmp_path / "labels", labelled(tmp_path, ROW))
 
 
+@pytest.mark.may_warn("no-detections")
 def test_an_empty_folder_is_no_detections(tmp_path):
     truth = labelled(tmp_path, ROW)
     (tmp_path / "found").mkdir()

@@ -4,9 +4,8 @@ import io
 import json
 
 from detectval.errors import suppress_warnings
-from detectval.formats._coco.annotations import SCHEMA
-from detectval.formats._coco.from_text import scan_document
 from detectval.formats._scanner import Form
+from detectval.formats.coco.records import SCHEMA, scan_document
 
 PIECES = (
     b'{ } [ ] , : " \\ \\\\ \\u00 e E - + . / 0 9 1e9 null true false NaN \x00 \xff }, {" [] {} [['.split()

@@ -56,11 +56,11 @@ _GOES_ON = byte_set(b"0123456789.eE")
 
 
 def _power_of_ten(power: int) -> tuple[int, int, int]:
-    """The first 128 bits of 10**power, rounded down, as two words; and the place of its first bit."""
-    place = (10**power).bit_length() - 1 if power >= 0 else -(10**-power).bit_length()
-    shift = 2 * _WORD_BITS - 1 - place
+    """Return the first 128 bits of 10**power, rounded down, as two words; and the place of its first bit."""
+    bit = (10**power).bit_length() - 1 if power >= 0 else -(10**-power).bit_length()
+    shift = 2 * _WORD_BITS - 1 - bit
     bits = (10 ** max(power, 0) << max(shift, 0)) // (10 ** max(-power, 0) << max(-shift, 0))
-    return *divmod(bits, 2**_WORD_BITS), place
+    return *divmod(bits, 2**_WORD_BITS), bit
 
 
 _POWERS = [_power_of_ten(power) for power in range(-_MAX_POWER, _MAX_POWER + 1)]
@@ -70,7 +70,7 @@ _POWER_PLACES = np.array([power[2] for power in _POWERS], np.int64)
 
 @subroutine
 def _round_product(digits: Any, power: int) -> float:
-    """The float nearest to digits * 10**power, or NaN where 128 bits cannot tell."""
+    """Return the float nearest to digits * 10**power, or NaN where 128 bits cannot tell."""
     if not -_MAX_POWER <= power <= _MAX_POWER:
         return math.nan
     zeros = leading_zeros(digits)
@@ -87,9 +87,9 @@ def _round_product(digits: Any, power: int) -> float:
     if (dropped == half and low == 0) or (dropped == half - _ONE and low >= _ALMOST_ALL_ONES):
         return math.nan
     significand = (high >> np.uint64(dropped_bits)) + np.uint64(dropped >= half)
-    place = _POWER_PLACES[power + _MAX_POWER] + _WORD_BITS - zeros - leading_zeros(high)
+    bit = _POWER_PLACES[power + _MAX_POWER] + _WORD_BITS - zeros - leading_zeros(high)
     # Adding the significand's leading bit raises the exponent field by the one that is held back here.
-    exponent_field = np.uint64(place + _EXPONENT_BIAS - 1) << np.uint64(_SIGNIFICAND_BITS - 1)
+    exponent_field = np.uint64(bit + _EXPONENT_BIAS - 1) << np.uint64(_SIGNIFICAND_BITS - 1)
     return bits_to_float(exponent_field + significand)
 
 
@@ -104,7 +104,10 @@ def _nearest_float(digits: Any, power: int) -> float:
 
 @helper
 def _nearest_float_of_many_digits(text: Array, start: int, end: int, power: int) -> float:
-    """The digits beyond a word's worth put the value between two others, which mostly round alike."""
+    """Round a number that has more digits than a word holds, or return NaN.
+
+    The digits beyond a word's worth put the value between two others, which mostly round alike.
+    """
     digits = np.uint64(0)
     dropped_any = False
     for at in range(start, end):
@@ -122,13 +125,13 @@ def _nearest_float_of_many_digits(text: Array, start: int, end: int, power: int)
 
 @helper
 def _outside(word: Any, lowest: Any) -> Any:
-    """Its lowest set bit is in the first byte that is below `lowest` or above "9"."""
+    """Return a word whose lowest set bit is in the first byte that is below `lowest` or above "9"."""
     return (word - lowest | word + _PAST_NINE_TO_HIGH_BIT) & HIGH_BITS
 
 
 @helper
 def _value_of_digits(word: Any) -> Any:
-    """The number that eight digits spell, with zero bytes as "0". Neighbours merge in pairs, three times."""
+    """Return the number that eight digits spell, with zero bytes as "0". Neighbours merge in three rounds."""
     values = word & _LOW_HALVES
     values = (values * np.uint64(10 << 8 | 1) >> np.uint64(8)) & np.uint64(0x00FF00FF00FF00FF)
     values = (values * np.uint64(100 << 16 | 1) >> np.uint64(16)) & np.uint64(0x0000FFFF0000FFFF)
@@ -164,7 +167,7 @@ def _read_exponent(text: Array, at: int) -> tuple[int, int]:
 
 @subroutine
 def read_any_number(text: Array, at: int) -> tuple[int, float]:
-    """The value is NaN if the number is valid but cannot be rounded here with certainty."""
+    """Read any JSON number. The value is NaN if it is valid but cannot be rounded here with certainty."""
     negative = byte_at(text, at) == MINUS
     start = at + 1 if negative else at
     at, digits = _read_digits(text, start, np.uint64(0))
@@ -191,7 +194,7 @@ def read_any_number(text: Array, at: int) -> tuple[int, float]:
 
 @helper
 def read_number(text: Array, at: int) -> tuple[int, float]:
-    """Most numbers are plain decimals that fit a word. Those are read with no branch on their length."""
+    """Read a number. Most are plain decimals that fit a word, and take no branch on their length."""
     word = load_word(text, at)
     length = trailing_zeros(_outside(word, _POINTS)) >> BYTE_SHIFT  # "." and "/" come just before the digits
     spare_bits = np.uint64(_WORD_BITS - BYTE_BITS * length & _WORD_BITS - 1)

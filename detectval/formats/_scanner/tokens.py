@@ -33,7 +33,7 @@ def byte_set(members: bytes) -> Array:
 
 
 def each_byte(byte: int) -> Any:
-    """A word with this in all its bytes, to test eight of them at once."""
+    """Return a word with this in all its bytes, to test eight of them at once."""
     return np.uint64(byte * 0x0101010101010101)
 
 
@@ -71,13 +71,13 @@ def skip_space(text: Array, at: int) -> int:
 
 @helper
 def expect(text: Array, at: int, byte: int) -> int:
-    """Past `byte` and the space after it."""
+    """Skip `byte` and the space after it, or fail."""
     return skip_space(text, at + 1) if byte_at(text, at) == byte else failed(text)
 
 
 @helper
 def plain_bytes(word: Any) -> int:
-    """How many bytes come before the first quote, backslash or control character.
+    """Return how many bytes come before the first quote, backslash or control character.
 
     Subtracting makes those bytes negative. The borrow may spoil later ones, but only the first counts.
     """
@@ -108,7 +108,7 @@ def skip_string(text: Array, at: int) -> int:
 
 @subroutine
 def copy_string(text: Array, at: int, target: Array, first: int) -> tuple[int, int]:
-    """Also gives the length. Of the escapes it knows only the backslash's, which run lengths use."""
+    """Copy a string, and return the position and its length. The only escape known is the backslash's."""
     at, place = at + 1, first
     while True:
         word = load_word(text, at)
@@ -125,7 +125,7 @@ def copy_string(text: Array, at: int, target: Array, first: int) -> tuple[int, i
 
 @helper
 def skip_word(text: Array, at: int) -> int:
-    """Past true, false or null."""
+    """Skip true, false or null."""
     is_false = byte_at(text, at) == LOWER_F
     last_four = np.int64(load_word(text, at + is_false) & _FOUR_BYTES)
     is_valid = last_four == _ALSE if is_false else (last_four == _TRUE) | (last_four == _NULL)

@@ -1,1 +1,0 @@
-"""What the formats that fill in a Sheet have in common."""
