@@ -203,7 +203,8 @@ def with_visibility(results: Annotations, point_count: int) -> Annotations:
 
 def iou_types_in(records: Annotations, first: Mapping[str, Any]) -> tuple[str, ...]:
     """Return the IoU types, besides bbox, that the records have shapes for, going by the first."""
-    lengths = {key: len(value) for key, value in first.items() if isinstance(value, Sized)}
+    keys = ("poly", "rbox", "segmentation", "keypoints")  # under others, a tensor may have no length
+    lengths = {key: len(value) for key in keys if isinstance(value := first.get(key), Sized)}
     has_corners = lengths.get("poly") == _CORNER_NUMBERS or lengths.get("rbox") == _TURNED_BOX_NUMBERS
     held = {
         "obb": has_corners or is_rotated(records),
