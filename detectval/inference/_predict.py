@@ -17,7 +17,7 @@ from detectval._decisions import Accept, accepting, stop
 from detectval._document import Tabulated
 from detectval._files import PathLike
 from detectval.data import Detections, GroundTruth, Images
-from detectval.data._rows import Origin
+from detectval.data._origin import Origin
 from detectval.data.internal import Id
 from detectval.detection.internal import Scope, scope_of
 from detectval.errors import Decision, InputError, Notice, collecting, suppress_warnings, warn

@@ -73,7 +73,8 @@ class Scoring:
 
     def evaluate(self, found: Detections, **more: Any) -> Evaluation:
         """Call `evaluate` with the run's options, by the headline's IoU type unless `more` names another."""
-        options = self.options | {"protocol": self._rules.protocol, "iou_type": self._rules.iou_type} | more
+        settled: dict[str, Any] = {"protocol": self._rules.protocol, "iou_type": self.iou_type}
+        options = self.options | settled | more
         sigmas = self._sigmas if options["iou_type"] == "keypoints" else None
         return evaluate(self.truth, found, **options, keypoint_sigmas=sigmas)
 
