@@ -58,7 +58,7 @@ _DARKNET = (
 _WEIGHTS = ("a file of weights without their network", f"{_EXPORT}, or pass the module to load_detector")
 _FORMATS = {
     ".weights .cfg": _DARKNET,
-    ".config .plan .trt": (
+    ".engine .plan .trt": (
         "a TensorRT engine",
         "run the ONNX file that it was made from with --device tensorrt",
     ),
