@@ -73,7 +73,7 @@ def _checked(context: click.Context, option: click.Parameter, value: Any, place:
 
 
 def _is_flat(value: Any) -> bool:
-    """Nested aliases could stand for more text than memory holds."""
+    """Return whether this is text or a list of text. Nested aliases could fill the memory."""
     return isinstance(value, str) or (
         isinstance(value, list) and all(isinstance(each, str) for each in value)
     )

@@ -22,7 +22,7 @@ _EXIT_INTERRUPTED = 130  # as a shell reports SIGINT
 
 @contextmanager
 def exiting_on_errors() -> Iterator[None]:
-    """Python and click would end with status 1 for most of these."""
+    """Turn errors into messages and exit statuses. Python and click would give 1 for most."""
     try:
         with _safe_interrupts():
             yield
@@ -63,7 +63,7 @@ def _safe_interrupts() -> Iterator[None]:
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
-    """An extension module that meets KeyboardInterrupt as it loads makes an ImportError of it, or aborts."""
+    """Raise KeyboardInterrupt, but exit at once during an import, which it could make abort."""
     if any("importlib._bootstrap" in each.f_code.co_filename for each, _ in traceback.walk_stack(frame)):
         say("Interrupted.")
         os._exit(_EXIT_INTERRUPTED)

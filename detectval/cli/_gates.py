@@ -33,7 +33,7 @@ class Gate(NamedTuple):
         return cls(parts[1], parts[2], float(parts[3]))
 
     def check(self, metrics: Mapping[str, Any]) -> dict[str, Any]:
-        """The verdict, as the JSON document holds it. An undefined metric fails."""
+        """Return the verdict, as the JSON document holds it. An undefined metric fails."""
         value = metrics[self._name_in(metrics)]
         defined = value is not None and not math.isnan(value)
         return {
@@ -53,7 +53,7 @@ class Gate(NamedTuple):
 
 
 def detection_metrics(evaluation: Evaluation, own: Mapping[str, Any]) -> dict[str, Any]:
-    """A result's `own` metrics and, where these leave the name free, `recall`, `person.AP` and the like."""
+    """Return a result's `own` metrics and, where the name is free, `recall`, `person.AP` and so on."""
 
     def rates(counts: Counts) -> dict[str, float]:
         return {"precision": counts.precision, "recall": counts.recall, "F1": counts.f1}

@@ -27,7 +27,7 @@ _OUTPUT_FLAGS = ("html", "plots", "csv", "save", "matches", "draw")
 
 
 def say(message: str) -> None:
-    """One line on standard error. If that cannot be written, the result and the exit status still stand."""
+    """Print a line on standard error. If that fails, the result and the exit status still stand."""
     try:
         click.echo(printable(message), err=True)
     except OSError:
@@ -46,12 +46,12 @@ def printing() -> Iterator[None]:
 
 
 def is_closed_pipe(error: OSError) -> bool:
-    """Whether a reader such as `head` has had enough. Windows calls that an invalid argument."""
+    """Return whether a reader such as `head` has had enough. Windows calls that an invalid argument."""
     return isinstance(error, BrokenPipeError) or (sys.platform == "win32" and error.errno == errno.EINVAL)
 
 
 def abandon(stream: TextIO | None) -> None:
-    """Python would otherwise fail again when it flushes the stream at exit."""
+    """Point a broken stream at nothing, or Python would fail again when it flushes at exit."""
     if stream is None:  # it was closed from the start
         return
     with suppress(OSError), open(os.devnull, "w") as nowhere:
@@ -151,7 +151,7 @@ def _gate_text(verdict: Mapping[str, Any]) -> str:
 
 
 def _paths(context: click.Context) -> Iterator[tuple[click.Parameter, Path]]:
-    """The files and folders that the command was given."""
+    """Return the files and folders that the command was given."""
     for parameter in context.command.params:
         value = context.params.get(parameter.name or "")
         if isinstance(parameter, click.Argument) or isinstance(parameter.type, click.Path):
@@ -161,7 +161,7 @@ def _paths(context: click.Context) -> Iterator[tuple[click.Parameter, Path]]:
 
 
 def _title(context: click.Context) -> str:
-    """Such as "exp1/results.json on instances.json". Every run of a tool gives its files the same names."""
+    """Return a title such as "exp1/results.json on instances.json", which tells runs of a tool apart."""
     arguments = [(each, path) for each, path in _paths(context) if isinstance(each, click.Argument)]
     roles = [each.name or "" for each, _ in arguments]
     paths = [path for _, path in arguments]
@@ -173,18 +173,18 @@ def _title(context: click.Context) -> str:
 
 
 def _as_typed(path: Path) -> str:
-    """Its last parts, enough for exp1/weights/best.onnx. Of an absolute path, only the last folder."""
+    """Return a path's last parts, such as exp1/weights/best.onnx. An absolute path keeps one folder."""
     return Path(*path.parts[-2 if path.is_absolute() else -3 :]).as_posix()
 
 
 def settings_file(path: str) -> str:
-    """A click type for a file that is read with the flags."""
+    """Protect a file that is read with the flags from being overwritten. This serves as a click type."""
     protect(path)
     return path
 
 
 def _check_targets(context: click.Context) -> None:
-    """Before the work starts, so that it is not lost."""
+    """Fail before the work starts if an output cannot be written."""
     targets = []
     for parameter, path in _paths(context):
         if parameter.name not in _OUTPUT_FLAGS:

@@ -15,7 +15,7 @@ IMAGE_SUFFIXES = frozenset(
 
 
 def composed(text: str) -> str:
-    """macOS stores "ö" as two characters; it is the same name."""
+    """Return the name with "ö" as one character. macOS stores it as two."""
     return unicodedata.normalize("NFC", text)
 
 
@@ -24,12 +24,12 @@ def suffix_of(name: PathLike) -> str:
 
 
 def parts_of(file_name: str) -> list[str]:
-    """The steps of a path that was written on any system. The last is the file's own name."""
+    """Return the steps of a path that was written on any system. The last is the file's own name."""
     return [part for part in file_name.replace("\\", "/").split("/") if part not in ("", ".")] or [""]
 
 
 def without_image_suffix(name: str) -> str:
-    """Other dots belong to the name, as in `frame.0012`."""
+    """Remove an image's suffix. Other dots belong to the name, as in `frame.0012`."""
     return os.path.splitext(name)[0] if suffix_of(name) in IMAGE_SUFFIXES else name
 
 

@@ -28,7 +28,7 @@ _FEW_IDS = 4096  # below this NumPy's binary search is quicker than building a t
 
 
 def as_ids(values: ArrayLike, name: str) -> Array:
-    """A fresh 1-D array of int64, or of text if any id is text or too large for int64."""
+    """Return a fresh 1-D array of int64, or of text if any id is text or too large for int64."""
     kinds = set(map(type, values)) if isinstance(values, list | tuple) else set()
     if str in kinds and kinds <= _PLAIN_TYPES:  # NumPy would pad the text, and spell 2.0 as "2.0"
         return _from_items(values, name)
@@ -70,7 +70,7 @@ def is_text(ids: Array) -> bool:
 
 
 def join_ids(parts: list[Array]) -> Array:
-    """The parts end to end; as text if any of them holds text."""
+    """Return the parts end to end; as text if any of them holds text."""
     parts = [part for part in parts if len(part)]
     if any(map(is_text, parts)):
         parts = [part if is_text(part) else part.astype(str) for part in parts]
@@ -88,7 +88,7 @@ def first_repeat(ids: Array) -> Id | None:
 
 
 def positions(ids: Array, known: Array) -> Array:
-    """Where each id stands in `known`, as int32, or ABSENT. The text "002" and the number 2 agree."""
+    """Return each id's place in `known`, as int32, or ABSENT. The text "002" and the number 2 agree."""
     if not len(ids) or not len(known):
         return np.full(len(ids), ABSENT, np.int32)
     if is_text(ids) or is_text(known):
@@ -125,7 +125,7 @@ def _as_number(value: Id) -> Id:
 
 @helper
 def _slot_of(key: int, known: Array, slots: Array, shift: np.uint64) -> Any:
-    """The slot that holds `key`, or the free one where it belongs."""
+    """Return the slot that holds `key`, or the free one where it belongs."""
     slot = np.int64((np.uint64(key) * _FIBONACCI_MULTIPLIER) >> shift)
     while slots[slot] != ABSENT and known[slots[slot]] != key:
         slot = (slot + 1) & (len(slots) - 1)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from operator import itemgetter
 from pathlib import Path
@@ -13,7 +15,7 @@ import numpy as np
 from detectval._arrays import Array, ArrayLike, as_numbers
 from detectval._files import PathLike
 from detectval.data._frozen import Frozen
-from detectval.data._ids import as_ids, first_repeat
+from detectval.data._ids import as_ids, first_repeat, is_text
 from detectval.errors import InputError
 
 _FROM_FILE_NAMES = "ids_from_file_names"
@@ -94,7 +96,7 @@ class FileImages(Images):
         return super()._saved(fields) | {_FROM_FILE_NAMES: True}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """This class is private, so it is saved as Images with a mark."""
+        """Save this private class as Images with a mark."""
         return Images, ([],), self.__getstate__()
 
 
@@ -168,3 +170,18 @@ def _one_each(values: tuple[Any, ...], ids: Array, name: str) -> tuple[Any, ...]
 
 def has_nominal_sizes(images: Images) -> bool:
     return isinstance(images, FileImages) and images.nominal
+
+
+def in_order(classes: Classes) -> Classes:
+    """Return the order in which detectors number classes: that of their ids."""
+    numbers = whole_numbers(classes.ids) if is_text(classes.ids) else classes.ids
+    return classes if numbers is None else classes.take(np.argsort(numbers))
+
+
+def normalise_name(name: str) -> str:
+    return re.sub(r"[\s_\u200b\ufeff-]+", "", unicodedata.normalize("NFKC", name)).casefold() or name
+
+
+def whole_numbers(texts: Array) -> Array | None:
+    wholes = [re.fullmatch(r"\s*([0-9]{1,18})(\.0*)?\s*", text) for text in texts.tolist()]
+    return np.array([int(whole[1]) for whole in wholes if whole], np.int64) if all(wholes) else None

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from detectval._arrays import Array
+from detectval.data._frozen import load_arrays, save_arrays
 from detectval.data._lists import Classes
-from detectval.data._saving import load_arrays, save_arrays
 
 # Who settled the box format: the file; the user, through --box-format; or a convention.
 Layout = Literal["stated", "given", "assumed"]

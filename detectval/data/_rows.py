@@ -20,11 +20,10 @@ from detectval._arrays import (
     require_finite,
 )
 from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES, Boxes, Shape
-from detectval.data._frozen import Frozen
+from detectval.data._frozen import Frozen, load_arrays, save_arrays
 from detectval.data._ids import ABSENT, Id, as_ids, is_text, join_ids, positions
-from detectval.data._lists import Classes, Images
+from detectval.data._lists import Classes, Images, in_order
 from detectval.data._origin import Origin
-from detectval.data._saving import load_arrays, save_arrays
 from detectval.errors import Decision, InputError, Notice
 
 Rows = TypeVar("Rows", bound="_BoxTable")
@@ -124,14 +123,14 @@ class _BoxTable(Frozen):
 
     @property
     def xyxy(self) -> Array:
-        """The boxes as corners, in a new array."""
+        """Return the boxes as corners, in a new array."""
         return np.hstack([self.boxes[:, :2], self.boxes[:, :2] + self.boxes[:, 2:]])
 
     def __len__(self) -> int:
         return len(self.boxes)
 
     def __getitem__(self: Rows, rows: Any) -> Rows:
-        """The rows picked by a slice, a mask or indices."""
+        """Return the rows picked by a slice, a mask or indices."""
         if not isinstance(rows, slice):
             rows = np.atleast_1d(as_array(rows, "rows"))
             rows = rows if rows.size else rows.astype(np.intp)
@@ -262,7 +261,7 @@ class Detections(_BoxTable):
 
     @classmethod
     def concatenate(cls, parts: Sequence[Detections]) -> Detections:
-        """The rows of all parts, in order."""
+        """Return the rows of all parts, in order."""
         filled = [part for part in parts if len(part)] or [cls([], [], [], [])]
         columns = {}
         for name in cls._ROW_FIELDS:
@@ -280,27 +279,27 @@ class Detections(_BoxTable):
 
 
 def shapes_of(table: _BoxTable) -> dict[str, Shape]:
-    """The shapes held beside the boxes, by the name of their column."""
+    """Return the shapes held beside the boxes, by the name of their column."""
     return {name: shapes for name in OPTIONAL_SHAPES if (shapes := vars(table).get(name)) is not None}
 
 
 def shape_of(table: GroundTruth | Detections, iou_type: str) -> Shape:
-    """The shapes that this IoU type compares."""
+    """Return the shapes that this IoU type compares."""
     return IOU_TYPES[iou_type].shape.held_by(table)
 
 
 def outline_of(table: _BoxTable, row: int) -> list[Array]:
-    """Lines of (x, y) points that draw a row's mask, skeleton or oriented box, or else its box."""
+    """Return lines of (x, y) points that draw a row's mask, skeleton or oriented box, or else its box."""
     return next(iter(shapes_of(table).values()), Boxes(table.boxes)).outline(row)
 
 
 def columns_of(table: _BoxTable) -> dict[str, Any]:
-    """Every array or `Shape` that has an entry for each row."""
+    """Return every array or `Shape` that has an entry for each row."""
     return {name: column for name in table._ROW_FIELDS if (column := vars(table).get(name)) is not None}
 
 
 def to_xywh(boxes: ArrayLike, box_format: str) -> Array:
-    """A fresh, finite float64 array. Boxes that are xywh already keep every bit."""
+    """Return a fresh, finite float64 array. Boxes that are xywh already keep every bit."""
     require_choice(box_format, "box_format", BOX_FORMATS)
     xywh = as_boxes(boxes, "boxes").copy()
     require_finite(xywh, "boxes")
@@ -325,7 +324,7 @@ def from_xywh(boxes: Array, box_format: str) -> Array:
 
 
 def join_column(pieces: Sequence[Any]) -> Any:
-    """The pieces of one column end to end, be they numbers, ids or shapes."""
+    """Return the pieces of one column end to end, be they numbers, ids or shapes."""
     if isinstance(pieces[0], Shape):
         return pieces[0].concatenate(pieces)
     return join_ids(list(pieces)) if any(map(is_text, pieces)) else np.concatenate(pieces)
@@ -333,3 +332,9 @@ def join_column(pieces: Sequence[Any]) -> Any:
 
 def _as_shapes(name: str, values: Any) -> Shape | None:
     return values if values is None or isinstance(values, Shape) else OPTIONAL_SHAPES[name].of(values)
+
+
+def detector_classes(truth: GroundTruth) -> Classes:
+    """Return the classes in order, without those that only group others and that a YOLO export leaves out."""
+    classes = in_order(truth.classes)
+    return classes.take(positions(classes.ids, np.array(truth.origin.parent_classes)) == ABSENT)

@@ -1,6 +1,5 @@
 """What `data` offers the other packages of detectval. None of it is public."""
 
-from detectval.data._class_lists import detector_classes, in_order, normalise_name, whole_numbers
 from detectval.data._file_names import (
     IMAGE_SUFFIXES,
     before_upload,
@@ -10,11 +9,20 @@ from detectval.data._file_names import (
     suffix_of,
     without_image_suffix,
 )
+from detectval.data._frozen import load_array, save_array
 from detectval.data._ids import ABSENT, COCO_IDS, Id, as_ids, first_repeat, is_text, join_ids, positions
-from detectval.data._lists import FileImages, has_nominal_sizes
+from detectval.data._lists import FileImages, has_nominal_sizes, in_order, normalise_name, whole_numbers
 from detectval.data._origin import Layout, Numbering, Origin
-from detectval.data._rows import columns_of, from_xywh, join_column, outline_of, shape_of, shapes_of, to_xywh
-from detectval.data._saving import load_array, save_array
+from detectval.data._rows import (
+    columns_of,
+    detector_classes,
+    from_xywh,
+    join_column,
+    outline_of,
+    shape_of,
+    shapes_of,
+    to_xywh,
+)
 
 __all__ = [
     "ABSENT",

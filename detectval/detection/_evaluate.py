@@ -10,24 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from detectval._decisions import STOP_CODES, Accept, accepting, decide, is_accepted, stop
+from detectval._decisions import STOP_CODES, Accept, accepting
 from detectval._files import PathLike, decoding_as
-from detectval._shapes import IOU_TYPES
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import Id
 from detectval.detection import _diagnosis
 from detectval.detection._evaluation import DEPLOYMENT_SCORE, Evaluation, score
 from detectval.detection._protocols import PROTOCOLS, choose_rules, rules_for
-from detectval.detection._protocols.options import RULE_OPTIONS, checked_flag, checked_score
-from detectval.detection._protocols.rules import Rules
-from detectval.detection._scoping import padding_rows, scope_of
-from detectval.detection._streaming.libraries import is_ultralytics
-from detectval.errors import InputError, Stop, collecting, suppress_warnings, warn
+from detectval.detection._protocols.rules import RULE_OPTIONS, Rules, checked_flag, checked_score
+from detectval.detection._scope import padding_rows, scope_of
+from detectval.detection._streaming.image_dicts import is_ultralytics
+from detectval.errors import InputError, collecting, suppress_warnings, warn
+from detectval.reading._boxes import with_real_areas
 from detectval.reading._iou_type import (
     BOXES,
-    can_be_scored_by,
-    implied_iou_type,
+    both_have,
     iou_types_of,
+    with_implied_shapes,
     with_shapes_for,
 )
 
@@ -127,9 +126,9 @@ def evaluate(
         found = _as_detections(detections, truth, known, encoding, format)
         with collecting() as log:
             if iou_type is None and known.iou_type == BOXES:
-                truth, found = _with_implied_shapes(truth, found)
+                truth, found = with_implied_shapes(truth, found)
             shapes, has_boxes = iou_types_of(found), found.origin.has_boxes
-            usable = [name for name in shapes if _both_have(truth, found, name)]
+            usable = [name for name in shapes if both_have(truth, found, name)]
             others = {**options, "keypoint_sigmas": None}
             is_side_pose = iou_type is None and has_boxes and "keypoints" in usable
             rules = choose_rules(
@@ -163,31 +162,6 @@ def check_options(protocol: str | None, iou_type: str | None, options: Mapping[s
     )
 
 
-def _both_have(truth: GroundTruth, found: Detections, iou_type: str) -> bool:
-    return all(iou_type in iou_types_of(each) and can_be_scored_by(each, iou_type) for each in (truth, found))
-
-
-def _with_implied_shapes(truth: GroundTruth, found: Detections) -> tuple[GroundTruth, Detections]:
-    """Read the shapes that stand in the place of boxes, and stop if only the boxes round them are left."""
-    implied = implied_iou_type(truth, iou_types_of(found), has_boxes=found.origin.has_boxes)
-    if implied is None:
-        return truth, found
-    cause = "only the upright boxes round them were read"
-    if _both_have(truth, found, implied):
-        try:
-            return with_shapes_for(truth, implied), with_shapes_for(found, implied)
-        except InputError as error:
-            if isinstance(error, Stop):
-                raise
-            cause = f"they cannot be scored ({error})"
-    stop(
-        "shapes-unused",
-        f"Both sides have {IOU_TYPES[implied].noun}, but {cause}. Pass --iou-type {implied}, to the readers "
-        "too; or --iou-type bbox to score the boxes.",
-    )
-    return truth.replace_unchecked(reread=None), found
-
-
 def _scored(
     truth: GroundTruth,
     found: Detections,
@@ -199,7 +173,7 @@ def _scored(
 ) -> Evaluation:
     truth, found = with_shapes_for(truth, rules.iou_type), with_shapes_for(found, rules.iou_type)
     if diagnose:
-        truth = PROTOCOLS[rules.protocol].check_truth(_with_real_areas(truth))
+        truth = PROTOCOLS[rules.protocol].check_truth(with_real_areas(truth))
     scope = scope_of(truth, found, images, classes)
     subsets = {
         "images": None if images is None else scope.images.ids,
@@ -211,22 +185,6 @@ def _scored(
     if diagnose:
         _diagnosis.diagnose(result, scope, threads)
     return result
-
-
-def _with_real_areas(truth: GroundTruth) -> GroundTruth:
-    """Replace the -1 or 0 that some exporters write for every area. A few real masks do have no area."""
-    if truth.areas.min(initial=1) > 0 or is_accepted("placeholder-areas"):
-        return truth
-    has_extent = (truth.boxes[:, 2:] > 0).all(axis=1)
-    is_zero = has_extent & (truth.areas == 0)
-    unknown = (has_extent & (truth.areas < 0)) | (is_zero if 2 * is_zero.sum() > len(truth) else False)
-    if not unknown.any():
-        return truth
-    note = f"{unknown.sum():,} objects have an `area` of 0 or less, so width times height stands in."
-    decide("areas", "box", "evidence", note)
-    return truth.replace_unchecked(
-        areas=np.where(unknown, truth.boxes[:, 2] * truth.boxes[:, 3], truth.areas)
-    )
 
 
 def _score_threshold(found: Detections, chosen: float | None, diagnose: bool) -> float:
@@ -258,7 +216,7 @@ def _ap_of_shapes(
         rules = rules_for(protocol, iou_type=name, **options | {"keypoint_sigmas": sigmas})
         try:
             with suppress_warnings():
-                truth = _with_real_areas(with_shapes_for(result.truth, name))
+                truth = with_real_areas(with_shapes_for(result.truth, name))
                 scope = scope_of(truth, with_shapes_for(result.detections, name), **result._subsets)
                 other = score(scope, rules, threads)
                 other._table.warn_of_shapes()

@@ -13,15 +13,12 @@ from detectval._arrays import Array
 from detectval._document import Tabulated, document, plain
 from detectval.data import Classes, Detections, GroundTruth
 from detectval.data.internal import Id, as_ids
-from detectval.detection._curves.operating_point import OperatingPoint, operating_point
-from detectval.detection._curves.pr_curve import PRCurve, pr_curve
-from detectval.detection._curves.sampled import UNDEFINED_CELL, precision_and_scores
-from detectval.detection._curves.summary import Summary, summarise
+from detectval.detection._curves import OperatingPoint, PRCurve, operating_point, pr_curve
 from detectval.detection._matching.match import match
 from detectval.detection._matching.table import MatchTable
-from detectval.detection._protocols.options import checked_score, checked_thresholds
-from detectval.detection._protocols.rules import AreaRange, Rules
-from detectval.detection._scoping import ByClass, Scope, scope_of
+from detectval.detection._protocols.rules import AreaRange, Rules, checked_score, checked_thresholds
+from detectval.detection._scope import ByClass, Scope, scope_of
+from detectval.detection._summary import UNDEFINED_CELL, Summary, precision_and_scores, summarise
 from detectval.errors import Decision, InputError, Notice
 
 DEPLOYMENT_SCORE = 0.25  # what YOLO tools predict with by default

@@ -18,21 +18,21 @@ _FEWEST_FOR_RADIX = 32
 
 
 def group(keys: Array, count: int) -> tuple[Array, Array]:
-    """Rows in order of key, and where each key's rows start. Rows with a negative key are left out."""
+    """Return rows in order of key, and where each key's rows start. Rows with a negative key are left out."""
     rows, starts = np.empty(len(keys), np.int32), np.zeros(count + 2, np.int64)
     _counting_sort(keys, rows, starts)
     return rows[: starts[count]], starts[: count + 1]
 
 
 def group_twice(keys: Array, count: int, inner_keys: Array, inner_count: int) -> tuple[Array, Array]:
-    """As `group`, with each key's rows in order of their inner keys."""
+    """Group as `group` does, with each key's rows in order of their inner keys."""
     by_inner, _ = group(inner_keys, inner_count)
     order, starts = group(keys.take(by_inner), count)
     return by_inner.take(order), starts
 
 
 def concat_ranges(firsts: Array, counts: Array) -> Array:
-    """The ranges of `counts` numbers from each of `firsts`, end to end."""
+    """Return the ranges of `counts` numbers from each of `firsts`, end to end."""
     return np.arange(counts.sum()) + np.repeat(firsts - (counts.cumsum() - counts), counts)
 
 
@@ -122,7 +122,10 @@ def rank_in_images(
 
 
 def beyond_cap(keys: Array, count: int, scores: Array, cap: int) -> Array:
-    """A mask of the rows that are not among the `cap` best of their key. Of equal scores the earlier wins."""
+    """Return a mask of the rows that are not among the `cap` best of their key.
+
+    Of equal scores the earlier wins.
+    """
     beyond = np.zeros(len(keys), bool)
     rows, starts = group(keys, count)
     for key in np.flatnonzero(np.diff(starts) > cap).tolist():

@@ -11,8 +11,7 @@ from detectval._document import Tabulated, document
 from detectval.detection._evaluate import evaluate
 from detectval.detection._evaluation import Evaluation, score
 from detectval.detection._protocols import PROTOCOLS, rules_for
-from detectval.detection._protocols.options import RULE_OPTIONS
-from detectval.detection._protocols.rules import Rules
+from detectval.detection._protocols.rules import RULE_OPTIONS, Rules
 from detectval.errors import Decision, InputError, Notice, Stop, record, suppress_warnings, warn
 
 _EXPLAINED = ("ultralytics", "ultralytics-8.3")
@@ -39,7 +38,7 @@ class ProtocolComparison(Tabulated):
 
     @property
     def metrics(self) -> dict[str, float]:
-        """COCO's metrics, and each other protocol's headline as `AP_<protocol>`."""
+        """Return COCO's metrics, and each other protocol's headline as `AP_<protocol>`."""
         others = {f"AP_{name}": each.metrics["AP"] for name, each in self.results.items() if name != "coco"}
         return self.results["coco"].metrics | others
 

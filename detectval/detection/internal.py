@@ -1,6 +1,6 @@
 """What `detection` offers the other packages of detectval. None of it is public."""
 
-from detectval.detection._curves.average_precision import (
+from detectval.detection._average_precision import (
     ALWAYS_FALSE,
     FALSE_ALARM,
     HIT,
@@ -9,16 +9,20 @@ from detectval.detection._curves.average_precision import (
     plain_ap,
     weighted_ap,
 )
-from detectval.detection._curves.sampled import precision_and_scores, recall_by_cap
-from detectval.detection._curves.summary import outcome_codes
 from detectval.detection._evaluation import match_table, match_table_at, score
-from detectval.detection._matching.lanes import LANES_PER_PAGE
 from detectval.detection._matching.match import match
-from detectval.detection._matching.table import ENTRY, NO_PARTNER, MatchTable
+from detectval.detection._matching.table import ENTRY, LANES_PER_PAGE, NO_PARTNER, MatchTable
 from detectval.detection._protocols import choose_rules, iou_type_under, metrics_of
-from detectval.detection._protocols.options import checked_score, checked_thresholds
-from detectval.detection._protocols.rules import NO_CAP, AreaRange, Metric, Rules
-from detectval.detection._scoping import ByClass, Scope, image_rows, scope_of
+from detectval.detection._protocols.rules import (
+    NO_CAP,
+    AreaRange,
+    Metric,
+    Rules,
+    checked_score,
+    checked_thresholds,
+)
+from detectval.detection._scope import ByClass, Scope, image_rows, scope_of
+from detectval.detection._summary import outcome_codes, precision_and_scores, recall_by_cap
 
 __all__ = [
     "ALWAYS_FALSE",

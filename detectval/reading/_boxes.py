@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from detectval._arrays import BOX_FORMATS, Array
-from detectval._decisions import StopCode, settle
-from detectval.data import Detections
+from detectval._decisions import StopCode, decide, is_accepted, settle
+from detectval.data import Detections, GroundTruth
 from detectval.data.internal import from_xywh, to_xywh
 from detectval.errors import InputError
 from detectval.formats._raw_boxes import RawBoxes, is_fraction, only_fitting_format
@@ -178,3 +178,19 @@ def _fit_without_bias(sample: OverlapSample, boxes: Array, overlaps: Array) -> f
             starts += np.median(objects[:, :2] - starts[rows], axis=0)
             fits.append(sample.fit(sample.overlaps(np.hstack([starts, sizes]))))
     return max(fits)
+
+
+def with_real_areas(truth: GroundTruth) -> GroundTruth:
+    """Replace the -1 or 0 that some exporters write for every area. A few real masks do have no area."""
+    if truth.areas.min(initial=1) > 0 or is_accepted("placeholder-areas"):
+        return truth
+    has_extent = (truth.boxes[:, 2:] > 0).all(axis=1)
+    is_zero = has_extent & (truth.areas == 0)
+    unknown = (has_extent & (truth.areas < 0)) | (is_zero if 2 * is_zero.sum() > len(truth) else False)
+    if not unknown.any():
+        return truth
+    note = f"{unknown.sum():,} objects have an `area` of 0 or less, so width times height stands in."
+    decide("areas", "box", "evidence", note)
+    return truth.replace_unchecked(
+        areas=np.where(unknown, truth.boxes[:, 2] * truth.boxes[:, 3], truth.areas)
+    )

@@ -75,7 +75,7 @@ class ClassJoin:
         return self.truth.named and set(texts.tolist()) <= set(self.truth.names)
 
     def _are_names(self, numbers: Array, own: Classes | None, *, sure: bool) -> bool:
-        """Whether the numbers are the names of classes that are called by digits, as coins or dice are."""
+        """Return whether the numbers are the names of classes that are called by digits, as coins or dice are."""
         distinct = np.unique(numbers)
         known = np.isin(distinct.astype(str), text_array(self.truth.names))
         if not self.truth.named or not (known.any() if sure else known.all()):
@@ -86,7 +86,7 @@ class ClassJoin:
 
     @property
     def _has_name_ids(self) -> bool:
-        """Whether the truth knows its classes by name alone, as VOC files do."""
+        """Return whether the truth knows its classes by name alone, as VOC files do."""
         return (
             self.truth.named
             and is_text(self.truth.ids)
@@ -164,7 +164,7 @@ class ClassJoin:
         return self._of_names(gathered, np.ones(len(distinct), bool))
 
     def _of_names(self, own: Classes, used: Array) -> Array:
-        """An id for each of `own`. Classes that the truth lacks get new ones, and so match nothing."""
+        """Return an id for each of `own`. Classes that the truth lacks get new ones, and so match nothing."""
         fix = "rename one, or join by number with --class-ids id"
         rows = rows_by_name(self.path, own, self.truth, used, self._object_classes, fix)
         absent = rows == ABSENT
@@ -185,14 +185,14 @@ class ClassJoin:
 
 
 def are_ids_of(numbers: Array, names: Classes) -> bool:
-    """Whether a list with numbers of its own, such as a COCO file's, has all these. YOLO's count from 0."""
+    """Return whether a list with ids of its own, such as a COCO file's, has all these numbers."""
     return not (positions(numbers, names.ids) == ABSENT).any()
 
 
 def rows_by_name(
     path: PathLike, own: Classes, truth: Classes, used: Array, labelled: Array, fix: str
 ) -> Array:
-    """Case, spaces and underscores count only where they tell two classes apart.
+    """Return the truth's row for each name. Case, spaces and underscores only break ties.
 
     Of two classes with one name, that with objects (`labelled`) is meant: Roboflow lists an empty twin.
     """

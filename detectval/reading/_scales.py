@@ -28,7 +28,7 @@ class Resizing(NamedTuple):
 
 
 def resizings(found: Array, objects: Array, sizes: Array) -> Iterator[Resizing]:
-    """The likelier first. The rows are pairs of a detection and an object, and their image's size."""
+    """Yield resizings, the likelier first. Rows are pairs of a detection and an object."""
     ratios = _ratios(found, objects)
     on_both = ~np.isnan(ratios).any(axis=1)
     # A letterbox shifts the short axis, but not the long one.
@@ -54,7 +54,7 @@ def resizings(found: Array, objects: Array, sizes: Array) -> Iterator[Resizing]:
 
 
 def _ratios(found: Array, objects: Array) -> Array:
-    """On each axis, the scale that would lay the object on the detection, or NaN if none does."""
+    """Return, for each axis, the scale that would lay the object on the detection, or NaN."""
     with np.errstate(all="ignore"):
         ratios = (found[:, :2] + found[:, 2:]) / (objects[:, :2] + objects[:, 2:])
         agree = np.abs(np.log(found[:, 2:] / objects[:, 2:] / ratios)) < _SAME_SIZE

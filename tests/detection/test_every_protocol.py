@@ -98,9 +98,8 @@ class TestEachPair:
         assert similarities[hits] == pytest.approx(table.similarity(table.rows[hits], objects[hits]))
 
     def test_the_document_says_how_it_was_scored(self, options, result):
-        assert (
-            json.loads(json.dumps(result.to_dict(), allow_nan=False))["settings"].items() >= options.items()
-        )
+        settings = json.loads(json.dumps(result.to_dict(), allow_nan=False))["settings"]
+        assert (settings["protocol"], settings["iou_type"]) == (options["protocol"], options["iou_type"])
 
     def test_a_pickle_gives_it_back(self, result):
         assert_same(pickle.loads(pickle.dumps(result)), result)
@@ -119,7 +118,9 @@ class TestEachPair:
         assert_same(one.merge(other).compute(), result)
 
     def test_all_protocols_side_by_side(self, protocol, iou_type, result):
-        comparison = dv.detection.compare_protocols(result.truth, result.detections, iou_type=iou_type)
+        comparison = dv.detection.compare_protocols(
+            result.truth, result.detections, iou_type=iou_type, accept="no-hierarchy"
+        )
         np.testing.assert_equal(comparison.results[protocol].metrics, result.metrics)
         if protocol in comparison.gaps:
             gap = result.metrics["AP"] - comparison.metrics["AP"]

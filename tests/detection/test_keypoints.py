@@ -6,7 +6,7 @@ import pytest
 import detectval as dv
 from detectval.detection._matching.match import match
 from detectval.detection._protocols import rules_for
-from detectval.detection._scoping import scope_of
+from detectval.detection._scope import scope_of
 from tests.support.diagnosis import answers
 from tests.support.reference import pycocotools_eval, stats_of
 from tests.support.shapes import assert_agrees, save, scene

@@ -11,7 +11,7 @@ from detectval._jit import run_parallel
 from detectval.detection._diagnosis import misreading, results, truth
 from detectval.detection._diagnosis.case import Case, Fault
 from detectval.detection._evaluation import Evaluation
-from detectval.detection._scoping import Scope
+from detectval.detection._scope import Scope
 from detectval.errors import Notice, warn
 
 _CHECKS = (

@@ -13,7 +13,7 @@ from detectval._text import listing
 from detectval.data import Detections, GroundTruth
 from detectval.data.internal import ABSENT, positions
 from detectval.detection._evaluation import Evaluation, score
-from detectval.detection._scoping import Scope, padding_rows, scope_of
+from detectval.detection._scope import Scope, padding_rows, scope_of
 from detectval.errors import Notice
 
 LEAST_AP_GAIN = 0.01

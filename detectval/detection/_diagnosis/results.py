@@ -11,7 +11,7 @@ from detectval._decisions import decide
 from detectval._jit import kernel
 from detectval.data.internal import ABSENT, positions
 from detectval.detection._diagnosis.case import LEAST_AP_GAIN, Case, Fault, Finding, some_of
-from detectval.detection._scoping import PADDING_CLASS, padding_rows
+from detectval.detection._scope import PADDING_CLASS, padding_rows
 from detectval.errors import Notice
 
 _FEWEST = 3  # fewer of anything may be chance

@@ -8,11 +8,11 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import helper, kernel, run_parallel, split_evenly
-from detectval.detection._matching.lanes import ALL_LANES, NO_LANES, Lanes, lanes_out_of_range
-from detectval.detection._matching.objects import Objects
+from detectval.detection._matching.greedy import Objects
+from detectval.detection._matching.table import ALL_LANES, NO_LANES, Lanes, lanes_out_of_range
 from detectval.detection._ordering import DROPPED, group, group_twice, rank_in_images
 from detectval.detection._protocols.rules import RowFilter, Rules
-from detectval.detection._scoping import Scope, without
+from detectval.detection._scope import Scope, without
 
 _ROWS_PER_TASK = 1 << 16  # enough to repay starting a thread, few enough to balance the threads
 

@@ -11,15 +11,19 @@ from detectval._arrays import Array
 from detectval._jit import run_parallel, thread_count
 from detectval.data import Classes
 from detectval.detection._matching.entries import ImageTask, Ranked, enter, rank, tasks_over
-from detectval.detection._matching.greedy import LanePage, match_contenders
-from detectval.detection._matching.lanes import Lanes, pages_of_lanes
-from detectval.detection._matching.objects import Objects, counted_by_area, lay_out_objects
+from detectval.detection._matching.greedy import (
+    LanePage,
+    Objects,
+    counted_by_area,
+    lay_out_objects,
+    match_contenders,
+)
 from detectval.detection._matching.similarity import PairSimilarity
-from detectval.detection._matching.table import ENTRY, PAIRING, MatchTable
+from detectval.detection._matching.table import ENTRY, PAIRING, Lanes, MatchTable, pages_of_lanes
 from detectval.detection._ordering import concat_ranges, sort_classes
 from detectval.detection._protocols import PROTOCOLS, adapted
 from detectval.detection._protocols.rules import Rules
-from detectval.detection._scoping import Scope
+from detectval.detection._scope import Scope
 
 _ANY_CLASS = Classes([0], names=["all"])
 
@@ -32,7 +36,7 @@ def match(
     row_ids: tuple[Array, Array] | None = None,
     measure: PairSimilarity | None = None,
 ) -> MatchTable:
-    """Messages call objects and detections by their `row_ids`. An earlier table's `measure` saves time."""
+    """Match detections to objects. Messages name rows by `row_ids`. An earlier `measure` saves time."""
     threads = thread_count(threads)
     scope, rules = adapted(scope, rules)
     measure = measure or PairSimilarity(scope, rules, row_ids, threads)
@@ -86,7 +90,7 @@ class _Matcher:
         self._cursors = self.starts[:-1] + kept.cumsum(axis=0) - kept  # by task and class
 
     def page(self, lanes: Lanes, counted: Array) -> tuple[Array, Array]:
-        """The entries and the pairings of these lanes."""
+        """Return the entries and the pairings of these lanes."""
         found, objects = self._found, self._objects
         ignored = (~counted * lanes.of_area[:, None]).sum(axis=0, dtype=np.uint64)
         page = LanePage(lanes, np.empty(self.starts[-1], ENTRY), ignored, np.zeros_like(ignored))

@@ -11,7 +11,7 @@ from detectval._arrays import Array
 from detectval._shapes import IOU_TYPES, Boxes, Comparing, RowName, Similarity
 from detectval.data.internal import shape_of
 from detectval.detection._protocols.rules import Rules
-from detectval.detection._scoping import Scope
+from detectval.detection._scope import Scope
 
 
 class PairSimilarity:
@@ -30,7 +30,7 @@ class PairSimilarity:
     def __call__(
         self, detection_rows: Array, object_rows: Array, *, plain: bool = False, floor: float = 0.0
     ) -> Array:
-        """A pair that cannot reach `floor` may get 0."""
+        """Return the similarity of each pair. One that cannot reach `floor` may get 0."""
         is_region = self.is_region[object_rows]
         if plain and self._rules.crowds != "group":  # a group is an object, which a part of it finds
             is_region[:] = False
@@ -40,12 +40,12 @@ class PairSimilarity:
         return self._of_shapes.reach()
 
     def warn(self) -> None:
-        """Of shapes that look misread."""
+        """Stop or warn if shapes look misread."""
         if not self.is_fused:
             self._of_shapes.check(self._scope.detection_images, self._scope.object_images)
 
     def sized_scope(self) -> Scope:
-        """The scope, with the areas that the size ranges go by."""
+        """Return the scope, with the areas that the size ranges go by."""
         if self.is_fused:
             return self._scope
         truth, found, similarity = self._scope.truth, self._scope.detections, self._of_shapes

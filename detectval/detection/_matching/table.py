@@ -1,19 +1,25 @@
-"""The match table, which every curve, count and analysis reads."""
+"""The match table: what became of each detection, at every IoU threshold and in every size range.
+
+A lane is one pair of size range and IoU threshold. Up to 64 lanes, a page, are the bits of one word.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._jit import helper
 from detectval.data import Classes
-from detectval.detection._matching.lanes import LANES_PER_PAGE
 from detectval.detection._matching.similarity import PairSimilarity
 from detectval.detection._protocols.rules import FREQUENCY, Metric, Rules
-from detectval.detection._scoping import Scope
+from detectval.detection._scope import Scope
+
+LANES_PER_PAGE = 64
+NO_LANES, ALL_LANES = np.uint64(0), np.uint64(2**64 - 1)
 
 NO_PARTNER = -1
 
@@ -23,6 +29,48 @@ ENTRY = np.dtype(
 )
 # A detection and an object, as rows of their tables, and the lanes in which they are partners.
 PAIRING = np.dtype([("similarity", "f8"), ("lanes", "u8"), ("detection", "i4"), ("object", "i4")], align=True)
+
+
+class Lanes(NamedTuple):
+    thresholds: Array
+    of_threshold: Array  # the lanes of each threshold
+    area_bounds: Array
+    of_area: Array  # the lanes of each area range
+
+
+@lru_cache(maxsize=16)  # those who score batch by batch come with the same rules every time
+def pages_of_lanes(rules: Rules) -> list[Lanes]:
+    """Lay out the lanes. Lane `area * thresholds + threshold` is bit `lane % 64` of page `lane // 64`."""
+    thresholds = np.array([rules.passing_similarity(index) for index in range(len(rules.iou_thresholds))])
+    bounds = np.array([area[1:] for area in rules.area_ranges], np.float64)
+
+    def words(owners: Array, count: int) -> Array:
+        bits = np.uint64(1) << np.arange(len(owners), dtype=np.uint64)
+        return ((owners == np.arange(count)[:, None]) * bits).sum(axis=1, dtype=np.uint64)
+
+    areas, indices = np.divmod(np.arange(len(bounds) * len(thresholds)), len(thresholds))
+    pages = [slice(first, first + LANES_PER_PAGE) for first in range(0, len(areas), LANES_PER_PAGE)]
+    return [
+        Lanes(thresholds, words(indices[page], len(thresholds)), bounds, words(areas[page], len(bounds)))
+        for page in pages
+    ]
+
+
+@helper
+def lanes_reached(similarity: float, lanes: Lanes) -> Any:
+    reached = NO_LANES
+    for index in range(len(lanes.thresholds)):
+        reached |= lanes.of_threshold[index] * np.uint64(similarity >= lanes.thresholds[index])
+    return reached
+
+
+@helper
+def lanes_out_of_range(area: float, lanes: Lanes) -> Any:
+    outside = NO_LANES
+    for index in range(len(lanes.of_area)):
+        is_outside = (area < lanes.area_bounds[index, 0]) | (area > lanes.area_bounds[index, 1])
+        outside |= lanes.of_area[index] * np.uint64(is_outside)
+    return outside
 
 
 class Outcomes(NamedTuple):
@@ -65,29 +113,29 @@ class MatchTable:
 
     @property
     def rows(self) -> Array:
-        """Each entry's row among the detections."""
+        """Return each entry's row among the detections."""
         return self.pages[0]["row"]
 
     @property
     def ranks(self) -> Array:
-        """Each entry's place among those that share its cap."""
+        """Return each entry's place among those that share its cap."""
         return self.pages[0]["rank"]
 
     @cached_property
     def labels(self) -> Array:
-        """Each entry's place among `classes`."""
+        """Return each entry's place among `classes`."""
         return np.repeat(np.arange(len(self.classes), dtype=np.int32), np.diff(self.starts))
 
     @cached_property
     def images(self) -> Array:
-        """Each entry's place among the scope's images."""
+        """Return each entry's place among the scope's images."""
         return self.scope.detection_images[self.rows]
 
     def span(self, label: int) -> slice:
         return slice(int(self.starts[label]), int(self.starts[label + 1]))
 
     def lane(self, threshold: int, area: int = 0, span: slice | Array = slice(None)) -> tuple[Array, Array]:
-        """Which entries in `span` are matched and which ignored, by index of threshold and range."""
+        """Return which entries in `span` are matched and which ignored, by index of threshold and range."""
         page, bit = self._page_and_bit(threshold, area)
         entries = self.pages[page][span]
         return entries["matched"] & bit != 0, entries["ignored"] & bit != 0
@@ -97,7 +145,7 @@ class MatchTable:
         return Outcomes(matched & ~ignored, ~(matched | ignored))
 
     def partners(self, threshold: int, area: int = 0) -> Partners:
-        """The object that each entry matched, which may be an ignored one."""
+        """Return the object that each entry matched, which may be an ignored one."""
         page, bit = self._page_and_bit(threshold, area)
         pairs = self.pairings[page][self.pairings[page]["lanes"] & bit != 0]
         places = self._entries_by_row[pairs["detection"]]
@@ -106,7 +154,7 @@ class MatchTable:
         return partners
 
     def partners_by_lane(self) -> Array:
-        """`partners(...).objects` of every lane, as [area, threshold, entry]."""
+        """Return `partners(...).objects` of every lane, as [area, threshold, entry]."""
         shape = len(self.rules.area_ranges), len(self.rules.iou_thresholds), len(self.rows)
         objects = np.full((shape[0] * shape[1], shape[2]), NO_PARTNER, np.int32)
         for page, pairs in enumerate(self.pairings):
@@ -117,22 +165,25 @@ class MatchTable:
         return objects.reshape(shape)
 
     def similarity(self, detection_rows: Array, object_rows: Array, *, plain: bool = False) -> Array:
-        """The matcher's similarity of any pairs. With `plain`, a crowd is compared like any other object."""
+        """Return the matcher's similarity of any pairs.
+
+        With `plain`, a crowd is compared like any other object.
+        """
         assert self.measure is not None
         return self.measure(detection_rows, object_rows, plain=plain)
 
     def reach(self) -> tuple[Array, Array]:
-        """An xywh box for each detection and each object: pairs whose boxes are apart are nothing alike."""
+        """Return an xywh box for each detection and each object: pairs whose boxes are apart are nothing alike."""
         assert self.measure is not None
         return self.measure.reach()
 
     def warn_of_shapes(self) -> None:
-        """Of shapes that look misread, such as masks of another size than their image."""
+        """Stop or warn if shapes look misread, such as masks of another size than their image."""
         assert self.measure is not None
         self.measure.warn()
 
     def classes_in(self, metric: Metric) -> Array:
-        """A mask of the classes that a metric takes in, whether or not they have objects."""
+        """Return a mask of the classes that a metric takes in, whether or not they have objects."""
         if metric.frequency is None:
             return np.ones(len(self.classes), bool)
         return np.array(self.classes.fields.get(FREQUENCY, [""] * len(self.classes))) == metric.frequency

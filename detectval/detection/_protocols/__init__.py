@@ -16,11 +16,17 @@ from detectval.detection._protocols.coco import COCO
 from detectval.detection._protocols.dota import DOTA
 from detectval.detection._protocols.lvis import LVIS, LVIS_FIXED
 from detectval.detection._protocols.openimages import OPEN_IMAGES
-from detectval.detection._protocols.options import RULE_OPTIONS, with_options
-from detectval.detection._protocols.rules import AreaRange, Metric, Protocol, Rules
+from detectval.detection._protocols.rules import (
+    RULE_OPTIONS,
+    AreaRange,
+    Metric,
+    Protocol,
+    Rules,
+    with_options,
+)
 from detectval.detection._protocols.ultralytics import ULTRALYTICS, ULTRALYTICS_8_3
 from detectval.detection._protocols.voc import VOC07, VOC12
-from detectval.detection._scoping import Scope
+from detectval.detection._scope import Scope
 from detectval.errors import InputError
 from detectval.reading._iou_type import implied_iou_type
 

@@ -18,7 +18,7 @@ from detectval.detection._protocols.rules import (
     at_named_thresholds,
     by_size,
 )
-from detectval.detection._scoping import Scope
+from detectval.detection._scope import Scope
 
 # Nose, then both eyes, ears, shoulders, elbows, wrists, hips, knees and ankles. Dividing gives COCO's bits.
 PERSON_SIGMAS = tuple(
@@ -34,7 +34,7 @@ _KEYPOINT_RULES = {
 
 
 def _adapt(scope: Scope, rules: Rules) -> tuple[Scope, Rules]:
-    """A data set may state sigmas of its own."""
+    """Take the data set's own keypoint sigmas, if it states any."""
     stated = "keypoint_sigmas" in rules.set_by_truth and scope.truth.origin.keypoint_sigmas
     return scope, replace(rules, keypoint_sigmas=stated) if stated else rules
 

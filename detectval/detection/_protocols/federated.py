@@ -12,7 +12,7 @@ from detectval._arrays import Array
 from detectval._jit import kernel
 from detectval.data.internal import ABSENT, as_ids, positions
 from detectval.detection._ordering import group
-from detectval.detection._scoping import Scope, without
+from detectval.detection._scope import Scope, without
 from detectval.errors import InputError
 
 # Fields of the images, each a list of class ids for every image.
@@ -29,7 +29,7 @@ class Cells(NamedTuple):
 
 
 def unlisted(lists: Sequence[Any], name: str) -> tuple[Array, Array]:
-    """Lists of class ids, laid end to end: for each id the place of its list, and the id. None is empty."""
+    """Flatten lists of class ids, and return for each id the place of its list, and the id."""
     lists = [() if each is None else each for each in lists]
     try:
         lengths = np.fromiter(map(len, lists), np.int64, len(lists))
@@ -39,7 +39,7 @@ def unlisted(lists: Sequence[Any], name: str) -> tuple[Array, Array]:
 
 
 def listed_cells(scope: Scope, field: str) -> Cells:
-    """Those that a field of the images names."""
+    """Return the cells that a field of the images names."""
     return cells_of(scope, *unlisted(scope.images.fields.get(field, ()), field))
 
 
@@ -49,7 +49,7 @@ def cells_of(scope: Scope, images: Array, class_ids: Array) -> Cells:
 
 
 def detections_in(scope: Scope, *cells: Cells) -> Array:
-    """A mask of the detections whose image and class are among these."""
+    """Return a mask of the detections whose image and class are among these."""
     images, classes = (np.concatenate(column, dtype=np.int32) for column in zip(*cells, strict=True))
     rows, starts = group(images, len(scope.images))
     marks, is_inside = np.full(len(scope.classes), ABSENT, np.int32), np.empty(len(scope.detections), bool)
@@ -59,7 +59,7 @@ def detections_in(scope: Scope, *cells: Cells) -> Array:
 
 @kernel
 def _look_up(sought: Cells, starts: Array, listed: Array, marks: Array, is_inside: Array) -> None:
-    """Files list an image's detections together, so its classes are marked once for all of them."""
+    """Mark the rows whose cell is listed. An image's classes are marked once for its run of rows."""
     marked = ABSENT
     for row in range(len(is_inside)):
         image = sought.images[row]

@@ -26,7 +26,7 @@ from detectval.detection._protocols.rules import (
     ap_family,
     by_size,
 )
-from detectval.detection._scoping import Scope, without
+from detectval.detection._scope import Scope, without
 from detectval.errors import InputError
 
 _FREQUENCIES = ("r", "c", "f")  # rare, common and frequent
@@ -59,7 +59,7 @@ def _require_facts(scope: Scope) -> None:
 
 
 def _beyond_cap(scope: Scope, rules: Rules) -> Array:
-    """The cut comes before all else, so detections that will not be scored use up places too."""
+    """Return a mask of the detections past the cap. Those that will not be scored use up places too."""
     found, cap = scope.detections, rules.max_detections[-1]
     if rules.cap_per == "whole-class":
         return beyond_cap(scope.detection_classes, len(scope.classes), found.scores, cap)

@@ -20,7 +20,7 @@ from detectval.detection._protocols.federated import (
     unlisted,
 )
 from detectval.detection._protocols.rules import ANY_AREA, Protocol, RowFilter, Rules, ap_alone
-from detectval.detection._scoping import Scope
+from detectval.detection._scope import Scope
 
 # Fields of the classes. The second is there once the boxes have been copied to the ancestors.
 _ANCESTORS, _EXPANDED = "ancestors", "expanded"
@@ -37,7 +37,7 @@ def _has_image_labels(truth: GroundTruth) -> bool:
 
 
 def _relatives(class_ids: Array, sources: Array, targets: Array) -> tuple[Array, Array]:
-    """Every target that is paired with each of `class_ids`: the row that it comes from, and its id."""
+    """Return every target that is paired with each of `class_ids`: the row that it comes from, and its id."""
     order = np.argsort(sources, kind="stable")
     firsts, ends = (np.searchsorted(sources, class_ids, side, sorter=order) for side in ("left", "right"))
     counts = ends - firsts
@@ -45,7 +45,7 @@ def _relatives(class_ids: Array, sources: Array, targets: Array) -> tuple[Array,
 
 
 def _lineage(classes: Classes) -> tuple[Array, Array]:
-    """The ids of every pair of a class and one of its ancestors."""
+    """Return the ids of every pair of a class and one of its ancestors."""
     owners, ancestors = unlisted(classes.fields.get(_ANCESTORS, ()), _ANCESTORS)
     return classes.ids[owners], ancestors.astype(classes.ids.dtype)
 
@@ -64,7 +64,7 @@ def _expand(scope: Scope, rules: Rules) -> tuple[Scope, Rules]:
 
 
 def _labelled_cells(scope: Scope) -> Iterator[Cells]:
-    """A class that is present implies its ancestors, and one that is absent rules out its descendants."""
+    """Yield the checked cells. A present class implies its ancestors; an absent one, its descendants."""
     below, above = _lineage(scope.truth.classes)
     for field, implied in ((PRESENT, (below, above)), (NOT_PRESENT, (above, below))):
         images, class_ids = unlisted(scope.images.fields.get(field, ()), field)
@@ -86,7 +86,7 @@ def _filter_rows(scope: Scope, rules: Rules) -> RowFilter:
 
 
 def _first_in_same_place(truth: GroundTruth) -> Array:
-    """For each box, the first row with its image and its sides, whatever the class."""
+    """Return, for each box, the first row with its image and its sides, whatever the class."""
     places = np.column_stack([positions(truth.image_ids, truth.images.ids), truth.boxes])
     _, firsts, groups = np.unique(
         places.view(f"V{places.itemsize * places.shape[1]}"), return_index=True, return_inverse=True

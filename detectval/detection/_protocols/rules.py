@@ -1,24 +1,29 @@
-"""A protocol is data: the rules that the one matcher follows, and the metrics that it reports."""
+"""A protocol is data: the rules that the one matcher follows, its metrics, and the changes users may make."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from detectval._arrays import Array, require_choice
+from detectval._arrays import Array, as_numbers, require_choice
 from detectval._shapes import IOU_TYPES
 from detectval.data import GroundTruth
-from detectval.detection._scoping import Scope
+from detectval.detection._scope import Scope
+from detectval.errors import InputError
 
 NO_CAP = int(np.iinfo(np.int32).max)
 FREQUENCY = "frequency"  # the field of the classes that `Metric.frequency` chooses by
 _SAME_THRESHOLD = 1e-9  # COCO's 0.9 is really 0.8999999999999999
 _HIGHEST_THRESHOLD = 1 - 1e-10  # pycocotools' allowance for rounding in an IoU of 1
 _SIZE_SUFFIXES = {"small": "s", "medium": "m", "large": "l"}
+
+MAX_THRESHOLDS = 1000
+RULE_OPTIONS = ("keypoint_sigmas", "iou_thresholds", "area_ranges", "max_detections", "class_agnostic")
 
 
 class AreaRange(NamedTuple):
@@ -73,7 +78,7 @@ class Rules:
         return gaps.index(min(gaps)) if min(gaps) < _SAME_THRESHOLD else None
 
     def passing_similarity(self, threshold: int) -> float:
-        """The least similarity that matches at the threshold of this index."""
+        """Return the least similarity that matches at the threshold of this index."""
         value = self.iou_thresholds[threshold]
         if self.match_at == "above-threshold":
             return math.nextafter(value, math.inf)
@@ -86,7 +91,7 @@ class Rules:
 
     @property
     def usual_iou(self) -> float:
-        """Where counts and curves are taken unless the user says otherwise."""
+        """Return the IoU at which counts and curves are taken, unless the user says otherwise."""
         return self.iou_thresholds[self.threshold_index(0.5) or 0]
 
     @property
@@ -129,12 +134,12 @@ AP, AR = Metric(), Metric(is_recall=True)
 
 
 def ap_alone(rules: Rules) -> dict[str, Metric]:
-    """The metrics of a protocol with one IoU threshold."""
+    """Return the metrics of a protocol with one IoU threshold."""
     return {"AP": AP} | by_size("AP", AP, rules)
 
 
 def ap_family(rules: Rules) -> dict[str, Metric]:
-    """AP, AP50, AP75 and the AP of each size."""
+    """Return AP, AP50, AP75 and the AP of each size."""
     return {"AP": AP} | at_named_thresholds("AP", AP) | by_size("AP", AP, rules)
 
 
@@ -161,3 +166,76 @@ class Protocol:
     is_made_for: Callable[[GroundTruth], bool] | None = None
     # Stops if the truth lacks something that the official figure needs, and returns the truth to score.
     check_truth: Callable[[GroundTruth], GroundTruth] = lambda truth: truth
+
+
+def with_options(
+    rules: Rules,
+    *,
+    keypoint_sigmas: Sequence[float] | None = None,
+    iou_thresholds: float | Sequence[float] | None = None,
+    area_ranges: Mapping[str, Sequence[float]] | None = None,
+    max_detections: int | Sequence[int] | None = None,
+    class_agnostic: bool = False,
+) -> Rules:
+    rules = replace(rules, class_agnostic=checked_flag(class_agnostic, "class_agnostic"))
+    if keypoint_sigmas is not None:
+        rules = replace(rules, keypoint_sigmas=_checked_sigmas(keypoint_sigmas, rules))
+    if iou_thresholds is not None:
+        rules = replace(rules, iou_thresholds=checked_thresholds(iou_thresholds))
+    if area_ranges is not None:
+        rules = replace(rules, area_ranges=_checked_areas(area_ranges, rules.area_ranges[0]))
+    if max_detections is not None:
+        rules = replace(rules, max_detections=_checked_caps(max_detections, rules.max_detections))
+    chosen = {"keypoint_sigmas": keypoint_sigmas, "max_detections": max_detections}
+    return replace(rules, set_by_truth=tuple(name for name in rules.set_by_truth if chosen[name] is None))
+
+
+def checked_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, Real | np.bool_ | None):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def checked_score(value: Any) -> float:
+    if not isinstance(value, Real) or not math.isfinite(value):
+        raise InputError(f"a score threshold must be a finite number, not {value!r}")
+    return float(value)
+
+
+def checked_thresholds(values: float | Sequence[float]) -> tuple[float, ...]:
+    thresholds = as_numbers(values, "iou_thresholds").ravel().tolist()
+    if not 0 < len(thresholds) <= MAX_THRESHOLDS:
+        raise InputError(f"give from 1 to {MAX_THRESHOLDS} IoU thresholds, not {len(thresholds)}")
+    if outside := [threshold for threshold in thresholds if not 0 <= threshold <= 1]:
+        raise InputError(f"an IoU threshold is a fraction from 0 to 1, not {outside[0]:g}")
+    return tuple(dict.fromkeys(thresholds))
+
+
+def _checked_sigmas(values: Sequence[float], rules: Rules) -> tuple[float, ...]:
+    if not rules.keypoint_sigmas:
+        raise InputError(f"keypoint sigmas are for the IoU type keypoints, not {rules.iou_type}")
+    sigmas = as_numbers(values, "keypoint_sigmas")
+    if sigmas.ndim != 1 or not len(sigmas) or not (np.isfinite(sigmas) & (sigmas > 0)).all():
+        raise InputError(f"keypoint_sigmas must be one number above 0 for each keypoint, not {values!r}")
+    return tuple(sigmas.tolist())
+
+
+def _checked_areas(ranges: Mapping[str, Sequence[float]], everything: AreaRange) -> tuple[AreaRange, ...]:
+    if not isinstance(ranges, Mapping):
+        raise InputError('area_ranges must map names to bounds, such as {"tiny": (0, 256)}')
+    checked = {everything.name: everything}
+    for name, given in ranges.items():
+        bounds = as_numbers(given, f"the area range {name!r}")
+        if bounds.shape != (2,) or not bounds[0] <= bounds[1]:
+            raise InputError(f"the area range {name!r} must be a lower and an upper bound, not {given!r}")
+        checked[str(name)] = AreaRange(str(name), *bounds.tolist())
+    return tuple(checked.values())
+
+
+def _checked_caps(values: int | Sequence[int], usual: tuple[int, ...]) -> tuple[int, ...]:
+    caps = as_numbers(values, "max_detections")
+    if not caps.size or not ((caps >= 1) & (caps <= NO_CAP) & (caps == np.floor(caps))).all():
+        raise InputError(f"max_detections must be whole numbers from 1 to {NO_CAP:,}, not {values!r}")
+    # A single number replaces the largest cap, and the smaller ones stay.
+    kept = [cap for cap in usual[:-1] if cap < caps] if caps.ndim == 0 else []
+    return tuple(sorted({*kept, *map(int, caps.ravel())}))

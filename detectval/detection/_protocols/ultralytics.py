@@ -9,7 +9,7 @@ import numpy as np
 from detectval.data.internal import ABSENT
 from detectval.detection._protocols.coco import PERSON_SIGMAS
 from detectval.detection._protocols.rules import ANY_AREA, Protocol, Rules, ap_family
-from detectval.detection._scoping import Scope
+from detectval.detection._scope import Scope
 
 _VALUES_OF_A_PERSONS_POINT = 3  # COCO's sigmas are used only for 17 points of x, y and visibility
 
@@ -23,7 +23,7 @@ def _adapt(scope: Scope, rules: Rules) -> tuple[Scope, Rules]:
 
 
 def _most_objects(scope: Scope) -> int:
-    """On any one image, of those that a YOLO data set would keep."""
+    """Return the most objects on one image, of those that a YOLO data set would keep."""
     labelled = (scope.object_images != ABSENT) & ~scope.truth.crowd & ~scope.repeated_objects
     return int(np.bincount(scope.object_images[labelled]).max(initial=0))
 

@@ -1,22 +1,36 @@
-"""A batch as an Evaluator keeps it: checked columns that no caller can change."""
+"""Batches as an Evaluator keeps them, and pooling them into two tables, the same in any order."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import chain, pairwise
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._decisions import decide, stop
 from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES, Shape
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data.internal import ABSENT, Id, columns_of, is_text, positions
+from detectval.data.internal import (
+    ABSENT,
+    FileImages,
+    Id,
+    Origin,
+    columns_of,
+    has_nominal_sizes,
+    is_text,
+    join_column,
+    join_ids,
+    positions,
+)
 from detectval.detection._matching.similarity import PairSimilarity
+from detectval.detection._ordering import concat_ranges, group
 from detectval.detection._protocols import adapted
 from detectval.detection._protocols.rules import Rules
-from detectval.detection._scoping import images_of, require_known_images, scope_of
-from detectval.errors import Decision, Notice
+from detectval.detection._scope import images_of, require_known_images, scope_of, with_fields_of
+from detectval.errors import Decision, Notice, warn
 from detectval.reading._iou_type import implied_iou_type, iou_types_of
 
 # The arrays and shapes of a GroundTruth or a Detections. "image_ids" are positions among the batch's images.
@@ -46,7 +60,7 @@ class Batch(NamedTuple):
 def batch_of_columns(
     truth: GroundTruth, found: Detections, rules: Rules, also_seen: Array | None = None
 ) -> Batch:
-    """The batch's images are those with a row: a slice of a GroundTruth still lists all the others."""
+    """Make a batch of the images that have a row. A slice of a GroundTruth still lists all others."""
     listed = images_of(truth, found)
     object_images, found_images = (rows_in(listed, table.image_ids) for table in (truth, found))
     if found_images.min(initial=0) == ABSENT:
@@ -72,7 +86,7 @@ def batch_of_columns(
 
 
 def checked_batch(truth: GroundTruth, found: Detections, rules: Rules) -> Batch:
-    """Of tables whose images are numbered from 0. What would make scoring fail later is refused now."""
+    """Make a batch of tables whose images are numbered from 0, and refuse what scoring would."""
     field, sigmas = IOU_TYPES[rules.iou_type].shape.field, rules.keypoint_sigmas
     if field in OPTIONAL_SHAPES:
         scope, settled = adapted(scope_of(truth, found), rules)
@@ -95,7 +109,7 @@ def _kept_columns(table: GroundTruth | Detections, field: str, images: Images) -
 
 
 def rows_in(listed: Images, ids: Array) -> Array:
-    """`positions`, but the list is sorted once: doing that for each of its slices would be quadratic."""
+    """Return `positions`, with the list sorted only once for all of its slices."""
     if is_text(ids) == is_text(listed.ids) and len(listed):
         if (order := _ID_ORDERS.get(listed)) is None:
             order = _ID_ORDERS[listed] = np.argsort(listed.ids)
@@ -105,10 +119,172 @@ def rows_in(listed: Images, ids: Array) -> Array:
 
 
 def image_lists(batches: Iterable[Batch]) -> list[Images]:
-    """The slices of a data set share one list of images, which comes once."""
+    """Return the distinct lists of images. The slices of a data set share one."""
     return list(dict.fromkeys(batch.listed_images for batch in batches if batch.listed_images is not None))
 
 
 def names_by_id(classes: Classes) -> ClassNames:
     ids = classes.ids.tolist()
     return dict(zip(ids, classes.names, strict=True)) if classes.named else dict.fromkeys(ids)
+
+
+def pool(batches: Sequence[Batch], classes: Classes | None) -> tuple[GroundTruth, Detections]:
+    """Join the batches, with each image once, in order of id. `classes` are those declared, if any."""
+    counts = [batch.image_count for batch in batches]
+    objects = _Side([batch.objects for batch in batches], counts, GroundTruth([], [], []))
+    found = _Side([batch.detections for batch in batches], counts, Detections([], [], [], []))
+    if batches and batches[0].image_ids is None:
+        chosen = _in_order_of_content(objects, found)
+        ids = np.arange(len(chosen))
+    else:
+        seen = join_ids([batch.image_ids for batch in batches if batch.image_ids is not None])
+        chosen = _one_copy_of_each(seen, objects, found)
+        ids = seen[chosen]
+    object_columns = objects.take(chosen, ids)
+    described = next((batch.described_classes for batch in batches if batch.described_classes), None)
+    if classes is None:  # a hierarchy's classes count even without boxes of their own
+        known = [object_columns["class_ids"], *([described.ids] if described else [])]
+        classes = Classes(np.unique(join_ids(known))).replace_unchecked(declared=False)
+    truth = GroundTruth.make_unchecked(
+        **object_columns,
+        images=_all_images(ids, batches),
+        classes=classes if described is None or classes.fields else with_fields_of(described, classes),
+        warnings=tuple(sorted({notice for batch in batches for notice in batch.warnings})),
+        reading=tuple(dict.fromkeys(chain(*sorted({batch.reading for batch in batches})))),
+    )
+    shapes = tuple({name: None for batch in batches for name in batch.implied_iou_types})
+    if shapes:  # so that `evaluate` finds the shapes that stand in the place of these boxes
+        truth = truth.replace_unchecked(origin=Origin(shapes=shapes))
+    # An image that came with no detections was run, so none can be missing.
+    ran_on_all = not any(batch.hides_bare_images or batch.listed_images is not None for batch in batches)
+    origin = Origin(shapes=shapes, has_boxes=not shapes, on_all_images=ran_on_all)
+    return truth, Detections.make_unchecked(**found.take(chosen, ids), origin=origin)
+
+
+class _Side:
+    """All objects or all detections. A copy is one arrival of an image; copies are numbered as they came."""
+
+    def __init__(
+        self, parts: list[Columns], image_counts: list[int], empty: GroundTruth | Detections
+    ) -> None:
+        firsts = np.cumsum([0, *image_counts])
+        filled = [
+            part | {"image_ids": part["image_ids"] + first}
+            for part, first in zip(parts, firsts[:-1], strict=True)
+            if len(part["boxes"])
+        ]
+        self.columns = _joined(filled) if filled else columns_of(empty)
+        self.rows, self.starts = group(self.columns.pop("image_ids").astype(np.int32), int(firsts[-1]))
+        self.sizes = np.diff(self.starts)
+
+    def take(self, copies: Array, ids: Array) -> Columns:
+        """Return the rows of these copies, under these image ids."""
+        sizes = self.sizes[copies]
+        rows = self.rows[concat_ranges(self.starts[copies], sizes)]
+        taken = {
+            name: column[rows] if isinstance(column, Shape) else column.take(rows, axis=0)
+            for name, column in self.columns.items()
+        }
+        return taken | {"image_ids": np.repeat(ids, sizes)}
+
+    def contents(self, copies: Array) -> list[tuple[bytes, ...]]:
+        """Return a key for each copy, which is equal only if all its rows are."""
+        columns = self.take(copies, copies)
+        del columns["image_ids"]
+        spans = list(pairwise([0, *np.cumsum(self.sizes[copies]).tolist()]))
+        return list(zip(*(_bytes_by_span(columns[name], spans) for name in sorted(columns)), strict=True))
+
+
+def _bytes_by_span(column: Array | Shape, spans: list[tuple[int, int]]) -> list[bytes]:
+    if isinstance(column, Shape):
+        fingerprints = column.fingerprints()
+        return [b"".join(fingerprints[start:end]) for start, end in spans]
+    content, row_size = column.tobytes(), column[:1].nbytes
+    return [content[start * row_size : end * row_size] for start, end in spans]
+
+
+def _joined(parts: list[Columns]) -> Columns:
+    if any("areas" in part for part in parts):
+        parts = [
+            part if "areas" in part else part | {"areas": part["boxes"][:, 2:].prod(axis=1)} for part in parts
+        ]
+    shared = [name for name in parts[0] if all(name in part for part in parts)]
+    return {name: join_column([part[name] for part in parts]) for name in shared}
+
+
+def _in_order_of_content(objects: _Side, found: _Side) -> Array:
+    """Order images that have no ids by what they hold, since their order breaks ties of scores."""
+    copies = np.arange(len(objects.sizes))
+    keys = list(zip(found.contents(copies), objects.contents(copies), strict=True))
+    order = sorted(range(len(keys)), key=keys.__getitem__)
+    # Without detections, whose scores hardly ever repeat, two images can well be alike.
+    twins = sum(keys[one] == keys[other] for one, other in pairwise(order) if found.sizes[one])
+    if twins:
+        message = (
+            f"{twins:,} of {len(keys):,} images repeat the objects and detections of another, and all are "
+            "counted; if a sampler padded the data, give each target an image_id to count them once"
+        )
+        warn("identical-images", message)
+    return np.array(order, np.intp)
+
+
+def _one_copy_of_each(ids: Array, objects: _Side, found: _Side) -> Array:
+    """Choose the fullest copy of each image. Copies can differ; content settles ties, not arrival."""
+    distinct, chosen, images, counts = np.unique(
+        ids, return_index=True, return_inverse=True, return_counts=True
+    )
+    repeats = np.flatnonzero(counts[images] > 1)
+    if not len(repeats):
+        return chosen
+    sizes = (objects.sizes + found.sizes)[repeats].tolist()
+    versions: dict[int, set[tuple[bytes, ...]]] = {}
+    for _, labels, _, copy in sorted(
+        zip(sizes, objects.contents(repeats), found.contents(repeats), repeats.tolist(), strict=True)
+    ):
+        chosen[images[copy]] = copy
+        versions.setdefault(images[copy], set()).add(labels)
+
+    message = f"{_images(distinct[counts > 1])} came more than once, and each counts once"
+    decide("repeated-images", "counted-once", "evidence", f"{message}.")
+    if clashes := sorted(image for image, labels in versions.items() if len(labels) > 1):
+        message = (
+            f"{_images(distinct[clashes])} came with different objects each time, and only one version would "
+            "be "
+            "scored; an id must name one image in the whole data set, not a place in a batch, all of an "
+            "image's rows belong in one update, and reset() belongs between epochs"
+        )
+        stop("image-id-reused", message)
+    return chosen
+
+
+def _images(ids: Array) -> str:
+    first = ids.item(0)
+    return f"image {first!r}" if len(ids) == 1 else f"{len(ids):,} images, such as {first!r},"
+
+
+def _all_images(seen: Array, batches: Sequence[Batch]) -> Images:
+    """Return the images seen, and those that the batches' truths list besides, with all that is known of them."""
+    lists = image_lists(batches)
+    listed = join_ids([images.ids for images in lists])
+    ids, firsts = np.unique(join_ids([listed, seen]), return_index=True)
+    sizes = np.zeros((len(ids), 2))
+    if lists:
+        np.maximum.at(sizes, positions(listed, ids), np.concatenate([images.sizes for images in lists]))
+    pooled = Images(ids, sizes=sizes).replace_unchecked(declared=all(images.declared for images in lists))
+    if any(map(has_nominal_sizes, lists)):
+        pooled = FileImages.make_unchecked(**vars(pooled), nominal=True)
+    if not lists or firsts.max(initial=0) >= len(listed):
+        return pooled
+    rows = firsts.tolist()
+
+    def column(parts: list[Any]) -> tuple[Any, ...]:
+        values = list(chain.from_iterable(parts))
+        return tuple([values[row] for row in rows])
+
+    shared_fields = [name for name in lists[0].fields if all(name in images.fields for images in lists)]
+    file_names, folders = [images.file_names for images in lists], {images.folder for images in lists}
+    return pooled.replace_unchecked(
+        file_names=None if None in file_names else column(file_names),
+        folder=folders.pop() if len(folders) == 1 else None,
+        fields={name: column([images.fields[name] for images in lists]) for name in shared_fields},
+    )

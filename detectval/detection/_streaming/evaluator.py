@@ -19,13 +19,11 @@ from detectval.data import Classes, Detections, GroundTruth
 from detectval.data.internal import ABSENT, Id, join_ids, positions
 from detectval.detection._evaluate import as_truth, check_options, evaluate
 from detectval.detection._evaluation import Evaluation
-from detectval.detection._protocols.options import checked_flag, checked_score
-from detectval.detection._scoping import as_list, padding_rows
-from detectval.detection._streaming.batch import Batch, ClassNames, batch_of_columns, names_by_id
-from detectval.detection._streaming.image_dicts import batches_of_dicts
+from detectval.detection._protocols.rules import checked_flag, checked_score
+from detectval.detection._scope import as_list, padding_rows
+from detectval.detection._streaming.batch import Batch, ClassNames, batch_of_columns, names_by_id, pool
+from detectval.detection._streaming.image_dicts import as_images, batches_of_dicts
 from detectval.detection._streaming.known_truth import KnownTruth
-from detectval.detection._streaming.libraries import as_images
-from detectval.detection._streaming.pooling import pool
 from detectval.detection._streaming.state import State, decode, encode
 from detectval.errors import InputError, collecting
 from detectval.reading._iou_type import iou_types_of, with_shapes_for

@@ -1,27 +1,118 @@
-"""Reads the lists of dicts, one for each image, that torchmetrics and torchvision use."""
+"""One dict for each image, as training loops and other libraries have them, turned into batches."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
+from types import GeneratorType
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from detectval._arrays import Array, as_array
-from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES
+from detectval._arrays import Array, as_array, as_boxes, as_numbers
+from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES, Masks
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data.internal import as_ids
+from detectval.data.internal import as_ids, from_xywh, to_xywh
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._streaming.batch import ALWAYS_KEPT, Batch, checked_batch
-from detectval.detection._streaming.libraries import Converted, as_image_dict
 from detectval.errors import InputError
+
+_LARGEST_FRACTION = 1.001
 
 ImageDict: TypeAlias = Mapping[str, Any]
 
 _OBJECT_OPTIONS = {"area": "areas", "iscrowd": "crowd", "difficult": "difficult"}
 _ANY_CLASSES = Classes([]).replace_unchecked(declared=False)
+
+
+class Converted(dict[str, Any]):
+    """A dict whose boxes are corners, whatever the Evaluator's `box_format` is."""
+
+    path: str | None = None  # of the image
+    class_names: tuple[str, ...] | None = None  # the model's, for its labels from 0
+    label_names: Any = None  # one for each row
+
+
+def as_image_dict(image: Any, field: str) -> Any:
+    """Turn a library's result for an image into a dict, with the shapes of `field`. Others pass."""
+    if isinstance(image, Mapping):
+        return _from_hugging_face(image) if "class_labels" in image and "labels" not in image else image
+    if is_ultralytics(image):
+        return _from_ultralytics(image, field)
+    return _from_supervision(image) if _is_supervision(image) else image
+
+
+def as_images(given: Any) -> Any:
+    """Return one image of a library, or a stream of images, as a list. Anything else is left as it is."""
+    if is_ultralytics(given) or _is_supervision(given):
+        return [given]
+    return list(given) if isinstance(given, GeneratorType) else given
+
+
+def is_ultralytics(image: Any) -> bool:
+    return hasattr(image, "orig_shape") and hasattr(image, "boxes")
+
+
+def _is_supervision(image: Any) -> bool:
+    """Return whether this is supervision's Detections, and not a data frame with such columns."""
+    return hasattr(image, "class_id") and hasattr(image, "confidence") and not hasattr(image, "columns")
+
+
+def _from_hugging_face(target: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Convert a processor's target: centres and sizes as fractions, areas at the network's scale."""
+    renamed = {**target, "labels": target["class_labels"]}
+    if "orig_size" not in target or "boxes" not in target:
+        return renamed
+    boxes = as_boxes(target["boxes"], "boxes")
+    if boxes.max(initial=0) > _LARGEST_FRACTION:
+        return renamed
+    size = as_numbers(target["orig_size"], "orig_size").ravel()
+    if len(size) != 2:
+        raise InputError(f"orig_size must be a height and a width, not {size.tolist()}")
+    renamed.pop("area", None)
+    return Converted(renamed, boxes=from_xywh(to_xywh(boxes * np.tile(size[::-1], 2), "cxcywh"), "xyxy"))
+
+
+def _from_ultralytics(results: Any, field: str) -> Converted:
+    oriented = getattr(results, "obb", None)
+    found = results.boxes if oriented is None else oriented
+    if found is None:
+        raise InputError("these Results have no boxes; score a classifier with detectval.classification")
+    image = Converted(boxes=found.xyxy, scores=found.conf, labels=found.cls)
+    image.path = str(results.path)
+    image.class_names = tuple(results.names[label] for label in range(len(results.names)))
+    if oriented is not None:
+        image["corners"] = oriented.xyxyxyxy
+    if field == "keypoints" and results.keypoints is not None:
+        image["keypoints"] = results.keypoints.data
+    if field == "masks" and results.masks is not None:
+        image["masks"] = _out_of_letterbox(results.masks.data, *results.orig_shape)
+    return image
+
+
+def _out_of_letterbox(pixels: Any, height: int, width: int) -> Masks:
+    """Map masks from the network's frame to the image, unless `retina_masks` has done that."""
+    masks, frame, size = Masks.from_pixels(pixels), np.array(pixels.shape[:0:-1]), np.array([width, height])
+    if (frame == size).all():
+        return masks
+    content = np.maximum(np.rint(size * (frame / size).min()), 1)
+    return masks.mapped(size / content, -((frame - content) // 2) * size / content, size)
+
+
+def _from_supervision(found: Any) -> Converted:
+    """Convert supervision's Detections. As truth, they have no confidences."""
+    if not hasattr(found, "xyxy"):
+        raise InputError(f"supervision's {type(found).__name__} has no boxes; give its Detections")
+    if found.class_id is None and len(found.xyxy):
+        raise InputError("supervision's Detections have no class_id")
+    data = getattr(found, "data", {})
+    optional = {"scores": found.confidence, "masks": found.mask, "corners": data.get("xyxyxyxy")}
+    image = Converted(boxes=found.xyxy, labels=() if found.class_id is None else found.class_id)
+    image.update({key: value for key, value in optional.items() if value is not None})
+    if "class_name" in data:
+        image.label_names = as_array(data["class_name"], "class_name")
+    return image
 
 
 def batches_of_dicts(
@@ -60,7 +151,7 @@ def _require_pairs(truth: Sequence[Any], found: Sequence[Any]) -> None:
 
 
 def _types(values: Sequence[Any]) -> Iterable[type]:
-    """Asking each value whether it is a Mapping or a Tensor is slow, and a batch has one type or two."""
+    """Return the values' distinct types, which is faster than asking each whether it is a tensor."""
     return dict.fromkeys(map(type, values))
 
 
@@ -116,7 +207,7 @@ class _Rows:
         return any(key in image for image in self.images)
 
     def shared(self, box_format: str, rules: Rules) -> dict[str, Any]:
-        """The arguments that GroundTruth and Detections both take."""
+        """Return the arguments that GroundTruth and Detections both take."""
         arguments = {
             "class_ids": self.column("labels"),
             "image_ids": np.repeat(np.arange(len(self.images)), self.counts),
@@ -158,7 +249,7 @@ class _Rows:
             return [image.get(key, ()) for image in self.images]
 
     def _filled(self, key: str) -> list[Any]:
-        """The values of the images that have rows. Empty ones come in any shape and type."""
+        """Return the values of the images that have rows. Empty ones come in any shape and type."""
         parts = self._values(key)
         if (lengths := _lengths(parts, key)) != self.counts:
             length, count = next(
@@ -168,7 +259,7 @@ class _Rows:
         return list(compress(parts, self.counts))
 
     def _box_format(self, usual: str) -> str:
-        """torchvision's BoundingBoxes know their own format."""
+        """Return the layout of the boxes. torchvision's BoundingBoxes know their own."""
         formats = {
             "xyxy" if isinstance(image, Converted) else getattr(getattr(boxes, "format", None), "name", usual)
             for image, boxes in zip(self.images, self._values("boxes"), strict=True)

@@ -17,8 +17,7 @@ from detectval.data.internal import ABSENT, as_ids, join_ids, parts_of, position
 from detectval.detection._ordering import concat_ranges, group
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._streaming.batch import Batch, batch_of_columns, rows_in
-from detectval.detection._streaming.image_dicts import detections_of_image, image_id_of
-from detectval.detection._streaming.libraries import as_image_dict
+from detectval.detection._streaming.image_dicts import as_image_dict, detections_of_image, image_id_of
 from detectval.errors import InputError, collecting, warn
 from detectval.reading._classes import rows_by_name
 from detectval.reading._images import join_images, require_real_sizes
@@ -35,7 +34,7 @@ class KnownTruth:
         self._class_maps: dict[tuple[str, ...], ClassMap] = {}
 
     def batch(self, predictions: Any, box_format: str, rules: Rules) -> Batch:
-        """The predictions with the objects of their images."""
+        """Return the predictions with the objects of their images."""
         if isinstance(predictions, Mapping) and "scores" in predictions:
             predictions = [predictions]
         if not _are_rows(predictions):
@@ -50,7 +49,7 @@ class KnownTruth:
         return self._with_objects(predictions, images, rules)._replace(hides_bare_images=True)
 
     def rest(self, batches: Sequence[Batch], rules: Rules) -> list[Batch]:
-        """The images that no batch has, if they may have been run and given nothing."""
+        """Return the images that no batch has, if they may have been run and given nothing."""
         ids, seen = self.truth.images.ids, [each.image_ids for each in batches if each.image_ids is not None]
         if not len(unseen := np.flatnonzero(positions(ids, join_ids(seen)) == ABSENT)):
             return []
@@ -68,7 +67,7 @@ class KnownTruth:
         return batch_of_columns(objects, found, rules, also_seen=images)
 
     def by_image(self, predictions: Any, box_format: str, rules: Rules) -> tuple[Detections, Array]:
-        """Predictions that come image by image, under the truth's ids, and the rows of their images."""
+        """Join predictions that come image by image, and return them with the rows of their images."""
         if not isinstance(predictions, Mapping | list | tuple):
             raise InputError(
                 "the predictions must be a list with one entry for each image, a map from image id to such "
@@ -97,7 +96,7 @@ class KnownTruth:
         return found, rows
 
     def _image_rows(self, keys: Sequence[Any]) -> Array:
-        """Keys are ids or file names."""
+        """Return the truth's row for each id or file name."""
         rows = rows_in(self.truth.images, as_ids(list(keys), "image_id"))
         for place in np.flatnonzero(rows == ABSENT).tolist():
             name = str(keys[place])
@@ -109,13 +108,16 @@ class KnownTruth:
 
     @cached_property
     def _by_file_name(self) -> dict[str, int]:
-        """The names that need no folder. The full join goes through all images, for each that is asked."""
+        """Return the names that need no folder.
+
+        The full join goes through all images, for each that is asked.
+        """
         names = [(parts_of(name) or [""])[-1] for name in self.truth.images.file_names or ()]
         uses = Counter(names)
         return {name: row for row, name in enumerate(names) if uses[name] == 1}
 
     def _under_truths_classes(self, found: Detections, image: Any) -> Detections:
-        """Predictions that name their classes are joined by name. Other labels are the truth's own ids."""
+        """Join classes by name, where predictions have names. Other labels are the truth's own ids."""
         if names := getattr(image, "class_names", None):
             if names not in self._class_maps:
                 self._class_maps[names] = map_classes(names, len(names), self.truth)
@@ -134,7 +136,7 @@ class KnownTruth:
 
 
 def _are_rows(predictions: Any) -> bool:
-    """A Detections or COCO's result dicts, which have no way to say that an image gave nothing."""
+    """Return whether these are a Detections or COCO's dicts, which cannot say that an image gave nothing."""
     first = predictions[0] if isinstance(predictions, list | tuple) and predictions else None
     return isinstance(predictions, Detections) or (isinstance(first, Mapping) and "score" in first)
 

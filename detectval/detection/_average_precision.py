@@ -56,7 +56,7 @@ class _Sums(NamedTuple):
 
 
 def weighted_ap(ranked: RankedOutcomes, weights: Array, objects: Array, rules: Rules) -> Array:
-    """AP as [class, threshold, set], from uint8 weights [row, set] and counts of objects [class, set]."""
+    """Return AP as [class, threshold, set], from uint8 weights [row, set] and counts of objects [class, set]."""
     rule, shape = _AP_RULES[rules.interpolation], (ranked.outcomes.shape[1], weights.shape[1])
     hits, ignored = np.zeros((2, *shape), np.int32)
     sums = _Sums(np.zeros(shape[1], np.int32), hits, ignored, np.zeros(shape))
@@ -68,13 +68,13 @@ def weighted_ap(ranked: RankedOutcomes, weights: Array, objects: Array, rules: R
 
 
 def unweighted_ap(starts: Array, slots: Array, outcomes: Array, objects: Array, rules: Rules) -> Array:
-    """AP as [class, threshold] when each detection counts once."""
+    """Return AP as [class, threshold] when each detection counts once."""
     ranked = RankedOutcomes(starts, np.zeros_like(slots), slots, outcomes)
     return weighted_ap(ranked, np.ones((1, 1), np.uint8), objects[:, None].copy(), rules)[:, :, 0]
 
 
 def plain_ap(labels: Array, hit: Array, objects: Array, rules: Rules) -> Array:
-    """Each class's AP from detections that are in order, and are hits or false alarms."""
+    """Return each class's AP from detections that are in order, and are hits or false alarms."""
     starts = np.searchsorted(labels, np.arange(len(objects) + 1))
     slots = np.where(hit, 0, ALWAYS_FALSE).astype(np.int32)
     return unweighted_ap(starts, slots, np.array([[HIT]], np.int8), objects, rules).ravel()
@@ -94,7 +94,7 @@ def _subtract(totals: Array, weights: Array) -> None:
 
 @helper
 def _points_up_to(recall: float, rule: ApRule) -> float:
-    """In recall points. The nearest is rebuilt as `linspace` makes it, so exact ties fall the same way."""
+    """Return a recall in recall points. The nearest is rebuilt as `linspace` makes it, for exact ties."""
     nearest = np.rint(recall * rule.steps)
     point = nearest * (1 / rule.steps)
     reached = nearest + (1.0 if point <= recall else 0.0)
@@ -107,7 +107,7 @@ def _points_up_to(recall: float, rule: ApRule) -> float:
 def _raise_envelope(
     weights: Array, objects: Array, rule: ApRule, sums: _Sums, threshold: int, points_sum: Array
 ) -> None:
-    """A rise in the envelope lifts the curve all the way back to recall 0."""
+    """Raise the envelope, which lifts the curve all the way back to recall 0."""
     hits, ignored, envelope = sums.hits[threshold], sums.ignored[threshold], sums.envelope[threshold]
     for column in range(len(hits)):
         precision = hits[column] / max(np.float64(np.int32(sums.passed[column] - ignored[column])), 1.0)
@@ -150,7 +150,7 @@ def _integrate_backwards(
     sums: _Sums,
     points_sum: Array,
 ) -> None:
-    """This undoes `_sum_class`, and so leaves the sums at zero."""
+    """Sum the curve from its end. This undoes `_sum_class`, and so leaves the sums at zero."""
     for step in range(ranked.starts[label + 1] - 1, ranked.starts[label] - 1, -1):
         own, slot = weights[ranked.weight_rows[step]], ranked.slots[step]
         if slot != ALWAYS_FALSE:

@@ -42,7 +42,7 @@ class Scope:
     detection_classes: Array
 
     def with_truth(self, truth: GroundTruth) -> Scope:
-        """The same images and classes, with other objects."""
+        """Return the same images and classes, with other objects."""
         images, classes = _locate(truth, self.images, self.classes)
         return replace(self, truth=truth, object_images=images, object_classes=classes)
 
@@ -51,7 +51,7 @@ class Scope:
 
     @cached_property
     def repeated_objects(self) -> Array:
-        """A mask of the objects in the scope that repeat an earlier one: its image, class, box and shapes."""
+        """Return a mask of the objects in the scope that repeat an earlier one: its image, class, box and shapes."""
         truth, cells = self.truth, self.object_images * np.int64(len(self.classes)) + self.object_classes
         hashes, repeated = cells.view(np.uint64), np.zeros(len(truth), bool)
         for words, weight in zip(truth.boxes.view(np.uint64).T, _HASH_WEIGHTS, strict=True):
@@ -87,7 +87,7 @@ def scope_of(
 
 
 def without(dropped: Array | None, images: Array) -> Array:
-    """The images of some rows, with ABSENT for those that a mask drops."""
+    """Return the images of some rows, with ABSENT for those that a mask drops."""
     return images if dropped is None else np.where(dropped, np.int32(ABSENT), images)
 
 
@@ -106,7 +106,7 @@ def _in_id_order(table: Any, rows: Array | None) -> Any:
 
 
 def images_of(truth: GroundTruth, detections: Detections) -> Images:
-    """Where the truth does not declare its images, those that only detections name follow its own."""
+    """Return the truth's images and, if that list is open, those that only detections name."""
     known = truth.images
     if known.declared or not (more := len(ids := _union(known.ids, detections.image_ids)) - len(known)):
         return known
@@ -129,7 +129,7 @@ def _classes_of(truth: GroundTruth, detections: Detections) -> Classes:
 
 
 def with_fields_of(described: Classes, classes: Classes) -> Classes:
-    """The classes with what another list says of them, such as LVIS's frequencies, or else None."""
+    """Return the classes with what another list says of them, such as LVIS's frequencies, or else None."""
     if not described.fields:
         return classes
     rows = positions(classes.ids, described.ids).tolist()
@@ -141,7 +141,7 @@ def with_fields_of(described: Classes, classes: Classes) -> Classes:
 
 
 def padding_rows(table: GroundTruth | Detections) -> Array:
-    """The rows that only fill a batch up to a fixed size: of class -1, and with no size or no score."""
+    """Return the rows that only fill a batch up to a fixed size: of class -1, and with no size or no score."""
     rows = (
         np.empty(0, np.intp) if is_text(table.class_ids) else np.flatnonzero(table.class_ids == PADDING_CLASS)
     )

@@ -1,21 +1,29 @@
-"""COCO's precision at fixed recall points, and recall under each cap, read from the match table."""
+"""Precision and recall at the sampled points of each curve, and the metrics that are their means."""
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._jit import helper, kernel, run_parallel, trailing_zeros
-from detectval.detection._matching.lanes import ALL_LANES, LANES_PER_PAGE
-from detectval.detection._matching.table import MatchTable
+from detectval._jit import helper, kernel, run_parallel, thread_count, trailing_zeros
+from detectval.detection._average_precision import ALWAYS_FALSE, FALSE_ALARM, HIT, IGNORED, unweighted_ap
+from detectval.detection._curves import at_peak_f1
+from detectval.detection._matching.table import ALL_LANES, LANES_PER_PAGE, MatchTable
+from detectval.detection._protocols import PROTOCOLS, metrics_of
+from detectval.detection._protocols.rules import Metric, Rules
 from detectval.ops.internal import larger
 
 UNDEFINED_CELL = -1  # pycocotools' mark, kept in the arrays that mirror its own
 _EPSILON = float(np.spacing(1))
 _ONE = np.uint64(1)
 _ENTRIES_FOR_THREADS = 1 << 15
+
+_TERMS_AT_ONCE = 1 << 24  # 128 MB, over all threads
+_CLASSES_AT_ONCE = 128  # their terms fit in cache
 
 
 class CurveSamples(NamedTuple):
@@ -55,7 +63,7 @@ def threads_worth_starting(table: MatchTable, threads: int | None) -> int | None
 
 
 def precision_and_scores(table: MatchTable) -> Array:
-    """pycocotools' two arrays, each indexed [threshold, recall point, class, area range, cap]."""
+    """Return pycocotools' two arrays, each indexed [threshold, recall point, class, area range, cap]."""
     rules, is_defined = table.rules, table.object_counts > 0
     cells = (*is_defined.shape, len(rules.max_detections))
     arrays = np.full(
@@ -73,7 +81,7 @@ def precision_and_scores(table: MatchTable) -> Array:
 
 
 def recall_by_cap(table: MatchTable) -> Array:
-    """Recall, indexed [class, area, threshold, cap]; NaN where no object counts."""
+    """Return recall, indexed [class, area, threshold, cap]; NaN where no object counts."""
     rules = table.rules
     areas, thresholds, caps = len(rules.area_ranges), len(rules.iou_thresholds), len(rules.max_detections)
     hits = np.zeros((len(table.classes), areas * thresholds, caps), np.int64)
@@ -102,7 +110,7 @@ def _count_hits(entries: Array, starts: Array, caps: Array, first_lane: int, hit
 
 @helper
 def _start_curves(entries: Array, cap: int, curves: _Curves) -> None:
-    """The first detection reaches recall 0, even if it is ignored."""
+    """Start each curve at its first detection, which reaches recall 0 even if it is ignored."""
     first = 0
     while first < len(entries) and entries[first].rank >= cap:
         first += 1
@@ -130,7 +138,7 @@ def _record_hit(lane: int, score: float, counted: int, objects: int, curves: _Cu
 
 @helper
 def _follow_entries(entries: Array, objects: int, first_bit: int, cap: int, curves: _Curves) -> None:
-    """Nearly all entries count in every lane or in none and hit nothing, which takes no branch."""
+    """Add entries to the curves. Most count in all lanes or none and hit nothing, with no branch."""
     shift, every_lane = np.uint64(first_bit), ALL_LANES >> np.uint64(LANES_PER_PAGE - len(curves.hits))
     counted_everywhere: Any = 0
     for entry in entries:
@@ -149,7 +157,7 @@ def _follow_entries(entries: Array, objects: int, first_bit: int, cap: int, curv
 
 @helper
 def _write_envelopes(curves: _Curves, column: int, samples: CurveSamples) -> None:
-    """Precision only rises at a hit, so the envelope is the running maximum over hits alone."""
+    """Write the running maximum of precision. It only rises at a hit, so hits alone are visited."""
     for lane in range(len(curves.hits)):
         best = 0.0
         for point in range(len(curves.points) - 1, -1, -1):
@@ -176,3 +184,88 @@ def _sample(
             _start_curves(own, cap, curves)
             _follow_entries(own, objects[label], first_bit, cap, curves)
             _write_envelopes(curves, samples.columns[label], samples)
+
+
+class Summary(NamedTuple):
+    """The arrays are NaN where no object counts."""
+
+    metrics: dict[str, float]
+    class_ap: Array  # over all sizes
+    class_ap_at: Array  # [class, threshold]
+    recall: Array  # [class, area, threshold, cap]
+
+
+def summarise(table: MatchTable, threads: int | None = None) -> Summary:
+    """Compute the metrics. Each is one mean with the class varying fastest, for pycocotools' last bits."""
+    rules, wanted = table.rules, metrics_of(table.rules)
+    shape = len(table.classes), len(rules.iou_thresholds)
+    summary = Summary(
+        dict.fromkeys(wanted, math.nan),
+        np.full(shape[0], np.nan),
+        np.full(shape, np.nan),
+        recall_by_cap(table),
+    )
+
+    def summarise_area(area: int) -> None:
+        labels = np.flatnonzero(table.object_counts[:, area])
+        terms = _ap_terms(table, area, labels)
+        for name, metric in wanted.items():
+            if metric.area == area:
+                cells = summary.recall[labels, area, :, metric.cap].T if metric.is_recall else terms
+                summary.metrics[name] = _mean(metric, rules, cells, table.classes_in(metric)[labels])
+        if area == 0:
+            _average_by_class(terms, labels, summary)
+
+    affordable = _TERMS_AT_ONCE // max(math.prod(shape) * len(rules.recall_points), 1)
+    threads = min(thread_count(threads_worth_starting(table, threads)), max(affordable, 1))
+    run_parallel(summarise_area, range(len(rules.area_ranges)), threads)
+    if PROTOCOLS[rules.protocol].reports_peak_f1:
+        summary.metrics.update(at_peak_f1(table))
+    return summary
+
+
+def _ap_terms(table: MatchTable, area: int, labels: Array) -> Array:
+    """Return the terms whose mean is AP, as [threshold, term, label]: COCO's recall points, or one AP."""
+    rules = table.rules
+    if rules.interpolation != "coco":
+        return _class_ap(table, area)[labels].T[:, None]
+    shape = len(rules.iou_thresholds), len(rules.recall_points)
+    samples = CurveSamples(
+        np.empty((*shape, len(labels))), np.empty((*shape, 0)), np.full(len(table.classes), -1)
+    )
+    samples.columns[labels] = np.arange(len(labels))
+    sample_curves(table, area, rules.max_detections[-1], samples)
+    return samples.precision
+
+
+def _mean(metric: Metric, rules: Rules, cells: Array, is_chosen: Array) -> float:
+    """Return the mean of cells whose first axis is the threshold, and whose last is the class."""
+    if metric.iou_threshold is not None:
+        threshold = rules.threshold_index(metric.iou_threshold)
+        cells = cells[:0] if threshold is None else cells[threshold]
+    cells = cells if is_chosen.all() else cells.compress(is_chosen, axis=-1)
+    return float(cells.ravel().mean()) if cells.size else math.nan
+
+
+def _average_by_class(terms: Array, labels: Array, summary: Summary) -> None:
+    for first in range(0, len(labels), _CLASSES_AT_ONCE):
+        chosen = slice(first, first + _CLASSES_AT_ONCE)
+        by_class = np.ascontiguousarray(terms[:, :, chosen].transpose(2, 0, 1))
+        summary.class_ap[labels[chosen]] = by_class.reshape(len(by_class), -1).mean(axis=1)
+        summary.class_ap_at[labels[chosen]] = by_class.mean(axis=2)
+
+
+def _class_ap(table: MatchTable, area: int) -> Array:
+    """Return AP as [class, threshold]."""
+    special = np.flatnonzero(np.any([page["matched"] | page["ignored"] for page in table.pages], axis=0))
+    slots = np.full(len(table.rows), ALWAYS_FALSE, np.int32)
+    slots[special] = np.arange(len(special))
+    outcomes = outcome_codes(table, area, special)
+    return unweighted_ap(table.starts, slots, outcomes, table.object_counts[:, area], table.rules)
+
+
+def outcome_codes(table: MatchTable, area: int, entries: Array | slice) -> Array:
+    """Return HIT, FALSE_ALARM or IGNORED, as [entry, threshold]."""
+    gathered = replace(table, pages=tuple(page[entries] for page in table.pages))  # once, for all thresholds
+    lanes = (gathered.outcomes(threshold, area) for threshold in range(len(table.rules.iou_thresholds)))
+    return np.column_stack([np.select(lane, [HIT, FALSE_ALARM], IGNORED).astype(np.int8) for lane in lanes])

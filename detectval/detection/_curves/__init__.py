@@ -1,1 +1,0 @@
-"""From the match table to PR curves, AP, recall and counts."""
