@@ -56,7 +56,7 @@ class _Sums(NamedTuple):
 
 
 def weighted_ap(ranked: RankedOutcomes, weights: Array, objects: Array, rules: Rules) -> Array:
-    """Return AP as [class, threshold, set], from uint8 weights [row, set] and counts of objects [class, set]."""
+    """Return AP as [class, threshold, set], from uint8 weights [row, set] and object counts [class, set]."""
     rule, shape = _AP_RULES[rules.interpolation], (ranked.outcomes.shape[1], weights.shape[1])
     hits, ignored = np.zeros((2, *shape), np.int32)
     sums = _Sums(np.zeros(shape[1], np.int32), hits, ignored, np.zeros(shape))

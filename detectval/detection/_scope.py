@@ -51,7 +51,7 @@ class Scope:
 
     @cached_property
     def repeated_objects(self) -> Array:
-        """Return a mask of the objects in the scope that repeat an earlier one: its image, class, box and shapes."""
+        """Return a mask of the objects that repeat an earlier one in image, class, box and shapes."""
         truth, cells = self.truth, self.object_images * np.int64(len(self.classes)) + self.object_classes
         hashes, repeated = cells.view(np.uint64), np.zeros(len(truth), bool)
         for words, weight in zip(truth.boxes.view(np.uint64).T, _HASH_WEIGHTS, strict=True):
@@ -141,7 +141,7 @@ def with_fields_of(described: Classes, classes: Classes) -> Classes:
 
 
 def padding_rows(table: GroundTruth | Detections) -> Array:
-    """Return the rows that only fill a batch up to a fixed size: of class -1, and with no size or no score."""
+    """Return the rows that only pad a batch: of class -1, with no size or no score."""
     rows = (
         np.empty(0, np.intp) if is_text(table.class_ids) else np.flatnonzero(table.class_ids == PADDING_CLASS)
     )

@@ -16,7 +16,7 @@ from detectval.data import Detections, GroundTruth
 from detectval.data.internal import ABSENT
 from detectval.detection import Evaluation, evaluate
 from detectval.detection._protocols import adapted, choose_rules
-from detectval.detection._scoping import scope_of
+from detectval.detection._scope import scope_of
 from detectval.detection.internal import NO_CAP, Rules, Scope, iou_type_under
 from detectval.errors import InputError, Stop, collecting, record, suppress_warnings, warn
 from detectval.inference._detector import Detector

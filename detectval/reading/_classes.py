@@ -75,7 +75,7 @@ class ClassJoin:
         return self.truth.named and set(texts.tolist()) <= set(self.truth.names)
 
     def _are_names(self, numbers: Array, own: Classes | None, *, sure: bool) -> bool:
-        """Return whether the numbers are the names of classes that are called by digits, as coins or dice are."""
+        """Return whether the numbers are names of classes that are called by digits, such as coins."""
         distinct = np.unique(numbers)
         known = np.isin(distinct.astype(str), text_array(self.truth.names))
         if not self.truth.named or not (known.any() if sure else known.all()):

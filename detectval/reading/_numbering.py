@@ -44,13 +44,13 @@ def settle_classes(
         sample, pairs = overlaps()
         options = _ids_by_numbering(written, truth)
         usual_ids = _ids_under(written, _distinct(written.written), truth, None)
-        ids = {name: each(written.written[sample.rows]) for name, each in options.items()}
+        others = {name: each(written.written[sample.rows]) for name, each in options.items()}
         if usual_ids is not None:
             as_usual = _translate(_distinct(written.written), usual_ids, written.written[sample.rows])
             # Numbers that name no class, where another answer has a class for each, are evidence too.
             unknown = truth.classes.declared and ABSENT in positions(usual_ids, truth.classes.ids)
-            likely = [name for name in ids if unknown or name in (expected, "name")]
-            best = _best_numbering(sample, pairs, as_usual, ids, likely)
+            likely = [name for name in others if unknown or name in (expected, "name")]
+            best = _best_numbering(sample, pairs, as_usual, others, likely)
             if best is not None:
                 decide("class-ids", best, "evidence", f"The class numbers fit only as {_MEANINGS[best]}.")
                 with suppress_warnings():

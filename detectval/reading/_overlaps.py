@@ -71,7 +71,7 @@ class OverlapSample:
     def winner(self, fits: Mapping[str, float], usual: str | None) -> str | None:
         """Return the answer that beats the usual one or, if there is none, all others."""
         best, *others = sorted(fits, key=fits.__getitem__, reverse=True)
-        rivals = [usual] if usual in fits and usual != best else others
+        rivals = [usual] if usual is not None and usual in fits and usual != best else others
         return best if all(self.beats(fits[best], fits[rival]) for rival in rivals) else None
 
     def majority(self, overlaps: Array, class_ids: Array) -> tuple[Array, Array]:

@@ -199,12 +199,12 @@ def partial_coverage(case: Case) -> Finding:
 def _is_threshold_to_blame(case: Case, images: Array, bare: int) -> bool:
     """Return whether a score threshold may have emptied the bare images, as it nearly did others."""
     scores = case.detections.scores
-    cut, best = scores.min(), np.full(len(case.scope.images) + 1, -np.inf)  # the last is for ABSENT
+    cut, best = float(scores.min()), np.full(len(case.scope.images) + 1, -np.inf)  # the last is for ABSENT
     if not _HIGH_SCORE <= cut <= 1:
         return False
     np.maximum.at(best, images, scores)
     best = best[best >= cut]
-    nearly_bare = np.count_nonzero(best < (cut + scores.max()) / 2)
+    nearly_bare = int(np.count_nonzero(best < (cut + scores.max()) / 2))
     return cut > _VERY_HIGH_SCORE or len(best) < _FEWEST**2 or bare < _BARE_PER_SINGLE * (nearly_bare + 1)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from detectval.detection._diagnosis.case import Case, Fault, Finding, some_of
@@ -85,7 +87,7 @@ def more_objects_than_cap(case: Case) -> Finding:
 def sizeless_objects(case: Case) -> Finding:
     """Find objects that nothing can match. Labelling tools export an undrawn one with the box 0, 0, 0, 0."""
     boxes, table = case.truth.boxes, case.table
-    is_empty = (boxes[:, 2] <= 0) | (boxes[:, 3] <= 0)
+    is_empty: Any = (boxes[:, 2] <= 0) | (boxes[:, 3] <= 0)
     if not case.compares_boxes or not is_empty.any():
         return None
     if case.rules.inclusive_pixels:  # a side of 0 is then one pixel

@@ -173,7 +173,7 @@ class MatchTable:
         return self.measure(detection_rows, object_rows, plain=plain)
 
     def reach(self) -> tuple[Array, Array]:
-        """Return an xywh box for each detection and each object: pairs whose boxes are apart are nothing alike."""
+        """Return an xywh box for each detection and object. Pairs whose boxes are apart are nothing alike."""
         assert self.measure is not None
         return self.measure.reach()
 

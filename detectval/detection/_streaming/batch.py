@@ -263,7 +263,7 @@ def _images(ids: Array) -> str:
 
 
 def _all_images(seen: Array, batches: Sequence[Batch]) -> Images:
-    """Return the images seen, and those that the batches' truths list besides, with all that is known of them."""
+    """Return the images seen, and those that the batches' truths list, with all that is known of them."""
     lists = image_lists(batches)
     listed = join_ids([images.ids for images in lists])
     ids, firsts = np.unique(join_ids([listed, seen]), return_index=True)
