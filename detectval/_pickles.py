@@ -101,7 +101,6 @@ _MOVED: dict[str, dict[str, type | str]] = {
     "detection._match": {"match": _Leftover},
     "detection._result": {"Evaluation": _Evaluation, "ClassResult": "detection.ClassResult"},
     "detection._rules": {"Rules": _Leftover, "AreaRange": "detection.internal.AreaRange"},
-    "detection._scope": {"Scope": _Leftover, "ByClass": "detection.internal.ByClass"},
     "detection._summary": {"Summary": _Leftover},
     "detection._table": {"MatchTable": _Leftover},
     "io._image_files": {"FileImages": "data.internal.FileImages"},

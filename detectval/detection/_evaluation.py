@@ -16,9 +16,9 @@ from detectval.data.internal import Id, as_ids
 from detectval.detection._curves import OperatingPoint, PRCurve, operating_point, pr_curve
 from detectval.detection._matching.match import match
 from detectval.detection._matching.table import MatchTable
+from detectval.detection._metrics import UNDEFINED_CELL, Summary, precision_and_scores, summarise
 from detectval.detection._protocols.rules import AreaRange, Rules, checked_score, checked_thresholds
 from detectval.detection._scope import ByClass, Scope, scope_of
-from detectval.detection._summary import UNDEFINED_CELL, Summary, precision_and_scores, summarise
 from detectval.errors import Decision, InputError, Notice
 
 DEPLOYMENT_SCORE = 0.25  # what YOLO tools predict with by default

@@ -12,6 +12,7 @@ from detectval.detection._average_precision import (
 from detectval.detection._evaluation import match_table, match_table_at, score
 from detectval.detection._matching.match import match
 from detectval.detection._matching.table import ENTRY, LANES_PER_PAGE, NO_PARTNER, MatchTable
+from detectval.detection._metrics import outcome_codes, precision_and_scores, recall_by_cap
 from detectval.detection._protocols import choose_rules, iou_type_under, metrics_of
 from detectval.detection._protocols.rules import (
     NO_CAP,
@@ -22,7 +23,6 @@ from detectval.detection._protocols.rules import (
     checked_thresholds,
 )
 from detectval.detection._scope import ByClass, Scope, image_rows, scope_of
-from detectval.detection._summary import outcome_codes, precision_and_scores, recall_by_cap
 
 __all__ = [
     "ALWAYS_FALSE",

@@ -174,6 +174,7 @@ def _read(
     name = name_of(member)
     settle("format" if source.scored else "truth-format", user=chosen, file=name, default=name)
     parsed: Any = member.read(source, options)
+    table: GroundTruth | Detections
     if options.truth is None:
         table = parsed if isinstance(parsed, GroundTruth) else _truth.from_raw_boxes(parsed, options)
     else:
