@@ -153,6 +153,7 @@ def test_detections_with_splits_are_cut_down_to_the_truths(read, tmp_path):
         truth = read(SPLIT_TABLE, split=split)
         found = read_detections(tmp_path / "t.csv", truth)
         assert (len(found), set(found.image_ids)) == (count, set(truth.images.ids))
+        assert bool(decided(found, "detections-split")) == (split != "all")
 
 
 @pytest.mark.parametrize(
