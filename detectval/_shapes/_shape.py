@@ -208,3 +208,19 @@ def as_pairs(detection_rows: Array, object_rows: Array, is_region: Array) -> tup
         np.ascontiguousarray(object_rows, np.int64),
         np.ascontiguousarray(np.broadcast_to(is_region, len(object_rows)), bool),
     )
+
+
+class IouType(NamedTuple):
+    """A shape, and one way to say how alike two of them are."""
+
+    name: str
+    shape: type[Shape]
+    similarity: Callable[[ShapedRows, ShapedRows, Comparing], Similarity]
+    similarity_name: str
+    # Of the similarity, by `Comparing.convention`. A read-only view would keep evaluations from being copied.
+    other_names: Mapping[str, str] = {}
+    heeds_ignore: bool = False  # whether its official tool reads COCO's `ignore`, which pycocotools does not
+
+    @property
+    def noun(self) -> str:
+        return self.shape.noun

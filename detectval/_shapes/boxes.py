@@ -11,6 +11,7 @@ from detectval._arrays import Array, ArrayLike, as_boxes, require_finite
 from detectval._jit import helper, kernel
 from detectval._shapes._shape import (
     Comparing,
+    IouType,
     RowName,
     Shape,
     ShapedRows,
@@ -99,3 +100,6 @@ def _fill_ious(
     for pair in range(len(ious)):
         a, b = boxes[rows[pair]], others[other_rows[pair]]
         ious[pair] = overlap(_edges(a), _edges(b), a[2] * a[3], b[2] * b[3], is_region[pair])
+
+
+BBOX = IouType("bbox", Boxes, BoxIoU, "IoU")

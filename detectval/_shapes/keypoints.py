@@ -12,6 +12,7 @@ from detectval._decisions import stop
 from detectval._jit import helper, kernel, run_parallel
 from detectval._shapes._shape import (
     Comparing,
+    IouType,
     RowName,
     Shape,
     ShapedRows,
@@ -310,3 +311,6 @@ def _keep_promising(
         pairs[kept] = pair = pairs[position]
         kept += _may_reach(poses, detection_rows[pair], object_rows[pair], floor)
     return kept
+
+
+KEYPOINTS = IouType("keypoints", Keypoints, KeypointSimilarity, "OKS")

@@ -38,6 +38,7 @@ from detectval._shapes._runs.spans import (
 from detectval._shapes._runs.text import AREA, Compressed, Unpacked, paired_ious
 from detectval._shapes._shape import (
     Comparing,
+    IouType,
     RowName,
     Shape,
     ShapedRows,
@@ -413,3 +414,7 @@ def _core(masks: Unpacked) -> Unpacked:
     depths = np.maximum(np.rint(_BOUNDARY_SHARE * diagonals), 1).astype(np.int64)
     spans = erode(masks.spans, masks.sizes[:, 0].copy(), depths)
     return Unpacked(spans, masks.sizes, areas_of(spans))
+
+
+SEGM = IouType("segm", Masks, MaskIoU, "IoU")
+BOUNDARY = IouType("boundary", Masks, BoundaryIoU, "boundary IoU", heeds_ignore=True)

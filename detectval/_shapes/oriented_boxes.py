@@ -10,6 +10,7 @@ import numpy as np
 from detectval._arrays import Array, ArrayLike
 from detectval._shapes._shape import (
     Comparing,
+    IouType,
     RowName,
     Shape,
     ShapedRows,
@@ -91,3 +92,6 @@ class OrientedIoU(Similarity):
         if self._is_probabilistic:  # a Gaussian reaches beyond its box
             return grown(found, found[:, 2:].max(axis=1)), grown(objects, objects[:, 2:].max(axis=1))
         return found, objects
+
+
+OBB = IouType("obb", OrientedBoxes, OrientedIoU, "IoU", {"ultralytics": "ProbIoU"})

@@ -11,10 +11,8 @@ from detectval._decisions import accepting
 
 # A flag that is not named here, and is no TopicOption, is a command's own, and comes first.
 TOPICS = {
-    "Reading": """--images --names --split --box-format --truth-box-format --class-ids --score-column
-        --format --truth-format --encoding --truth-encoding --hierarchy --image-labels --accept""",
-    "Scoring": """--protocol --iou-type --iou --area-ranges --max-dets --only-images --only-classes
-        --class-agnostic --at-score --keypoint-sigmas""",
+    "Reading": "--accept",
+    "Scoring": "",
     "Analyses": "--analyze --beta --target-precision --target-recall --slice-by --tags",
     "Runtime": "--ray",
     "The model, where its file does not say": "",
@@ -31,7 +29,7 @@ _TOPIC_OF = {flag: topic for topic, flags in TOPICS.items() for flag in flags.sp
 class TopicOption(click.Option):
     """A flag that names its own topic, and says whether it lets code run."""
 
-    def __init__(self, *arguments: Any, topic: str, runs_code: bool, **options: Any) -> None:
+    def __init__(self, *arguments: Any, topic: str, runs_code: bool = False, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.topic, self.runs_code = topic, runs_code
 

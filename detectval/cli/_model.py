@@ -7,11 +7,12 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import Field, dataclass, fields
-from typing import TYPE_CHECKING, Any, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 import msgspec.inspect
 
+from detectval.cli._flags import Command
 from detectval.cli._help import TopicOption
 from detectval.cli._output import say, settings_file
 from detectval.cli._types import CommaList
@@ -19,8 +20,6 @@ from detectval.inference._spec import OPTIONS, RUNTIME, ModelSpec
 
 if TYPE_CHECKING:
     from detectval.timing import Schedule
-
-Command: TypeAlias = Callable[..., None]
 
 _COUNT = click.IntRange(min=1)
 

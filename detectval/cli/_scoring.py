@@ -1,28 +1,20 @@
 """The flags that say how to score, shared by every command that does."""
 
+# ruff: noqa: RUF009  (`flag` makes a dataclass field)
+
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import click
 
+from detectval._members import IOU_TYPE_HOMES, PROTOCOL_HOMES
+from detectval.cli._flags import Command, add_flags, flag
 from detectval.cli._types import CommaList
 
-# Spelt out so that --help need not load NumPy. A test holds them equal to the library's tables.
-PROTOCOLS = (
-    "coco",
-    "voc07",
-    "voc12",
-    "ultralytics",
-    "ultralytics-8.3",
-    "lvis",
-    "lvis-fixed",
-    "openimages",
-    "dota",
-)
-IOU_TYPES = ("bbox", "segm", "keypoints", "obb", "boundary")
 _MAX_STEPS = 1000
 
 
@@ -61,66 +53,63 @@ class _AreaRanges(click.ParamType):  # type: ignore[type-arg]
         return {name: CommaList(click.FLOAT).convert(bounds, param, ctx) for name, bounds in value.items()}
 
 
-def scoring_options(
-    *, extra_protocols: tuple[str, ...] = ()
-) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Add the scoring flags; the command receives `scoring`, the keyword arguments of `evaluate`."""
+@dataclass(frozen=True)
+class _Scoring:
+    """The fields are named as the keywords of `evaluate`."""
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @click.option(
-            "--protocol",
-            type=click.Choice([*PROTOCOLS, *extra_protocols], case_sensitive=False),
-            help="Whose scoring rules to follow. Default: coco, but lvis or openimages for their truth.",
-        )
-        @click.option("--iou", type=_Thresholds(click.FLOAT), help="IoU thresholds for matching.")
-        @click.option("--area-ranges", type=_AreaRanges(), help="Size ranges, in square pixels.")
-        @click.option("--max-dets", type=CommaList(click.INT), help="The largest detection cap, or all caps.")
-        @click.option("--only-images", type=CommaList(), help="Score only these image ids.")
-        @click.option("--only-classes", type=CommaList(), help="Score only these classes, by name or id.")
-        @click.option("--class-agnostic", is_flag=True, help="Let a detection match an object of any class.")
-        @click.option("--at-score", type=float, help="Count TP, FP and FN at this score.  [default: 0.25]")
-        @functools.wraps(command)
-        def with_scoring(**options: Any) -> None:
-            caps = options.pop("max_dets")
-            scoring = {
-                "protocol": options.pop("protocol"),
-                "iou_thresholds": options.pop("iou"),
-                "area_ranges": options.pop("area_ranges"),
-                "max_detections": caps[0] if caps and len(caps) == 1 else caps,
-                "images": options.pop("only_images"),
-                "classes": options.pop("only_classes"),
-                "class_agnostic": options.pop("class_agnostic"),
-                "score_threshold": options.pop("at_score"),
-            }
-            command(scoring={name: value for name, value in scoring.items() if value is not None}, **options)
-
-        return with_scoring
-
-    return decorate
-
-
-def iou_type_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the flags for other shapes than boxes to `scoring`. Goes below `scoring_options`."""
-
-    @click.option(
+    protocol: str | None = flag(
+        "--protocol", "Whose scoring rules to follow. Default: coco, but lvis or openimages for their truth."
+    )
+    iou_type: str | None = flag(
         "--iou-type",
-        type=click.Choice(IOU_TYPES, case_sensitive=False),
-        help="Match by boxes, masks, poses, oriented boxes or masks' boundaries. Default: by the input.",
+        "Match by boxes, masks, poses, oriented boxes or masks' boundaries. Default: by the input.",
+        type=click.Choice(list(IOU_TYPE_HOMES), case_sensitive=False),
     )
-    @click.option(
+    iou_thresholds: tuple[float, ...] | None = flag(
+        "--iou", "IoU thresholds for matching.", type=_Thresholds(click.FLOAT)
+    )
+    area_ranges: dict[str, Any] | None = flag(
+        "--area-ranges", "Size ranges, in square pixels.", type=_AreaRanges()
+    )
+    max_detections: tuple[int, ...] | None = flag(
+        "--max-dets", "The largest detection cap, or all caps.", type=CommaList(click.INT)
+    )
+    images: tuple[str, ...] | None = flag("--only-images", "Score only these image ids.", type=CommaList())
+    classes: tuple[str, ...] | None = flag(
+        "--only-classes", "Score only these classes, by name or id.", type=CommaList()
+    )
+    class_agnostic: bool = flag(
+        "--class-agnostic", "Let a detection match an object of any class.", is_flag=True
+    )
+    score_threshold: float | None = flag(
+        "--at-score", "Count TP, FP and FN at this score.  [default: 0.25]", type=float
+    )
+    keypoint_sigmas: tuple[float, ...] | None = flag(
         "--keypoint-sigmas",
+        "How loosely each keypoint is judged. Default: the data set's, or else the protocol's.",
         type=CommaList(click.FLOAT),
-        help="How loosely each keypoint is judged. Default: the data set's, or else the protocol's.",
     )
-    @functools.wraps(command)
-    def with_iou_type(scoring: dict[str, Any], **options: Any) -> None:
-        more = {name: options.pop(name) for name in ("iou_type", "keypoint_sigmas")}
-        if more["iou_type"] and scoring.get("protocol") in PROTOCOLS:  # the files are read with it
+
+    def keywords(self) -> dict[str, Any]:
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        if self.max_detections and len(self.max_detections) == 1:
+            given["max_detections"] = self.max_detections[0]
+        if self.iou_type and self.protocol in PROTOCOL_HOMES:  # the files are read with it
             from detectval.detection.internal import iou_type_under
 
-            more["iou_type"] = iou_type_under(scoring["protocol"], more["iou_type"])
-        command(
-            scoring=scoring | {name: value for name, value in more.items() if value is not None}, **options
-        )
+            given["iou_type"] = iou_type_under(self.protocol, self.iou_type)
+        return given
 
-    return with_iou_type
+
+def scoring_options(*, extra_protocols: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+    """Add the scoring flags; the command receives `scoring`, the keyword arguments of `evaluate`."""
+    protocols = click.Choice([*PROTOCOL_HOMES, *extra_protocols], case_sensitive=False)
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_keywords(scoring: _Scoring, **options: Any) -> None:
+            command(scoring=scoring.keywords(), **options)
+
+        return add_flags(with_keywords, _Scoring, "Scoring", "scoring", {"protocol": protocols})
+
+    return decorate

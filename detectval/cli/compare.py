@@ -17,7 +17,7 @@ from detectval.cli._help import subcommand
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._model import ModelOptions, model_options, progress_bar, timing_options
 from detectval.cli._output import Output, output_options, settings_file
-from detectval.cli._scoring import iou_type_options, scoring_options
+from detectval.cli._scoring import scoring_options
 from detectval.errors import InputError, record, suppress_warnings
 
 if TYPE_CHECKING:
@@ -42,7 +42,6 @@ if TYPE_CHECKING:
 @click.option("--skip-unreadable", is_flag=True, help="Count the objects of unreadable images as missed.")
 @click.option("--timing/--no-timing", default=True, help="Measure the FPS of models after scoring.")
 @scoring_options()
-@iou_type_options
 @input_options
 @model_options()
 @timing_options

@@ -13,7 +13,7 @@ from detectval.cli._help import subcommand
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._output import Output, output_options
 from detectval.cli._rehearsal import compiling_on_all_cores
-from detectval.cli._scoring import iou_type_options, scoring_options
+from detectval.cli._scoring import scoring_options
 from detectval.errors import InputError
 
 _EVERY_PROTOCOL = "all"
@@ -23,7 +23,6 @@ _EVERY_PROTOCOL = "all"
 @click.argument("truth_path", metavar="TRUTH")
 @click.argument("detections_path", metavar="DETECTIONS")
 @scoring_options(extra_protocols=(_EVERY_PROTOCOL,))
-@iou_type_options
 @analysis_options
 @input_options
 @output_options

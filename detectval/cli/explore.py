@@ -15,7 +15,7 @@ from detectval.cli._config import config_option
 from detectval.cli._help import subcommand
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._output import announcing_compilation, printing, say
-from detectval.cli._scoring import iou_type_options, scoring_options
+from detectval.cli._scoring import scoring_options
 from detectval.errors import collecting
 
 
@@ -37,7 +37,6 @@ from detectval.errors import collecting
 )
 @click.option("--tags", type=click.Path(dir_okay=False), help="Filter by the tags in this table of images.")
 @scoring_options()
-@iou_type_options
 @input_options
 @config_option
 def command(

@@ -19,7 +19,7 @@ from detectval.cli._help import subcommand
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._model import ModelOptions, model_options, progress_bar, timing_options
 from detectval.cli._output import Output, output_options, say
-from detectval.cli._scoring import iou_type_options, scoring_options
+from detectval.cli._scoring import scoring_options
 from detectval.errors import InputError
 
 if TYPE_CHECKING:
@@ -46,7 +46,6 @@ if TYPE_CHECKING:
 @input_options
 @model_options()
 @scoring_options()
-@iou_type_options
 @analysis_options
 @timing_options
 @config_option

@@ -18,7 +18,7 @@ from detectval.cli._help import subcommand
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._model import ModelOptions, Size, model_options, progress_bar, timing_options
 from detectval.cli._output import Output, output_options, say
-from detectval.cli._scoring import _Thresholds, iou_type_options, scoring_options
+from detectval.cli._scoring import _Thresholds, scoring_options
 from detectval.cli._types import CommaList
 from detectval.errors import InputError, record, suppress_warnings
 
@@ -67,7 +67,6 @@ _STEP_DIGITS = 10  # FIRST:LAST:STEP leaves rounding dust, which a config should
 @input_options
 @model_options()
 @scoring_options()
-@iou_type_options
 @timing_options
 @config_option
 @output_options

@@ -9,7 +9,6 @@ import pytest
 
 import detectval as dv
 from detectval._shapes import IOU_TYPES
-from detectval.cli import _scoring
 from detectval.detection._protocols import PROTOCOLS
 from detectval.detection.internal import match_table
 from tests.support import shapes
@@ -132,7 +131,3 @@ def test_a_shape_that_a_protocol_does_not_score_is_refused(protocol):
     for iou_type in IOU_TYPES.keys() - PROTOCOLS[protocol].iou_types.keys() - {"bbox"}:
         with pytest.raises(dv.InputError, match=f"{iou_type} needs one of the protocols coco"):
             dv.evaluate(*scene()[:2], protocol=protocol, iou_type=iou_type)
-
-
-def test_the_command_line_offers_every_member():
-    assert (tuple(PROTOCOLS), tuple(IOU_TYPES)) == (_scoring.PROTOCOLS, _scoring.IOU_TYPES)

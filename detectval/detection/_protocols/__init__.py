@@ -1,4 +1,4 @@
-"""The protocols. Each is one file here and one line of `PROTOCOLS`."""
+"""The protocols. Each is one file here and one line in `_members.py`."""
 
 from __future__ import annotations
 
@@ -9,13 +9,10 @@ from typing import Any
 
 from detectval._arrays import require_choice
 from detectval._decisions import settle
+from detectval._members import PROTOCOL_HOMES, import_members
 from detectval._shapes import IOU_TYPES
 from detectval.data import GroundTruth
 from detectval.data.internal import has_nominal_sizes
-from detectval.detection._protocols.coco import COCO
-from detectval.detection._protocols.dota import DOTA
-from detectval.detection._protocols.lvis import LVIS, LVIS_FIXED
-from detectval.detection._protocols.openimages import OPEN_IMAGES
 from detectval.detection._protocols.rules import (
     RULE_OPTIONS,
     AreaRange,
@@ -24,23 +21,11 @@ from detectval.detection._protocols.rules import (
     Rules,
     with_options,
 )
-from detectval.detection._protocols.ultralytics import ULTRALYTICS, ULTRALYTICS_8_3
-from detectval.detection._protocols.voc import VOC07, VOC12
 from detectval.detection._scope import Scope
 from detectval.errors import InputError
 from detectval.reading._iou_type import implied_iou_type
 
-PROTOCOLS: dict[str, Protocol] = {
-    "coco": COCO,
-    "voc07": VOC07,
-    "voc12": VOC12,
-    "ultralytics": ULTRALYTICS,
-    "ultralytics-8.3": ULTRALYTICS_8_3,
-    "lvis": LVIS,
-    "lvis-fixed": LVIS_FIXED,
-    "openimages": OPEN_IMAGES,
-    "dota": DOTA,
-}
+PROTOCOLS: dict[str, Protocol] = import_members(__name__, PROTOCOL_HOMES)
 _USUAL_IOU_TYPE = "bbox"
 
 
