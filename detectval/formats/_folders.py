@@ -18,6 +18,7 @@ _NAME_LISTS = ("classes.txt", "_classes.txt", "labels.txt", "names.txt", "_darkn
 _NOTES = re.compile(r"(readme|licen[cs]e)(\..*)?\.txt", re.IGNORECASE)
 
 ALL_SPLITS = "all"
+OTHER_SPLITS = "other-splits"  # the question whose answer lists the splits that were not read
 _SPLIT = re.compile(r"(train|training|val|valid|validation|test|testing)[-_]?[0-9]*", re.IGNORECASE)
 _SHORT_FORMS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 
@@ -122,6 +123,8 @@ def record_split(split: str, wanted: str | None, others: Collection[str]) -> Non
         decide("split", split, "default", f"{split} is read, and not {', '.join(others)}; --split chooses.")
     else:
         decide("split", split, "file")
+    if others:
+        decide(OTHER_SPLITS, ",".join(others), "file")
 
 
 def path_tails(stated: str) -> Iterator[str]:
