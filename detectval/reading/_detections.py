@@ -179,13 +179,18 @@ def _check_stated_sizes(
 
 
 def _names_beside(raw: RawBoxes, truth: GroundTruth) -> tuple[Path, Classes] | None:
-    """Return a list of names that lies beside a folder of numbered rows, if the truth's order is another."""
+    """Return a list of names that lies beside a folder of numbered rows, unless the truth has that order."""
     if raw.classes is not None or is_text(raw.labels) or not len(raw.labels):
         return None
     with suppress(InputError):  # nobody asked for this file
         if truth.classes.named and os.path.isdir(raw.path):
             file = names_file_in(Path(os.path.abspath(raw.path)).parent)
-            if file and (names := read_names(file)).names != in_order(truth.classes).names:
+            names = file and read_names(file)
+            if (
+                file
+                and names
+                and (is_text(truth.classes.ids) or names.names != in_order(truth.classes).names)
+            ):
                 return file, names
     return None
 
@@ -194,7 +199,7 @@ def _settle_names(
     join: ClassJoin, written: Numbering, file: Path, names: Classes, sample: OverlapSample, overlaps: Array
 ) -> Numbering:
     """Decide whether that list is the detector's."""
-    fits = {}
+    fits = {"truth": 0.0}
     for answer, each in (("truth", None), (file.name, names)):
         with suppress(InputError), suppress_warnings():
             ids = join.ids_of(written.written[sample.rows], None, each, None, written.usual)[0]
@@ -204,9 +209,8 @@ def _settle_names(
     if (best := sample.winner(fits, None)) is None and fits[file.name] > fits["truth"]:
         stop(
             "class-numbering",
-            f"{join.path}: {file} lists the classes in another order than the ground truth, and fits a "
-            "little "
-            f"better. If it is the detector's list, pass --names {file}; if not, --class-ids index.",
+            f"{join.path}: {file} may be the detector's list of classes, as it fits the ground truth a "
+            f"little better. If it is, pass --names {file}; if not, --class-ids index.",
         )
     note = f"The classes follow the list in {file.name}." * (best == file.name)
     decide("names", best or "truth", "evidence" if best else "default", note)

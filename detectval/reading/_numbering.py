@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -98,10 +97,7 @@ def better_class_reading(
     found_ids, true_ids = sample.majority(overlaps, ids)
     if len(found_ids) and sample.fit(overlaps, ids) < (1 - CONSISTENT_SHARE) * sample.fit(overlaps):
         voted = relabelling(found_ids, true_ids)
-        # The vote is fitted to these very boxes, so among few classes it must beat chance by a wide margin.
-        located = sample.fit(overlaps)
-        by_chance = located / len(found_ids) + 2 * math.sqrt(located) if len(found_ids) > 1 else 0
-        fits = sample.fit(overlaps, voted.apply(ids)) > by_chance
+        fits = sample.beats_guessing(sample.fit(overlaps, voted.apply(ids)), overlaps, len(found_ids))
         if fits and _best_numbering(sample, overlaps, ids, {"voted": voted.apply(ids)}):
             return voted
     return None

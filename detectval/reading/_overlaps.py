@@ -68,6 +68,11 @@ class OverlapSample:
         few_but_clear = other == 0 and fit >= _NEARLY_PERFECT_FIT * max(len(self.rows), 2)
         return few_but_clear or fit - other >= CHANCE_DEVIATIONS * math.sqrt(other + 1)
 
+    def beats_guessing(self, fit: float, overlaps: Array, classes: int) -> bool:
+        """Return whether a relabelling that was voted on these very boxes fits better than a random one."""
+        located = self.fit(overlaps)
+        return classes == 1 or fit > located / classes + CHANCE_DEVIATIONS * math.sqrt(located) / 2
+
     def winner(self, fits: Mapping[str, float], usual: str | None) -> str | None:
         """Return the answer that beats the usual one or, if there is none, all others."""
         best, *others = sorted(fits, key=fits.__getitem__, reverse=True)

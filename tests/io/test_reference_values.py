@@ -44,3 +44,10 @@ def test_ultralytics_results_need_no_flag_against_coco(cli, data):
 def test_a_list_of_names_beside_the_detections_is_found(cli, data):
     outcome = cli("eval", data / VOC / "converted.json", data / VOC / "detections_xyxy", "--json")
     assert outcome.document["metrics"]["AP"] == pytest.approx(0.3469582, abs=5e-7)
+
+
+def test_that_list_also_names_the_classes_for_voc_files(cli, data):
+    outcome = cli(
+        "eval", data / VOC / "Annotations", data / VOC / "detections_xyxy", "--protocol", "voc12", "--json"
+    )
+    assert outcome.document["metrics"]["AP"] == pytest.approx(0.6138748, abs=5e-7)

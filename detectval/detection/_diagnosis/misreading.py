@@ -108,6 +108,8 @@ def exchanged_classes(case: Case) -> Finding:
     as_given, mended = sample.fit(overlaps, ids), sample.fit(overlaps, reading.apply(ids))
     if mended < CONSISTENT_SHARE * sample.fit(overlaps) or not sample.beats(mended, as_given):
         return None
+    if not sample.beats_guessing(mended, overlaps, int(moves.sum())):
+        return None
     found = case.detections
     ap = case.ap_with(detections=found.replace_unchecked(class_ids=reading.apply(found.class_ids)))
     if (ap - case.ap) * np.count_nonzero(table.object_counts[:, 0]) < _LEAST_CLASS_GAIN * moves.sum():

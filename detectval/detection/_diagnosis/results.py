@@ -126,7 +126,8 @@ def written_twice(case: Case) -> Finding:
     if not doubled.any() and len(repeats) < _REPEATED_SHARE * len(found):
         return None
     ap = case.ap_with(detections=found[np.delete(np.arange(len(found)), repeats)])
-    is_wrong = ap != case.ap and ap >= LEAST_AP_GAIN and len(repeats) < _COLLAPSED_SHARE * len(found)
+    is_collapsed = len(repeats) >= _COLLAPSED_SHARE * len(found) or (found.boxes == found.boxes[0]).all()
+    is_wrong = ap != case.ap and ap >= LEAST_AP_GAIN and not is_collapsed
     return (Fault if is_wrong and not found.origin.from_model else Notice)(
         "repeated-detections",
         f"{len(repeats):,} of {len(found):,} detections are exact duplicates, as if results were written "
@@ -204,7 +205,7 @@ def _is_threshold_to_blame(case: Case, images: Array, bare: int) -> bool:
         return False
     np.maximum.at(best, images, scores)
     best = best[best >= cut]
-    nearly_bare = int(np.count_nonzero(best < (cut + scores.max()) / 2))
+    nearly_bare = int(np.count_nonzero(best < cut + (scores.max() - cut) / 3))
     return cut > _VERY_HIGH_SCORE or len(best) < _FEWEST**2 or bare < _BARE_PER_SINGLE * (nearly_bare + 1)
 
 
