@@ -59,7 +59,7 @@ __getattr__, __dir__ = lazy_exports(__name__, ".data", ".detection")
 
 
 def _notebook_html(result: object) -> str | None:
-    from detectval.report.internal import notebook_html
+    from detectval.report._show import notebook_html
 
     return notebook_html(result)
 

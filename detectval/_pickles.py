@@ -48,7 +48,7 @@ class _Detections(_StandIn):
         origin = state.pop("_origin", None)
         pose_numbers = getattr(state.get("images"), "keypoint_values", 0)
         each = 2 if pose_numbers % 3 else 3  # only their total was kept
-        state["origin"] = _today("data.internal.Origin")(
+        state["origin"] = _today("data._origin.Origin")(
             state.pop("_read_as", "xywh"),
             **(vars(origin) if origin else {}),
             keypoint_count=pose_numbers // each,
@@ -75,7 +75,7 @@ class _Evaluation(_StandIn):
 
 
 class _TruthFile(_StandIn):
-    becomes = "compat.internal.TruthFile"
+    becomes = "compat._dataset.TruthFile"
 
     @staticmethod
     def restore(value: Any, state: dict[str, Any]) -> None:
@@ -83,7 +83,7 @@ class _TruthFile(_StandIn):
 
 
 class _ResultsFile(_TruthFile):
-    becomes = "compat.internal.ResultsFile"
+    becomes = "compat._dataset.ResultsFile"
 
 
 # By old module and name: a stand-in, or the class of today that takes the old state as it is.
@@ -100,11 +100,11 @@ _MOVED: dict[str, dict[str, type | str]] = {
     "detection._masks": {"MaskIoU": _Leftover},
     "detection._match": {"match": _Leftover},
     "detection._result": {"Evaluation": _Evaluation, "ClassResult": "detection.ClassResult"},
-    "detection._rules": {"Rules": _Leftover, "AreaRange": "detection.internal.AreaRange"},
+    "detection._rules": {"Rules": _Leftover, "AreaRange": "detection._protocols.rules.AreaRange"},
     "detection._summary": {"Summary": _Leftover},
     "detection._table": {"MatchTable": _Leftover},
-    "io._image_files": {"FileImages": "data.internal.FileImages"},
-    "io._origin": {"Origin": _Leftover, "Numbering": "data.internal.Numbering"},
+    "io._image_files": {"FileImages": "data._lists.FileImages"},
+    "io._origin": {"Origin": _Leftover, "Numbering": "data._origin.Numbering"},
 }
 
 

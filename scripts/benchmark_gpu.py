@@ -17,7 +17,7 @@ from benchmarking import OURS, interleaved, print_machine, print_table
 
 import detectval as dv
 from detectval.inference import load_detector, measure_speed
-from detectval.inference.internal import image_files, sample_frames
+from detectval.inference._images import image_files, sample_frames
 from detectval.timing import Schedule, measure
 
 WAYS = {

@@ -20,7 +20,7 @@ from detectval._shapes._shape import (
     pair_for_each,
     read_only,
 )
-from detectval.ops.internal import overlap
+from detectval.ops._geometry import overlap
 
 _RING = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]])
 

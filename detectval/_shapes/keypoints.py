@@ -23,7 +23,7 @@ from detectval._shapes._shape import (
     read_only,
 )
 from detectval.errors import InputError, warn
-from detectval.ops.internal import larger, smaller
+from detectval.ops._geometry import larger, smaller
 
 _X, _Y, _VISIBILITY = range(3)
 _VISIBLE = 2

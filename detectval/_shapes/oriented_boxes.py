@@ -23,7 +23,8 @@ from detectval._shapes._shape import (
     mapped_points,
     read_only,
 )
-from detectval.ops.internal import as_quadrilaterals, paired_oriented_iou, paired_probiou, signed_areas
+from detectval.ops._oriented import paired_oriented_iou, paired_probiou
+from detectval.ops._quadrilaterals import as_quadrilaterals, signed_areas
 
 
 class OrientedBoxes(Shape):

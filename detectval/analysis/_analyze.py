@@ -15,7 +15,7 @@ from detectval.analysis._images import MissingLabels, WorstImages, missing_label
 from detectval.analysis._matching import matching_of
 from detectval.analysis._slices import Slices, slices
 from detectval.analysis._thresholds import OperatingPoints, operating_points
-from detectval.data.internal import Id
+from detectval.data._ids import Id
 from detectval.detection import Evaluation
 from detectval.errors import Decision, Notice, collecting, warn
 

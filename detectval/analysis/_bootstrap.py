@@ -16,7 +16,7 @@ from detectval._document import Tabulated, plain
 from detectval.analysis._groups import Groups
 from detectval.analysis._reweighting import SETS_PER_PASS
 from detectval.errors import InputError, warn
-from detectval.ops.internal import as_count
+from detectval.ops._checks import as_count
 
 FEWEST_GROUPS = 5  # with fewer, resamples are so alike that an interval means nothing
 FEW_IMAGES = 30

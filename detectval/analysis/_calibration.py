@@ -13,7 +13,7 @@ from detectval._document import Tabulated, plain
 from detectval.analysis._matching import Matching, matching_of, score_threshold_of
 from detectval.detection import Evaluation
 from detectval.errors import InputError
-from detectval.ops.internal import as_count
+from detectval.ops._checks import as_count
 
 _MAX_BINS = 1000
 

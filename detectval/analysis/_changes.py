@@ -17,7 +17,10 @@ from detectval.analysis._inspection import Inspection
 from detectval.analysis._matching import NONE, Matching, matching_of
 from detectval.analysis._thresholds import Choice, Goal, choose_threshold, pooled
 from detectval.detection import Evaluation
-from detectval.detection.internal import ByClass, MatchTable, Rules, match_table
+from detectval.detection._evaluation import match_table
+from detectval.detection._matching.table import MatchTable
+from detectval.detection._protocols.rules import Rules
+from detectval.detection._scope import ByClass
 from detectval.errors import InputError
 
 _IMAGES_SHOWN = 8

@@ -29,9 +29,12 @@ from detectval.analysis._bootstrap import (
 from detectval.analysis._changes import Changes, changes_between, require_same_test
 from detectval.analysis._groups import Groups, find_groups
 from detectval.analysis._reweighting import Reweighter
-from detectval.data.internal import ABSENT, join_ids, positions
+from detectval.data._ids import ABSENT, join_ids, positions
 from detectval.detection import Evaluation
-from detectval.detection.internal import ByClass, MatchTable, match_table, metrics_of
+from detectval.detection._evaluation import match_table
+from detectval.detection._matching.table import MatchTable
+from detectval.detection._protocols import metrics_of
+from detectval.detection._scope import ByClass
 from detectval.errors import (
     Decision,
     Entry,
@@ -46,7 +49,7 @@ from detectval.errors import (
 
 if TYPE_CHECKING:
     from detectval.inference import Run
-    from detectval.inference.internal import SpeedRow
+    from detectval.inference._speed import SpeedRow
 
 _MANY_DETECTIONS = (5, 10, 20)  # on one image; each is tried
 _FEWEST_LOST = 20  # detections that a side must seem to have lost, over all images

@@ -21,10 +21,13 @@ from detectval.analysis._compare import (
 from detectval.analysis._groups import find_groups
 from detectval.data import Detections, GroundTruth
 from detectval.detection import Evaluation, evaluate
-from detectval.detection.internal import match_table
+from detectval.detection._evaluation import match_table
 from detectval.errors import InputError, Stop, collecting, record, suppress_warnings, warn
 from detectval.inference import Detector, Run, measure_speed, run
-from detectval.inference.internal import FRAMES, SCORE_THRESHOLDS, SpeedRow, as_detector, sample_frames
+from detectval.inference._images import FRAMES, sample_frames
+from detectval.inference._loading import as_detector
+from detectval.inference._spec import SCORE_THRESHOLDS
+from detectval.inference._speed import SpeedRow
 from detectval.timing import Schedule
 
 

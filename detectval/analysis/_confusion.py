@@ -13,7 +13,7 @@ from detectval._document import Tabulated
 from detectval._jit import kernel
 from detectval.analysis._matching import NONE, Matching, Pairs, matching_of, score_threshold_of
 from detectval.detection import Evaluation
-from detectval.detection.internal import ByClass
+from detectval.detection._scope import ByClass
 
 
 class Confusion(NamedTuple):

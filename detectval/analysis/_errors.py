@@ -14,7 +14,7 @@ from detectval._document import Tabulated, plain
 from detectval.analysis._matching import NONE, Matching, matching_of, scatter
 from detectval.analysis._reweighting import mean_of_defined
 from detectval.detection import Evaluation
-from detectval.detection.internal import plain_ap
+from detectval.detection._average_precision import plain_ap
 from detectval.errors import InputError
 
 BACKGROUND_IOU = 0.1

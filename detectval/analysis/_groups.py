@@ -14,7 +14,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._decisions import decide
 from detectval.data import GroundTruth
-from detectval.data.internal import ABSENT, positions
+from detectval.data._ids import ABSENT, positions
 from detectval.errors import DecidedBy, InputError
 
 _VIDEO_FIELDS = ("sequence", "video_id", "video", "video_name", "sequence_id", "seq_id", "clip_id")

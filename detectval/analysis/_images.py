@@ -16,10 +16,11 @@ from detectval._shapes import Boxes, Shape
 from detectval.analysis._errors import BACKGROUND_IOU
 from detectval.analysis._matching import Matching, matching_of, score_threshold_of
 from detectval.data import Detections, GroundTruth
-from detectval.data.internal import Id, shape_of
+from detectval.data._ids import Id
+from detectval.data._rows import shape_of
 from detectval.detection import Evaluation
-from detectval.detection.internal import checked_score
-from detectval.ops.internal import as_count
+from detectval.detection._protocols.rules import checked_score
+from detectval.ops._checks import as_count
 
 CONFIDENT = 0.5
 

@@ -13,9 +13,10 @@ from detectval.analysis._confusion import CellMembers, cell_members, class_names
 from detectval.analysis._errors import ERROR_TYPES, MISSED, NO_ERROR, classify_false_alarms
 from detectval.analysis._matching import NONE, Pairs, matching_of, scatter, score_threshold_of
 from detectval.data import Classes
-from detectval.data.internal import ABSENT, positions
+from detectval.data._ids import ABSENT, positions
 from detectval.detection import Evaluation
-from detectval.detection.internal import ByClass, match_table
+from detectval.detection._evaluation import match_table
+from detectval.detection._scope import ByClass
 
 # An outcome's code is its place here.
 OUTCOMES = ("hit", "false_alarm", "miss", "ignored")

@@ -17,13 +17,9 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._jit import helper, kernel
 from detectval.detection import Evaluation
-from detectval.detection.internal import (
-    MatchTable,
-    checked_score,
-    checked_thresholds,
-    match_table,
-    match_table_at,
-)
+from detectval.detection._evaluation import match_table, match_table_at
+from detectval.detection._matching.table import MatchTable
+from detectval.detection._protocols.rules import checked_score, checked_thresholds
 from detectval.errors import InputError
 
 NONE = -1

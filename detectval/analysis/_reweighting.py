@@ -12,17 +12,11 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import kernel
-from detectval.detection.internal import (
-    ALWAYS_FALSE,
-    HIT,
-    IGNORED,
-    MatchTable,
-    Metric,
-    RankedOutcomes,
-    metrics_of,
-    outcome_codes,
-    weighted_ap,
-)
+from detectval.detection._average_precision import ALWAYS_FALSE, HIT, IGNORED, RankedOutcomes, weighted_ap
+from detectval.detection._matching.table import MatchTable
+from detectval.detection._metrics import outcome_codes
+from detectval.detection._protocols import metrics_of
+from detectval.detection._protocols.rules import Metric
 
 SETS_PER_PASS = 128  # long enough for SIMD to pay, short enough that COCO's weights stay in the L2 cache
 _CLASSES_AT_ONCE = 256  # so that memory does not grow with classes times sets times thresholds

@@ -21,9 +21,11 @@ from detectval._tabular import InputTable, name_key, read_table
 from detectval.analysis._matching import matching_of
 from detectval.analysis._reweighting import SETS_PER_PASS, Reweighter, mean_of_defined
 from detectval.data import GroundTruth, Images
-from detectval.data.internal import ABSENT, Id, positions
+from detectval.data._ids import ABSENT, Id, positions
 from detectval.detection import Counts, Evaluation
-from detectval.detection.internal import checked_score, image_rows, match_table
+from detectval.detection._evaluation import match_table
+from detectval.detection._protocols.rules import checked_score
+from detectval.detection._scope import image_rows
 from detectval.errors import InputError, warn
 
 MAX_SLICES = 1000

@@ -16,7 +16,7 @@ from detectval._document import Tabulated, plain
 from detectval.analysis._confusion import class_names
 from detectval.analysis._matching import Matching, matching_of
 from detectval.detection import Counts, Evaluation
-from detectval.detection.internal import ByClass
+from detectval.detection._scope import ByClass
 from detectval.errors import InputError
 
 _CURVE_POINTS = 201

@@ -38,23 +38,19 @@ from detectval.analysis._tuning import (
 )
 from detectval.data import Detections, GroundTruth
 from detectval.detection import Evaluation, evaluate
-from detectval.detection.internal import (
-    HIT,
-    IGNORED,
-    MatchTable,
-    RankedOutcomes,
-    Scope,
-    match,
-    match_table,
-    outcome_codes,
-    scope_of,
-    score,
-    weighted_ap,
-)
+from detectval.detection._average_precision import HIT, IGNORED, RankedOutcomes, weighted_ap
+from detectval.detection._evaluation import match_table, score
+from detectval.detection._matching.match import match
+from detectval.detection._matching.table import MatchTable
+from detectval.detection._metrics import outcome_codes
+from detectval.detection._scope import Scope, scope_of
 from detectval.errors import InputError, collecting, record, suppress_warnings, warn
 from detectval.inference import Detector, Run, Speed, measure_speed
-from detectval.inference.internal import FRAMES, KeptCandidates, SpeedRow, as_detector, sample_frames
-from detectval.ops.internal import as_fraction, as_positive, as_size
+from detectval.inference._images import FRAMES, sample_frames
+from detectval.inference._loading import as_detector
+from detectval.inference._replay import KeptCandidates
+from detectval.inference._speed import SpeedRow
+from detectval.ops._checks import as_fraction, as_positive, as_size
 from detectval.timing import Schedule
 from detectval.yolo import NMS_METHODS
 

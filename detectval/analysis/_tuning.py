@@ -15,7 +15,7 @@ from detectval.detection import Evaluation
 from detectval.errors import Decision, Entry, Notice
 
 if TYPE_CHECKING:
-    from detectval.inference.internal import SpeedRow
+    from detectval.inference._speed import SpeedRow
 
 Size: TypeAlias = tuple[int, int]  # width and height
 

@@ -20,7 +20,7 @@ from detectval.errors import InputError
 if TYPE_CHECKING:
     from detectval._arrays import Array
     from detectval.analysis import Analysis
-    from detectval.analysis.internal import AnalyzedRun
+    from detectval.analysis._analyze import AnalyzedRun
     from detectval.detection import Evaluation
     from detectval.inference import Run
 
@@ -49,7 +49,7 @@ class AnalysisOptions:
         evaluation = result if isinstance(result, Evaluation) else result.evaluation
         whole: Evaluation | Run | Analysis | AnalyzedRun = result
         if any(value for name, value in vars(self).items() if name != "matches"):
-            from detectval.analysis.internal import AnalyzedRun
+            from detectval.analysis._analyze import AnalyzedRun
 
             analysis = self._analyze(evaluation)
             whole = analysis if isinstance(result, Evaluation) else AnalyzedRun(result, analysis)
@@ -75,7 +75,7 @@ def _write_matches(evaluation: Evaluation, path: str) -> None:
 
     columns = matches(evaluation)
     if Path(path).suffix.lower() == ".csv":
-        from detectval.report.internal import csv_bytes
+        from detectval.report._renderers.spreadsheet import csv_bytes
 
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         marked = csv_bytes(list(columns), rows)

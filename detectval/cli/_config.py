@@ -30,7 +30,7 @@ def config_option(command: Callable[..., None]) -> Callable[..., None]:
 def _load_defaults(context: click.Context, config: click.Parameter, paths: tuple[str, ...]) -> None:
     if not paths:
         return
-    from detectval.formats.internal import NO_VALUE, read_yaml_as_text
+    from detectval.formats._yaml import NO_VALUE, read_yaml_as_text
 
     options = {
         flag.removeprefix("--").replace("-", "_"): option

@@ -75,8 +75,8 @@ class _Names(click.ParamType):  # type: ignore[type-arg]
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if not isinstance(value, str):
             return value
-        from detectval.data.internal import in_order
-        from detectval.formats.internal import read_names
+        from detectval.data._lists import in_order
+        from detectval.formats._names import read_names
 
         return in_order(read_names(settings_file(value))).names
 

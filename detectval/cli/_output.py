@@ -140,7 +140,7 @@ class Output:
 
 
 def _text_of(result: Any, reading: Sequence[Decision]) -> str:
-    from detectval.report.internal import text_of
+    from detectval.report._show import text_of
 
     return text_of(result, reading)
 

@@ -95,7 +95,7 @@ class _Scoring:
         if self.max_detections and len(self.max_detections) == 1:
             given["max_detections"] = self.max_detections[0]
         if self.iou_type and self.protocol in PROTOCOL_HOMES:  # the files are read with it
-            from detectval.detection.internal import iou_type_under
+            from detectval.detection._protocols import iou_type_under
 
             given["iou_type"] = iou_type_under(self.protocol, self.iou_type)
         return given

@@ -71,9 +71,9 @@ def command(
     so can a class's, such as person.AP.
     """
     from detectval.analysis import compare_models
-    from detectval.analysis.internal import attributed, letter, naming_stops
+    from detectval.analysis._compare import attributed, letter, naming_stops
     from detectval.inference import load_detector
-    from detectval.inference.internal import is_model
+    from detectval.inference._runtimes import is_model
 
     letters = [letter(index) for index in range(len(paths))]
     specs = {

@@ -37,10 +37,10 @@ def command(folder: Path, output: Output) -> None:
     """
     from detectval import report
     from detectval.demo import write
-    from detectval.demo.internal import write_report, write_results
+    from detectval.demo._folder import write_report, write_results
     from detectval.inference import load_detector, run
     from detectval.io import read_ground_truth
-    from detectval.report.internal import text_of
+    from detectval.report._show import text_of
 
     say(f"Drawing scenes into {folder}")
     files = write(folder)

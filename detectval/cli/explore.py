@@ -58,7 +58,9 @@ def command(
     """
     from detectval.analysis import read_tags
     from detectval.detection import evaluate
-    from detectval.explorer.internal import MarkFile, Session, listen, opened_in_browser, serve
+    from detectval.explorer._marks import MarkFile
+    from detectval.explorer._server import listen, opened_in_browser, serve
+    from detectval.explorer._session import Session
 
     paths = [first] if second is None else [first, second]
     truth_name, *names = distinct_names([truth, *paths])

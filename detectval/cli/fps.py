@@ -46,7 +46,7 @@ def command(
     judges the fastest.
     """
     from detectval.inference import measure_speed
-    from detectval.inference.internal import load_sweep
+    from detectval.inference._speed import load_sweep
 
     pixels = _frames(images, video, frames)
     detectors = load_sweep(model_options.spec(model, "deployment"), model_options.swept)
@@ -56,7 +56,8 @@ def command(
 
 
 def _frames(images: str | None, video: str | None, count: int) -> list[Array] | None:
-    from detectval.inference.internal import image_files, read_video, sample_frames
+    from detectval.inference._images import image_files, sample_frames
+    from detectval.inference._videos import read_video
 
     if images is None:
         return None if video is None else read_video(video, count)

@@ -16,7 +16,7 @@ from detectval.cli._output import Output, output_options, say
 if TYPE_CHECKING:
     from detectval.data import Detections
     from detectval.inference import Detector
-    from detectval.inference.internal import Frame, FrameSource
+    from detectval.inference._unlabelled import Frame, FrameSource
 
 
 @subcommand("predict")
@@ -48,7 +48,7 @@ def command(
     class, and saved or drawn.
     """
     from detectval.inference import load_detector
-    from detectval.inference.internal import FrameSource, predict_unlabelled
+    from detectval.inference._unlabelled import FrameSource, predict_unlabelled
 
     frame_source = FrameSource(source, skip_unreadable=skip_unreadable, leave_out=draw)
     detector = load_detector(model_options.spec(model, "deployment"))
@@ -69,8 +69,8 @@ def _drawing(
     if target is None:
         yield None
         return
-    from detectval.inference.internal import writing_frames
-    from detectval.report.internal import draw_detections
+    from detectval.inference._videos import writing_frames
+    from detectval.report._pictures.frames import draw_detections
 
     names = detector.spec.class_names or ()
     shown = 1 if detector.spec.task == "classify" else None  # its labels would lie on each other

@@ -82,7 +82,7 @@ def command(
 
 
 def _read_times(columns: Columns, chosen: str | None) -> Array | None:
-    from detectval.regression.internal import as_times
+    from detectval.regression._evaluate import as_times
 
     column = columns.find(_TIME, chosen, "--time")
     if column is None:

@@ -184,7 +184,7 @@ def _run_on_cluster(
 
 
 def _classify_on_cluster(address: str, threads: int, *arguments: Any, **options: Any) -> ClassifierRun:
-    from detectval.distributed.internal import ray_engine
+    from detectval.distributed._ray import ray_engine
     from detectval.inference import run_classifier
 
     with _joining(address), ray_engine(address, threads) as engine:

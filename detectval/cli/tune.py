@@ -91,7 +91,7 @@ def command(
     `predict` and `fps`.
     """
     from detectval.analysis import tune
-    from detectval.analysis.internal import is_about_input_size
+    from detectval.analysis._tuning import is_about_input_size
     from detectval.inference import load_detector
 
     if "score_threshold" in scoring:

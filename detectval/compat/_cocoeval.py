@@ -18,7 +18,8 @@ from detectval._arrays import Array
 from detectval._decisions import STOP_CODES, accepting
 from detectval.compat._records import Deferred, Unsupported, exclude_non_finite, inherits
 from detectval.compat._translate import Problem, accumulate, problem_of, table_of
-from detectval.detection.internal import NO_PARTNER, MatchTable, match
+from detectval.detection._matching.match import match
+from detectval.detection._matching.table import NO_PARTNER, MatchTable
 
 _DEFERRED = ("_gts", "_dts", "ious", "evalImgs")
 # If one of these is replaced, it must be called, and so the inherited loop runs.

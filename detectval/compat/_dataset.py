@@ -35,16 +35,11 @@ from detectval.compat._records import (
     object_columns,
     object_keys,
 )
-from detectval.data.internal import columns_of
+from detectval.data._rows import columns_of
 from detectval.errors import InputError, warn
-from detectval.formats.internal import (
-    Document,
-    annotations_of,
-    repeated_ids,
-    result_keys,
-    scan_document,
-    to_detections,
-)
+from detectval.formats.coco.records import Document, annotations_of, scan_document
+from detectval.formats.coco.results import result_keys, to_detections
+from detectval.formats.coco.truth import repeated_ids
 
 ANNOTATION_ATTRIBUTES = ("dataset", "anns", "imgToAnns", "catToImgs")
 

@@ -13,7 +13,7 @@ from faster_coco_eval import COCOeval_faster as PlainEvaluation
 
 from detectval.compat._records import Deferred, Unsupported, exclude_non_finite
 from detectval.compat._translate import accumulate, problem_of
-from detectval.detection.internal import match
+from detectval.detection._matching.match import match
 
 _DEFERRED = ("ious", "gt_dataset", "dt_dataset")
 _STEPS = ("_prepare", "computeIoU", "computeOks")

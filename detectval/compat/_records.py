@@ -12,7 +12,8 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._jit import collector_paused
 from detectval.errors import InputError, warn
-from detectval.formats.internal import Annotations, NotFiniteError, shape_keys
+from detectval.formats.coco.records import Annotations, NotFiniteError
+from detectval.formats.coco.shapes import keys_of
 
 Dicts: TypeAlias = list[dict[str, Any]]  # annotations or results, as JSON has them
 Columns: TypeAlias = dict[str, Any]  # "ids", and fields of GroundTruth or Detections
@@ -50,13 +51,13 @@ def detection_keys(iou_type: str) -> list[str]:
 
 def object_columns(records: Annotations, iou_type: str) -> Columns:
     columns = _shared_columns(records, object_keys(iou_type))
-    shape, _ = shape_keys(iou_type).of_objects(records, columns["boxes"], columns["areas"], None)
+    shape, _ = keys_of(iou_type).of_objects(records, columns["boxes"], columns["areas"], None)
     return columns | {"crowd": records.numbers("iscrowd") != 0} | ({shape.field: shape} if shape else {})
 
 
 def detection_columns(records: Annotations, iou_type: str) -> Columns:
     columns = _shared_columns(records, detection_keys(iou_type))
-    shape = shape_keys(iou_type).of_results(records, columns["boxes"])
+    shape = keys_of(iou_type).of_results(records, columns["boxes"])
     return columns | {"scores": records.numbers("score")} | ({shape.field: shape} if shape else {})
 
 

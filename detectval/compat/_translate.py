@@ -26,19 +26,12 @@ from detectval.compat._records import (
     object_keys,
 )
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data.internal import ABSENT, is_text, positions
-from detectval.detection.internal import (
-    ENTRY,
-    LANES_PER_PAGE,
-    NO_CAP,
-    AreaRange,
-    MatchTable,
-    Rules,
-    Scope,
-    precision_and_scores,
-    recall_by_cap,
-)
-from detectval.formats.internal import annotations_of
+from detectval.data._ids import ABSENT, is_text, positions
+from detectval.detection._matching.table import ENTRY, LANES_PER_PAGE, MatchTable
+from detectval.detection._metrics import precision_and_scores, recall_by_cap
+from detectval.detection._protocols.rules import NO_CAP, AreaRange, Rules
+from detectval.detection._scope import Scope
+from detectval.formats.coco.records import annotations_of
 
 _UNDEFINED = -1
 _ONE_AREA = (AreaRange("all", -np.inf, np.inf),)

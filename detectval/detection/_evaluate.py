@@ -13,7 +13,7 @@ import numpy as np
 from detectval._decisions import STOP_CODES, Accept, accepting
 from detectval._files import PathLike, decoding_as
 from detectval.data import Detections, GroundTruth
-from detectval.data.internal import Id
+from detectval.data._ids import Id
 from detectval.detection import _diagnosis
 from detectval.detection._evaluation import DEPLOYMENT_SCORE, Evaluation, score
 from detectval.detection._protocols import PROTOCOLS, choose_rules, rules_for

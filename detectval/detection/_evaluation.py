@@ -12,7 +12,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._document import Tabulated, document, plain
 from detectval.data import Classes, Detections, GroundTruth
-from detectval.data.internal import Id, as_ids
+from detectval.data._ids import Id, as_ids
 from detectval.detection._curves import OperatingPoint, PRCurve, operating_point, pr_curve
 from detectval.detection._matching.match import match
 from detectval.detection._matching.table import MatchTable

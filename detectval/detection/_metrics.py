@@ -15,7 +15,7 @@ from detectval.detection._curves import at_peak_f1
 from detectval.detection._matching.table import ALL_LANES, LANES_PER_PAGE, MatchTable
 from detectval.detection._protocols import PROTOCOLS, metrics_of
 from detectval.detection._protocols.rules import Metric, Rules
-from detectval.ops.internal import larger
+from detectval.ops._geometry import larger
 
 UNDEFINED_CELL = -1  # pycocotools' mark, kept in the arrays that mirror its own
 _EPSILON = float(np.spacing(1))

@@ -14,7 +14,8 @@ from detectval._arrays import Array
 from detectval._document import Tabulated
 from detectval._text import listing
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data.internal import ABSENT, Id, as_ids, is_text, join_ids, positions, shapes_of
+from detectval.data._ids import ABSENT, Id, as_ids, is_text, join_ids, positions
+from detectval.data._rows import shapes_of
 from detectval.errors import InputError
 
 Value = TypeVar("Value")

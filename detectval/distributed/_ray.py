@@ -25,7 +25,9 @@ from detectval._version import __version__
 from detectval.data import GroundTruth
 from detectval.errors import InputError, suppress_warnings, warn
 from detectval.inference import Detector, ModelSpec, Run, load_detector, run
-from detectval.inference.internal import ImageResult, Outcomes, detect_files, files_of
+from detectval.inference._detector import files_of
+from detectval.inference._journal import ImageResult
+from detectval.inference._predict import Outcomes, detect_files
 
 _IMAGES_PER_TASK = 8  # enough to hide the millisecond that Ray spends on a task
 _TASKS_PER_SLOT = 2  # one running and one waiting, which also shows an autoscaler that there is more work

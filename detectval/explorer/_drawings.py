@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
-from detectval.analysis.internal import ERROR_TYPES, OUTCOMES
-from detectval.data.internal import outline_of
+from detectval.analysis._errors import ERROR_TYPES
+from detectval.analysis._inspection import OUTCOMES
+from detectval.data._rows import outline_of
 from detectval.explorer._marks import Mark
 from detectval.explorer._selection import Selection
 from detectval.explorer._session import NONE, ModelRows, Session, View

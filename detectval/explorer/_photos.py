@@ -12,7 +12,7 @@ from PIL import Image
 
 from detectval.data import Images
 from detectval.errors import InputError
-from detectval.formats.internal import image_paths
+from detectval.formats._images import image_paths
 
 _CANVAS = "#39434e"
 _CROP_SIDE = 320  # pixels
@@ -57,7 +57,7 @@ class ServedPhotos:
         return _jpeg(canvas)
 
     def _decode(self, row: int) -> Image.Image | str:
-        from detectval.inference.internal import read_image  # not before the first screen
+        from detectval.inference._images import read_image
 
         try:
             (path,) = image_paths(self._images.take(np.array([row])))

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
-from detectval.analysis.internal import ERROR_TYPES, Goal, ScoredHits, choose_threshold, table_of
+from detectval.analysis._errors import ERROR_TYPES
+from detectval.analysis._inspection import table_of
+from detectval.analysis._thresholds import Goal, ScoredHits, choose_threshold
 from detectval.detection import Counts
 from detectval.errors import InputError
 from detectval.explorer._session import FALSE_ALARM, HIT, IGNORED, NONE, ModelRows, Session, View, look_up

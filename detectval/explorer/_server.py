@@ -30,14 +30,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from detectval._document import plain
 from detectval._text import printable
-from detectval.data.internal import ABSENT, as_ids, positions
-from detectval.detection.internal import match_table
+from detectval.data._ids import ABSENT, as_ids, positions
+from detectval.detection._evaluation import match_table
 from detectval.errors import InputError
 from detectval.explorer import _drawings, _selection
 from detectval.explorer._marks import Mark, MarkFile
 from detectval.explorer._photos import ServedPhotos
 from detectval.explorer._session import Session, View, parse_query
-from detectval.report.internal import ERROR_MEANINGS, csv_bytes
+from detectval.report._renderers.spreadsheet import csv_bytes
+from detectval.report._wording import ERROR_MEANINGS
 
 _LOOPBACK = "127.0.0.1"
 _HEADERS = {

@@ -14,9 +14,10 @@ import msgspec
 import numpy as np
 
 from detectval._arrays import Array
-from detectval.analysis.internal import OUTCOMES, Inspection, slice_members
+from detectval.analysis._inspection import OUTCOMES, Inspection
+from detectval.analysis._slices import slice_members
 from detectval.data import Images
-from detectval.data.internal import ABSENT, Id, join_ids, positions
+from detectval.data._ids import ABSENT, Id, join_ids, positions
 from detectval.detection import Evaluation
 from detectval.errors import Decision, InputError
 

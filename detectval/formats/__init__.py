@@ -10,7 +10,7 @@ from typing import Any
 
 from detectval._arrays import require_choice
 from detectval.data import Detections, GroundTruth
-from detectval.data.internal import IMAGE_SUFFIXES, suffix_of
+from detectval.data._file_names import IMAGE_SUFFIXES, suffix_of
 from detectval.errors import InputError
 from detectval.formats._folders import chosen_split, is_auxiliary, is_split, list_files, subfolders
 from detectval.formats._format import BoxSource, Format, UnknownFormatError

@@ -16,7 +16,8 @@ from detectval._arrays import Array
 from detectval._files import PathLike
 from detectval._shapes import RowName
 from detectval.data import Classes, Images
-from detectval.data.internal import IMAGE_SUFFIXES, detector_classes
+from detectval.data._file_names import IMAGE_SUFFIXES
+from detectval.data._rows import detector_classes
 from detectval.errors import InputError
 from detectval.formats._folders import list_files
 from detectval.formats._format import BoxSource, ReadOptions

@@ -17,7 +17,8 @@ import numpy as np
 from detectval._arrays import Array, ArrayLike
 from detectval._shapes import Keypoints, Masks, OrientedBoxes, Shape
 from detectval.data import Classes, Images
-from detectval.data.internal import composed, normalise_name
+from detectval.data._file_names import composed
+from detectval.data._lists import normalise_name
 from detectval.errors import InputError, warn
 from detectval.formats._folders import is_auxiliary
 from detectval.formats._format import BoxSource

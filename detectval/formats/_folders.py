@@ -9,7 +9,7 @@ from pathlib import Path
 
 from detectval._decisions import decide
 from detectval._files import PathLike, reading
-from detectval.data.internal import parts_of, suffix_of
+from detectval.data._file_names import parts_of, suffix_of
 from detectval.errors import InputError
 
 # Marks a folder while `convert` writes to it.

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from detectval._decisions import decide
 from detectval._files import json_encoding, reading, text_encoding
 from detectval.data import Classes, GroundTruth
-from detectval.data.internal import suffix_of
+from detectval.data._file_names import suffix_of
 from detectval.errors import InputError
 from detectval.formats._folders import (
     ALL_SPLITS,

@@ -20,9 +20,8 @@ import numpy as np
 from detectval._arrays import Array, ArrayLike
 from detectval._files import PathLike
 from detectval.data import Images
-from detectval.data.internal import (
+from detectval.data._file_names import (
     IMAGE_SUFFIXES,
-    FileImages,
     before_upload,
     composed,
     parts_of,
@@ -30,6 +29,7 @@ from detectval.data.internal import (
     suffix_of,
     without_image_suffix,
 )
+from detectval.data._lists import FileImages
 from detectval.errors import InputError
 from detectval.formats._folders import list_files
 

@@ -13,7 +13,8 @@ import numpy as np
 from detectval._arrays import Array, require_kind, text_array
 from detectval._files import PathLike, read_text
 from detectval.data import Classes
-from detectval.data.internal import composed, is_text, suffix_of
+from detectval.data._file_names import composed, suffix_of
+from detectval.data._ids import is_text
 from detectval.errors import InputError
 from detectval.formats._folders import is_names_file, list_files
 from detectval.formats._yaml import read_yaml_as_text

@@ -13,7 +13,8 @@ from detectval._arrays import BOX_FORMATS, Array, ArrayLike
 from detectval._files import PathLike
 from detectval._shapes import IOU_TYPES, Keypoints, Masks, OrientedBoxes, Shape
 from detectval.data import Classes, Detections, Images
-from detectval.data.internal import Layout, Numbering, Origin, to_xywh
+from detectval.data._origin import Layout, Numbering, Origin
+from detectval.data._rows import to_xywh
 from detectval.errors import InputError
 from detectval.formats._images import NOMINAL_SIDE
 

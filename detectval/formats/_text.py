@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from detectval._files import PathLike, read_text, reading, text_encoding
-from detectval.data.internal import IMAGE_SUFFIXES, composed, suffix_of
+from detectval.data._file_names import IMAGE_SUFFIXES, composed, suffix_of
 from detectval.errors import InputError, warn
 from detectval.formats._folders import is_names_file, is_note, list_files
 

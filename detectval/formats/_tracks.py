@@ -9,7 +9,7 @@ import numpy as np
 
 from detectval._arrays import Array, ArrayLike
 from detectval.data import Images
-from detectval.data.internal import parts_of, without_image_suffix
+from detectval.data._file_names import parts_of, without_image_suffix
 
 NO_TRACK = -1
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,15}(\.0*)?")

@@ -13,14 +13,8 @@ import numpy as np
 
 from detectval._files import reading, write_atomically
 from detectval.data import GroundTruth, Images
-from detectval.data.internal import (
-    IMAGE_SUFFIXES,
-    composed,
-    parts_of,
-    positions,
-    suffix_of,
-    without_image_suffix,
-)
+from detectval.data._file_names import IMAGE_SUFFIXES, composed, parts_of, suffix_of, without_image_suffix
+from detectval.data._ids import positions
 from detectval.errors import InputError, warn
 from detectval.formats._folders import UNFINISHED, is_names_file, list_files
 from detectval.formats._images import locator

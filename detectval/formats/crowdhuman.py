@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from detectval.data.internal import without_image_suffix
+from detectval.data._file_names import without_image_suffix
 from detectval.errors import InputError
 from detectval.formats._benchmarks import image_folder_near, of_one_class
 from detectval.formats._builder import BoxBuilder, records_in

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from detectval.data.internal import IMAGE_SUFFIXES
+from detectval.data._file_names import IMAGE_SUFFIXES
 from detectval.errors import InputError
 from detectval.formats._builder import BoxBuilder, finite_number
 from detectval.formats._folders import list_files

@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from detectval._arrays import Array
 from detectval._decisions import decide, stop
-from detectval.data.internal import IMAGE_SUFFIXES, suffix_of
+from detectval.data._file_names import IMAGE_SUFFIXES, suffix_of
 from detectval.errors import InputError
 from detectval.formats._builder import (
     Attributes,

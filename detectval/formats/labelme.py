@@ -14,7 +14,7 @@ import numpy as np
 from msgspec import Struct
 
 from detectval._arrays import Array
-from detectval.data.internal import IMAGE_SUFFIXES, composed, parts_of, without_image_suffix
+from detectval.data._file_names import IMAGE_SUFFIXES, composed, parts_of, without_image_suffix
 from detectval.errors import InputError
 from detectval.formats._builder import (
     Attributes,

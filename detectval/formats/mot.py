@@ -11,7 +11,8 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.data import Classes, Images
-from detectval.data.internal import IMAGE_SUFFIXES, in_order, stem_of
+from detectval.data._file_names import IMAGE_SUFFIXES, stem_of
+from detectval.data._lists import in_order
 from detectval.errors import InputError
 from detectval.formats._benchmarks import NumberRows, RowSchema, first_row, of_one_class, take_rows
 from detectval.formats._builder import finite_number

@@ -11,7 +11,7 @@ import numpy as np
 
 from detectval._files import PathLike, read_text
 from detectval.data import Classes, GroundTruth
-from detectval.data.internal import ABSENT, Id, as_ids, is_text, join_ids, positions
+from detectval.data._ids import ABSENT, Id, as_ids, is_text, join_ids, positions
 from detectval.errors import InputError
 from detectval.formats._builder import BoxBuilder, finite_number
 from detectval.formats._format import BoxSource, Format, ReadOptions

@@ -13,7 +13,8 @@ import numpy as np
 
 from detectval._files import read_text
 from detectval.data import GroundTruth
-from detectval.data.internal import IMAGE_SUFFIXES, parts_of, positions, without_image_suffix
+from detectval.data._file_names import IMAGE_SUFFIXES, parts_of, without_image_suffix
+from detectval.data._ids import positions
 from detectval.errors import InputError
 from detectval.formats._builder import Attributes, BoxBuilder, finite_number
 from detectval.formats._folders import (

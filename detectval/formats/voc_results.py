@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from detectval.data.internal import IMAGE_SUFFIXES, normalise_name, suffix_of
+from detectval.data._file_names import IMAGE_SUFFIXES, suffix_of
+from detectval.data._lists import normalise_name
 from detectval.errors import InputError
 from detectval.formats._benchmarks import RowSchema, first_row
 from detectval.formats._folders import is_auxiliary

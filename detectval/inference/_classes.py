@@ -11,7 +11,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._decisions import decide
 from detectval.data import Detections, GroundTruth
-from detectval.data.internal import ABSENT, COCO_IDS, is_text
+from detectval.data._ids import ABSENT, COCO_IDS, is_text
 from detectval.errors import InputError, record, suppress_warnings, warn
 from detectval.inference._detector import Detector
 from detectval.reading._model_classes import ClassMap, map_classes

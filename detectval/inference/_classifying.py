@@ -16,9 +16,10 @@ from detectval._decisions import Accept, accepting
 from detectval._document import Tabulated
 from detectval._files import PathLike, protecting_inputs, write_atomically
 from detectval.data import Classes, GroundTruth
-from detectval.data.internal import ABSENT, IMAGE_SUFFIXES
+from detectval.data._file_names import IMAGE_SUFFIXES
+from detectval.data._ids import ABSENT
 from detectval.errors import Decision, InputError, Notice, collecting
-from detectval.formats.internal import list_files
+from detectval.formats._folders import list_files
 from detectval.inference._detector import Detector
 from detectval.inference._images import FRAMES, sample_frames
 from detectval.inference._predict import Engine, FileRunner, detect_files

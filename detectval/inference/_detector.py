@@ -23,7 +23,7 @@ from detectval.inference._runtimes import Header, Network, failures_named
 from detectval.inference._spec import ModelSpec, ResolvedSpec
 from detectval.inference._tiles import Window, merge_tiles, windows_of
 from detectval.yolo import Candidates, Letterbox
-from detectval.yolo.internal import Filter
+from detectval.yolo._scan import Filter
 
 _SELECTION = ("iou_threshold", "nms", "sigma", "class_agnostic", "max_detections", "clip")
 _ADJUSTABLE = ("score_threshold", "multi_label", *_SELECTION, "tile", "tile_overlap", "bit_depth")

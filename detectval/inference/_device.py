@@ -20,7 +20,7 @@ from detectval.inference._runtimes import ModuleRunner, Network, Tensors, failur
 from detectval.inference._sample import BOX
 from detectval.inference._spec import ResolvedSpec
 from detectval.yolo import Candidates, Letterbox
-from detectval.yolo.internal import Filter, pick
+from detectval.yolo._scan import Filter, pick
 
 _PINNING = ("cuda", "xpu")  # the devices that can fetch from pinned memory while the host goes on
 _WEIGHT_BITS = 11

@@ -19,9 +19,9 @@ from detectval._arrays import Array, as_array
 from detectval._decisions import decide
 from detectval._files import PathLike, reading
 from detectval._opencv import import_opencv
-from detectval.data.internal import IMAGE_SUFFIXES
+from detectval.data._file_names import IMAGE_SUFFIXES
 from detectval.errors import InputError, suppress_warnings
-from detectval.formats.internal import list_files
+from detectval.formats._folders import list_files
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from detectval._files import reading
 from detectval.data import Detections
-from detectval.data.internal import shapes_of
+from detectval.data._rows import shapes_of
 from detectval.errors import InputError
 
 _FORMAT = 2  # raise it when the same settings come to detect something else

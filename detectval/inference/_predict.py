@@ -17,11 +17,11 @@ from detectval._decisions import Accept, accepting, stop
 from detectval._document import Tabulated
 from detectval._files import PathLike
 from detectval.data import Detections, GroundTruth, Images
+from detectval.data._ids import Id
 from detectval.data._origin import Origin
-from detectval.data.internal import Id
-from detectval.detection.internal import Scope, scope_of
+from detectval.detection._scope import Scope, scope_of
 from detectval.errors import Decision, InputError, Notice, collecting, suppress_warnings, warn
-from detectval.formats.internal import image_paths
+from detectval.formats._images import image_paths
 from detectval.inference._classes import pair_classes, shows_classes_late
 from detectval.inference._detector import Detector
 from detectval.inference._images import loading_ahead, read_or_fault, settle_bit_depth

@@ -17,7 +17,7 @@ from detectval.errors import InputError
 from detectval.inference._runtimes import Port, Tensors
 from detectval.inference._spec import ResolvedSpec
 from detectval.yolo import Letterbox, letterbox
-from detectval.yolo.internal import DIVISORS, GREY, fill_planes, resized
+from detectval.yolo._preprocess import DIVISORS, GREY, fill_planes, resized
 
 Size = tuple[int, int]
 _LONG_TO_SHORT = 5 / 3  # DETR's 1333 to 800

@@ -17,7 +17,7 @@ from detectval.inference._detector import Decoded, Detector
 from detectval.inference._predict import Outcomes, detect_files
 from detectval.inference._run import run
 from detectval.inference._scoring import BOXES, Scoring
-from detectval.yolo.internal import without_shapes
+from detectval.yolo._candidates import without_shapes
 
 
 class KeptCandidates:

@@ -12,7 +12,7 @@ from detectval._document import Tabulated, plain
 from detectval._files import PathLike, protecting_inputs
 from detectval.data import GroundTruth
 from detectval.detection import Evaluation
-from detectval.detection.internal import match_table
+from detectval.detection._evaluation import match_table
 from detectval.errors import Decision, InputError, Notice, collecting, suppress_warnings
 from detectval.inference._detector import Detector
 from detectval.inference._images import FRAMES, sample_frames

@@ -13,11 +13,11 @@ import numpy as np
 from detectval._decisions import decide, stop
 from detectval._shapes import IOU_TYPES
 from detectval.data import Detections, GroundTruth
-from detectval.data.internal import ABSENT
+from detectval.data._ids import ABSENT
 from detectval.detection import Evaluation, evaluate
-from detectval.detection._protocols import adapted, choose_rules
-from detectval.detection._scope import scope_of
-from detectval.detection.internal import NO_CAP, Rules, Scope, iou_type_under
+from detectval.detection._protocols import adapted, choose_rules, iou_type_under
+from detectval.detection._protocols.rules import NO_CAP, Rules
+from detectval.detection._scope import Scope, scope_of
 from detectval.errors import InputError, Stop, collecting, record, suppress_warnings, warn
 from detectval.inference._detector import Detector
 from detectval.inference._tasks import CLASSIFY

@@ -30,9 +30,10 @@ from detectval.inference._loading import as_detector, load_detector
 from detectval.inference._spec import ModelSpec
 from detectval.inference._videos import Video
 from detectval.ops import box_iou
-from detectval.ops.internal import as_count
+from detectval.ops._checks import as_count
 from detectval.timing import Job, Schedule, Timing, measure_interleaved
-from detectval.timing.internal import measure_energy, measure_overlapped, meter_for
+from detectval.timing._hardware import meter_for
+from detectval.timing._harness import measure_energy, measure_overlapped
 
 # Wide enough for rounding and float16; different int8 arithmetic falls outside.
 _SAME_IOU = 0.95

@@ -15,8 +15,8 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._jit import helper, kernel
 from detectval.data import Detections
-from detectval.data.internal import shapes_of
-from detectval.ops.internal import iou, larger, smaller
+from detectval.data._rows import shapes_of
+from detectval.ops._geometry import iou, larger, smaller
 
 _SAME_OBJECT = 0.5  # IoU within what both tiles show
 _AT_THE_SEAM = 0.01  # of a tile's side

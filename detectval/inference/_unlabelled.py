@@ -18,9 +18,10 @@ from detectval._arrays import Array
 from detectval._document import document
 from detectval._files import PathLike, protect
 from detectval.data import Detections
-from detectval.data.internal import IMAGE_SUFFIXES, Id, suffix_of
+from detectval.data._file_names import IMAGE_SUFFIXES, suffix_of
+from detectval.data._ids import Id
 from detectval.errors import Decision, InputError, Notice, collecting, warn
-from detectval.formats.internal import write_results
+from detectval.formats.coco.writing import write_results
 from detectval.inference._detector import Detector
 from detectval.inference._images import image_files, loading_ahead, read_or_fault, settle_bit_depth
 from detectval.inference._videos import Video

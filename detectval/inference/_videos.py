@@ -18,7 +18,7 @@ from detectval._opencv import import_opencv
 from detectval.errors import InputError, warn
 from detectval.inference._images import evenly_spaced
 from detectval.yolo import letterbox
-from detectval.yolo.internal import resized
+from detectval.yolo._preprocess import resized
 
 # Those that OpenCV's own wheels can encode; H.264 is not among them.
 _CODECS = {".mp4": "mp4v", ".m4v": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG", ".webm": "VP80"}

@@ -17,16 +17,10 @@ from detectval._document import document
 from detectval._files import PathLike, decoding_as, protecting_inputs
 from detectval._shapes import IOU_TYPES, OrientedBoxes
 from detectval.data import Classes, GroundTruth
-from detectval.data.internal import (
-    ABSENT,
-    has_nominal_sizes,
-    in_order,
-    is_text,
-    join_ids,
-    positions,
-    shapes_of,
-    suffix_of,
-)
+from detectval.data._file_names import suffix_of
+from detectval.data._ids import ABSENT, is_text, join_ids, positions
+from detectval.data._lists import has_nominal_sizes, in_order
+from detectval.data._rows import shapes_of
 from detectval.errors import Decision, InputError, Notice, collecting, suppress_warnings
 from detectval.formats import format_named, is_path, recognise
 from detectval.formats._folders import ALL_SPLITS

@@ -11,7 +11,7 @@ import numpy as np
 from detectval._arrays import BOX_FORMATS, Array
 from detectval._decisions import StopCode, decide, is_accepted, settle
 from detectval.data import Detections, GroundTruth
-from detectval.data.internal import from_xywh, to_xywh
+from detectval.data._rows import from_xywh, to_xywh
 from detectval.errors import InputError
 from detectval.formats._raw_boxes import RawBoxes, is_fraction, only_fitting_format
 from detectval.reading._overlaps import OverlapSample

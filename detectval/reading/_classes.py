@@ -14,9 +14,8 @@ from detectval._files import PathLike
 from detectval._text import listing
 from detectval.data._file_names import composed
 from detectval.data._ids import ABSENT, COCO_IDS, is_text, join_ids, positions
-from detectval.data._lists import Classes
+from detectval.data._lists import Classes, in_order, normalise_name, whole_numbers
 from detectval.data._rows import GroundTruth
-from detectval.data.internal import in_order, normalise_name, whole_numbers
 from detectval.errors import InputError
 
 NUMBERINGS = ("id", "index", "index+1", "coco", "name")

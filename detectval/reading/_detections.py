@@ -15,16 +15,10 @@ from detectval._decisions import decide, settle, stop
 from detectval._files import PathLike
 from detectval._shapes import Masks
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data.internal import (
-    ABSENT,
-    Numbering,
-    Origin,
-    has_nominal_sizes,
-    in_order,
-    is_text,
-    positions,
-    to_xywh,
-)
+from detectval.data._ids import ABSENT, is_text, positions
+from detectval.data._lists import has_nominal_sizes, in_order
+from detectval.data._origin import Numbering, Origin
+from detectval.data._rows import to_xywh
 from detectval.errors import InputError, suppress_warnings
 from detectval.formats._format import ReadOptions
 from detectval.formats._images import misstated_sizes, sizes_of

@@ -16,7 +16,7 @@ from detectval._files import PathLike, decoding_as, reading
 from detectval._jit import collector_paused
 from detectval._shapes import IOU_TYPES
 from detectval.data import Detections, GroundTruth
-from detectval.data.internal import is_text
+from detectval.data._ids import is_text
 from detectval.errors import InputError, Log, collecting
 from detectval.formats import is_path, name_of, recognise, what_is_read
 from detectval.formats._format import BoxSource, Format, ReadOptions, UnknownFormatError

@@ -21,8 +21,7 @@ from detectval.data._file_names import (
     without_image_suffix,
 )
 from detectval.data._ids import ABSENT, first_repeat, is_text, join_ids, positions
-from detectval.data._lists import FileImages, Images
-from detectval.data.internal import has_nominal_sizes
+from detectval.data._lists import FileImages, Images, has_nominal_sizes
 from detectval.errors import InputError
 
 _NUMBER = re.compile(r"[0-9]{1,18}")

@@ -10,7 +10,7 @@ import numpy as np
 from detectval._decisions import stop
 from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES
 from detectval.data import Detections, GroundTruth
-from detectval.data.internal import shapes_of
+from detectval.data._rows import shapes_of
 from detectval.errors import InputError, Stop
 
 Table = TypeVar("Table", GroundTruth, Detections)

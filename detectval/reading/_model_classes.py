@@ -11,9 +11,8 @@ from detectval._arrays import Array
 from detectval._decisions import decide
 from detectval._text import listing
 from detectval.data._ids import ABSENT, is_text
-from detectval.data._lists import Classes
-from detectval.data._rows import Detections, GroundTruth
-from detectval.data.internal import detector_classes, in_order, normalise_name
+from detectval.data._lists import Classes, in_order, normalise_name
+from detectval.data._rows import Detections, GroundTruth, detector_classes
 from detectval.errors import InputError, warn
 from detectval.reading._classes import rows_by_name
 

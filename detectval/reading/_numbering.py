@@ -11,7 +11,9 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._decisions import decide, settle
 from detectval.data import Classes, Detections, GroundTruth
-from detectval.data.internal import ABSENT, COCO_IDS, FileImages, Numbering, in_order, is_text, positions
+from detectval.data._ids import ABSENT, COCO_IDS, is_text, positions
+from detectval.data._lists import FileImages, in_order
+from detectval.data._origin import Numbering
 from detectval.errors import InputError, suppress_warnings
 from detectval.reading._classes import NUMBERINGS, ClassJoin
 from detectval.reading._overlaps import CHANCE_DEVIATIONS, CONSISTENT_SHARE, OverlapSample

@@ -10,7 +10,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._shapes import Boxes
 from detectval.data import GroundTruth
-from detectval.data.internal import ABSENT, positions
+from detectval.data._ids import ABSENT, positions
 
 _MOST_DETECTIONS = 200
 _FEWEST_DETECTIONS = 20

@@ -10,7 +10,8 @@ from detectval._arrays import Array
 from detectval._decisions import stop
 from detectval._shapes import Keypoints, Shape
 from detectval.data import Classes, GroundTruth, Images
-from detectval.data.internal import FileImages, in_order, is_text, normalise_name
+from detectval.data._ids import is_text
+from detectval.data._lists import FileImages, in_order, normalise_name
 from detectval.errors import InputError, warn
 from detectval.formats._format import ReadOptions
 from detectval.formats._images import NOMINAL_SIDE, sizes_of, with_file_names

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from detectval.analysis.internal import ThresholdReadout
-    from detectval.data.internal import Id
+    from detectval.analysis._thresholds import ThresholdReadout
+    from detectval.data._ids import Id
     from detectval.detection import Evaluation, PRCurve
     from detectval.errors import Decision, Notice
     from detectval.report._pictures.picture import Picture
@@ -42,7 +42,7 @@ _SETTLED_BY = {
 }
 
 
-class Tile(NamedTuple):
+class KeyFigure(NamedTuple):
     """A headline number. A terminal has none, so a table must hold it too."""
 
     label: str
@@ -138,7 +138,7 @@ class Page:
     kind: str
     title: str
     scope: str
-    tiles: Sequence[Tile]
+    tiles: Sequence[KeyFigure]
     sections: Sequence[Section]
     export: Table  # what CSV holds
     settings: Mapping[str, Any]

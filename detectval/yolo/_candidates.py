@@ -11,20 +11,12 @@ import numpy as np
 from detectval._arrays import Array, require_choice
 from detectval._jit import helper, kernel
 from detectval.data import Detections
-from detectval.data.internal import Id, as_ids
+from detectval.data._ids import Id, as_ids
 from detectval.errors import InputError
-from detectval.ops.internal import (
-    as_cap,
-    as_class_indices,
-    as_fraction,
-    as_positive,
-    box_in_row,
-    decay,
-    iou,
-    larger,
-    smaller,
-    suppress,
-)
+from detectval.ops._checks import as_cap, as_fraction, as_positive
+from detectval.ops._geometry import box_in_row, iou, larger, smaller
+from detectval.ops._nms import as_class_indices
+from detectval.ops._suppression import decay, suppress
 from detectval.yolo._preprocess import Letterbox
 
 NMS_METHODS = ("greedy", "soft-linear", "soft-gaussian", "diou")

@@ -11,7 +11,7 @@ import numpy as np
 from detectval._arrays import Array, ArrayLike, as_numbers
 from detectval._jit import helper, kernel
 from detectval.errors import InputError
-from detectval.ops.internal import as_positive
+from detectval.ops._checks import as_positive
 from detectval.yolo._candidates import Candidates
 from detectval.yolo._heads import BOX_FIELDS, ROW_FIELDS, matching_heads
 from detectval.yolo._scan import (

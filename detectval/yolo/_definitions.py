@@ -6,9 +6,11 @@ import numpy as np
 
 from detectval._arrays import Array, ArrayLike
 from detectval._jit import kernel
-from detectval.data.internal import ABSENT, as_ids, is_text
+from detectval.data._ids import ABSENT, as_ids, is_text
 from detectval.errors import InputError
-from detectval.ops.internal import HALF, as_corner_pair, as_count, as_floats, box_in_row, iou
+from detectval.ops._boxes import as_corner_pair, as_floats
+from detectval.ops._checks import as_count
+from detectval.ops._geometry import HALF, box_in_row, iou
 
 
 def objectness(truth_boxes: ArrayLike, boxes: ArrayLike, *, box_format: str = "xyxy") -> Array:

@@ -11,9 +11,10 @@ import numpy as np
 
 from detectval._arrays import Array, ArrayLike, as_boxes, as_numbers, require_choice, require_finite
 from detectval._jit import helper, kernel
-from detectval.data.internal import as_ids
+from detectval.data._ids import as_ids
 from detectval.errors import InputError
-from detectval.ops.internal import as_size, pack
+from detectval.ops._checks import as_size
+from detectval.ops._suppression import pack
 from detectval.yolo._candidates import Candidates
 from detectval.yolo._scan import (
     NOT_A_NUMBER,

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 from detectval._arrays import Array, ArrayLike, as_array
 from detectval.data import Detections
-from detectval.data.internal import as_ids
+from detectval.data._ids import as_ids
 from detectval.errors import InputError
-from detectval.ops.internal import as_fraction, as_size
+from detectval.ops._checks import as_fraction, as_size
 from detectval.yolo._candidates import Candidates
 from detectval.yolo._darknet import Darknet, lay_out, read_darknet
 from detectval.yolo._heads import (

@@ -13,7 +13,7 @@ from detectval._arrays import Array, ArrayLike, as_array, as_boxes, require_choi
 from detectval._jit import helper, kernel
 from detectval._opencv import import_opencv
 from detectval.errors import InputError
-from detectval.ops.internal import as_positive, as_size
+from detectval.ops._checks import as_positive, as_size
 
 _ROUNDING: dict[str, Callable[[float], int]] = {
     "ultralytics": round,

@@ -16,7 +16,9 @@ import numpy as np
 from detectval._arrays import Array, as_numbers, require_finite
 from detectval._jit import helper
 from detectval.errors import InputError
-from detectval.ops.internal import HALF, INDEX_BITS, as_cap, index_of, pack, score_of
+from detectval.ops._checks import as_cap
+from detectval.ops._geometry import HALF
+from detectval.ops._suppression import INDEX_BITS, index_of, pack, score_of
 from detectval.yolo._candidates import Candidates
 from detectval.yolo._preprocess import HALF_BIAS_GAP, HALF_SHIFT
 

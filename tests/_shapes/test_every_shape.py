@@ -7,7 +7,7 @@ import pytest
 
 import detectval as dv
 from detectval._shapes import IOU_TYPES, Comparing
-from detectval.data.internal import shape_of
+from detectval.data._rows import shape_of
 
 IMAGE = np.array([100.0, 80.0])
 BOXES = np.array([[10, 10, 20, 30], [14, 12, 20, 30], [70, 50, 10, 20], [10, 10, 10, 30]], np.float64)

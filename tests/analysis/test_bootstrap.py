@@ -10,7 +10,7 @@ import detectval as dv
 from detectval.analysis import compare
 from detectval.analysis._bootstrap import Bootstrap
 from detectval.analysis._reweighting import Reweighter
-from detectval.detection.internal import match_table
+from detectval.detection._evaluation import match_table
 from tests.support.oracles import PROTOCOLS, duplicated, scene, scored
 from tests.support.reference import pycocotools_eval, stats_of
 from tests.support.scenes import awkward_pairs

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import detectval as dv
 from detectval.analysis import analyze, compare
-from detectval.report.internal import text_of
+from detectval.report._show import text_of
 from tests.support.oracles import PROTOCOLS, scene, scored
 from tests.support.scenes import awkward_pairs, columns_of
 

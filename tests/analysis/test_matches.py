@@ -9,7 +9,8 @@ from pycocotools import mask
 
 import detectval as dv
 from detectval.analysis import matches
-from detectval.analysis.internal import Inspection, threshold_readout
+from detectval.analysis._inspection import Inspection
+from detectval.analysis._thresholds import threshold_readout
 from tests.support.oracles import Verdicts, by_hand, iou, scene, scored
 
 

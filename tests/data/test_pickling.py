@@ -11,7 +11,9 @@ import pytest
 import detectval as dv
 from detectval._shapes import Keypoints
 from detectval.data import Classes, Images
-from detectval.data.internal import FileImages, Numbering, Origin, shape_of
+from detectval.data._lists import FileImages
+from detectval.data._origin import Numbering, Origin
+from detectval.data._rows import shape_of
 from detectval.errors import Notice
 
 MASKS = [[[0, 0, 4, 0, 4, 4]], {"size": [4, 4], "counts": [2, 3, 11]}]

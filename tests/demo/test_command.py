@@ -44,7 +44,7 @@ def test_the_commands_that_it_suggests_work(first_run, cli, monkeypatch):
     (cd, folder), *commands = map(shlex.split, outcome.stdout.split("files:\n\n")[1].splitlines())
     assert cd == "cd" and commands
     monkeypatch.chdir(place / folder)
-    monkeypatch.setattr("detectval.explorer.internal.serve", lambda *arguments: None)  # it would not return
+    monkeypatch.setattr("detectval.explorer._server.serve", lambda *arguments: None)  # it would not return
     monkeypatch.setattr("webbrowser.open", lambda url: None)
     for program, name, *arguments in commands:
         assert program == "detectval"

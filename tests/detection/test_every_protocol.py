@@ -9,8 +9,8 @@ import pytest
 
 import detectval as dv
 from detectval._shapes import IOU_TYPES
+from detectval.detection._evaluation import match_table
 from detectval.detection._protocols import PROTOCOLS
-from detectval.detection.internal import match_table
 from tests.support import shapes
 
 pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")

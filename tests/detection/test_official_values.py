@@ -9,7 +9,7 @@ import pytest
 
 import detectval as dv
 from detectval._shapes import masks
-from detectval.detection.internal import match_table, score
+from detectval.detection._evaluation import match_table, score
 
 OFFICIAL, FLOAT32 = 1e-6, 1e-4
 LVIS_KEYS = "AP AP50 AP75 APs APm APl APr APc APf AR ARs ARm ARl"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import detectval as dv
-from detectval.data.internal import COCO_IDS
+from detectval.data._ids import COCO_IDS
 from detectval.errors import suppress_warnings
 from tests.support.reference import pycocotools_eval
 

@@ -49,7 +49,7 @@ def run_command(command):
         chdir(*arguments)
         return
     if arguments[0] == "explore":
-        with mock.patch("detectval.explorer.internal.serve"), mock.patch("webbrowser.open"):
+        with mock.patch("detectval.explorer._server.serve"), mock.patch("webbrowser.open"):
             outcome = CliRunner().invoke(main, [*arguments, "--no-browser"])
     else:
         outcome = CliRunner().invoke(main, arguments)

@@ -17,8 +17,9 @@ from starlette.testclient import TestClient
 import detectval as dv
 from detectval._decisions import decide
 from detectval.errors import suppress_warnings
-from detectval.explorer._server import application
-from detectval.explorer.internal import MarkFile, Session, listen, opened_in_browser
+from detectval.explorer._marks import MarkFile
+from detectval.explorer._server import application, listen, opened_in_browser
+from detectval.explorer._session import Session
 
 ORIGIN = "http://127.0.0.1:8000"
 TOKEN = "5f0c9e"

@@ -6,8 +6,7 @@ from PIL import Image
 
 from detectval import Images, InputError
 from detectval.errors import suppress_warnings
-from detectval.formats._images import read_size
-from detectval.formats.internal import image_paths
+from detectval.formats._images import image_paths, read_size
 from detectval.inference._images import as_image, loading_ahead, settle_bit_depth
 
 

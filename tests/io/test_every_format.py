@@ -7,7 +7,7 @@ import pytest
 
 import detectval as dv
 from detectval import formats, io
-from detectval.data.internal import stem_of
+from detectval.data._file_names import stem_of
 from detectval.formats import FORMATS, format_named, recognise
 from detectval.formats._format import BoxSource
 from tests.io.samples import Scene, coco
@@ -57,7 +57,7 @@ def sample(request, tmp_path):
 
 def test_the_table_lists_every_file():
     modules = {each.name for each in pkgutil.iter_modules(formats.__path__) if not each.name.startswith("_")}
-    assert sorted(FORMATS) == sorted(modules - {"internal"})
+    assert sorted(FORMATS) == sorted(modules)
 
 
 def test_it_is_recognised_and_no_other_format_claims_it(sample):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from shapely import Polygon
 
 from detectval import GroundTruth, InputError, ops
-from detectval.ops.internal import paired_oriented_iou
+from detectval.ops._oriented import paired_oriented_iou
 
 SQUARE = np.array([[0, 0], [2, 0], [2, 2], [0, 2.0]])
 # On a small grid, shared sides and corners, straight angles and concave shapes are the rule.

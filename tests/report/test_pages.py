@@ -110,7 +110,7 @@ def test_what_is_no_result_is_refused():
 def test_the_terminal_does_not_wait_for_matplotlib():
     code = (
         "import sys; from tests.support.reports import known_result; "
-        "from detectval.report.internal import text_of; text_of(known_result()); print(*sys.modules)"
+        "from detectval.report._show import text_of; text_of(known_result()); print(*sys.modules)"
     )
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     unneeded = {

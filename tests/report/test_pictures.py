@@ -6,7 +6,7 @@ from PIL import Image
 
 import detectval as dv
 from detectval import report
-from detectval.report.internal import draw_detections
+from detectval.report._pictures.frames import draw_detections
 from tests.support.reports import text_of, two_detectors
 
 pytestmark = pytest.mark.may_warn("equal-scores", "few-images")

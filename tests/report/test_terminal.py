@@ -3,7 +3,7 @@ import pytest
 
 import detectval as dv
 from detectval import report
-from detectval.report.internal import text_of
+from detectval.report._show import text_of
 from tests.support import reports
 from tests.support.reports import known_result, two_detectors
 

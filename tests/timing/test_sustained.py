@@ -7,7 +7,8 @@ import time
 import pytest
 
 from detectval.timing import Job, Schedule, _hardware, measure_interleaved
-from detectval.timing.internal import measure_energy, measure_overlapped, meter_for
+from detectval.timing._hardware import meter_for
+from detectval.timing._harness import measure_energy, measure_overlapped
 from tests.support.nvml import Card, Nvml
 
 BRIEF = Schedule(warmup_calls=2, warmup_seconds=0, min_calls=12, min_seconds=0)

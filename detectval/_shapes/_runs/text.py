@@ -16,7 +16,7 @@ from detectval._arrays import Array
 from detectval._jit import helper, kernel, load_word, run_parallel, subroutine
 from detectval._shapes._ragged import Ragged, batches
 from detectval._shapes._runs.spans import area_within, shared_by
-from detectval.ops.internal import share
+from detectval.ops._geometry import share
 
 AREA, FIRST_PIXEL, END_PIXEL = range(3)  # the columns of a survey
 DAMAGED = -1

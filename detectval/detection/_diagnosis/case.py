@@ -11,7 +11,7 @@ from detectval._arrays import Array
 from detectval._decisions import StopCode
 from detectval._text import listing
 from detectval.data import Detections, GroundTruth
-from detectval.data.internal import ABSENT, positions
+from detectval.data._ids import ABSENT, positions
 from detectval.detection._evaluation import Evaluation, score
 from detectval.detection._scope import Scope, padding_rows, scope_of
 from detectval.errors import Notice

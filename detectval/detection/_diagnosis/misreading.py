@@ -12,7 +12,8 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval.data import Detections, GroundTruth
-from detectval.data.internal import ABSENT, in_order, is_text, positions
+from detectval.data._ids import ABSENT, is_text, positions
+from detectval.data._lists import in_order
 from detectval.detection._diagnosis.case import LEAST_AP_GAIN, Case, Fault, Finding
 from detectval.reading._boxes import BoxReading, better_box_reading, looks_normalised
 from detectval.reading._images import ids_as_stems

@@ -9,7 +9,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._decisions import decide
 from detectval._jit import kernel
-from detectval.data.internal import ABSENT, positions
+from detectval.data._ids import ABSENT, positions
 from detectval.detection._diagnosis.case import LEAST_AP_GAIN, Case, Fault, Finding, some_of
 from detectval.detection._scope import PADDING_CLASS, padding_rows
 from detectval.errors import Notice

@@ -13,7 +13,7 @@ from detectval.detection._matching.table import ALL_LANES, LANES_PER_PAGE, PAIRI
 from detectval.detection._ordering import group_twice
 from detectval.detection._protocols.rules import RowFilter, Rules
 from detectval.detection._scope import Scope, without
-from detectval.ops.internal import overlap
+from detectval.ops._geometry import overlap
 
 _NONE = -1
 

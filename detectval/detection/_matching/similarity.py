@@ -9,7 +9,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._shapes import IOU_TYPES, Boxes, Comparing, RowName, Similarity
-from detectval.data.internal import shape_of
+from detectval.data._rows import shape_of
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._scope import Scope
 

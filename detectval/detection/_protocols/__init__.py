@@ -12,7 +12,7 @@ from detectval._decisions import settle
 from detectval._members import PROTOCOL_HOMES, import_members
 from detectval._shapes import IOU_TYPES
 from detectval.data import GroundTruth
-from detectval.data.internal import has_nominal_sizes
+from detectval.data._lists import has_nominal_sizes
 from detectval.detection._protocols.rules import (
     RULE_OPTIONS,
     AreaRange,

@@ -10,7 +10,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import kernel
-from detectval.data.internal import ABSENT, as_ids, positions
+from detectval.data._ids import ABSENT, as_ids, positions
 from detectval.detection._ordering import group
 from detectval.detection._scope import Scope, without
 from detectval.errors import InputError

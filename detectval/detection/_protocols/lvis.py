@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from detectval._arrays import Array
 from detectval.data import GroundTruth
-from detectval.data.internal import ABSENT, positions
+from detectval.data._ids import ABSENT, positions
 from detectval.detection._ordering import beyond_cap
 from detectval.detection._protocols.federated import (
     NOT_EXHAUSTIVE,

@@ -9,7 +9,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._decisions import decide, is_accepted, stop
 from detectval.data import Classes, GroundTruth
-from detectval.data.internal import positions
+from detectval.data._ids import positions
 from detectval.detection._ordering import concat_ranges
 from detectval.detection._protocols.federated import (
     NOT_PRESENT,

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from detectval.data.internal import ABSENT
+from detectval.data._ids import ABSENT
 from detectval.detection._protocols.coco import PERSON_SIGMAS
 from detectval.detection._protocols.rules import ANY_AREA, Protocol, Rules, ap_family
 from detectval.detection._scope import Scope

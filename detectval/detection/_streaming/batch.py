@@ -13,18 +13,10 @@ from detectval._arrays import Array
 from detectval._decisions import decide, stop
 from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES, Shape
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data.internal import (
-    ABSENT,
-    FileImages,
-    Id,
-    Origin,
-    columns_of,
-    has_nominal_sizes,
-    is_text,
-    join_column,
-    join_ids,
-    positions,
-)
+from detectval.data._ids import ABSENT, Id, is_text, join_ids, positions
+from detectval.data._lists import FileImages, has_nominal_sizes
+from detectval.data._origin import Origin
+from detectval.data._rows import columns_of, join_column
 from detectval.detection._matching.similarity import PairSimilarity
 from detectval.detection._ordering import concat_ranges, group
 from detectval.detection._protocols import adapted

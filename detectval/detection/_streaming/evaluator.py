@@ -16,7 +16,7 @@ from detectval._decisions import STOP_CODES, accepting, checked_codes
 from detectval._document import plain
 from detectval._jit import thread_count
 from detectval.data import Classes, Detections, GroundTruth
-from detectval.data.internal import ABSENT, Id, join_ids, positions
+from detectval.data._ids import ABSENT, Id, join_ids, positions
 from detectval.detection._evaluate import as_truth, check_options, evaluate
 from detectval.detection._evaluation import Evaluation
 from detectval.detection._protocols.rules import checked_flag, checked_score

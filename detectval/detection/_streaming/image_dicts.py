@@ -13,7 +13,8 @@ import numpy as np
 from detectval._arrays import Array, as_array, as_boxes, as_numbers
 from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES, Masks
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data.internal import as_ids, from_xywh, to_xywh
+from detectval.data._ids import as_ids
+from detectval.data._rows import from_xywh, to_xywh
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._streaming.batch import ALWAYS_KEPT, Batch, checked_batch
 from detectval.errors import InputError

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 from detectval._document import plain
 from detectval._shapes import OPTIONAL_SHAPES, Keypoints, Shape
 from detectval.data import Classes, GroundTruth, Images
-from detectval.data.internal import FileImages, has_nominal_sizes, load_array, save_array
+from detectval.data._frozen import load_array, save_array
+from detectval.data._lists import FileImages, has_nominal_sizes
 from detectval.detection._streaming.batch import Batch, Columns, image_lists
 from detectval.errors import Decision, InputError, Notice
 

@@ -25,7 +25,7 @@ import numpy as np
 
 from detectval._arrays import Array, text_array
 from detectval._jit import helper, kernel, load_word, run_parallel
-from detectval.data.internal import as_ids, is_text, join_ids
+from detectval.data._ids import as_ids, is_text, join_ids
 from detectval.formats._scanner.records import (
     DECIMAL,
     DECLINED,

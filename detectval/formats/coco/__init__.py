@@ -15,7 +15,8 @@ from typing import Any
 
 from detectval._shapes import IOU_TYPES
 from detectval.data import Classes, GroundTruth, Images
-from detectval.data.internal import ABSENT, positions, suffix_of
+from detectval.data._file_names import suffix_of
+from detectval.data._ids import ABSENT, positions
 from detectval.errors import InputError
 from detectval.formats._format import BoxSource, Format, ReadOptions, Written
 from detectval.formats._images import folder_beside

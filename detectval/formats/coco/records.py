@@ -24,7 +24,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._files import PathLike
 from detectval._shapes import Masks, Ragged
-from detectval.data.internal import as_ids, is_text
+from detectval.data._ids import as_ids, is_text
 from detectval.errors import InputError
 from detectval.formats._json import parse
 from detectval.formats._scanner import Column, Field, Form, scan

@@ -12,7 +12,9 @@ import numpy as np
 from detectval._arrays import Array, text_array
 from detectval._files import PathLike
 from detectval.data import Classes, Detections, GroundTruth
-from detectval.data.internal import ABSENT, is_text, normalise_name, positions, stem_of
+from detectval.data._file_names import stem_of
+from detectval.data._ids import ABSENT, is_text, positions
+from detectval.data._lists import normalise_name
 from detectval.errors import InputError
 from detectval.formats._format import UnknownFormatError
 from detectval.formats._json import errors_naming, opened, parse

@@ -15,7 +15,9 @@ from detectval._decisions import settle
 from detectval._files import PathLike
 from detectval._shapes import IOU_TYPES
 from detectval.data import Classes, GroundTruth, Images
-from detectval.data.internal import Id, Origin, as_ids, positions, to_xywh
+from detectval.data._ids import Id, as_ids, positions
+from detectval.data._origin import Origin
+from detectval.data._rows import to_xywh
 from detectval.errors import InputError, suppress_warnings, warn
 from detectval.formats._format import UnknownFormatError
 from detectval.formats._json import errors_naming, opened, parse

@@ -11,7 +11,10 @@ from detectval._arrays import Array, require_kind, require_path
 from detectval._document import plain
 from detectval._files import PathLike, write_atomically
 from detectval.data import Classes, Detections, GroundTruth
-from detectval.data.internal import FileImages, Id, is_text, positions, shapes_of, suffix_of
+from detectval.data._file_names import suffix_of
+from detectval.data._ids import Id, is_text, positions
+from detectval.data._lists import FileImages
+from detectval.data._rows import shapes_of
 from detectval.errors import InputError
 from detectval.formats.coco.shapes import KEYS_BY_SHAPE
 from detectval.formats.coco.truth import is_lvis

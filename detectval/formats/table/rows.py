@@ -12,7 +12,8 @@ from detectval._decisions import decide, stop
 from detectval._shapes import OrientedBoxes
 from detectval._tabular import InputTable, first_label_set, name_key, read_table
 from detectval.data import Classes, Images
-from detectval.data.internal import IMAGE_SUFFIXES, is_text, suffix_of
+from detectval.data._file_names import IMAGE_SUFFIXES, suffix_of
+from detectval.data._ids import is_text
 from detectval.errors import InputError
 from detectval.formats._folders import is_split
 from detectval.formats._format import BoxSource, ReadOptions, split_or_all

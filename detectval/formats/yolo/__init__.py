@@ -11,7 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from detectval.data import GroundTruth
-from detectval.data.internal import IMAGE_SUFFIXES, Origin, suffix_of
+from detectval.data._file_names import IMAGE_SUFFIXES, suffix_of
+from detectval.data._origin import Origin
 from detectval.errors import InputError
 from detectval.formats._folders import is_auxiliary, is_split, list_files
 from detectval.formats._format import BoxSource, Format, ReadOptions, UnknownFormatError, Written

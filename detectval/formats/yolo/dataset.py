@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from detectval._files import read_text
-from detectval.data.internal import IMAGE_SUFFIXES, composed, parts_of
+from detectval.data._file_names import IMAGE_SUFFIXES, composed, parts_of
 from detectval.errors import InputError, warn
 from detectval.formats._folders import (
     chosen_split,

@@ -15,7 +15,9 @@ from detectval._arrays import Array
 from detectval._files import read_text, write_atomically
 from detectval._shapes import Masks
 from detectval.data import GroundTruth
-from detectval.data.internal import is_text, positions, shapes_of, suffix_of, without_image_suffix
+from detectval.data._file_names import suffix_of, without_image_suffix
+from detectval.data._ids import is_text, positions
+from detectval.data._rows import shapes_of
 from detectval.errors import InputError, warn
 from detectval.formats._format import Written
 from detectval.formats._images import with_file_names

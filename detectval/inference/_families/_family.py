@@ -14,7 +14,7 @@ from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import SampleOutput, of_image
 from detectval.inference._tasks import Task
 from detectval.yolo import Candidates
-from detectval.yolo.internal import Filter
+from detectval.yolo._scan import Filter
 
 
 class Family(ABC):

@@ -14,7 +14,7 @@ from detectval.inference._families._family import sigmoid, softmax
 from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import BOX, SampleOutput
 from detectval.yolo import Candidates
-from detectval.yolo.internal import Filter, pick_classes
+from detectval.yolo._scan import Filter, pick_classes
 
 _STRIDES = (8, 16, 32, 64, 4, 128)
 

@@ -17,14 +17,16 @@ from detectval._arrays import Array, as_array, as_numbers
 from detectval._files import reading
 from detectval._shapes import OrientedBoxes, Shape
 from detectval.data import Detections
-from detectval.data.internal import shapes_of
+from detectval.data._rows import shapes_of
 from detectval.errors import InputError
 from detectval.inference._families._family import Family
 from detectval.inference._runtimes import Tensors, failures_named
 from detectval.inference._sample import SampleOutput
 from detectval.inference._tasks import PendingCorners, PendingKeypoints, PendingMasks
 from detectval.yolo import Candidates, Darknet, Letterbox, decode
-from detectval.yolo.internal import Filter, PendingShapes, read_decoded, with_shapes
+from detectval.yolo._candidates import PendingShapes, with_shapes
+from detectval.yolo._heads import read_decoded
+from detectval.yolo._scan import Filter
 
 _KEYS = ("boxes", "scores", "class_ids", "nms", "masks", "keypoints", "corners")
 

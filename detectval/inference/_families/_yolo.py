@@ -15,7 +15,7 @@ from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import BOX, SampleOutput, are_fractions, are_probabilities
 from detectval.inference._tasks import Task, read_task
 from detectval.yolo import Candidates
-from detectval.yolo.internal import Filter, Picked
+from detectval.yolo._scan import Filter, Picked
 
 ANCHORS_PER_CELL = 3
 COCO_CLASSES = 80

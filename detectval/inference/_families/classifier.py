@@ -15,7 +15,7 @@ from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import SampleOutput, are_probabilities
 from detectval.inference._tasks import CLASSIFY
 from detectval.yolo import Candidates
-from detectval.yolo.internal import Filter, pick
+from detectval.yolo._scan import Filter, pick
 
 _SHOWN = 5
 _SCORED = 100  # all of ImageNet's scores would take gigabytes; the rest count as 0

@@ -8,7 +8,7 @@ from detectval.inference._families._family import Family, corners_of, in_pixels,
 from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import BOX, SampleOutput
 from detectval.yolo import Candidates
-from detectval.yolo.internal import Filter, pick_classes
+from detectval.yolo._scan import Filter, pick_classes
 
 _MOSTLY = 0.9  # rf-detr's boxes pass through no sigmoid, so those of idle queries may lie outside
 

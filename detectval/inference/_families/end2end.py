@@ -12,7 +12,7 @@ from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import BOX, SampleOutput, are_probabilities, are_whole
 from detectval.inference._tasks import read_task
 from detectval.yolo import Candidates
-from detectval.yolo.internal import Filter, pick
+from detectval.yolo._scan import Filter, pick
 
 SCORE, CLASS, COLUMNS = BOX, BOX + 1, BOX + 2
 

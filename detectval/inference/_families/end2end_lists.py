@@ -12,7 +12,7 @@ from detectval.inference._families.end2end import class_numbers
 from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import BOX, SampleOutput, are_fractions, are_whole
 from detectval.yolo import Candidates
-from detectval.yolo.internal import Filter, Picked, pick
+from detectval.yolo._scan import Filter, Picked, pick
 
 _COUNT = "num_dets"  # an SSD's is num_detections
 

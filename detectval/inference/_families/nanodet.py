@@ -11,7 +11,7 @@ from detectval.inference._families._grids import cells_of, decode_distributions
 from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import SampleOutput, are_probabilities, cell_count
 from detectval.yolo import Candidates
-from detectval.yolo.internal import Filter
+from detectval.yolo._scan import Filter
 
 _SIDE_LOGITS = 32
 _STRIDES = (8, 16, 32, 64, 128, 4)

@@ -13,7 +13,7 @@ from detectval.inference._families.end2end import class_numbers
 from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import BOX, SampleOutput, are_probabilities, are_whole
 from detectval.yolo import Candidates
-from detectval.yolo.internal import Filter, pick, pick_classes
+from detectval.yolo._scan import Filter, pick, pick_classes
 
 _CLASS, _SCORE, _CORNERS, _COLUMNS = 0, 1, slice(2, 6), 6
 

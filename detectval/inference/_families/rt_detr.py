@@ -19,7 +19,7 @@ from detectval.inference._families.end2end_lists import find_lists
 from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import BOX, SampleOutput, are_fractions, are_probabilities
 from detectval.yolo import Candidates
-from detectval.yolo.internal import Filter, pick, pick_classes
+from detectval.yolo._scan import Filter, pick, pick_classes
 
 _MOST_QUERIES = 1000
 

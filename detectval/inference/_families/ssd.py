@@ -7,7 +7,7 @@ from detectval.inference._families.end2end_lists import find_lists
 from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import SampleOutput, are_fractions
 from detectval.yolo import Candidates
-from detectval.yolo.internal import Filter
+from detectval.yolo._scan import Filter
 
 _LAST_COCO_ID = 90
 _COUNTED_FROM_ONE = "detection_classes"  # in a whole TensorFlow graph; LiteRT's operator counts from 0

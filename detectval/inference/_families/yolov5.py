@@ -14,7 +14,8 @@ from detectval.inference._families._yolo import (
 )
 from detectval.inference._sample import BOX, SampleOutput
 from detectval.yolo import Candidates
-from detectval.yolo.internal import Filter, read_rows
+from detectval.yolo._heads import read_rows
+from detectval.yolo._scan import Filter
 
 _QUANTISATION_SLACK = -0.1
 _NEAR_THE_CORNER = 0.25

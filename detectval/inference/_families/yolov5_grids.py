@@ -15,7 +15,7 @@ from detectval.inference._families._yolo import ANCHORS_PER_CELL
 from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import BOX, SampleOutput, are_probabilities
 from detectval.yolo import Candidates, Darknet, decode
-from detectval.yolo.internal import Filter
+from detectval.yolo._scan import Filter
 
 _FIELDS = BOX + 1
 _CERTAINTY = 1e-7  # how close to 0 and 1 a probability is held, so that it has a logit

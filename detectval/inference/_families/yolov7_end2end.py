@@ -7,7 +7,7 @@ from detectval.inference._families.end2end import class_numbers
 from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import SampleOutput, are_probabilities, are_whole
 from detectval.yolo import Candidates
-from detectval.yolo.internal import Filter, pick
+from detectval.yolo._scan import Filter, pick
 
 _IMAGE, _CORNERS, _CLASS, _SCORE, _COLUMNS = 0, slice(1, 5), 5, 6, 7
 

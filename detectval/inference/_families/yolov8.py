@@ -12,7 +12,8 @@ from detectval.inference._families._yolo import (
 )
 from detectval.inference._sample import BOX, SampleOutput
 from detectval.yolo import Candidates
-from detectval.yolo.internal import Filter, read_yolov8
+from detectval.yolo._heads import read_yolov8
+from detectval.yolo._scan import Filter
 
 
 class Yolov8(YoloTable):

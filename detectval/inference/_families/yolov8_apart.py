@@ -9,7 +9,7 @@ from detectval.inference._families._yolo import are_normalised
 from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import BOX, SampleOutput, are_probabilities
 from detectval.yolo import Candidates
-from detectval.yolo.internal import Filter, pick_classes
+from detectval.yolo._scan import Filter, pick_classes
 
 
 def _boxes_and_scores(sample: SampleOutput) -> tuple[str, str] | None:

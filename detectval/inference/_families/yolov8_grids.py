@@ -14,7 +14,7 @@ from detectval.inference._families._yolo import ANCHORS_PER_CELL, COCO_CLASSES
 from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import BOX, SampleOutput, are_probabilities
 from detectval.yolo import Candidates
-from detectval.yolo.internal import Filter
+from detectval.yolo._scan import Filter
 
 _SIDE_LOGITS = 64
 

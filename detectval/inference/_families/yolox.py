@@ -9,7 +9,8 @@ from detectval.inference._families._grids import cells_of
 from detectval.inference._families._yolo import YoloTable, are_undecoded, rows_of
 from detectval.inference._sample import BOX, SampleOutput
 from detectval.yolo import Candidates, check_shape
-from detectval.yolo.internal import Filter, read_rows
+from detectval.yolo._heads import read_rows
+from detectval.yolo._scan import Filter
 
 _STRIDES = (8, 16, 32)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from detectval._files import PathLike
 from detectval.errors import InputError
-from detectval.formats.internal import read_typed_yaml
+from detectval.formats._yaml import read_typed_yaml
 from detectval.inference._families import Family
 from detectval.inference._spec import (
     OPTIONS,
@@ -19,7 +19,7 @@ from detectval.inference._spec import (
     ResolvedSpec,
     with_fallbacks,
 )
-from detectval.yolo.internal import GREY
+from detectval.yolo._preprocess import GREY
 
 FOLDER = Path(__file__).parent
 

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 from detectval._arrays import Array
 from detectval._files import cache_folder, reading
 from detectval.errors import InputError
-from detectval.formats.internal import read_typed_yaml
+from detectval.formats._yaml import read_typed_yaml
 
 _SWITCHES = {
     "true": True,

@@ -15,9 +15,9 @@ from detectval.errors import InputError
 from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import SampleOutput, probability_columns
 from detectval.inference._tasks._task import Task, on_image
-from detectval.ops.internal import as_gaussians, probiou
+from detectval.ops._oriented import as_gaussians, probiou
 from detectval.yolo import Candidates, Letterbox
-from detectval.yolo.internal import PendingShapes, with_shapes
+from detectval.yolo._candidates import PendingShapes, with_shapes
 
 _LARGEST_ANGLE = math.pi + 0.1
 # Nearly every box is background, so no class scores this much on half of them.

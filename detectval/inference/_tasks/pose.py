@@ -14,7 +14,7 @@ from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import SampleOutput, probability_columns
 from detectval.inference._tasks._task import Task, on_image
 from detectval.yolo import Candidates, Letterbox
-from detectval.yolo.internal import PendingShapes, with_shapes
+from detectval.yolo._candidates import PendingShapes, with_shapes
 
 _WITH_CONFIDENCE, _WITHOUT = 3, 2
 

@@ -20,7 +20,7 @@ from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import SampleOutput
 from detectval.inference._tasks._task import Task
 from detectval.yolo import Candidates, Letterbox, letterbox
-from detectval.yolo.internal import PendingShapes, with_shapes
+from detectval.yolo._candidates import PendingShapes, with_shapes
 
 _TAPS = 4
 _SCALES = (4, 8, 2, 1)  # how many times smaller than the input prototypes are

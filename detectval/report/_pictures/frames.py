@@ -12,7 +12,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from detectval._opencv import import_opencv
 from detectval._text import printable
-from detectval.data.internal import outline_of
+from detectval.data._rows import outline_of
 from detectval.report._fonts import font_file_for
 from detectval.report._pictures.picture import anchor_of, is_region
 from detectval.report._style import PALETTE
@@ -20,7 +20,7 @@ from detectval.report._style import PALETTE
 if TYPE_CHECKING:
     from detectval._arrays import Array
     from detectval.data import Detections
-    from detectval.data.internal import Id
+    from detectval.data._ids import Id
 
 _FRACTION_BITS = 4  # OpenCV takes points in fixed point
 _FARTHEST = 1 << 20  # pixels; a point beyond would overflow it
@@ -33,7 +33,11 @@ _LIGHT = 140  # above this brightness, a label needs black text
 Colour = tuple[int, ...]  # blue, green, red
 
 
-def drawn(frame: Array, detections: Detections, names: Mapping[Id, str]) -> Array:
+def draw_detections(
+    frame: Array, detections: Detections, names: Mapping[Id, str] | Sequence[str] = ()
+) -> Array:
+    """Return a copy of a BGR frame with each detection's shape, class and score. `names` go by class id."""
+    names = names if isinstance(names, Mapping) else dict(enumerate(names))
     cv2, canvas = import_opencv(), frame.copy()
     stroke = max(round(max(frame.shape[:2]) / _PIXELS_A_STROKE), 2)
     rows = np.argsort(detections.scores, kind="stable").tolist()  # the best ends up on top

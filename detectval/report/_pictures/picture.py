@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
-from detectval.data.internal import Id, as_ids, positions
+from detectval.data._ids import Id, as_ids, positions
 from detectval.errors import InputError
 from detectval.report._names import short_names
 from detectval.report._style import SKY, VERMILION
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image as Pixels
 
     from detectval._arrays import Array
-    from detectval.analysis.internal import Box, Image, MarkedImage, Suspect
+    from detectval.analysis._images import Box, Image, MarkedImage, Suspect
     from detectval.data import Images
 
 _QUADRILATERAL = 5  # points, since a ring ends on its first
@@ -52,7 +52,7 @@ class Photos:
         """Read a photo upright, as a model sees it. A missing or damaged photo costs only its own picture."""
         from PIL.Image import fromarray
 
-        from detectval.inference.internal import read_image
+        from detectval.inference._images import read_image
 
         try:
             path = self._located.get(image.id)
@@ -62,7 +62,7 @@ class Photos:
 
     @cached_property
     def _located(self) -> Mapping[Id, Path | None]:
-        from detectval.formats.internal import image_paths
+        from detectval.formats._images import image_paths
 
         if self.paths is not None:
             return self.paths

@@ -24,7 +24,7 @@ from detectval.analysis import (
     operating_points,
 )
 from detectval.classification import ClassificationResult
-from detectval.classification.internal import Curve
+from detectval.classification._metrics import Curve
 from detectval.detection import Evaluation
 from detectval.errors import InputError
 from detectval.inference import Run

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from detectval.analysis import Comparison, Difference, Tuning
-from detectval.analysis.internal import letter
+from detectval.analysis._compare import letter
 from detectval.errors import InputError
 from detectval.inference import Run, Speed
 from detectval.report._fonts import drawable

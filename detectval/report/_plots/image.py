@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.path import Path
 
-from detectval.analysis.internal import MarkedImage
+from detectval.analysis._images import MarkedImage
 from detectval.report._fonts import drawable
 from detectval.report._pictures.picture import (
     CANVAS,

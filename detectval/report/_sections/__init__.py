@@ -30,7 +30,7 @@ def _page_makers() -> Iterator[tuple[type, PageMaker]]:
         yield ProtocolComparison, protocols_page
     if "detectval.inference" in sys.modules:
         from detectval.inference import ClassifierRun, Run, Speed
-        from detectval.inference.internal import UnlabelledPredictions
+        from detectval.inference._unlabelled import UnlabelledPredictions
         from detectval.report._sections.run import classifier_run_page, run_page, sightings_page
         from detectval.report._sections.speed import speed_page
 
@@ -40,7 +40,7 @@ def _page_makers() -> Iterator[tuple[type, PageMaker]]:
         yield Speed, speed_page
     if "detectval.analysis" in sys.modules:
         from detectval.analysis import Analysis, Comparison, Tuning
-        from detectval.analysis.internal import AnalyzedRun
+        from detectval.analysis._analyze import AnalyzedRun
         from detectval.report._sections.analysis import analysis_page
         from detectval.report._sections.comparison import comparison_page
         from detectval.report._sections.run import analysed_run_page

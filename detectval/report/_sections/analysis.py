@@ -12,7 +12,7 @@ import numpy as np
 
 from detectval._text import listing
 from detectval.analysis import Analysis, Calibration, Slices, analyze
-from detectval.analysis.internal import threshold_readout
+from detectval.analysis._thresholds import threshold_readout
 from detectval.errors import suppress_warnings
 from detectval.report._page import Block, Chart, Gallery, Page, Readout, Section, Table
 from detectval.report._pictures.picture import Photos, Picture, cropped_picture, image_name, marked_picture
@@ -37,8 +37,8 @@ if TYPE_CHECKING:
         OperatingPoints,
         WorstImages,
     )
-    from detectval.analysis.internal import Choice
-    from detectval.data.internal import Id
+    from detectval.analysis._thresholds import Choice
+    from detectval.data._ids import Id
 
 _ENOUGH_OBJECTS = 10  # for a class to be called weak
 _WEAKEST_NAMED = 3

@@ -13,7 +13,8 @@ from detectval.report._sections.evaluation import COUNT_HEADERS, condition, coun
 from detectval.report._wording import Threshold, counted, signed
 
 if TYPE_CHECKING:
-    from detectval.analysis.internal import Changes, ComparedDetector, ObjectChanges
+    from detectval.analysis._changes import Changes, ObjectChanges
+    from detectval.analysis._compare import ComparedDetector
 
 _CLASSES_IN_TERMINAL = 10
 _PHOTOS_SHOWN = 6

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, astuple
 from typing import TYPE_CHECKING
 
-from detectval.analysis.internal import FEWEST_GROUPS, ComparedDetector, letter
-from detectval.report._page import CHART_HEIGHT, Chart, Facts, Page, Section, Table, Tile
+from detectval.analysis._bootstrap import FEWEST_GROUPS
+from detectval.analysis._compare import ComparedDetector, letter
+from detectval.report._page import CHART_HEIGHT, Chart, Facts, KeyFigure, Page, Section, Table
 from detectval.report._sections.changes import changes_section
 from detectval.report._sections.evaluation import scoring_text
 from detectval.report._sections.speed import model_facts, speed_blocks
@@ -64,11 +65,11 @@ def _difference(change: Difference) -> str:
     return f"{signed(change.difference)}{interval}{' *' if change.is_measurable else ''}"
 
 
-def _contender_tile(contender: ComparedDetector, mark: str) -> Tile:
+def _contender_tile(contender: ComparedDetector, mark: str) -> KeyFigure:
     ap = contender.metrics["AP"]
     interval = "" if math.isnan(ap.low) else f", from {ap.low:.3f} to {ap.high:.3f}"
     speed = f"; {fps(contender.fps)} FPS" if contender.speed else ""
-    return Tile(f"{mark}: {contender.name}", cell(ap.value), f"AP{interval}{speed}")
+    return KeyFigure(f"{mark}: {contender.name}", cell(ap.value), f"AP{interval}{speed}")
 
 
 def _difference_charts(result: Comparison) -> Iterator[Chart]:

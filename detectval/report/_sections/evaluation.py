@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from detectval.detection.internal import NO_CAP, Metric, match_table, metrics_of
-from detectval.report._page import Chart, Page, Scored, Section, Table, Tile
+from detectval.detection._evaluation import match_table
+from detectval.detection._protocols import metrics_of
+from detectval.detection._protocols.rules import NO_CAP, Metric
+from detectval.report._page import Chart, KeyFigure, Page, Scored, Section, Table
 from detectval.report._style import MOST_BARS, commonest
 from detectval.report._wording import Bar, cell, counted, signed
 
@@ -74,14 +76,16 @@ def count_cells(counts: Counts) -> list[float]:
     return [counts.tp, counts.fp, counts.fn, counts.precision, counts.recall, counts.f1]
 
 
-def _tiles(result: Evaluation) -> list[Tile]:
+def _tiles(result: Evaluation) -> list[KeyFigure]:
     point, similarity = result.operating_point(), similarity_name(result)
-    tiles = [Tile("AP", cell(result.metrics["AP"]), f"at {similarity} {thresholds_text(result, ' to ')}")]
+    tiles = [
+        KeyFigure("AP", cell(result.metrics["AP"]), f"at {similarity} {thresholds_text(result, ' to ')}")
+    ]
     if "AP50" in _named_aps(result):
-        tiles.append(Tile("AP50", cell(result.metrics["AP50"]), f"at {similarity} 0.50"))
+        tiles.append(KeyFigure("AP50", cell(result.metrics["AP50"]), f"at {similarity} 0.50"))
     rates = {"Precision": point.precision, "Recall": point.recall, "F1": point.f1}
     at = "needs --at-score" if math.isnan(point.score_threshold) else f"at score ≥ {point.score_threshold:g}"
-    return tiles + [Tile(label, cell(rate), at) for label, rate in rates.items()]
+    return tiles + [KeyFigure(label, cell(rate), at) for label, rate in rates.items()]
 
 
 def _metrics(result: Evaluation) -> Table:

@@ -16,7 +16,7 @@ from detectval.analysis import (
     WorstImages,
 )
 from detectval.detection import OperatingPoint
-from detectval.detection.internal import ByClass
+from detectval.detection._scope import ByClass
 from detectval.inference import Predictions
 from detectval.report._page import Block, Table
 from detectval.report._pictures.picture import Photos

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from detectval.report._page import Chart, Facts, Page, Scored, Section, Table, Tile
+from detectval.report._page import Chart, Facts, KeyFigure, Page, Scored, Section, Table
 from detectval.report._sections.evaluation import evaluation_page
 from detectval.report._sections.speed import (
     conditions_facts,
@@ -18,9 +18,9 @@ from detectval.report._sections.tabular import classification_page
 from detectval.report._wording import counted, fps
 
 if TYPE_CHECKING:
-    from detectval.analysis.internal import AnalyzedRun
+    from detectval.analysis._analyze import AnalyzedRun
     from detectval.inference import ClassifierRun, Run
-    from detectval.inference.internal import UnlabelledPredictions
+    from detectval.inference._unlabelled import UnlabelledPredictions
 
 
 def run_page(result: Run) -> Page:
@@ -98,7 +98,7 @@ def _with_throughput(page: Page, rate: Any) -> Page:
         "cluster": f"{counted(rate.workers, 'worker')} on {counted(rate.hosts, 'host')}",
     }
     facts = Facts("On the cluster", lines, "For latency, use `detectval fps`.")
-    tile = Tile("Throughput", fps(rate.fps), f"images a second on {counted(rate.workers, 'worker')}")
+    tile = KeyFigure("Throughput", fps(rate.fps), f"images a second on {counted(rate.workers, 'worker')}")
     return replace(page, tiles=[*page.tiles, tile], sections=[*page.sections, Section("Cluster", facts)])
 
 
@@ -114,7 +114,7 @@ def sightings_page(result: UnlabelledPredictions) -> Page:
         kind="Predictions",
         title=result.model["name"],
         scope=f"{counted(found, 'detection')} on {counts['images_with_detections']:,} of {frames}",
-        tiles=[Tile("Detections", f"{found:,}", f"on {frames}")],
+        tiles=[KeyFigure("Detections", f"{found:,}", f"on {frames}")],
         sections=[Section("Classes", classes), Section("Conditions", model_facts(result.model))],
         export=classes,
         settings={"model": result.model},

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from detectval._text import listing
-from detectval.report._page import Block, Chart, Facts, Page, Section, Table, Tile
+from detectval.report._page import Block, Chart, Facts, KeyFigure, Page, Section, Table
 from detectval.report._wording import UNDEFINED, cell, counted, fps, milliseconds
 
 if TYPE_CHECKING:
     from detectval.inference import Speed
-    from detectval.inference.internal import SpeedRow
+    from detectval.inference._speed import SpeedRow
 
 _PERCENTILES = ("p50", "p90", "p95", "p99")
 _TILES_IN_A_ROW = 7  # the tables hold the rest
@@ -34,7 +34,7 @@ def speed_page(result: Speed) -> Page:
     row, metrics = result.fastest, result.metrics
     unit = "a frame" if row.timing.batch_size == 1 else f"a batch of {row.timing.batch_size}"
     latencies = [
-        Tile(label, milliseconds(metrics[key]), f"ms {unit}")
+        KeyFigure(label, milliseconds(metrics[key]), f"ms {unit}")
         for label, key in (("Median latency", "p50_ms"), ("95% within", "p95_ms"), ("99% within", "p99_ms"))
         if not math.isnan(metrics[key])
     ]
@@ -49,7 +49,7 @@ def speed_page(result: Speed) -> Page:
             fps_tile(row),
             *latencies,
             *_further_tiles(row),
-            Tile("Memory", cell(metrics["peak_memory_mb"], 0), "MB at the peak"),
+            KeyFigure("Memory", cell(metrics["peak_memory_mb"], 0), "MB at the peak"),
         ][:_TILES_IN_A_ROW],
         findings=[*fastest, pace_finding(row), *_further_findings(result)],
         sections=[
@@ -66,8 +66,8 @@ def speed_page(result: Speed) -> Page:
     )
 
 
-def fps_tile(row: SpeedRow) -> Tile:
-    return Tile("FPS", fps(row.timing.fps), f"{row.mode}, on {row.model['device']}")
+def fps_tile(row: SpeedRow) -> KeyFigure:
+    return KeyFigure("FPS", fps(row.timing.fps), f"{row.mode}, on {row.model['device']}")
 
 
 def pace_finding(row: SpeedRow) -> str:
@@ -89,7 +89,7 @@ def _joules(value: float) -> str:
     return cell(value, 3 if value < 1 else 2)
 
 
-def _further_tiles(row: SpeedRow) -> list[Tile]:
+def _further_tiles(row: SpeedRow) -> list[KeyFigure]:
     streams = counted((row.conditions or {}).get("streams", 1), "stream")
     tiles = (
         ("network_ms", "Network alone", milliseconds, "ms a call, without copies"),
@@ -98,7 +98,7 @@ def _further_tiles(row: SpeedRow) -> list[Tile]:
         ("device_memory_mb", "Device memory", lambda value: cell(value, 0), "MB in use"),
     )
     return [
-        Tile(label, written(value), note)
+        KeyFigure(label, written(value), note)
         for key, label, written, note in tiles
         if not math.isnan(value := _metric(row, key))
     ]

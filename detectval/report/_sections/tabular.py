@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from detectval.report._page import Block, Chart, Page, Section, Table, Tile
+from detectval.report._page import Block, Chart, KeyFigure, Page, Section, Table
 from detectval.report._style import MOST_CONFUSED, MOST_CURVES
 from detectval.report._wording import Bar, cell, counted
 
@@ -90,7 +90,7 @@ def tabular_page(
         title="How good is the model?",
         scope=scope,
         tiles=[
-            Tile(
+            KeyFigure(
                 _label(name), show(name, result.metrics[name]), f"{baseline}: {show(name, metrics[name][1])}"
             )
             for name in result.headline

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from detectval.report._page import Block, Chart, Page, Section, Table, Tile
+from detectval.report._page import Block, Chart, KeyFigure, Page, Section, Table
 from detectval.report._sections.evaluation import scoring_text
 from detectval.report._sections.speed import fps_tile, model_facts
 from detectval.report._wording import Bar, cell, counted, fps
@@ -20,7 +20,7 @@ def tuning_page(result: Tuning) -> Page:
     objective, held_out, sweeps = result.objective, result.held_out, _sweeps(result)
     tuned, default = held_out.tuned.metrics, held_out.default.metrics
     tiles = [
-        Tile(name[0].upper() + name[1:], cell(tuned[name]), f"held out; default {cell(default[name])}")
+        KeyFigure(name[0].upper() + name[1:], cell(tuned[name]), f"held out; default {cell(default[name])}")
         for name in _RATES
     ]
     size = f", at {held_out.tuned.size_text}" if held_out.tuned.input_size else ""
