@@ -47,6 +47,27 @@ jobs:
           python -m pytest -q -m "not frameworks and not browser and not peers"
           tests/jit tests/ops tests/_shapes tests/data tests/yolo tests/io tests/detection tests/compat tests/_tabular
 
+  wheels:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, ubuntu-24.04-arm]
+        python: ["3.10", "3.11", "3.12", "3.13", "3.14"]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+      - run: python -m pip install --editable . hypothesis onnx pytest
+      - run: python scripts/build_wheel.py
+      - run: scripts/check_install.sh dist/*.whl
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheel-${{ matrix.os }}-${{ matrix.python }}
+          path: dist/*.whl
+
   newest-numba:
     runs-on: ubuntu-latest
     timeout-minutes: 30

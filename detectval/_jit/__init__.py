@@ -1,8 +1,8 @@
 """The one place for Numba policy and threads.
 
-A `kernel` is compiled by Numba once per machine. Its machine code is cached, and later processes
-load that code without importing Numba, which alone takes longer than scoring COCO. That is the fast path;
-`modes` can also run the same kernels on plain Numba, or as Python.
+A `kernel` runs as machine code, which is loaded without Numba, whose import alone takes longer than scoring
+COCO. A platform wheel ships that code (`shipped`). Otherwise Numba compiles it once per machine, into a cache
+(`fast`). `modes` can also run the same kernels on plain Numba, or as Python.
 
 Kernels and helpers are plain loops over arrays:
 - They never allocate: Python passes in outputs and scratch space. Views (`a[i]`, `a[i:j]`) are free.
@@ -13,7 +13,6 @@ Kernels and helpers are plain loops over arrays:
 - They must mean the same as Python. CONTRIBUTING.md lists what that asks of them.
 """
 
-from detectval._jit.ahead import compiling_ahead
 from detectval._jit.kernels import kernel
 from detectval._jit.marks import (
     bits_to_float,
@@ -33,7 +32,6 @@ __all__ = [
     "bits_to_float",
     "collector_paused",
     "compile_listeners",
-    "compiling_ahead",
     "float_to_bits",
     "helper",
     "kernel",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 
-from detectval._jit import interpreted
+from detectval._jit import interpreted, shipped
 from detectval._jit.arguments import Runner, Signature
 from detectval._jit.marks import Marked
 from detectval.errors import InputError, warn
@@ -23,15 +23,23 @@ _fallback: str | None = None
 
 
 def current() -> str:
+    """Return the mode of the kernels that this process compiles from now on."""
+    asked = _asked()
+    return asked if asked == PYTHON else _fallback or asked
+
+
+def _asked() -> str:
     if os.environ.get("NUMBA_DISABLE_JIT", "").strip() not in ("", "0"):
         return PYTHON
     asked = os.environ.get("DETECTVAL_JIT") or FAST
     if asked not in _MODES:
         raise InputError(f"DETECTVAL_JIT must be one of {', '.join(_MODES)}, not {asked!r}")
-    return _fallback or asked
+    return asked
 
 
 def load(kernel: Marked, signature: Signature) -> Runner:
+    if _asked() == FAST and (runner := shipped.load(kernel, signature)):
+        return runner
     mode = current()
     if mode == PYTHON:
         return interpreted.load(kernel)

@@ -12,7 +12,6 @@ from detectval.cli._gates import detection_metrics
 from detectval.cli._help import subcommand
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._output import Output, output_options
-from detectval.cli._rehearsal import compiling_on_all_cores
 from detectval.cli._scoring import scoring_options
 from detectval.errors import InputError
 
@@ -27,7 +26,6 @@ _EVERY_PROTOCOL = "all"
 @input_options
 @output_options
 @config_option
-@compiling_on_all_cores
 def command(
     truth_path: str,
     detections_path: str,

@@ -129,34 +129,3 @@ def test_with_executable_memory_denied_a_warm_cache_leads_to_python(program):
     assert program() == "2.0 True"
     said = program(before=deny)
     assert said.startswith("2.0 False") and "denied executable memory" in said
-
-
-def test_another_process_compiles_what_a_rehearsal_calls(program, tmp_path):
-    (tmp_path / "ahead.py").write_text(AHEAD)
-    before, call = "import ahead", "ahead.wait_for_it(lambda: run(np.ones(2), 0))"
-    assert program(before=before, call=call, DETECTVAL_THREADS="2") == "[] True"
-
-
-AHEAD = """
-import time
-from detectval._jit import compile_listeners, compiling_ahead, kernel
-from detectval._jit.fast import cache
-
-@kernel
-def later(value):
-    return value + 1
-
-def rehearse(number):
-    later(int(number))
-
-def wait_for_it(first_miss):
-    compilations = []
-    with compiling_ahead(rehearse, "1"):
-        first_miss()
-        deadline = time.monotonic() + 120
-        while not cache.path_for(later, (int,)).exists() and time.monotonic() < deadline:
-            time.sleep(0.05)
-        compile_listeners.append(lambda: compilations.append("here"))
-        assert later(1) == 2
-    return compilations
-"""

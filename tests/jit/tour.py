@@ -1,6 +1,8 @@
 """Runs commands and public functions on small inputs, until every kernel of the package has been called.
 
 `python -m tests.jit.tour FILE`, in an empty folder, saves what they gave for test_modes.py to compare.
+
+A platform wheel ships each kernel for just the argument types that it gets here: see scripts/build_wheel.py.
 """
 
 import contextlib
@@ -21,6 +23,7 @@ from tests.support import networks, shapes
 
 COCO_IOU_TYPES = ("bbox", "segm", "keypoints")
 PROTOCOLS = ("voc07", "voc12", "ultralytics", "openimages")
+OPEN_IMAGES_STOPS = "no-image-labels,no-hierarchy"
 
 
 def command(*arguments):
@@ -38,7 +41,7 @@ def commands(rng):
     for iou_type in (*COCO_IOU_TYPES, "boundary"):
         yield command("eval", "gt.json", "dt.json", "--iou-type", iou_type, "--analyze")
     for protocol in PROTOCOLS:
-        yield command("eval", "gt.json", "boxes.json", "--protocol", protocol)
+        yield command("eval", "gt.json", "boxes.json", "--protocol", protocol, "--accept", OPEN_IMAGES_STOPS)
     yield command("compare", "gt.json", "boxes.json", "fewer.json", "--resamples", 100)
 
 
@@ -150,9 +153,14 @@ def travel():
         "mode": modes.current(),
         "kernels": called,
         "imported_numba": "numba" in sys.modules,
+        "imported_llvmlite": "llvmlite" in sys.modules,
         "results": results,
     }
 
 
+def save(path):
+    Path(path).write_text(json.dumps(travel(), default=lambda array: array.tolist()))
+
+
 if __name__ == "__main__":
-    Path(sys.argv[1]).write_text(json.dumps(travel(), default=lambda array: array.tolist()))
+    save(sys.argv[1])

@@ -35,7 +35,7 @@ def _compiled(kernel: Marked, signature: Signature) -> machine_code.MachineCode:
 
     path = cache.path_for(kernel, signature)
     if (code := cache.read(path)) is None:
-        code = compile_kernel(kernel, signature)
+        code = compile_kernel(kernel, signature, machine_code.target_machine())
         cache.write(path, code)
     return code
 

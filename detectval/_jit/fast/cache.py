@@ -8,10 +8,8 @@ import importlib.util
 import marshal
 import os
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import llvmlite
 import numpy as np
@@ -19,18 +17,15 @@ import numpy as np
 from detectval._files import cache_folder, write_atomically
 from detectval._jit.arguments import Signature
 from detectval._jit.fast.machine_code import MachineCode, processor
+from detectval._jit.fingerprint import fingerprint
 from detectval._jit.marks import Marked
 from detectval.errors import InputError
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
-# Any other global is only the namesake of an attribute, and its repr may differ from process to process.
-_CONSTANTS = (int, float, str, bytes, tuple, type, np.generic, np.dtype)
 
 
 def path_for(kernel: Marked, signature: Signature) -> Path:
-    key = hashlib.sha256(_toolchain() + _layout(signature).encode())
-    for part in _ingredients(kernel, set()):
-        key.update(part)
+    key = hashlib.sha256(_toolchain() + fingerprint(kernel, signature, _bytecode_of))
     return cache_folder() / f"{kernel.function.__name__}-{key.hexdigest()[:32]}.bin"
 
 
@@ -73,25 +68,7 @@ def _numba_version() -> str:
     return metadata.version("numba")
 
 
-def _layout(description: Any) -> str:
-    """Return a signature as text, with the field order of NamedTuples, which their repr leaves out."""
-    if isinstance(description, tuple):
-        return f"({','.join(map(_layout, description))})"
-    return f"{description!r}{getattr(description, '_fields', '')}"
-
-
-def _ingredients(marked: Marked, seen: set[Marked]) -> Iterator[bytes]:
-    """Return the bytecode and constants of a function and of all that it calls, in whichever file."""
-    seen.add(marked)
+def _bytecode_of(marked: Marked) -> bytes:
+    """Identify a function by the code that was imported, since its file may have been edited since."""
     code = marked.function.__code__
-    yield code.co_code
-    defaults = marked.function.__defaults__
-    yield repr((code.co_consts, code.co_names, code.co_varnames, defaults, marked.inlined)).encode()
-    for _, value in marked.globals_used():
-        if isinstance(value, Marked):
-            if value not in seen:
-                yield from _ingredients(value, seen)
-        elif isinstance(value, np.ndarray):
-            yield repr((value.dtype, value.shape)).encode() + value.tobytes()
-        elif isinstance(value, _CONSTANTS):
-            yield _layout(value).encode()
+    return code.co_code + repr((code.co_consts, code.co_names, code.co_varnames)).encode()

@@ -62,7 +62,7 @@ def scalar_types(numba_types: Any) -> list[Any]:
     return [leaf for leaf in _leaves(numba_types) if not isinstance(leaf, types.Array)]
 
 
-def entry_module(compiled: Any) -> Any:
+def entry_module(compiled: Any, name: str) -> Any:
     """Build a C function `exception *entry(result *, arrays, scalars...)`, which gives null if nothing was
     raised.
 
@@ -75,7 +75,7 @@ def entry_module(compiled: Any) -> Any:
     result_type, exception_type = callee_type.args[:2]
 
     scalar_arguments = map(context.get_argument_type, scalar_types(signature.args))
-    entry = ir.Function(module, ir.FunctionType(_POINTER, [result_type, _POINTER, *scalar_arguments]), ENTRY)
+    entry = ir.Function(module, ir.FunctionType(_POINTER, [result_type, _POINTER, *scalar_arguments]), name)
     builder = ir.IRBuilder(entry.append_basic_block())
 
     result, array_tuple, *scalars = entry.args
@@ -112,9 +112,12 @@ def _array_fields(context: Any, builder: Any, array_type: Any, array: Any) -> li
     return [_POINTER(None), _POINTER(None), size, item_size, data, *shape, *strides]
 
 
-def compile_kernel(kernel: Marked, signature: Signature) -> MachineCode:
-    module, typed = _build(kernel, signature)
-    object_file = target_machine().emit_object(module)
+def compile_kernel(
+    kernel: Marked, signature: Signature, machine: Any, entry_name: str = ENTRY
+) -> MachineCode:
+    """Return the kernel's object file for `machine`, one of LLVM's target machines."""
+    module, typed = _build(kernel, signature, machine, entry_name)
+    object_file = machine.emit_object(module)
     return MachineCode(
         object_file=object_file,
         scalars=[as_dtype(leaf).name for leaf in scalar_types(typed.args)],
@@ -126,20 +129,21 @@ def compile_kernel(kernel: Marked, signature: Signature) -> MachineCode:
 
 
 def assembly(kernel: Marked, signature: Signature) -> str:
-    return target_machine().emit_assembly(_build(kernel, signature)[0])
+    machine = target_machine()
+    return machine.emit_assembly(_build(kernel, signature, machine, ENTRY)[0])
 
 
-def _build(kernel: Marked, signature: Signature) -> tuple[Any, Any]:
+def _build(kernel: Marked, signature: Signature, machine: Any, entry_name: str) -> tuple[Any, Any]:
     """Return the optimised module, and the kernel's signature in Numba's types."""
     dispatcher = _dispatcher(kernel)
     argument_types = tuple(map(_numba_type, signature))
     dispatcher.compile(argument_types)
     compiled = dispatcher.overloads[argument_types]
     module = _linked(compiled.library)
-    entry = entry_module(compiled)
+    entry = entry_module(compiled, entry_name)
     entry.triple, entry.data_layout = module.triple, module.data_layout
     module.link_in(llvm.parse_assembly(str(entry)))
-    _optimise(module)
+    _optimise(module, machine, entry_name)
     return module, compiled.signature
 
 
@@ -163,13 +167,13 @@ def _linked(root: _Translation) -> Any:
     return module
 
 
-def _optimise(module: Any) -> None:
+def _optimise(module: Any, machine: Any, entry_name: str) -> None:
     for value in (*module.functions, *module.global_variables):
-        if not value.is_declaration and value.name != ENTRY:
+        if not value.is_declaration and value.name != entry_name:
             value.linkage = "internal"  # so that it is dropped once nothing calls it
     options = llvm.create_pipeline_tuning_options(speed_level=3)
     options.loop_vectorization, options.slp_vectorization = True, False  # as in Numba
-    builder = llvm.create_pass_builder(target_machine(), options)
+    builder = llvm.create_pass_builder(machine, options)
     builder.getModulePassManager().run(module, builder)
 
 

@@ -6,7 +6,6 @@ Mach-O on macOS, and ELF everywhere else, Windows included.
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import os
 import struct
@@ -14,9 +13,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
-import numpy as np
 
 from detectval._jit.arguments import Runner
+from detectval._jit.entry import runner_at
 
 ENTRY = "detectval_entry"
 
@@ -73,34 +72,7 @@ def link(code: MachineCode) -> Runner:
     engine.add_object_file(llvm.ObjectFileRef.from_data(code.object_file))
     engine.finalize_object()
     _engines.append(engine)
-
-    result_type, *scalar_types = map(np.ctypeslib.as_ctypes_type, [code.returns or "int64", *code.scalars])
-    prototype = ctypes.CFUNCTYPE(
-        ctypes.c_void_p, ctypes.POINTER(result_type), ctypes.py_object, *scalar_types
-    )
-    entry = prototype(engine.get_function_address(ENTRY))  # ctypes releases the GIL for the call
-
-    def run(arguments: tuple[Any, ...], arrays: list[Any], scalars: list[Any]) -> Any:
-        result = result_type()
-        if raised := entry(result, tuple(arrays), *scalars):
-            raise _exception_at(raised)
-        return result.value if code.returns else None
-
-    return run
-
-
-class _Raised(ctypes.Structure):
-    """How Numba describes an exception: a constant of the kernel, which holds its class and arguments."""
-
-    _fields_ = (("pickled", ctypes.c_void_p), ("size", ctypes.c_int32))
-
-
-def _exception_at(address: int) -> BaseException:
-    import pickle
-
-    raised = _Raised.from_address(address)
-    kind, arguments, _ = pickle.loads(ctypes.string_at(raised.pickled, raised.size))
-    return kind(*arguments or ())
+    return runner_at(engine.get_function_address(ENTRY), code.scalars, code.returns)
 
 
 def undefined_symbols(object_file: bytes) -> list[str]:
