@@ -59,6 +59,12 @@ StopCode: TypeAlias = Literal[
     "time-order",
 ]
 STOP_CODES: tuple[str, ...] = get_args(StopCode)
+# The flags that answer the question behind a stop. A flag is obeyed, so the doubt is then only a warning.
+ANSWERED_BY: dict[str, str] = {
+    "box-format": "box-format",
+    "truth-box-format": "truth-box-format",
+    "class-numbering": "class-ids",
+}
 
 Accept: TypeAlias = str | Iterable[str]
 

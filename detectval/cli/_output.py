@@ -11,10 +11,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 
 import click
 
+from detectval._decisions import ANSWERED_BY, StopCode, is_accepted, stop
 from detectval._files import distinct_names, protect, require_writable, write_atomically
 from detectval._text import printable
 from detectval.cli._gates import Gate
@@ -103,6 +104,9 @@ class Output:
         """
         context = click.get_current_context()
         log: Log = context.meta[_LOG_KEY]
+        for code, _ in log.warnings if self.gates else ():
+            if code in ANSWERED_BY and not is_accepted(cast(StopCode, code)):
+                stop(cast(StopCode, code), f"No gate is decided while --{ANSWERED_BY[code]} looks wrong")
         verdicts = [gate.check(result.metrics if metrics is None else metrics) for gate in self.gates]
         if self.html or self.plots or self.csv:
             failed = [Notice("gate-failed", _gate_text(each)) for each in verdicts if not each["passed"]]

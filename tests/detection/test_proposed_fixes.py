@@ -110,6 +110,7 @@ def test_the_fix_gives_the_promised_ap(cli, tmp_path, monkeypatch, right_ap, tru
     outcome = cli(*command)
     assert outcome.status == (0 if typed else 2)  # a flag is obeyed
     assert re.search(rf"with {re.escape(fix)}, AP would be {right_ap:.3f}", outcome.stderr), outcome.stderr
+    assert cli(*command, "--require", "AP>=0").status == 2  # but no gate passes on a doubt
     mended = cli(*command, *fix.split())
     assert mended.document["metrics"]["AP"] == pytest.approx(right_ap, abs=1e-9)
     assert not mended.warning_codes

@@ -6,7 +6,7 @@ the number is a stop. Anything else is a warning about a number that is right by
 
 from __future__ import annotations
 
-from detectval._decisions import stop
+from detectval._decisions import ANSWERED_BY, stop
 from detectval._jit import run_parallel
 from detectval.detection._diagnosis import misreading, results, truth
 from detectval.detection._diagnosis.case import Case, Fault
@@ -32,12 +32,6 @@ _CHECKS = (
 # A misreading, where one is found, explains what these would find.
 _BOX_CHECKS = (results.negative_sizes, truth.corners_as_sizes)
 _CLASS_CHECKS = (misreading.other_names, misreading.exchanged_classes, results.undeclared_classes)
-# The flag that answers the question behind a fault. A flag is obeyed, so the fault is then only a warning.
-_ANSWERED_BY = {
-    "box-format": "box-format",
-    "truth-box-format": "truth-box-format",
-    "class-numbering": "class-ids",
-}
 
 
 def diagnose(result: Evaluation, given: Scope, threads: int | None) -> None:
@@ -53,7 +47,7 @@ def diagnose(result: Evaluation, given: Scope, threads: int | None) -> None:
         each.question for each in (*case.truth.reading, *case.detections.reading) if each.by == "user"
     }
     for each in sorted(findings.values(), key=lambda each: isinstance(each, Notice)):
-        if isinstance(each, Fault) and _ANSWERED_BY.get(each.code) not in answered:
+        if isinstance(each, Fault) and ANSWERED_BY.get(each.code) not in answered:
             stop(*each)
         else:
             warn(*each)
