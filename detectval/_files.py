@@ -203,7 +203,7 @@ def replacing(
 
     It ends in `suffix`, for libraries that choose their format by it.
     """
-    try:
+    with writing(path):
         if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device cannot be replaced
             yield Path(path)
             return
@@ -221,5 +221,12 @@ def replacing(
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """Turn a failure to write `path` into an InputError."""
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error

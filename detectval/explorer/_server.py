@@ -30,11 +30,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from detectval._document import plain
 from detectval._text import printable
-from detectval.data._ids import ABSENT, as_ids, positions
+from detectval.data._ids import ABSENT
 from detectval.detection._evaluation import match_table
 from detectval.errors import InputError
 from detectval.explorer import _drawings, _selection
-from detectval.explorer._marks import Mark, MarkFile
+from detectval.explorer._marks import Mark, MarkFile, image_rows, mark_on, renumbered
 from detectval.explorer._photos import ServedPhotos
 from detectval.explorer._session import Session, View, parse_query
 from detectval.report._renderers.spreadsheet import csv_bytes
@@ -273,11 +273,9 @@ class Api:
             marking = msgspec.json.decode(await request.body(), type=_Marking)
         except msgspec.DecodeError as error:
             raise InputError(f"this is not a mark: {error}") from error
-        session, row = self._study, self._study.image_row(marking.image)
-        image_id, file_name = session.images.ids.item(row), printable(session.file_names[row])
-        self._marks.set(
-            Mark(marking.kind, image_id, file_name, marking.name, marking.box), present=marking.present
-        )
+        images, row = self._study.images, self._study.image_row(marking.image)
+        mark = mark_on(images, row, marking.kind, marking.name, marking.box)
+        self._marks.set(mark, images, present=marking.present)
         return self.marks(request)
 
     def selection_csv(self, request: Request) -> Response:
@@ -289,7 +287,7 @@ class Api:
     def marks_csv(self, request: Request) -> Response:
         rows = [
             (each.kind, each.image_id, each.file_name, each.class_name, *each.box)
-            for each in self._marks.read()
+            for each in renumbered(self._marks.read(), self._study.images)
         ]
         return _csv("marks", csv_bytes(_MARK_COLUMNS, rows))
 
@@ -299,7 +297,7 @@ class Api:
     def _placed_marks(self) -> list[tuple[int, Mark]]:
         """Return the marks with their images' rows. Marks on other images stay in the file."""
         marks = self._marks.read()
-        rows = positions(as_ids([mark.image_id for mark in marks], "marks"), self._study.images.ids).tolist()
+        rows = image_rows(marks, self._study.images)
         return [(row, mark) for row, mark in zip(rows, marks, strict=True) if row != ABSENT]
 
 

@@ -5,6 +5,7 @@ import math
 import os
 import queue
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -295,6 +296,43 @@ def test_marks_survive_a_restart_and_leave_the_data_alone(start, files, tmp_path
     assert [path.read_bytes() for path in files] == before
 
 
+def exported(tmp_path, names):
+    """Return a client on a data set whose images are numbered in this order."""
+    box = {"image_id": 1, "category_id": 1, "bbox": [5, 5, 20, 20]}
+    truth = {
+        "images": [
+            {"id": k, "file_name": name, "width": 99, "height": 99} for k, name in enumerate(names, 1)
+        ],
+        "categories": [{"id": 1, "name": CUP}],
+        "annotations": [box | {"id": 1}],
+    }
+    return client_of([dv.evaluate(truth, [box | {"score": 0.9}])], tmp_path / "marks.json")
+
+
+@pytest.mark.may_warn("few-images")
+def test_a_mark_follows_its_photo_when_the_images_are_numbered_anew(tmp_path):
+    first = exported(tmp_path, ["a.jpg", "b.jpg", "c.jpg"])
+    first.post("/api/marks", json=MARK | {"image": 1}, headers={"origin": ORIGIN})
+    assert get(exported(tmp_path, ["a.jpg", "c.jpg"]), "marks")["marks"] == []
+    later = exported(tmp_path, ["b.jpg", "c.jpg"])
+    assert [mark["image"] for mark in get(later, "marks")["marks"]] == [0]
+    assert [(row["image_id"], row["file_name"]) for row in rows_of(later.get("/marks.csv"))] == [
+        ("1", "b.jpg")
+    ]
+    later.post("/api/marks", json=MARK | {"present": False}, headers={"origin": ORIGIN})
+    assert MarkFile(tmp_path / "marks.json").read() == []
+
+
+def test_two_explorers_that_write_at_once_keep_every_mark(start, tmp_path):
+    def mark_a_row(client, y):
+        for x in range(15):
+            client.post("/api/marks", json=MARK | {"box": [x, y, 9, 9]}, headers={"origin": ORIGIN})
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(mark_a_row, [start(), start()], [0, 1]))
+    assert len(MarkFile(tmp_path / "marks.json").read()) == 30
+
+
 def test_marks_of_version_1_open(start, tmp_path):
     mark = {
         "kind": "wrong",
@@ -303,7 +341,7 @@ def test_marks_of_version_1_open(start, tmp_path):
         "class_name": "table",
         "box": [1, 2, 3, 4],
     }
-    stored = {"detectval_marks": 1, "marks": [mark, mark | {"image_id": "gone"}]}
+    stored = {"detectval_marks": 1, "marks": [mark, mark | {"file_name": "gone.png"}]}
     (tmp_path / "marks.json").write_text(json.dumps(stored))
     client = start()
     assert get(client, "marks")["marks"] == [
