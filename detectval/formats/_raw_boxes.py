@@ -22,6 +22,7 @@ DIGITS = 9  # so that a quarter turn gives whole numbers again
 
 QUADRILATERAL_VALUES = 8
 _LARGEST_FRACTION = 2.0  # unclipped boxes stick out past 1
+_LARGEST_STRAY = 16.0  # and a few weak ones, on a narrow image, are several times its size
 _ROUNDING = 1e-9
 _ELLIPSE_POINTS = 64
 
@@ -155,6 +156,14 @@ def are_upright(corners: Array) -> bool:
 def is_fraction(coordinates: ArrayLike) -> Array:
     """Return for each coordinate whether it can be a fraction of the image's size, and not only pixels."""
     return np.abs(coordinates) < _LARGEST_FRACTION
+
+
+def must_be_pixels(boxes: Array) -> Array:
+    """Return for each box whether it cannot be in fractions of the image's size, in view of all the boxes."""
+    large = ~is_fraction(boxes).all(axis=1)
+    if 0 < large.sum() < len(boxes) / 2:
+        large[large] = ~(np.abs(boxes[large]) < _LARGEST_STRAY).all(axis=1)
+    return large
 
 
 def count_impossible(boxes: Array, box_format: str, limits: Array | float) -> int:

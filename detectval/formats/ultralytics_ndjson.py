@@ -18,7 +18,7 @@ from detectval.formats._folders import chosen_split
 from detectval.formats._format import BoxSource, Format, ReadOptions
 from detectval.formats._images import file_images, folder_beside
 from detectval.formats._names import names_in_yaml
-from detectval.formats._raw_boxes import RawBoxes, is_fraction
+from detectval.formats._raw_boxes import RawBoxes, must_be_pixels
 from detectval.formats.yolo.layout import BOX_VALUES, LayoutHints, infer_layout
 from detectval.formats.yolo.rows import boxes_in, check_numbers, with_shapes
 
@@ -74,7 +74,7 @@ class UltralyticsNdjson(Format):
         iou_type = {"segment": "segm", "pose": "keypoints", "obb": "obb"}.get(header.task, options.iou_type)
         layout = infer_layout(rows, image_rows, LayoutHints(False, None, iou_type, count, values), place)
         boxes = boxes_in(layout)
-        if (large := ~is_fraction(boxes).all(axis=1)).any():
+        if (large := must_be_pixels(boxes)).any():
             raise InputError(
                 f"{place(int(large.argmax()))}: the box must be in fractions of the image's size"
             )

@@ -23,7 +23,7 @@ from detectval.formats._builder import (
     with_class_names,
 )
 from detectval.formats._format import BoxSource, Format, ReadOptions
-from detectval.formats._raw_boxes import RawBoxes, is_fraction
+from detectval.formats._raw_boxes import RawBoxes, must_be_pixels
 from detectval.formats._tracks import with_frames_from_names
 
 _TWO_CORNERS, _FOUR_CORNERS = (
@@ -74,7 +74,7 @@ class UltralyticsResults(Format):
         raw = builder.build(builder.images(None))
         if raw.fields:
             raw = replace(raw, images=with_frames_from_names(raw.images))
-        are_fractions = len(names) > 0 and bool(is_fraction(raw.boxes).all())  # normalize=True
+        are_fractions = len(names) > 0 and not must_be_pixels(raw.boxes).any()  # normalize=True
         return with_class_names(replace(raw, normalised=are_fractions), names)
 
 

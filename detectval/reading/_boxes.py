@@ -13,7 +13,7 @@ from detectval._decisions import StopCode, decide, is_accepted, settle
 from detectval.data import Detections, GroundTruth
 from detectval.data._rows import from_xywh, to_xywh
 from detectval.errors import InputError
-from detectval.formats._raw_boxes import RawBoxes, is_fraction, only_fitting_format
+from detectval.formats._raw_boxes import RawBoxes, must_be_pixels, only_fitting_format
 from detectval.reading._overlaps import OverlapSample
 from detectval.reading._scales import Resizing, resizings
 
@@ -56,7 +56,7 @@ def settle_layout(
 
 def looks_normalised(boxes: Array) -> bool:
     """Return whether the boxes are fractions of their images."""
-    return bool(len(boxes)) and bool(is_fraction(boxes).all()) and bool((boxes % 1).any())
+    return bool(len(boxes)) and not must_be_pixels(boxes).any() and bool((boxes % 1).any())
 
 
 class BoxReading(NamedTuple):

@@ -19,7 +19,7 @@ from detectval.formats._folders import is_split
 from detectval.formats._format import BoxSource, ReadOptions, split_or_all
 from detectval.formats._images import file_images, folder_beside
 from detectval.formats._names import as_labels
-from detectval.formats._raw_boxes import RawBoxes, are_upright, enclosing_boxes, is_fraction
+from detectval.formats._raw_boxes import RawBoxes, are_upright, enclosing_boxes, must_be_pixels
 from detectval.formats._tracks import track_fields, track_numbers, with_frames, with_frames_from_names
 from detectval.formats.table.columns import (
     CLASSES,
@@ -59,7 +59,7 @@ def read_box_table(source: BoxSource, options: ReadOptions) -> RawBoxes:
         kept = np.unique(image_rows[is_wanted])
         images, image_rows = images.take(kept), np.searchsorted(kept, image_rows)
     labels, classes, numbering = _classes(table, rows)
-    normalised = bool(len(rows) and is_fraction(numbers[rows]).all())
+    normalised = len(rows) > 0 and not must_be_pixels(numbers[rows]).any()
     area = None if source.scored or normalised else table.find(["area"], required=False)
 
     def flags(*names: str) -> Array | None:

@@ -14,7 +14,7 @@ from detectval._decisions import decide
 from detectval._shapes import Ragged, RowName
 from detectval.errors import InputError
 from detectval.formats._format import UnknownFormatError
-from detectval.formats._raw_boxes import is_fraction
+from detectval.formats._raw_boxes import is_fraction, must_be_pixels
 from detectval.formats._tracks import NO_TRACK, track_fields
 
 BOX_VALUES = 4
@@ -96,7 +96,7 @@ def _without_track_ids(rows: Ragged, files: Array, hints: LayoutHints, place: Ro
     if not tracked.any() or (not hints.keypoint_count and _as_poses(rows, hints).values):
         return rows
     ids = rows.values[rows.ends[tracked] - 1]
-    are_fractions = is_fraction(leading_numbers(rows, tracked, BOX_VALUES)).all()
+    are_fractions = not must_be_pixels(leading_numbers(rows, tracked, BOX_VALUES)).any()
     # Whole numbers that are all 1 could be scores, and in one row alone, a slip.
     are_ids = ((ids == np.floor(ids)) & (ids >= 0)).all() and (ids != 1).any() and len(ids) > 1
     if not (are_ids and are_fractions and _are_distinct(ids, files[tracked])):
@@ -142,7 +142,7 @@ def _ends_in_track_id(rows: Ragged, files: Array, hints: LayoutHints) -> Array:
     last, none = rows.values[rows.ends - 1], np.zeros(len(files), bool)
     is_whole = (last == np.floor(last)) & (last >= NO_TRACK) & (rows.lengths > BOX_VALUES)
     tracked = ~np.isin(files, files[~is_whole]) if is_whole.any() else none  # a frame may have no track yet
-    if not tracked.any() or not is_fraction(leading_numbers(rows, tracked, BOX_VALUES)).all():
+    if not tracked.any() or must_be_pixels(leading_numbers(rows, tracked, BOX_VALUES)).any():
         return none
     are_ids = last[~tracked].max(initial=0) <= 1 < last.max() and _are_distinct(last[tracked], files[tracked])
     if are_ids and hints.score_column is None:

@@ -24,8 +24,8 @@ from detectval.formats._raw_boxes import (
     are_upright,
     count_impossible,
     fits,
-    is_fraction,
     is_ruled_out,
+    must_be_pixels,
     rotated_corners,
 )
 from detectval.formats._text import number_in, words_of
@@ -189,7 +189,7 @@ def check_numbers(classes: Array, rows: Ragged, place: RowName) -> None:
 
 def _is_normalised(raw: RawBoxes, coordinates: Array) -> bool:
     """Return whether the rows are fractions of the image's size. They must all be in one unit."""
-    small = is_fraction(coordinates).all(axis=1)
+    small = ~must_be_pixels(coordinates)
     if small.all():
         return True
     if small.mean() >= 0.5:
@@ -248,7 +248,7 @@ def _score_column_by_range(raw: RawBoxes) -> str:
 
 
 def _checked_fractions(raw: RawBoxes) -> RawBoxes:
-    if raw.normalised and (large := ~is_fraction(raw.boxes).all(axis=1)).any():
+    if raw.normalised and (large := must_be_pixels(raw.boxes)).any():
         raise InputError(
             f"{raw.place(int(large.argmax()))}: the box is far outside 0..1; if that number is the score, "
             "say where it is with --score-column second or last"
@@ -258,7 +258,7 @@ def _checked_fractions(raw: RawBoxes) -> RawBoxes:
 
 def _score_column_by_fit(last: RawBoxes, second: RawBoxes) -> str | None:
     """Return where rows of fractions have their score, if the boxes are possible only that way."""
-    if not is_fraction(second.boxes[:, -1]).all():
+    if must_be_pixels(second.boxes[:, -1:]).any():
         return "last"
     usual, total = str(last.box_format), len(last.boxes)
     formats = BOX_FORMATS if last.layout == "assumed" else (usual,)
