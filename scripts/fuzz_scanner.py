@@ -1,4 +1,4 @@
-"""Feeds the JSON scanner mutated files, with bounds checks on, and holds what it accepts against `json`.
+"""Feeds the scanners mutated files, with bounds checks on, and holds what they accept against Python.
 
     python scripts/fuzz_scanner.py [--seconds 60] [--seed 0] [FILE ...]
 
@@ -12,15 +12,47 @@ import os
 import random
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from tests.support.scanning import BOX_KEYS, SCHEMA, SEEDS, check_any_bytes, mutated
+from tests.support import scanning
 
 BLOCK_SIZES = (16, 64, 256, 1 << 20)  # small ones put cuts inside strings and nested values
 CORPUS_LIMIT = 5_000
+
+
+def try_json(content: bytes, chance: random.Random) -> bool:
+    keys = chance.choice(
+        [scanning.BOX_KEYS, tuple(scanning.SCHEMA)]
+    )  # what is not read is skipped, by other code
+    return scanning.check_any_bytes(content, keys, block_bytes=chance.choice(BLOCK_SIZES), threads=1)
+
+
+def try_rows(content: bytes, chance: random.Random) -> bool:
+    cut = chance.choice([len(content), chance.randrange(len(content) + 1)])  # into two files
+    return scanning.check_any_rows([content[:cut], content[cut:]], commas=chance.random() < 0.5)
+
+
+def fuzz(
+    check: Callable[..., bool], corpus: list[bytes], pieces: list[bytes], seconds: float, seed: int
+) -> str:
+    chance, deadline = random.Random(seed), time.monotonic() + seconds
+    tried = accepted = 0
+    while time.monotonic() < deadline:
+        content = scanning.mutated(chance.choice(corpus), chance, pieces)
+        tried += 1
+        try:
+            is_accepted = check(content, chance)
+        except Exception:
+            print(f"Failed on input {tried:,}: {content!r}")
+            raise
+        accepted += is_accepted
+        if is_accepted and len(corpus) < CORPUS_LIMIT:
+            corpus.append(content)  # so that mutations build on each other
+    return f"{tried:,} inputs: {accepted:,} read as Python reads them, the rest declined; no fault"
 
 
 def main() -> None:
@@ -30,23 +62,9 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
-    chance = random.Random(options.seed)
-    corpus = [*SEEDS, *(path.read_bytes() for path in options.files)]
-    tried = accepted = 0
-    deadline = time.monotonic() + options.seconds
-    while time.monotonic() < deadline:
-        content, block_bytes = mutated(chance.choice(corpus), chance), chance.choice(BLOCK_SIZES)
-        keys = chance.choice([BOX_KEYS, tuple(SCHEMA)])  # what is not read is skipped, by other code
-        tried += 1
-        try:
-            is_accepted = check_any_bytes(content, keys, block_bytes=block_bytes, threads=1)
-        except Exception:
-            print(f"Failed in blocks of {block_bytes} bytes on {content!r}")
-            raise
-        accepted += is_accepted
-        if is_accepted and len(corpus) < CORPUS_LIMIT:
-            corpus.append(content)  # so that mutations build on each other
-    print(f"{tried:,} inputs: {accepted:,} read as json reads them, the rest declined; no fault")
+    seconds, files = options.seconds / 2, [path.read_bytes() for path in options.files]
+    print("JSON,", fuzz(try_json, [*scanning.SEEDS, *files], scanning.PIECES, seconds, options.seed))
+    print("rows,", fuzz(try_rows, [*scanning.ROW_SEEDS], scanning.ROW_PIECES, seconds, options.seed))
 
 
 if __name__ == "__main__":

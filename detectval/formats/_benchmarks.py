@@ -23,6 +23,7 @@ from detectval.formats._folders import list_files
 from detectval.formats._format import BoxSource, ReadOptions
 from detectval.formats._images import file_images, with_file_names
 from detectval.formats._raw_boxes import RawBoxes
+from detectval.formats._scanner.rows import scan_files
 from detectval.formats._text import label_files, lines_of, number_in, words_of
 
 Block: TypeAlias = tuple[PathLike, Sequence[tuple[int, str]]]  # a file, and some of its lines by number
@@ -57,7 +58,21 @@ class RowSchema(NamedTuple):
     named: bool = False  # whether a name comes first, which may hold spaces
 
     def read_files(self, files: Iterable[PathLike]) -> NumberRows:
-        return self.read((file, numbered_rows(lines_of(str(file)))) for file in files)
+        files = list(files)
+        return self._scan(files) or self.read((file, numbered_rows(lines_of(str(file)))) for file in files)
+
+    def _scan(self, files: Sequence[PathLike]) -> NumberRows | None:
+        """Return the rows if they are plain numbers, all of one allowed width."""
+        rows = None if self.named else scan_files(files, commas=True)
+        if rows is None or (width := rows.lengths.max(initial=0)) not in self.widths:
+            return None
+        if rows.lengths.min() < width:
+            return None
+        numbers = rows.numbers.reshape(-1, width)
+        if missing := max(self.widths) - width:
+            numbers = np.pad(numbers, [(0, 0), (0, missing)], constant_values=np.nan)
+        owners, lines = np.repeat(np.arange(len(files)), rows.counts), rows.lines
+        return NumberRows(numbers, [], owners, lambda row: f"{files[owners[row]]}: line {lines[row]}")
 
     def read(self, blocks: Iterable[Block]) -> NumberRows:
         files, line_numbers, names, parts = [], [], [], [np.empty((0, max(self.widths)))]

@@ -59,6 +59,12 @@ def named_images(rng):
     yield dv.Detections(None, [0.5], 0, 0, keypoints=rng.random((1, 5, 3))).boxes
 
 
+def text_rows(rng):
+    Path("labels").mkdir()
+    np.savetxt("labels/a.txt", np.hstack([[[0], [1]], rng.uniform(0.3, 0.5, (2, 4))]))
+    yield dv.io.read_ground_truth("labels").boxes
+
+
 def drop_in(rng):
     for iou_type in COCO_IOU_TYPES:
         truth = dv.compat.COCO("gt.json")
@@ -134,7 +140,17 @@ def models(rng):
         yield found.boxes, found.scores, found.masks, found.corners
 
 
-STOPS = (commands, named_images, drop_in, crowded_images, operations, oriented_boxes, heads, models)
+STOPS = (
+    commands,
+    named_images,
+    text_rows,
+    drop_in,
+    crowded_images,
+    operations,
+    oriented_boxes,
+    heads,
+    models,
+)
 
 
 def reached_from(marked):

@@ -1,10 +1,11 @@
-"""`json` as the oracle for the scanner."""
+"""`json`, `str.split` and `float` as the oracles for the scanners."""
 
 import io
 import json
 
 from detectval.errors import suppress_warnings
 from detectval.formats._scanner import Form
+from detectval.formats._scanner.rows import scan_contents
 from detectval.formats.coco.records import SCHEMA, scan_document
 
 PIECES = (
@@ -80,13 +81,32 @@ def check_any_bytes(content, keys=tuple(SCHEMA), **options):
     return document is not None
 
 
-def mutated(content, random):
+def check_any_rows(contents, commas):
+    """Whatever files the scanner accepts, Python must read to the same bits. Returns whether it did."""
+    if (rows := scan_contents(contents, commas=commas)) is None:
+        return False
+    numbers, lengths, lines, counts = [], [], [], []
+    for content in contents:
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig")
+        own = {number: line.strip() for number, line in enumerate(text, 1) if line.strip()}
+        for line in own.values():
+            words = line.removesuffix(",").split(",") if commas and "," in line else line.split()
+            numbers += [float(word).hex() for word in words]
+            lengths.append(len(words))
+        lines += own
+        counts.append(len(own))
+    assert [number.hex() for number in rows.numbers.tolist()] == numbers
+    assert [column.tolist() for column in rows[1:]] == [lengths, lines, counts]
+    return True
+
+
+def mutated(content, random, pieces=PIECES):
     content = bytearray(content)
     for _ in range(random.randint(1, 3)):
         at = random.randrange(len(content) + 1)
         start = random.randrange(len(content) + 1)
         insert = random.choice(
-            [b"", b" ", random.choice(PIECES), content[start : start + random.randint(1, 70)]]
+            [b"", b" ", random.choice(pieces), content[start : start + random.randint(1, 70)]]
         )
         content[at : at + random.choice([0, 0, 1, 1, 5, len(content)])] = insert
     return bytes(content)
@@ -106,4 +126,17 @@ SEEDS = [
     b'{"id":2,"segmentation":{"counts":[1,2,3],"size":[2,3]},"keypoints":[1,2,0],"area":null},'
     b'{"id":3,"segmentation":{"size":[4,5],"counts":"01\\\\\\\\O10000000a\\\\"},"attributes":{}},'
     b'{"id":4,"segmentation":[]}],"categories":[{"id":1}]}',
+]
+
+
+ROW_PIECES = [
+    *b", ,, ; # e E - + . / _ 0 9 1e9 1e999 nan \x00 \xff \xef\xbb\xbf".split(),
+    b"\t",
+    b"\r",
+    b"\n",
+    b"\f",
+]
+ROW_SEEDS = [
+    b"0 0.5 0.25 0.123456 0.0123456\n\n 79\t1e-05  -0 1.000000000000000021e-02 0.30000001192092896 \n",
+    b"\xef\xbb\xbf1,2,912.5,484,97,109,0,7,1\r\n2, -1, 1338.1, 418 ,167,379,2.3092,-1,-1,-1,\r\n\r3,1",
 ]

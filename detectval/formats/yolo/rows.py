@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ from detectval.formats._raw_boxes import (
     must_be_pixels,
     rotated_corners,
 )
+from detectval.formats._scanner.rows import TextRows, scan_files
 from detectval.formats._text import number_in, words_of
 from detectval.formats._tracks import with_frames_from_names
 from detectval.formats.yolo.layout import (
@@ -58,33 +59,37 @@ def read_rows(
     path: PathLike, files: Sequence[str | None], images: Images, box_format: str | None, hints: LayoutHints
 ) -> RawBoxes:
     """Parse text files of rows. `files` has an entry for each of `images`, which is None for no file."""
-    parts = [_parse_file(file, hints.scored) for file in files]
-    image_rows = np.repeat(np.arange(len(files)), [len(part.lines) for part in parts])
-    lengths, lines, difficult = (
-        np.fromiter(chain.from_iterable(getattr(part, name) for part in parts), np.int64)
-        for name in ("lengths", "lines", "difficult")
-    )
-    numbers, ends = np.concatenate([np.empty(0), *(part.numbers for part in parts)]), lengths.cumsum()
-    names = [name for part in parts for name in part.names]
-    kept = np.flatnonzero(~_commented_out(path, names))
-    starts, image_rows, lines = (ends - lengths)[kept], image_rows[kept], lines[kept]
+    scanned = scan_files(files)
+    if scanned is not None and (scanned.lengths > 1).all():
+        (numbers, lengths, lines, counts), names = scanned, list[str]()
+        difficult = np.zeros(len(lines), bool)
+    else:
+        (numbers, lengths, lines, counts), names, difficult = _parse_files(files, hints.scored)
+    image_rows, ends = np.repeat(np.arange(len(files)), counts), lengths.cumsum()
+    starts = ends - lengths
+    if (comments := _commented_out(path, names)).any():
+        starts, ends, image_rows, lines, difficult = (
+            column[~comments] for column in (starts, ends, image_rows, lines, difficult)
+        )
+        names = list(compress(names, ~comments))
 
     def place(row: int) -> str:
         return f"{files[image_rows[row]]}: line {lines[row]}"
 
-    rows = Ragged(numbers, starts + 1, ends[kept])
-    check_numbers(numbers[starts], rows, place)
+    rows = Ragged(numbers, starts + 1, ends)
+    classes = numbers[starts]
+    check_numbers(classes, rows, place)
     layout = infer_layout(rows, image_rows, hints, place)
     values = boxes_in(layout)
     if layout.scores is not None:
         order = (layout.scores, values) if hints.score_column == "second" else (values, layout.scores)
         values = np.column_stack(order)
-    raw = RawBoxes(path, values, numbers[starts].astype(np.int64), image_rows, images, place)
+    raw = RawBoxes(path, values, classes.astype(np.int64), image_rows, images, place)
     normalised = _is_normalised(raw, values[:, 1:4] if hints.scored else values)
     raw = replace(
         raw,
-        labels=_labels(raw, [names[row] for row in kept] if any(names) else [], normalised),
-        difficult=difficult[kept] > 0,
+        labels=_labels(raw, names, normalised),
+        difficult=difficult,
         box_format=box_format or ("cxcywh" if normalised else None),
         layout="given" if box_format else "assumed",
         normalised=normalised,
@@ -96,6 +101,18 @@ def read_rows(
     if not hints.scored:
         return raw
     return _checked_fractions(_split_scores(raw, hints.score_column))
+
+
+def _parse_files(files: Sequence[str | None], scored: bool) -> tuple[TextRows, list[str], Array]:
+    """Return the rows of files that the scanner declines, their class names, and which are difficult."""
+    parts = [_parse_file(file, scored) for file in files]
+    lengths, lines, difficult = (
+        np.fromiter(chain.from_iterable(getattr(part, name) for part in parts), np.int64)
+        for name in ("lengths", "lines", "difficult")
+    )
+    numbers = np.concatenate([np.empty(0), *(part.numbers for part in parts)])
+    rows = TextRows(numbers, lengths, lines, np.array([len(part.lines) for part in parts], np.int64))
+    return rows, [name for part in parts for name in part.names], difficult > 0
 
 
 def _parse_file(file: str | None, scored: bool) -> _Rows:
