@@ -91,7 +91,6 @@ def test_evaluations(load, iou_type):
     assert result.operating_point(0, iou_threshold=0.001).tp >= result.operating_point(0).tp > 0
 
 
-@pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
 @pytest.mark.parametrize("iou_type", IOU_TYPES)
 def test_evaluators(load, iou_type):
     assert_as_pycocotools(load(f"evaluator-{iou_type}").compute(), iou_type)

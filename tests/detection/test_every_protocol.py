@@ -13,7 +13,7 @@ from detectval.detection._evaluation import match_table
 from detectval.detection._protocols import PROTOCOLS
 from tests.support import shapes
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
+pytestmark = pytest.mark.may_warn("no-hierarchy")  # the scene has none, and the tests accept that
 
 SCORED = [(name, iou_type) for name, protocol in PROTOCOLS.items() for iou_type in protocol.iou_types]
 IMAGES, CLASSES, OBJECTS = 6, 3, 36
@@ -77,6 +77,7 @@ class TestEachPair:
         point = result.operating_point()
         assert (point.tp, point.fp, point.fn) == (OBJECTS, 0, 0)
 
+    @pytest.mark.may_warn("no-detections", "no-objects")
     def test_nothing_found_and_nothing_to_find(self, options):
         truth, perfect, _ = scene()
         assert dv.evaluate(truth, perfect[:0], **options).metrics["AP"] == 0

@@ -11,8 +11,6 @@ import detectval as dv
 from tests.support import shapes
 from tests.support.reference import pycocotools_eval, stats_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 DATASET, RESULTS = shapes.scene(3)
 for entry in DATASET["images"]:
     entry["file_name"] = f"photo{entry['id']}.jpg"
@@ -118,6 +116,7 @@ def test_an_evaluator_with_a_truth_file(tmp_path, feed):
     assert "images-not-seen" not in dict(result.warnings)
 
 
+@pytest.mark.may_warn("images-not-seen")
 def test_images_that_never_came_are_not_scored():
     evaluator = dv.Evaluator(DATASET)
     evaluator.add([image_dict(RESULTS, id_) for id_ in IMAGE_IDS[:4]])
@@ -231,6 +230,7 @@ def calls_with(value):
 
 
 @pytest.mark.parametrize("value", NONSENSE, ids=lambda value: type(value).__name__)
+@pytest.mark.may_warn("no-detections", "no-objects")
 def test_a_wrong_argument_never_gets_another_error_than_ours(value):
     refused, crashed = set(), {}
     for name, call in calls_with(value):

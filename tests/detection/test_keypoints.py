@@ -17,7 +17,6 @@ KEYS = ["AP", "AP50", "AP75", "APm", "APl", "AR", "AR50", "AR75", "ARm", "ARl"]
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("iou_type", ["keypoints", "bbox"])
 @pytest.mark.parametrize("fields", [["keypoints"], ["bbox", "keypoints"], ["segmentation", "keypoints"]])
-@pytest.mark.filterwarnings("ignore:.*poses, of which only the upright boxes")
 def test_agrees_with_pycocotools(tmp_path, seed, iou_type, fields):
     files = save(tmp_path, *scene(seed, fields))
     assert_agrees(dv.evaluate(*files, iou_type=iou_type), pycocotools_eval(*files, iou_type))

@@ -29,7 +29,6 @@ def test_cocos_published_table(cli, data):
 @pytest.mark.parametrize(
     "fields", [["segmentation"], ["bbox", "segmentation"], ["segmentation", "keypoints"]]
 )
-@pytest.mark.filterwarnings("ignore:.*poses, of which only the upright boxes")
 def test_agrees_with_pycocotools(tmp_path, seed, iou_type, fields):
     files = save(tmp_path, *scene(seed, fields))
     assert_agrees(dv.evaluate(*files, iou_type=iou_type), pycocotools_eval(*files, iou_type))
@@ -134,7 +133,7 @@ def test_arrays_as_masks():
 
 
 @pytest.mark.parametrize("iou_type", ["segm", "keypoints"])
-@pytest.mark.filterwarnings("ignore:There are no detections", "ignore:The ground truth has no objects")
+@pytest.mark.may_warn("no-detections", "no-objects")
 def test_empty_sides(tmp_path, iou_type):
     dataset, results = scene(0)
     assert dv.evaluate(*save(tmp_path, dataset, []), iou_type=iou_type).metrics["AP"] == 0

@@ -5,8 +5,6 @@ import pytest
 import detectval as dv
 from detectval.detection import compare_protocols
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 COCO17 = "coco2017-50/instances.json coco2017-50/results"
 YOLO = "yolo-128/data.yaml yolo-128/predictions"
 VOC_ROWS = "voc-100/detections_xyxy --box-format xyxy --names voc-100/voc.names"
@@ -44,6 +42,7 @@ def test_published_values(cli, data, monkeypatch, arguments, expected):
     assert {name: f"{metrics[name]:.{len(value) - 2}f}" for name, value in expected.items()} == expected
 
 
+@pytest.mark.may_warn("scores-cut")
 def test_the_older_ultralytics_rule_inflates_cut_results(data):
     truth = dv.io.read_ground_truth(data / "yolo-128/data.yaml")
     found = dv.io.read_detections(data / "yolo-128/predictions/labels", truth)
@@ -100,6 +99,7 @@ def test_inclusive_pixels(protocol, expected):
 
 
 @pytest.mark.parametrize(("protocol", "expected"), [("coco", 51 / 101), ("ultralytics", 0.995)])
+@pytest.mark.may_warn("repeated-objects")
 def test_repeated_labels(protocol, expected):
     result = dv.evaluate(
         dv.GroundTruth([BOX, BOX], 0, 1), dv.Detections([BOX], [0.9], 0, 1), protocol=protocol
@@ -108,6 +108,7 @@ def test_repeated_labels(protocol, expected):
     assert [notice.code for notice in result.warnings] == ["repeated-objects"]
 
 
+@pytest.mark.may_warn("repeated-detections")
 def test_ultralytics_caps_the_image_and_coco_the_class():
     truth = dv.GroundTruth([BOX], 0, 1)
     found = dv.Detections([FAR] * 300 + [BOX], [0.9] * 300 + [0.1], [1] * 300 + [0], 1)

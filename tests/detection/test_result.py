@@ -9,8 +9,6 @@ import detectval as dv
 from tests.conftest import ROOT
 from tests.support.reference import pycocotools_eval
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 BOXES = [[0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10], [60, 0, 70, 10]]
 
 
@@ -95,6 +93,7 @@ def test_without_declarations_whatever_is_named_exists():
     assert result.operating_point().fp == 2
 
 
+@pytest.mark.may_warn("no-detections", "no-objects")
 def test_nothing_at_all_is_undefined():
     result = dv.evaluate(dv.GroundTruth([], [], []), dv.Detections([], [], [], []))
     assert set(result.to_dict()["metrics"].values()) == {None}

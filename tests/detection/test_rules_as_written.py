@@ -137,7 +137,7 @@ def test_boundary_ap(tmp_path, monkeypatch, seed):
     shapes.assert_agrees(result, pycocotools_eval(*files, "segm"))
 
 
-@pytest.mark.filterwarnings("ignore:.*marked `ignore`")
+@pytest.mark.may_warn("ignore-flags")
 @pytest.mark.parametrize(("iou_type", "left_out"), [("boundary", 1), ("segm", 0)])
 def test_only_boundary_ap_heeds_the_ignore_flag(iou_type, left_out):
     dataset, results = shapes.scene(0, ("segmentation",))

@@ -18,8 +18,6 @@ from tests.support.diagnosis import answers
 from tests.support.epochs import NAMES, as_columns, as_dicts, epoch, fed, oracle, without
 from tests.support.reference import COCO_KEYS, assert_same_arrays, pycocotools_eval, stats_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 PAIRS = epoch()
 BOX = [[0, 0, 10, 10]]
 TARGET = {"boxes": BOX, "labels": [1], "image_id": 5000}
@@ -102,6 +100,7 @@ def test_without_ids_and_without_ties_the_result_is_that_of_pycocotools():
     assert codes(result) == []
 
 
+@pytest.mark.may_warn("identical-images")
 def test_without_ids_an_image_that_comes_twice_counts_twice_with_a_warning():
     with pytest.warns(dv.DetectvalWarning, match="2 of 26 images repeat .* image_id"):
         result = fed(without([*PAIRS, *PAIRS[1:3]], "image_id")).compute()
@@ -277,6 +276,7 @@ def test_a_rejected_merge_names_the_option_and_changes_nothing(options):
     assert "10 images" in repr(evaluator)
 
 
+@pytest.mark.may_warn("no-detections", "no-objects")
 def test_compute_can_come_midway_and_reset_starts_afresh(reference):
     evaluator = fed(PAIRS[:10])
     twin, early = copy.copy(evaluator), evaluator.compute()
@@ -291,6 +291,7 @@ def test_compute_can_come_midway_and_reset_starts_afresh(reference):
     assert evaluator.compute().metrics["AP"] == 0
 
 
+@pytest.mark.may_warn("no-detections", "no-objects")
 def test_threads_can_update_and_compute_at_once(reference):
     evaluator = dv.Evaluator()
 

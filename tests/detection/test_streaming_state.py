@@ -13,8 +13,6 @@ import detectval as dv
 from tests.support.epochs import NAMES, as_columns, epoch, fed, oracle
 from tests.support.reference import stats_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::detectval.DetectvalWarning")
-
 
 def floats(shape, *values):
     return ["<f8", shape, struct.pack(f"<{len(values)}d", *values) or None]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import detectval as dv
-from tests.support.diagnosis import answers
+from tests.support.diagnosis import answers, findings
 from tests.support.reference import assert_same_arrays, pycocotools_eval
 
 BOX = [0, 0, 50, 50]
@@ -101,3 +101,19 @@ def test_a_damaged_first_record_is_bad_input(saved, value, side, field):
         path.write_text(path.read_text().replace('"here"', value))
     with pytest.raises(dv.InputError, match=r"[gd]t\.json"):
         dv.evaluate(*paths)
+
+
+@pytest.mark.parametrize(("iscrowd", "warned"), [(0, True), (1, False)])
+def test_ignore_flags_are_reported_unless_on_a_crowd(saved, iscrowd, warned):
+    dataset, results = tied_scene([1, 2])
+    dataset["annotations"][1].update(ignore=1, iscrowd=iscrowd)
+    assert ("ignore-flags" in findings(*saved(dataset, results))) == warned
+
+
+def test_real_boxes_of_class_minus_one_are_scored_with_a_warning():
+    truth = dv.GroundTruth([BOX, [60, 60, 90, 90]], class_ids=[0, -1], image_ids=1)
+    found = dv.Detections([BOX], scores=[0.9], class_ids=0, image_ids=1)
+    with pytest.warns(dv.DetectvalWarning) as caught:
+        result = dv.evaluate(truth, found)
+    assert [each.message.code for each in caught] == ["padding-rows"]
+    assert result.metrics["AP"] == pytest.approx(0.5)  # one of the two classes is found
