@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from detectval._files import cache_folder
-from tests.docs.examples import examples_of, marker_of
+from tests.docs.examples import examples_of, is_printed, marker_of, run_python
 from tests.docs.stand_ins import MAKERS, ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -46,6 +46,20 @@ def test_examples(cli, demo, tmp_path, monkeypatch, page, marker):
     settings = {"PYTHONPATH": str(ROOT), "MPLBACKEND": "agg"}
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | settings)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("shown", "expected"),
+    [("AP all 0.798", True), ("AP ... 0.799", True), ("AP all 0.81", False), ("AP50 all 0.798", False)],
+)
+def test_shown_output_is_checked(shown, expected):
+    assert is_printed(shown, "metric  size  value\nAP      all   0.798\n") == expected
+
+
+def test_shown_values_are_checked():
+    run_python("x = 1  # a remark\nx / 3, ['a']  # 0.333, ['a']", "page", {})
+    with pytest.raises(AssertionError, match=r"page:1: .* shows 0\.34"):
+        run_python("1 / 3  # 0.34", "page", {})
 
 
 def headings_of(page):
