@@ -7,6 +7,7 @@ A platform wheel ships each kernel for just the argument types that it gets here
 
 import contextlib
 import io
+import itertools
 import json
 import sys
 import warnings
@@ -84,13 +85,13 @@ def crowded_images(rng):
 
 
 def operations(rng):
-    for count in (12, 1500):
-        sized = rng.uniform(5, 60, (count, 4))
+    for count, dtype in itertools.product((12, 1500), (np.float64, np.float32)):
+        sized = rng.uniform(5, 60, (count, 4)).astype(dtype)
         boxes = dv.ops.convert_boxes(sized, "xywh", "xyxy")
-        scores, classes = rng.random(count), rng.integers(0, 3, count)
+        scores, classes = rng.random(count, dtype), rng.integers(0, 3, count)
         yield dv.ops.box_area(boxes), dv.ops.paired_iou(boxes, boxes[::-1])
         yield [dv.ops.box_iou(boxes[:9], boxes, kind=kind) for kind in ("iou", "giou", "diou", "ciou")]
-        yield dv.ops.nms(boxes, scores), dv.ops.nms(boxes.astype("f"), scores.astype("f"), class_ids=classes)
+        yield dv.ops.nms(boxes, scores), dv.ops.nms(boxes, scores, class_ids=classes)
         yield dv.ops.diou_nms(boxes, scores), dv.ops.soft_nms(boxes[:99], scores[:99])
         yield dv.yolo.confidence(boxes[:3], boxes)
 
@@ -109,15 +110,17 @@ def oriented_boxes(rng):
 
 
 def heads(rng):
-    batch = np.empty((3, 64, 64), np.float32)
-    frame = dv.yolo.preprocess(rng.integers(0, 256, (30, 50, 3), np.uint8), batch)
-    yield batch
+    for dtype in (np.float32, np.float16, np.uint8):
+        batch = np.empty((3, 64, 64), dtype)
+        frame = dv.yolo.preprocess(rng.integers(0, 256, (30, 50, 3), np.uint8), batch)
+        yield batch
     rows = rng.random((1, 84, 16), np.float32) ** 3  # the cells of an input of 64 by 64
     boxed = rows * np.array([60] * 4 + [1] * 12, np.float32)
     grid = dv.yolo.Darknet([[(10, 13), (16, 30)]], (16,))
     outputs = [(boxed.transpose(0, 2, 1).copy(), "yolov8"), (boxed, "yolov5"), (rows, "yolox")]
-    for output, head in [*outputs, ([rng.normal(0, 1, (1, 16, 4, 4)).astype("f")], grid)]:
-        for multi_label in (False, True):
+    for values, head in [*outputs, (rng.normal(0, 1, (1, 16, 4, 4)), grid)]:
+        for multi_label, dtype in itertools.product((False, True), (np.float32, np.float16)):
+            output = [values.astype(dtype)] if head is grid else values.astype(dtype)
             options = {"multi_label": multi_label, "letterboxes": frame, "clip": True}
             (found,) = dv.yolo.postprocess(output, head=head, **options)
             assert len(found)
