@@ -87,7 +87,7 @@ def number_at(bits: Array, position: Any) -> Any:
     word = bits[position]
     if isinstance(word, np.uint32):  # decided when compiling
         return np.uint32(word).view(np.float32)
-    magnitude = word & ~_HALF_SIGN
+    magnitude = np.int64(word) & ~_HALF_SIGN
     widened = magnitude << HALF_SHIFT | (_SINGLE_INFINITY if magnitude >= _HALF_INFINITY else 0)
     value = np.uint32(widened).view(np.float32) * _HALF_TO_SINGLE
     return -value if word & _HALF_SIGN else value

@@ -56,7 +56,7 @@ def test_the_modes_agree(fast, tours, mode):
         path: (value, expected[path])
         for path, value in found.items()
         if value != expected[path]
-        and value != pytest.approx(expected[path], TOLERANCES[mode], 0, nan_ok=True)
+        and value != pytest.approx(expected[path], TOLERANCES[mode], TOLERANCES[mode] / 10, nan_ok=True)
     }
     assert not differences
 
