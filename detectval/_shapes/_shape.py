@@ -20,8 +20,6 @@ class Shape(ABC):
 
     field: ClassVar[str]  # the name of the column
     noun: ClassVar[str]  # the plural, for sentences
-    # What it means to score their boxes instead, for a warning. Empty if files of boxes often hold them too.
-    lost_as_boxes: ClassVar[str] = ""
     replaces_box: ClassVar[bool] = False  # nobody gives such a shape in passing, beside a box that is meant
     gives_size: ClassVar[bool] = True  # whether its extent can stand in for an object's box and area
 

@@ -43,7 +43,6 @@ _LEAST_CONFIDENCE = 0.25  # a detection's third number is a confidence; below th
 
 class Keypoints(Shape):
     field = noun = "keypoints"
-    lost_as_boxes = "poses, of which only the upright boxes are scored"
     gives_size = False
 
     def __init__(self, points: Array, stated_counts: Array | None = None) -> None:

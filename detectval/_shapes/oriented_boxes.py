@@ -29,9 +29,6 @@ from detectval.ops._quadrilaterals import as_quadrilaterals, signed_areas
 
 class OrientedBoxes(Shape):
     field, noun = "corners", "oriented boxes"
-    lost_as_boxes = (
-        "oriented boxes, which are scored as the upright boxes around them, whatever their rotation"
-    )
     replaces_box = True
 
     def __init__(self, corners: Array) -> None:

@@ -95,6 +95,8 @@ class BoxBuilder:
         self._add(_Object(place, len(self.file_names) - 1, label, box, rings=rings, **more))
 
     def _add(self, item: _Object) -> None:
+        if not self.file_names:
+            raise InputError(f"{item.place}: comes before any image")
         if not (label := composed(item.label.strip())):
             raise InputError(f"{item.place}: has no class name")
         if not all(map(math.isfinite, item.box)):

@@ -8,6 +8,7 @@ import pytest
 import detectval as dv
 from detectval.errors import suppress_warnings
 from tests.support import shapes
+from tests.support.datasets import write
 from tests.support.diagnosis import answers, findings, stops
 from tests.support.reference import pycocotools_eval
 from tests.support.scenes import simulated
@@ -171,3 +172,18 @@ def test_ultralytics_raises_its_cap_to_the_busiest_image(options, expected):
         result = dv.evaluate(dv.GroundTruth(boxes, 0, 1), found, **options)
     assert result.metrics["AP"] == pytest.approx(expected, abs=1e-3)
     assert ("objects-over-cap" in dict(result.warnings)) == (expected < 0.995)
+
+
+@pytest.mark.parametrize(("accept", "objects"), [((), 2), ("expanded-twice", 3)])
+def test_open_images_boxes_are_copied_to_their_ancestors_once(tmp_path, accept, objects):
+    rows = "".join(f"a,/m/{name},0.1,0.5,0.1,0.5,0\n" for name in ("cat", "pet"))
+    files = {
+        "boxes.csv": "ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf\n" + rows,
+        "found.csv": "ImageID,LabelName,Score,XMin,XMax,YMin,YMax\na,/m/cat,0.9,0.1,0.5,0.1,0.5\n",
+        "labels.csv": "ImageID,LabelName,Confidence\na,/m/cat,1\n",
+        "tree.json": '{"Subcategory": [{"LabelName": "/m/pet", "Subcategory": [{"LabelName": "/m/cat"}]}]}',
+    }
+    boxes, found, labels, tree = (write(tmp_path, files) / name for name in files)
+    with suppress_warnings():
+        result = dv.evaluate(boxes, found, hierarchy=tree, image_labels=labels, accept=accept)
+    assert len(result.truth) == objects
