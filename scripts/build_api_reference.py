@@ -59,7 +59,7 @@ def write_pages(modules: list[ModuleType], folder: Path) -> None:
         vars(module).update({name: getattr(module, name) for name in module.__all__})
         for kind in filter(inspect.isclass, map(vars(module).get, module.__all__)):
             _restore_module(kind)
-    pdoc.render.configure(docformat="markdown", show_source=False, footer_text=detectval.__version__)
+    pdoc.render.configure(docformat="numpy", show_source=False, footer_text=detectval.__version__)
     documented = {module.__name__: pdoc.doc.Module(module) for module in modules}
     for module in documented.values():
         _list_inherited_members(module)
