@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         regression,
         report,
         timing,
+        tracking,
         yolo,
     )
     from detectval.data import Classes, Detections, GroundTruth, Images
@@ -51,6 +52,7 @@ __all__ = [
     "regression",
     "report",
     "timing",
+    "tracking",
     "yolo",
 ]
 

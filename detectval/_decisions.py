@@ -46,6 +46,10 @@ StopCode: TypeAlias = Literal[
     "no-image-labels",
     "unfinished-tasks",
     "placeholder-areas",
+    # Tracks
+    "frame-numbering",
+    "missing-track-ids",
+    "unlabelled-frames",
     # Models
     "next-to-nothing-found",
     # Tables

@@ -22,6 +22,9 @@ PROTOCOL_HOMES = {
     "dota": "dota.DOTA",
 }
 
+# The keys of PROTOCOLS in tracking/_cleaning.py
+TRACKING_PROTOCOLS = ("mot15", "mot17", "mot20")
+
 # In _shapes
 IOU_TYPE_HOMES = {
     "bbox": "boxes.BBOX",

@@ -17,6 +17,7 @@ from detectval.analysis._tuning import Tuning
 
 if TYPE_CHECKING:
     from detectval.analysis._compare_models import compare_models
+    from detectval.analysis._compare_trackers import TrackerComparison, compare_trackers
     from detectval.analysis._tune import tune
 
 __all__ = [
@@ -30,12 +31,14 @@ __all__ = [
     "MissingLabels",
     "OperatingPoints",
     "Slices",
+    "TrackerComparison",
     "Tuning",
     "WorstImages",
     "analyze",
     "calibration",
     "compare",
     "compare_models",
+    "compare_trackers",
     "confusion_matrix",
     "error_breakdown",
     "matches",
@@ -48,4 +51,4 @@ __all__ = [
 ]
 
 # Imported on first use, so that only what runs a model waits for `inference`.
-__getattr__, __dir__ = lazy_exports(__name__, "._compare_models", "._tune")
+__getattr__, __dir__ = lazy_exports(__name__, "._compare_trackers", "._compare_models", "._tune")

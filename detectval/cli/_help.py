@@ -13,6 +13,7 @@ from detectval._decisions import accepting
 TOPICS = {
     "Reading": "--accept",
     "Scoring": "",
+    "Tracks": "",
     "Analyses": "--analyze --beta --target-precision --target-recall --slice-by --tags",
     "Runtime": "--ray",
     "The model, where its file does not say": "",

@@ -70,7 +70,7 @@ class Inputs:
         from detectval.io import read_ground_truth
 
         # --box-format is about the detections, so it never overrides what the truth says of itself.
-        own = {"box_format": self.truth_box_format, "default_box_format": self.box_format}
+        own: dict[str, Any] = {"box_format": self.truth_box_format, "default_box_format": self.box_format}
         own |= {"format": self.truth_format, "encoding": self.truth_encoding or self.encoding}
         return read_ground_truth(path, **self._keywords_of(read_ground_truth) | own | more)
 

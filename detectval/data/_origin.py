@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from detectval._arrays import Array
 from detectval.data._frozen import load_arrays, save_arrays
-from detectval.data._lists import Classes
+from detectval.data._lists import Classes, Images
 
 # Who settled the box format: the file; the user, through --box-format; or a convention.
 Layout = Literal["stated", "given", "assumed"]
@@ -39,6 +39,8 @@ class Origin:
     keypoint_values: int = 3  # how many numbers a point has there
     keypoint_sigmas: tuple[float, ...] = ()  # if the file states them
     parent_classes: tuple[int | str, ...] = ()  # ids that only group others, as the first of Roboflow's does
+    images: Images | None = None  # of tracks: the truth's frames, and any empty ones that only they name
+    sequences: tuple[str, ...] = ()  # of tracks: the truth's sequences that have a file, even an empty one
 
     def saved(self) -> dict[str, Any]:
         numbering = self.numbering and vars(self.numbering) | save_arrays(

@@ -71,7 +71,7 @@ def name_of(member: Format) -> str:
 
 
 def recognise(
-    given: Any, *, scored: bool, split: str | None = None, chosen: str | None = None
+    given: Any, *, scored: bool, split: str | None = None, chosen: str | None = None, tracks: bool = False
 ) -> tuple[Format, BoxSource, str | None]:
     """Return the format of a path or a data frame, what to read, and the split if that is still to be chosen.
 
@@ -88,19 +88,19 @@ def recognise(
             None,
         )
     if not is_path(given):
-        source = BoxSource(Path("the data frame"), scored, given)
+        source = BoxSource(Path("the data frame"), scored, given, tracks)
     elif os.path.exists(given):
-        source = BoxSource(Path(given), scored)
+        source = BoxSource(Path(given), scored, tracks=tracks)
     else:
         raise InputError(f"{given}: cannot be read: No such file or directory")
     member = format_named(chosen.replace("-", "_")) if chosen else next(_candidates(source), None)
     if member is not None and (split or source.is_folder) and member.has_splits(source):
         return member, source, split
     if source.is_folder and not scored and (part := _split_folder(source.path, split)):
-        return recognise(part, scored=False, chosen=chosen)
+        return recognise(part, scored=False, chosen=chosen, tracks=tracks)
     is_unknown_folder = source.is_folder and (member is None or chosen in ("coco", "table"))
     if is_unknown_folder and (whole := _whole_set_file(source.path, split)):
-        return recognise(whole[0], scored=scored, split=whole[1], chosen=chosen)
+        return recognise(whole[0], scored=scored, split=whole[1], chosen=chosen, tracks=tracks)
     # A folder of images has its labels elsewhere, and a detector that found nothing leaves an empty one.
     if member is None and source.is_folder and (not scored or all(map(is_auxiliary, source.files()))):
         return format_named("yolo"), source, split

@@ -147,7 +147,11 @@ class BoxBuilder:
             numbers = {name: finite_number for finite_number, name in enumerate(names)}
             labels = np.array([numbers[each.label] for each in objects], np.int64)
             classes = Classes(range(len(names)), names=names)
-        scores = (finite_number(each.score, each.place, "the score") for each in objects)
+        absent = 1 if self.source.tracks else None
+        scores = (
+            finite_number(absent if each.score is None else each.score, each.place, "the score")
+            for each in objects
+        )
         raw = RawBoxes(
             self.source.path,
             np.array([each.box for each in objects], np.float64).reshape(-1, 4),

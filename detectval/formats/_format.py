@@ -36,6 +36,7 @@ class BoxSource:
     path: Path
     scored: bool  # whether detections are wanted, or ground truth
     frame: Any = None  # a data frame, or COCO's dicts, in place of a file
+    tracks: bool = False  # whether a tracker is to be scored, whose rows need no score and no class
 
     @property
     def content(self) -> Any:
@@ -97,7 +98,7 @@ class BoxSource:
 
     def inside(self, path: Path) -> BoxSource:
         """Return a file or folder within this one, whose samples are cached too."""
-        return self._inside.setdefault(path, BoxSource(path, self.scored))
+        return self._inside.setdefault(path, BoxSource(path, self.scored, tracks=self.tracks))
 
     @cached_property
     def _all_files(self) -> list[str]:
@@ -125,6 +126,7 @@ class ReadOptions:
     class_ids: str | None = None
     score_column: str | None = None
     truth: GroundTruth | None = None
+    frame_offset: int | None = None
 
 
 class UnknownFormatError(InputError):

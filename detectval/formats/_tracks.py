@@ -11,7 +11,8 @@ from detectval._arrays import Array, ArrayLike
 from detectval.data import Images
 from detectval.data._file_names import parts_of, without_image_suffix
 
-NO_TRACK = -1
+NO_TRACK = NO_CLASS = -1
+MOT_CLASS = "mot_class"  # the field with the class that a row of MOT's truth has in its file
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,15}(\.0*)?")
 _FRAME_NAME = re.compile(r"(.*?)[-_/]?([0-9]{1,15})")
 

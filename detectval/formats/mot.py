@@ -6,6 +6,7 @@ import os
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,11 +23,11 @@ from detectval.formats._images import file_images
 from detectval.formats._names import read_names
 from detectval.formats._raw_boxes import RawBoxes, is_fraction
 from detectval.formats._text import settings_in
-from detectval.formats._tracks import track_fields, with_frames
+from detectval.formats._tracks import MOT_CLASS, NO_CLASS, track_fields, with_frames
 
 _ROW = RowSchema("a frame, a track, left, top, width, height and up to four more numbers", range(6, 11))
 _TRACK, _BOX, _SCORE, _CLASS = 1, slice(2, 6), 6, 7
-_PEDESTRIAN, _NO_CLASS = 1, -1
+_PEDESTRIAN = 1
 # A person on a vehicle, a static person, a distractor and a reflection; MOT20 adds vehicles without motors.
 _DISTRACTORS, _MOT20_DISTRACTOR = (2, 7, 8, 12), 6
 _USUAL_NAMES = ("gt.txt", "det.txt")
@@ -41,7 +42,12 @@ class Mot(Format):
         if _usual_files(source) or source.path.parts[-2:] in (("gt", "gt.txt"), ("det", "det.txt")):
             return True
         sample = source.sample(".txt")
-        return sample.suffix == ".txt" and _is_mot_row(first_row(sample.lines), sample.path.name)
+        line = first_row(sample.lines) if sample.suffix == ".txt" else ""
+        if source.tracks and source.scored and not line:  # a tracker that followed nothing
+            return source.suffix == ".txt" or bool(source.files(".txt"))
+        if source.tracks and "," in line and (row := _ROW.split(line)):
+            return row[1][0] % 1 == row[1][_TRACK] % 1 == 0
+        return _is_mot_row(line, sample.path.name)
 
     def read(self, source: BoxSource, options: ReadOptions) -> RawBoxes:
         files = _usual_files(source) or [
@@ -55,8 +61,12 @@ class Mot(Format):
         raw = replace(raw, fields=track_fields(rows.numbers[:, _TRACK]))
         if (names := _listed_names(sequences)) is not None:
             raw = replace(raw, classes=_from_one(names))
+        if source.scored and source.tracks:
+            return _as_tracks(raw, rows, sequences)
         if source.scored:
             return _as_detections(raw, rows, options)
+        if source.tracks:
+            return _as_truth(replace(raw, fields={**raw.fields, MOT_CLASS: labels}), rows, options, None)
         is_mot20 = np.array([each.name.startswith("MOT20") for each in sequences])[rows.blocks]
         return _as_truth(raw, rows, options, is_mot20)
 
@@ -143,17 +153,21 @@ def _frames(
             )
         known = sequence.frames(folder if is_single else sequence.folder / sequence.image_folder)
         are_listed = are_listed and bool(known)
+        if source.tracks and not known and not len(own):
+            known = {1: sequence.usual_name(1)}  # so that the sequence of an empty file is known
         numbers = np.union1d(frames[own], np.array(list(known), np.int64))
         image_rows[own] = len(names) + np.searchsorted(numbers, frames[own])
-        known = _cvat_frames(options) or known
+        known = known if source.tracks else _cvat_frames(options) or known
         names += [start + (known.get(frame) or sequence.usual_name(frame)) for frame in numbers.tolist()]
         sizes += [sequence.size] * len(numbers)
         sequence_names += [sequence.name] * len(numbers)
         frame_numbers += numbers.tolist()
     has_images = bool(list_files(folder, IMAGE_SUFFIXES, deep=not is_single))
-    images = file_images(
-        source.path, names, sizes=np.reshape(sizes, (-1, 2)), folder=folder if has_images else None
-    )
+    about: dict[str, Any] = {"sizes": np.reshape(sizes, (-1, 2)), "folder": folder if has_images else None}
+    if source.tracks:  # these join by frame, and text for the image of every row would be slow
+        images = Images(np.arange(len(names)), file_names=names, **about)
+    else:
+        images = file_images(source.path, names, **about)
     return with_frames(
         images.replace_unchecked(declared=are_listed), sequence_names, frame_numbers
     ), image_rows
@@ -176,8 +190,8 @@ def _class_numbers(source: BoxSource, rows: NumberRows) -> Array:
         raise UnknownFormatError(
             f"{source.path}: seems to be VisDrone's labels for video, which are not read"
         )
-    numbers = np.where(has_class, label, _NO_CLASS)[:, None]
-    return rows._replace(numbers=numbers).whole(0, "the class", _NO_CLASS)
+    numbers = np.where(has_class, label, NO_CLASS)[:, None]
+    return rows._replace(numbers=numbers).whole(0, "the class", NO_CLASS)
 
 
 def _listed_names(sequences: list[_Sequence]) -> Classes | None:
@@ -200,7 +214,7 @@ def _as_detections(raw: RawBoxes, rows: NumberRows, options: ReadOptions) -> Raw
         raise InputError(f"{rows.place(int(np.isnan(scores).argmax()))}: has no score after the box")
     has_one_class = options.truth is not None and len(options.truth.classes) == 1 and raw.classes is None
     # Trackers number their only class 0 or 1.
-    if set(np.unique(raw.labels).tolist()) in ([set(), {_NO_CLASS}] + [{0}, {1}] * has_one_class):
+    if set(np.unique(raw.labels).tolist()) in ([set(), {NO_CLASS}] + [{0}, {1}] * has_one_class):
         return of_one_class(replace(raw, scores=scores), "pedestrian", options)
     if raw.classes is None and options.names is not None and options.class_ids is None:
         raise InputError(
@@ -210,7 +224,17 @@ def _as_detections(raw: RawBoxes, rows: NumberRows, options: ReadOptions) -> Raw
     return replace(raw, scores=scores, numbering="id" if raw.classes else "index+1")
 
 
-def _as_truth(raw: RawBoxes, rows: NumberRows, options: ReadOptions, is_mot20: Array) -> RawBoxes:
+def _as_tracks(raw: RawBoxes, rows: NumberRows, sequences: list[_Sequence]) -> RawBoxes:
+    files: dict[str, Path] = {}
+    for each in sequences:
+        if (other := files.setdefault(each.name, each.file)) != each.file:
+            raise InputError(f"{other} and {each.file} are both of {each.name!r}; name one tracker's folder")
+    scores = np.nan_to_num(rows.numbers[:, _SCORE], nan=1)
+    return replace(raw, scores=scores, numbering="id" if raw.classes else "index+1")
+
+
+def _as_truth(raw: RawBoxes, rows: NumberRows, options: ReadOptions, is_mot20: Array | None) -> RawBoxes:
+    """Return the rows as labels. Without `is_mot20` all stay, as the cleaning of tracks needs them."""
     labels, flags = raw.labels, rows.numbers[:, _SCORE]
     if (scored := ~np.isin(flags, (0, 1, -1)) & ~np.isnan(flags)).any():
         raise InputError(
@@ -218,8 +242,10 @@ def _as_truth(raw: RawBoxes, rows: NumberRows, options: ReadOptions, is_mot20: A
             f"must be 0 or 1, not {flags[scored][0]:g}; if it is a score, these are detections"
         )
     raw = replace(raw, crowd=flags == 0)
-    if raw.classes is None and np.isin(labels[flags != 0], (_PEDESTRIAN, _NO_CLASS)).all():
-        absorbs = np.isin(labels, (_PEDESTRIAN, _NO_CLASS, *_DISTRACTORS))
+    if raw.classes is None and np.isin(labels[flags != 0], (_PEDESTRIAN, NO_CLASS)).all():
+        if is_mot20 is None:
+            return of_one_class(raw, "pedestrian", options)
+        absorbs = np.isin(labels, (_PEDESTRIAN, NO_CLASS, *_DISTRACTORS))
         kept = np.flatnonzero(absorbs | (is_mot20 & (labels == _MOT20_DISTRACTOR)))
         return of_one_class(take_rows(raw, kept), "pedestrian", options)
     if raw.classes is None and options.names is not None:

@@ -49,6 +49,7 @@ def read_ground_truth(
     encoding: str | None = None,
     hierarchy: PathLike | None = None,
     image_labels: PathLike | None = None,
+    tracks: bool = False,
     accept: Accept = (),
 ) -> GroundTruth:
     """Read ground truth in any known format.
@@ -77,6 +78,8 @@ def read_ground_truth(
         That of the text, if it is not UTF-8.
     hierarchy, image_labels
         Open Images' files of those names.
+    tracks
+        Whether it is for `tracking.evaluate`. Then all of MOT's rows are kept, and a table needs no class.
     accept
         The codes of stops to go past.
 
@@ -93,7 +96,7 @@ def read_ground_truth(
         if not os.path.isdir(images):
             raise InputError(f"{images}: is not a folder of images")
     with _reading(path, encoding, accept, scored=False) as log:
-        member, source, split = recognise(path, scored=False, split=split, chosen=format)
+        member, source, split = recognise(path, scored=False, split=split, chosen=format, tracks=tracks)
         options = ReadOptions(
             iou_type=BOXES if iou_type is None else iou_type,
             box_format=box_format,
@@ -124,6 +127,8 @@ def read_detections(
     score_column: str | None = None,
     iou_type: str | None = None,
     encoding: str | None = None,
+    tracks: bool = False,
+    frame_offset: int | None = None,
     accept: Accept = (),
 ) -> Detections:
     """Read detections in any known format, and put them under the truth's image and class ids.
@@ -143,6 +148,10 @@ def read_detections(
         The detector's class names, so that classes join by name: a file, a list or a map.
     score_column
         Where text rows hold the score: "second" or "last".
+    tracks
+        Whether they are a tracker's. Then they need no score or class, and join by sequence and frame.
+    frame_offset
+        With `tracks`, what to add to their frame numbers.
 
     Examples
     --------
@@ -152,8 +161,9 @@ def read_detections(
     4
     """
     require_kind(truth, "truth", GroundTruth, "a GroundTruth, as read_ground_truth gives")
+    require_kind(frame_offset, "frame_offset", int | None, "a whole number")
     with _reading(path, encoding, accept, scored=True) as log:
-        member, source, _ = recognise(path, scored=True, chosen=format)
+        member, source, _ = recognise(path, scored=True, chosen=format, tracks=tracks)
         options = ReadOptions(
             iou_type=BOXES if iou_type is None else iou_type,
             box_format=box_format,
@@ -161,6 +171,7 @@ def read_detections(
             class_ids=class_ids,
             score_column=score_column,
             truth=truth,
+            frame_offset=frame_offset,
         )
         found: Detections = _read(member, source, options, format, encoding)
     return found.replace_unchecked(warnings=log.warnings, reading=log.reading)
@@ -177,6 +188,10 @@ def _read(
     table: GroundTruth | Detections
     if options.truth is None:
         table = parsed if isinstance(parsed, GroundTruth) else _truth.from_raw_boxes(parsed, options)
+    elif source.tracks and not isinstance(parsed, Results):
+        from detectval.reading._tracks import tracks_from_raw_boxes
+
+        table = tracks_from_raw_boxes(parsed, options, options.truth, name)
     else:
         join = _detections.from_results if isinstance(parsed, Results) else _detections.from_raw_boxes
         table = join(parsed, options, options.truth)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         plot_differences,
         plot_error_costs,
         plot_error_histogram,
+        plot_hota,
         plot_image,
         plot_latency,
         plot_pr_curves,
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
         plot_roc_curves,
         plot_stages,
         plot_thresholds,
+        plot_timelines,
         plot_tuning,
     )
 
@@ -38,6 +40,7 @@ __all__ = [
     "plot_differences",
     "plot_error_costs",
     "plot_error_histogram",
+    "plot_hota",
     "plot_image",
     "plot_latency",
     "plot_pr_curves",
@@ -45,6 +48,7 @@ __all__ = [
     "plot_roc_curves",
     "plot_stages",
     "plot_thresholds",
+    "plot_timelines",
     "plot_tuning",
     "save_csv",
     "save_plots",

@@ -25,12 +25,14 @@ ChartKind: TypeAlias = Literal[
     "differences",
     "error_costs",
     "error_histogram",
+    "hota",
     "latency",
     "pr_curves",
     "predictions",
     "roc_curves",
     "stages",
     "thresholds",
+    "timelines",
     "tuning",
 ]
 CHART_HEIGHT = 3.5  # inches

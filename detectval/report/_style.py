@@ -16,6 +16,7 @@ MOST_BARS = 15
 MOST_CURVES = 80
 MOST_CONFUSED = 12
 MOST_DIFFERENCES = 20
+MOST_TIMELINES = 40
 
 
 def commonest(result: Evaluation) -> list[str]:

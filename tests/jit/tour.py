@@ -20,7 +20,7 @@ import detectval as dv
 from detectval._jit import kernels, modes
 from detectval._jit.marks import Marked
 from detectval.cli import main
-from tests.support import networks, shapes
+from tests.support import networks, shapes, tracks
 
 COCO_IOU_TYPES = ("bbox", "segm", "keypoints")
 PROTOCOLS = ("voc07", "voc12", "ultralytics", "openimages")
@@ -143,7 +143,12 @@ def models(rng):
         yield found.boxes, found.scores, found.masks, found.corners
 
 
+def trackers(rng):
+    yield command("track", *tracks.write_mot(Path(), {"clip": tracks.scene(0, labels=(1, 1, 7))}))
+
+
 STOPS = (
+    trackers,
     commands,
     named_images,
     text_rows,

@@ -20,7 +20,13 @@ from detectval.formats._format import BoxSource, ReadOptions, split_or_all
 from detectval.formats._images import file_images, folder_beside
 from detectval.formats._names import as_labels
 from detectval.formats._raw_boxes import RawBoxes, are_upright, enclosing_boxes, must_be_pixels
-from detectval.formats._tracks import track_fields, track_numbers, with_frames, with_frames_from_names
+from detectval.formats._tracks import (
+    NO_CLASS,
+    track_fields,
+    track_numbers,
+    with_frames,
+    with_frames_from_names,
+)
 from detectval.formats.table.columns import (
     CLASSES,
     FILE_NAMES,
@@ -48,7 +54,8 @@ def read_box_table(source: BoxSource, options: ReadOptions) -> RawBoxes:
     table = read_table(source.content)
     stated, columns, numbers = found = boxes_in(table)
     is_wanted = _in_split(table, source, options)
-    is_left_out = _padding(table) | ~is_wanted
+    has_classes = not source.tracks or first_column(table, CLASSES) is not None
+    is_left_out = (has_classes and _padding(table)) | ~is_wanted
     rows = _rows_with_boxes(table, found, is_left_out)
     images, image_rows = _images(table, columns)
     track = first_column(table, TRACK_IDS)
@@ -58,9 +65,14 @@ def read_box_table(source: BoxSource, options: ReadOptions) -> RawBoxes:
     if not is_wanted.all():
         kept = np.unique(image_rows[is_wanted])
         images, image_rows = images.take(kept), np.searchsorted(kept, image_rows)
-    labels, classes, numbering = _classes(table, rows)
+    no_classes = np.full(len(rows), NO_CLASS if source.scored else 0), None, "id"
+    labels, classes, numbering = _classes(table, rows) if has_classes else no_classes
     normalised = len(rows) > 0 and not must_be_pixels(numbers[rows]).any()
     area = None if source.scored or normalised else table.find(["area"], required=False)
+
+    scores = np.ones(len(rows)) if source.scored else None
+    if source.scored and (not source.tracks or first_column(table, SCORES)):
+        scores = _scores(table, columns[0], rows, is_left_out)
 
     def flags(*names: str) -> Array | None:
         column = table.find(names, required=False)
@@ -79,7 +91,7 @@ def read_box_table(source: BoxSource, options: ReadOptions) -> RawBoxes:
         normalised=normalised,
         numbering=numbering,
         classes=classes,
-        scores=_scores(table, columns[0], rows, is_left_out) if source.scored else None,
+        scores=scores,
         areas=_filled(table, area, rows) if area else None,
         crowd=flags("iscrowd", "crowd", "is_group_of"),
         difficult=flags("difficult"),

@@ -63,7 +63,7 @@ class Yolo(Format):
                 f"{path}: a data.yaml describes ground truth, which comes first; it has no scores"
             )
         if options.truth is not None:
-            return _read_predictions(path, options, options.truth.origin)
+            return _read_predictions(path, options, options.truth.origin, source.tracks)
         if self.recognises(source):
             return _read_data_yaml(_data_file(source) or path, options)
         return _read_label_folder(path, options) if source.is_folder else _read_text_file(path, options)
@@ -147,9 +147,9 @@ def read_labels(
     return replace(raw, keypoint_count=count, keypoint_values=values, keypoint_sigmas=data.sigmas)
 
 
-def _read_predictions(path: Path, options: ReadOptions, truth: Origin) -> RawBoxes:
+def _read_predictions(path: Path, options: ReadOptions, truth: Origin, tracks: bool) -> RawBoxes:
     hints = LayoutHints(
-        True, options.score_column, options.iou_type, truth.keypoint_count, truth.keypoint_values
+        True, options.score_column, options.iou_type, truth.keypoint_count, truth.keypoint_values, tracks
     )
     if path.is_file():
         return read_rows(path, [str(path)], file_images(path, [path.stem]), options.box_format, hints)

@@ -37,6 +37,7 @@ class LayoutHints(NamedTuple):
     iou_type: str = "bbox"
     keypoint_count: int = 0  # from kpt_shape, or from the ground truth
     keypoint_values: int = 3
+    tracks: bool = False  # then rows need no score
 
 
 class RowLayout(NamedTuple):
@@ -62,6 +63,10 @@ def infer_layout(rows: Ragged, files: Array, hints: LayoutHints, place: RowName)
     if not hints.scored:
         geometry, scores = _without_track_ids(rows, files, hints, place), None
         poses = _as_poses(geometry, hints)
+    elif hints.tracks and hints.score_column is None and _end_in_ids_alone(rows):
+        has_id = rows.lengths % 2 == 1
+        fields = track_fields(np.where(has_id, rows.values[rows.ends - 1], NO_TRACK))
+        return RowLayout(_without_last(rows, has_id), np.ones(len(files)), 0, fields)
     elif hints.score_column == "second":
         geometry, scores = Ragged(rows.values, rows.starts + 1, rows.ends), rows.values[rows.starts]
         poses = _as_poses(geometry, hints)
@@ -85,6 +90,14 @@ def leading_numbers(rows: Ragged, chosen: Array, width: int) -> Array:
 
 def _without_last(rows: Ragged, where: Array | bool = True) -> Ragged:
     return Ragged(rows.values, rows.starts, rows.ends - where)
+
+
+def _end_in_ids_alone(rows: Ragged) -> bool:
+    """Return whether the rows are boxes with ids and no scores, as Ultralytics saves tracks by default."""
+    last = rows.values[rows.ends[rows.lengths % 2 == 1] - 1]
+    if not len(last) or (last % 1).any() or not np.isin(rows.lengths, (4, 5, 8, 9)).all():
+        return False
+    return bool(is_fraction(leading_numbers(rows, rows.lengths > 0, BOX_VALUES)).all())
 
 
 def _without_track_ids(rows: Ragged, files: Array, hints: LayoutHints, place: RowName) -> Ragged:

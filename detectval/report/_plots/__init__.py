@@ -23,6 +23,7 @@ from detectval.report._plots.decision import (
     plot_tuning,
 )
 from detectval.report._plots.image import plot_image
+from detectval.report._plots.tracking import plot_hota, plot_timelines
 
 __all__ = [
     "plot_ap_against_fps",
@@ -33,6 +34,7 @@ __all__ = [
     "plot_differences",
     "plot_error_costs",
     "plot_error_histogram",
+    "plot_hota",
     "plot_image",
     "plot_latency",
     "plot_pr_curves",
@@ -40,6 +42,7 @@ __all__ = [
     "plot_roc_curves",
     "plot_stages",
     "plot_thresholds",
+    "plot_timelines",
     "plot_tuning",
 ]
 
@@ -53,11 +56,13 @@ PLOTS: dict[ChartKind, Callable[..., object]] = {
     "differences": plot_differences,
     "error_costs": plot_error_costs,
     "error_histogram": plot_error_histogram,
+    "hota": plot_hota,
     "latency": plot_latency,
     "pr_curves": plot_pr_curves,
     "predictions": plot_predictions,
     "roc_curves": plot_roc_curves,
     "stages": plot_stages,
     "thresholds": plot_thresholds,
+    "timelines": plot_timelines,
     "tuning": plot_tuning,
 }

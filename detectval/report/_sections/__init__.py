@@ -50,6 +50,15 @@ def _page_makers() -> Iterator[tuple[type, PageMaker]]:
         yield AnalyzedRun, analysed_run_page
         yield Comparison, comparison_page
         yield Tuning, tuning_page
+    if "detectval.tracking" in sys.modules:
+        from detectval.report._sections.tracking import tracker_comparison_page, tracking_page
+        from detectval.tracking import TrackingResult
+
+        yield TrackingResult, tracking_page
+        if "detectval.analysis" in sys.modules:
+            from detectval.analysis import TrackerComparison
+
+            yield TrackerComparison, tracker_comparison_page
     if "detectval.classification" in sys.modules:
         from detectval.classification import ClassificationResult
         from detectval.report._sections.tabular import classification_page

@@ -1,0 +1,136 @@
+"""The overlaps between the objects and the tracked boxes of one sequence, as a sparse graph."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval._jit import kernel
+from detectval.ops._geometry import box_in_row, iou
+from detectval.tracking._assignment import Graph
+
+EPS = 2.0**-52
+_USUAL_PAIRS = 6  # for each object; the search is repeated if there are more
+
+
+class Side(NamedTuple):
+    """One side's boxes, in order of frame. Within a frame they keep the file's order."""
+
+    rows: Array  # in the whole table
+    frames: Array  # positions among the sequence's frames
+    ids: Array  # small numbers from 0 up
+
+    def take(self, kept: Array) -> Side:
+        return Side(*(column[kept] for column in self))
+
+
+class Overlaps(NamedTuple):
+    """The pairs that overlap. The graph's rows are the objects, and its columns the tracked boxes."""
+
+    objects: Side
+    tracked: Side
+    graph: Graph
+    ious: Array
+
+    def for_each_pair(self, values: Array) -> Array:
+        """Repeat each object's value for each of its pairs."""
+        return values.repeat(np.diff(self.graph.starts))
+
+    def subset(self, objects: Array, tracked: Array) -> Overlaps:
+        """Return the overlaps among the objects and tracked boxes that two masks keep."""
+        starts, columns = np.empty(np.count_nonzero(objects) + 1, np.int64), np.empty_like(self.graph.columns)
+        ious, places = np.empty_like(self.ious), np.where(tracked, tracked.cumsum() - 1, -1)
+        count = _copy_kept(self.graph, self.ious, objects, places, starts, columns, ious)
+        graph = Graph(starts, columns[:count], int(np.count_nonzero(tracked)))
+        return Overlaps(self.objects.take(objects), self.tracked.take(tracked), graph, ious[:count])
+
+
+def find_overlaps(objects: Side, tracked: Side, object_xywh: Array, tracked_xywh: Array) -> Overlaps:
+    """Return the overlaps of upright boxes, which are given for the two whole tables."""
+    starts, room = np.empty(len(objects.rows) + 1, np.int64), _USUAL_PAIRS * len(objects.rows)
+    most = int(np.bincount(tracked.frames).max(initial=0))
+    corners, nearby = np.empty((most, 4)), np.empty(most, np.int64)
+    while True:
+        columns, ious = np.empty(room, np.int32), np.empty(room)
+        count = _sweep(objects, tracked, object_xywh, tracked_xywh, corners, nearby, starts, columns, ious)
+        if count <= room:
+            return Overlaps(objects, tracked, Graph(starts, columns[:count], len(tracked.rows)), ious[:count])
+        room = count
+
+
+def grouped(keys: Array) -> tuple[Array, Array]:
+    """Return the stable order of small numbers from 0 up, and where each number starts in that order."""
+    keys = np.ascontiguousarray(keys, np.int32)
+    order, starts = np.empty(len(keys), np.int64), np.zeros(int(keys.max(initial=-1)) + 3, np.int64)
+    _count_and_place(keys, order, starts)
+    return order, starts[:-1]
+
+
+@kernel
+def _count_and_place(keys: Array, order: Array, starts: Array) -> None:
+    for key in keys:
+        starts[key + 2] += 1
+    for key in range(2, len(starts)):
+        starts[key] += starts[key - 1]
+    for row in range(len(keys)):
+        order[starts[keys[row] + 1]] = row
+        starts[keys[row] + 1] += 1
+
+
+@kernel
+def _sweep(
+    objects: Side,
+    tracked: Side,
+    object_xywh: Array,
+    tracked_xywh: Array,
+    corners: Array,
+    nearby: Array,
+    starts: Array,
+    columns: Array,
+    ious: Array,
+) -> int:
+    """Write as many pairs as there is room for, and return the number of all."""
+    count = first = end = 0
+    starts[0] = 0
+    for row in range(len(objects.rows)):
+        frame = objects.frames[row]
+        if row == 0 or frame != objects.frames[row - 1]:
+            first = end
+            while first < len(tracked.rows) and tracked.frames[first] < frame:
+                first += 1
+            end = first
+            while end < len(tracked.rows) and tracked.frames[end] == frame:
+                x, y, width, height = box_in_row(tracked_xywh, tracked.rows[end])
+                at = end - first
+                corners[at, 0], corners[at, 1], corners[at, 2], corners[at, 3] = x, y, x + width, y + height
+                end += 1
+        x, y, width, height = box_in_row(object_xywh, objects.rows[row])
+        box, found = (x, y, x + width, y + height), 0
+        for at in range(end - first):  # with no branch, since few are near and none can be foreseen
+            left, top, right, bottom = box_in_row(corners, at)
+            nearby[found] = at
+            found += (left < box[2]) & (right > x) & (top < box[3]) & (bottom > y)
+        for at in nearby[:found]:
+            if count < len(ious):
+                columns[count], ious[count] = first + at, iou(box, box_in_row(corners, at))
+            count += 1
+        starts[row + 1] = count
+    return count
+
+
+@kernel
+def _copy_kept(
+    graph: Graph, ious: Array, is_kept: Array, places: Array, starts: Array, columns: Array, kept_ious: Array
+) -> int:
+    count = rows = 0
+    starts[0] = 0
+    for row in range(len(is_kept)):
+        if is_kept[row]:
+            for pair in range(graph.starts[row], graph.starts[row + 1]):
+                columns[count], kept_ious[count] = places[graph.columns[pair]], ious[pair]
+                count += columns[count] >= 0
+            rows += 1
+            starts[rows] = count
+    return count
