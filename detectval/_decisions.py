@@ -40,6 +40,7 @@ StopCode: TypeAlias = Literal[
     "repeated-detections",
     "repeated-json-keys",
     # Truth
+    "converted-labels",
     "expanded-twice",
     "many-crowds",
     "no-hierarchy",

@@ -5,9 +5,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from importlib import import_module
-from typing import Any
+from typing import TypeVar
+
+Member = TypeVar("Member")
 
 # In detection/_protocols
 PROTOCOL_HOMES = {
@@ -20,6 +22,9 @@ PROTOCOL_HOMES = {
     "lvis-fixed": "lvis.LVIS_FIXED",
     "openimages": "openimages.OPEN_IMAGES",
     "dota": "dota.DOTA",
+    "kitti": "kitti.KITTI",
+    "visdrone": "visdrone.VISDRONE",
+    "crowdhuman": "crowdhuman.CROWDHUMAN",
 }
 
 # The keys of PROTOCOLS in tracking/_cleaning.py
@@ -35,9 +40,21 @@ IOU_TYPE_HOMES = {
 }
 
 
-def import_members(package: str, homes: Mapping[str, str]) -> dict[str, Any]:
-    """Return the objects that a table points to, by name."""
-    places = {name: home.split(".") for name, home in homes.items()}
-    return {
-        name: getattr(import_module(f"{package}.{file}"), member) for name, (file, member) in places.items()
-    }
+class Members(Mapping[str, Member]):
+    """The objects that a table points to, by name. Each is imported on first use."""
+
+    def __init__(self, package: str, homes: Mapping[str, str]) -> None:
+        self._package, self._homes = package, homes
+        self._imported: dict[str, Member] = {}
+
+    def __getitem__(self, name: str) -> Member:
+        if name not in self._imported:
+            file, member = self._homes[name].split(".")
+            self._imported[name] = getattr(import_module(f"{self._package}.{file}"), member)
+        return self._imported[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._homes)
+
+    def __len__(self) -> int:
+        return len(self._homes)

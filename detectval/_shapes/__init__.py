@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from detectval._members import IOU_TYPE_HOMES, import_members
+from detectval._members import IOU_TYPE_HOMES, Members
 from detectval._shapes._ragged import Ragged
 from detectval._shapes._shape import Comparing, IouType, RowName, Shape, ShapedRows, Similarity
 from detectval._shapes.boxes import Boxes
@@ -10,7 +10,7 @@ from detectval._shapes.keypoints import Keypoints
 from detectval._shapes.masks import Masks
 from detectval._shapes.oriented_boxes import OrientedBoxes
 
-IOU_TYPES: dict[str, IouType] = import_members(__name__, IOU_TYPE_HOMES)
+IOU_TYPES: dict[str, IouType] = dict(Members(__name__, IOU_TYPE_HOMES))
 
 # What a table may hold beside its boxes, by the name of the column.
 OPTIONAL_SHAPES = {each.shape.field: each.shape for each in IOU_TYPES.values() if each.shape is not Boxes}

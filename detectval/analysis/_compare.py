@@ -28,7 +28,7 @@ from detectval.analysis._bootstrap import (
 )
 from detectval.analysis._changes import Changes, changes_between, require_same_test
 from detectval.analysis._groups import Groups, find_groups
-from detectval.analysis._reweighting import Reweighter
+from detectval.analysis._reweighting import reweighter_of
 from detectval.data._ids import ABSENT, join_ids, positions
 from detectval.detection import Evaluation
 from detectval.detection._evaluation import match_table
@@ -387,7 +387,7 @@ def _resample(
     draw = partial(bootstrap.weights, groups.total)
     most_copies = int(max(run_parallel(lambda batch: draw(batch).max(), bootstrap.batches, threads)))
     tables = list(map(match_table, results))
-    reweighters = run_parallel(lambda table: Reweighter(table, most_copies), tables, threads)
+    reweighters = run_parallel(lambda table: reweighter_of(table, most_copies), tables, threads)
     image_groups = [groups.numbers[positions(table.scope.images.ids, groups.image_ids)] for table in tables]
     metrics, class_groups = list(metrics_of(tables[0].rules)), _groups_by_class(tables[0], groups)
     labels = [np.flatnonzero(table.object_counts[:, 0]) for table in tables]

@@ -91,7 +91,7 @@ def classify_false_alarms(matching: Matching, background_iou: float = BACKGROUND
     own, other, passing = (
         matching.neighbours.own_class,
         matching.neighbours.other_class,
-        matching.passing_similarity,
+        matching.passing_similarities,
     )
     is_mixed_up = (other.similarities >= passing) & (other.objects != NONE)
     is_mixed_up[is_mixed_up] = ~matching.has_own_label(

@@ -37,9 +37,9 @@ class Matching:
     def __init__(self, table: MatchTable, threshold: int) -> None:
         self.table, self.threshold = table, threshold
         self.iou_threshold = table.rules.iou_thresholds[threshold]
-        self.passing_similarity = table.rules.passing_similarity(threshold)
         self.rows, self.scores = table.rows.copy(), table.scores.copy()
         self.labels, self.images = table.labels, table.images
+        self.passing_similarities = table.rules.passing_by_class(threshold, table.classes.names)[self.labels]
         self.hit, self.false_alarm = table.outcomes(threshold)
 
         self.object_images = table.scope.object_images
@@ -64,12 +64,12 @@ class Matching:
     @cached_property
     def neighbours(self) -> Neighbours:
         judged = np.flatnonzero(self.hit | self.false_alarm)
-        return neighbours_of(self.table, judged, self.passing_similarity)
+        return neighbours_of(self.table, judged, self.passing_similarities)
 
     def has_own_label(self, entries: Array, objects: Array) -> Array:
         """Return whether each object's box also has the entry's class, as under a class hierarchy."""
         own, boxes = self.neighbours.own_class.objects[entries], self.table.scope.truth.boxes
-        is_near = self.neighbours.own_class.similarities[entries] >= self.passing_similarity
+        is_near = self.neighbours.own_class.similarities[entries] >= self.passing_similarities[entries]
         return (own != NONE) & (boxes[own] == boxes[objects]).all(axis=1) & is_near
 
     def scores_of(self, entries: Array) -> Array:
@@ -159,7 +159,7 @@ class _SortedObjects(NamedTuple):
     block_rights: Array
 
 
-def neighbours_of(table: MatchTable, entries: Array, passing_similarity: float) -> Neighbours:
+def neighbours_of(table: MatchTable, entries: Array, passing_similarities: Array) -> Neighbours:
     """Return the nearest objects of these entries. Other entries get none."""
     scope, rows = table.scope, table.rows.copy()
     found = _LabelledBoxes(scope.detections.boxes.take(rows, axis=0), table.labels.astype(np.int32))
@@ -175,7 +175,8 @@ def neighbours_of(table: MatchTable, entries: Array, passing_similarity: float) 
         pairs = Pairs(near_entries, near_objects, similarities)
         _keep_nearest(pairs, found, objects, counted, own, other, centred, labelled)
         differ = found.labels[near_entries] != objects.labels[near_objects]
-        chosen = differ & counted[near_objects] & (similarities >= passing_similarity) & (similarities > 0)
+        passes = (similarities >= passing_similarities[near_entries]) & (similarities > 0)
+        chosen = differ & counted[near_objects] & passes
         class_confusions.append([column[chosen] for column in pairs])
     return Neighbours(
         own, other, centred, labelled, Pairs(*map(np.concatenate, zip(*class_confusions, strict=True)))

@@ -6,6 +6,7 @@ copies next to one another. A slice is weights of 0 and 1; a bootstrap resample 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from detectval._jit import kernel
 from detectval.detection._average_precision import ALWAYS_FALSE, HIT, IGNORED, RankedOutcomes, weighted_ap
 from detectval.detection._matching.table import MatchTable
 from detectval.detection._metrics import outcome_codes
-from detectval.detection._protocols import metrics_of
+from detectval.detection._protocols import PROTOCOLS, metrics_of
 from detectval.detection._protocols.rules import Metric
 
 SETS_PER_PASS = 128  # long enough for SIMD to pay, short enough that COCO's weights stay in the L2 cache
@@ -37,8 +38,21 @@ class _Tally(NamedTuple):
     amounts: Array
 
 
+def reweighter_of(table: MatchTable, most_copies: int = 1) -> Callable[[Array], Reweighted]:
+    """Return what scores the table under weights [image, set], none of which is above `most_copies`."""
+    if (scorer := PROTOCOLS[table.rules.protocol].scorer) is None:
+        return Reweighter(table, most_copies)
+    score = scorer(table)
+
+    def reweigh(weights: Array) -> Reweighted:
+        figures = score(np.ascontiguousarray(weights, np.uint8))
+        return Reweighted(figures.metrics, figures.class_ap.mean(axis=1))
+
+    return reweigh
+
+
 class Reweighter:
-    """Scores a match table under weights [image, set], none of which is above `most_copies`."""
+    """Scores a match table whose metrics are plain means over its classes."""
 
     def __init__(self, table: MatchTable, most_copies: int = 1) -> None:
         rules = table.rules

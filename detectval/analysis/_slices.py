@@ -19,7 +19,7 @@ from detectval._document import Tabulated, plain
 from detectval._files import PathLike
 from detectval._tabular import InputTable, name_key, read_table
 from detectval.analysis._matching import matching_of
-from detectval.analysis._reweighting import SETS_PER_PASS, Reweighter, mean_of_defined
+from detectval.analysis._reweighting import SETS_PER_PASS, mean_of_defined, reweighter_of
 from detectval.data import GroundTruth, Images
 from detectval.data._ids import ABSENT, Id, positions
 from detectval.detection import Counts, Evaluation
@@ -90,7 +90,7 @@ def slices(
         )
 
     reweigh, counts, names = (
-        Reweighter(match_table(result)),
+        reweighter_of(match_table(result)),
         matching.counts_by_image(0 if math.isnan(cut) else cut),
         list(members),
     )

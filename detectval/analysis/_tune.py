@@ -43,6 +43,7 @@ from detectval.detection._evaluation import match_table, score
 from detectval.detection._matching.match import match
 from detectval.detection._matching.table import MatchTable
 from detectval.detection._metrics import outcome_codes
+from detectval.detection._protocols import PROTOCOLS
 from detectval.detection._scope import Scope, scope_of
 from detectval.errors import InputError, collecting, record, suppress_warnings, warn
 from detectval.inference import Detector, Run, Speed, measure_speed
@@ -138,6 +139,10 @@ def tune(
         quietly: dict[str, Any] = scoring | {"diagnose": False}
         everything = match_table(evaluate(truth, Detections.concatenate([]), **quietly))
         by_size = _at_each_size(detector, input_sizes)
+    if PROTOCOLS[name := everything.rules.protocol].scorer:
+        raise InputError(
+            f"tune cannot search by the {name} protocol's AP; use another, such as coco or voc12"
+        )
     with collecting() as grouping:
         groups = find_groups(truth, group_by).of(everything.scope.images.ids)
     split, steps = _split(everything, groups, holdout, seed), count(1)

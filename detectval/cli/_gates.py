@@ -61,6 +61,6 @@ def detection_metrics(evaluation: Evaluation, own: Mapping[str, Any]) -> dict[st
     point = evaluation.operating_point()
     more = rates(point)
     for name, each in evaluation.per_class.items():
-        scores = {"AP": each.ap, "AP50": each.ap50, "AP75": each.ap75, "AR": each.ar}
+        scores = {"AP": each.ap, "AP50": each.ap50, "AP75": each.ap75, "AR": each.ar, **each.figures}
         more |= {f"{name}.{key}": value for key, value in (scores | rates(point.per_class[name])).items()}
     return {**own, **more, **own}  # the result's own come first in the list of names, and win

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from detectval._lazy import lazy_exports
-from detectval.detection._curves import Counts, OperatingPoint, PRCurve
+from detectval.detection._curves import Counts, MissRateCurve, OperatingPoint, PRCurve
 from detectval.detection._evaluate import evaluate
 from detectval.detection._evaluation import ClassResult, Evaluation, flatten
 from detectval.detection._protocol_gap import ProtocolComparison, compare_protocols
@@ -16,6 +16,7 @@ __all__ = [
     "Counts",
     "Evaluation",
     "Evaluator",
+    "MissRateCurve",
     "OperatingPoint",
     "PRCurve",
     "ProtocolComparison",

@@ -34,6 +34,9 @@ _AP_RULES = {
     "voc12": ApRule(_AREA, 1.0),
     "ultralytics": ApRule(_POINTS_PASSED, 100.0),
     "ultralytics-8.3": ApRule(_POINTS_PASSED, 100.0, has_tail=True),
+    # These two have scorers of their own. The area stands in where the cost of errors is worked out.
+    "kitti": ApRule(_AREA, 1.0),
+    "crowdhuman": ApRule(_AREA, 1.0),
 }
 
 

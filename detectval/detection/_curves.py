@@ -139,6 +139,31 @@ def pr_curve(table: MatchTable, label: int, threshold: int, area: int, interpola
     return PRCurve(table.classes.names[label], table.rules.iou_thresholds[threshold], *columns)
 
 
+@dataclass(frozen=True, eq=False)
+class MissRateCurve(Tabulated):
+    """Miss rate and false alarms per image (FPPI) of the detections that score at least `scores[i]`."""
+
+    name: str
+    iou_threshold: float
+    fppi: Array
+    miss_rate: Array
+    scores: Array
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain(asdict(self))
+
+    def __repr__(self) -> str:
+        return f"MissRateCurve({self.name!r} at IoU {self.iou_threshold:.2f}, {len(self.scores):,} points)"
+
+
+def miss_rate_curve(table: MatchTable, threshold: int, label: int) -> MissRateCurve:
+    precision, recall, scores = raw_curve(table, label, threshold)
+    fppi = np.rint((1 - precision) * np.arange(1, len(scores) + 1)) / len(table.scope.images)
+    ends_tie = np.diff(scores, append=-math.inf) != 0
+    columns = (column[ends_tie] for column in (fppi, 1 - recall, scores))
+    return MissRateCurve(table.classes.names[label], table.rules.iou_thresholds[threshold], *columns)
+
+
 def at_peak_f1(table: MatchTable) -> dict[str, float]:
     """Return the class means of precision and recall at the score where the smoothed mean F1 peaks."""
     labels = np.flatnonzero(table.object_counts[:, 0]).tolist()

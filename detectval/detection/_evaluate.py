@@ -20,7 +20,7 @@ from detectval.detection._protocols import PROTOCOLS, choose_rules, rules_for
 from detectval.detection._protocols.rules import RULE_OPTIONS, Rules, checked_flag, checked_score
 from detectval.detection._scope import padding_rows, scope_of
 from detectval.detection._streaming.image_dicts import is_ultralytics
-from detectval.errors import InputError, collecting, suppress_warnings, warn
+from detectval.errors import InputError, collecting, record, suppress_warnings, warn
 from detectval.reading._boxes import with_real_areas
 from detectval.reading._iou_type import (
     BOXES,
@@ -67,8 +67,9 @@ def evaluate(
         A path, a Detections, a data frame, a list of COCO's result dicts, what `loadRes` returns, or a list
         of Ultralytics' Results.
     protocol
-        Whose rules to follow: coco, voc07, voc12, ultralytics, ultralytics-8.3, lvis, lvis-fixed, openimages
-        or dota. By default LVIS's and Open Images' truth is scored by their rules, and any other by COCO's.
+        Whose rules to follow: coco, voc07, voc12, ultralytics, ultralytics-8.3, lvis, lvis-fixed, openimages,
+        dota, kitti, visdrone or crowdhuman. By default LVIS's and Open Images' truth is scored by their
+        rules, and any other by COCO's.
     iou_type
         What to match by: bbox, segm (masks), boundary (masks' outlines), keypoints or obb (oriented boxes).
         By default boxes, unless both sides are oriented or the detections are only masks or poses. Masks or
@@ -184,6 +185,7 @@ def _scored(
         result._table.warn_of_shapes()
     if diagnose:
         _diagnosis.diagnose(result, scope, threads)
+        record(*result._summary.notices)
     return result
 
 

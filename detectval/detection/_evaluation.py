@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,14 @@ from detectval._arrays import Array
 from detectval._document import Tabulated, document, plain
 from detectval.data import Classes, Detections, GroundTruth
 from detectval.data._ids import Id, as_ids
-from detectval.detection._curves import OperatingPoint, PRCurve, operating_point, pr_curve
+from detectval.detection._curves import (
+    MissRateCurve,
+    OperatingPoint,
+    PRCurve,
+    miss_rate_curve,
+    operating_point,
+    pr_curve,
+)
 from detectval.detection._matching.match import match
 from detectval.detection._matching.table import MatchTable
 from detectval.detection._metrics import UNDEFINED_CELL, Summary, precision_and_scores, summarise
@@ -37,9 +44,14 @@ class ClassResult(Tabulated):
     ap50: float
     ap75: float
     ar: float
+    figures: Mapping[str, float] = field(
+        default_factory=dict, hash=False
+    )  # a protocol's own, such as AP_easy
 
     def to_dict(self) -> dict[str, Any]:
-        return plain(asdict(self))
+        return plain(
+            {name: value for name, value in vars(self).items() if name != "figures"} | {**self.figures}
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +93,7 @@ class Evaluation(Tabulated):
         table, summary = self._table, self._summary
 
         def ap_at(iou_threshold: float) -> Array:
-            index = table.rules.threshold_index(iou_threshold)
+            index = None if table.rules.class_thresholds else table.rules.threshold_index(iou_threshold)
             return np.full(len(self.classes), np.nan) if index is None else summary.class_ap_at[:, index]
 
         recall = np.ascontiguousarray(summary.recall[:, 0, :, -1]).mean(axis=1)
@@ -94,7 +106,11 @@ class Evaluation(Tabulated):
             recall,
         )
         columns = self.classes.ids.tolist(), self.classes.names, *(each.tolist() for each in numbers)
-        return ByClass(self.classes, list(map(ClassResult, *columns)))
+        figures = (
+            {name: float(values[label]) for name, values in summary.by_class.items()}
+            for label in range(len(self.classes))
+        )
+        return ByClass(self.classes, list(map(ClassResult, *columns, figures)))
 
     def operating_point(
         self, score_threshold: float | None = None, *, iou_threshold: float | None = None, area: str = "all"
@@ -111,6 +127,11 @@ class Evaluation(Tabulated):
         label = self._labels[name]
         table, threshold = match_table_at(self, iou_threshold)
         return pr_curve(table, label, threshold, table.rules.area_index(area), interpolated)
+
+    def miss_rate_curve(self, name: Id, *, iou_threshold: float | None = None) -> MissRateCurve:
+        """Return a class's miss rate against its false alarms per image, with a point per distinct score."""
+        label = self._labels[name]
+        return miss_rate_curve(*match_table_at(self, iou_threshold), label)
 
     @cached_property
     def _labels(self) -> ByClass[int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from detectval.detection._curves import at_peak_f1
 from detectval.detection._matching.table import ALL_LANES, LANES_PER_PAGE, MatchTable
 from detectval.detection._protocols import PROTOCOLS, metrics_of
 from detectval.detection._protocols.rules import Metric, Rules
+from detectval.errors import Notice
 from detectval.ops._geometry import larger
 
 UNDEFINED_CELL = -1  # pycocotools' mark, kept in the arrays that mirror its own
@@ -193,6 +195,8 @@ class Summary(NamedTuple):
     class_ap: Array  # over all sizes
     class_ap_at: Array  # [class, threshold]
     recall: Array  # [class, area, threshold, cap]
+    by_class: Mapping[str, Array] = {}  # the further figures of a protocol
+    notices: tuple[Notice, ...] = ()
 
 
 def summarise(table: MatchTable, threads: int | None = None) -> Summary:
@@ -205,6 +209,15 @@ def summarise(table: MatchTable, threads: int | None = None) -> Summary:
         np.full(shape, np.nan),
         recall_by_cap(table),
     )
+
+    if scorer := PROTOCOLS[rules.protocol].scorer:
+        figures = scorer(table)(np.ones((len(table.scope.images), 1), np.uint8))
+        metrics, ap = (
+            {name: values.item() for name, values in figures.metrics.items()},
+            figures.class_ap[..., 0],
+        )
+        by_class = {name: values[:, 0] for name, values in figures.by_class.items()}
+        return Summary(metrics, ap.mean(axis=1), ap, summary.recall, by_class, figures.notices)
 
     def summarise_area(area: int) -> None:
         labels = np.flatnonzero(table.object_counts[:, area])

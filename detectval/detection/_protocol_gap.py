@@ -10,7 +10,7 @@ from detectval._decisions import accepting
 from detectval._document import Tabulated, document
 from detectval.detection._evaluate import evaluate
 from detectval.detection._evaluation import Evaluation, score
-from detectval.detection._protocols import PROTOCOLS, rules_for
+from detectval.detection._protocols import PROTOCOLS, rules_for, suits
 from detectval.detection._protocols.rules import RULE_OPTIONS, Rules
 from detectval.errors import Decision, InputError, Notice, Stop, record, suppress_warnings, warn
 
@@ -88,16 +88,17 @@ def compare_protocols(truth: Any, detections: Any, **options: Any) -> ProtocolCo
         with accepting(options.get("accept", ())):
             checked = PROTOCOLS[rules.protocol].check_truth(coco.truth)
         bare = score(coco._table.scope.with_truth(checked), rules, options.get("threads"))
+        record(*bare._summary.notices)
         return replace(bare, score_threshold=coco.score_threshold, _subsets=coco._subsets)
 
     results = {"coco": coco}
     for name, protocol in PROTOCOLS.items():
-        has_facts = protocol.is_made_for is None or protocol.is_made_for(coco.truth)
-        if name not in results and base.iou_type in protocol.iou_types and has_facts:
+        if name not in results and base.iou_type in protocol.iou_types and suits(protocol, coco.truth):
             try:
                 results[name] = under(rules_for(name, iou_type=base.iou_type, **changes))
-            except Stop as doubt:  # the other protocols' figures are right without it
-                warn(doubt.code, f"The {name} protocol is left out. {doubt}".removesuffix(f" [{doubt.code}]"))
+            except InputError as error:  # the other protocols' figures are right without it
+                code = error.code if isinstance(error, Stop) else "protocol-left-out"
+                warn(code, f"The {name} protocol is left out. {error}".removesuffix(f" [{code}]"))
     if (theirs := results["ultralytics"]._table.rules).similarity_name != base.similarity_name:
         results["ultralytics-true-iou"] = under(replace(theirs, similarity=base.similarity))
     return ProtocolComparison(results, {name: _split_gap(coco, results[name]) for name in _EXPLAINED})

@@ -66,6 +66,9 @@ class CrowdHuman(Format):
                 builder.add_box(f"{place}, box {count}", _PERSON, item.fbox, crowd=is_ignored)
                 builder.unread.add("boxes of heads and of visible parts")
         raw = builder.build(builder.images(options.images or image_folder_near(source, "Images")))
+        if source.scored:  # CrowdHuman's rules clip boxes to the image, whose size only the results state
+            widths, heights = raw.images.sizes[raw.image_rows].T
+            raw = replace(raw, fields={"image_width": widths, "image_height": heights})
         return of_one_class(replace(raw, box_format="xywh"), _PERSON, options)
 
 

@@ -57,7 +57,10 @@ class Kitti(Format):
         raw = RawBoxes(source.path, rows.numbers[:, _BOX], labels, rows.blocks, images, rows.place, "xyxy")
         if not source.scored:
             is_region = np.array([name.lower() == "dontcare" for name in rows.names], bool)
-            return with_regions_for_all(replace(raw, unread=("3D boxes and attributes",)), is_region)
+            fields = {"truncation": rows.numbers[:, 0], "occlusion": rows.numbers[:, 1]}
+            return with_regions_for_all(
+                replace(raw, fields=fields, unread=("3D boxes and attributes",)), is_region
+            )
         if np.isnan(scores).any():
             place = rows.place(int(np.isnan(scores).argmax()))
             raise InputError(f"{place}: has no score, which is the 16th value in KITTI's results")

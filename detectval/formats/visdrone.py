@@ -68,6 +68,7 @@ class VisDrone(Format):
             raw,
             classes=Classes(_SCORED, names=_NAMES[1:-1]),
             crowd=rows.whole(_SCORE, "a label's score, which says whether it counts,", 0, 1) == 0,
+            fields={"category": labels},  # which tells a region from one of the "others"
             unread=("truncation and occlusion",) if rows.numbers[:, _CLASS + 1 :].any() else (),
         )
         return with_regions_for_all(raw, ~np.isin(labels, _SCORED))

@@ -27,6 +27,7 @@ ChartKind: TypeAlias = Literal[
     "error_histogram",
     "hota",
     "latency",
+    "miss_rate",
     "pr_curves",
     "predictions",
     "roc_curves",

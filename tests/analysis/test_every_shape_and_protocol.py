@@ -20,7 +20,10 @@ pytestmark = [
     pytest.mark.may_warn("few-images"),
     pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning"),  # in pycocotools
 ]
-CASES = [(name, iou_type) for name, protocol in PROTOCOLS.items() for iou_type in protocol.iou_types]
+# The oracles here know only plain means over classes. test_benchmark_protocols.py has the others.
+CASES = [
+    (name, iou_type) for name, each in PROTOCOLS.items() if not each.scorer for iou_type in each.iou_types
+]
 SIDE, IMAGES, CLASSES, CUT = 400, 14, 3, 0.25
 SIGMAS = np.array([26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89]) / 1000
 CORNERS = np.array([[-0.5, -0.3], [0.5, -0.3], [0.5, 0.3], [-0.5, 0.3]])

@@ -60,6 +60,14 @@ def named_images(rng):
     yield dv.Detections(None, [0.5], 0, 0, keypoints=rng.random((1, 5, 3))).boxes
 
 
+def benchmarks(rng):
+    boxes = np.hstack([corners := rng.uniform(0, 20, (12, 2)), corners + 50])
+    truth = dv.GroundTruth(boxes, 0, 0, images=dv.Images([0], sizes=[[99, 99]]), classes=["Car"])
+    found = dv.Detections(boxes + 1, rng.random(len(boxes)), 0, 0)
+    for protocol in ("kitti", "visdrone", "crowdhuman"):
+        yield dv.evaluate(truth, found, protocol=protocol, accept="converted-labels").metrics
+
+
 def text_rows(rng):
     Path("labels").mkdir()
     np.savetxt("labels/a.txt", np.hstack([[[0], [1]], rng.uniform(0.3, 0.5, (2, 4))]))
@@ -151,6 +159,7 @@ STOPS = (
     trackers,
     commands,
     named_images,
+    benchmarks,
     text_rows,
     drop_in,
     crowded_images,

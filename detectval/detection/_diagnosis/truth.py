@@ -44,6 +44,8 @@ def undeclared_classes(case: Case) -> Finding:
 
 def repeated_objects(case: Case) -> Finding:
     truth, kept = case.given.truth, ~case.given.repeated_objects  # not the copies that a protocol makes
+    if case.rules.crowds in ("region", "missed"):  # a second copy of a region changes nothing
+        kept |= truth.crowd
     if kept.all():
         return None
     if case.rules.repeated_objects == "dropped":

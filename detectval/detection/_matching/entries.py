@@ -57,7 +57,7 @@ def rank(
     else:
         rows, starts = group(images, len(scope.images))
     ranks, busiest = np.empty_like(rows), int((starts[1:] - starts[:-1]).max(initial=0))
-    cap, caps_whole_image = rules.max_detections[-1], rules.cap_per == "image"
+    cap, caps_whole_image = rules.max_detections[-1], rules.cap_per in ("image", "image-rows")
 
     def rank_images(span: tuple[int, int]) -> ImageTask:
         own_starts, scratch = starts[span[0] : span[1] + 1], np.empty(busiest, np.int32)

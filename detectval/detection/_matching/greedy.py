@@ -49,7 +49,7 @@ def lay_out_objects(scope: Scope, rules: Rules, row_filter: RowFilter, is_region
 
 def counted_by_area(truth: GroundTruth, rules: Rules, rows: Array, also_ignored: Array | None) -> Array:
     """Return which of these rows count, as [area range, object]."""
-    ignored = truth.crowd & (rules.crowds in ("region", "ignored"))
+    ignored = truth.crowd & (rules.crowds in ("region", "ignored", "missed"))
     ignored |= truth.difficult & (rules.difficult != "counted")
     if also_ignored is not None:
         ignored |= also_ignored

@@ -46,14 +46,17 @@ def match(
 
     def lay_out() -> tuple[Objects, Array]:
         objects = lay_out_objects(scope, rules, row_filter, measure.is_region)
-        return objects, counted_by_area(sized.truth, rules, objects.rows, measure.also_ignored)
+        ignored = measure.also_ignored if row_filter.ignored_objects is None else row_filter.ignored_objects
+        return objects, counted_by_area(sized.truth, rules, objects.rows, ignored)
 
     sides: list[Any] = [lay_out, partial(rank, sized, rules, row_filter, len(classes), threads)]
     (objects, counted), (found, tasks) = run_parallel(
         lambda side: side(), sides, scope.threads_worth_starting(threads)
     )
-    matcher = _Matcher(found, tasks, objects, rules, measure, len(classes), threads)
+    matcher = _Matcher(found, tasks, objects, rules, measure, classes, threads)
     pages, pairings = zip(*(matcher.page(lanes, counted) for lanes in pages_of_lanes(rules)), strict=True)
+    if rules.crowds == "missed":
+        counted = counted | scope.truth.crowd[objects.rows]
     counts = [np.bincount(objects.classes[in_area], minlength=len(classes)) for in_area in counted]
     return MatchTable(
         rules=rules,
@@ -80,12 +83,14 @@ class _Matcher:
         objects: Objects,
         rules: Rules,
         measure: PairSimilarity,
-        class_count: int,
+        classes: Classes,
         threads: int,
     ) -> None:
         self._found, self._tasks, self._objects = found, tasks, objects
         self._rules, self._measure, self._threads = rules, measure, threads
-        kept = np.array([task.kept for task in tasks], np.int64).reshape(len(tasks), class_count)
+        lowest = int(np.argmin(rules.iou_thresholds))
+        self._passing = rules.passing_by_class(lowest, classes.names) if rules.class_thresholds else None
+        kept = np.array([task.kept for task in tasks], np.int64).reshape(len(tasks), len(classes))
         self.starts = np.concatenate([[0], kept.sum(axis=0).cumsum()])
         self._cursors = self.starts[:-1] + kept.cumsum(axis=0) - kept  # by task and class
 
@@ -105,10 +110,14 @@ class _Matcher:
         return page.entries, np.concatenate([np.empty(0, PAIRING), *(part for own in parts for part in own)])
 
     def _similarities(self, contenders: Array, floor: float) -> Array:
-        if self._measure.is_fused:
+        if self._measure.is_fused and not self._measure.own_overlap and self._passing is None:
             return np.empty(0)
         object_rows = self._objects.rows.take(concat_ranges(contenders["first"], contenders["count"]))
-        return self._measure(contenders["row"].repeat(contenders["count"]), object_rows, floor=floor)
+        rows = contenders["row"].repeat(contenders["count"])
+        similarities = self._measure(rows, object_rows, floor=floor)
+        if self._passing is not None:
+            similarities[similarities < self._passing[self._found.classes[rows]]] = -1
+        return similarities
 
     def _sort(self, entries: Array) -> None:
         starts = self.starts

@@ -10,6 +10,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._shapes import IOU_TYPES, Boxes, Comparing, RowName, Similarity
 from detectval.data._rows import shape_of
+from detectval.detection._protocols import PROTOCOLS
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._scope import Scope
 
@@ -24,7 +25,9 @@ class PairSimilarity:
         self._iou_type = IOU_TYPES[rules.iou_type]
         # The matcher takes the IoU of boxes itself, as it goes. All other similarities are handed to it.
         self.is_fused = self._iou_type.shape is Boxes
-        self.is_region = scope.truth.crowd & (rules.crowds in ("region", "group"))
+        self.is_region = scope.truth.crowd & (rules.crowds in ("region", "group", "missed"))
+        own = PROTOCOLS[rules.protocol].overlap
+        self.own_overlap = own(scope) if own else None
         self.also_ignored = None if self.is_fused else self._of_shapes.also_ignored
 
     def __call__(
@@ -34,6 +37,8 @@ class PairSimilarity:
         is_region = self.is_region[object_rows]
         if plain and self._rules.crowds != "group":  # a group is an object, which a part of it finds
             is_region[:] = False
+        if self.own_overlap:
+            return self.own_overlap(detection_rows, object_rows, is_region)
         return self._of_shapes(detection_rows, object_rows, is_region, floor)
 
     def reach(self) -> tuple[Array, Array]:

@@ -182,6 +182,14 @@ class MatchTable:
         assert self.measure is not None
         self.measure.warn()
 
+    def objects_by_image(self) -> Array:
+        """Return how many objects count, over all sizes, as [class, image]."""
+        counts, counted = np.zeros((len(self.classes), len(self.scope.images))), self.object_counted[0]
+        np.add.at(
+            counts, (self.object_classes[counted], self.scope.object_images[self.object_rows[counted]]), 1
+        )
+        return counts
+
     def classes_in(self, metric: Metric) -> Array:
         """Return a mask of the classes that a metric takes in, whether or not they have objects."""
         if metric.frequency is None:

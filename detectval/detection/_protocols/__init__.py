@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from detectval._arrays import require_choice
-from detectval._decisions import settle
-from detectval._members import PROTOCOL_HOMES, import_members
+from detectval._decisions import decide, settle
+from detectval._members import PROTOCOL_HOMES, Members
 from detectval._shapes import IOU_TYPES
 from detectval.data import GroundTruth
 from detectval.data._lists import has_nominal_sizes
@@ -25,14 +25,17 @@ from detectval.detection._scope import Scope
 from detectval.errors import InputError
 from detectval.reading._iou_type import implied_iou_type
 
-PROTOCOLS: dict[str, Protocol] = import_members(__name__, PROTOCOL_HOMES)
+PROTOCOLS: Members[Protocol] = Members(__name__, PROTOCOL_HOMES)
 _USUAL_IOU_TYPE = "bbox"
+_WITHOUT_PROTOCOL = {"wider-face": "No protocol here gives WIDER FACE's official figures."}  # by format
 
 
 def rules_for(protocol: str = "coco", *, iou_type: str = _USUAL_IOU_TYPE, **options: Any) -> Rules:
     """Return a protocol's rules with the user's changes, which are those of `with_options`."""
     iou_type = iou_type_under(protocol, iou_type)
     chosen = PROTOCOLS[protocol]
+    if refused := chosen.refused(options):
+        raise InputError(f"the {protocol} protocol does not take the option {refused[0]}")
     return with_options(replace(chosen.rules, iou_type=iou_type, **chosen.iou_types[iou_type]), **options)
 
 
@@ -60,6 +63,8 @@ def choose_rules(
         if (iou_type or _USUAL_IOU_TYPE) in each.iou_types
     )
     protocol = settle("protocol", user=protocol, file=next(fitting, None), default="coco")
+    if truth is not None:
+        _note_official_protocol(truth, protocol)
     iou_type = settle(
         "iou-type",
         user=None if iou_type is None else iou_type_under(protocol, iou_type),
@@ -68,6 +73,27 @@ def choose_rules(
     )
     changes = {name: options[name] for name in RULE_OPTIONS if name in options}
     return rules_for(protocol, iou_type=iou_type, **changes)
+
+
+def _format_of(truth: GroundTruth) -> str:
+    return next((each.answer for each in truth.reading if each.question == "truth-format"), "")
+
+
+def _note_official_protocol(truth: GroundTruth, chosen: str) -> None:
+    """Record which protocol gives the official figures of a benchmark's own files, unless that is chosen."""
+    format = _format_of(truth)
+    if format in _WITHOUT_PROTOCOL:
+        decide("official-protocol", "none", "file", _WITHOUT_PROTOCOL[format])
+    for name, each in PROTOCOLS.items():
+        if format in each.official_for and name != chosen:
+            decide("official-protocol", name, "file", each.official_for[format])
+
+
+def suits(protocol: Protocol, truth: GroundTruth) -> bool:
+    """Return whether a protocol is for any truth, or for such as this."""
+    if protocol.is_made_for:
+        return protocol.is_made_for(truth)
+    return not protocol.official_for or _format_of(truth) in protocol.official_for
 
 
 def iou_type_under(protocol: str, iou_type: str) -> str:

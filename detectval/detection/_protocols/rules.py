@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from numbers import Real
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from detectval._arrays import Array, as_numbers, require_choice
 from detectval._shapes import IOU_TYPES
 from detectval.data import GroundTruth
 from detectval.detection._scope import Scope
-from detectval.errors import InputError
+from detectval.errors import InputError, Notice
 
 NO_CAP = int(np.iinfo(np.int32).max)
 FREQUENCY = "frequency"  # the field of the classes that `Metric.frequency` chooses by
@@ -50,14 +50,17 @@ class Rules:
     protocol: str = "coco"
     iou_type: str = "bbox"
     iou_thresholds: tuple[float, ...] = tuple(np.linspace(0.5, 0.95, 10).tolist())
+    class_thresholds: tuple[tuple[str, float], ...] = ()  # a higher threshold for the class of that name
     area_ranges: tuple[AreaRange, ...] = COCO_AREAS  # the first gives the headline
     max_detections: tuple[int, ...] = (1, 10, 100)  # rising; the last gives the headline
-    # A cap holds for each class on each image, for each image, or for each class over all images.
-    cap_per: Literal["class", "image", "whole-class"] = "class"
+    # A cap holds for each class on each image, for each image, or for each class over all images. With
+    # image-rows, an image keeps its first rows and not its best.
+    cap_per: Literal["class", "image", "image-rows", "whole-class"] = "class"
     class_agnostic: bool = False
     # A region absorbs the detections inside it; an ignored object, those that match it. A group is a
-    # region that counts as one object, which the first detection inside it hits.
-    crowds: Literal["region", "group", "ignored", "dropped", "counted"] = "region"
+    # region that counts as one object, which the first detection inside it hits. If missed, it counts too,
+    # but nothing hits it.
+    crowds: Literal["region", "group", "missed", "ignored", "dropped", "counted"] = "region"
     difficult: Literal["counted", "ignored", "ignored-once"] = "counted"  # once: it absorbs one detection
     repeated_objects: Literal["counted", "dropped"] = "counted"
     similarity: Literal["coco", "ultralytics"] = "coco"  # whose way of comparing turned boxes and poses
@@ -79,7 +82,17 @@ class Rules:
 
     def passing_similarity(self, threshold: int) -> float:
         """Return the least similarity that matches at the threshold of this index."""
-        value = self.iou_thresholds[threshold]
+        return self._passing(self.iou_thresholds[threshold])
+
+    def passing_by_class(self, threshold: int, names: Sequence[str]) -> Array:
+        """Return `passing_similarity` for each of these classes."""
+        own, usual = (
+            {name.lower(): value for name, value in self.class_thresholds},
+            self.iou_thresholds[threshold],
+        )
+        return np.array([self._passing(max(own.get(name.lower(), 0), usual)) for name in names])
+
+    def _passing(self, value: float) -> float:
         if self.match_at == "above-threshold":
             return math.nextafter(value, math.inf)
         return min(value, _HIGHEST_THRESHOLD)
@@ -97,7 +110,8 @@ class Rules:
     @property
     def similarity_name(self) -> str:
         iou_type = IOU_TYPES[self.iou_type]
-        return iou_type.other_names.get(self.similarity, iou_type.similarity_name)
+        exceptions = "".join(f" ({value:.2f} for {name})" for name, value in self.class_thresholds)
+        return iou_type.other_names.get(self.similarity, iou_type.similarity_name) + exceptions
 
     def to_dict(self) -> dict[str, Any]:
         settled = asdict(replace(self, set_by_truth=()))
@@ -150,6 +164,21 @@ class RowFilter(NamedTuple):
     dropped_detections: Array | None = None
     ignore_if_unmatched: Array | None = None  # detections that are ignored unless they match
     object_order: Array | None = None  # all rows, where ties between objects do not go by the rows' own order
+    ignored_objects: Array | None = None  # each absorbs one detection
+
+
+class Figures(NamedTuple):
+    """A protocol's figures when each image counts a whole number of times, for several sets of weights."""
+
+    metrics: dict[str, Array]  # [set]
+    class_ap: Array  # [class, threshold, set]
+    by_class: Mapping[str, Array] = {}  # [class, set]: what each class has besides its AP
+    notices: tuple[Notice, ...] = ()  # about the first set
+
+
+Scorer: TypeAlias = Callable[[Array], Figures]  # from uint8 weights [image, set]
+# From pairs of a detection's row and an object's, and whether that object is a region.
+Overlap: TypeAlias = Callable[[Array, Array, Array], Array]
 
 
 @dataclass(frozen=True)
@@ -166,6 +195,19 @@ class Protocol:
     is_made_for: Callable[[GroundTruth], bool] | None = None
     # Stops if the truth lacks something that the official figure needs, and returns the truth to score.
     check_truth: Callable[[GroundTruth], GroundTruth] = lambda truth: truth
+    # The overlap of boxes, where it is not quite COCO's.
+    overlap: Callable[[Scope], Overlap] | None = None
+    # Takes the MatchTable, where the metrics are not plain means of the usual curves.
+    scorer: Callable[[Any], Scorer] | None = None
+    fields: tuple[str, ...] = ()  # the numeric fields of objects and detections that it reads
+    fixed: tuple[str, ...] = ()  # the options of `with_options` that it cannot take
+    note: str = ""  # what a reader of its metrics must know
+    # The formats whose official figures it gives, each with the sentence that says so.
+    official_for: Mapping[str, str] = field(default_factory=dict)
+
+    def refused(self, options: Mapping[str, Any]) -> list[str]:
+        """Return those of the given options that are fixed."""
+        return [name for name in self.fixed if options.get(name) is not None and np.any(options[name])]
 
 
 def with_options(
@@ -181,7 +223,7 @@ def with_options(
     if keypoint_sigmas is not None:
         rules = replace(rules, keypoint_sigmas=_checked_sigmas(keypoint_sigmas, rules))
     if iou_thresholds is not None:
-        rules = replace(rules, iou_thresholds=checked_thresholds(iou_thresholds))
+        rules = replace(rules, iou_thresholds=checked_thresholds(iou_thresholds), class_thresholds=())
     if area_ranges is not None:
         rules = replace(rules, area_ranges=_checked_areas(area_ranges, rules.area_ranges[0]))
     if max_detections is not None:

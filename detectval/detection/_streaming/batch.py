@@ -19,7 +19,7 @@ from detectval.data._origin import Origin
 from detectval.data._rows import columns_of, join_column
 from detectval.detection._matching.similarity import PairSimilarity
 from detectval.detection._ordering import concat_ranges, group
-from detectval.detection._protocols import adapted
+from detectval.detection._protocols import PROTOCOLS, adapted
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._scope import images_of, require_known_images, scope_of, with_fields_of
 from detectval.errors import Decision, Notice, warn
@@ -31,6 +31,7 @@ ClassNames: TypeAlias = dict[Id, str | None]
 
 # These shapes are kept even where boxes are scored, since `compute` scores by them if both sides have them.
 ALWAYS_KEPT = tuple(field for field, shape in OPTIONAL_SHAPES.items() if shape.replaces_box)
+_FIELD = "fields."  # before the name of a column that is one of the table's fields
 _ID_ORDERS: WeakKeyDictionary[Images, Array] = WeakKeyDictionary()
 
 
@@ -84,7 +85,9 @@ def checked_batch(truth: GroundTruth, found: Detections, rules: Rules) -> Batch:
         scope, settled = adapted(scope_of(truth, found), rules)
         PairSimilarity(scope, settled, None, 1)
         sigmas = settled.keypoint_sigmas
-    objects, detections = (_kept_columns(table, field, truth.images) for table in (truth, found))
+    objects, detections = (
+        _kept_columns(table, field, truth.images) | _kept_fields(table, rules) for table in (truth, found)
+    )
     own_sigmas = () if sigmas == rules.keypoint_sigmas else sigmas
     return Batch(len(truth.images), None, objects, detections, keypoint_sigmas=own_sigmas)
 
@@ -98,6 +101,17 @@ def _kept_columns(table: GroundTruth | Detections, field: str, images: Images) -
     if isinstance(shapes := columns.get(field), Shape):
         columns[field] = shapes.compact(images.sizes[table.image_ids])
     return columns
+
+
+def _kept_fields(table: GroundTruth | Detections, rules: Rules) -> Columns:
+    """Return the fields that the protocol reads."""
+    wanted = PROTOCOLS[rules.protocol].fields
+    return {_FIELD + name: column for name, column in table.fields.items() if name in wanted}
+
+
+def _with_fields_apart(columns: Columns) -> Columns:
+    fields = {name.removeprefix(_FIELD): each for name, each in columns.items() if name.startswith(_FIELD)}
+    return {name: each for name, each in columns.items() if not name.startswith(_FIELD)} | {"fields": fields}
 
 
 def rows_in(listed: Images, ids: Array) -> Array:
@@ -132,7 +146,7 @@ def pool(batches: Sequence[Batch], classes: Classes | None) -> tuple[GroundTruth
         seen = join_ids([batch.image_ids for batch in batches if batch.image_ids is not None])
         chosen = _one_copy_of_each(seen, objects, found)
         ids = seen[chosen]
-    object_columns = objects.take(chosen, ids)
+    object_columns = _with_fields_apart(objects.take(chosen, ids))
     described = next((batch.described_classes for batch in batches if batch.described_classes), None)
     if classes is None:  # a hierarchy's classes count even without boxes of their own
         known = [object_columns["class_ids"], *([described.ids] if described else [])]
@@ -150,7 +164,7 @@ def pool(batches: Sequence[Batch], classes: Classes | None) -> tuple[GroundTruth
     # An image that came with no detections was run, so none can be missing.
     ran_on_all = not any(batch.hides_bare_images or batch.listed_images is not None for batch in batches)
     origin = Origin(shapes=shapes, has_boxes=not shapes, on_all_images=ran_on_all)
-    return truth, Detections.make_unchecked(**found.take(chosen, ids), origin=origin)
+    return truth, Detections.make_unchecked(**_with_fields_apart(found.take(chosen, ids)), origin=origin)
 
 
 class _Side:

@@ -63,6 +63,7 @@ _NAME_WIDTH = 18
 _CHARACTERS_ACROSS = 40
 _RIGHT = LinearSegmentedColormap.from_list("right", ["#eaf3fa", BLUE])
 _WRONG = LinearSegmentedColormap.from_list("wrong", ["#fdf1e7", VERMILION])
+_FPPI_RANGE = (0.001, 10)
 _DARK = 0.65  # from this share up, a cell needs white text
 
 
@@ -165,6 +166,24 @@ def plot_pr_curves(
         [line] = ax.plot(pooled.recall, pooled.precision, color=INK, linewidth=2.4, zorder=3)
         entries.insert(0, (line, "all, pooled"))
     legend(ax, entries)
+    return ax
+
+
+def plot_miss_rate(
+    result: Evaluated, *, classes: Iterable[Any] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Plot the miss rate over the false alarms per image. `classes` is as in `plot_pr_curves`."""
+    evaluation = evaluation_of(result)
+    names = commonest(evaluation)[:MOST_CURVES] if classes is None else _listed(classes)
+    fppi, lines = np.geomspace(*_FPPI_RANGE, 401), {}
+    for name in names:
+        curve = evaluation.miss_rate_curve(name)
+        lines[name] = fppi, np.append(1, curve.miss_rate)[np.searchsorted(curve.fppi, fppi, "right")]
+    ax = axes(ax, "False alarms per image", "Miss rate")
+    legend(ax, _draw_classes(ax, lines, evaluation.per_class, "steps-post"))
+    ax.axvspan(0.01, 1, color=GREY, alpha=0.1, linewidth=0)  # where the log-average is taken
+    ax.set(xscale="log", xlim=_FPPI_RANGE)
+    ax.xaxis.set_major_formatter("{x:g}")
     return ax
 
 

@@ -118,7 +118,8 @@ def plot_differences(
     changes = {name: each for name, each in source.items() if not math.isnan(each.difference)}
     names = _most_different(changes) if per_class else list(changes)
     first, second = letters[chosen.baseline], letters[chosen.other]
-    ax = axes(ax, f"{second} − {first} (above 0, {second} is better)", grid="x")
+    exception = ", but for MR" if "MR" in names and not per_class else ""
+    ax = axes(ax, f"{second} − {first} (above 0, {second} is better{exception})", grid="x")
     if not names:
         return say_empty(ax, "No objects")
     rows, entries = np.array(name_rows(ax, names, among=source)), []

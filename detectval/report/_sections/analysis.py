@@ -13,6 +13,8 @@ import numpy as np
 from detectval._text import listing
 from detectval.analysis import Analysis, Calibration, Slices, analyze
 from detectval.analysis._thresholds import threshold_readout
+from detectval.detection._evaluation import match_table
+from detectval.detection._protocols import PROTOCOLS
 from detectval.errors import suppress_warnings
 from detectval.report._page import Block, Chart, Gallery, Page, Readout, Section, Table
 from detectval.report._pictures.picture import Photos, Picture, cropped_picture, image_name, marked_picture
@@ -220,10 +222,12 @@ def thresholds_table(points: OperatingPoints, similarity: str) -> Table:
 def errors_section(analysis: Analysis) -> Section:
     errors, confusion, similarity = analysis.errors, analysis.confusion, similarity_name(analysis.evaluation)
     confused = confusion_blocks(confusion, similarity) if confusion else []
-    return Section("Errors", *error_blocks(errors, similarity), *confused)
+    is_plain = PROTOCOLS[match_table(analysis.evaluation).rules.protocol].scorer is None
+    remark = "" if is_plain else " This AP is the mean area under the classes' curves, not the official one."
+    return Section("Errors", *error_blocks(errors, similarity, remark), *confused)
 
 
-def error_blocks(errors: ErrorBreakdown, similarity: str) -> list[Block]:
+def error_blocks(errors: ErrorBreakdown, similarity: str, remark: str = "") -> list[Block]:
     costs = sorted(errors.costs.items(), key=lambda item: -item[1])
     rows: list[list[object]] = [
         [name, ERROR_MEANINGS[name], errors.counts[name], cost] for name, cost in costs
@@ -231,7 +235,7 @@ def error_blocks(errors: ErrorBreakdown, similarity: str) -> list[Block]:
     rows += [["all false alarms", "", "", errors.false_alarm_cost], ["all misses", "", "", errors.miss_cost]]
     note = (
         f"A cost is what fixing that type alone would add to the AP of {cell(errors.ap)} at {similarity} "
-        f"{errors.iou_threshold:.2f}; costs overlap. Counts are over all scores, however low."
+        f"{errors.iou_threshold:.2f}; costs overlap. Counts are over all scores, however low.{remark}"
     )
     return [
         Chart("error_costs", "What each type of error costs", errors, height=2.8),

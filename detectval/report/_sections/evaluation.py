@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from detectval.detection._evaluation import match_table
-from detectval.detection._protocols import metrics_of
+from detectval.detection._protocols import PROTOCOLS, metrics_of
 from detectval.detection._protocols.rules import NO_CAP, Metric
 from detectval.report._page import Chart, KeyFigure, Page, Scored, Section, Table
 from detectval.report._style import MOST_BARS, commonest
@@ -32,7 +32,10 @@ def evaluation_page(result: Evaluation) -> Page:
         title="How good is the detector?",
         scope=f"{scoring_text(result)}: {sizes_text(result)}",
         tiles=_tiles(result),
-        sections=[Section("Accuracy", _metrics(result), _class_chart(result)), Section(CLASSES, classes)],
+        sections=[
+            Section("Accuracy", _metrics(result), _class_chart(result), _miss_rate_chart(result)),
+            Section(CLASSES, classes, _class_figures(result)),
+        ],
         export=classes,
         settings=result.settings,
         warnings=result.warnings,
@@ -98,7 +101,7 @@ def _metrics(result: Evaluation) -> Table:
         rows.append(
             [name, at, rules.area_ranges[metric.area].name, "any" if cap == NO_CAP else cap, Bar(value)]
         )
-    note = "Each is a mean over the classes that have objects."
+    note = f"Each is a mean over the classes that have objects. {PROTOCOLS[rules.protocol].note}".strip()
     if groups := [name for name, each in meanings.items() if each.frequency]:
         note += f" {', '.join(groups)} each take in the classes of one frequency, from rare to frequent."
     if "precision" in result.metrics:
@@ -111,6 +114,20 @@ def _class_chart(result: Evaluation) -> Chart | None:
     count = len(commonest(result))
     title = f"AP of the {MOST_BARS} commonest classes" if count > MOST_BARS else "AP of each class"
     return Chart("class_ap", title, result, height=min(1.4 + 0.35 * count, 3.9)) if count > 1 else None
+
+
+def _miss_rate_chart(result: Evaluation) -> Chart | None:
+    note = "MR is the geometric mean of nine points across the shaded part."
+    return (
+        Chart("miss_rate", "Miss rate against false alarms", result, note) if "MR" in result.metrics else None
+    )
+
+
+def _class_figures(result: Evaluation) -> Table | None:
+    """Return the figures that the protocol gives for each class besides its AP."""
+    figures = {name: each.figures for name, each in result.per_class.items() if each.figures}
+    rows = [[name, *own.values()] for name, own in figures.items() if not all(map(math.isnan, own.values()))]
+    return Table("The benchmark's figures", ["class", *next(iter(figures.values()))], rows) if rows else None
 
 
 def _named_aps(result: Evaluation) -> list[str]:
