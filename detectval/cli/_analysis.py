@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import functools
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -88,6 +87,8 @@ def _write_matches(evaluation: Evaluation, path: str) -> None:
 
 
 def _parquet_bytes(columns: dict[str, Array]) -> bytes:
+    import tempfile
+
     import duckdb
 
     # A column of text that has no rows would otherwise get no type.

@@ -19,7 +19,6 @@ from detectval.detection._evaluation import DEPLOYMENT_SCORE, Evaluation, score
 from detectval.detection._protocols import PROTOCOLS, choose_rules, rules_for
 from detectval.detection._protocols.rules import RULE_OPTIONS, Rules, checked_flag, checked_score
 from detectval.detection._scope import padding_rows, scope_of
-from detectval.detection._streaming.image_dicts import is_ultralytics
 from detectval.errors import InputError, collecting, record, suppress_warnings, warn
 from detectval.reading._boxes import with_real_areas
 from detectval.reading._iou_type import (
@@ -263,10 +262,12 @@ def _as_detections(
         return detections
     if isinstance(detections, GroundTruth):
         raise InputError("the detections must have scores, but a GroundTruth was given for them")
-    if isinstance(detections, list | tuple) and detections and is_ultralytics(detections[0]):
+    if isinstance(detections, list | tuple) and detections and not isinstance(detections[0], dict):
+        from detectval.detection._streaming.image_dicts import is_ultralytics
         from detectval.detection._streaming.known_truth import KnownTruth
 
-        return KnownTruth(truth).by_image(detections, "xyxy", rules)[0]
+        if is_ultralytics(detections[0]):
+            return KnownTruth(truth).by_image(detections, "xyxy", rules)[0]
     from detectval.reading._files import read_detections
 
     return read_detections(detections, truth, iou_type=rules.iou_type, encoding=encoding, format=format)

@@ -12,14 +12,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
-import msgspec
-
 from detectval._decisions import stop
 from detectval._files import PathLike, gunzip, json_encoding, reading, require_within_limit
 from detectval._jit import collector_paused
 from detectval.errors import InputError
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_WORTH_MSGSPEC = 1 << 18  # bytes; `json` parses fewer sooner than msgspec is imported
 
 
 @contextmanager
@@ -56,10 +55,14 @@ def read_bytes(path: PathLike) -> bytes:
 def parse(path: PathLike, content: bytes) -> list[Any]:
     """Return the JSON values in UTF-8 `content`: one, or one a line. As in pycocotools, NaN is a number."""
     content = content.removeprefix(codecs.BOM_UTF8)
-    with suppress(ValueError, msgspec.MsgspecError, RecursionError):  # `json` takes more, and reports errors
-        value = msgspec.json.decode(content)
-        if msgspec.json.encode(value).count(b":") == content.count(b":"):  # or else a key may be repeated
-            return [value]
+    if len(content) >= _WORTH_MSGSPEC:
+        import msgspec
+
+        # `json` takes more, and reports errors.
+        with suppress(ValueError, msgspec.MsgspecError, RecursionError):
+            value = msgspec.json.decode(content)
+            if msgspec.json.encode(value).count(b":") == content.count(b":"):  # or else a key may be repeated
+                return [value]
     with reading(path):
         return _parse_carefully(path, content.decode())
 
