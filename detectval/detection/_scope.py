@@ -53,7 +53,8 @@ class Scope:
     @cached_property
     def repeated_objects(self) -> Array:
         """Return a mask of the objects that repeat an earlier one in image, class, box and shapes."""
-        truth, cells = self.truth, self.object_images * np.int64(len(self.classes)) + self.object_classes
+        truth = self.truth
+        cells = self.object_images.astype(np.int64) * len(self.classes) + self.object_classes
         hashes, repeated = cells.view(np.uint64), np.zeros(len(truth), bool)
         for words, weight in zip(truth.boxes.view(np.uint64).T, _HASH_WEIGHTS, strict=True):
             hashes = hashes + (words ^ words >> np.uint64(32)) * weight
