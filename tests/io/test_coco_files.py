@@ -164,8 +164,9 @@ def test_a_large_archive_within_the_limit_is_read_whole(pair, score, monkeypatch
         (1, "score", "7"),
     ],
 )
-def test_a_repeated_key_is_named(pair, score, side, key, earlier):
-    texts = list(map(json.dumps, pair))
+@pytest.mark.parametrize("padding", [0, 1 << 18], ids=["small", "large enough for msgspec"])
+def test_a_repeated_key_is_named(pair, score, side, key, earlier, padding):
+    texts = [json.dumps(each) + " " * padding for each in pair]
     texts[side] = texts[side].replace(f'"{key}":', f'"{key}": {earlier}, "{key}":', 1)
     with pytest.raises(dv.InputError, match=f"the key '{key}' is repeated.*--accept repeated-json-keys"):
         score(*map(str.encode, texts))
