@@ -23,7 +23,6 @@ from detectval._shapes._shape import (
     mapped_points,
     read_only,
 )
-from detectval.ops._oriented import paired_oriented_iou, paired_probiou
 from detectval.ops._quadrilaterals import as_quadrilaterals, signed_areas
 
 
@@ -76,6 +75,8 @@ class OrientedIoU(Similarity):
     def __call__(
         self, detection_rows: Array, object_rows: Array, is_region: Array, floor: float = 0.0
     ) -> Array:
+        from detectval.ops._oriented import paired_oriented_iou, paired_probiou
+
         rows, other_rows, is_region = as_pairs(detection_rows, object_rows, is_region)
         (found, rows), (objects, other_rows) = (
             distinct(self._found, rows),
