@@ -17,6 +17,7 @@ from detectval.errors import InputError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 MAX_BYTES = 8 << 30  # of an input that is held in memory, once it is expanded
+READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)  # for `os.open`, which is quick on many small files
 _GZIP_CHUNK = 1 << 22
 _HELD_UNMEASURED = 1 << 27  # more than this is expanded twice: to measure it, and then to hold it
 _UTF8 = "utf-8-sig"  # with or without a byte order mark

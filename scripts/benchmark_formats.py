@@ -1,82 +1,114 @@
-"""How long a YOLO data set takes to load, and whether the time grows in step with the number of files.
+"""YOLO folders and a CSV to AP, beside the fastest evaluators on COCO files; VOC files beside ElementTree.
 
+pip install ultrafast-pycocotools hotcoco
 python scripts/benchmark_formats.py [--quick]
 """
 
 from __future__ import annotations
 
 import argparse
+import functools
 import io
-import tempfile
-from collections.abc import Callable
+import json
+import warnings
+from collections import defaultdict
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
-from benchmarking import interleaved, print_machine, print_table
+from benchmarking import interleaved, print_machine, print_table, silenced, workload
+from evaluators import EVALUATORS
 from PIL import Image
 
 import detectval as dv
 
-SIZE = (640, 480)
-CLASSES = 80
-OBJECTS_PER_IMAGE = 7
-DETECTIONS_PER_IMAGE = 100
+PEERS = ["ultrafast-pycocotools", "hotcoco"]
+MOST_AP_GAP = 0.01  # YOLO's rows are rounded, and cannot mark a crowd
 
 
-def write_rows(path: Path, random: np.random.Generator, count: int, *, scored: bool) -> np.ndarray:
-    """Write YOLO rows, and give their boxes as xywh in pixels."""
-    boxes = np.hstack([random.uniform(0.2, 0.8, (count, 2)), random.uniform(0.02, 0.4, (count, 2))]).round(6)
-    rows = np.hstack([random.integers(CLASSES, size=(count, 1)), boxes, random.random((count, int(scored)))])
-    path.write_text("".join(" ".join(f"{value:g}" for value in row) + "\n" for row in rows.tolist()))
-    return np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, 2:]]) * np.tile(SIZE, 2)
+def write_formats(truth_path: Path, results_path: Path, root: Path) -> None:
+    """Write a workload as a YOLO data set with saved predictions, as VOC files, and as a CSV."""
+    truth = json.loads(truth_path.read_bytes())
+    images = {image["id"]: image for image in truth["images"]}
+    names = [category["name"] for category in truth["categories"]]
+    indices = {category["id"]: index for index, category in enumerate(truth["categories"])}
+    rows, objects = defaultdict(str), defaultdict(str)
+    table = ["file_name,label,xmin,ymin,xmax,ymax,score"]
+    for record in truth["annotations"] + json.loads(results_path.read_bytes()):
+        image, index = images[record["image_id"]], indices[record["category_id"]]
+        (x, y, w, h), width, height = record["bbox"], image["width"], image["height"]
+        row = f"{index} {(x + w / 2) / width:g} {(y + h / 2) / height:g} {w / width:g} {h / height:g}"
+        if "score" in record:
+            rows["predictions", image["id"]] += f"{row} {record['score']:g}\n"
+            table.append(f"{image['file_name']},{names[index]},{x},{y},{x + w:g},{y + h:g},{record['score']}")
+        else:
+            rows["labels/val", image["id"]] += f"{row}\n"
+            objects[image["id"]] += (
+                f"<object><name>{names[index]}</name><difficult>0</difficult><bndbox><xmin>{x}</xmin>"
+                f"<ymin>{y}</ymin><xmax>{x + w:g}</xmax><ymax>{y + h:g}</ymax></bndbox></object>"
+            )
+    for folder in ("images/val", "labels/val", "predictions", "voc"):
+        (root / folder).mkdir(parents=True, exist_ok=True)
+    for image_id, image in images.items():
+        stem, size = Path(image["file_name"]).stem, (image["width"], image["height"])
+        (root / "images/val" / image["file_name"]).write_bytes(photo(size))
+        for folder in ("labels/val", "predictions"):
+            (root / folder / f"{stem}.txt").write_text(rows[folder, image_id])
+        sides = "<size><width>{}</width><height>{}</height></size>".format(*size)
+        (root / "voc" / f"{stem}.xml").write_text(f"<annotation>{sides}{objects[image_id]}</annotation>")
+    (root / "data.yaml").write_text(f"val: images/val\nnames: {names}\n")
+    (root / "found.csv").write_text("\n".join(table) + "\n")
 
 
-def make_jobs(root: Path, images: int) -> dict[str, Callable[[], object]]:
-    """Write a data set, check that it reads back as written, and give the jobs to time."""
-    for folder in ("images/val", "labels/val", "predictions"):
-        (root / folder).mkdir(parents=True)
-    (root / "data.yaml").write_text(f"val: images/val\nnames: {[f'class {n}' for n in range(CLASSES)]}\n")
+@functools.cache
+def photo(size: tuple[int, int]) -> bytes:
     picture, exif = io.BytesIO(), Image.Exif()
     exif[0x0112] = 1  # upright, but the reader must parse the EXIF block to know
-    Image.new("RGB", SIZE).save(picture, "JPEG", exif=exif)
-    random, objects, detections = np.random.default_rng(0), [], []
-    for name in (f"{number:012}" for number in range(images)):
-        (root / f"images/val/{name}.jpg").write_bytes(picture.getvalue())
-        objects.append(write_rows(root / f"labels/val/{name}.txt", random, OBJECTS_PER_IMAGE, scored=False))
-        detections.append(
-            write_rows(root / f"predictions/{name}.txt", random, DETECTIONS_PER_IMAGE, scored=True)
-        )
-    truth = dv.io.read_ground_truth(root / "data.yaml")
-    found = dv.io.read_detections(root / "predictions", truth)
-    np.testing.assert_allclose(truth.boxes, np.vstack(objects), atol=1e-9)
-    np.testing.assert_allclose(found.boxes, np.vstack(detections), atol=1e-9)
-    return {
-        f"truth {images}": lambda: dv.io.read_ground_truth(root / "data.yaml"),
-        f"predictions {images}": lambda: dv.io.read_detections(root / "predictions", truth),
-    }
+    Image.new("RGB", size).save(picture, "JPEG", exif=exif)
+    return picture.getvalue()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
-    few, many, rounds = (10, 100, 1) if parser.parse_args().quick else (500, 5000, 7)
-    print_machine(["detectval", "numpy", "pillow"])
-    with tempfile.TemporaryDirectory() as folder:
-        seconds = interleaved(
-            make_jobs(Path(folder, "few"), few) | make_jobs(Path(folder, "many"), many), rounds
-        )
-    parts = {
-        "truth": (
-            f"data.yaml, image headers, {OBJECTS_PER_IMAGE} labels an image",
-            "about 1 s for 5,000; 10x",
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--quick", action="store_true", help="a small workload, to try the script")
+    name, rounds = ("small", 1) if parser.parse_args().quick else ("coco", 5)
+    truth, results = workload(name)
+    root = truth.parent.with_name(f"{name}-formats")
+    if not (root / "found.csv").exists():
+        write_formats(truth, results, root)
+    print_machine(["detectval", *PEERS])
+    warnings.simplefilter("ignore", dv.DetectvalWarning)
+
+    ours = {
+        "YOLO folders": functools.partial(
+            EVALUATORS["detectval"].run, root / "data.yaml", root / "predictions"
         ),
-        "predictions": (f"saved predictions, {DETECTIONS_PER_IMAGE} an image", "10x"),
+        "a CSV of detections": functools.partial(EVALUATORS["detectval"].run, truth, root / "found.csv"),
     }
-    rows = []
-    for part, (description, target) in parts.items():
-        short, long = seconds[f"{part} {few}"], seconds[f"{part} {many}"]
-        rows.append([description, f"{short:.3f} s", f"{long:.3f} s", f"{long / short:.1f}x", target])
-    print_table(["reading", f"{few:,} images", f"{many:,} images", "growth", "target"], rows)
+    peers = {peer: functools.partial(EVALUATORS[peer].run, str(truth), str(results)) for peer in PEERS}
+    with silenced():
+        expected = peers[PEERS[0]]()[0]
+        np.testing.assert_allclose([job()[0] for job in ours.values()], expected, atol=MOST_AP_GAP)
+        seconds = interleaved(ours | peers, rounds)
+    peer = min(PEERS, key=seconds.__getitem__)
+    print_table(
+        ["seconds to AP", "detectval", f"{peer}, on COCO files", "lead"],
+        (
+            [job, f"{seconds[job]:.3f}", f"{seconds[peer]:.3f}", f"{seconds[peer] / seconds[job]:.2f}x"]
+            for job in ours
+        ),
+    )
+
+    files = list(map(str, (root / "voc").iterdir()))
+    reading, parsing = interleaved(
+        {
+            "detectval": lambda: dv.io.read_ground_truth(root / "voc"),
+            "ElementTree": lambda: [len(ElementTree.parse(file).getroot()) for file in files],
+        },
+        rounds,
+    ).values()
+    row = [f"{len(files):,} VOC files", f"{reading:.3f}", f"{parsing:.3f}", f"{reading / parsing:.1f}"]
+    print_table(["seconds to read", "detectval", "ElementTree's parse alone", "ratio"], [row])
 
 
 if __name__ == "__main__":

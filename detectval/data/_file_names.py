@@ -19,8 +19,14 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def split_suffix(name: str) -> tuple[str, str]:
+    """Return what `os.path.splitext` does, in a fraction of its time for a usual name."""
+    stem, dot, end = name.rpartition(".")
+    return (stem, dot + end) if end.isalnum() and stem[-1:].isalnum() else os.path.splitext(name)
+
+
 def suffix_of(name: PathLike) -> str:
-    return os.path.splitext(name)[1].lower()
+    return split_suffix(os.fspath(name))[1].lower()
 
 
 def parts_of(file_name: str) -> list[str]:
@@ -30,11 +36,13 @@ def parts_of(file_name: str) -> list[str]:
 
 def without_image_suffix(name: str) -> str:
     """Remove an image's suffix. Other dots belong to the name, as in `frame.0012`."""
-    return os.path.splitext(name)[0] if suffix_of(name) in IMAGE_SUFFIXES else name
+    stem, suffix = split_suffix(name)
+    return stem if suffix.lower() in IMAGE_SUFFIXES else name
 
 
 def stem_of(file_name: str) -> str:
-    return without_image_suffix(parts_of(file_name)[-1])
+    is_bare = "/" not in file_name and "\\" not in file_name and file_name != "."
+    return without_image_suffix(file_name if is_bare else parts_of(file_name)[-1])
 
 
 def before_upload(stem: str) -> str:

@@ -87,6 +87,20 @@ def first_repeat(ids: Array) -> Id | None:
     return repeats.item(0) if len(repeats) else None
 
 
+def distinct(ids: Array) -> tuple[Array, Array, Array]:
+    """Return what `np.unique` does with first rows and inverse, without sorting all the ids."""
+    if ids.dtype.kind == "U" and len(ids) >= _FEW_IDS:
+        letters = np.ascontiguousarray(ids).view(np.uint32).reshape(len(ids), -1)
+        starts, groups = np.empty(len(ids), np.int64), np.empty(len(ids), np.int64)
+        slots = np.full(2 << len(ids).bit_length(), ABSENT, np.int32)
+        starts = starts[: _group_texts(letters, slots, starts, groups)]
+        values, firsts, inverse = np.unique(ids[starts], return_index=True, return_inverse=True)
+        return values, starts[firsts], inverse[groups]
+    starts = np.flatnonzero(np.concatenate([[True], ids[1:] != ids[:-1]])[: len(ids)])  # of runs of one id
+    values, firsts, inverse = np.unique(ids[starts], return_index=True, return_inverse=True)
+    return values, starts[firsts], np.repeat(inverse, np.diff(starts, append=len(ids)))
+
+
 def positions(ids: Array, known: Array) -> Array:
     """Return each id's place in `known`, as int32, or ABSENT. The text "002" and the number 2 agree."""
     if not len(ids) or not len(known):
@@ -138,3 +152,32 @@ def _look_up(ids: Array, known: Array, slots: Array, shift: np.uint64, found: Ar
         slots[_slot_of(known[position], known, slots, shift)] = position
     for row in range(len(ids)):
         found[row] = slots[_slot_of(ids[row], known, slots, shift)]
+
+
+@helper
+def _are_alike(letters: Array, row: int, other: int) -> bool:
+    differences = np.uint32(0)
+    for place in range(letters.shape[1]):
+        differences |= letters[row, place] ^ letters[other, place]
+    return differences == 0
+
+
+@kernel
+def _group_texts(letters: Array, slots: Array, firsts: Array, groups: Array) -> int:
+    """Give equal rows of letters one group, and each group its first row. Return the count of groups."""
+    count = 0
+    for row in range(len(letters)):
+        if row and _are_alike(letters, row, row - 1):
+            groups[row] = groups[row - 1]
+            continue
+        digest = np.uint64(0)
+        for place in range(letters.shape[1]):
+            digest = (digest + np.uint64(letters[row, place])) * _FIBONACCI_MULTIPLIER
+        slot = np.int64(digest >> np.uint64(32)) & (len(slots) - 1)
+        while slots[slot] != ABSENT and not _are_alike(letters, row, firsts[slots[slot]]):
+            slot = (slot + 1) & (len(slots) - 1)
+        if slots[slot] == ABSENT:
+            slots[slot], firsts[count] = count, row
+            count += 1
+        groups[row] = slots[slot]
+    return count

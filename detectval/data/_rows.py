@@ -306,10 +306,11 @@ def to_xywh(boxes: ArrayLike, box_format: str) -> Array:
     if box_format == "xywh":
         return xywh
     with np.errstate(over="ignore"):
-        if box_format == "xyxy":
-            xywh[:, 2:] -= xywh[:, :2]
-        else:
-            xywh[:, :2] -= xywh[:, 2:] / 2
+        for start, size in (xywh.T[0::2], xywh.T[1::2]):  # NumPy is slow on rows of two
+            if box_format == "xyxy":
+                size -= start
+            else:
+                start -= size / 2
     require_finite(xywh, f"boxes, converted from {box_format},")
     return xywh
 

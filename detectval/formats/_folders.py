@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from detectval._decisions import decide
 from detectval._files import PathLike, reading
-from detectval.data._file_names import parts_of, suffix_of
+from detectval.data._file_names import parts_of
 from detectval.errors import InputError
 
 # Marks a folder while `convert` writes to it.
@@ -24,11 +24,11 @@ _SHORT_FORMS = {"training": "train", "valid": "val", "validation": "val", "testi
 
 
 def list_files(
-    folder: PathLike, suffixes: Container[str] | None = None, *, deep: bool = True, unfinished: bool = False
+    folder: PathLike, suffixes: Collection[str] | None = None, *, deep: bool = True, unfinished: bool = False
 ) -> list[str]:
     """Return the files' sorted paths relative to `folder`, with `/` between steps, but no hidden ones."""
     found: list[str] = []
-    waiting, seen = [""], set()
+    waiting, seen, endings = [""], set(), ("",) if suffixes is None else tuple(suffixes)
     while waiting:
         prefix = waiting.pop()
         here = os.path.join(folder, prefix)
@@ -37,18 +37,18 @@ def list_files(
         seen.add(real)
         with reading(here), os.scandir(here) as entries:
             for entry in entries:
-                if entry.name == UNFINISHED and not unfinished:
+                if (name := entry.name) == UNFINISHED and not unfinished:
                     raise InputError(
                         f"{here}: holds only a part of a data set, since its conversion "
                         "did not finish; run it again"
                     )
-                if entry.name.startswith("."):
+                if name[0] == ".":
                     continue
                 if not entry.is_dir():
-                    if suffixes is None or suffix_of(entry.name) in suffixes:
-                        found.append(prefix + entry.name)
+                    if name.lower().endswith(endings):
+                        found.append(prefix + name)
                 elif deep:
-                    waiting.append(f"{prefix}{entry.name}/")
+                    waiting.append(f"{prefix}{name}/")
     return sorted(found)
 
 
@@ -63,7 +63,7 @@ def parallel_folder(folder: PathLike, old: str, new: str) -> Path | None:
 
 
 def is_names_file(name: str) -> bool:
-    return name.lower() in _NAME_LISTS or suffix_of(name) == ".names"
+    return name.lower() in _NAME_LISTS or name.lower().endswith(".names")
 
 
 def is_auxiliary(name: str) -> bool:

@@ -85,7 +85,9 @@ class BoxSource:
 
     def files(self, *suffixes: str) -> list[str]:
         """Return the folder's files at any depth, or those of these kinds, as sorted relative paths."""
-        return [name for name in self._all_files if not suffixes or suffix_of(name) in suffixes]
+        if suffixes not in self._listed:
+            self._listed[suffixes] = [name for name in self._listed[()] if name.lower().endswith(suffixes)]
+        return list(self._listed[suffixes])
 
     def sample(self, suffix: str) -> BoxSource:
         """Return the folder's first file of this kind that has content, or else the source itself."""
@@ -101,8 +103,8 @@ class BoxSource:
         return self._inside.setdefault(path, BoxSource(path, self.scored, tracks=self.tracks))
 
     @cached_property
-    def _all_files(self) -> list[str]:
-        return list_files(self.path) if self.is_folder else []
+    def _listed(self) -> dict[tuple[str, ...], list[str]]:
+        return {(): list_files(self.path) if self.is_folder else []}
 
     @cached_property
     def _inside(self) -> dict[Path, BoxSource]:

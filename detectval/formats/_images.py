@@ -32,6 +32,7 @@ from detectval.data._file_names import (
 from detectval.data._lists import FileImages
 from detectval.errors import InputError
 from detectval.formats._folders import list_files
+from detectval.formats._jpeg import plain_jpeg_size
 
 if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
@@ -152,10 +153,10 @@ def sizes_of(images: Images, rows: Array, *, skip_unreadable: bool = False) -> A
     sizes = images.sizes.copy()
     if images.folder is None:
         return sizes
-    locate, names = locator(images.folder), _names_of(images)
+    measure, names = _measurer(images.folder), _names_of(images)
     for row in np.intersect1d(rows, np.flatnonzero(~sizes.all(axis=1))).tolist():
         try:
-            sizes[row] = read_size(os.path.join(images.folder, locate(names[row])))
+            sizes[row] = measure(names[row])
         except InputError:
             if not skip_unreadable:
                 raise
@@ -166,11 +167,23 @@ def misstated_sizes(images: Images, rows: Array) -> dict[int, tuple[int, int]]:
     """Return the files' own sizes for those of `rows` whose stated size is another."""
     if images.folder is None or (isinstance(images, FileImages) and images.measured):
         return {}
-    locate, names, measured = locator(images.folder), _names_of(images), {}
+    measure, names, measured = _measurer(images.folder), _names_of(images), {}
     for row in rows[images.sizes[rows].all(axis=1)].tolist():
         with suppress(InputError):  # the files are not needed here
-            measured[row] = read_size(os.path.join(images.folder, locate(names[row])))
-    return {row: size for row, size in measured.items() if size != tuple(images.sizes[row])}
+            measured[row] = measure(names[row])
+    stated = images.sizes.tolist()
+    return {row: size for row, size in measured.items() if list(size) != stated[row]}
+
+
+def _measurer(folder: Path) -> Callable[[str], tuple[int, int]]:
+    """Return a function from an image's name to its size. Its file is looked for only if it is elsewhere."""
+    locate, start = locator(folder), os.path.join(folder, "")
+
+    def measure(name: str) -> tuple[int, int]:
+        size = None if os.path.isabs(name) else plain_jpeg_size(start + name)
+        return size or read_size(os.path.join(folder, locate(name)))
+
+    return measure
 
 
 def folder_beside(path: PathLike, images: Images) -> Path | None:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detectval._arrays import BOX_FORMATS, Array, ArrayLike
+from detectval._arrays import BOX_FORMATS, Array, ArrayLike, as_numbers
 from detectval._files import PathLike
+from detectval._jit import helper, kernel
 from detectval._shapes import IOU_TYPES, Keypoints, Masks, OrientedBoxes, Shape
 from detectval.data import Classes, Detections, Images
 from detectval.data._origin import Layout, Numbering, Origin
@@ -81,11 +82,13 @@ class RawBoxes:
 
     def in_pixels(self, sizes: Array) -> Array:
         """Return the boxes' numbers in pixels. `sizes` has a row for each image, with 0 for unknown."""
-        return self.boxes * np.tile(self._scale(sizes), 2) if self.normalised else self.boxes
+        if not self.normalised:
+            return self.boxes
+        scale = np.tile(self._scale(sizes), 2).take(self.image_rows, axis=0)
+        return np.multiply(self.boxes, scale, out=scale)
 
     def _scale(self, sizes: Array) -> Array:
-        scale = np.where(sizes > 0, sizes, NOMINAL_SIDE) if self.normalised else np.ones_like(sizes)
-        return scale[self.image_rows]
+        return np.where(sizes > 0, sizes, NOMINAL_SIDE) if self.normalised else np.ones_like(sizes)
 
     def geometry(self, sizes: Array, box_format: str, iou_type: str) -> dict[str, Any]:
         """Return the columns of boxes and of the wanted shape, in pixels."""
@@ -97,7 +100,7 @@ class RawBoxes:
             if iou_type == "obb":
                 return columns | {"corners": OrientedBoxes.of(corners, self.place)}
         if iou_type != "bbox":
-            scale, sizes = self._scale(sizes), sizes[self.image_rows]
+            scale, sizes = self._scale(sizes)[self.image_rows], sizes[self.image_rows]
             shapes = self._shapes_for(iou_type, sizes).mapped(scale, 0, sizes)
             columns[shapes.field] = shapes.checked(sizes, self.place)
         return columns
@@ -155,23 +158,48 @@ def are_upright(corners: Array) -> bool:
 
 def is_fraction(coordinates: ArrayLike) -> Array:
     """Return for each coordinate whether it can be a fraction of the image's size, and not only pixels."""
-    return np.abs(coordinates) < _LARGEST_FRACTION
+    return np.less(coordinates, _LARGEST_FRACTION) & np.greater(coordinates, -_LARGEST_FRACTION)
 
 
 def must_be_pixels(boxes: Array) -> Array:
     """Return for each box whether it cannot be in fractions of the image's size, in view of all the boxes."""
-    large = ~is_fraction(boxes).all(axis=1)
+    large = np.zeros(len(boxes), bool)
+    for is_small in is_fraction(boxes).T:  # far quicker than `all` along such short rows
+        large |= ~is_small
     if 0 < large.sum() < len(boxes) / 2:
         large[large] = ~(np.abs(boxes[large]) < _LARGEST_STRAY).all(axis=1)
     return large
 
 
-def count_impossible(boxes: Array, box_format: str, limits: Array | float) -> int:
-    """Return how many boxes, read this way, have a negative size or lie well outside the size `limits`."""
-    xywh = to_xywh(boxes, box_format)
-    start, size = xywh[:, :2], xywh[:, 2:]
+def count_impossible(boxes: Array, limits: ArrayLike) -> dict[str, int]:
+    """Return for each layout how many boxes have a negative size, or lie well outside their image.
+
+    `limits` is the images' width and height: one pair for all boxes, or one for each.
+    """
+    counts = np.zeros(len(BOX_FORMATS), np.int64)
+    _count_impossible(as_numbers(boxes.T, "boxes"), as_numbers(limits, "limits").reshape(-1, 2), counts)
+    return dict(zip(("xyxy", "xywh", "cxcywh"), counts.tolist(), strict=True))
+
+
+@helper
+def _is_impossible(start: float, size: float, limit: float) -> bool:
     margin = size * _OVERHANG
-    return int(((size < 0) | (start + margin < 0) | (start + size - margin > limits)).any(axis=1).sum())
+    return (size < 0) | (start + margin < 0) | (start + size - margin > limit)
+
+
+@kernel
+def _count_impossible(columns: Array, limits: Array, counts: Array) -> None:
+    for row in range(columns.shape[1]):
+        as_corners = as_sized = as_centred = False
+        for axis in range(2):
+            first, second = columns[axis, row], columns[axis + 2, row]
+            limit = limits[min(row, len(limits) - 1), axis]
+            as_corners |= _is_impossible(first, second - first, limit)
+            as_sized |= _is_impossible(first, second, limit)
+            as_centred |= _is_impossible(first - second / 2, second, limit)
+        counts[0] += as_corners
+        counts[1] += as_sized
+        counts[2] += as_centred
 
 
 def fits(count: int, total: int) -> bool:
@@ -187,8 +215,7 @@ def only_fitting_format(boxes: Array, sizes: Array) -> str | None:
 
     `sizes` has a row per box, with 0 for unknown.
     """
-    limits = np.where(sizes > 0, sizes, np.inf)
-    counts = {name: count_impossible(boxes, name, limits) for name in BOX_FORMATS}
+    counts = count_impossible(boxes, np.where(sizes > 0, sizes, np.inf))
     left = [name for name, count in counts.items() if not is_ruled_out(count, len(boxes))]
     return left[0] if len(left) == 1 and fits(counts[left[0]], len(boxes)) else None
 

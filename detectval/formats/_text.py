@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from detectval._files import PathLike, read_text, reading, text_encoding
-from detectval.data._file_names import IMAGE_SUFFIXES, composed, suffix_of
+from detectval.data._file_names import IMAGE_SUFFIXES, composed, split_suffix, suffix_of
 from detectval.errors import InputError, warn
 from detectval.formats._folders import is_names_file, is_note, list_files
 
@@ -72,20 +72,25 @@ def warn_of_background(path: Path, images: list[str], total: int) -> None:
 
 def pairing_key(name: str) -> str:
     """Return what an image's name and its label file's have in common."""
-    return composed(os.path.splitext(name)[0])
+    return composed(split_suffix(name)[0])
 
 
 def label_files(folder: Path, *, deep: bool = True) -> dict[str, str]:
     """Return a folder's label files by their pairing keys, without notes and lists."""
     files: dict[str, str] = {}
+    start = os.path.join(folder, "")
     for name in list_files(folder, (".txt",), deep=deep):
-        file, own_name = os.path.join(folder, name), name.rpartition("/")[2]
-        is_list = is_names_file(own_name) or _IMAGE_LIST.fullmatch(own_name)
-        if (is_note(own_name) and _holds_a_note(file)) or (is_list and holds_a_list(file)):
+        file = start + name
+        if not _is_label_file(file, name.rpartition("/")[2]):
             continue
         if files.setdefault(pairing_key(name), file) != file:
             raise InputError(f"{file}: is for the same image as {files[pairing_key(name)]}; remove one")
     return files
+
+
+def _is_label_file(file: str, name: str) -> bool:
+    is_list = is_names_file(name) or _IMAGE_LIST.fullmatch(name)
+    return not ((is_note(name) and _holds_a_note(file)) or (is_list and holds_a_list(file)))
 
 
 def _holds_a_note(file: str) -> bool:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element, ParseError, fromstring
+
+from defusedxml import DefusedXmlException
 
 from detectval._files import reading, text_encoding
 from detectval.errors import InputError
@@ -26,13 +27,12 @@ def root_tag(source: BoxSource) -> str:
 
 def parse_xml(file: str) -> Element:
     """Parse a file, with all tags in lower case and without their namespaces."""
-    from defusedxml import DefusedXmlException, ElementTree
-
     with reading(file):
-        raw = Path(file).read_bytes()
+        with open(file, "rb", buffering=0) as stream:
+            raw = stream.read()
         encoding = _encoding_of(raw)
         try:
-            root: Element = ElementTree.fromstring(raw.decode(encoding), forbid_dtd=True)
+            root = _parse_text(raw.decode(encoding))
         except UnicodeError as error:
             if encoding == text_encoding():
                 raise
@@ -44,7 +44,18 @@ def parse_xml(file: str) -> Element:
         except (ParseError, LookupError, ValueError) as error:
             raise InputError(f"{file}: is not valid XML: {error}") from error
     for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()  # early labelImg wrote <Difficult>
+        if not (tag := element.tag).islower() or "}" in tag:  # early labelImg wrote <Difficult>
+            element.tag = tag.rpartition("}")[2].lower()
+    return root
+
+
+def _parse_text(text: str) -> Element:
+    """Parse XML, and refuse a DOCTYPE. Only a text that may have one needs the slow, guarded parser."""
+    if "<!DOCTYPE" not in text and "\0" not in text:  # between zero bytes, Expat would find UTF-16
+        return fromstring(text)
+    from defusedxml import ElementTree
+
+    root: Element = ElementTree.fromstring(text, forbid_dtd=True)
     return root
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
+from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -48,6 +49,8 @@ from detectval.formats._writing import (
 )
 from detectval.formats._xml import SCORE_NAMES, parse_flag, parse_xml, root_tag
 
+_SIDES = ("xmin", "ymin", "xmax", "ymax")
+_ROTATION = "attributes/attribute[name='rotation']/value"  # CVAT's
 _CORNER_TAG = re.compile("[xy][0-9]+")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -129,7 +132,7 @@ def _annotation_files(source: BoxSource, options: ReadOptions) -> tuple[Path, li
 
 def _add_voc_file(builder: BoxBuilder, file: str, root: Element) -> None:
     name = parts_of(root.findtext("filename", ""))[-1]
-    builder.add_image(file, name, root.findtext("size/width"), root.findtext("size/height"))
+    builder.add_image(file, name, *_texts(root, "size", ("width", "height")))
     items = root.findall("object") or root.findall("objects/object")  # a person's parts have boxes too
     if not items and root.find(".//bndbox") is not None:
         raise InputError(f"{file}: has a <bndbox> outside the <object> elements of <annotation>")
@@ -143,32 +146,45 @@ def _add_voc_file(builder: BoxBuilder, file: str, root: Element) -> None:
             "difficult": parse_flag(item.findtext("difficult"), place, "<difficult>"),
         }
         _add_object(builder, place, label, item, more)
-        builder.unread.update(
-            f"`{tag}` flags" for tag in ("truncated", "occluded") if item.findtext(tag) == "1"
-        )
+        for tag in ("truncated", "occluded"):
+            if item.findtext(tag) == "1":
+                builder.unread.add(f"`{tag}` flags")
         if item.find("part") is not None:
             builder.unread.add("parts of objects")
 
 
 def _add_object(builder: BoxBuilder, place: str, label: str, item: Element, more: Attributes) -> None:
     if item.find("robndbox") is not None:  # roLabelImg's
-        x, y, width, height, radians = _numbers(item, place, "robndbox", "cx cy w h angle")
+        x, y, width, height, radians = _numbers(item, place, "robndbox", ("cx", "cy", "w", "h", "angle"))
         corners = rotated_corners([x - width / 2, y - height / 2, width, height], radians)
         return builder.add_oriented_box(place, label, corners, **more)
-    count = sum(bool(_CORNER_TAG.fullmatch(each.tag)) for each in item.iterfind("polygon/*")) // 2
-    ring = _numbers(item, place, "polygon", " ".join(f"x{n} y{n}" for n in range(1, count + 1)))  # Roboflow's
+    ring = [] if item.find("polygon") is None else _ring(item, place)
     if ring and item.find("bndbox") is None:
         return builder.add_polygons(place, label, [ring], **more)
-    left, top, right, bottom = box = _numbers(item, place, "bndbox", "xmin ymin xmax ymax")
-    degrees = item.findtext("attributes/attribute[name='rotation']/value")  # CVAT's
-    if radians := math.radians(finite_number(degrees or 0, place, "rotation")):
+    left, top, right, bottom = box = _numbers(item, place, "bndbox", _SIDES)
+    degrees = item.find("attributes") is not None and item.findtext(_ROTATION)
+    if degrees and (radians := math.radians(finite_number(degrees, place, "rotation"))):
         corners = rotated_corners([left, top, right - left, bottom - top], radians)
         return builder.add_oriented_box(place, label, corners, **more)
     return builder.add_box(place, label, box, rings=[np.reshape(ring, (-1, 2))] if ring else (), **more)
 
 
-def _numbers(item: Element, place: str, parent: str, tags: str) -> list[float]:
-    return [finite_number(item.findtext(f"{parent}/{tag}"), place, f"<{tag}>") for tag in tags.split()]
+def _ring(item: Element, place: str) -> list[float]:
+    """Return the numbers of Roboflow's polygon, whose tags are x1, y1, x2 and so on."""
+    count = sum(bool(_CORNER_TAG.fullmatch(each.tag)) for each in item.iterfind("polygon/*")) // 2
+    return _numbers(item, place, "polygon", [f"{axis}{n}" for n in range(1, count + 1) for axis in "xy"])
+
+
+def _numbers(item: Element, place: str, parent: str, tags: Sequence[str]) -> list[float]:
+    texts = _texts(item, parent, tags)
+    return [finite_number(text, place, f"<{tag}>") for tag, text in zip(tags, texts, strict=True)]
+
+
+def _texts(item: Element, parent: str, tags: Sequence[str]) -> list[str | None]:
+    """Return the texts of these tags within `parent`. ElementTree finds a tag far sooner than a path."""
+    if len(parents := item.findall(parent)) == 1:
+        return list(map(parents[0].findtext, tags))
+    return [item.findtext(f"{parent}/{tag}") for tag in tags]
 
 
 def _voc_images(annotations: Path) -> Path | None:
@@ -194,7 +210,7 @@ def _write(target: Path, truth: GroundTruth) -> Written:
             _add(item, name=truth.classes.names[class_rows[row]], difficult=int(difficult[row]))
             _add(
                 SubElement(item, "bndbox"),
-                **dict(zip(("xmin", "ymin", "xmax", "ymax"), corners[row], strict=True)),
+                **dict(zip(_SIDES, corners[row], strict=True)),
             )
         indent(root)
         files[f"{without_image_suffix(name)}.xml"] = tostring(root, "unicode") + "\n"

@@ -28,16 +28,17 @@ _LAYOUTS = {
 
 
 def settle_layout(
-    raw: RawBoxes, boxes: Array, sizes: Array, chosen: str | None, sample: Callable[[], OverlapSample] | None
+    raw: RawBoxes, sizes: Array, chosen: str | None, sample: Callable[[], OverlapSample] | None
 ) -> str:
-    """Decide the layout of a file's boxes, which are given in pixels, with their images' `sizes`.
+    """Decide the layout of a file's boxes. `sizes` has a row for each of its images.
 
     Where the file leaves it open, the geometry may rule layouts out, and then the overlaps with the truth.
     """
     question = "truth-box-format" if raw.scores is None else "box-format"
 
     def evidence() -> str | None:
-        found = only_fitting_format(boxes, sizes)
+        boxes = raw.in_pixels(sizes)
+        found = only_fitting_format(boxes, sizes[raw.image_rows])
         if found is None and sample is not None and len(boxes):
             pairs = sample()
             fits = {name: pairs.fit(pairs.overlaps(to_xywh(boxes[pairs.rows], name))) for name in BOX_FORMATS}

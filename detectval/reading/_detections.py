@@ -15,7 +15,7 @@ from detectval._decisions import decide, settle, stop
 from detectval._files import PathLike
 from detectval._shapes import Masks
 from detectval.data import Classes, Detections, GroundTruth, Images
-from detectval.data._ids import ABSENT, is_text, positions
+from detectval.data._ids import ABSENT, distinct, is_text, positions
 from detectval.data._lists import has_nominal_sizes, in_order
 from detectval.data._origin import Numbering, Origin
 from detectval.data._rows import to_xywh
@@ -39,7 +39,7 @@ def from_results(results: Results, options: ReadOptions, truth: GroundTruth) -> 
         found = found.replace_unchecked(boxes=to_xywh(found.boxes, box_format))
     image_ids = found.image_ids
     if results.images is not None or results.by_ultralytics or not are_all_known(image_ids, truth.images):
-        ids, firsts, rows = _distinct(image_ids)
+        ids, firsts, rows = distinct(image_ids)
         own = _listed_images(ids, results)
         image_ids = join_images(path, own, truth.images, lambda row: results.place(firsts[row]))[1][rows]
     require_real_sizes(path, truth.images, image_ids)
@@ -62,10 +62,10 @@ def from_results(results: Results, options: ReadOptions, truth: GroundTruth) -> 
 
 def from_raw_boxes(raw: RawBoxes, options: ReadOptions, truth: GroundTruth) -> Detections:
     """Join the rows of any other format."""
-    used, firsts = np.unique(raw.image_rows, return_index=True)
+    used, firsts, among_used = distinct(raw.image_rows)
     own = raw.images.take(used)
     rows, ids = join_images(raw.path, own, truth.images, lambda row: raw.place(firsts[row]))
-    image_ids = ids[np.searchsorted(used, raw.image_rows)]
+    image_ids = ids[among_used]
     needs_sizes = raw.normalised and not has_nominal_sizes(truth.images)
     sizes = raw.images.sizes.copy()
     sizes[used] = _sizes(own, rows, truth.images, read=needs_sizes)
@@ -79,7 +79,7 @@ def from_raw_boxes(raw: RawBoxes, options: ReadOptions, truth: GroundTruth) -> D
     raw = _settle_score_column(raw, sizes, truth, image_ids)
     assert raw.scores is not None
     sample = cache(partial(OverlapSample, truth, image_ids, raw.scores))
-    box_format = settle_layout(raw, raw.in_pixels(sizes), sizes[raw.image_rows], options.box_format, sample)
+    box_format = settle_layout(raw, sizes, options.box_format, sample)
     columns = raw.geometry(sizes, box_format, options.iou_type)
 
     def overlaps() -> tuple[OverlapSample, Array]:
@@ -102,13 +102,6 @@ def from_raw_boxes(raw: RawBoxes, options: ReadOptions, truth: GroundTruth) -> D
         image_ids=image_ids,
         origin=raw.origin(box_format, replace(written, joined=class_ids)),
     )
-
-
-def _distinct(ids: Array) -> tuple[Array, Array, Array]:
-    """Return `np.unique` with first rows and inverse. Only runs of one id are sorted."""
-    starts = np.flatnonzero(np.concatenate([[True], ids[1:] != ids[:-1]])[: len(ids)])
-    distinct, first_runs, run_rows = np.unique(ids[starts], return_index=True, return_inverse=True)
-    return distinct, starts[first_runs], np.repeat(run_rows, np.diff(starts, append=len(ids)))
 
 
 def _listed_images(ids: Array, results: Results) -> Images:
@@ -134,7 +127,8 @@ def _settle_score_column(raw: RawBoxes, sizes: Array, truth: GroundTruth, image_
     for answer, each in raw.alternatives.items():
         assert each.scores is not None
         sample = OverlapSample(truth, image_ids, each.scores)
-        boxes = to_xywh(each.in_pixels(sizes)[sample.rows], each.box_format or each.usual_format or "xywh")
+        sampled = replace(each, boxes=each.boxes[sample.rows], image_rows=each.image_rows[sample.rows])
+        boxes = to_xywh(sampled.in_pixels(sizes), each.box_format or each.usual_format or "xywh")
         fits[answer] = sample.fit(sample.overlaps(boxes))
     return raw.alternatives[
         settle("score-column", evidence=lambda: sample.winner(fits, usual), default=usual)

@@ -124,6 +124,10 @@ def _endings(name: str) -> list[tuple[str, ...]]:
 
 def _rows_by_name(wanted: Sequence[str], known: Sequence[str], place: Callable[[int], str]) -> Array:
     """Return the row in `known` with each wanted stem. Of several, the longest common ending wins."""
+    by_path = {without_image_suffix(name): row for row, name in enumerate(known)}
+    exact = [by_path.get(without_image_suffix(name), ABSENT) for name in wanted]
+    if len(by_path) == len(known) and ABSENT not in exact:
+        return np.array(exact, np.int32)
     by_ending, by_other_name = defaultdict(list), defaultdict(list)
     for row, name in enumerate(known):
         for ending in _endings(name):

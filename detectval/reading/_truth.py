@@ -36,8 +36,7 @@ def from_raw_boxes(raw: RawBoxes, options: ReadOptions) -> GroundTruth:
         images = images.replace_unchecked(
             sizes=sizes_of(images, np.arange(len(images)), skip_unreadable=True)
         )
-    row_sizes = images.sizes[raw.image_rows]
-    box_format = settle_layout(raw, raw.in_pixels(images.sizes), row_sizes, options.box_format, None)
+    box_format = settle_layout(raw, images.sizes, options.box_format, None)
     columns = raw.geometry(images.sizes, box_format, options.iou_type)
     boxes = columns.pop("boxes")
     if (inverted := (boxes[:, 2:] < 0).any(axis=1)).any():

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import detectval as dv
-from detectval.data._ids import as_ids, positions
+from detectval.data._ids import as_ids, distinct, positions
 
 
 @pytest.mark.parametrize(
@@ -90,3 +90,12 @@ def test_tensors():
         boxes, torch.tensor([0.5], dtype=torch.bfloat16), [torch.tensor(3)], torch.tensor(1)
     )
     assert (found.scores.tolist(), found.class_ids.tolist(), found.image_ids.tolist()) == ([0.5], [3], [1])
+
+
+@pytest.mark.parametrize("count", [0, 50, 5000])
+@pytest.mark.parametrize("kind", [np.int64, str, object])
+def test_distinct_gives_what_numpy_does(count, kind):
+    rng = np.random.default_rng(0)
+    ids = rng.integers(0, 3000, count).repeat(rng.integers(1, 4, count)).astype(kind)
+    expected = np.unique(ids, return_index=True, return_inverse=True)
+    assert [each.tolist() for each in distinct(ids)] == [each.tolist() for each in expected]

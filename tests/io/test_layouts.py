@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 import detectval as dv
 from detectval.formats import _writing
 from detectval.formats._images import read_size
+from detectval.formats._jpeg import plain_jpeg_size
 from detectval.io import convert, read_detections, read_ground_truth
 from tests.support.datasets import class_names, coco, codes, decided, result, voc, write
 
@@ -288,3 +289,18 @@ def test_names_from_a_transformers_config(tmp_path):
         tmp_path, coco({1: "a.jpg"}, {0: "cat", 1: "dog"}), "r.json", [result(1, 0)], names=config
     )
     assert class_names(found, truth) == ["dog"]
+
+
+@pytest.mark.parametrize("byte_order", "<>")
+@pytest.mark.parametrize("orientation", [None, 1, 3, 6, 8])
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"icc_profile": bytes(70_000)}])
+def test_a_jpeg_is_measured_without_pillow_unless_it_may_be_turned(
+    tmp_path, byte_order, orientation, options
+):
+    exif, path = Image.Exif(), tmp_path / "a.jpg"
+    exif.endian = byte_order
+    exif.update({0x010F: "a camera"} | ({0x0112: orientation} if orientation else {}))
+    Image.new("RGB", (300, 16)).save(path, exif=exif, **options)
+    assert plain_jpeg_size(str(path)) == ((300, 16) if orientation in (None, 1) else None)
+    path.write_bytes(path.read_bytes()[:200])
+    assert plain_jpeg_size(str(path)) is None

@@ -20,6 +20,7 @@ import detectval as dv
 from detectval._jit import kernels, modes
 from detectval._jit.marks import Marked
 from detectval.cli import main
+from detectval.data._ids import distinct
 from tests.support import networks, shapes, tracks
 
 COCO_IOU_TYPES = ("bbox", "segm", "keypoints")
@@ -71,7 +72,10 @@ def benchmarks(rng):
 def text_rows(rng):
     Path("labels").mkdir()
     np.savetxt("labels/a.txt", np.hstack([[[0], [1]], rng.uniform(0.3, 0.5, (2, 4))]))
-    yield dv.io.read_ground_truth("labels").boxes
+    yield (truth := dv.io.read_ground_truth("labels")).boxes
+    np.savetxt("a.txt", np.hstack([[[0], [1]], rng.uniform(0.3, 0.5, (2, 5))]))
+    yield dv.io.read_detections("a.txt", truth).boxes
+    yield distinct(rng.integers(0, 9, 4096).astype("U1"))[1]
 
 
 def drop_in(rng):

@@ -16,14 +16,13 @@ from typing import NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._files import PathLike, protect, text_encoding
+from detectval._files import READ_FLAGS, PathLike, protect, text_encoding
 from detectval._jit import helper, kernel, run_parallel
 from detectval.formats._scanner.numbers import read_number
 from detectval.formats._scanner.tokens import COMMA, NEWLINE, PADDING, RETURN, SPACE, TAB, byte_at
 
-_BLOCKS = 16  # so that one thread scans while another reads
+_BLOCKS = 64  # so that one thread scans while another reads, in memory that is used again
 _READ_BYTES = 1 << 16
-_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _DECLINED = -1
 
 
@@ -63,7 +62,7 @@ def scan_files(files: Sequence[PathLike | None], *, commas: bool = False) -> Tex
 def _content(file: PathLike) -> bytes:
     """Return a file's bytes. For a small file, `open` alone takes longer than all of this."""
     protect(file)
-    descriptor, chunks = os.open(file, _READ_FLAGS), []
+    descriptor, chunks = os.open(file, READ_FLAGS), []
     try:
         while chunk := os.read(descriptor, _READ_BYTES):
             chunks.append(chunk)
@@ -75,13 +74,15 @@ def _content(file: PathLike) -> bytes:
 def scan_contents(contents: Sequence[bytes], *, commas: bool = False) -> TextRows | None:
     """Scan the contents of files in UTF-8, as `scan_files` does."""
     contents = [content.removeprefix(codecs.BOM_UTF8) for content in contents]
-    text = b"\n".join([*contents, bytes(PADDING)])
-    stops = np.cumsum([len(content) + 1 for content in contents], dtype=np.int64)
-    most = len(text) // len("0 ")  # pages that are never written take no memory
-    rows = TextRows(
-        np.empty(most), np.empty(most, np.int64), np.empty(most, np.int64), np.zeros(len(stops), np.int64)
+    joined = b"\n".join([*contents, bytes(PADDING)])
+    text, stops = (
+        np.frombuffer(joined, np.uint8),
+        np.cumsum([len(each) + 1 for each in contents], dtype=np.int64),
     )
-    total = _scan_rows(np.frombuffer(text, np.uint8), stops, commas and b"," in text, rows)
+    # A separator follows each number, and all of them come before the comma in ASCII.
+    most_numbers, most_rows = np.count_nonzero(text <= COMMA), np.count_nonzero(text <= RETURN)
+    rows = TextRows(np.empty(most_numbers), *np.empty((2, most_rows), np.int64), np.zeros_like(stops))
+    total = _scan_rows(text, stops, commas and b"," in joined, rows)
     if total == _DECLINED:
         return None
     count = rows.counts.sum()

@@ -7,6 +7,7 @@ set.
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -134,9 +135,7 @@ def read_labels(
 ) -> RawBoxes:
     """Parse the label files of a data set's images."""
     check_pairing(path, files)
-    paths = [os.path.abspath(image) for image in files.labels]
-    folder = os.path.commonpath(list({os.path.dirname(image) for image in paths}))
-    names = [image[len(folder) :].lstrip(os.sep).replace(os.sep, "/") for image in paths]
+    folder, names = _below_one_folder(files.labels)
     images = file_images(path, names, folder=folder if files.have_images else None)
     images = images.replace_unchecked(declared=files.have_images or files.listed)
     count, values = (data and data.keypoint_shape) or (0, 3)
@@ -145,6 +144,17 @@ def read_labels(
     if data is None or not count:
         return raw
     return replace(raw, keypoint_count=count, keypoint_values=values, keypoint_sigmas=data.sigmas)
+
+
+def _below_one_folder(paths: Iterable[str]) -> tuple[str, list[str]]:
+    """Return the deepest folder that holds all these files, and their paths below it."""
+    steps = [path.replace(os.sep, "/").rpartition("/") for path in paths]
+    homes = {home: os.path.abspath(home) for home in {home + slash for home, slash, _ in steps}}
+    folder = os.path.commonpath(list(homes.values()))
+    starts = {
+        home: f"{whole[len(folder) :]}/".replace(os.sep, "/").lstrip("/") for home, whole in homes.items()
+    }
+    return folder, [starts[home + slash] + name for home, slash, name in steps]
 
 
 def _read_predictions(path: Path, options: ReadOptions, truth: Origin, tracks: bool) -> RawBoxes:

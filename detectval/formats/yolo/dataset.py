@@ -162,11 +162,12 @@ class LabelFiles:
             return
         # Where a.jpg lies beside a.png, their labels can only be a.jpg.txt and a.png.txt.
         keys = [composed(name) if composed(name) in files else pairing_key(name) for name in pictures]
-        by_stem = {key.rpartition("/")[2]: file for key, file in files.items()}
-        if files.keys().isdisjoint(keys) and len(by_stem) == len(files):  # only one side has subfolders
-            files, keys = by_stem, [key.rpartition("/")[2] for key in keys]
-        for picture, key in zip(pictures, keys, strict=True):
-            self.labels[os.path.join(str(images), picture)] = files.get(key)
+        if files.keys().isdisjoint(keys):  # perhaps only one side has subfolders
+            by_stem = {key.rpartition("/")[2]: file for key, file in files.items()}
+            if len(by_stem) == len(files):
+                files, keys = by_stem, [key.rpartition("/")[2] for key in keys]
+        start = os.path.join(str(images), "")
+        self.labels |= {start + picture: files.get(key) for picture, key in zip(pictures, keys, strict=True)}
         self.orphans += [files[key] for key in sorted(files.keys() - keys) if starts_with_a_row(files[key])]
 
     def add_list(self, listing: Path, root: Path, images: Path | None) -> None:

@@ -83,9 +83,11 @@ def infer_layout(rows: Ragged, files: Array, hints: LayoutHints, place: RowName)
     return layout
 
 
-def leading_numbers(rows: Ragged, chosen: Array, width: int) -> Array:
+def leading_numbers(rows: Ragged, chosen: Array | slice, width: int) -> Array:
     """Return the first `width` numbers of the chosen rows."""
-    return rows.values[rows.starts[chosen, None] + np.arange(width)]
+    if not len(starts := rows.starts[chosen]):
+        return np.empty((0, width))
+    return np.lib.stride_tricks.sliding_window_view(rows.values, width)[starts]
 
 
 def _without_last(rows: Ragged, where: Array | bool = True) -> Ragged:
@@ -174,16 +176,18 @@ def _as_poses(rows: Ragged, hints: LayoutHints, slack: int = 0) -> _Poses:
 
     Rows of odd length could still be polygons, with `slack` numbers more: a score that is none, or is.
     """
-    counts = np.bincount(rows.lengths[rows.lengths > BOX_VALUES], minlength=1)
+    if (lengths := rows.lengths).max(initial=0) <= BOX_VALUES:
+        return _Poses()
+    counts = np.bincount(lengths[lengths > BOX_VALUES])
     length = int(counts.argmax())
-    if length and hints.keypoint_count and not hints.scored:
+    if hints.keypoint_count and not hints.scored:
         return _Poses(hints.keypoint_values, _CERTAIN)
     if counts[length] * 2 <= counts.sum():
         return _Poses()
     for values in (hints.keypoint_values, 3, 2):
         if length == BOX_VALUES + hints.keypoint_count * values:
             return _Poses(values, _CERTAIN)
-    usual = np.flatnonzero(rows.lengths == length)
+    usual = np.flatnonzero(lengths == length)
     numbers = leading_numbers(rows, usual, length)
     # Short rows of pixels have too many other meanings: corners, flags, a class at the end.
     if length < _FEWEST_IN_PIXEL_POSE and is_fraction(numbers[:, :BOX_VALUES]).mean() < 0.5:

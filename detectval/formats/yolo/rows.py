@@ -82,8 +82,12 @@ def read_rows(
     layout = infer_layout(rows, image_rows, hints, place)
     values = boxes_in(layout)
     if layout.scores is not None:
-        order = (layout.scores, values) if hints.score_column == "second" else (values, layout.scores)
-        values = np.column_stack(order)
+        by_column = np.empty((BOX_VALUES + 1, len(values)))  # so that either four are one block
+        if hints.score_column == "second":
+            by_column[0], by_column[1:] = layout.scores, values.T
+        else:
+            by_column[:-1], by_column[-1] = values.T, layout.scores
+        values = by_column.T
     raw = RawBoxes(path, values, classes.astype(np.int64), image_rows, images, place)
     normalised = _is_normalised(raw, values[:, 1:4] if hints.scored else values)
     raw = replace(
@@ -279,9 +283,8 @@ def _score_column_by_fit(last: RawBoxes, second: RawBoxes) -> str | None:
         return "last"
     usual, total = str(last.box_format), len(last.boxes)
     formats = BOX_FORMATS if last.layout == "assumed" else (usual,)
-    as_last, as_second = (
-        {name: count_impossible(each.boxes, name, 1) for name in formats} for each in (last, second)
-    )
+    counts = [count_impossible(each.boxes, (1, 1)) for each in (last, second)]
+    as_last, as_second = ({name: each[name] for name in formats} for each in counts)
     if fits(as_last[usual], total) and is_ruled_out(min(as_second.values()), total):
         return "last"
     if is_ruled_out(as_last[usual], total) and fits(as_second[usual], total):
@@ -293,7 +296,7 @@ def _score_column_by_fit(last: RawBoxes, second: RawBoxes) -> str | None:
 def boxes_in(layout: RowLayout) -> Array:
     """Return each row's four numbers, or the centre and size of the box round its polygon."""
     rows = layout.geometry
-    boxes = leading_numbers(rows, np.arange(len(rows.starts)), BOX_VALUES)
+    boxes = leading_numbers(rows, slice(None), BOX_VALUES)
     if not layout.keypoint_values and (is_polygon := rows.lengths > BOX_VALUES).any():
         points = _coordinates(rows, is_polygon).reshape(-1, 2)
         counts = rows.lengths[is_polygon] // 2
