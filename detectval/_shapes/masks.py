@@ -238,19 +238,20 @@ class Masks(Shape):
             self._findings = text.survey(self._packed.text, self._packed.totals, threads)
         return self._findings
 
-    def _spans(self) -> Ragged:
+    def spans(self) -> Ragged:
         """Return the spans of masks that are checked."""
-        return unpack(self._packed, self._room)
+        return unpack(self._packed, self.edge_counts)
 
     @property
-    def _room(self) -> Array:
+    def edge_counts(self) -> Array:
+        """The most edges that each row's spans can have, for masks that are checked."""
         assert self._edge_counts is not None
         return self._edge_counts
 
     def _in_batches(self, use: Callable[[Ragged, Array], Part], threads: int | None = None) -> list[Part]:
         """Apply `use` to the spans and sizes of a few rows at a time."""
-        parts = batches(self._room, _EDGES_AT_ONCE)
-        return run_parallel(lambda rows: use(self[rows]._spans(), self.sizes[rows]), parts, threads)
+        parts = batches(self.edge_counts, _EDGES_AT_ONCE)
+        return run_parallel(lambda rows: use(self[rows].spans(), self.sizes[rows]), parts, threads)
 
     def areas(self) -> Array:
         masks = self.checked()
@@ -263,7 +264,7 @@ class Masks(Shape):
 
     def bitmap(self, row: int) -> tuple[Array, int, int]:
         """Return the flags within the mask's bounds, and their left and top."""
-        spans, heights = self[[row]].checked()._spans(), self.sizes[[row], 0]
+        spans, heights = self[[row]].checked().spans(), self.sizes[[row], 0]
         (box,) = bounds_of(spans, heights)
         return bitmap_of(spans.row(0), heights[0], box), int(box[0]), int(box[1])
 
@@ -281,7 +282,7 @@ class Masks(Shape):
     def outline(self, row: int) -> list[Array]:
         if self._packed.forms[row] == POLYGONS:
             return list(map(closed, self.polygons(row)))
-        spans, heights = self[[row]].checked()._spans(), self.sizes[[row], 0]
+        spans, heights = self[[row]].checked().spans(), self.sizes[[row], 0]
         return list(map(closed, sketch(spans.row(0), heights[0], bounds_of(spans, heights)[0])))
 
     def mapped(self, scale: ArrayLike, offset: ArrayLike, image_size: ArrayLike = None) -> Masks:
@@ -341,7 +342,7 @@ class MaskIoU(Similarity):
             self._refine(ious, found, unpacked, places, other_places, is_region[pairs])
             return ious
 
-        work = self._found._room.take(rows) + self._objects._room.take(other_rows)
+        work = self._found.edge_counts.take(rows) + self._objects.edge_counts.take(other_rows)
         return np.concatenate(run_parallel(compare, batches(work, _PAIRED_EDGES_AT_ONCE), self._how.threads))
 
     def _refine(
@@ -405,7 +406,7 @@ class BoundaryIoU(MaskIoU):
 
 
 def _unpacked(masks: Masks) -> Unpacked:
-    spans = masks._spans()
+    spans = masks.spans()
     return Unpacked(spans, masks.sizes, areas_of(spans))
 
 

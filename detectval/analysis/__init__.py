@@ -11,6 +11,8 @@ from detectval.analysis._confusion import ConfusionMatrix, confusion_matrix
 from detectval.analysis._errors import ErrorBreakdown, error_breakdown
 from detectval.analysis._images import MissingLabels, WorstImages, missing_labels, worst_images
 from detectval.analysis._inspection import matches
+from detectval.analysis._lrp import OptimalLRP, optimal_lrp
+from detectval.analysis._pixels import PixelScores, pixel_scores
 from detectval.analysis._slices import Slices, read_tags, slices
 from detectval.analysis._thresholds import OperatingPoints, operating_points
 from detectval.analysis._tuning import Tuning
@@ -30,6 +32,8 @@ __all__ = [
     "Estimate",
     "MissingLabels",
     "OperatingPoints",
+    "OptimalLRP",
+    "PixelScores",
     "Slices",
     "TrackerComparison",
     "Tuning",
@@ -44,6 +48,8 @@ __all__ = [
     "matches",
     "missing_labels",
     "operating_points",
+    "optimal_lrp",
+    "pixel_scores",
     "read_tags",
     "slices",
     "tune",

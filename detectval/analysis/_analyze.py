@@ -12,12 +12,14 @@ from detectval.analysis._calibration import Calibration, calibration, has_probab
 from detectval.analysis._confusion import ConfusionMatrix, confusion_matrix
 from detectval.analysis._errors import ErrorBreakdown, error_breakdown
 from detectval.analysis._images import MissingLabels, WorstImages, missing_labels, worst_images
+from detectval.analysis._lrp import OptimalLRP, optimal_lrp
 from detectval.analysis._matching import matching_of
+from detectval.analysis._pixels import PixelScores, has_masks, pixel_scores
 from detectval.analysis._slices import Slices, slices
 from detectval.analysis._thresholds import OperatingPoints, operating_points
 from detectval.data._ids import Id
 from detectval.detection import Evaluation
-from detectval.errors import Decision, Notice, collecting, warn
+from detectval.errors import Decision, InputError, Notice, collecting, warn
 
 if TYPE_CHECKING:
     from detectval.inference import Run
@@ -38,6 +40,8 @@ class Analysis(Tabulated):
     worst_images: WorstImages | None
     missing_labels: MissingLabels | None
     warnings: tuple[Notice, ...]  # the evaluation's too
+    lrp: OptimalLRP | None = None  # None only in a pickle of an earlier release
+    pixels: PixelScores | None = None
 
     @property
     def reading(self) -> tuple[Decision, ...]:
@@ -46,7 +50,11 @@ class Analysis(Tabulated):
     @property
     def metrics(self) -> dict[str, float]:
         """Return the evaluation's metrics, and others for gates, such as `ECE` and `AP[weather=rain]`."""
-        metrics = self.evaluation.metrics | {f"best_F{self.best_f.goal.beta:g}": self.best_f.overall.f_beta}
+        metrics = (
+            self.evaluation.metrics
+            | self._accuracy
+            | {f"best_F{self.best_f.goal.beta:g}": self.best_f.overall.f_beta}
+        )
         if self.for_precision:
             metrics["recall_at_precision"] = self.for_precision.overall.recall
         if self.for_recall:
@@ -57,11 +65,17 @@ class Analysis(Tabulated):
             metrics |= {f"AP[{name}]": each.metrics["AP"] for name, each in self.slices.per_slice.items()}
         return metrics
 
+    @property
+    def _accuracy(self) -> dict[str, float]:
+        """Return the metrics that a document has beside AP."""
+        metrics = {"oLRP": self.lrp.olrp} if self.lrp else {}
+        return metrics | ({"mIoU": self.pixels.miou, "Dice": self.pixels.dice} if self.pixels else {})
+
     def to_dict(self) -> dict[str, Any]:
         """Return the evaluation's document, with the parts under `analysis`."""
         parts = {name: part for name, part in vars(self).items() if name not in ("evaluation", "warnings")}
         more = {"analysis": {"metrics": self.metrics, **parts}, "warnings": self.warnings}
-        return self.evaluation.to_dict() | plain(more)
+        return self.evaluation.to_dict() | plain(more | {"metrics": self.evaluation.metrics | self._accuracy})
 
     def __repr__(self) -> str:
         return f"Analysis({self.evaluation!r}, {self.best_f!r})"
@@ -88,7 +102,7 @@ class AnalyzedRun:
 
     def to_dict(self) -> dict[str, Any]:
         more = {"analysis": self.analysis.to_dict()["analysis"], "warnings": plain(self.warnings)}
-        return self.run.to_dict() | more
+        return self.run.to_dict() | more | {"metrics": plain(self.run.metrics | self.analysis._accuracy)}
 
 
 def analyze(
@@ -148,6 +162,7 @@ def analyze(
             warn("scores-not-probabilities", f"some scores are outside 0 to 1: no calibration{more}")
         for_precision = for_target(target_precision=target_precision)
         for_recall = for_target(target_recall=target_recall)
+        pixels = _pixel_scores(result) if can_count and has_masks(result) else None
     return Analysis(
         evaluation=result,
         best_f=operating_points(result, beta=beta, iou_threshold=iou),
@@ -160,4 +175,14 @@ def analyze(
         worst_images=worst_images(result, iou_threshold=iou) if can_count else None,
         missing_labels=missing_labels(result, iou_threshold=iou) if can_calibrate else None,
         warnings=(*result.warnings, *log.warnings),
+        lrp=optimal_lrp(result, iou_threshold=iou),
+        pixels=pixels,
     )
+
+
+def _pixel_scores(result: Evaluation) -> PixelScores | None:
+    try:
+        return pixel_scores(result)
+    except InputError as error:  # the masks came beside the boxes that were scored
+        warn("shapes-not-scored", f"mIoU and Dice are undefined: {error}")
+        return None

@@ -263,6 +263,39 @@ def _append(spans: Ragged, row: int, start: int, end: int) -> None:
         spans.values[at], spans.values[at + 1], spans.ends[row] = start, end, at + 2
 
 
+def unions(spans: Ragged, groups: Array, count: int) -> Ragged:
+    """Return the union of each of `count` groups of rows. `groups` has each row's, in rising order."""
+    while True:  # each round unites neighbours in pairs
+        is_even = (np.arange(len(groups)) - np.searchsorted(groups, groups)) % 2 == 0
+        if not len(firsts := np.flatnonzero(is_even[:-1] & (groups[1:] == groups[:-1]))):
+            break
+        united = _room(spans.lengths[firsts] + spans.lengths[firsts + 1])
+        _unite_neighbours(spans, firsts, united)
+        bounds = np.array([spans.starts, spans.ends])
+        bounds[:, firsts] = len(spans.values) + np.array([united.starts, united.ends])
+        spans = Ragged(np.concatenate([spans.values, united.values]), *bounds.compress(is_even, axis=1))
+        groups = groups[is_even]
+    bounds = np.zeros((2, count), np.int64)
+    bounds[:, groups] = spans.starts, spans.ends
+    return Ragged(spans.values, *bounds)
+
+
+@kernel
+def _unite_neighbours(spans: Ragged, firsts: Array, united: Ragged) -> None:
+    edges, target = spans.values, united.values
+    for row, first in enumerate(firsts):
+        i, j, at = spans.starts[first], spans.starts[first + 1], united.starts[row]
+        while i < spans.ends[first] or j < spans.ends[first + 1]:
+            takes_first = j == spans.ends[first + 1] or (i < spans.ends[first] and edges[i] <= edges[j])
+            source = i if takes_first else j
+            i, j = (i + 2, j) if takes_first else (i, j + 2)
+            if at > united.starts[row] and edges[source] <= target[at - 1]:
+                target[at - 1] = max(target[at - 1], edges[source + 1])
+            else:
+                target[at], target[at + 1], at = edges[source], edges[source + 1], at + 2
+        united.ends[row] = at
+
+
 @kernel
 def _erode_down(spans: Ragged, heights: Array, depths: Array, eroded: Ragged) -> None:
     for row in range(len(heights)):

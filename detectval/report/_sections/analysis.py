@@ -37,6 +37,8 @@ if TYPE_CHECKING:
         ErrorBreakdown,
         MissingLabels,
         OperatingPoints,
+        OptimalLRP,
+        PixelScores,
         WorstImages,
     )
     from detectval.analysis._thresholds import Choice
@@ -78,6 +80,7 @@ def with_analysis(page: Page, analysis: Analysis) -> Page:
     )
     added = [
         Section("Slices", slices_table(slices, similarity) if slices else None),
+        Section("Pixels", pixels_table(analysis.pixels) if analysis.pixels else None),
         thresholds_section(analysis),
         errors_section(analysis),
         Section("Calibration", *(calibration_blocks(calibration, similarity) if calibration else ())),
@@ -154,6 +157,34 @@ def slices_table(slices: Slices, similarity: str) -> Table:
     return Table("Each slice", ["slice", "images", "objects", "AP", "baseline", *COUNT_HEADERS], rows, note)
 
 
+def pixels_table(pixels: PixelScores) -> Table:
+    rows = [
+        [name, Bar(each.iou), each.dice, each.precision, each.recall]
+        for name, each in pixels.per_class.items()
+        if each.labelled
+    ]
+    note = f"In each image, a class's masks from a score of {pixels.score_threshold:g} up are united."
+    total = ["mean (mIoU, Dice)", Bar(pixels.miou), pixels.dice, "", ""]
+    return Table(
+        "Pixels of each class", ["class", "IoU", "Dice", "precision", "recall"], rows, note, total=total
+    )
+
+
+def lrp_table(lrp: OptimalLRP, similarity: str) -> Table:
+    rows = [
+        [name, each.olrp, each.localisation, each.fp, each.fn, Threshold(each.score_threshold)]
+        for name, each in lrp.per_class.items()
+        if not math.isnan(each.olrp)
+    ]
+    note = (
+        f"Lower is better. Hits are at {similarity} ≥ {lrp.iou_threshold:.2f}. At each class's threshold, "
+        "the parts are the hits' mean of 1 - overlap, 1 - precision and 1 - recall."
+    )
+    headers = ["class", "oLRP", "localisation", "FP", "FN", "threshold"]
+    total = ["mean", lrp.olrp, lrp.localisation, lrp.fp, lrp.fn, ""]
+    return Table("Optimal LRP error", headers, rows, note, total=total)
+
+
 def calibration_blocks(calibration: Calibration, similarity: str) -> list[Block]:
     hit = calibration.hit
     targets = {"share of hits": hit} | (
@@ -224,7 +255,8 @@ def errors_section(analysis: Analysis) -> Section:
     confused = confusion_blocks(confusion, similarity) if confusion else []
     is_plain = PROTOCOLS[match_table(analysis.evaluation).rules.protocol].scorer is None
     remark = "" if is_plain else " This AP is the mean area under the classes' curves, not the official one."
-    return Section("Errors", *error_blocks(errors, similarity, remark), *confused)
+    lrp = lrp_table(analysis.lrp, similarity) if analysis.lrp else None
+    return Section("Errors", *error_blocks(errors, similarity, remark), lrp, *confused)
 
 
 def error_blocks(errors: ErrorBreakdown, similarity: str, remark: str = "") -> list[Block]:
