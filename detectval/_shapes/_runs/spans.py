@@ -265,35 +265,45 @@ def _append(spans: Ragged, row: int, start: int, end: int) -> None:
 
 def unions(spans: Ragged, groups: Array, count: int) -> Ragged:
     """Return the union of each of `count` groups of rows. `groups` has each row's, in rising order."""
-    while True:  # each round unites neighbours in pairs
-        is_even = (np.arange(len(groups)) - np.searchsorted(groups, groups)) % 2 == 0
-        if not len(firsts := np.flatnonzero(is_even[:-1] & (groups[1:] == groups[:-1]))):
-            break
-        united = _room(spans.lengths[firsts] + spans.lengths[firsts + 1])
-        _unite_neighbours(spans, firsts, united)
-        bounds = np.array([spans.starts, spans.ends])
-        bounds[:, firsts] = len(spans.values) + np.array([united.starts, united.ends])
-        spans = Ragged(np.concatenate([spans.values, united.values]), *bounds.compress(is_even, axis=1))
-        groups = groups[is_even]
-    bounds = np.zeros((2, count), np.int64)
-    bounds[:, groups] = spans.starts, spans.ends
-    return Ragged(spans.values, *bounds)
+    firsts, given = np.searchsorted(groups, np.arange(count + 1)), len(spans.values)
+    # Only rows that share a group move. They go back and forth between two places, past the given values.
+    lengths = spans.lengths * (np.diff(firsts) > 1)[groups]
+    places = given + (lengths.cumsum() - lengths) + np.array([[0], [lengths.sum()]])
+    values = np.empty(given + 2 * lengths.sum(), np.int32)
+    values[:given] = spans.values
+    work = Ragged(values, np.append(spans.starts, 0), np.append(spans.ends, 0))  # the last row is empty
+    _unite_groups(work, firsts, places)
+    return work.take(np.where(np.diff(firsts), firsts[:-1], -1))
+
+
+@helper
+def _unite(spans: Ragged, row: int, other: int, start: int) -> None:
+    """Replace a row by its union with another, written from `start` on."""
+    edges, at = spans.values, start
+    i, i_end, j, j_end = spans.starts[row], spans.ends[row], spans.starts[other], spans.ends[other]
+    while i < i_end or j < j_end:
+        takes_own = j == j_end or (i < i_end and edges[np.uint64(i)] <= edges[np.uint64(j)])
+        source = i if takes_own else j
+        i, j = (i + 2, j) if takes_own else (i, j + 2)
+        first, end = edges[np.uint64(source)], edges[np.uint64(source + 1)]
+        if at > start and first <= edges[np.uint64(at - 1)]:
+            edges[np.uint64(at - 1)] = max(edges[np.uint64(at - 1)], end)
+        else:
+            edges[np.uint64(at)], edges[np.uint64(at + 1)], at = first, end, at + 2
+    spans.starts[row], spans.ends[row] = start, at
 
 
 @kernel
-def _unite_neighbours(spans: Ragged, firsts: Array, united: Ragged) -> None:
-    edges, target = spans.values, united.values
-    for row, first in enumerate(firsts):
-        i, j, at = spans.starts[first], spans.starts[first + 1], united.starts[row]
-        while i < spans.ends[first] or j < spans.ends[first + 1]:
-            takes_first = j == spans.ends[first + 1] or (i < spans.ends[first] and edges[i] <= edges[j])
-            source = i if takes_first else j
-            i, j = (i + 2, j) if takes_first else (i, j + 2)
-            if at > united.starts[row] and edges[source] <= target[at - 1]:
-                target[at - 1] = max(target[at - 1], edges[source + 1])
-            else:
-                target[at], target[at + 1], at = edges[source], edges[source + 1], at + 2
-        united.ends[row] = at
+def _unite_groups(spans: Ragged, firsts: Array, places: Array) -> None:
+    """Unite rows in pairs, as a merge sort does, until each group's first row holds them all."""
+    for group in range(len(firsts) - 1):
+        step, side, end = 1, 0, firsts[group + 1]
+        while firsts[group] + step < end:
+            for row in range(firsts[group], end, 2 * step):
+                _unite(
+                    spans, row, row + step if row + step < end else len(spans.starts) - 1, places[side, row]
+                )
+            step, side = 2 * step, 1 - side
 
 
 @kernel
