@@ -42,7 +42,7 @@ class NumberRows(NamedTuple):
     def whole(self, column: int, name: str, low: int, high: int = 2**53) -> Array:
         """Return a column as integers, and fail unless all lie from `low` to `high`."""
         values = self.numbers[:, column]
-        if (wrong := ~((values >= low) & (values <= high) & (values % 1 == 0))).any():
+        if (wrong := ~((values >= low) & (values <= high) & (np.floor(values) == values))).any():
             row, upper = int(wrong.argmax()), "up" if high == 2**53 else f"to {high}"
             raise InputError(
                 f"{self.place(row)}: {name} must be a whole number from {low} {upper}, not {values[row]:g}"

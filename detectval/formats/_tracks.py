@@ -19,8 +19,8 @@ _FRAME_NAME = re.compile(r"(.*?)[-_/]?([0-9]{1,15})")
 
 def track_fields(ids: Array) -> dict[str, Array]:
     """Return the field `track_id`, with NO_TRACK for NaN; or no field, unless these are ids of tracks."""
-    ids = np.nan_to_num(ids, nan=NO_TRACK)
-    are_ids = (ids >= 0).any() and (ids % 1 == 0).all() and (np.abs(ids) < 2**53).all()
+    ids = np.where(np.isnan(ids), NO_TRACK, ids)
+    are_ids = 0 <= ids.max(initial=NO_TRACK) < 2**53 and ids.min() > -(2**53) and (np.floor(ids) == ids).all()
     return {"track_id": ids.astype(np.int64)} if are_ids else {}
 
 

@@ -6,13 +6,16 @@ import os
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._jit import run_parallel
+from detectval._shapes import RowName
 from detectval.data import Classes, Images
 from detectval.data._file_names import IMAGE_SUFFIXES, stem_of
+from detectval.data._ids import positions
 from detectval.data._lists import in_order
 from detectval.errors import InputError
 from detectval.formats._benchmarks import NumberRows, RowSchema, first_row, of_one_class, take_rows
@@ -54,24 +57,35 @@ class Mot(Format):
             source.path / name for name in source.files(".txt") if not is_auxiliary(name)
         ]
         sequences = [_Sequence(file) for file in files or [source.path]]
-        rows = _ROW.read_files(each.file for each in sequences)
-        images, image_rows = _frames(source, options, sequences, rows)
-        labels = _class_numbers(source, rows)
-        raw = RawBoxes(source.path, rows.numbers[:, _BOX], labels, image_rows, images, rows.place, "xywh")
-        raw = replace(raw, fields=track_fields(rows.numbers[:, _TRACK]))
+        parts = run_parallel(_Sequence.read, sequences)
+        images, image_rows = _frames(source, options, sequences, parts)
+        raw, sevenths = _joined(source.path, parts, images, image_rows)
+        del parts
         if (names := _listed_names(sequences)) is not None:
             raw = replace(raw, classes=_from_one(names))
         if source.scored and source.tracks:
-            return _as_tracks(raw, rows, sequences)
+            return _as_tracks(raw, sevenths, sequences)
         if source.scored:
-            return _as_detections(raw, rows, options)
+            return _as_detections(raw, sevenths, options)
         if source.tracks:
-            return _as_truth(replace(raw, fields={**raw.fields, MOT_CLASS: labels}), rows, options, None)
-        is_mot20 = np.array([each.name.startswith("MOT20") for each in sequences])[rows.blocks]
-        return _as_truth(raw, rows, options, is_mot20)
+            raw = replace(raw, fields={**raw.fields, MOT_CLASS: raw.labels})
+            return _as_truth(raw, sevenths, options, None)
+        is_mot20 = np.array([name.startswith("MOT20") for name in images.fields["sequence"]], bool)
+        return _as_truth(raw, sevenths, options, is_mot20[image_rows])
 
 
 FORMAT = Mot()
+
+
+class _Rows(NamedTuple):
+    """The columns of one sequence's file."""
+
+    frames: Array
+    tracks: Array
+    boxes: Array
+    sevenths: Array  # a score, or whether a label counts
+    labels: Array
+    place: RowName
 
 
 class _Sequence:
@@ -85,6 +99,8 @@ class _Sequence:
         self._about = self.folder / "seqinfo.ini"
         self._settings = settings_in(self._about) if self.is_alone and self._about.is_file() else {}
         self.image_folder = self._settings.get("imdir", "img1")
+        self.suffix = self._settings.get("imext", ".jpg")
+        self.rate = self._number("frameRate") if self._settings.get("framerate") else 0
         self.size = [self._number("imWidth"), self._number("imHeight")]
         self.length = int(self._number("seqLength"))
 
@@ -94,18 +110,27 @@ class _Sequence:
             raise InputError(f"{self._about}: {key} must be from 0 to {_MOST_FRAMES:,}")
         return value
 
-    def frames(self, pictures: Path | None) -> dict[int, str]:
-        """Return the frames' file names by number, as far as the images or seqinfo.ini tell them."""
-        names = list_files(pictures, IMAGE_SUFFIXES, deep=False) if pictures else []
-        if all(re.fullmatch("[0-9]{1,9}", stem_of(name)) for name in names):
-            found = {int(stem_of(name)): name for name in names}
-        else:
-            in_turn = sorted(names, key=lambda name: re.sub("[0-9]+", lambda run: run[0].zfill(20), name))
-            found = dict(enumerate(in_turn, 1))
-        return {frame: self.usual_name(frame) for frame in range(1, self.length + 1)} | found
+    def read(self) -> _Rows:
+        """Parse the file. Its columns are copied out, so that the table of all numbers can be let go."""
+        rows = _ROW.read_files([self.file])
+        frames = rows.whole(0, "the frame", 0)
+        if self.length and (is_outside := (frames < 1) | (frames > self.length)).any():
+            row = int(is_outside.argmax())
+            raise InputError(
+                f"{rows.place(row)}: the frame is {frames[row]}, but by seqinfo.ini the frames are 1 to "
+                f"{self.length}"
+            )
+        tracks, boxes, sevenths = (rows.numbers[:, each].copy() for each in (_TRACK, _BOX, _SCORE))
+        return _Rows(frames, tracks, boxes, sevenths, _class_numbers(self.file, rows), rows.place)
 
-    def usual_name(self, frame: int) -> str:
-        return f"{frame:06}{self._settings.get('imext', '.jpg')}"
+
+def _picture_names(folder: Path) -> dict[int, str]:
+    """Return the names of a folder's images by frame."""
+    names = list_files(folder, IMAGE_SUFFIXES, deep=False)
+    if all(re.fullmatch("[0-9]{1,9}", stem_of(name)) for name in names):
+        return {int(stem_of(name)): name for name in names}
+    in_turn = sorted(names, key=lambda name: re.sub("[0-9]+", lambda run: run[0].zfill(20), name))
+    return dict(enumerate(in_turn, 1))
 
 
 def _usual_files(source: BoxSource) -> list[Path]:
@@ -132,45 +157,62 @@ def _is_mot_row(line: str, file_name: str) -> bool:
 
 
 def _frames(
-    source: BoxSource, options: ReadOptions, sequences: list[_Sequence], rows: NumberRows
+    source: BoxSource, options: ReadOptions, sequences: list[_Sequence], parts: list[_Rows]
 ) -> tuple[Images, Array]:
     """Return the frames of all sequences as images, and each row's position among them.
 
     With several sequences, an image's name starts with its sequence's.
     """
-    frames, image_rows = rows.whole(0, "the frame", 0), np.empty(len(rows.blocks), np.intp)
     is_single = len(sequences) == 1 and not source.scored
     folder = sequences[0].folder / sequences[0].image_folder if is_single else source.path
-    folder, names, sizes, are_listed = options.images or folder, list[str](), [], True
-    sequence_names, frame_numbers = list[str](), list[int]()
-    for index, sequence in enumerate(sequences):
-        start = "" if is_single else f"{sequence.name}/{sequence.image_folder}/"
-        own = np.flatnonzero(rows.blocks == index)
-        if sequence.length and (outside := own[(frames[own] < 1) | (frames[own] > sequence.length)]).size:
-            raise InputError(
-                f"{rows.place(int(outside[0]))}: the frame is {frames[outside[0]]}, but by seqinfo.ini the "
-                f"frames are 1 to {sequence.length}"
+    folder, names, are_listed, count = options.images or folder, list[str](), True, 0
+    by_cvat, image_rows, frames = {} if source.tracks else _cvat_frames(options), [], []
+    for sequence, rows in zip(sequences, parts, strict=True):
+        pictures = _picture_names(folder if is_single else sequence.folder / sequence.image_folder)
+        are_listed = are_listed and bool(pictures or sequence.length)
+        # A tracker's empty file gets a frame too, so that its sequence is known.
+        listed = np.arange(1, (sequence.length or (source.tracks and not len(rows.frames))) + 1)
+        numbers = listed if len(listed) else np.unique(rows.frames)
+        numbers = np.union1d(numbers, np.fromiter(pictures, np.int64)) if pictures else numbers
+        image_rows.append(count + positions(rows.frames, numbers))
+        frames.append(numbers)
+        count += len(numbers)
+        if not (source.tracks and source.scored):  # a tracker's rows join by frame
+            start, known = (
+                "" if is_single else f"{sequence.name}/{sequence.image_folder}/",
+                by_cvat or pictures,
             )
-        known = sequence.frames(folder if is_single else sequence.folder / sequence.image_folder)
-        are_listed = are_listed and bool(known)
-        if source.tracks and not known and not len(own):
-            known = {1: sequence.usual_name(1)}  # so that the sequence of an empty file is known
-        numbers = np.union1d(frames[own], np.array(list(known), np.int64))
-        image_rows[own] = len(names) + np.searchsorted(numbers, frames[own])
-        known = known if source.tracks else _cvat_frames(options) or known
-        names += [start + (known.get(frame) or sequence.usual_name(frame)) for frame in numbers.tolist()]
-        sizes += [sequence.size] * len(numbers)
-        sequence_names += [sequence.name] * len(numbers)
-        frame_numbers += numbers.tolist()
+            names += [
+                start + (known.get(each) or str(each).zfill(6) + sequence.suffix) for each in numbers.tolist()
+            ]
+    owners = np.repeat(np.arange(len(sequences)), list(map(len, frames)))
     has_images = bool(list_files(folder, IMAGE_SUFFIXES, deep=not is_single))
-    about: dict[str, Any] = {"sizes": np.reshape(sizes, (-1, 2)), "folder": folder if has_images else None}
-    if source.tracks:  # these join by frame, and text for the image of every row would be slow
-        images = Images(np.arange(len(names)), file_names=names, **about)
+    sizes, place = np.array([each.size for each in sequences])[owners], folder if has_images else None
+    if source.tracks:  # text for the image of every row would be slow
+        images = Images(np.arange(count), file_names=names or None, sizes=sizes, folder=place)
     else:
-        images = file_images(source.path, names, **about)
-    return with_frames(
-        images.replace_unchecked(declared=are_listed), sequence_names, frame_numbers
-    ), image_rows
+        images = file_images(source.path, names, sizes=sizes, folder=place)
+    rates = np.array([each.rate for each in sequences])[owners]
+    images = images.replace_unchecked(
+        declared=are_listed, fields={"frame_rate": tuple(rates.tolist())} if rates.all() else {}
+    )
+    videos = np.array([each.name for each in sequences], object)[owners].tolist()
+    return with_frames(images, videos, np.concatenate(frames)), np.concatenate(image_rows)
+
+
+def _joined(path: Path, parts: list[_Rows], images: Images, image_rows: Array) -> tuple[RawBoxes, Array]:
+    """Return the rows of all sequences, and their seventh numbers."""
+    _, *columns, places = zip(*parts, strict=True)
+    starts = np.cumsum([0, *(len(each.frames) for each in parts)])
+
+    def place(row: int) -> str:
+        part = int(starts.searchsorted(row, "right")) - 1
+        return str(places[part](row - starts[part]))
+
+    tracks, boxes, sevenths, labels = map(np.concatenate, columns)
+    return RawBoxes(
+        path, boxes, labels, image_rows, images, place, "xywh", fields=track_fields(tracks)
+    ), sevenths
 
 
 def _cvat_frames(options: ReadOptions) -> dict[int, str]:
@@ -179,17 +221,16 @@ def _cvat_frames(options: ReadOptions) -> dict[int, str]:
     return dict(enumerate(sorted(names), 1)) if "frame_000000" in map(stem_of, names) else {}
 
 
-def _class_numbers(source: BoxSource, rows: NumberRows) -> Array:
+def _class_numbers(file: Path, rows: NumberRows) -> Array:
     """Return each row's class, or -1.
 
     Ten numbers end in a place in the world, as in MOT15, unless fillers follow the class.
     """
     label, *last = rows.numbers[:, _CLASS:].T
     has_class = ~np.isnan(label) & (np.isnan(last[1]) | ((last[0] == -1) & (last[1] == -1)))
-    if len(label) and np.isin(last, (0, 1, 2)).all() and label.any() and (label % 1 == 0).all():
-        raise UnknownFormatError(
-            f"{source.path}: seems to be VisDrone's labels for video, which are not read"
-        )
+    are_flags = len(label) > 0 and all(np.isin(some, (0, 1, 2)).all() for some in (last[1][:1], last))
+    if are_flags and label.any() and (label % 1 == 0).all():
+        raise UnknownFormatError(f"{file}: seems to be VisDrone's labels for video, which are not read")
     numbers = np.where(has_class, label, NO_CLASS)[:, None]
     return rows._replace(numbers=numbers).whole(0, "the class", NO_CLASS)
 
@@ -208,10 +249,9 @@ def _from_one(names: Classes) -> Classes:
     return Classes(range(1, len(names) + 1), names=in_order(names).names)
 
 
-def _as_detections(raw: RawBoxes, rows: NumberRows, options: ReadOptions) -> RawBoxes:
-    scores = rows.numbers[:, _SCORE].copy()
+def _as_detections(raw: RawBoxes, scores: Array, options: ReadOptions) -> RawBoxes:
     if np.isnan(scores).any():
-        raise InputError(f"{rows.place(int(np.isnan(scores).argmax()))}: has no score after the box")
+        raise InputError(f"{raw.place(int(np.isnan(scores).argmax()))}: has no score after the box")
     has_one_class = options.truth is not None and len(options.truth.classes) == 1 and raw.classes is None
     # Trackers number their only class 0 or 1.
     if set(np.unique(raw.labels).tolist()) in ([set(), {NO_CLASS}] + [{0}, {1}] * has_one_class):
@@ -224,25 +264,25 @@ def _as_detections(raw: RawBoxes, rows: NumberRows, options: ReadOptions) -> Raw
     return replace(raw, scores=scores, numbering="id" if raw.classes else "index+1")
 
 
-def _as_tracks(raw: RawBoxes, rows: NumberRows, sequences: list[_Sequence]) -> RawBoxes:
+def _as_tracks(raw: RawBoxes, scores: Array, sequences: list[_Sequence]) -> RawBoxes:
     files: dict[str, Path] = {}
     for each in sequences:
         if (other := files.setdefault(each.name, each.file)) != each.file:
             raise InputError(f"{other} and {each.file} are both of {each.name!r}; name one tracker's folder")
-    scores = np.nan_to_num(rows.numbers[:, _SCORE], nan=1)
+    scores = np.where(np.isnan(scores), 1, scores)
     return replace(raw, scores=scores, numbering="id" if raw.classes else "index+1")
 
 
-def _as_truth(raw: RawBoxes, rows: NumberRows, options: ReadOptions, is_mot20: Array | None) -> RawBoxes:
+def _as_truth(raw: RawBoxes, flags: Array, options: ReadOptions, is_mot20: Array | None) -> RawBoxes:
     """Return the rows as labels. Without `is_mot20` all stay, as the cleaning of tracks needs them."""
-    labels, flags = raw.labels, rows.numbers[:, _SCORE]
+    labels = raw.labels
     if (scored := ~np.isin(flags, (0, 1, -1)) & ~np.isnan(flags)).any():
         raise InputError(
-            f"{rows.place(int(scored.argmax()))}: the seventh number of a label says whether it counts, and "
+            f"{raw.place(int(scored.argmax()))}: the seventh number of a label says whether it counts, and "
             f"must be 0 or 1, not {flags[scored][0]:g}; if it is a score, these are detections"
         )
     raw = replace(raw, crowd=flags == 0)
-    if raw.classes is None and np.isin(labels[flags != 0], (_PEDESTRIAN, NO_CLASS)).all():
+    if raw.classes is None and ((labels == _PEDESTRIAN) | (labels == NO_CLASS) | (flags == 0)).all():
         if is_mot20 is None:
             return of_one_class(raw, "pedestrian", options)
         absorbs = np.isin(labels, (_PEDESTRIAN, NO_CLASS, *_DISTRACTORS))
@@ -253,5 +293,5 @@ def _as_truth(raw: RawBoxes, rows: NumberRows, options: ReadOptions, is_mot20: A
     if raw.classes is None and labels.min() > 0:  # so that a detector's first class is the class 1
         raw = replace(raw, classes=Classes(range(1, min(labels.max(), _MOST_CLASSES) + 1)))
     first, last = (0, _MOST_CLASSES) if raw.classes is None else (1, len(raw.classes))
-    rows._replace(numbers=labels[:, None]).whole(0, "the class", first, last)
+    NumberRows(labels[:, None], [], raw.image_rows, raw.place).whole(0, "the class", first, last)
     return raw

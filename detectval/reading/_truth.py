@@ -39,7 +39,7 @@ def from_raw_boxes(raw: RawBoxes, options: ReadOptions) -> GroundTruth:
     box_format = settle_layout(raw, images.sizes, options.box_format, None)
     columns = raw.geometry(images.sizes, box_format, options.iou_type)
     boxes = columns.pop("boxes")
-    if (inverted := (boxes[:, 2:] < 0).any(axis=1)).any():
+    if (inverted := (boxes[:, 2] < 0) | (boxes[:, 3] < 0)).any():
         row = int(inverted.argmax())
         fix = "" if raw.layout == "stated" else "; if that is not its layout, pass --truth-box-format"
         raise InputError(

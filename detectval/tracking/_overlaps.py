@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._jit import kernel
-from detectval.ops._geometry import box_in_row, iou
+from detectval._jit import helper, kernel, trailing_zeros
+from detectval.ops._geometry import Box, box_in_column, box_in_row, iou
 from detectval.tracking._assignment import Graph
 
 EPS = 2.0**-52
@@ -51,10 +51,10 @@ def find_overlaps(objects: Side, tracked: Side, object_xywh: Array, tracked_xywh
     """Return the overlaps of upright boxes, which are given for the two whole tables."""
     starts, room = np.empty(len(objects.rows) + 1, np.int64), _USUAL_PAIRS * len(objects.rows)
     most = int(np.bincount(tracked.frames).max(initial=0))
-    corners, nearby = np.empty((most, 4)), np.empty(most, np.int64)
+    corners = np.empty((4, most))
     while True:
         columns, ious = np.empty(room, np.int32), np.empty(room)
-        count = _sweep(objects, tracked, object_xywh, tracked_xywh, corners, nearby, starts, columns, ious)
+        count = _sweep(objects, tracked, object_xywh, tracked_xywh, corners, starts, columns, ious)
         if count <= room:
             return Overlaps(objects, tracked, Graph(starts, columns[:count], len(tracked.rows)), ious[:count])
         room = count
@@ -86,7 +86,6 @@ def _sweep(
     object_xywh: Array,
     tracked_xywh: Array,
     corners: Array,
-    nearby: Array,
     starts: Array,
     columns: Array,
     ious: Array,
@@ -104,20 +103,31 @@ def _sweep(
             while end < len(tracked.rows) and tracked.frames[end] == frame:
                 x, y, width, height = box_in_row(tracked_xywh, tracked.rows[end])
                 at = end - first
-                corners[at, 0], corners[at, 1], corners[at, 2], corners[at, 3] = x, y, x + width, y + height
+                corners[0, at], corners[1, at], corners[2, at], corners[3, at] = x, y, x + width, y + height
                 end += 1
         x, y, width, height = box_in_row(object_xywh, objects.rows[row])
-        box, found = (x, y, x + width, y + height), 0
-        for at in range(end - first):  # with no branch, since few are near and none can be foreseen
-            left, top, right, bottom = box_in_row(corners, at)
-            nearby[found] = at
-            found += (left < box[2]) & (right > x) & (top < box[3]) & (bottom > y)
-        for at in nearby[:found]:
-            if count < len(ious):
-                columns[count], ious[count] = first + at, iou(box, box_in_row(corners, at))
-            count += 1
+        box = x, y, x + width, y + height
+        for block in range(0, end - first, 64):
+            near = _near(box, corners, block, min(64, end - first - block))
+            while near:
+                at = block + trailing_zeros(near)
+                near &= near - np.uint64(1)
+                if count < len(ious):
+                    columns[count], ious[count] = first + at, iou(box, box_in_column(corners, at))
+                count += 1
         starts[row + 1] = count
     return count
+
+
+@helper
+def _near(box: Box, corners: Array, first: int, count: int) -> np.uint64:
+    """Return a bit for each of these boxes that meets the box. With no branch, several are tested at once."""
+    near = np.uint64(0)
+    for at in range(count):
+        left, top, right, bottom = box_in_column(corners, np.uint64(first + at))
+        meets = (left < box[2]) & (right > box[0]) & (top < box[3]) & (bottom > box[1])
+        near |= np.uint64(meets) << np.uint64(at)
+    return near
 
 
 @kernel
