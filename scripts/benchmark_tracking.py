@@ -101,9 +101,8 @@ def main() -> None:
     parser.add_argument("--peers", default="trackeval,boxmot")
     parser.add_argument("--measure", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    folder = tracks(options.workload)
-    if options.measure:
-        measure(options.measure, folder)
+    if options.measure:  # a process inherits its parent's peak, so the first child makes the workload
+        measure(options.measure, tracks(options.workload))
         return
 
     def run(name: str) -> list[Any]:

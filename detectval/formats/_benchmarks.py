@@ -39,9 +39,13 @@ class NumberRows(NamedTuple):
     blocks: Array  # the position of each row's block
     place: RowName
 
+    def column(self, index: int) -> Array:
+        """Return a column, which is NaN if the rows end before it."""
+        return self.numbers[:, index] if index < self.numbers.shape[1] else np.full(len(self.numbers), np.nan)
+
     def whole(self, column: int, name: str, low: int, high: int = 2**53) -> Array:
         """Return a column as integers, and fail unless all lie from `low` to `high`."""
-        values = self.numbers[:, column]
+        values = np.ascontiguousarray(self.numbers[:, column])
         if (wrong := ~((values >= low) & (values <= high) & (np.floor(values) == values))).any():
             row, upper = int(wrong.argmax()), "up" if high == 2**53 else f"to {high}"
             raise InputError(
@@ -56,6 +60,7 @@ class RowSchema(NamedTuple):
     description: str  # completes "a row must be"
     widths: Sequence[int]  # how many numbers it may have; the rows of one block all have the same
     named: bool = False  # whether a name comes first, which may hold spaces
+    padded: bool = True  # whether every table must be as wide as the widest row may be
 
     def read_files(self, files: Iterable[PathLike]) -> NumberRows:
         files = list(files)
@@ -69,7 +74,7 @@ class RowSchema(NamedTuple):
         if rows.lengths.min() < width:
             return None
         numbers = rows.numbers.reshape(-1, width)
-        if missing := max(self.widths) - width:
+        if self.padded and (missing := max(self.widths) - width):
             numbers = np.pad(numbers, [(0, 0), (0, missing)], constant_values=np.nan)
         owners, lines = np.repeat(np.arange(len(files)), rows.counts), rows.lines
         return NumberRows(numbers, [], owners, lambda row: f"{files[owners[row]]}: line {lines[row]}")

@@ -92,7 +92,9 @@ class RawBoxes:
 
     def geometry(self, sizes: Array, box_format: str, iou_type: str) -> dict[str, Any]:
         """Return the columns of boxes and of the wanted shape, in pixels."""
-        boxes = to_xywh(self.in_pixels(sizes), box_format)
+        boxes = np.ascontiguousarray(self.in_pixels(sizes), np.float64)
+        if box_format != "xywh" or not np.isfinite(boxes).all():  # else a copy would only take memory
+            boxes = to_xywh(boxes, box_format)
         columns: dict[str, Any] = {"boxes": boxes}
         if self.angles is not None:
             corners = rotated_corners(boxes, self.angles)

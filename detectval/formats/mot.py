@@ -28,7 +28,9 @@ from detectval.formats._raw_boxes import RawBoxes, is_fraction
 from detectval.formats._text import settings_in
 from detectval.formats._tracks import MOT_CLASS, NO_CLASS, track_fields, with_frames
 
-_ROW = RowSchema("a frame, a track, left, top, width, height and up to four more numbers", range(6, 11))
+_ROW = RowSchema(
+    "a frame, a track, left, top, width, height and up to four more numbers", range(6, 11), padded=False
+)
 _TRACK, _BOX, _SCORE, _CLASS = 1, slice(2, 6), 6, 7
 _PEDESTRIAN = 1
 # A person on a vehicle, a static person, a distractor and a reflection; MOT20 adds vehicles without motors.
@@ -68,7 +70,9 @@ class Mot(Format):
         if source.scored:
             return _as_detections(raw, sevenths, options)
         if source.tracks:
-            raw = replace(raw, fields={**raw.fields, MOT_CLASS: raw.labels})
+            raw = replace(
+                raw, fields={**raw.fields, MOT_CLASS: raw.labels.clip(max=_MOST_CLASSES).astype(np.int32)}
+            )
             return _as_truth(raw, sevenths, options, None)
         is_mot20 = np.array([name.startswith("MOT20") for name in images.fields["sequence"]], bool)
         return _as_truth(raw, sevenths, options, is_mot20[image_rows])
@@ -120,7 +124,9 @@ class _Sequence:
                 f"{rows.place(row)}: the frame is {frames[row]}, but by seqinfo.ini the frames are 1 to "
                 f"{self.length}"
             )
-        tracks, boxes, sevenths = (rows.numbers[:, each].copy() for each in (_TRACK, _BOX, _SCORE))
+        tracks, boxes, sevenths = map(
+            np.copy, (rows.column(_TRACK), rows.numbers[:, _BOX], rows.column(_SCORE))
+        )
         return _Rows(frames, tracks, boxes, sevenths, _class_numbers(self.file, rows), rows.place)
 
 
@@ -226,7 +232,7 @@ def _class_numbers(file: Path, rows: NumberRows) -> Array:
 
     Ten numbers end in a place in the world, as in MOT15, unless fillers follow the class.
     """
-    label, *last = rows.numbers[:, _CLASS:].T
+    label, *last = map(rows.column, range(_CLASS, max(_ROW.widths)))
     has_class = ~np.isnan(label) & (np.isnan(last[1]) | ((last[0] == -1) & (last[1] == -1)))
     are_flags = len(label) > 0 and all(np.isin(some, (0, 1, 2)).all() for some in (last[1][:1], last))
     if are_flags and label.any() and (label % 1 == 0).all():

@@ -38,41 +38,41 @@ class Solver(NamedTuple):
     @classmethod
     def of(cls, graph: Graph) -> Solver:
         count = graph.column_count
-        chosen, owners = np.full(len(graph.starts) - 1, NONE), np.full(count, NONE)
-        return cls(chosen, owners, np.zeros(count), np.full(count, np.inf), *np.empty((3, count), np.int64))
+        chosen, owners = np.full(len(graph.starts) - 1, NONE, np.int32), np.full(count, NONE, np.int32)
+        return cls(chosen, owners, np.zeros(count), np.full(count, np.inf), *np.empty((3, count), np.int32))
 
 
-def assign(graph: Graph, weights: Array) -> Array:
-    """Return the pair that each row gets, or NONE. A pair of weight 0 is never chosen."""
+def assign(graph: Graph, weights: Array, least: float = 0.0) -> Array:
+    """Return the pair that each row gets, or NONE. A pair of weight 0, or below `least`, is never chosen."""
     solver = Solver.of(graph)
-    _assign(graph, np.ascontiguousarray(weights, np.float64), solver)
+    _assign(graph, np.ascontiguousarray(weights, np.float64), least, solver)
     return solver.chosen
 
 
 @kernel
-def _assign(graph: Graph, weights: Array, solver: Solver) -> None:
-    assign_rows(graph, weights, solver, 0, len(solver.chosen))
+def _assign(graph: Graph, weights: Array, least: float, solver: Solver) -> None:
+    assign_rows(graph, weights, least, solver, 0, len(solver.chosen))
 
 
 @subroutine
-def assign_rows(graph: Graph, weights: Array, solver: Solver, first: int, end: int) -> None:
+def assign_rows(graph: Graph, weights: Array, least: float, solver: Solver, first: int, end: int) -> None:
     """Add these rows to the assignment, which stays the best one."""
     for row in range(first, end):
         best, best_gain = NONE, 0.0
         for pair in range(graph.starts[row], graph.starts[row + 1]):
             gain = weights[pair] - solver.prices[graph.columns[pair]]
-            if gain > best_gain:
+            if gain > best_gain and weights[pair] >= least:
                 best, best_gain = pair, gain
         if best == NONE:
             continue
         if solver.owners[graph.columns[best]] == NONE:  # the usual case needs no search
             solver.chosen[row], solver.owners[graph.columns[best]] = best, row
         else:
-            _make_room(graph, weights, solver, row)
+            _make_room(graph, weights, least, solver, row)
 
 
 @helper
-def _make_room(graph: Graph, weights: Array, solver: Solver, start: int) -> None:
+def _make_room(graph: Graph, weights: Array, least: float, solver: Solver, start: int) -> None:
     """Follow the cheapest chain of displacements, which ends on a free column or leaves a row without one."""
     costs, reached, prices = solver.costs, solver.reached, solver.prices
     settled = count = 0
@@ -83,7 +83,7 @@ def _make_room(graph: Graph, weights: Array, solver: Solver, start: int) -> None
         for pair in range(graph.starts[row], graph.starts[row + 1]):
             column = graph.columns[pair]
             cost = max(cost_of_row - weights[pair] + prices[column], floor)
-            if weights[pair] > 0 and cost < min(costs[column], end_cost):
+            if weights[pair] > 0 and weights[pair] >= least and cost < min(costs[column], end_cost):
                 if costs[column] == np.inf:
                     reached[count] = column
                     count += 1

@@ -8,14 +8,16 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._decisions import ANSWERED_BY, StopCode, decide, stop
+from detectval._jit import kernel
 from detectval._text import listing
 from detectval.data import Detections, GroundTruth
 from detectval.errors import warn
+from detectval.ops._geometry import box_in_row
 from detectval.reading._boxes import better_box_reading, looks_normalised
 from detectval.reading._numbering import better_class_reading
 from detectval.reading._overlaps import OverlapSample
 from detectval.reading._tracks import NoTrackIdsError
-from detectval.tracking._assignment import NONE
+from detectval.tracking._assignment import NONE, Graph
 from detectval.tracking._overlaps import Overlaps
 
 _SOUND_RECALL = 0.5  # of each class; misread boxes stay far below it
@@ -49,12 +51,20 @@ def stop_if_sequences_missing(missing: Sequence[str], total: int) -> None:
 
 def has_repeated_boxes(overlaps: Overlaps, pairs: Array, boxes: Array) -> bool:
     """Return whether an object's partner has an exact copy in its frame. `pairs` are the matched ones."""
-    ties = overlaps.ious == overlaps.for_each_pair(np.append(overlaps.ious, -1)[pairs])
-    ties[pairs[pairs != NONE]] = False
-    ties = np.flatnonzero(ties)
-    chosen = pairs[overlaps.graph.starts.searchsorted(ties, "right") - 1]
-    one, other = (boxes[overlaps.tracked.rows[overlaps.graph.columns[each]]] for each in (ties, chosen))
-    return bool((one == other).all(axis=1).any())
+    return bool(_finds_copy(overlaps.graph, overlaps.ious, pairs, overlaps.tracked.rows, boxes))
+
+
+@kernel
+def _finds_copy(graph: Graph, ious: Array, pairs: Array, rows: Array, boxes: Array) -> bool:
+    for row in range(len(pairs)):
+        own = pairs[row]
+        for other in range(graph.starts[row], graph.starts[row + 1] if own != NONE else 0):
+            is_tie = other != own and ious[other] == ious[own]
+            if is_tie and box_in_row(boxes, rows[graph.columns[own]]) == box_in_row(
+                boxes, rows[graph.columns[other]]
+            ):
+                return True
+    return False
 
 
 def warn_of_repeated_boxes(sequences: Sequence[str]) -> None:

@@ -43,10 +43,10 @@ class Cleaning(NamedTuple):
             stays[columns[shares > HIT_IOU + EPS]] = False
             overlaps.ious[is_to_region] = 0
         if is_distractor.any() or not stays.all():
-            pairs = assign(graph, overlaps.ious * (overlaps.ious >= HIT_IOU - EPS))
+            pairs = assign(graph, overlaps.ious, HIT_IOU - EPS)
             is_paired = pairs != NONE
             stays[graph.columns[pairs[is_paired]]] = ~is_distractor[is_paired]
-        return overlaps.subset(counts, stays)
+        return overlaps.cut_down(counts, stays)
 
 
 def choose_cleaning(truth: GroundTruth, sequences: tuple[str, ...], protocol: str | None) -> Cleaning:

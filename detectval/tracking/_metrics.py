@@ -75,7 +75,8 @@ def score(overlaps: Overlaps, frames: int) -> tuple[Sums, Matching]:
     object_lengths, track_lengths = np.bincount(objects.ids), np.bincount(tracked.ids)
     links = _link(overlaps, len(track_lengths))
     identities = assign(links.graph, links.close_frames)
-    clear, matching = _clear(overlaps, object_lengths)
+    weights = np.empty_like(overlaps.ious)  # both matchings use it in turn
+    clear, matching = _clear(overlaps, object_lengths, weights)
     sums = Sums(
         objects=len(objects.rows),
         tracked=len(tracked.rows),
@@ -83,7 +84,7 @@ def score(overlaps: Overlaps, frames: int) -> tuple[Sums, Matching]:
         track_ids=int(np.count_nonzero(track_lengths)),
         frames=frames if len(objects.rows) and len(tracked.rows) else 0,
         identity_hits=int(links.close_frames[identities[identities != NONE]].sum()),
-        **_hota(overlaps, links, object_lengths, track_lengths),
+        **_hota(overlaps, links, object_lengths, track_lengths, weights),
         **clear,
     )
     return sums, matching
@@ -132,12 +133,13 @@ def _fill_links(
         links.graph.starts[object_id + 1] = count
 
 
-def _hota(overlaps: Overlaps, links: _Links, object_lengths: Array, track_lengths: Array) -> dict[str, Any]:
+def _hota(
+    overlaps: Overlaps, links: _Links, object_lengths: Array, track_lengths: Array, weights: Array
+) -> dict[str, Any]:
     """Match once, by how well two ids align times the IoU. Each threshold keeps the pairs that reach it."""
     of_object = object_lengths.repeat(np.diff(links.graph.starts))
     of_track = track_lengths[links.graph.columns]
-    weights = (links.shares / (of_object + of_track - links.shares))[links.of_pairs]
-    weights *= overlaps.ious
+    _weigh(links.shares / (of_object + of_track - links.shares), links.of_pairs, overlaps.ious, weights)
     pairs = assign(overlaps.graph, weights)
     pairs = pairs[pairs != NONE]
     is_used = np.bincount(matched := links.of_pairs[pairs], minlength=len(of_object)) > 0
@@ -154,6 +156,12 @@ def _hota(overlaps: Overlaps, links: _Links, object_lengths: Array, track_length
 
 
 @kernel
+def _weigh(alignments: Array, links: Array, ious: Array, weights: Array) -> None:
+    for pair in range(len(weights)):
+        weights[pair] = alignments[links[pair]] * ious[pair]
+
+
+@kernel
 def _count_hits(links: Array, ious: Array, thresholds: Array, hits: Array, iou_sums: Array) -> None:
     for pair in range(len(links)):
         link, overlap = links[pair], ious[pair]
@@ -163,16 +171,15 @@ def _count_hits(links: Array, ious: Array, thresholds: Array, hits: Array, iou_s
             iou_sums[level] += passes * overlap
 
 
-def _clear(overlaps: Overlaps, object_lengths: Array) -> tuple[dict[str, Any], Matching]:
+def _clear(overlaps: Overlaps, object_lengths: Array, weights: Array) -> tuple[dict[str, Any], Matching]:
     objects, tracked, graph, ious = overlaps
-    solver, switched_from = Solver.of(graph), np.full(len(objects.rows), NONE)
+    solver, switched_from = Solver.of(graph), np.full(len(objects.rows), NONE, np.int32)
     frame_starts = grouped(objects.frames)[1]
     is_scored = (np.diff(frame_starts) > 0) & (
         np.diff(tracked.frames.searchsorted(range(len(frame_starts)))) > 0
     )
     bounds = np.column_stack([frame_starts[:-1], frame_starts[1:]])[is_scored]
     memory = _Memory(*np.full((3, len(object_lengths)), NONE))
-    weights = np.empty_like(ious)
     fragments = _match_in_turn(objects, tracked, graph, ious, bounds, weights, solver, memory, switched_from)
     is_matched, exists = solver.chosen != NONE, object_lengths > 0
     followed = np.bincount(objects.ids[is_matched], minlength=len(exists))[exists] / object_lengths[exists]
@@ -217,7 +224,7 @@ def _match_in_turn(
             for pair in range(graph.starts[row], graph.starts[row + 1]):
                 bonus = _BONUS * (tracked.ids[graph.columns[pair]] == running)
                 weights[pair] = (ious[pair] + bonus) * (ious[pair] >= HIT_IOU - EPS)
-        assign_rows(graph, weights, solver, first, end)
+        assign_rows(graph, weights, 0.0, solver, first, end)
         for row in range(first, end):
             if solver.chosen[row] == NONE:
                 continue

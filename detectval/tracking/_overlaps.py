@@ -38,13 +38,13 @@ class Overlaps(NamedTuple):
         """Repeat each object's value for each of its pairs."""
         return values.repeat(np.diff(self.graph.starts))
 
-    def subset(self, objects: Array, tracked: Array) -> Overlaps:
-        """Return the overlaps among the objects and tracked boxes that two masks keep."""
-        starts, columns = np.empty(np.count_nonzero(objects) + 1, np.int64), np.empty_like(self.graph.columns)
-        ious, places = np.empty_like(self.ious), np.where(tracked, tracked.cumsum() - 1, -1)
-        count = _copy_kept(self.graph, self.ious, objects, places, starts, columns, ious)
-        graph = Graph(starts, columns[:count], int(np.count_nonzero(tracked)))
-        return Overlaps(self.objects.take(objects), self.tracked.take(tracked), graph, ious[:count])
+    def cut_down(self, objects: Array, tracked: Array) -> Overlaps:
+        """Return the overlaps among the boxes that two masks keep. This uses these up."""
+        places = np.where(tracked, tracked.cumsum(dtype=np.int32) - 1, -1)
+        count, (starts, columns, _) = _keep(self.graph, self.ious, objects, places), self.graph
+        objects_left, tracked_left = self.objects.take(objects), self.tracked.take(tracked)
+        graph = Graph(starts[: len(objects_left.rows) + 1], columns[:count], len(tracked_left.rows))
+        return Overlaps(objects_left, tracked_left, graph, self.ious[:count])
 
 
 def find_overlaps(objects: Side, tracked: Side, object_xywh: Array, tracked_xywh: Array) -> Overlaps:
@@ -63,7 +63,7 @@ def find_overlaps(objects: Side, tracked: Side, object_xywh: Array, tracked_xywh
 def grouped(keys: Array) -> tuple[Array, Array]:
     """Return the stable order of small numbers from 0 up, and where each number starts in that order."""
     keys = np.ascontiguousarray(keys, np.int32)
-    order, starts = np.empty(len(keys), np.int64), np.zeros(int(keys.max(initial=-1)) + 3, np.int64)
+    order, starts = np.empty(len(keys), np.int32), np.zeros(int(keys.max(initial=-1)) + 3, np.int64)
     _count_and_place(keys, order, starts)
     return order, starts[:-1]
 
@@ -131,16 +131,14 @@ def _near(box: Box, corners: Array, first: int, count: int) -> np.uint64:
 
 
 @kernel
-def _copy_kept(
-    graph: Graph, ious: Array, is_kept: Array, places: Array, starts: Array, columns: Array, kept_ious: Array
-) -> int:
-    count = rows = 0
-    starts[0] = 0
+def _keep(graph: Graph, ious: Array, is_kept: Array, places: Array) -> int:
+    count = rows = end = 0
     for row in range(len(is_kept)):
+        first, end = end, graph.starts[row + 1]
         if is_kept[row]:
-            for pair in range(graph.starts[row], graph.starts[row + 1]):
-                columns[count], kept_ious[count] = places[graph.columns[pair]], ious[pair]
-                count += columns[count] >= 0
+            for pair in range(first, end):
+                graph.columns[count], ious[count] = places[graph.columns[pair]], ious[pair]
+                count += int(graph.columns[count] >= 0)
             rows += 1
-            starts[rows] = count
+            graph.starts[rows] = count
     return count

@@ -161,14 +161,18 @@ class Scoring:
         ]
 
     def _score_part(self, sequence: int, label: int, object_rows: Array, tracked_rows: Array) -> Part:
-        objects, tracked = self._side(self._objects, object_rows), self._side(self._tracked, tracked_rows)
-        overlaps = find_overlaps(objects, tracked, self._object_reach, self._tracked_reach)
+        sides = self._side(self._objects, object_rows), self._side(self._tracked, tracked_rows)
+        overlaps = find_overlaps(*sides, self._object_reach, self._tracked_reach)
+        del sides
         if self._iou_type != BOXES and len(overlaps.ious):
-            pairs = tracked.rows[overlaps.graph.columns], overlaps.for_each_pair(objects.rows)
+            pairs = (
+                overlaps.tracked.rows[overlaps.graph.columns],
+                overlaps.for_each_pair(overlaps.objects.rows),
+            )
             overlaps.ious[:] = self._similarity(*pairs, np.zeros(len(overlaps.ious), bool))
         overlaps = self._cleaning.applied_to(overlaps, self._similarity)
         sums, matching = _metrics.score(overlaps, self._frame_count(sequence))
-        is_matched, partners = matching.pairs != NONE, np.full(len(matching.pairs), NONE)
+        is_matched, partners = matching.pairs != NONE, np.full(len(matching.pairs), NONE, np.int32)
         partners[is_matched] = overlaps.tracked.rows[overlaps.graph.columns[matching.pairs[is_matched]]]
         after = np.flatnonzero(matching.switched_from != NONE)
         return Part(

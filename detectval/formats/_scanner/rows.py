@@ -56,7 +56,7 @@ def scan_files(files: Sequence[PathLike | None], *, commas: bool = False) -> Tex
         return None
     if sum(len(block.counts) for block in blocks) < len(files):
         return None
-    return TextRows(*map(np.concatenate, zip(*blocks, strict=True)))
+    return blocks[0] if len(blocks) == 1 else TextRows(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 def _content(file: PathLike) -> bytes:
