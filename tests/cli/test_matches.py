@@ -77,7 +77,16 @@ def test_a_comparison_has_the_same_gates(cli, case, tmp_path):
     dataset, results, (_, truth, found) = case
     hits, _, missed = map(len, Verdicts(dataset, results).at(0.25))
     own = pycocotools_eval(dataset, results, catIds=[1]).stats[0]
-    command = ["compare", truth, tmp_path / "none.json", found, "--resamples", 10]
+    command = [
+        "compare",
+        truth,
+        tmp_path / "none.json",
+        found,
+        "--resamples",
+        10,
+        "--accept",
+        "partial-results",
+    ]
     names = "traffic light.AP.difference", "B.traffic light.AP", "B.recall", "gained", "lost"
     assert gated(cli, command, *names) == pytest.approx([own, own, hits / (hits + missed), hits, 0])
 

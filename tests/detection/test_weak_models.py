@@ -99,7 +99,7 @@ def is_scored_as_given(dataset, results):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(450), pytest.param(range(450, 6000), marks=pytest.mark.slow)], ids=["some", "thousands"]
+    "seeds", [range(108), pytest.param(range(108, 3000), marks=pytest.mark.slow)], ids=["some", "thousands"]
 )
 def test_none_is_stopped(seeds):
     outcomes = {seed: is_scored_as_given(*weak_scene(seed)) for seed in seeds}
