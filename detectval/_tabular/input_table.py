@@ -106,6 +106,18 @@ class InputTable:
             )
         return found[0] if found else None
 
+    def renamed(self, columns: Sequence[str]) -> InputTable:
+        """Return the same cells under other names."""
+        is_same = tuple(columns) == self.columns
+        return self if is_same else InputTable(self.path, self._source._replace(columns=tuple(columns)))
+
+    def records(self, limit: int | None = None) -> list[dict[str, Any]]:
+        """Return the first rows, or all, with each cell as it is stored."""
+        cells = ", ".join(f"c{index}" for index in range(len(self.columns))) or "NULL"
+        query = f"SELECT {cells} FROM cells LIMIT {len(self) if limit is None else limit}"
+        rows = self._source.database.execute(query).fetchall()
+        return [dict(zip(self.columns, row, strict=False)) for row in rows]
+
     def listing(self) -> str:
         return listing(self.columns, lambda column: repr(column[:CHARACTERS_SHOWN]), most=_COLUMNS_SHOWN)
 

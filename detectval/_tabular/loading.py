@@ -6,8 +6,8 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable
-from itertools import islice
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -135,12 +135,24 @@ def load_frame(frame: Any) -> LoadedCells:
     if levels := [name for name in index_names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(levels)
     columns = (series for _, series in frame.items()) if hasattr(frame, "items") else frame.get_columns()
-    arrays = {f"c{index}": _as_cells(series) for index, series in enumerate(columns)}
-    database = connect().execute("SET enable_external_access = false")
-    database.register("frame", arrays or {"c0": np.empty(0)})
-    database.execute("CREATE TABLE cells AS FROM frame").unregister("frame")
     names = tuple(str(name).strip() for name in frame.columns)
-    return LoadedCells(database, names, lambda row: f"row {row}")
+    return LoadedCells(_database_of(map(_as_cells, columns)), names, lambda row: f"row {row}")
+
+
+def load_records(
+    rows: Sequence[Mapping[str, Any]], locate: Callable[[int], str], delimiter: str
+) -> LoadedCells:
+    """Load rows that may each have other keys. `delimiter` is that of the text they came from, if any."""
+    names = dict.fromkeys(chain.from_iterable(rows))
+    columns = (np.array([_frame_cell_text(row.get(name)) for row in rows], object) for name in names)
+    return LoadedCells(_database_of(columns), tuple(name.strip() for name in names), locate, delimiter)
+
+
+def _database_of(columns: Iterable[Array]) -> DuckDBPyConnection:
+    database = connect().execute("SET enable_external_access = false")
+    arrays = {f"c{index}": column for index, column in enumerate(columns)}
+    database.register("frame", arrays or {"c0": np.empty(0)})
+    return database.execute("CREATE TABLE cells AS FROM frame").unregister("frame")
 
 
 def _as_cells(series: Any) -> Array:
@@ -158,7 +170,7 @@ def _frame_cell_text(cell: Any) -> str:
     if isinstance(cell, list | tuple | dict):
         return json.dumps(cell, default=lambda item: _plain(item) if hasattr(item, "tolist") else str(item))
     text = str(cell)
-    return "" if cell is None or text in _MISSING or cell != cell else text
+    return "" if cell is None or isinstance(cell, bytes) or text in _MISSING or cell != cell else text
 
 
 def _plain(value: Any) -> Any:

@@ -185,3 +185,8 @@ def normalise_name(name: str) -> str:
 def whole_numbers(texts: Array) -> Array | None:
     wholes = [re.fullmatch(r"\s*([0-9]{1,18})(\.0*)?\s*", text) for text in texts.tolist()]
     return np.array([int(whole[1]) for whole in wholes if whole], np.int64) if all(wholes) else None
+
+
+def starts_with_background(classes: Classes) -> bool:
+    """Return whether the first class is called as the slot that some detectors keep for no object."""
+    return any(normalise_name(name) in ("background", "bg") for name in in_order(classes).names[:1])

@@ -22,7 +22,6 @@ _JSON_FORMATS = (
     "createml",
     "crowdhuman",
     "bdd100k",
-    "darknet_results",
     "ultralytics_ndjson",
     "ultralytics_results",
 )
@@ -36,6 +35,7 @@ FORMATS = (
     "voc",
     "dota",
     "darknet_data",
+    "darknet_results",
     "kitti",
     "visdrone",
     "mot",
@@ -98,7 +98,9 @@ def recognise(
         return member, source, split
     if source.is_folder and not scored and (part := _split_folder(source.path, split)):
         return recognise(part, scored=False, chosen=chosen, tracks=tracks)
-    is_unknown_folder = source.is_folder and (member is None or chosen in ("coco", "table"))
+    is_unknown_folder = source.is_folder and (
+        member is None or (chosen in ("coco", "table") and not member.may_be(source))
+    )
     if is_unknown_folder and (whole := _whole_set_file(source.path, split)):
         return recognise(whole[0], scored=scored, split=whole[1], chosen=chosen, tracks=tracks)
     # A folder of images has its labels elsewhere, and a detector that found nothing leaves an empty one.
@@ -146,7 +148,8 @@ def _candidates(source: BoxSource) -> Iterator[Format]:
     has_json = source.head.startswith(("[", "{")) or source.files(".json")
     names = [name for name in FORMATS if has_json or name not in _JSON_FORMATS]
     yield from (member for member in map(format_named, names) if member.recognises(source))
-    yield from (member for member in map(format_named, names) if member.may_be(source))
+    last_resorts = dict.fromkeys(["table", *names])  # COCO would try any JSON at all
+    yield from (member for member in map(format_named, last_resorts) if member.may_be(source))
 
 
 def what_is_read(*, scored: bool) -> str:

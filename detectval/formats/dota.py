@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from detectval.data._file_names import IMAGE_SUFFIXES
 from detectval.errors import InputError
 from detectval.formats._builder import BoxBuilder, finite_number
-from detectval.formats._folders import list_files
+from detectval.formats._folders import list_files, parallel_folder
 from detectval.formats._format import BoxSource, Format, ReadOptions
 from detectval.formats._images import with_file_names
 from detectval.formats._raw_boxes import QUADRILATERAL_VALUES, RawBoxes, is_fraction
@@ -33,7 +34,7 @@ class Dota(Format):
         return sample.suffix == ".txt" and bool(sample.lines) and _is_label_line(sample.lines[0])
 
     def read(self, source: BoxSource, options: ReadOptions) -> RawBoxes:
-        return _read_results(source) if source.scored else _read_labels(source, options.images)
+        return _read_results(source) if source.scored else read_labels(source, options.images)
 
 
 FORMAT = Dota()
@@ -46,7 +47,8 @@ def _is_label_line(line: str) -> bool:
     return bool(_HEADER.match(line)) or (is_row and not is_fraction(corners).all())
 
 
-def _read_labels(source: BoxSource, images: Path | None) -> RawBoxes:
+def read_labels(source: BoxSource, images: Path | None, names: Sequence[str] = ()) -> RawBoxes:
+    """Parse a folder of labels, or one file. `names` are the classes that a data.yaml declares."""
     folder = source.path / "labelTxt" if (source.path / "labelTxt").is_dir() else source.path
     files = label_files(folder) if source.is_folder else {source.path.stem: str(source.path)}
     builder = BoxBuilder(source)
@@ -55,9 +57,10 @@ def _read_labels(source: BoxSource, images: Path | None) -> RawBoxes:
         for line_number, line in rows_of(lines_of(file)):
             if not _HEADER.match(line.strip()):
                 _add_object(builder, f"{file}: line {line_number}", line.replace(",", " ").split())
-    beside = Path(os.path.abspath(folder if source.is_folder else folder.parent)).parent / "images"
+    home = Path(os.path.abspath(folder if source.is_folder else folder.parent))
+    beside = parallel_folder(home, "labeltxt", "images") or home.parent / "images"
     images = images or (beside if list_files(beside, IMAGE_SUFFIXES) else None)
-    return builder.build(with_file_names(builder.images(images)))
+    return builder.build(with_file_names(builder.images(images)), names)
 
 
 def _add_object(builder: BoxBuilder, place: str, words: list[str]) -> None:

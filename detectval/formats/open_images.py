@@ -13,12 +13,11 @@ from detectval._files import PathLike, read_text
 from detectval.data import Classes, GroundTruth
 from detectval.data._ids import ABSENT, Id, as_ids, is_text, join_ids, positions
 from detectval.errors import InputError
-from detectval.formats._builder import BoxBuilder, finite_number
 from detectval.formats._format import BoxSource, Format, ReadOptions
 from detectval.formats._raw_boxes import RawBoxes
+from detectval.formats.table import FORMAT as TABLE
 
 _BOX_COLUMNS = {"ImageID", "LabelName", "XMin", "XMax", "YMin", "YMax"}
-_PREDICTION_WORDS = 6  # a class, a score and two corners
 
 
 class OpenImages(Format):
@@ -30,11 +29,9 @@ class OpenImages(Format):
         return source.suffix in (".csv", ".tsv") and (columns >= _BOX_COLUMNS or _is_submission(source))
 
     def read(self, source: BoxSource, options: ReadOptions) -> RawBoxes:
-        from detectval.formats.table.rows import read_box_table
-
+        raw = TABLE.read(source, options)
         if _is_submission(source):
-            return _read_submission(source)
-        raw = read_box_table(source, options)
+            return replace(raw, box_format="xyxy", layout="stated") if raw.normalised else raw
         # These fields tell that a class may be in an image without a box, even before any label is known.
         unknown = ((),) * len(raw.images)
         fields = {"pos_category_ids": unknown, "neg_category_ids": unknown}
@@ -46,24 +43,6 @@ FORMAT = OpenImages()
 
 def _is_submission(source: BoxSource) -> bool:
     return source.scored and re.match(r'"?ImageI[dD]\W.*PredictionString', source.head) is not None
-
-
-def _read_submission(source: BoxSource) -> RawBoxes:
-    from detectval._tabular import read_table
-
-    table, builder = read_table(source.content), BoxBuilder(source)
-    names, cells = table.text(table.find(["ImageID"])), table.text("PredictionString", missing="")
-    for row, (name, cell) in enumerate(zip(names.tolist(), cells.tolist(), strict=True)):
-        place, words = f"{source.path}: image {name!r}", cell.split()
-        if len(words) % _PREDICTION_WORDS:
-            raise InputError(f"{table.place(row)}: each prediction must be a class, a score and two corners")
-        builder.add_image(place, name)
-        for start in range(0, len(words), _PREDICTION_WORDS):
-            label, score, *sides = words[start : start + _PREDICTION_WORDS]
-            builder.add_box(
-                place, label, [finite_number(side, place, "a corner") for side in sides], score=score
-            )
-    return replace(builder.build(builder.images(None)), normalised=True)
 
 
 def with_image_labels(truth: GroundTruth, path: PathLike) -> GroundTruth:

@@ -16,7 +16,7 @@ from detectval._files import PathLike
 from detectval._shapes import Masks
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data._ids import ABSENT, distinct, is_text, positions
-from detectval.data._lists import has_nominal_sizes, in_order
+from detectval.data._lists import FileImages, has_nominal_sizes, in_order, starts_with_background
 from detectval.data._origin import Numbering, Origin
 from detectval.data._rows import to_xywh
 from detectval.errors import InputError, suppress_warnings
@@ -54,7 +54,11 @@ def from_results(results: Results, options: ReadOptions, truth: GroundTruth) -> 
         written = replace(written, usual=ultralytics_numbering(labels, truth, options.names))
         class_ids = settle_classes(join, written, options.class_ids, overlaps, expected="index+1")
     else:
-        class_ids = settle_classes(join, written, options.class_ids, None)
+        # Where stems stand for image ids, the writer has seen none of the truth's ids.
+        has_stems = isinstance(truth.images, FileImages) or is_text(found.image_ids) != is_text(
+            truth.images.ids
+        )
+        class_ids = settle_classes(join, written, options.class_ids, overlaps if has_stems else None)
     numbering = replace(written, joined=class_ids)
     origin = Origin(box_format, "assumed", numbering, shapes=results.shapes, has_boxes=results.has_boxes)
     return found.replace_unchecked(image_ids=image_ids, class_ids=class_ids, origin=origin)
@@ -91,7 +95,9 @@ def from_raw_boxes(raw: RawBoxes, options: ReadOptions, truth: GroundTruth) -> D
     written = Numbering(raw.labels, raw.labels, raw.classes, options.names, raw.numbering)
     if options.names is None and options.class_ids is None and (beside := _names_beside(raw, truth)):
         written = _settle_names(join, written, *beside, *overlaps())
-    is_open = raw.numbering.startswith("id")
+    # Positions may or may not count a class that no object has.
+    has_spare_class = bool(truth.origin.parent_classes) or starts_with_background(truth.classes)
+    is_open = raw.numbering.startswith("id") or has_spare_class
     class_ids = settle_classes(join, written, options.class_ids, overlaps if is_open else None)
     return Detections.make_unchecked(
         **columns,

@@ -19,11 +19,13 @@ from detectval.data import Detections, GroundTruth
 from detectval.data._ids import is_text
 from detectval.errors import InputError, Log, collecting
 from detectval.formats import is_path, name_of, recognise, what_is_read
+from detectval.formats._folders import OTHER_SPLITS
 from detectval.formats._format import BoxSource, Format, ReadOptions, UnknownFormatError
 from detectval.formats._names import Names, as_classes
 from detectval.formats._raw_boxes import Results
 from detectval.reading import _detections, _truth
 from detectval.reading._classes import NUMBERINGS
+from detectval.reading._images import UnknownImagesError
 from detectval.reading._iou_type import BOXES
 
 _CHOICES: dict[str, Collection[str]] = {
@@ -173,8 +175,19 @@ def read_detections(
             truth=truth,
             frame_offset=frame_offset,
         )
-        found: Detections = _read(member, source, options, format, encoding)
+        try:
+            found: Detections = _read(member, source, options, format, encoding)
+        except UnknownImagesError as error:
+            raise InputError(f"{error}{_advice_on_splits(truth)}") from None
     return found.replace_unchecked(warnings=log.warnings, reading=log.reading)
+
+
+def _advice_on_splits(truth: GroundTruth) -> str:
+    answers = {decision.question: decision.answer for decision in truth.reading}
+    if OTHER_SPLITS not in answers:
+        return ""
+    flags = " or ".join(f"--split {name}" for name in answers[OTHER_SPLITS].split(","))
+    return f" Only its split {answers['split']} is read; if the detections are for another, pass {flags}."
 
 
 def _read(

@@ -29,6 +29,10 @@ _QUERY = re.compile(r"(?<=\.[a-zA-Z]{3})\?.*|(?<=\.[a-zA-Z]{4})\?.*")  # as sign
 _SAMPLED_NAMES = 32  # file names that are looked at before all are
 
 
+class UnknownImagesError(InputError):
+    """Raised if detections are on images that the truth lacks."""
+
+
 def require_real_sizes(path: PathLike, images: Images, image_ids: Array) -> None:
     """Fail if boxes in pixels would be compared with labels that were scaled to a stand-in size."""
     if (
@@ -195,7 +199,7 @@ def _add_unknown_images(
     first, count = int(absent.argmax()), int(absent.sum())
     if truth.declared or (absent.all() and len(truth)):
         example = f" The truth's first image is {_shown(truth, 0)}." if len(truth) else ""
-        raise InputError(
+        raise UnknownImagesError(
             f"{place(first)}: the image {_shown(own, first)} is not in the ground truth, by id or by file "
             f"name ({count:,} of the {len(own):,} images with detections are not).{example}"
         )

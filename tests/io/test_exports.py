@@ -6,7 +6,10 @@ from pathlib import Path
 import pytest
 
 TESTS = Path(__file__).resolve().parents[1]
-CASES = sorted([*TESTS.glob("defaults/*/case.json"), *TESTS.parents[1].glob("shared/exports/*/case.json")])
+SHARED = TESTS.parents[1] / "shared"
+FOLDERS = (TESTS / "defaults", SHARED / "exports", SHARED / "reports")
+CASES = sorted(path for folder in FOLDERS for path in folder.glob("*/case.json"))
+CASES = [path for path in CASES if not path.parent.name.startswith("model-")]
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.parent.name)

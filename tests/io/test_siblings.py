@@ -237,7 +237,7 @@ def test_columns_of_corners_landmarks_and_angles(read, columns, cells):
     ("columns", "cells", "cause"),
     [
         ("x1,y1,x2,y2,x3,y3", "9,0,20,9,9,20", "no columns for the box"),
-        ("boxes", '"[[5, 5, 9, 9], [1, 1, 5, 5]]"', "several boxes"),
+        ("boxes", '"[[5 5 9 9] [1 1 5 5]]"', "several boxes"),
         ("xywh", '"[100, 50, 100, 50]"', "box-format"),
         ("bbox", '"1,5 2,5 3,5 4,5"', "not a list"),
     ],

@@ -31,7 +31,12 @@ _CHECKS = (
 )
 # A misreading, where one is found, explains what these would find.
 _BOX_CHECKS = (results.negative_sizes, truth.corners_as_sizes)
-_CLASS_CHECKS = (misreading.other_names, misreading.exchanged_classes, results.undeclared_classes)
+_CLASS_CHECKS = (
+    misreading.other_names,
+    misreading.numbers_of_another_list,
+    misreading.exchanged_classes,
+    results.undeclared_classes,
+)
 
 
 def diagnose(result: Evaluation, given: Scope, threads: int | None) -> None:

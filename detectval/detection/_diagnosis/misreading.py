@@ -33,6 +33,8 @@ def boxes_and_classes(case: Case) -> tuple[Fault | None, Fault | None]:
     truth, found = case.truth, case.detections
     if not len(found) or math.isnan(case.ap) or not _is_suspicious(case):
         return None, None
+    if single := _one_class_for_all(case):
+        return None, single
     sample = OverlapSample(truth, found.image_ids, found.scores)
     if case.compares_boxes and not found.origin.from_model:
         boxes, overlaps = better_box_reading(sample, found)
@@ -144,6 +146,58 @@ def other_names(case: Case) -> Finding:
         "unknown-class-names",
         f"Detections of a class that the ground truth lacks lie on objects of one that is never detected "
         f"({', '.join(pairs)}). If they are the same, give them one name, and {case.would_be(ap)}.",
+    )
+
+
+def numbers_of_another_list(case: Case) -> Finding:
+    """Find numbers beyond the truth's list on the objects of classes that fail: COCO's 16 on dogs."""
+    found, rows = case.detections, case.of_undeclared_class(case.detections)
+    failed = np.append((case.table.object_counts[:, 0] > 0) & (case.loose_class_ap < _FAILED_AP), False)
+    if not failed.any() or case.rules.class_agnostic:
+        return None
+    ids, firsts = np.unique(found.class_ids[rows], return_index=True)
+    for id_, row in zip(ids.tolist(), rows[firsts], strict=True):
+        if _written_name(found, row) is not None:
+            continue
+        sample, overlaps, _ = _sample(case, failed[case.scope.object_classes], found.class_ids == id_)
+        if (meant := _class_beneath(sample, overlaps, fewest=2)) is not None:
+            name = case.scope.classes.names[positions(meant, case.scope.classes.ids)[0]]
+            return Fault(
+                "class-numbering",
+                f"The detections follow another list of classes: their class {id_}, which the ground truth "
+                f"lacks, lies on its {name!r}. Pass the detector's own list with --names.",
+            )
+    return None
+
+
+def _one_class_for_all(case: Case) -> Fault | None:
+    """Find detections of one class that lie on the others' objects too, as after training with single_cls."""
+    found, is_detected = case.detections, np.diff(case.table.starts) > 0
+    if (
+        case.rules.class_agnostic
+        or is_detected.sum() != 1
+        or not case.table.object_counts[~is_detected].any()
+    ):
+        return None
+    if (found.class_ids != found.class_ids[0]).any():
+        return None
+    sample = OverlapSample(case.truth, found.image_ids, found.scores)
+    overlaps, kinds = sample.overlaps(found.boxes[sample.rows]), sample.objects.class_ids
+    is_hit = np.bincount(sample.pair_objects[overlaps > 0], minlength=len(kinds)) > 0
+    if is_hit.sum() < _FEWEST:
+        return None
+    # A model of one class hits that class, and others only where their objects overlap it.
+    hit_kinds, counts = np.unique(kinds[is_hit], return_counts=True)
+    is_main = kinds == hit_kinds[counts.argmax()]
+    if (
+        is_hit[~is_main].sum() < _FEWEST
+        or is_hit[~is_main].mean() < _SAME_CLASS_SHARE * is_hit[is_main].mean()
+    ):
+        return None
+    return Fault(
+        "single-class",
+        f"All detections have one class but lie on objects of {len(hit_kinds)}, as after training with "
+        f"single_cls. With --class-agnostic, {case.would_be(case.ap_with(class_agnostic=True))}.",
     )
 
 

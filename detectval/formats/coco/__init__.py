@@ -27,6 +27,11 @@ from detectval.formats.coco.truth import dataset_of, is_lvis, read_dataset, shap
 from detectval.formats.coco.writing import write_dataset
 
 _FIRST_KEY = re.compile(r'\{\s*"(info|licenses|images|annotations|categories)"')
+# The first record lists several boxes, or records of them, which COCO has only in a data set's `annotations`.
+_NESTED_BOXES = re.compile(
+    r'(?:\{\s*"images"\s*:\s*)?(?:\[\s*|(?![^{}]*\{[^{}]*"annotations"))\{[^{}]*'
+    r'(?:"bbox"\s*:\s*\[\s*\[|:\s*\[\s*\{[^{}]*"bbox")'
+)
 _SHAPE_KEYS = {"bbox", "segmentation", "keypoints", "poly", "rbox"}
 
 
@@ -38,8 +43,11 @@ class Coco(Format):
     def recognises(self, source: BoxSource) -> bool:
         if source.frame is not None:
             return source.scored and _holds_shaped_results(source.frame)
-        if _FIRST_KEY.match(source.head):
-            return True
+        if _NESTED_BOXES.match(source.head):
+            return False
+        if _FIRST_KEY.match(source.head):  # but scores come only among `annotations`
+            has_scores = source.scored and not source.json_keys.isdisjoint(("score", "scores", "confidence"))
+            return "annotations" in source.json_keys or not has_scores
         return {"image_id", "category_id"} <= source.json_keys and bool(_SHAPE_KEYS & source.json_keys)
 
     def may_be(self, source: BoxSource) -> bool:

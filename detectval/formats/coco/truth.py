@@ -16,6 +16,7 @@ from detectval._files import PathLike
 from detectval._shapes import IOU_TYPES
 from detectval.data import Classes, GroundTruth, Images
 from detectval.data._ids import Id, as_ids, positions
+from detectval.data._lists import in_order, starts_with_background
 from detectval.data._origin import Origin
 from detectval.data._rows import to_xywh
 from detectval.errors import InputError, suppress_warnings, warn
@@ -180,13 +181,15 @@ def _warn_of_ignore_flags(path: PathLike, records: Annotations) -> None:
 
 
 def _parent_classes(classes: Classes, labelled: Array) -> tuple[Id, ...]:
-    """Return the classes without objects that others name as their supercategory, as Roboflow's first is."""
+    """Return the classes without objects that are a background, or others' supercategory as in Roboflow's."""
     parents = [name if isinstance(name, str) else None for name in classes.fields.get("supercategory", ())]
     rows = [
         row
         for row, name in enumerate(classes.names if set(parents) & set(classes.names) else ())
         if name in parents[:row] + parents[row + 1 :]
     ]
+    if starts_with_background(classes):
+        rows = list({*rows, *positions(in_order(classes).ids[:1], classes.ids).tolist()})
     if not rows:
         return ()
     ids = classes.ids[rows]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -12,8 +13,10 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._decisions import decide
 from detectval._tabular import InputTable, name_key
+from detectval.data._file_names import IMAGE_SUFFIXES, suffix_of
 from detectval.errors import InputError
 from detectval.formats._format import UnknownFormatError
+from detectval.formats._raw_boxes import fits
 
 IMAGE_IDS = ("image_id", "img_id", "frame_id")
 FILE_NAMES = (
@@ -91,6 +94,26 @@ _LISTS_BY_FORMAT = {
     "corners": "corners",
     "xyxyxyxy": "corners",
 }
+_NAMES_BY_ROLE = {
+    "image": (*IMAGE_IDS, *FILE_NAMES),
+    "class": CLASSES,
+    "score": SCORES,
+    "box": (*_LISTS, *_LISTS_BY_FORMAT),
+    "other": (*TRACK_IDS, "iscrowd", "crowd", "difficult", "area"),
+}
+_ROLES = {name_key(name): role for role, names in _NAMES_BY_ROLE.items() for name in names}
+# Other spellings are the usual names with such words added or put in their place.
+_WORD = re.compile("[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
+_FILLERS = "pred predicted prediction det detected detection object obj bounding data value text tag"
+_SYNONYMS = {
+    **dict.fromkeys(_FILLERS.split(), ""),
+    **dict.fromkeys(("idx", "index", "indices", "ids", "number"), "id"),
+    **dict.fromkeys(("classes", "categories", "category", "labels", "label", "cls"), "class"),
+    **dict.fromkeys(("confidences", "confs", "probabilities", "probs", *SCORES), "score"),
+    **dict.fromkeys(("photo", "picture", "img"), "image"),
+    "names": "name",
+    "bboxes": "boxes",
+}
 _ANGLES = ("angle", "rotation", "theta", "rot")
 # These may as well describe the camera, or the object in three dimensions.
 _LIKE_AN_ANGLE = re.compile(r"(?<![a-z])(angle|rotat|theta|orientation|yaw|heading)", re.IGNORECASE)
@@ -107,14 +130,62 @@ class TableBoxes(NamedTuple):
     numbers: Array  # NaN in a row that has no box
 
 
-def are_box_columns(names: Iterable[str]) -> bool:
-    """Return whether these name an image, a class and a box."""
-    keys = set(map(name_key, names))
-    has_box = _sides(list(names)) is not None or not keys.isdisjoint((*_LISTS, *_LISTS_BY_FORMAT))
-    return has_box and all(
-        not keys.isdisjoint(map(name_key, each))
-        for each in (IMAGE_IDS + FILE_NAMES + VAGUE_IMAGE_NAMES, CLASSES)
-    )
+def are_box_columns(names: Collection[str], *, with_image: bool = True) -> bool:
+    """Return whether these name a box, a class or a score, and an image."""
+    roles = set(map(role_of, names))
+    has_image = "image" in roles or not set(map(name_key, names)).isdisjoint(map(name_key, VAGUE_IMAGE_NAMES))
+    has_box = "box" in roles or side_columns(list(names)) is not None
+    return has_box and bool(roles & {"class", "score"}) and (has_image or not with_image)
+
+
+@lru_cache(maxsize=1024)
+def _usual_name(name: str) -> str:
+    """Return the usual spelling of a column's name, such as `class_id` for `predLabelIndex`."""
+    words = [_SYNONYMS.get(word.lower(), word.lower()) for word in _WORD.findall(name)]
+    usual = "_".join(dict.fromkeys(filter(None, words)))
+    usual = {"class_score": "score", "image_file_name": "file_name"}.get(usual, usual)
+    return usual if name_key(name) not in _ROLES and name_key(usual) in _ROLES else name
+
+
+def role_of(name: str) -> str | None:
+    """Return what a column of this name holds: "image", "class", "score", "box", "other" or None."""
+    if _is_side(name):
+        return "other"
+    return _ROLES.get(name_key(_usual_name(name)))
+
+
+@lru_cache(maxsize=1024)
+def _is_side(name: str) -> bool:
+    key = name_key(name).removeprefix("bbox").removeprefix("box")
+    return any(key == name_key(side) for _, sides in _BOX_COLUMNS for each in sides for side in each)
+
+
+def with_usual_names(table: InputTable) -> InputTable:
+    """Return the table with other spellings mended, for each role that no column has by its own name.
+
+    Failing any name for the image, the only column of image files is taken.
+    """
+    filled = {_ROLES.get(name_key(name)) for name in table.columns}
+    names = [name if role_of(name) in filled else _usual_name(name) for name in table.columns]
+    if len(table) and "image" not in map(role_of, names):
+        first = table.records(1)[0]
+        files = [name for name, cell in first.items() if suffix_of(str(cell).strip()) in IMAGE_SUFFIXES]
+        if len(files) == 1 and name_key(files[0]) not in map(name_key, VAGUE_IMAGE_NAMES):
+            names[table.columns.index(files[0])] = "file_name"
+    for old, new in zip(table.columns, names, strict=True):
+        if old != new:
+            decide("column", f"{old}={new}", "evidence")
+    return table.renamed(names)
+
+
+def usual_format(table: InputTable, boxes: TableBoxes, *, normalised: bool) -> str | None:
+    """Return what the writers of such columns mean by four numbers, if the names leave it open."""
+    column, numbers = name_key(boxes.columns[0]), boxes.numbers
+    if column == "x" and first_column(table, ("detection_id", "inference_id", "prediction_type")):
+        return "cxcywh"  # Roboflow's
+    if column == "boxes" and fits(int((numbers[:, 2:4] < numbers[:, :2]).any(axis=1).sum()), len(numbers)):
+        return None if normalised else "xyxy"  # as in torchvision, MMDetection and Transformers
+    return None if normalised or column == "xywh" else "xywh"
 
 
 def first_column(table: InputTable, names: Iterable[str]) -> str | None:
@@ -122,7 +193,7 @@ def first_column(table: InputTable, names: Iterable[str]) -> str | None:
     return next(filter(None, (table.find([name], required=False) for name in names)), None)
 
 
-def _sides(names: list[str]) -> tuple[str | None, list[str]] | None:
+def side_columns(names: list[str]) -> tuple[str | None, list[str]] | None:
     """Return the box format and the columns of the box's sides, if the names include a full set."""
     by_key = {name_key(name): name for name in names}
     if sum(_NUMBERED_POINT.fullmatch(key) is not None for key in by_key) not in (0, 1, 2, 4):
@@ -142,7 +213,7 @@ def _sides(names: list[str]) -> tuple[str | None, list[str]] | None:
 
 def boxes_in(table: InputTable) -> TableBoxes:
     """Return the table's boxes, from a column for each side or from one column of lists."""
-    if sides := _sides(list(table.columns)):
+    if sides := side_columns(list(table.columns)):
         columns = [table.find([name]) for name in sides[1]]
         numbers = np.column_stack([table.numbers(column, missing=np.nan) for column in columns])
         return TableBoxes(sides[0], columns, numbers)
@@ -158,7 +229,8 @@ def boxes_in(table: InputTable) -> TableBoxes:
     for row, cell in enumerate(cells[:_CELLS_SAMPLED].tolist()):
         if _SEVERAL_BOXES.search(cell):
             raise InputError(
-                f"{table.place(row)}: {column!r} holds several boxes; give each a row of its own"
+                f"{table.place(row)}: {column!r} holds several boxes; write its lists as JSON, or give each "
+                "box a row of its own"
             )
     numbers = table.vectors(column, missing=np.nan) if len(table) else np.empty((0, 4))
     stated = "corners" if numbers.shape[1] == 8 else _LISTS_BY_FORMAT.get(name_key(column))
@@ -170,7 +242,7 @@ def boxes_in(table: InputTable) -> TableBoxes:
 def _boxes_in_maps(table: InputTable, column: str, cells: list[str]) -> TableBoxes:
     """Return the boxes in cells such as {'x1': 3.0, 'y1': 5.0, ...}, as in Ultralytics' data frames."""
     maps = [dict(_ENTRY.findall(cell)) for cell in cells]
-    stated, keys = _sides(list(next(filter(None, maps), {}))) or (None, ["x1", "y1", "x2", "y2"])
+    stated, keys = side_columns(list(next(filter(None, maps), {}))) or (None, ["x1", "y1", "x2", "y2"])
     numbers = np.full((len(cells), len(keys)), np.nan)
     for row in np.flatnonzero(list(map(bool, cells))).tolist():
         try:

@@ -10,8 +10,8 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._decisions import decide, stop
 from detectval._shapes import OrientedBoxes
-from detectval._tabular import InputTable, first_label_set, name_key, read_table
-from detectval.data import Classes, Images
+from detectval._tabular import InputTable, first_label_set, name_key
+from detectval.data import Classes, GroundTruth, Images
 from detectval.data._file_names import IMAGE_SUFFIXES, suffix_of
 from detectval.data._ids import is_text
 from detectval.errors import InputError
@@ -41,6 +41,7 @@ from detectval.formats.table.columns import (
     boxes_in,
     first_column,
     in_radians,
+    usual_format,
 )
 
 _NO_CLASS = ("", "nan", "NaN", "<NA>", "#N/A", "null", "NULL")
@@ -49,13 +50,11 @@ _FRACTION = re.compile(r"[.,]0*[1-9]")
 _PADDING = ("-1", "-1.0")
 
 
-def read_box_table(source: BoxSource, options: ReadOptions) -> RawBoxes:
+def read_box_table(table: InputTable, source: BoxSource, options: ReadOptions) -> RawBoxes:
     """Parse a table with a row for each box."""
-    table = read_table(source.content)
     stated, columns, numbers = found = boxes_in(table)
     is_wanted = _in_split(table, source, options)
-    has_classes = not source.tracks or first_column(table, CLASSES) is not None
-    is_left_out = (has_classes and _padding(table)) | ~is_wanted
+    is_left_out = _padding(table) | ~is_wanted
     rows = _rows_with_boxes(table, found, is_left_out)
     images, image_rows = _images(table, columns)
     track = first_column(table, TRACK_IDS)
@@ -65,8 +64,7 @@ def read_box_table(source: BoxSource, options: ReadOptions) -> RawBoxes:
     if not is_wanted.all():
         kept = np.unique(image_rows[is_wanted])
         images, image_rows = images.take(kept), np.searchsorted(kept, image_rows)
-    no_classes = np.full(len(rows), NO_CLASS if source.scored else 0), None, "id"
-    labels, classes, numbering = _classes(table, rows) if has_classes else no_classes
+    labels, classes, numbering = _only_class(table, rows, source, options.truth) or _classes(table, rows)
     normalised = len(rows) > 0 and not must_be_pixels(numbers[rows]).any()
     area = None if source.scored or normalised else table.find(["area"], required=False)
 
@@ -87,7 +85,7 @@ def read_box_table(source: BoxSource, options: ReadOptions) -> RawBoxes:
         lambda row: table.place(int(rows[row])),
         box_format=stated or options.box_format,
         layout="stated" if stated else "given" if options.box_format else "assumed",
-        usual_format=None if normalised or name_key(columns[0]) == "xywh" else "xywh",
+        usual_format=usual_format(table, found, normalised=normalised),
         normalised=normalised,
         numbering=numbering,
         classes=classes,
@@ -142,8 +140,8 @@ def _with_angles(raw: RawBoxes, table: InputTable, rows: Array, iou_type: str) -
 
 def _class_columns(table: InputTable) -> list[str]:
     keys = set(map(name_key, CLASSES))
-    columns = [column for column in table.columns if name_key(column) in keys] or [table.find(CLASSES)]
-    if len(columns) == 1:
+    columns = [column for column in table.columns if name_key(column) in keys]
+    if len(columns) < 2:
         return columns
     return [column for column in columns if (table.text(column, missing="") != "").any()] or columns
 
@@ -279,9 +277,24 @@ def _stop_on_label_sets(table: InputTable, column: str, labels: Array, rows: Arr
         stop("several-labels", message)
 
 
+def _only_class(
+    table: InputTable, rows: Array, source: BoxSource, truth: GroundTruth | None
+) -> tuple[Array, None, str] | None:
+    """Return the labels of a table without classes, if it holds tracks or the truth has just one class."""
+    if _class_columns(table):
+        return None
+    if source.tracks:
+        return np.full(len(rows), NO_CLASS if source.scored else 0), None, "id"
+    return (
+        (truth.classes.ids.repeat(len(rows)), None, "id")
+        if truth is not None and len(truth.classes) == 1
+        else None
+    )
+
+
 def _classes(table: InputTable, rows: Array) -> tuple[Array, Classes | None, str]:
     """Return the labels, the classes if the table names its numbers, and what those usually are."""
-    columns, by_kind = _class_columns(table), dict[bool, tuple[str, Array]]()
+    columns, by_kind = _class_columns(table) or [table.find(CLASSES)], dict[bool, tuple[str, Array]]()
     for column in columns:
         texts = table.text(column, missing="")
         _require_values(table, column, rows[np.isin(texts[rows], _NO_CLASS)])

@@ -11,11 +11,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from detectval._decisions import decide
 from detectval.data import GroundTruth
 from detectval.data._file_names import IMAGE_SUFFIXES, suffix_of
+from detectval.data._ids import is_text
 from detectval.data._origin import Origin
 from detectval.errors import InputError
-from detectval.formats._folders import is_auxiliary, is_split, list_files
+from detectval.formats._folders import is_auxiliary, is_split, list_files, parallel_folder
 from detectval.formats._format import BoxSource, Format, ReadOptions, UnknownFormatError, Written
 from detectval.formats._images import file_images
 from detectval.formats._names import YAML_SUFFIXES, names_file_in, read_names
@@ -79,16 +81,20 @@ FORMAT = Yolo()
 
 
 def _data_file(source: BoxSource) -> Path | None:
-    """Return the data.yaml that a folder stands for, unless Roboflow put it beside DOTA's labels."""
+    """Return the data.yaml that a folder stands for."""
     own = [] if source.scored else list_files(source.path, YAML_SUFFIXES, deep=False)
-    if own and any(source.path.glob("*/labelTxt")) and not any(source.path.glob("**/labels")):
-        return None
     return next((source.path / name for name in own if name.lower() in _DATA_FILES), None)
 
 
 def _read_data_yaml(path: Path, options: ReadOptions) -> RawBoxes:
     data, files = DataYaml(path), LabelFiles()
-    for root, location in data.locations(options.split):
+    locations = data.locations(options.split)
+    if len(locations) == 1 and (folder := _dota_folder(locations[0][1])):
+        from detectval.formats.dota import read_labels as read_dota
+
+        names = data.classes.names if data.classes and data.classes.named else ()
+        return read_dota(BoxSource(folder, scored=False), options.images, names)
+    for root, location in locations:
         if suffix_of(location) in IMAGE_SUFFIXES and not location.is_dir():
             files.add_images([str(location)], [Path()], options.images)
         elif location.is_file():
@@ -96,6 +102,14 @@ def _read_data_yaml(path: Path, options: ReadOptions) -> RawBoxes:
         else:
             files.add_folders(labels_of(location), options.images or images_of(location))
     return replace(read_labels(path, files, options, data), classes=data.classes)
+
+
+def _dota_folder(location: Path) -> Path | None:
+    """Return a split's `labelTxt`, if it has no YOLO labels. Roboflow exports oriented boxes so."""
+    if labels_of(location) != location:
+        return None
+    folders = (location / "labelTxt", parallel_folder(location, "images", "labelTxt"))
+    return next((folder for folder in folders if folder and folder.is_dir()), None)
 
 
 def _read_label_folder(path: Path, options: ReadOptions) -> RawBoxes:
@@ -127,7 +141,14 @@ def _read_with_names_nearby(path: Path, labels: Path, files: LabelFiles, options
     if file is not None and suffix_of(file) in YAML_SUFFIXES:
         data = DataYaml(file)
         return replace(read_labels(path, files, options, data), classes=data.classes)
-    return replace(read_labels(path, files, options), classes=read_names(file) if file else None)
+    raw, classes = read_labels(path, files, options), read_names(file) if file else None
+    are_numbers = classes is not None and not is_text(raw.labels) and not is_text(classes.ids)
+    if classes and are_numbers and raw.labels.max(initial=0) > classes.ids.max():
+        # labelImg rewrites the list with the classes of one session, so its order is lost too.
+        note = f"{file} lists too few classes for the labels, so they go by number; --names names them."
+        decide("names", "none", "evidence", note)
+        return raw
+    return replace(raw, classes=classes)
 
 
 def read_labels(

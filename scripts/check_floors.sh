@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# The core's tests must pass on the lowest version that pyproject.toml allows of each dependency.
+#
+#     [PYTHON=python3.10] scripts/check_floors.sh
+set -euo pipefail
+cd "$(dirname "$0")/.."
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+unset PYTHONPATH
+
+"${PYTHON:-python3}" -m venv "$scratch/env"
+# name>=1.26 becomes name==1.26.0.*, since some releases have a fourth number.
+sed -n '/^dependencies = \[/,/^\]/s/^ *"\([^">]*\)>=\([0-9.]*\).*/\1 \2/p' pyproject.toml |
+    awk '{ split($2, part, "."); printf "%s==%d.%d.%d.*\n", $1, part[1], part[2], part[3] }' >"$scratch/floors.txt"
+"$scratch/env/bin/pip" install --quiet --disable-pip-version-check --no-compile -r "$scratch/floors.txt" \
+    httpx hypothesis openpyxl pandas pytest pytest-xdist scikit-learn shapely
+
+"$scratch/env/bin/python" -m pytest -q --numprocesses=2 --dist=loadfile \
+    tests/io
