@@ -9,6 +9,7 @@ from detectval.analysis._calibration import Calibration, calibration
 from detectval.analysis._compare import Comparison, compare
 from detectval.analysis._confusion import ConfusionMatrix, confusion_matrix
 from detectval.analysis._errors import ErrorBreakdown, error_breakdown
+from detectval.analysis._footage import Footage, footage
 from detectval.analysis._images import MissingLabels, WorstImages, missing_labels, worst_images
 from detectval.analysis._inspection import matches
 from detectval.analysis._lrp import OptimalLRP, optimal_lrp
@@ -30,6 +31,7 @@ __all__ = [
     "Difference",
     "ErrorBreakdown",
     "Estimate",
+    "Footage",
     "MissingLabels",
     "OperatingPoints",
     "OptimalLRP",
@@ -45,6 +47,7 @@ __all__ = [
     "compare_trackers",
     "confusion_matrix",
     "error_breakdown",
+    "footage",
     "matches",
     "missing_labels",
     "operating_points",

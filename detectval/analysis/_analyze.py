@@ -11,6 +11,7 @@ from detectval._document import Tabulated, plain
 from detectval.analysis._calibration import Calibration, calibration, has_probabilities
 from detectval.analysis._confusion import ConfusionMatrix, confusion_matrix
 from detectval.analysis._errors import ErrorBreakdown, error_breakdown
+from detectval.analysis._footage import Footage, footage, frames_scored
 from detectval.analysis._images import MissingLabels, WorstImages, missing_labels, worst_images
 from detectval.analysis._lrp import OptimalLRP, optimal_lrp
 from detectval.analysis._matching import matching_of
@@ -42,6 +43,7 @@ class Analysis(Tabulated):
     warnings: tuple[Notice, ...]  # the evaluation's too
     lrp: OptimalLRP | None = None  # None only in a pickle of an earlier release
     pixels: PixelScores | None = None
+    footage: Footage | None = None
 
     @property
     def reading(self) -> tuple[Decision, ...]:
@@ -61,6 +63,8 @@ class Analysis(Tabulated):
             metrics["precision_at_recall"] = self.for_recall.overall.precision
         if self.calibration:
             metrics["ECE"] = self.calibration.hit.ece
+        if self.footage:
+            metrics |= self.footage.metrics
         if self.slices:
             metrics |= {f"AP[{name}]": each.metrics["AP"] for name, each in self.slices.per_slice.items()}
         return metrics
@@ -114,6 +118,7 @@ def analyze(
     slice_by: str | Sequence[str] = (),
     tags: Mapping[str, Iterable[Id]] | None = None,
     iou_threshold: float | None = None,
+    frame_rate: float | None = None,
 ) -> Analysis:
     """Run every analysis of an evaluation, at its score threshold.
 
@@ -130,6 +135,8 @@ def analyze(
         Image ids by name, as `read_tags` returns. Each list is scored apart.
     iou_threshold : float, optional
         By default 0.5, or the evaluation's first if it does not have that one.
+    frame_rate : float, optional
+        Frames a second, for the figures on footage. By default, what the video or `seqinfo.ini` says.
 
     Returns
     -------
@@ -147,6 +154,7 @@ def analyze(
     matching = matching_of(result, iou_threshold)
     iou, can_count = matching.iou_threshold, not math.isnan(result.score_threshold)
     can_calibrate = can_count and has_probabilities(matching)
+    is_footage = frame_rate is not None or (can_count and frames_scored(result, iou) is not None)
 
     def for_target(**target: float | None) -> OperatingPoints | None:
         if None in target.values():
@@ -177,6 +185,7 @@ def analyze(
         warnings=(*result.warnings, *log.warnings),
         lrp=optimal_lrp(result, iou_threshold=iou),
         pixels=pixels,
+        footage=footage(result, frame_rate=frame_rate, iou_threshold=iou) if is_footage else None,
     )
 
 

@@ -129,11 +129,8 @@ def compare_trackers(
         note = "MOT17's copies of a video are drawn together." * (len(videos) < len(objects))
         decide("group-by", "sequence", "file", note)
         if worth < FEWEST_GROUPS:
-            warn(
-                "few-groups",
-                f"intervals need {FEWEST_GROUPS} videos of similar size, and these {len(videos):,} "
-                f"count as {worth}",
-            )
+            sizes_text = f"{worth}" if worth == len(videos) else f"{len(videos):,}, which count as {worth}"
+            warn("few-groups", f"intervals need {FEWEST_GROUPS} videos of similar size, not {sizes_text}")
     draws = np.hstack([bootstrap.weights(len(videos), batch) for batch in bootstrap.batches])[numbers]
     scores = {
         name: Resampled(

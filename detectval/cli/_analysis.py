@@ -35,6 +35,7 @@ class AnalysisOptions:
     target_recall: float | None
     slice_by: tuple[str, ...]
     tags: str | None
+    frame_rate: float | None
     matches: str | None
 
     @property
@@ -65,6 +66,7 @@ class AnalysisOptions:
             target_precision=self.target_precision,
             target_recall=self.target_recall,
             slice_by=self.slice_by,
+            frame_rate=self.frame_rate,
             tags=read_tags(self.tags, evaluation.truth) if self.tags else None,
         )
 
@@ -126,7 +128,7 @@ def analysis_options(command: Callable[..., None]) -> Callable[..., None]:
         "--analyze",
         is_flag=True,
         help="Add best thresholds, error costs, confusions, calibration and the worst images. "
-        "The next five flags imply it.",
+        "The next six flags imply it.",
     )
     @click.option(
         "--beta",
@@ -139,6 +141,11 @@ def analysis_options(command: Callable[..., None]) -> Callable[..., None]:
         "--slice-by", multiple=True, metavar="FIELD", help="Score each value of an image field. Repeatable."
     )
     @click.option("--tags", type=click.Path(dir_okay=False), help="Score each tag in this table of images.")
+    @click.option(
+        "--frame-rate",
+        type=click.FloatRange(0, min_open=True),
+        help="Frames a second, for false events per hour. Default: the video's or seqinfo.ini's.",
+    )
     @click.option(
         "--matches",
         type=click.Path(dir_okay=False),

@@ -14,7 +14,7 @@ TOPICS = {
     "Reading": "--accept",
     "Scoring": "",
     "Tracks": "",
-    "Analyses": "--analyze --beta --target-precision --target-recall --slice-by --tags",
+    "Analyses": "--analyze --beta --target-precision --target-recall --slice-by --tags --frame-rate",
     "Runtime": "--ray",
     "The model, where its file does not say": "",
     "Before the network": "",

@@ -21,7 +21,10 @@ _BOX_FORMAT = click.Choice(["xywh", "xyxy", "cxcywh"], case_sensitive=False)
 @dataclass(frozen=True)
 class Inputs:
     images: str | None = flag(
-        "--images", "The folder of the truth's images.", type=click.Path(file_okay=False)
+        "--images", "The folder of the truth's images, or their video.", type=click.Path()
+    )
+    first_frame: int | None = flag(
+        "--first-frame", "What the labels call a video's first frame.", type=click.IntRange(0, 1)
     )
     names: str | None = flag(
         "--names", "Names for numbered classes: one a line, a data.yaml or a COCO file.", type=_FILE

@@ -17,6 +17,7 @@ _NEXT_COMMANDS = (
     "detectval eval instances.json results.json --protocol all",
     "detectval fps shapes.onnx --images images --batch 1,8",
     'detectval run shapes.onnx instances.json --images images --require "AP>=0.75"',
+    "detectval track clip hasty",
     "detectval convert instances.json yolo --images images",
 )
 
@@ -37,13 +38,15 @@ def command(folder: Path, output: Output) -> None:
     """
     from detectval import report
     from detectval.demo import write
-    from detectval.demo._folder import write_report, write_results
+    from detectval.demo._clip import clip_files
+    from detectval.demo._folder import write_own_files, write_report, write_results
     from detectval.inference import load_detector, run
     from detectval.io import read_ground_truth
     from detectval.report._show import text_of
 
     say(f"Drawing scenes into {folder}")
     files = write(folder)
+    write_own_files(folder, clip_files())
     detector = load_detector(files.model, purpose="validation")
     with progress_bar("Detecting") as progress:
         result = run(read_ground_truth(files.truth), detector, images=files.images, progress=progress)

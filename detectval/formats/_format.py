@@ -121,6 +121,8 @@ class ReadOptions:
     # For ground truth:
     split: str | None = None
     images: Path | None = None
+    video: Path | None = None  # in the place of `images`
+    first_frame: int | None = None
     skip_unreadable: bool = False
     default_box_format: str | None = None  # holds only where neither the file nor its boxes say
     has_image_labels: bool = False  # whether Open Images' other files come with it

@@ -33,6 +33,7 @@ from detectval.data._lists import FileImages
 from detectval.errors import InputError
 from detectval.formats._folders import list_files
 from detectval.formats._jpeg import plain_jpeg_size
+from detectval.formats._video import POSITION, frame_path
 
 if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
@@ -73,6 +74,8 @@ def image_paths(images: Images, folder: PathLike | None = None) -> list[Path]:
         raise InputError(
             "the ground truth does not say where its images are; name their folder with --images"
         )
+    if POSITION in images.fields and os.path.isfile(root):
+        return [frame_path(root, position) for position in images.fields[POSITION]]
     locate = locator(root)
     return [root / locate(name) for name in _names_of(images)]
 
@@ -165,7 +168,8 @@ def sizes_of(images: Images, rows: Array, *, skip_unreadable: bool = False) -> A
 
 def misstated_sizes(images: Images, rows: Array) -> dict[int, tuple[int, int]]:
     """Return the files' own sizes for those of `rows` whose stated size is another."""
-    if images.folder is None or (isinstance(images, FileImages) and images.measured):
+    is_measured = isinstance(images, FileImages) and images.measured
+    if images.folder is None or is_measured or POSITION in images.fields:
         return {}
     measure, names, measured = _measurer(images.folder), _names_of(images), {}
     for row in rows[images.sizes[rows].all(axis=1)].tolist():

@@ -22,6 +22,7 @@ from detectval._opencv import import_opencv
 from detectval.data._file_names import IMAGE_SUFFIXES
 from detectval.errors import InputError, suppress_warnings
 from detectval.formats._folders import list_files
+from detectval.formats._video import file_of, read_frame
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
@@ -65,6 +66,8 @@ def read_image(path: PathLike, bit_depth: int | None = None) -> Array:
 
 
 def _decode(path: PathLike) -> Array:
+    if file_of(path) != Path(path):
+        return read_frame(path)
     cv2 = import_opencv()
     # Not imread: it cannot open non-ASCII paths on Windows, and it pads a cut-off JPEG with grey.
     with reading(path):

@@ -14,6 +14,7 @@ from detectval._files import reading
 from detectval.data import Detections
 from detectval.data._rows import shapes_of
 from detectval.errors import InputError
+from detectval.formats._video import file_of
 
 _FORMAT = 2  # raise it when the same settings come to detect something else
 # The keys of a detector's record that cannot change its detections.
@@ -88,7 +89,7 @@ def _open_private(path: str, flags: int) -> int:
 
 
 def _stamp(image: Path) -> list[int]:
-    status = image.stat()
+    status = file_of(image).stat()
     return [status.st_size, status.st_mtime_ns]
 
 

@@ -17,11 +17,12 @@ from detectval._decisions import Accept, accepting, stop
 from detectval._document import Tabulated
 from detectval._files import PathLike
 from detectval.data import Detections, GroundTruth, Images
-from detectval.data._ids import Id
+from detectval.data._ids import Id, positions
 from detectval.data._origin import Origin
 from detectval.detection._scope import Scope, scope_of
 from detectval.errors import Decision, InputError, Notice, collecting, suppress_warnings, warn
 from detectval.formats._images import image_paths
+from detectval.formats._video import POSITION, file_of
 from detectval.inference._classes import pair_classes, shows_classes_late
 from detectval.inference._detector import Detector
 from detectval.inference._images import loading_ahead, read_or_fault, settle_bit_depth
@@ -29,6 +30,7 @@ from detectval.inference._journal import ImageResult, Journal, journal_name
 from detectval.inference._loading import as_detector
 from detectval.io import write_detections
 from detectval.reading._images import require_real_sizes
+from detectval.reading._video import on_video
 
 Outcomes: TypeAlias = Iterator[tuple[Path, ImageResult | InputError]]
 Engine: TypeAlias = Callable[[Detector, Sequence[Path]], Outcomes]
@@ -147,7 +149,7 @@ def predict(
     detector
         A Detector, or a function from a BGR image to its detections.
     images
-        The folder of the images, if the truth does not know it.
+        The folder of the images or their video, if the truth does not know it.
     image_ids
         The images to run. By default, all.
     skip_unreadable
@@ -195,10 +197,13 @@ def predict_on(
         classes = (
             None if shows_classes_late(detector) else pair_classes(detector, truth, scored=scope.classes.ids)
         )
+        if images is not None and os.path.isfile(images) and POSITION not in chosen.fields:
+            chosen = _on_video(truth.images, chosen, Path(images))
         paths = image_paths(chosen, images)
+        files = list(dict.fromkeys(paths))
         results = runner.run(
             detector,
-            list(dict.fromkeys(paths)),
+            sorted(files, key=lambda path: int(path.stem)) if file_of(files[0]) != files[0] else files,
             _all_files(truth, images) if len(chosen) < len(truth.images) else (),
         )
         done = [(row, results.finished[path]) for row, path in enumerate(paths) if path in results.finished]
@@ -226,6 +231,13 @@ def predict_on(
     return predictions, {chosen.ids.item(row): each.size for row, each in done}
 
 
+def _on_video(images: Images, chosen: Images, video: Path) -> Images:
+    """Return the chosen images as frames of a video that the truth was not read with."""
+    if not images.declared:
+        raise InputError(f"{video}: give it to read_ground_truth as `images`, which adds its empty frames")
+    return on_video(images, video).take(positions(chosen.ids, images.ids))
+
+
 def _all_files(truth: GroundTruth, images: PathLike | None) -> Iterator[Path]:
     """Yield the file of every image of the truth. They are looked for only if they are needed."""
     yield from image_paths(truth.images, images)
@@ -233,7 +245,7 @@ def _all_files(truth: GroundTruth, images: PathLike | None) -> Iterator[Path]:
 
 def _require_files(files: list[Path], *, all_of_them: bool) -> None:
     """Fail before inference if an image file is missing."""
-    missing = [path for path in files if not os.path.isfile(path)]
+    missing = [path for path in files if not os.path.isfile(file_of(path))]
     if len(missing) == len(files):
         raise InputError(
             f"none of the images is there, such as {missing[0]}; name their folder with --images"

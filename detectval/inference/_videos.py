@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._files import PathLike, reading, replacing, write_atomically
+from detectval._files import PathLike, replacing, write_atomically
 from detectval._opencv import import_opencv
 from detectval.errors import InputError, warn
+from detectval.formats._video import open_video
 from detectval.inference._images import evenly_spaced
 from detectval.yolo import letterbox
 from detectval.yolo._preprocess import resized
@@ -69,9 +69,7 @@ class Video:
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
-        with reading(self.path):
-            Path(self.path).open("rb").close()
-        capture = import_opencv().VideoCapture(os.path.abspath(self.path))
+        capture = open_video(self.path)
         try:
             yield capture
         finally:

@@ -10,7 +10,7 @@
 | `_boxes`, `_scales` | a box's layout and unit |
 | `_classes`, `_numbering`, `_model_classes` | which of the truth's classes a detection has |
 | `_images` | which of the truth's images it is on |
-| `_frames`, `_tracks` | which frame of which video an image is, and a tracker's row is on |
+| `_frames`, `_tracks`, `_video` | which frame of which video an image is, and a tracker's row is on |
 | `_iou_type` | which shape is scored |
 | `_overlaps` | the evidence: a sample of overlaps with the truth |
 """

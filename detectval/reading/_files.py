@@ -43,6 +43,7 @@ def read_ground_truth(
     format: str | None = None,
     split: str | None = None,
     images: PathLike | None = None,
+    first_frame: int | None = None,
     names: Names | None = None,
     box_format: str | None = None,
     default_box_format: str | None = None,
@@ -65,7 +66,9 @@ def read_ground_truth(
     split
         The part of a data set. By default, its validation set.
     images
-        The folder of the images.
+        The folder of the images, or a video if the labels are numbered by frame.
+    first_frame
+        What the labels call the first frame of that video: 0 or 1.
     names
         Names for numbered classes: a file, a list or a map.
     box_format
@@ -95,8 +98,10 @@ def read_ground_truth(
     require_kind(split, "split", str | None, "a name")
     if images is not None:
         require_path(images, "images")
-        if not os.path.isdir(images):
-            raise InputError(f"{images}: is not a folder of images")
+        if not os.path.exists(images):
+            raise InputError(f"{images}: is not a folder of images, or a video")
+    require_choice(first_frame, "first_frame", (None, 0, 1))
+    video = Path(images) if images is not None and not os.path.isdir(images) else None
     with _reading(path, encoding, accept, scored=False) as log:
         member, source, split = recognise(path, scored=False, split=split, chosen=format, tracks=tracks)
         options = ReadOptions(
@@ -104,7 +109,9 @@ def read_ground_truth(
             box_format=box_format,
             names=None if names is None else as_classes(names),
             split=split,
-            images=None if images is None else Path(images),
+            images=None if images is None or video else Path(images),
+            video=video,
+            first_frame=first_frame,
             skip_unreadable=skip_unreadable,
             default_box_format=default_box_format,
             has_image_labels=hierarchy is not None or image_labels is not None,
@@ -198,6 +205,12 @@ def _read(
     name = name_of(member)
     settle("format" if source.scored else "truth-format", user=chosen, file=name, default=name)
     parsed: Any = member.read(source, options)
+    if options.video is not None:
+        from detectval.reading._video import on_video
+
+        images = on_video(parsed.images, options.video, name, options.first_frame)
+        is_table = isinstance(parsed, GroundTruth)
+        parsed = parsed.replace_unchecked(images=images) if is_table else replace(parsed, images=images)
     table: GroundTruth | Detections
     if options.truth is None:
         table = parsed if isinstance(parsed, GroundTruth) else _truth.from_raw_boxes(parsed, options)

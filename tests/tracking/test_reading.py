@@ -137,7 +137,7 @@ def test_coco_results_and_plain_tables(tmp_path, expected):
 def test_a_count_from_0_that_only_the_boxes_show_is_a_stop(tmp_path):
     late = TRACKS[TRACKS[:, 0] > 3]
     right = evaluate(tmp_path, mot_truth(TRUTH), mot(late)).metrics
-    with pytest.raises(dv.Stop, match=r"one frame later better.*--frame-offset 1"):
+    with pytest.raises(dv.Stop, match=r"one frame later better.*--frame-offset 1.*frame-numbering"):
         evaluate(tmp_path, mot_truth(TRUTH), mot(shifted(late, -1)))
     result = evaluate(tmp_path, mot_truth(TRUTH), mot(shifted(late, -1)), frame_offset=1)
     assert (result.metrics, decided(result, "frame-offset")) == (right, [("1", "user")])

@@ -49,9 +49,10 @@ def test_masks_are_matched_by_their_own_overlap():
     assert dv.tracking.evaluate(truth, tracks, iou_type="bbox").metrics["CLR_TP"] == 2
 
 
+@pytest.mark.may_warn("repeated-boxes")
 def test_a_box_under_two_ids_is_warned_of():
-    with pytest.warns(dv.DetectvalWarning, match="the same box under two ids"):
-        dv.tracking.evaluate(truth_of([1]), tracks_of([1, 1], [1, 2]))
+    result = dv.tracking.evaluate(truth_of([1]), tracks_of([1, 1], [1, 2]))
+    assert [each.code for each in result.warnings] == ["repeated-boxes"]
 
 
 def test_rows_without_ids_are_left_out_if_they_are_a_trackers_few():
@@ -59,7 +60,7 @@ def test_rows_without_ids_are_left_out_if_they_are_a_trackers_few():
     assert dv.tracking.evaluate(truth, tracks_of([1, 2, 3], [-1, 4, 4])).metrics["Dets"] == 2
     with pytest.raises(dv.Stop, match="2 of the 3 tracked boxes have no track id"):
         dv.tracking.evaluate(truth, tracks_of([1, 2, 3], [-1, -1, 4]))
-    with pytest.raises(dv.Stop, match="1 of the 2 objects have no track id"):
+    with pytest.raises(dv.Stop, match=r"1 of the 2 objects have no track id.*missing-track-ids"):
         dv.tracking.evaluate(truth_of([1, 2], [1, -1]), tracks_of([1], [4]))
 
 

@@ -28,6 +28,7 @@ from detectval.report._sections.evaluation import (
     similarity_name,
 )
 from detectval.report._sections.tabular import confusion_chart, confusion_table
+from detectval.report._sections.tracking import footage_facts
 from detectval.report._style import MOST_CONFUSED, MOST_CURVES, commonest
 from detectval.report._wording import ERROR_MEANINGS, Bar, Threshold, cell, counted
 
@@ -81,6 +82,7 @@ def with_analysis(page: Page, analysis: Analysis) -> Page:
     added = [
         Section("Slices", slices_table(slices, similarity) if slices else None),
         Section("Pixels", pixels_table(analysis.pixels) if analysis.pixels else None),
+        Section("Footage", footage_facts(analysis.footage) if analysis.footage else None),
         thresholds_section(analysis),
         errors_section(analysis),
         Section("Calibration", *(calibration_blocks(calibration, similarity) if calibration else ())),

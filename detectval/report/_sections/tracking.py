@@ -1,7 +1,8 @@
-"""A tracker's scores, and the comparison of several."""
+"""Results on video: a tracker's scores, the comparison of several, and a detector's figures on footage."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from detectval.report._style import MOST_TIMELINES
 from detectval.report._wording import cell, counted, signed
 
 if TYPE_CHECKING:
-    from detectval.analysis import Difference, TrackerComparison
+    from detectval.analysis import Difference, Footage, TrackerComparison
     from detectval.tracking import TrackingResult
 
 _COLUMNS = ("HOTA", "DetA", "AssA", "LocA", "MOTA", "MOTP", "IDF1", "IDP", "IDR", "IDSW", "Frag", "MT", "ML")
@@ -160,3 +161,23 @@ def _difference(change: Difference, is_count: bool) -> str:
         signed(each, 0 if is_count else 3) for each in (change.difference, change.low, change.high)
     )
     return value + f" ({low} to {high})" * change.is_testable + " *" * change.is_measurable
+
+
+def footage_facts(seen: Footage) -> Facts:
+    metrics, has_rate = seen.metrics, not math.isnan(seen.seconds)
+    hourly = f", or {metrics['false_events_per_hour']:,.1f} an hour, from {seen.seconds:,.1f} seconds"
+    lines = {
+        "false alarms": f"{metrics['false_alarms_per_frame']:.3f} a frame, over {seen.frames:,} frames",
+        "false events": f"{seen.false_events:,}"
+        + (hourly if has_rate else "; --frame-rate gives them by the hour"),
+    }
+    if seen.objects:
+        lines["objects ever found"] = f"{seen.found:,} of {seen.objects:,} ({metrics['objects_found']:.1%})"
+    if seen.found:
+        lines["mean delay"] = (
+            f"{seen.delay_frames:.1f} frames" + f", or {seen.delay_seconds:.2f} seconds" * has_rate
+        )
+        lines["flickers"] = f"{metrics['flickers_per_object']:.2f} for each object that is found"
+    note = "A false box that persists is one event."
+    note += " In a flicker, an object is lost and then found again." * bool(seen.found)
+    return Facts(f"On footage, at score {seen.score_threshold:g}", lines, note)
