@@ -37,7 +37,10 @@ class SwitchPage:
         self._truth_name, self._names, self._results = truth_name, list(results), list(results.values())
         self._photos = [ServedPhotos(each.truth.images) for each in self._results]
         environment = Environment(
-            loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, finalize=printable
+            loader=PackageLoader(__package__, "."),
+            autoescape=True,
+            undefined=StrictUndefined,
+            finalize=printable,
         )
         self._template = environment.get_template("switches.html.jinja")
 
@@ -78,17 +81,30 @@ class SwitchPage:
 
     def _pane(self, tracker: int, switch: Switch, frame: int, image_id: Id) -> dict[str, Any]:
         """Return what one picture shows: a square round the object, and the tracks of that frame."""
-        truth, tracks, photos = self._results[tracker].truth, self._results[tracker].tracks, self._photos[tracker]
+        truth, tracks, photos = (
+            self._results[tracker].truth,
+            self._results[tracker].tracks,
+            self._photos[tracker],
+        )
         wanted = as_ids([image_id], "image_id")
         image = int(positions(wanted, truth.images.ids)[0])
-        objects, tracked = (np.flatnonzero(positions(each.image_ids, wanted) == 0) for each in (truth, tracks))
+        objects, tracked = (
+            np.flatnonzero(positions(each.image_ids, wanted) == 0) for each in (truth, tracks)
+        )
         own = objects[truth.fields["track_id"][objects] == switch.object_id]
         names = dict(zip(truth.classes.ids.tolist(), truth.classes.names, strict=True))
-        row = next((each for each in own if names.get(truth.class_ids.item(each)) == switch.class_name), own[0])
+        row = next(
+            (each for each in own if names.get(truth.class_ids.item(each)) == switch.class_name), own[0]
+        )
         x, y, width, height = truth.boxes[row].tolist()
         side, roles = _CONTEXT * max(width, height, 1), {switch.old_id: "old", switch.new_id: "new"}
         shapes = [
-            {"id": id_, "role": roles.get(id_, "other"), "box": tracks.boxes[each], "path": _path(outline_of(tracks, each))}
+            {
+                "id": id_,
+                "role": roles.get(id_, "other"),
+                "box": tracks.boxes[each],
+                "path": _path(outline_of(tracks, each)),
+            }
             for each, id_ in zip(tracked.tolist(), tracks.fields["track_id"][tracked].tolist(), strict=True)
             if id_ >= 0
         ]
