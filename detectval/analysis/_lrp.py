@@ -73,7 +73,7 @@ def _by_class(matching: Matching, area: int) -> Array:
     (hit, false_alarm), ious = table.outcomes(threshold, area), table.partners(threshold, area).similarities
     passing = table.rules.passing_by_class(threshold, table.classes.names)
     rows = np.full((len(table.classes), 5), math.nan)
-    for label in np.flatnonzero(table.object_counts[:, area]):
+    for label in np.flatnonzero(table.object_counts[:, area]).tolist():
         span, objects = table.span(label), table.object_counts[label, area]
         rows[label] = 1, math.nan, math.nan, 1, math.nan
         # A false alarm never lowers the error, so the least comes at a hit.

@@ -94,7 +94,7 @@ def _scope_with_masks(result: Evaluation) -> Scope:
     table = match_table(result)
     if _is_of_masks(result):
         return table.scope
-    truth, found = (with_shapes_for(each, _MASKS) for each in (result.truth, result.detections))
+    truth, found = with_shapes_for(result.truth, _MASKS), with_shapes_for(result.detections, _MASKS)
     scope = scope_of(truth, found, **result._subsets)
     PairSimilarity(scope, Rules(iou_type=_MASKS), None, None).warn()
     return scope

@@ -130,7 +130,7 @@ class TestEachPair:
         comparison = dv.detection.compare_protocols(
             result.truth, result.detections, iou_type=iou_type, accept="no-hierarchy"
         )
-        if PROTOCOLS[protocol].official_for and not PROTOCOLS[protocol].is_made_for:
+        if PROTOCOLS[protocol].official_note and not PROTOCOLS[protocol].is_made_for:
             assert protocol not in comparison.results  # it is only for its benchmark's own files
             return
         np.testing.assert_equal(comparison.results[protocol].metrics, result.metrics)

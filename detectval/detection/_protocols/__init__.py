@@ -27,7 +27,8 @@ from detectval.reading._iou_type import implied_iou_type
 
 PROTOCOLS: Members[Protocol] = Members(__name__, PROTOCOL_HOMES)
 _USUAL_IOU_TYPE = "bbox"
-_WITHOUT_PROTOCOL = {"wider-face": "No protocol here gives WIDER FACE's official figures."}  # by format
+_DEFAULTS = ("lvis", "openimages")  # before COCO's, for the truth that they are made for
+_WITHOUT_PROTOCOL = {"widerface": "No protocol here gives WIDER FACE's official figures."}
 
 
 def rules_for(protocol: str = "coco", *, iou_type: str = _USUAL_IOU_TYPE, **options: Any) -> Rules:
@@ -58,9 +59,9 @@ def choose_rules(
     implied = None if truth is None else implied_iou_type(truth, shapes, has_boxes=has_boxes)
     fitting = (
         name
-        for name, each in PROTOCOLS.items()
-        if truth is not None and each.is_made_for and each.is_made_for(truth)
-        if (iou_type or _USUAL_IOU_TYPE) in each.iou_types
+        for name in _DEFAULTS
+        if truth is not None and suits(PROTOCOLS[name], truth)
+        if (iou_type or _USUAL_IOU_TYPE) in PROTOCOLS[name].iou_types
     )
     protocol = settle("protocol", user=protocol, file=next(fitting, None), default="coco")
     if truth is not None:
@@ -76,24 +77,26 @@ def choose_rules(
 
 
 def _format_of(truth: GroundTruth) -> str:
-    return next((each.answer for each in truth.reading if each.question == "truth-format"), "")
+    """Return the name of the truth's format, spelt as a protocol's would be."""
+    return next((each.answer for each in truth.reading if each.question == "truth-format"), "").replace(
+        "-", ""
+    )
 
 
 def _note_official_protocol(truth: GroundTruth, chosen: str) -> None:
     """Record which protocol gives the official figures of a benchmark's own files, unless that is chosen."""
-    format = _format_of(truth)
-    if format in _WITHOUT_PROTOCOL:
-        decide("official-protocol", "none", "file", _WITHOUT_PROTOCOL[format])
-    for name, each in PROTOCOLS.items():
-        if format in each.official_for and name != chosen:
-            decide("official-protocol", name, "file", each.official_for[format])
+    name = _format_of(truth)
+    if name in _WITHOUT_PROTOCOL:
+        decide("official-protocol", "none", "file", _WITHOUT_PROTOCOL[name])
+    elif name != chosen and name in PROTOCOLS and PROTOCOLS[name].official_note:
+        decide("official-protocol", name, "file", PROTOCOLS[name].official_note)
 
 
 def suits(protocol: Protocol, truth: GroundTruth) -> bool:
     """Return whether a protocol is for any truth, or for such as this."""
     if protocol.is_made_for:
         return protocol.is_made_for(truth)
-    return not protocol.official_for or _format_of(truth) in protocol.official_for
+    return not protocol.official_note or _format_of(truth) == protocol.rules.protocol
 
 
 def iou_type_under(protocol: str, iou_type: str) -> str:

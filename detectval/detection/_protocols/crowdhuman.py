@@ -115,5 +115,5 @@ CROWDHUMAN = Protocol(
     fields=_SIZE_FIELDS,
     fixed=("area_ranges",),
     note="MR is the log-average miss rate from 0.01 to 1 false alarm per image; lower is better.",
-    official_for={"crowdhuman": "CrowdHuman's official figures are those of --protocol crowdhuman."},
+    official_note="CrowdHuman's official figures are those of --protocol crowdhuman.",
 )

@@ -195,5 +195,5 @@ KITTI = Protocol(
     fixed=("area_ranges", "max_detections", "class_agnostic"),
     note="AP is at 40 recall points and AP11 at 11. Plain AP and the counts are of the moderate level. KITTI "
     "itself ranks each class alone.",
-    official_for={"kitti": "KITTI's official figures are those of --protocol kitti."},
+    official_note="KITTI's official figures are those of --protocol kitti.",
 )

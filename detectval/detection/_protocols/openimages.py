@@ -145,8 +145,6 @@ OPEN_IMAGES = Protocol(
     filter_rows=_filter_rows,
     is_made_for=_has_lists,
     check_truth=_check_truth,
-    official_for={
-        "open-images": "Open Images' official figure is that of --protocol openimages, with --image-labels "
-        "and --hierarchy."
-    },
+    official_note="Open Images' official figure is that of --protocol openimages, with --image-labels "
+    "and --hierarchy.",
 )

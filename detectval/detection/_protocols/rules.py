@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from numbers import Real
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -110,8 +110,7 @@ class Rules:
     @property
     def similarity_name(self) -> str:
         iou_type = IOU_TYPES[self.iou_type]
-        exceptions = "".join(f" ({value:.2f} for {name})" for name, value in self.class_thresholds)
-        return iou_type.other_names.get(self.similarity, iou_type.similarity_name) + exceptions
+        return iou_type.other_names.get(self.similarity, iou_type.similarity_name)
 
     def to_dict(self) -> dict[str, Any]:
         settled = asdict(replace(self, set_by_truth=()))
@@ -191,7 +190,7 @@ class Protocol:
     # Fits the truth and the rules to each other. A second call must change nothing more.
     adapt: Callable[[Scope, Rules], tuple[Scope, Rules]] = lambda scope, rules: (scope, rules)
     filter_rows: Callable[[Scope, Rules], RowFilter] = lambda scope, rules: RowFilter()
-    # For a protocol that needs more than objects: whether a ground truth holds that. It then is the default.
+    # For a protocol that needs more than objects: whether a ground truth holds that.
     is_made_for: Callable[[GroundTruth], bool] | None = None
     # Stops if the truth lacks something that the official figure needs, and returns the truth to score.
     check_truth: Callable[[GroundTruth], GroundTruth] = lambda truth: truth
@@ -202,8 +201,8 @@ class Protocol:
     fields: tuple[str, ...] = ()  # the numeric fields of objects and detections that it reads
     fixed: tuple[str, ...] = ()  # the options of `with_options` that it cannot take
     note: str = ""  # what a reader of its metrics must know
-    # The formats whose official figures it gives, each with the sentence that says so.
-    official_for: Mapping[str, str] = field(default_factory=dict)
+    # For a benchmark whose format has the protocol's name: what is said if its files are scored otherwise.
+    official_note: str = ""
 
     def refused(self, options: Mapping[str, Any]) -> list[str]:
         """Return those of the given options that are fixed."""

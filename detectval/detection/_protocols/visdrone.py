@@ -145,5 +145,5 @@ VISDRONE = Protocol(
     fields=(_CATEGORY,),
     fixed=("area_ranges",),
     note="As in VisDrone's toolkit, a class weighs as much as the number of images that have it.",
-    official_for={"visdrone": "VisDrone's official figures are those of --protocol visdrone."},
+    official_note="VisDrone's official figures are those of --protocol visdrone.",
 )

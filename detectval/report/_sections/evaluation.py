@@ -44,7 +44,9 @@ def evaluation_page(result: Evaluation) -> Page:
 
 
 def similarity_name(result: Evaluation) -> str:
-    return match_table(result).rules.similarity_name
+    """Return what stands before a threshold in a text, with the classes that have another threshold."""
+    rules = match_table(result).rules
+    return rules.similarity_name + "".join(f" ({iou:.2f} for {name})" for name, iou in rules.class_thresholds)
 
 
 def condition(part: Any, similarity: str) -> str:
@@ -106,7 +108,7 @@ def _metrics(result: Evaluation) -> Table:
         note += f" {', '.join(groups)} each take in the classes of one frequency, from rare to frequent."
     if "precision" in result.metrics:
         note += " Precision and recall are taken where the mean F1 peaks."
-    headers = ["metric", rules.similarity_name, "size", "max detections", "value"]
+    headers = ["metric", similarity_name(result), "size", "max detections", "value"]
     return Table("Metrics", headers, rows, note, text_columns=3)
 
 
