@@ -387,6 +387,10 @@ class TestEachBenchmark:
     def test_size_ranges_are_refused(self, files, protocol):
         with pytest.raises(dv.InputError, match="does not take the option area_ranges"):
             dv.evaluate(*files, protocol=protocol, area_ranges={"tiny": (0, 9)})
+        with pytest.warns(dv.DetectvalWarning) as caught:
+            every = dv.detection.compare_protocols(*files, area_ranges={"tiny": (0, 9)}, diagnose=False)
+        assert protocol not in every.results
+        assert "protocol-left-out" in [each.message.code for each in caught]
 
 
 @pytest.mark.parametrize("protocol", ["kitti", "visdrone"])
