@@ -89,6 +89,23 @@ def files_of_open_images_and_dota(cli):
         Path(name).write_text(content)
 
 
+@makes("annotation_val.odgt")
+def files_of_three_benchmarks(cli):
+    car, box = "Car 0 0 0 10 10 90 60 1 1 1 1 1 1 1", [10, 10, 80, 50]
+    people = {"ID": "a", "width": 99, "height": 99}
+    files = {
+        "training/label_2/000000.txt": car,
+        "kitti-results/000000.txt": f"{car} 0.9",
+        "VisDrone2019-DET-val/annotations/a.txt": "10,10,80,50,1,4,0,0",
+        "visdrone-results/a.txt": "10,10,80,50,0.9,4,-1,-1",
+        "annotation_val.odgt": json.dumps(people | {"gtboxes": [{"fbox": box}]}),
+        "results.odgt": json.dumps(people | {"dtboxes": [{"box": box, "score": 0.9}]}),
+    }
+    for name, content in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(content)
+
+
 @makes("shapes_truth.json", "shapes_results.json")
 def masks_and_poses(cli):
     for name, content in zip(("shapes_truth.json", "shapes_results.json"), shapes.scene(0), strict=True):
