@@ -63,6 +63,13 @@ def test_only_oriented_boxes_are_the_headline_by_default(cli, files, iou_type):
     assert document["settings"]["iou_type"] == decided[0][0]
 
 
+def test_the_analysis_of_a_run_has_olrp_and_for_masks_miou(cli, files, iou_type):
+    model, truth, flags = files
+    metrics = cli("run", model, truth, *flags, "--no-timing", "--analyze", "--json").document["metrics"]
+    assert metrics["oLRP"] == pytest.approx(0, abs=1e-4)
+    assert metrics.get("mIoU") == (1 if iou_type == "segm" else None)
+
+
 def test_poses_without_their_sigmas_are_not_scored(cli, tmp_path):
     truth, images = write_shaped_data_set(tmp_path, "pose")
     model = write_shaped_network(tmp_path / "model.onnx", "pose", "yolov8")
