@@ -99,6 +99,9 @@ def from_raw_boxes(raw: RawBoxes, options: ReadOptions, truth: GroundTruth) -> D
     has_spare_class = bool(truth.origin.parent_classes) or starts_with_background(truth.classes)
     is_open = raw.numbering.startswith("id") or has_spare_class
     class_ids = settle_classes(join, written, options.class_ids, overlaps if is_open else None)
+    # An empty file says that its image was run. A file of frames says nothing of those that it lacks.
+    has_file_for_each = len(raw.images) >= len(truth.images) and "frame" not in raw.images.fields
+    origin = raw.origin(box_format, replace(written, joined=class_ids))
     return Detections.make_unchecked(
         **columns,
         areas=columns[Masks.field].areas() if Masks.field in columns else None,
@@ -106,7 +109,7 @@ def from_raw_boxes(raw: RawBoxes, options: ReadOptions, truth: GroundTruth) -> D
         fields=dict(raw.fields),
         class_ids=class_ids,
         image_ids=image_ids,
-        origin=raw.origin(box_format, replace(written, joined=class_ids)),
+        origin=replace(origin, on_all_images=has_file_for_each),
     )
 
 

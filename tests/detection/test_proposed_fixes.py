@@ -164,3 +164,19 @@ def test_the_format_can_be_named(cli, tmp_path, right_ap):
         ("coco", "user"),
     ]
     assert "label-studio" in cli(*command, "--format", "nonsense").stderr
+
+
+def test_an_empty_file_says_that_its_image_was_run(cli, tmp_path):
+    files = {
+        name: "" if int(name[2:-4]) >= 5 else rows
+        for name, rows in found_files("yolo", "index", "cxcywh")[1].items()
+    }
+    command = [
+        "eval",
+        write(tmp_path, truth_files("coco", "coco", "xywh")[1] | files) / "t.json",
+        tmp_path / "d",
+    ]
+    assert cli(*command).status == 0
+    for name in (name for name, rows in files.items() if not rows):
+        (tmp_path / name).unlink()
+    assert "partial-results" in cli(*command).stderr
