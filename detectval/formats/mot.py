@@ -47,11 +47,14 @@ class Mot(Format):
         if _usual_files(source) or source.path.parts[-2:] in (("gt", "gt.txt"), ("det", "det.txt")):
             return True
         sample = source.sample(".txt")
-        line = first_row(sample.lines) if sample.suffix == ".txt" else ""
+        suffixes = (".txt", ".csv") if source.tracks and source.frame is None else (".txt",)
+        line = first_row(sample.lines) if sample.suffix in suffixes else ""
         if source.tracks and source.scored and not line:  # a tracker that followed nothing
             return source.suffix == ".txt" or bool(source.files(".txt"))
         if source.tracks and "," in line and (row := _ROW.split(line)):
             return row[1][0] % 1 == row[1][_TRACK] % 1 == 0
+        if source.tracks and len(line.split()) == _CLASS:  # up to the score; no row of pixels is as long
+            return _is_mot_row(line, _USUAL_NAMES[0])
         return _is_mot_row(line, sample.path.name)
 
     def read(self, source: BoxSource, options: ReadOptions) -> RawBoxes:

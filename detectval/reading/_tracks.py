@@ -194,7 +194,10 @@ def _names_images(own: Images, truth: Images, format: str) -> bool:
 
 def _join_sequences(raw: RawBoxes, own: Frames, frames: Frames, images: Images) -> Array:
     """Return the truth's sequence for each of the tracker's, or ABSENT."""
-    if len(own.names) == len(frames.names) == 1:
+    are_named_files = (
+        "sequence" in raw.images.fields and not raw.images.file_names and os.path.isdir(raw.path)
+    )
+    if len(own.names) == len(frames.names) == 1 and not (are_named_files and frames.names[0]):
         if all(names := own.names + frames.names) and _keys(names[0]).isdisjoint(_keys(names[1])):
             decide("sequences", "one", "evidence", "The tracks of {!r} are scored on {!r}.".format(*names))
         return np.zeros(1, np.int64)

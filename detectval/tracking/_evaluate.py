@@ -17,7 +17,7 @@ from detectval.errors import InputError, collecting
 from detectval.formats._tracks import MOT_CLASS, NO_TRACK, track_numbers
 from detectval.reading._files import read_detections, read_ground_truth
 from detectval.reading._iou_type import BOXES, both_have, implied_iou_type, iou_types_of, with_shapes_for
-from detectval.reading._tracks import is_mot
+from detectval.reading._tracks import NoTrackIdsError, is_mot
 from detectval.tracking._cleaning import PROTOCOLS
 from detectval.tracking._result import TrackingResult
 from detectval.tracking._scoring import Scoring
@@ -101,6 +101,8 @@ def evaluate(
             )
         elif frame_offset is not None:
             raise InputError("frame_offset is for files; these tracks are on the truth's images already")
+        if len(tracks) and "track_id" not in tracks.fields:
+            raise NoTrackIdsError.of(truth=False)
         tracks = _with_id_column(tracks)
         shapes = [
             name for name in iou_types_of(tracks) if name in _IOU_TYPES and both_have(truth, tracks, name)

@@ -146,6 +146,8 @@ class Scoring:
             )
         if not result.metrics["GT_Dets"]:
             warn("no-objects", "No object counts. The figures follow TrackEval's rules, but say nothing.")
+        elif not result.metrics["Dets"]:
+            warn("no-detections", "There are no tracks, so every object is missed.")
         return result
 
     def _score_sequence(self, sequence: int, labels: list[int]) -> list[Part]:

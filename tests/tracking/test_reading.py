@@ -134,6 +134,18 @@ def test_coco_results_and_plain_tables(tmp_path, expected):
     assert evaluate(tmp_path, table(TRUTH), table(TRACKS)).metrics == expected
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"s.csv": text(TRACKS)},
+        {"s.txt": text(TRACKS, " 0.9", " ")},
+        {"s.txt": "frame,id,x,y,w,h\n" + text(TRACKS)},
+    ],
+)
+def test_other_spellings_of_mots_rows(tmp_path, expected, files):
+    assert evaluate(tmp_path, mot_truth(TRUTH), (*files, files)).metrics == expected
+
+
 def test_a_count_from_0_that_only_the_boxes_show_is_a_stop(tmp_path):
     late = TRACKS[TRACKS[:, 0] > 3]
     right = evaluate(tmp_path, mot_truth(TRUTH), mot(late)).metrics
@@ -188,6 +200,9 @@ def test_a_missing_sequence(tmp_path):
     for options, part in (({"accept": "partial-results"}, "COMBINED_SEQ"), ({"sequences": "day"}, "day")):
         assert dv.tracking.evaluate(truth, tracker, **options).metrics == pytest.approx(expected[part])
     assert dv.tracking.evaluate(truth / "day", tracker).metrics == pytest.approx(expected["day"])
+    (tracker / "day.txt").unlink()
+    with pytest.raises(dv.InputError, match=r"its sequences \('dusk'\) are not the ground truth's"):
+        dv.tracking.evaluate(truth / "day", tracker)
 
 
 def test_tracks_without_a_class_against_several_classes(tmp_path):

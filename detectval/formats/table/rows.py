@@ -56,8 +56,8 @@ def read_box_table(table: InputTable, source: BoxSource, options: ReadOptions) -
     is_wanted = _in_split(table, source, options)
     is_left_out = _padding(table) | ~is_wanted
     rows = _rows_with_boxes(table, found, is_left_out)
-    images, image_rows = _images(table, columns)
-    track = first_column(table, TRACK_IDS)
+    track = first_column(table, TRACK_IDS) or (_repeating_ids(table) if source.tracks else None)
+    images, image_rows = _images(table, columns, has_tracks=track is not None)
     fields = track_fields(track_numbers(table.text(track, missing="")[rows].tolist())) if track else {}
     if fields and not images.fields:
         images = with_frames_from_names(images)
@@ -96,6 +96,12 @@ def read_box_table(table: InputTable, source: BoxSource, options: ReadOptions) -
         fields=fields,
     )
     return _with_corners(raw) if stated == "corners" else _with_angles(raw, table, rows, options.iou_type)
+
+
+def _repeating_ids(table: InputTable) -> str | None:
+    """Return MOT's column `id`, unless it only numbers the rows."""
+    column = first_column(table, ["id"]) if first_column(table, FRAMES) else None
+    return column if column and len(np.unique(table.text(column, missing=""))) < len(table) else None
 
 
 def split_column(table: InputTable) -> str | None:
@@ -198,7 +204,7 @@ def _scores(table: InputTable, box_column: str, rows: Array, is_left_out: Array)
     return _filled(table, column, rows)
 
 
-def _images(table: InputTable, box_columns: list[str]) -> tuple[Images, Array]:
+def _images(table: InputTable, box_columns: list[str], *, has_tracks: bool) -> tuple[Images, Array]:
     """Return the table's images, and each row's position among them."""
     id_column, name_column = table.find(IMAGE_IDS, required=False), first_column(table, FILE_NAMES)
     name_column = name_column or (None if id_column else first_column(table, VAGUE_IMAGE_NAMES))
@@ -228,7 +234,7 @@ def _images(table: InputTable, box_columns: list[str]) -> tuple[Images, Array]:
     else:
         names = _paired(table, name_column, id_column, firsts, image_rows) if name_column else None
         images = Images(keys, file_names=names, sizes=sizes)
-    is_video = frame_column is not None and (sequence_column or first_column(table, TRACK_IDS))
+    is_video = frame_column is not None and (sequence_column or has_tracks)
     if is_video and not is_text(
         frames := as_labels(table.text(str(frame_column), missing="")[firsts].tolist())
     ):
