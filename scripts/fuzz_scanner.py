@@ -1,4 +1,4 @@
-"""Feeds the scanners mutated files, with bounds checks on, and holds what they accept against Python.
+"""Feeds the scanners mutated files, with bounds checks on, and checks all that they accept.
 
     python scripts/fuzz_scanner.py [--seconds 60] [--seed 0] [FILE ...]
 
@@ -11,6 +11,7 @@ import argparse
 import os
 import random
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -36,6 +37,16 @@ def try_rows(content: bytes, chance: random.Random) -> bool:
     return scanning.check_any_rows([content[:cut], content[cut:]], commas=chance.random() < 0.5)
 
 
+def try_cells(content: bytes, chance: random.Random) -> bool:
+    return scanning.check_any_cells(content, block_bytes=chance.choice(BLOCK_SIZES))
+
+
+def try_table(content: bytes, chance: random.Random) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "table.csv").write_bytes(content)
+        return scanning.check_any_table(Path(folder, "table.csv"))
+
+
 def fuzz(
     check: Callable[..., bool], corpus: list[bytes], pieces: list[bytes], seconds: float, seed: int
 ) -> str:
@@ -52,7 +63,7 @@ def fuzz(
         accepted += is_accepted
         if is_accepted and len(corpus) < CORPUS_LIMIT:
             corpus.append(content)  # so that mutations build on each other
-    return f"{tried:,} inputs: {accepted:,} read as Python reads them, the rest declined; no fault"
+    return f"{tried:,} inputs: {accepted:,} read as the general reader does, the rest declined; no fault"
 
 
 def main() -> None:
@@ -62,9 +73,11 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
-    seconds, files = options.seconds / 2, [path.read_bytes() for path in options.files]
+    seconds, files = options.seconds / 4, [path.read_bytes() for path in options.files]
     print("JSON,", fuzz(try_json, [*scanning.SEEDS, *files], scanning.PIECES, seconds, options.seed))
     print("rows,", fuzz(try_rows, [*scanning.ROW_SEEDS], scanning.ROW_PIECES, seconds, options.seed))
+    for name, check in (("cells,", try_cells), ("tables,", try_table)):
+        print(name, fuzz(check, [*scanning.CELL_SEEDS], scanning.CELL_PIECES, seconds, options.seed))
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ _NO_NUMBER = "('na', 'n/a', 'none', '-', '?')"  # among text these can be names
 _PRINTED_LIST = r"(?s)^\s*[\w.]*[\[(].*\d.*[\])]\s*$"
 _WRAPPING = r",\s*\w+=[^,)]*|[A-Za-z][\w.]*\(|[\[\]()]"  # dtype=float32, np.float32( and brackets
 _BARE_LIST = r"^\s*([-+.\deE]+((\s+[-+.\deE]+)+|(\s*,\s*[-+.\deE]+)+))\s*$"  # parted by spaces or by commas
-_WRAPPED = r"^\s*(?:tensor|array|n(?:um)?py?\.\w+)\(\[?\s*([-+.\w]*\w)\.?\s*\]?(?:,\s*\w+=[^)]*)?\)\s*$"
+WRAPPED = r"^\s*(?:tensor|array|n(?:um)?py?\.\w+)\(\[?\s*([-+.\w]*\w)\.?\s*\]?(?:,\s*\w+=[^)]*)?\)\s*$"
 _ROWS_SAMPLED = 100
 
 
@@ -179,9 +179,9 @@ def _are_all(column: StoredColumn, of_a_kind: str) -> bool:
 def unwrapped(column: StoredColumn) -> StoredColumn:
     """Return the column with `tensor(3.)` and `np.float32(0.5)` as 3 and 0.5, as `.item()` would give."""
     text = f"{column.raw}::VARCHAR"
-    if not column.first(f"rowid < {_ROWS_SAMPLED} AND regexp_matches({text}, '{_WRAPPED}')"):
+    if not column.first(f"rowid < {_ROWS_SAMPLED} AND regexp_matches({text}, '{WRAPPED}')"):
         return column
-    return replace(column, raw=f"regexp_replace({text}, '{_WRAPPED}', '\\1')")
+    return replace(column, raw=f"regexp_replace({text}, '{WRAPPED}', '\\1')")
 
 
 def holds_lists(column: StoredColumn) -> bool:

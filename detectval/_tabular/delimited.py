@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import compress, count, islice, takewhile
 from statistics import mode
 from typing import TYPE_CHECKING, Any
@@ -33,7 +33,7 @@ _NEVER_IN_A_CELL = "\x01NULL\x01"
 _TITLES_WITHIN = 100
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+")
 
-_LAST_ROWS_SEARCHED = 10
+LAST_ROWS_SEARCHED = 10
 _FEWEST_SUMMED = 3
 # A summary's name, and the SQL aggregate that it holds. Sums are also found without a name.
 _SUMMARIES = {name: name for name in ("sum", "avg", "mean", "median", "min", "max", "count")}
@@ -172,15 +172,22 @@ def _first_with_swallowed_rows(cells: LoadedCells) -> int | None:
     return _first_with_cell(cells, f"CASE WHEN contains(cell, '\n') THEN {delimiters} >= {expected} END")
 
 
+def _bare(cell: str | None) -> str:
+    return (cell or "").strip(SPACES + ":").casefold().removeprefix("grand ")
+
+
+def summary_name(row: Iterable[str | None]) -> str | None:
+    """Return the row's first cell that names a summary, such as "total", in lower case."""
+    return next((text for text in map(_bare, row) if text in _SUMMARIES), None)
+
+
 def _first_summary(cells: LoadedCells) -> int | None:
     """Return a row at either end whose numbers sum up the others. A sample, too, may be called Max."""
     last = first_value(cells.database, "SELECT count(*) - 1 FROM cells")
-    ends = (
-        f"SELECT rowid, * EXCLUDE record FROM cells WHERE rowid = 0 OR rowid > {last - _LAST_ROWS_SEARCHED}"
-    )
+    ends = f"SELECT rowid, * EXCLUDE record FROM cells WHERE rowid = 0 OR rowid > {last - LAST_ROWS_SEARCHED}"
     for row, *raw in cells.database.execute(ends).fetchall():
-        texts = [(text or "").strip(SPACES + ":").casefold().removeprefix("grand ") for text in raw]
-        if name := next((text for text in texts if text in _SUMMARIES), None):
+        texts = list(map(_bare, raw))
+        if name := summary_name(raw):
             fits = list(_are_aggregates(cells, row, texts, _SUMMARIES[name]))
             is_last_total = (
                 row == last and next(filter(None, texts)) == "total" and _is_unique(cells, raw, texts)

@@ -59,11 +59,18 @@ class InputTable:
         self.path = path
         self.columns = source.columns
         self._source = source
-        self._indices: dict[str, list[int]] = {}
-        for index, name in enumerate(self.columns):
-            self._indices.setdefault(name, []).append(index)
-        self._locale = NumberLocale(source)
         self._length: int = first_value(source.database, "SELECT count(*) FROM cells")
+
+    @functools.cached_property
+    def _indices(self) -> dict[str, list[int]]:
+        indices: dict[str, list[int]] = {}
+        for index, name in enumerate(self.columns):
+            indices.setdefault(name, []).append(index)
+        return indices
+
+    @functools.cached_property
+    def _locale(self) -> NumberLocale:
+        return NumberLocale(self._source)
 
     def __len__(self) -> int:
         return self._length
@@ -167,9 +174,12 @@ class InputTable:
         words = (word for row in rows for cell in row for word in _DELIMITER.split(str(cell)))
         return any(map(_DELIMITER.search, self.columns)) or not keys.isdisjoint(map(name_key, words))
 
-    def _stored(self, column: str) -> StoredColumn:
+    def _index(self, column: str) -> int:
         index, *others = self._indices[column]
         if others:
             raise InputError(f"{self.path}: has two columns named {column!r}; rename or remove one")
-        raw = f"c{index}"
+        return index
+
+    def _stored(self, column: str) -> StoredColumn:
+        raw = f"c{self._index(column)}"
         return StoredColumn(self._source.database, "cells", raw, lambda row: f"{self.place(row)}: {column!r}")

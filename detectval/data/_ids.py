@@ -24,6 +24,7 @@ _INT64 = np.iinfo(np.int64)
 _DECIMAL = re.compile(r"(-?[0-9]{1,19})(\.0+)?")  # a column of floats is saved as 7.0
 _FIBONACCI_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 / golden ratio: spreads ids in sequence
 _SLOTS_PER_KEY = 4  # a table this empty rarely probes twice
+_NARROW_BYTES = 256
 _FEW_IDS = 4096  # below this NumPy's binary search is quicker than building a table
 
 
@@ -79,6 +80,11 @@ def join_ids(parts: list[Array]) -> Array:
         ):
             return text_array([text for part in parts for text in part.tolist()])
     return np.concatenate(parts) if parts else np.empty(0, np.int64)
+
+
+def take_ids(ids: Array, rows: Array) -> Array:
+    """Return `ids[rows]`, where one long text does not pad many short ones."""
+    return ids.take(rows) if ids.itemsize <= _NARROW_BYTES else text_array(ids.astype(object)[rows].tolist())
 
 
 def first_repeat(ids: Array) -> Id | None:

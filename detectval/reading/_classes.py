@@ -13,7 +13,7 @@ from detectval._decisions import decide
 from detectval._files import PathLike
 from detectval._text import listing
 from detectval.data._file_names import composed
-from detectval.data._ids import ABSENT, COCO_IDS, is_text, join_ids, positions
+from detectval.data._ids import ABSENT, COCO_IDS, distinct, is_text, join_ids, positions
 from detectval.data._lists import Classes, in_order, normalise_name, whole_numbers
 from detectval.data._rows import GroundTruth
 from detectval.errors import InputError
@@ -43,16 +43,16 @@ class ClassJoin:
             return labels, "id"
         could_be_names = chosen is None and usual in ("name", "id or name") and not is_text(labels)
         if chosen == "name" or (could_be_names and self._are_names(labels, own, sure=usual == "name")):
-            distinct, inverse = np.unique(labels.astype(str), return_inverse=True)
-            return self._of_gathered_names(distinct)[inverse], "name"
+            texts, _, inverse = distinct(labels.astype(str))
+            return self._of_gathered_names(texts)[inverse], "name"
         if is_text(labels):
-            distinct, inverse = np.unique(labels, return_inverse=True)
-            if usual == "name" and own is None and chosen is None and self._are_all_names(distinct):
-                return self._of_gathered_names(distinct)[inverse], "name"
+            texts, _, inverse = distinct(labels)
+            if usual == "name" and own is None and chosen is None and self._are_all_names(texts):
+                return self._of_gathered_names(texts)[inverse], "name"
             # "3" is the number 3, unless the list that it is looked up in is one of text.
             among_text = self._has_name_ids if own is None else is_text(own.ids)
-            if among_text or (numbers := whole_numbers(distinct)) is None:
-                return self._of_text(distinct, own)[inverse], "name"
+            if among_text or (numbers := whole_numbers(texts)) is None:
+                return self._of_text(texts, own)[inverse], "name"
             labels = numbers[inverse]
         numbering = chosen or (usual if usual in _POSITIONAL else "id")
         if own is not None and self.truth.named and (chosen != "id" or self._has_name_ids):
@@ -75,13 +75,13 @@ class ClassJoin:
 
     def _are_names(self, numbers: Array, own: Classes | None, *, sure: bool) -> bool:
         """Return whether the numbers are names of classes that are called by digits, such as coins."""
-        distinct = np.unique(numbers)
-        known = np.isin(distinct.astype(str), text_array(self.truth.names))
+        used = np.unique(numbers)
+        known = np.isin(used.astype(str), text_array(self.truth.names))
         if not self.truth.named or not (known.any() if sure else known.all()):
             return False
         if own is not None:
-            return sure and set(distinct.astype(str).tolist()) <= set(own.names)
-        return sure or ABSENT in positions(distinct, self.truth.ids)
+            return sure and set(used.astype(str).tolist()) <= set(own.names)
+        return sure or ABSENT in positions(used, self.truth.ids)
 
     @property
     def _has_name_ids(self) -> bool:
@@ -142,25 +142,25 @@ class ClassJoin:
             )
         return self._of_names(own, np.bincount(rows, minlength=len(own)) > 0)[rows]
 
-    def _of_text(self, distinct: Array, own: Classes | None) -> Array:
-        if own is not None and self.truth.named and ABSENT not in (rows := positions(distinct, own.ids)):
-            theirs = positions(distinct, self.truth.ids)
+    def _of_text(self, texts: Array, own: Classes | None) -> Array:
+        if own is not None and self.truth.named and ABSENT not in (rows := positions(texts, own.ids)):
+            theirs = positions(texts, self.truth.ids)
             if ABSENT not in theirs and own.take(rows).names == self.truth.take(theirs).names:
-                return distinct  # one list names both sides, and two of its codes may share a name
-            return self._through_names(distinct, own, "id")
-        known = positions(distinct, self.truth.ids) != ABSENT
+                return texts  # one list names both sides, and two of its codes may share a name
+            return self._through_names(texts, own, "id")
+        known = positions(texts, self.truth.ids) != ABSENT
         if (known.any() and not self._has_name_ids) or not len(self.truth):
-            return distinct
+            return texts
         if not self.truth.named:
             raise InputError(
-                f"{self.path}: its classes are names, such as {str(distinct[0])!r}, but the ground truth has "
+                f"{self.path}: its classes are names, such as {str(texts[0])!r}, but the ground truth has "
                 "only numbers; list the truth's names with --names FILE"
             )
-        return self._of_gathered_names(distinct)
+        return self._of_gathered_names(texts)
 
-    def _of_gathered_names(self, distinct: Array) -> Array:
-        gathered = Classes(distinct, names=distinct.tolist()).replace_unchecked(declared=False)
-        return self._of_names(gathered, np.ones(len(distinct), bool))
+    def _of_gathered_names(self, texts: Array) -> Array:
+        gathered = Classes(texts, names=texts.tolist()).replace_unchecked(declared=False)
+        return self._of_names(gathered, np.ones(len(texts), bool))
 
     def _of_names(self, own: Classes, used: Array) -> Array:
         """Return an id for each of `own`. Classes that the truth lacks get new ones, and so match nothing."""

@@ -75,6 +75,8 @@ def text_rows(rng):
     yield (truth := dv.io.read_ground_truth("labels")).boxes
     np.savetxt("a.txt", np.hstack([[[0], [1]], rng.uniform(0.3, 0.5, (2, 5))]))
     yield dv.io.read_detections("a.txt", truth).boxes
+    Path("a.csv").write_text("image,class,x1,y1,x2,y2\na.jpg,cat,1,2,30,40.5\n")
+    yield dv.io.read_ground_truth("a.csv").boxes
     yield distinct(rng.integers(0, 9, 4096).astype("U1"))[1]
 
 

@@ -2,11 +2,16 @@
 
 import io
 import json
+import math
+from itertools import product
 
-from detectval.errors import suppress_warnings
+from detectval._tabular import read_table
+from detectval.errors import InputError, suppress_warnings
 from detectval.formats._scanner import Form
+from detectval.formats._scanner.cells import scan_cells
 from detectval.formats._scanner.rows import scan_contents
 from detectval.formats.coco.records import SCHEMA, scan_document
+from detectval.formats.table.plain import read_plain_table
 
 PIECES = (
     b'{ } [ ] , : " \\ \\\\ \\u00 e E - + . / 0 9 1e9 null true false NaN \x00 \xff }, {" [] {} [['.split()
@@ -100,6 +105,44 @@ def check_any_rows(contents, commas):
     return True
 
 
+def check_any_cells(content, **options):
+    """Whatever the scanner of cells accepts, Python must split alike. Returns whether it did."""
+    header, *lines = content.decode(errors="replace").split("\n")
+    if (cells := scan_cells("\n".join([header, *lines]).encode(), header.count(",") + 1, **options)) is None:
+        return False
+    for column, expected in enumerate(zip(*(line.split(",") for line in lines[:-1]), strict=True)):
+        texts, codes = cells.spellings(column)
+        assert tuple(texts[code] for code in codes) == expected
+        for number, text in zip(cells.numbers[column].tolist(), expected, strict=True):
+            assert math.isnan(number) or number.hex() == float(text).hex()
+    return True
+
+
+def check_any_table(path):
+    """Whatever is taken for a plain table, the general reader must read alike. Returns whether it was."""
+    if (plain := read_plain_table(path)) is None:
+        return False
+    general = read_table(path)
+    assert (plain.columns, plain.place(len(plain) - 1)) == (general.columns, general.place(len(general) - 1))
+    readings = [
+        ("text", {}),
+        ("text", {"missing": ""}),
+        ("labels", {}),
+        ("numbers", {}),
+        ("numbers", {"missing": 7}),
+    ]
+    for column, (method, options) in product(plain.columns, readings):
+        assert _outcome(plain, method, column, options) == _outcome(general, method, column, options)
+    return True
+
+
+def _outcome(table, method, column, options):
+    try:
+        return repr(getattr(table, method)(column, **options).tolist())
+    except InputError as error:
+        return str(error)
+
+
 def mutated(content, random, pieces=PIECES):
     content = bytearray(content)
     for _ in range(random.randint(1, 3)):
@@ -139,4 +182,12 @@ ROW_PIECES = [
 ROW_SEEDS = [
     b"0 0.5 0.25 0.123456 0.0123456\n\n 79\t1e-05  -0 1.000000000000000021e-02 0.30000001192092896 \n",
     b"\xef\xbb\xbf1,2,912.5,484,97,109,0,7,1\r\n2, -1, 1338.1, 418 ,167,379,2.3092,-1,-1,-1,\r\n\r3,1",
+]
+
+
+CELL_PIECES = [*ROW_PIECES, *b"\" ' | true NA sum tensor(1) .000 .0 \xc2\xa0 o\xcc\x88".split()]
+CELL_SEEDS = [
+    b"image_id,file_name,label,x,score\n"
+    + b"".join(b"%d,img_%d.jpg,c%d,%d.125,0.%d\n" % (n, n, n % 3, 90 - 7 * n, 9 - n) for n in range(1, 7))
+    + b"70,000007,,1e2,0.30000001192092896\n",
 ]

@@ -23,9 +23,9 @@ from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 
-from detectval._arrays import Array, text_array
+from detectval._arrays import Array
 from detectval._jit import helper, kernel, load_word, run_parallel
-from detectval.data._ids import as_ids, is_text, join_ids
+from detectval.data._ids import as_ids, is_text, join_ids, take_ids
 from detectval.formats._scanner.records import (
     DECIMAL,
     DECLINED,
@@ -42,7 +42,6 @@ from detectval.formats._scanner.tokens import BYTE_BITS, PADDING, WORD_BYTES
 
 _FIBONACCI_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _FREE = -1
-_NARROW_ID_BYTES = 256
 
 _HEADROOM = 1.25  # pages that are never written take no memory
 
@@ -112,18 +111,20 @@ def pieces_of(
 
 def _labels(cells: Array, text: Array) -> Array:
     """Return the cells' ids or names. Python decodes each distinct spelling once."""
+    spellings, codes = distinct_spellings(cells, text)
+    try:
+        return take_ids(as_ids(json.loads(b"[" + b",".join(spellings) + b"]"), ""), codes)
+    except ValueError as error:
+        raise Declined from error
+
+
+def distinct_spellings(cells: Array, text: Array) -> tuple[list[memoryview], Array]:
+    """Return the cells' distinct texts, and each cell's position among them."""
     slots = np.full(2 << len(cells).bit_length(), _FREE, np.int64)
     firsts, codes = np.empty((2, len(cells)), np.int64)
     distinct = cells[firsts[: _number_spellings(cells, text, slots, firsts, codes)]]
     spans = zip(distinct["start"].tolist(), distinct["stop"].tolist(), strict=True)
-    try:
-        labels = json.loads(b"[" + b",".join(text[start:stop].data for start, stop in spans) + b"]")
-        ids = as_ids(labels, "")
-    except ValueError as error:
-        raise Declined from error
-    if ids.itemsize <= _NARROW_ID_BYTES:
-        return ids[codes]
-    return text_array(ids.astype(object)[codes].tolist())  # a long id must not pad many short ones
+    return [text[start:stop].data for start, stop in spans], codes
 
 
 @helper

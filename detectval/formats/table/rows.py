@@ -13,7 +13,7 @@ from detectval._shapes import OrientedBoxes
 from detectval._tabular import InputTable, first_label_set, name_key
 from detectval.data import Classes, GroundTruth, Images
 from detectval.data._file_names import IMAGE_SUFFIXES, suffix_of
-from detectval.data._ids import is_text
+from detectval.data._ids import distinct, is_text, take_ids
 from detectval.errors import InputError
 from detectval.formats._folders import is_split
 from detectval.formats._format import BoxSource, ReadOptions, split_or_all
@@ -65,7 +65,8 @@ def read_box_table(table: InputTable, source: BoxSource, options: ReadOptions) -
         kept = np.unique(image_rows[is_wanted])
         images, image_rows = images.take(kept), np.searchsorted(kept, image_rows)
     labels, classes, numbering = _only_class(table, rows, source, options.truth) or _classes(table, rows)
-    normalised = len(rows) > 0 and not must_be_pixels(numbers[rows]).any()
+    numbers = numbers.take(rows, axis=0)
+    normalised = len(rows) > 0 and not must_be_pixels(numbers).any()
     area = None if source.scored or normalised else table.find(["area"], required=False)
 
     scores = np.ones(len(rows)) if source.scored else None
@@ -78,7 +79,7 @@ def read_box_table(table: InputTable, source: BoxSource, options: ReadOptions) -
 
     raw = RawBoxes(
         source.path,
-        numbers[rows],
+        numbers,
         labels,
         image_rows[rows],
         images.replace_unchecked(declared=False, folder=options.images or folder_beside(source.path, images)),
@@ -160,10 +161,10 @@ def _padding(table: InputTable) -> Array:
     """Return for each row whether it has the class -1, with which batches of a fixed length are filled up."""
     is_marked, is_bare = np.zeros(len(table), bool), np.ones(len(table), bool)
     for column in _class_columns(table):
-        cells = table.text(column, missing="")
+        texts, _, codes = distinct(table.text(column, missing=""))
         if not _holds_names(column):  # there, -1 may be a name
-            is_marked |= np.isin(cells, _PADDING)
-        is_bare &= np.isin(cells, _PADDING + _NO_CLASS)
+            is_marked |= np.isin(texts, _PADDING)[codes]
+        is_bare &= np.isin(texts, _PADDING + _NO_CLASS)[codes]
     is_padding = is_marked & is_bare
     if is_padding.any():
         message = (
@@ -179,9 +180,11 @@ def _rows_with_boxes(table: InputTable, boxes: TableBoxes, is_left_out: Array) -
 
     A row with no box at all names an image without objects.
     """
-    rows = np.flatnonzero(~np.isnan(boxes.numbers).all(axis=1) & ~is_left_out)
+    if not (is_missing := np.isnan(boxes.numbers)).any():
+        return np.flatnonzero(~is_left_out)
+    rows = np.flatnonzero(~is_missing.all(axis=1) & ~is_left_out)
     for side, column in enumerate(boxes.columns):
-        _require_values(table, column, rows[np.isnan(boxes.numbers[rows, side])])
+        _require_values(table, column, rows[is_missing[rows, side]])
     return rows
 
 
@@ -199,8 +202,9 @@ def _filled(table: InputTable, column: str, rows: Array) -> Array:
 
 def _scores(table: InputTable, box_column: str, rows: Array, is_left_out: Array) -> Array:
     column = table.find(SCORES)
-    scored = np.flatnonzero((table.numbers(column, missing=0) != 0) & ~is_left_out)
-    _require_values(table, box_column, np.setdiff1d(scored, rows))
+    lacks_box = (table.numbers(column, missing=0) != 0) & ~is_left_out
+    lacks_box[rows] = False
+    _require_values(table, box_column, np.flatnonzero(lacks_box))
     return _filled(table, column, rows)
 
 
@@ -215,13 +219,13 @@ def _images(table: InputTable, box_columns: list[str], *, has_tracks: bool) -> t
     )
     sequence_column, frame_column = first_column(table, SEQUENCES), first_column(table, FRAMES)
     sequences = table.text(sequence_column, missing="") if sequence_column else np.full(len(table), "")
-    distinct, firsts, image_rows = np.unique(keys, return_index=True, return_inverse=True)
+    found, firsts, image_rows = distinct(keys)
     if frame_column == (id_column or name_column) and (sequences != sequences[firsts][image_rows]).any():
         # Each video counts its frames anew, so a frame's number alone does not name an image.
         paths = [f"{video}/{frame}" for video, frame in zip(sequences.tolist(), keys.tolist(), strict=True)]
-        distinct, firsts, image_rows = np.unique(paths, return_index=True, return_inverse=True)
+        found, firsts, image_rows = distinct(np.array(paths))
         id_column = None
-    keys = distinct
+    keys = found
     sides = [
         first_column(table, (f"image_{side}", f"img_{side}", f"img_{side[0]}", side))
         for side in ("width", "height")
@@ -302,11 +306,12 @@ def _classes(table: InputTable, rows: Array) -> tuple[Array, Classes | None, str
     """Return the labels, the classes if the table names its numbers, and what those usually are."""
     columns, by_kind = _class_columns(table) or [table.find(CLASSES)], dict[bool, tuple[str, Array]]()
     for column in columns:
-        texts = table.text(column, missing="")
-        _require_values(table, column, rows[np.isin(texts[rows], _NO_CLASS)])
-        labels = as_labels(texts[rows].tolist())
-        _refuse_broken_numbers(table, column, labels, rows)
-        _stop_on_label_sets(table, column, labels, rows)
+        texts, firsts, codes = distinct(table.text(column, missing="").take(rows))
+        _require_values(table, column, rows[np.isin(texts, _NO_CLASS)[codes]])
+        labels, order = as_labels(texts.tolist()), firsts.argsort()
+        _refuse_broken_numbers(table, column, labels[order], rows[firsts[order]])
+        _stop_on_label_sets(table, column, labels[order], rows[firsts[order]])
+        labels = take_ids(labels, codes)
         are_names = is_text(labels) or _holds_names(column)
         other, earlier = by_kind.setdefault(are_names, (column, labels))
         if not np.array_equal(earlier, labels):
@@ -317,6 +322,6 @@ def _classes(table: InputTable, rows: Array) -> tuple[Array, Classes | None, str
     (id_column, numbers), (name_column, names) = by_kind[False], by_kind[True]
     if np.array_equal(numbers, names):  # tools that have no names repeat the numbers
         return numbers, None, "id"
-    ids, firsts, groups = np.unique(numbers, return_index=True, return_inverse=True)
+    ids, firsts, groups = distinct(numbers)
     classes = Classes(ids, names=_paired(table, name_column, id_column, firsts, groups, rows))
     return numbers, classes.replace_unchecked(declared=False), "id"

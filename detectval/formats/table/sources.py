@@ -23,6 +23,7 @@ from detectval.formats._json import parse, read_bytes
 from detectval.formats._text import number_in
 from detectval.formats.table.columns import role_of, with_usual_names
 from detectval.formats.table.nested import Row, flatten, has_one_box, holds_boxes, images_named
+from detectval.formats.table.plain import read_plain_table
 
 Placed: TypeAlias = tuple[str, Row]  # a row after its place in the source, such as "record 3"
 
@@ -44,7 +45,8 @@ def box_table(source: BoxSource, *, is_nested_json: bool = False) -> InputTable:
     elif has_no_header(source):
         rows, delimiter = list(_without_header(source.path)), _delimiter(source.head)
     else:
-        table = read_table(source.content)
+        plain = read_plain_table(source.path) if source.frame is None else None
+        table = read_table(source.content) if plain is None else plain
         if not _is_nested(table):
             return with_usual_names(table)
         rows = list(_flattened(str(table.path), _records_of(table)))
