@@ -50,7 +50,10 @@ def try_table(content: bytes, chance: random.Random) -> bool:
 def fuzz(
     check: Callable[..., bool], corpus: list[bytes], pieces: list[bytes], seconds: float, seed: int
 ) -> str:
-    chance, deadline = random.Random(seed), time.monotonic() + seconds
+    chance = random.Random(seed)
+    for content in corpus:  # compiling takes none of the time
+        check(content, chance)
+    deadline = time.monotonic() + seconds
     tried = accepted = 0
     while time.monotonic() < deadline:
         content = scanning.mutated(chance.choice(corpus), chance, pieces)
