@@ -39,7 +39,8 @@ class BoxTable(Format):
             return _is_flat_json(source)
         if source.suffix != ".txt" or not source.lines:
             return False
-        return _name_boxes(set(re.split("[,;|\t]", source.lines[0].replace('"', ""))))
+        names = set(re.split("[,;|\t]", source.lines[0].replace('"', "")))
+        return _name_boxes(names | {"class"} if source.tracks else names)  # tracks need no class
 
     def has_splits(self, source: BoxSource) -> bool:
         from detectval.formats.table.rows import split_column
