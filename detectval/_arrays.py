@@ -15,6 +15,7 @@ Array: TypeAlias = NDArray[Any]
 ArrayLike: TypeAlias = Any  # torch is optional, so its tensors cannot be named here
 
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh")
+LARGEST_VALUE = 1e140  # sums of squares stay finite
 LARGEST_EXACT_FLOAT = 2**53
 _ALWAYS_PADDED = 32  # characters
 
@@ -91,6 +92,14 @@ def require_finite(array: Array, name: str, row_name: Callable[[int], str] | Non
         row = int(np.argwhere(~np.atleast_1d(finite))[0, 0])
         where = f"{row_name(row)}: one of the {name}" if row_name else f"{name}[{row}]"
         raise InputError(f"{where} is not finite: {np.atleast_1d(array)[row].tolist()}")
+
+
+def require_moderate(array: Array, name: str, row_name: Callable[[int], str] | None = None) -> None:
+    """Fail if a number is so large that products and sums of its like would overflow."""
+    if array.size and max(array.max(), -array.min()) > LARGEST_VALUE:
+        row = int(np.argwhere(np.abs(array) > LARGEST_VALUE)[0, 0])
+        where = f"{row_name(row)}: one of the {name}" if row_name else f"{name}[{row}]"
+        raise InputError(f"{where} is too large to compute with: {array[row].tolist()}")
 
 
 def require_choice(value: object, name: str, choices: Any) -> None:

@@ -29,6 +29,7 @@ StopCode: TypeAlias = Literal[
     # Classes
     "class-names-alike",
     "class-numbering",
+    "names-header",
     "single-class",
     "undeclared-truth-classes",
     "unknown-class-names",

@@ -18,10 +18,13 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 MAX_BYTES = 8 << 30  # of an input that is held in memory, once it is expanded
 READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)  # for `os.open`, which is quick on many small files
+# Beyond this size, a compressed file may grow only by this factor. Real ones stay far below it.
+_FREELY_EXPANDED, _MOST_EXPANSION = 512 << 20, 200
 _GZIP_CHUNK = 1 << 22
 _HELD_UNMEASURED = 1 << 27  # more than this is expanded twice: to measure it, and then to hold it
 _UTF8 = "utf-8-sig"  # with or without a byte order mark
 _encoding: ContextVar[str] = ContextVar("encoding", default=_UTF8)
+_encoding_flag: ContextVar[str] = ContextVar("encoding_flag", default="--encoding")
 
 
 class _Inputs:
@@ -76,18 +79,20 @@ def reading(path: PathLike) -> Iterator[None]:
     except UnicodeError as error:
         name = "UTF-8" if text_encoding() == _UTF8 else text_encoding()
         raise InputError(
-            f"{path}: is not {name} text; name its encoding with --encoding (such as cp1252, gbk or utf-16), "
-            f"or save it as UTF-8 ({error})"
+            f"{path}: is not {name} text; name its encoding with {_encoding_flag.get()} (such as cp1252, "
+            f"gbk or utf-16), or save it as UTF-8 ({error})"
         ) from error
 
 
 @contextmanager
-def decoding_as(encoding: str | None) -> Iterator[None]:
-    """Read text in this encoding inside. None leaves it as it is."""
+def decoding_as(encoding: str | None, flag: str = "--encoding") -> Iterator[None]:
+    """Read text in this encoding inside. None leaves it as it is. Errors say to name it with `flag`."""
     token = _encoding.set(text_encoding() if encoding is None else _codec_name(encoding))
+    flag_token = _encoding_flag.set(flag)
     try:
         yield
     finally:
+        _encoding_flag.reset(flag_token)
         _encoding.reset(token)
 
 
@@ -104,23 +109,41 @@ def text_encoding() -> str:
     return _encoding.get()
 
 
-def json_encoding(start: bytes) -> str:
-    """Return the encoding of JSON that starts so. JSON shows its own UTF, whichever the user has named."""
+def json_encoding(content: bytes) -> str:
+    """Return the encoding of JSON: the UTF that its standard gives it, or the user's if it is in none."""
     import json
 
-    encoding = json.detect_encoding(start) if text_encoding().startswith("utf") else text_encoding()
+    encoding = json.detect_encoding(content)
+    if encoding == "utf-8" and not text_encoding().startswith("utf"):
+        try:
+            codecs.utf_8_decode(content)  # which lets the last character be cut off
+        except UnicodeError:
+            return text_encoding()
     return _UTF8 if encoding == "utf-8" else encoding
+
+
+def decoded(content: bytes, encoding: str | None = None) -> str:
+    """Return a file's bytes as text with plain line ends. Call it inside `reading`."""
+    encoding = encoding or text_encoding()
+    if content.startswith(codecs.BOM_UTF8) and encoding != _UTF8:
+        raise UnicodeError("it starts with the byte order mark of utf-8")
+    return io.TextIOWrapper(io.BytesIO(content), encoding).read()
 
 
 def read_text(path: PathLike) -> str:
     with reading(path):
-        return Path(path).read_text(encoding=text_encoding())
+        return decoded(Path(path).read_bytes())
 
 
-def require_within_limit(path: PathLike, size: int) -> None:
-    """Fail if the content of `path` is too large to hold in memory."""
+def require_within_limit(path: PathLike, size: int, *, packed: int | None = None) -> None:
+    """Fail if the content of `path` is too large to hold in memory. `packed` is the size of its file."""
     if size > MAX_BYTES:
         raise InputError(f"{path}: holds more than the limit of {MAX_BYTES >> 30} GiB")
+    if packed is not None and size > max(_FREELY_EXPANDED, _MOST_EXPANSION * packed):
+        raise InputError(
+            f"{path}: expands past the limit of {_FREELY_EXPANDED >> 20} MiB or {_MOST_EXPANSION} times its "
+            "size, whichever is more; if it is sound, save it as plain CSV or JSON"
+        )
 
 
 def gunzip(path: PathLike, packed: BinaryIO) -> io.BytesIO:
@@ -133,7 +156,7 @@ def gunzip(path: PathLike, packed: BinaryIO) -> io.BytesIO:
         with gzip.open(packed) as file:
             while chunk := file.read(_GZIP_CHUNK):
                 size += len(chunk)
-                require_within_limit(path, size)
+                require_within_limit(path, size, packed=packed.tell())
                 if size <= _HELD_UNMEASURED:
                     content.write(chunk)
             file.seek(content.tell())

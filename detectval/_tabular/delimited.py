@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, count, islice, takewhile
 from statistics import mode
 from typing import TYPE_CHECKING, Any
@@ -40,18 +40,19 @@ _SUMMARIES = {name: name for name in ("sum", "avg", "mean", "median", "min", "ma
 _SUMMARIES |= {"total": "sum", "all": "sum", "average": "avg", "overall": "avg", "std": "stddev"}
 
 
-def load_delimited(path: PathLike, text: str, *, is_sheet: bool = False) -> LoadedCells:
+def load_delimited(path: PathLike, text: str, *, sheet_rows: Sequence[int] = ()) -> LoadedCells:
     """Load delimited text into cells.
 
-    With `is_sheet`, the text was written from a sheet: with commas, and a record for each of its rows.
+    With `sheet_rows`, the text was written from a sheet: with commas, and a record for each of these rows.
     """
+    is_sheet = bool(sheet_rows)
     with sandboxed_database(path, text.encode()) as (database, file):
         records = _Records(database, file, text, "," if is_sheet else _sniffed_delimiter(database, file))
     if not is_sheet and (lost := records.line()):  # DuckDB says nothing of a quote left open at the end
         raise InputError(f"{path}: from line {lost} on it cannot be read; is a quote left open?")
 
     def place(record: int) -> str:
-        return f"row {record + 1}" if is_sheet else f"line {records.line(record)}"
+        return f"row {sheet_rows[record]}" if is_sheet else f"line {records.line(record)}"
 
     top = database.execute(f"FROM records WHERE extent > 0 LIMIT {_TITLES_WITHIN}").fetchall()
     if not top:

@@ -15,7 +15,7 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._decisions import decide
-from detectval._files import PathLike, gunzip, reading, text_encoding
+from detectval._files import PathLike, decoded, gunzip, json_encoding, reading, require_within_limit
 from detectval._tabular.cells import LoadedCells, connect, first_value, literal, sandboxed_database, store
 from detectval._tabular.delimited import load_delimited
 from detectval.errors import InputError
@@ -29,12 +29,17 @@ _JSON_LAYOUTS = (
 
 _NOT_TABLES = (".zip", ".bz2", ".xz", ".zst", ".npy", ".npz", ".pkl", ".feather", ".numbers")
 
+_VALUE_BYTES = 8  # of a number in memory
+
 _MISSING = ("<NA>", "NaT")  # how pandas prints its own marks
 
 
 def load_spreadsheet(path: PathLike, content: bytes) -> LoadedCells:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+    from detectval._tabular.xlsx import CELL_BYTES, without_gaps
+
+    packed, (content, row_numbers) = len(content), without_gaps(path, content)
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
@@ -47,10 +52,11 @@ def load_spreadsheet(path: PathLike, content: bytes) -> LoadedCells:
     if others:
         unread = ", ".join(repr(sheet.name) for sheet in others)
         decide("sheet", first.name, "default", f"{path}: only the first sheet is read, and not {unread}.")
+    require_within_limit(path, first.total_height * first.total_width * CELL_BYTES, packed=packed)
     text = io.StringIO()
     rows = first.to_python(skip_empty_area=False)  # so that rows keep their numbers
     csv.writer(text, lineterminator="\n").writerows(map(_sheet_cell_text, row) for row in rows)
-    return load_delimited(path, text.getvalue(), is_sheet=True)
+    return load_delimited(path, text.getvalue(), sheet_rows=row_numbers or range(1, len(rows) + 1))
 
 
 def _sheet_cell_text(cell: Any) -> str:
@@ -96,7 +102,17 @@ def _is_one_object_of_columns(database: DuckDBPyConnection) -> bool:
 
 def _load_parquet(path: PathLike, content: bytes) -> LoadedCells:
     with sandboxed_database(path, content) as (database, file):
-        names = store(database, "cells", f"read_parquet({file}, hive_partitioning = false)")
+        scan = f"read_parquet({file}, hive_partitioning = false)"
+        footer = f"SELECT sum(greatest(num_values * {_VALUE_BYTES}, total_uncompressed_size))"
+        size = first_value(database, f"{footer} FROM parquet_metadata({file})") or 0
+        require_within_limit(path, size, packed=len(content))
+        # The footer counts a text once, however many rows repeat it.
+        kinds = database.sql(f"FROM {scan}").dtypes
+        texts = [f"sum(strlen(#{at}))" for at, kind in enumerate(kinds, 1) if str(kind) == "VARCHAR"]
+        if texts:
+            sums = database.execute(f"SELECT {', '.join(texts)} FROM {scan}").fetchall()[0]
+            require_within_limit(path, sum(filter(None, sums)), packed=len(content))
+        names = store(database, "cells", scan)
     return LoadedCells(database, tuple(name.strip() for name in names), lambda row: f"row {row + 1}")
 
 
@@ -121,7 +137,7 @@ def load_file(path: PathLike) -> LoadedCells:
             content = gunzip(path, io.BytesIO(content)).getvalue()
         if suffix in _BINARY_LOADERS:
             return _BINARY_LOADERS[suffix](path, content)
-        text = io.TextIOWrapper(io.BytesIO(content), text_encoding()).read()
+        text = decoded(content, json_encoding(content) if _TEXT_LOADERS.get(suffix) is load_json else None)
         del content
         if "\0" in text:  # UTF-16 without its mark, or no text at all
             raise UnicodeError("it holds zero bytes; if it is Parquet or Excel, give it that suffix")

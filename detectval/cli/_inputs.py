@@ -18,6 +18,10 @@ _FILE = click.Path(dir_okay=False)
 _BOX_FORMAT = click.Choice(["xywh", "xyxy", "cxcywh"], case_sensitive=False)
 
 
+class _Renaming(click.types.StringParamType):
+    is_pair = True  # so a config may give a map from old names to new
+
+
 @dataclass(frozen=True)
 class Inputs:
     images: str | None = flag(
@@ -28,6 +32,13 @@ class Inputs:
     )
     names: str | None = flag(
         "--names", "Names for numbered classes: one a line, a data.yaml or a COCO file.", type=_FILE
+    )
+    map: tuple[str, ...] | None = flag(
+        "--map",
+        "Merge or rename classes on both sides, as in car,bus,truck=vehicle. Repeatable.",
+        multiple=True,
+        metavar="OLD,...=NEW",
+        type=_Renaming(),
     )
     split: str | None = flag(
         "--split", "The part of a data set, such as train. Default: val.", metavar="NAME"

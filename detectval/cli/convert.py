@@ -63,6 +63,7 @@ def command(
                 split=inputs.split,
                 images=inputs.images,
                 names=inputs.names,
+                map=inputs.map,
                 encoding=inputs.truth_encoding or inputs.encoding,
             )
     counts = ", ".join(f"{name} {count:,}" for name, count in result.metrics.items())

@@ -41,6 +41,8 @@ class Origin:
     parent_classes: tuple[int | str, ...] = ()  # ids that only group others, as the first of Roboflow's does
     images: Images | None = None  # of tracks: the truth's frames, and any empty ones that only they name
     sequences: tuple[str, ...] = ()  # of tracks: the truth's sequences that have a file, even an empty one
+    renames: tuple[tuple[str, str], ...] = ()  # the old and the new names that --map gave
+    unmerged_classes: Classes | None = None  # the classes before that
 
     def saved(self) -> dict[str, Any]:
         numbering = self.numbering and vars(self.numbering) | save_arrays(

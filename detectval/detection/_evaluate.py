@@ -28,6 +28,7 @@ from detectval.reading._iou_type import (
     with_implied_shapes,
     with_shapes_for,
 )
+from detectval.reading._merging import ClassMerges, with_merged_classes, with_merged_ids
 
 _ROUNDED_ONE = 1.001
 
@@ -45,6 +46,7 @@ def evaluate(
     images: Iterable[Id] | None = None,
     classes: Iterable[Id] | None = None,
     class_agnostic: bool = False,
+    map: ClassMerges | None = None,
     hierarchy: PathLike | None = None,
     image_labels: PathLike | None = None,
     encoding: str | None = None,
@@ -82,6 +84,8 @@ def evaluate(
         Subsets to score: image ids, and class names or ids.
     class_agnostic
         Whether a detection may match an object of any class.
+    map
+        Classes to merge or rename on both sides, as in `io.read_ground_truth`.
     hierarchy, image_labels
         Open Images' files of those names.
     encoding, truth_encoding, format, truth_format
@@ -123,6 +127,7 @@ def evaluate(
     truth_encoding = encoding if truth_encoding is None else truth_encoding
     with accepting(accept):
         truth = as_truth(truth, known.iou_type, hierarchy, image_labels, truth_encoding, truth_format)
+        truth = with_merged_classes(truth, map)
         found = _as_detections(detections, truth, known, encoding, format)
         with collecting() as log:
             if iou_type is None and known.iou_type == BOXES:
@@ -259,7 +264,7 @@ def _as_detections(
     detections: Any, truth: GroundTruth, rules: Rules, encoding: str | None, format: str | None
 ) -> Detections:
     if isinstance(detections, Detections):
-        return detections
+        return with_merged_ids(detections, truth)
     if isinstance(detections, GroundTruth):
         raise InputError("the detections must have scores, but a GroundTruth was given for them")
     if isinstance(detections, list | tuple) and detections and not isinstance(detections[0], dict):

@@ -127,7 +127,11 @@ def _classes_of(truth: GroundTruth, detections: Detections) -> Classes:
             len(padding_rows(each)) == np.count_nonzero(each.class_ids == PADDING_CLASS) for each in tables
         ):
             ids = ids[ids != PADDING_CLASS]
-    return with_fields_of(truth.classes, Classes(ids).replace_unchecked(declared=False))
+    classes = Classes(ids).replace_unchecked(declared=False)
+    if truth.origin.renames:  # so their names are no longer their ids
+        names = dict(zip(map(str, truth.classes.ids.tolist()), truth.classes.names, strict=True))
+        classes = classes.replace_unchecked(names=tuple(names.get(name, name) for name in classes.names))
+    return with_fields_of(truth.classes, classes)
 
 
 def with_fields_of(described: Classes, classes: Classes) -> Classes:

@@ -68,7 +68,7 @@ class BoxSource:
 
             with suppress(zlib.error):  # the reader reports that fault
                 start = zlib.decompressobj(wbits=31).decompress(start, _HEAD_BYTES)
-        encoding = json_encoding(start) if self.suffix == ".json" else text_encoding()
+        encoding = json_encoding(start) if self.suffix in (".json", ".jsonl", ".ndjson") else text_encoding()
         return start.decode(encoding, "replace").lstrip()
 
     @cached_property

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 from detectval._decisions import stop
-from detectval._files import PathLike, gunzip, json_encoding, reading, require_within_limit
+from detectval._files import PathLike, gunzip, json_encoding, reading, require_within_limit, text_encoding
 from detectval._jit import collector_paused
 from detectval.errors import InputError
 
@@ -41,7 +41,7 @@ def _version(file: BinaryIO) -> tuple[int, int]:
 
 
 def _as_utf8(file: BinaryIO) -> BinaryIO:
-    encoding = json_encoding(file.read(4))
+    encoding = json_encoding(file.read(4 if text_encoding().startswith("utf") else -1))
     file.seek(0)
     return file if encoding.startswith("utf-8") else io.BytesIO(file.read().decode(encoding).encode())
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import os
 import re
 from collections.abc import Mapping, Sequence, Sized
@@ -11,10 +12,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from detectval._arrays import Array, require_kind, text_array
+from detectval._decisions import decide
 from detectval._files import PathLike, read_text
 from detectval.data import Classes
 from detectval.data._file_names import composed, suffix_of
 from detectval.data._ids import is_text
+from detectval.data._lists import normalise_name
 from detectval.errors import InputError
 from detectval.formats._folders import is_names_file, list_files
 from detectval.formats._yaml import read_yaml_as_text
@@ -25,6 +28,9 @@ YAML_SUFFIXES = (".yaml", ".yml")
 _WHOLE = re.compile(r"(0|[1-9][0-9]{0,17})(\.0*)?")  # not 007: leading zeros make it a name
 _NUMBERED_NAME = re.compile(r"([0-9]{1,18})( *[:,;=\t]| )\s*(\S.*)")
 _CODED_NAME = re.compile(r'(/[a-z]+/\w+),"?(.+?)"?')  # Open Images' descriptions, which may have a header
+_NAME_TITLE = re.compile(r"0|(class|label|category|object|display)?names?|class(es)?|labels?|categor(y|ies)")
+_ID_TITLE = re.compile(r"(class|label|category)?(id|index|idx|number)?")
+AMBIGUOUS_TITLES = ("0", "name", "class", "label", "category")
 _LONGEST_NAME = 1_000
 _MOST_CLASSES = 1_000_000
 
@@ -65,6 +71,8 @@ def _names_in_lines(path: PathLike) -> Classes:
     names = [line for line in lines if line and not line.startswith("# ")]
     if codes := [found for name in names if (found := _CODED_NAME.fullmatch(name))]:
         return Classes([found[1] for found in codes], names=[found[2] for found in codes])
+    if listed := _names_in_table(path, names):
+        return listed
     numbered = [found for name in names if (found := _NUMBERED_NAME.fullmatch(name))]
     ids = [int(found[1]) for found in numbered]
     # "1 euro" and "2 euro" are names: after a mere space, numbers must count the lines and leave names apart.
@@ -73,6 +81,49 @@ def _names_in_lines(path: PathLike) -> Classes:
     if len(names) == len(set(ids)) and (is_plain or all(found[2] != " " for found in numbered)):
         return Classes(ids, names=[found[3] for found in numbered])
     return Classes(range(len(names)), names=names)
+
+
+def _names_in_table(path: PathLike, lines: list[str]) -> Classes | None:
+    """Return the classes in lines that have a header, or a column of numbers beside the names."""
+    from detectval.formats._json import errors_naming
+
+    delimiter = next((each for each in "\t;," if lines and each in lines[0]), None)
+    if delimiter is None and len(lines) > 2 and all(map(_NUMBERED_NAME.fullmatch, lines[1:])):
+        first, _, second = lines[0].replace(":", " ").partition(" ")
+        if _ID_TITLE.fullmatch(normalise_name(first)) and _NAME_TITLE.fullmatch(normalise_name(second)):
+            return _names_in_table(path, [re.sub("[:= ]+", "\t", line, count=1) for line in lines])
+    try:
+        header, *body = rows = [
+            [cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter or "\t")
+        ]
+    except (csv.Error, ValueError):
+        return None
+    if not body or any(len(row) != len(header) for row in body):
+        return None
+    columns = list(zip(*body, strict=True))
+    numeric = [at for at, cells in enumerate(columns) if all(map(_WHOLE.fullmatch, cells))]
+    titles = [normalise_name(cell) for cell in header]
+    # In a plain list, `name` or `label` may be a class. pandas calls a column without a name 0.
+    is_title = [
+        _NAME_TITLE.fullmatch(title) is not None
+        and (delimiter is not None or suffix_of(path) in (".csv", ".tsv") or title not in AMBIGUOUS_TITLES)
+        for title in titles
+    ]
+    texts = sorted(set(range(len(header))) - set(numeric), key=lambda at: (not is_title[at], at))
+    if not texts:
+        return None
+    if any(not _WHOLE.fullmatch(header[at]) for at in numeric) or (not numeric and is_title[texts[0]]):
+        decide("names-header", lines[0], "evidence")
+        # Of several columns of numbers, the nameless one is pandas' index.
+        numbered = [at for at in numeric if at == 0 or _ID_TITLE.fullmatch(titles[at])]
+        numeric = sorted(numbered, key=lambda at: not titles[at])
+    elif numeric and (len(header) > 2 or numeric == [1]):
+        body = rows
+    else:
+        return None
+    ids = as_labels([row[numeric[0]] for row in body]) if numeric else np.arange(len(body))
+    with errors_naming(path):
+        return Classes(ids, names=[row[texts[0]] for row in body])
 
 
 def _names_in_json(path: PathLike) -> Classes | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 import re
 import shutil
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from detectval._files import reading, write_atomically
+from detectval._files import reading, replacing, write_atomically
 from detectval.data import GroundTruth, Images
 from detectval.data._file_names import IMAGE_SUFFIXES, composed, parts_of, suffix_of, without_image_suffix
 from detectval.data._ids import positions
@@ -83,21 +84,22 @@ def writing_files(folder: Path, contents: Mapping[str, str], suffix: str) -> Ite
     (folder / UNFINISHED).unlink()
 
 
-def link_images(folder: Path, images: Images, names: list[str]) -> int:
-    """Link the images into `folder`, or copy them where links cannot be made. Return how many are missing."""
-    missing, locate = 0, locator(images.folder) if images.folder else str
+def images_to_link(folder: Path, images: Images, names: list[str]) -> dict[Path, Path | None]:
+    """Return the source of each image that `folder` lacks, or None if it is not found.
+
+    Fail if the folder has another image under one of the names.
+    """
+    sources, locate = {}, locator(images.folder) if images.folder else str
     for stated, name in zip(images.file_names or names, names, strict=True):
-        if os.path.exists(folder / name):
-            continue
         source = _image_file(images.folder, stated) or _image_file(images.folder, locate(stated))
-        if source is None:
-            missing += 1
-            continue
-        try:
-            _link_or_copy(source, folder / name)
-        except OSError as error:
-            raise InputError(f"{folder / name}: cannot be written: {error.strerror or error}") from error
-    return missing
+        if not os.path.exists(target := folder / name):
+            sources[target] = source
+        elif source is not None:
+            with reading(source):
+                is_same = os.path.samefile(source, target) or filecmp.cmp(source, target, shallow=False)
+            if not is_same:
+                raise InputError(f"{folder}: holds other images already, such as {name}; choose a new folder")
+    return sources
 
 
 def _image_file(folder: Path | None, name: str) -> Path | None:
@@ -109,16 +111,13 @@ def _image_file(folder: Path | None, name: str) -> Path | None:
     return next((file for file in (*inside, folder / parts[-1]) if os.path.isfile(file)), None)
 
 
-def _link_or_copy(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
+def link_or_copy(source: Path, target: Path) -> None:
     with suppress(OSError):
-        return os.link(source.resolve(), target)
-    draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
-    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        os.link(source.resolve(), target)
+        return
+    with replacing(target) as draft:
         shutil.copyfile(source, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def warn_lost(target: Path, message: str) -> None:

@@ -9,11 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from detectval._files import PathLike, read_text
+from detectval._files import PathLike
 from detectval.data import Classes, GroundTruth
 from detectval.data._ids import ABSENT, Id, as_ids, is_text, join_ids, positions
 from detectval.errors import InputError
 from detectval.formats._format import BoxSource, Format, ReadOptions
+from detectval.formats._json import read_bytes
 from detectval.formats._raw_boxes import RawBoxes
 from detectval.formats.table import FORMAT as TABLE
 
@@ -96,7 +97,7 @@ def with_descriptions(truth: GroundTruth, described: Classes) -> GroundTruth:
 
 def _ancestors(path: PathLike) -> dict[str, list[str]]:
     """Return the classes above each class, wherever it occurs. A class's `Part`s are not kinds of it."""
-    text, ancestors = read_text(path), dict[str, list[str]]()
+    text, ancestors = read_bytes(path), dict[str, list[str]]()
     try:
         waiting = [(node, list[str]()) for node in json.loads(text)["Subcategory"]]
         while waiting:

@@ -29,6 +29,7 @@ from detectval.formats._names import YAML_SUFFIXES, Names, as_classes
 from detectval.formats._writing import warn_lost
 from detectval.reading._classes import rows_by_name
 from detectval.reading._files import read_ground_truth
+from detectval.reading._merging import ClassMerges, renamed, with_merged_classes
 
 _TARGETS = ("coco", "yolo", "voc")
 _MOST_CLASS_NUMBERS = 100_000
@@ -65,6 +66,7 @@ def convert(
     split: str | None = None,
     images: PathLike | None = None,
     names: Names | None = None,
+    map: ClassMerges | None = None,
     box_format: str | None = None,
     iou_type: str | None = None,
     encoding: str | None = None,
@@ -87,7 +89,7 @@ def convert(
         Names for numbered classes: a file, a list or a map. It also sets the order of the classes.
     iou_type
         The shape to keep; "bbox" keeps none. By default, those of the source that the target can hold.
-    format, images, box_format, encoding, accept
+    format, images, map, box_format, encoding, accept
         As for `read_ground_truth`.
 
     Examples
@@ -113,7 +115,10 @@ def convert(
         else:
             options = {"format": format, "images": images, "names": names, "box_format": box_format}
             truth, unread = _read(source, split, wanted, iou_type, options)
+        truth = with_merged_classes(truth, map)
         order = None if names is None else as_classes(names)
+        if order is not None and truth.origin.renames:
+            order = as_classes(list(dict.fromkeys(renamed(in_order(order).names, truth))))
     truth, dropped = _with_shapes_for(truth, wanted, member.shapes_at_once)
     if has_nominal_sizes(truth.images):
         raise InputError(f"{source}: converting needs the images' sizes; name their folder with --images")

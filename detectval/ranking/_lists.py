@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from detectval._arrays import Array, ArrayLike
+from detectval._arrays import Array, ArrayLike, require_moderate
 from detectval._tabular import (
     Label,
     as_finite,
@@ -37,6 +37,7 @@ class Items:
 
 def prepare(relevance: ArrayLike, scores: ArrayLike, queries: ArrayLike | None) -> Items:
     relevance, scores = as_finite(relevance, "relevance"), as_finite(scores, "scores")
+    require_moderate(relevance, "relevance")
     is_matrix = relevance.ndim == 2 and relevance.shape[1] > 1
     if is_matrix:
         if scores.shape != relevance.shape:

@@ -17,6 +17,7 @@ from detectval.data._ids import ABSENT, COCO_IDS, distinct, is_text, join_ids, p
 from detectval.data._lists import Classes, in_order, normalise_name, whole_numbers
 from detectval.data._rows import GroundTruth
 from detectval.errors import InputError
+from detectval.reading._merging import merged_ids, renamed, unmerged
 
 NUMBERINGS = ("id", "index", "index+1", "coco", "name")
 _POSITIONAL = ("index", "index+1", "coco")
@@ -27,7 +28,7 @@ class ClassJoin:
 
     def __init__(self, path: PathLike, truth: GroundTruth, place: Callable[[int], str]) -> None:
         self.path, self.place, self.ground_truth = path, place, truth
-        self.truth, self._object_classes = truth.classes, truth.class_ids
+        self.truth, self._object_classes = unmerged(truth).classes, truth.class_ids
         self._parents = np.array(truth.origin.parent_classes)
 
     def ids_of(
@@ -38,6 +39,12 @@ class ClassJoin:
         `listed` is the file's list of classes and `names` the user's. `chosen` is the user's numbering and
         `usual` the format's, which may also be "id or name". The user's overrides the file's own list.
         """
+        ids, numbering = self._unmerged_ids_of(labels, listed, names, chosen, usual)
+        return merged_ids(ids, self.ground_truth), numbering
+
+    def _unmerged_ids_of(
+        self, labels: Array, listed: Classes | None, names: Classes | None, chosen: str | None, usual: str
+    ) -> tuple[Array, str]:
         own = names or (listed if listed is not None and listed.named and chosen is None else None)
         if not len(labels) or (not len(self.truth) and not is_text(labels)):
             return labels, "id"
@@ -165,21 +172,25 @@ class ClassJoin:
     def _of_names(self, own: Classes, used: Array) -> Array:
         """Return an id for each of `own`. Classes that the truth lacks get new ones, and so match nothing."""
         fix = "rename one, or join by number with --class-ids id"
-        rows = rows_by_name(self.path, own, self.truth, used, self._object_classes, fix)
+        own, truth = (
+            own.replace_unchecked(names=renamed(own.names, self.ground_truth)),
+            self.ground_truth.classes,
+        )
+        rows = rows_by_name(self.path, own, truth, used, self._object_classes, fix)
         absent = rows == ABSENT
         unknown = [name for name, wanted in zip(own.names, absent & used, strict=True) if wanted]
-        unmatched = [self.truth.names[row] for row in np.setdiff1d(np.arange(len(self.truth)), rows)]
+        unmatched = [truth.names[row] for row in np.setdiff1d(np.arange(len(truth)), rows)]
         if absent.all():
             raise InputError(
                 f"{self.path}: none of its class names ({listing(own.names, repr)}) is among the ground "
-                f"truth's ({listing(unmatched, repr)}); rename them with --names, or join by number with "
+                f"truth's ({listing(unmatched, repr)}); rename them with --map, or join by number with "
                 "--class-ids id"
             )
         if unknown:  # if they lie on objects of another name, the checks after scoring stop
             note = f"The ground truth has no class called {listing(unknown, repr)}, so those match nothing."
             decide("unknown-classes", "unmatched", "file", note)
-        ids = self.truth.ids
-        fresh = text_array(own.names) if is_text(ids) else ids.max() + 1 + np.arange(len(own))
+        ids = truth.ids
+        fresh = text_array(own.names) if is_text(ids) else self.truth.ids.max() + 1 + np.arange(len(own))
         return join_ids([ids, fresh])[np.where(absent, len(ids) + np.arange(len(own)), rows)]
 
 

@@ -27,6 +27,7 @@ from detectval.formats._raw_boxes import RawBoxes, Results
 from detectval.reading._boxes import settle_layout
 from detectval.reading._classes import ClassJoin
 from detectval.reading._images import are_all_known, join_images, require_real_sizes
+from detectval.reading._merging import unmerged
 from detectval.reading._numbering import settle_classes, ultralytics_numbering
 from detectval.reading._overlaps import OverlapSample
 
@@ -186,7 +187,7 @@ def _names_beside(raw: RawBoxes, truth: GroundTruth) -> tuple[Path, Classes] | N
             if (
                 file
                 and names
-                and (is_text(truth.classes.ids) or names.names != in_order(truth.classes).names)
+                and (is_text(truth.classes.ids) or names.names != in_order(unmerged(truth).classes).names)
             ):
                 return file, names
     return None

@@ -10,7 +10,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from detectval._arrays import BOX_FORMATS, require_choice, require_kind, require_path
+import numpy as np
+
+from detectval._arrays import BOX_FORMATS, require_choice, require_kind, require_moderate, require_path
 from detectval._decisions import Accept, accepted_codes, accepting, settle
 from detectval._files import PathLike, decoding_as, reading
 from detectval._jit import collector_paused
@@ -22,11 +24,12 @@ from detectval.formats import is_path, name_of, recognise, what_is_read
 from detectval.formats._folders import OTHER_SPLITS
 from detectval.formats._format import BoxSource, Format, ReadOptions, UnknownFormatError
 from detectval.formats._names import Names, as_classes
-from detectval.formats._raw_boxes import Results
+from detectval.formats._raw_boxes import RawBoxes, Results
 from detectval.reading import _detections, _truth
 from detectval.reading._classes import NUMBERINGS
 from detectval.reading._images import UnknownImagesError
 from detectval.reading._iou_type import BOXES
+from detectval.reading._merging import ClassMerges, warn_of_unknown_names, with_merged_classes
 
 _CHOICES: dict[str, Collection[str]] = {
     "iou_type": IOU_TYPES,
@@ -45,6 +48,7 @@ def read_ground_truth(
     images: PathLike | None = None,
     first_frame: int | None = None,
     names: Names | None = None,
+    map: ClassMerges | None = None,
     box_format: str | None = None,
     default_box_format: str | None = None,
     iou_type: str | None = None,
@@ -71,6 +75,9 @@ def read_ground_truth(
         What the labels call the first frame of that video: 0 or 1.
     names
         Names for numbered classes: a file, a list or a map.
+    map
+        Classes to merge or rename, as "car,bus=vehicle", a list of such texts, or a dict from old names to
+        new. Detections and models that are joined to this truth are mapped alike.
     box_format
         What a box's four numbers are, whatever the file says: "xywh", "xyxy" or "cxcywh".
     default_box_format
@@ -122,6 +129,7 @@ def read_ground_truth(
             from detectval.formats.open_images import with_descriptions
 
             truth = with_descriptions(truth, options.names)
+        truth = with_merged_classes(truth, map)
     return truth.replace_unchecked(warnings=log.warnings, reading=log.reading)
 
 
@@ -186,7 +194,16 @@ def read_detections(
             found: Detections = _read(member, source, options, format, encoding)
         except UnknownImagesError as error:
             raise InputError(f"{error}{_advice_on_splits(truth)}") from None
+        warn_of_unknown_names(truth, _class_names(found) if truth.origin.renames else ())
     return found.replace_unchecked(warnings=log.warnings, reading=log.reading)
+
+
+def _class_names(found: Detections) -> Collection[str]:
+    """Return the names that the detections' own side has for their classes."""
+    if (numbering := found.origin.numbering) is None:
+        return ()
+    own = numbering.names or numbering.listed
+    return own.names if own else np.unique(numbering.written).tolist() if is_text(numbering.written) else ()
 
 
 def _advice_on_splits(truth: GroundTruth) -> str:
@@ -204,7 +221,9 @@ def _read(
     _check(options, member, source)
     name = name_of(member)
     settle("format" if source.scored else "truth-format", user=chosen, file=name, default=name)
-    parsed: Any = member.read(source, options)
+    with np.errstate(over="ignore"):  # refused next
+        parsed: Any = member.read(source, options)
+    _refuse_huge_numbers(parsed, source)
     if options.video is not None:
         from detectval.reading._video import on_video
 
@@ -234,6 +253,14 @@ def _read(
     return table.replace_unchecked(reread=reread)
 
 
+def _refuse_huge_numbers(parsed: RawBoxes | GroundTruth | Results, source: BoxSource) -> None:
+    rows = parsed.detections if isinstance(parsed, Results) else parsed
+    place = getattr(parsed, "place", lambda row: f"{source.path}: annotation {row}")
+    require_moderate(rows.boxes, "boxes", place)
+    if not isinstance(rows, GroundTruth) and rows.scores is not None:
+        require_moderate(rows.scores, "scores", place)
+
+
 def with_open_images_files(
     truth: GroundTruth, *, hierarchy: PathLike | None = None, image_labels: PathLike | None = None
 ) -> GroundTruth:
@@ -256,7 +283,7 @@ def _reading(path: Any, encoding: str | None, accept: Accept, *, scored: bool) -
             collecting() as log,
             accepting(accept),
             collector_paused(),
-            decoding_as(encoding),
+            decoding_as(encoding, "--encoding" if scored else "--truth-encoding or --encoding"),
             reading(path if is_path(path) else ""),
         ):
             yield log

@@ -16,6 +16,7 @@ from detectval.data._lists import FileImages, in_order
 from detectval.data._origin import Numbering
 from detectval.errors import InputError, suppress_warnings
 from detectval.reading._classes import NUMBERINGS, ClassJoin
+from detectval.reading._merging import unmerged
 from detectval.reading._overlaps import CHANCE_DEVIATIONS, CONSISTENT_SHARE, OverlapSample
 
 _CONSISTENT_SHARE_OF_ONE = 0.98  # a model of one class lies mostly on the commonest, whatever it is called
@@ -64,7 +65,7 @@ def settle_classes(
 
 def ultralytics_numbering(numbers: Array, truth: GroundTruth, names: Classes | None) -> str:
     """Return what the numbers in a predictions.json most likely are: positions from 1, or COCO's ids."""
-    classes = names or truth.classes
+    classes = names or unmerged(truth).classes
     if not len(numbers) or is_text(numbers) or not len(classes) or numbers.min() < 1:
         return "id"
     if is_text(classes.ids):

@@ -15,6 +15,7 @@ from detectval.data._lists import FileImages, in_order, normalise_name
 from detectval.errors import InputError, warn
 from detectval.formats._format import ReadOptions
 from detectval.formats._images import NOMINAL_SIDE, sizes_of, with_file_names
+from detectval.formats._names import AMBIGUOUS_TITLES
 from detectval.formats._raw_boxes import RawBoxes
 from detectval.reading._boxes import settle_layout
 from detectval.reading._classes import are_ids_of
@@ -60,6 +61,7 @@ def from_raw_boxes(raw: RawBoxes, options: ReadOptions) -> GroundTruth:
         **columns,
     )
     _stop_if_names_alike(raw, truth)
+    _stop_if_header_is_a_class(raw, truth)
     return truth.replace_unchecked(origin=raw.origin(box_format))
 
 
@@ -135,3 +137,17 @@ def _stop_if_names_alike(raw: RawBoxes, truth: GroundTruth) -> None:
             )
             stop("class-names-alike", message)
             return
+
+
+def _stop_if_header_is_a_class(raw: RawBoxes, truth: GroundTruth) -> None:
+    """Stop if a plain list starts with a word such as `name`, and so has one class more than the labels."""
+    classes = truth.classes
+    if raw.numbering != "index" or len(classes) < 2 or is_text(raw.labels) or not len(raw.labels):
+        return
+    is_title = normalise_name(classes.names[0]) in AMBIGUOUS_TITLES and not classes.names[1].isdecimal()
+    if is_title and (raw.labels.min(), raw.labels.max()) == (0, len(classes) - 2):
+        message = (
+            f"{raw.path}: its list of names starts with {classes.names[0]!r}, and no object has the last "
+            f"class, {classes.names[-1]!r}. If that first line is a header, it shifts every name; remove it."
+        )
+        stop("names-header", message)

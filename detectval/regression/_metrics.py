@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from detectval._arrays import Array, ArrayLike
+from detectval._arrays import LARGEST_VALUE, Array, ArrayLike
 from detectval._tabular import (
     WORST_SHOWN,
     Metrics,
@@ -24,7 +24,6 @@ from detectval.errors import InputError, warn
 
 PERCENTILES = (50, 90, 95, 99)
 CONSTANT_TARGETS = "the targets are all the same, so there is no variance to explain"
-_LARGEST_VALUE = 1e140  # sums of squares stay finite
 _MOST_BINS = 20
 
 _HEAVY_TAIL = 1.3  # RMSE over MAE; Gaussian errors give sqrt(pi / 2), which is 1.25
@@ -45,7 +44,7 @@ class Errors:
         columns = {"y_true": as_values(y_true, "y_true"), "y_pred": as_values(y_pred, "y_pred")}
         require_same_length(**columns)
         for name, values in columns.items():
-            if (huge := np.abs(values) > _LARGEST_VALUE).any():
+            if (huge := np.abs(values) > LARGEST_VALUE).any():
                 raise InputError(f"{name}[{huge.argmax()}] is too large to square: {values[huge.argmax()]:g}")
         return cls(*columns.values())
 

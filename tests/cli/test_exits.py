@@ -48,6 +48,20 @@ def test_an_interrupt_while_a_library_loads_is_an_interrupt(tmp_path):
     assert (done.returncode, done.stderr.strip()) == (130, "Interrupted.")
 
 
+def test_sigterm_leaves_no_draft(tmp_path):
+    program = """
+import signal, sys
+from detectval._files import replacing
+from detectval.cli._exits import exiting_on_errors
+
+with exiting_on_errors(), replacing(sys.argv[1]) as draft:
+    draft.write_text("half")
+    signal.raise_signal(signal.SIGTERM)
+"""
+    done = subprocess.run([sys.executable, "-c", program, tmp_path / "out.mp4"], capture_output=True)
+    assert (done.returncode, list(tmp_path.iterdir())) == (143, [])
+
+
 @pytest.mark.parametrize(
     "arguments",
     [

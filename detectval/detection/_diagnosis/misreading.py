@@ -145,7 +145,8 @@ def other_names(case: Case) -> Finding:
     return Fault(
         "unknown-class-names",
         f"Detections of a class that the ground truth lacks lie on objects of one that is never detected "
-        f"({', '.join(pairs)}). If they are the same, give them one name, and {case.would_be(ap)}.",
+        f"({', '.join(pairs)}). If they are the same, give them one name with --map, and "
+        f"{case.would_be(ap)}.",
     )
 
 

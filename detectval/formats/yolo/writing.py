@@ -25,7 +25,8 @@ from detectval.formats._names import YAML_SUFFIXES, names_in_yaml
 from detectval.formats._raw_boxes import rotated_corners
 from detectval.formats._writing import (
     as_text,
-    link_images,
+    images_to_link,
+    link_or_copy,
     rows_by_image,
     safe_names,
     warn_changed,
@@ -58,8 +59,11 @@ def write_data_set(target: Path, truth: GroundTruth, split: str) -> Written:
         f"{without_image_suffix(name)}.txt": "".join(lines[row] for row in own)
         for name, own in zip(names, rows_by_image(kept), strict=True)
     }
+    sources = images_to_link(path.parent / "images" / split, truth.images, names)
     with writing_files(path.parent / "labels" / split, files, ".txt"):
-        missing = link_images(path.parent / "images" / split, truth.images, names)
+        for image, source in sources.items():
+            if source is not None:
+                link_or_copy(source, image)
         write_atomically(path, description, update=True)
     warn_of_difficult(target, kept, "YOLO")
     if not shapes_of(kept):
@@ -74,7 +78,7 @@ def write_data_set(target: Path, truth: GroundTruth, split: str) -> Written:
             target,
             "YOLO numbers classes from 0 without gaps, so their ids are replaced",
         )
-    if missing:
+    if missing := list(sources.values()).count(None):
         message = (
             f"YOLO takes sizes from the images, but {missing:,} of them were not found; name their folder "
             f"with --images, or put them in images/{split}"
