@@ -10,8 +10,8 @@ unset PYTHONPATH
 
 "${PYTHON:-python3}" -m venv "$scratch/env"
 # name>=1.26 becomes name==1.26.0.*, since some releases have a fourth number.
-sed -n '/^dependencies = \[/,/^\]/s/^ *"\([^">]*\)>=\([0-9.]*\).*/\1 \2/p' pyproject.toml |
-    awk '{ split($2, part, "."); printf "%s==%d.%d.%d.*\n", $1, part[1], part[2], part[3] }' >"$scratch/floors.txt"
+sed -n '/^dependencies = \[/,/^\]/s/^ *"\([^">]*\)>=\([0-9.]*\)\([^"]*\)".*/\1|\2|\3/p' pyproject.toml |
+    awk -F '|' '{ split($2, n, "."); printf "%s==%d.%d.%d.*%s\n", $1, n[1], n[2], n[3], $3 }' >"$scratch/floors.txt"
 "$scratch/env/bin/pip" install --quiet --disable-pip-version-check --no-compile -r "$scratch/floors.txt" \
     httpx hypothesis openpyxl pandas pytest pytest-xdist scikit-learn shapely
 
