@@ -22,12 +22,13 @@ from detectval.analysis._groups import find_groups
 from detectval.data import Detections, GroundTruth
 from detectval.detection import Evaluation, evaluate
 from detectval.detection._evaluation import match_table
-from detectval.errors import InputError, Stop, collecting, record, suppress_warnings, warn
+from detectval.errors import Decision, InputError, Stop, collecting, record, suppress_warnings, warn
 from detectval.inference import Detector, Run, measure_speed, run
 from detectval.inference._images import FRAMES, sample_frames
 from detectval.inference._loading import as_detector
 from detectval.inference._spec import SCORE_THRESHOLDS
 from detectval.inference._speed import SpeedRow
+from detectval.inference._trial import settle_by_labels
 from detectval.timing import Schedule
 
 
@@ -103,9 +104,10 @@ def compare_models(
             saved, scoring = _score_alike(truth, files, scoring or {})
             for name, detector in models.items():
                 with naming_stops(name):
+                    models[name] = settle_by_labels(detector, truth, images, scoring)
                     runs[name] = run(
                         truth,
-                        detector,
+                        models[name],
                         images=images,
                         scoring=scoring,
                         timed=False,
@@ -113,10 +115,10 @@ def compare_models(
                         skip_unreadable=skip_unreadable,
                         progress=advance,
                     )
-        own = {name: entries_of(each) for name, each in contenders.items()}
+        own = {name: entries_of(models.get(name, each)) for name, each in contenders.items()}
         given = {*entries_of(truth), *attributed(own)}
         entries = attributed({name: entries_of(runs.get(name) or saved[name]) + own[name] for name in own})
-        record(*(entry for entry in entries if entry not in given))
+        record(*(entry for entry in entries if entry not in given or isinstance(entry, Decision)))
         sides = {str(name): runs[name].evaluation if name in runs else saved[name] for name in contenders}
         comparison = compare_sides(sides, groups, bootstrap, complete=runs)
         _warn_of_uneven_thresholds(models)

@@ -36,7 +36,8 @@ from detectval.analysis._tuning import (
     Tuning,
     is_about_input_size,
 )
-from detectval.data import Detections, GroundTruth
+from detectval.data import GroundTruth
+from detectval.data._ids import ABSENT
 from detectval.detection import Evaluation, evaluate
 from detectval.detection._average_precision import HIT, IGNORED, RankedOutcomes, weighted_ap
 from detectval.detection._evaluation import match_table, score
@@ -50,7 +51,9 @@ from detectval.inference import Detector, Run, Speed, measure_speed
 from detectval.inference._images import FRAMES, sample_frames
 from detectval.inference._loading import as_detector
 from detectval.inference._replay import KeptCandidates
+from detectval.inference._scoring import Scoring
 from detectval.inference._speed import SpeedRow
+from detectval.inference._trial import settle_by_labels
 from detectval.ops._checks import as_fraction, as_positive, as_size
 from detectval.timing import Schedule
 from detectval.yolo import NMS_METHODS
@@ -134,22 +137,21 @@ def tune(
     (own,) = _grid([detector.spec.nms], [detector.spec.iou_threshold], [detector.spec.sigma])
     grid = list(dict.fromkeys([own, *_grid(methods, iou_thresholds, sigmas)]))
     cuts = [as_fraction(cut, "a score threshold") for cut in _listed(score_thresholds)]
-    with suppress_warnings():
-        # Scoring nothing checks the options, and shows which objects count, before the network's long run.
-        quietly: dict[str, Any] = scoring | {"diagnose": False}
-        everything = match_table(evaluate(truth, Detections.concatenate([]), **quietly))
+    with accepting(accept), suppress_warnings():  # the winner's run gives these again
+        detector = settle_by_labels(detector, truth, images, scoring)
+        scope = Scoring(truth, detector, scoring).scope
         by_size = _at_each_size(detector, input_sizes)
     if PROTOCOLS[name := everything.rules.protocol].scorer:
         raise InputError(
             f"tune cannot search by the {name} protocol's AP; use another, such as coco or voc12"
         )
     with collecting() as grouping:
-        groups = find_groups(truth, group_by).of(everything.scope.images.ids)
-    split, steps = _split(everything, groups, holdout, seed), count(1)
+        groups = find_groups(truth, group_by).of(scope.images.ids)
+    split, steps = _split(scope, groups, holdout, seed), count(1)
 
     def advance(*_: int) -> None:
         if progress:
-            progress(next(steps), len(by_size) * (len(everything.scope.images) + len(grid)))
+            progress(next(steps), len(by_size) * (len(scope.images) + len(grid)))
 
     plan = _Plan(objective, grid, cuts, split, scoring, advance)
     running = {"images": images, "skip_unreadable": skip_unreadable, "progress": advance}
@@ -157,7 +159,7 @@ def tune(
     with accepting(accept), suppress_warnings():  # only the warnings about the winner's size are given
         for size, each in by_size.items():
             # The default size, which is first, shows that the input is sound. Another may just be poor.
-            options = quietly if searched else scoring
+            options = scoring | {"diagnose": False} if searched else scoring
             with accepting("next-to-nothing-found" if searched else ()):
                 kept = KeptCandidates(truth, each, scoring=options, **running)
             searched[size] = plan.search(kept, each, size)
@@ -178,7 +180,7 @@ def tune(
             with accepting(accept), suppress_warnings():
                 entries += entries_of(evaluate(truth, run.evaluation.detections, **scoring))
         entries = [each for each in entries if None in by_size or not is_about_input_size(each)]
-        given = {*entries_of(truth), *entries_of(detector)}
+        given = {*entries_of(truth), *detector.warnings}
         record(*(entry for entry in entries if entry not in given))
         held_out = groups.of(split.held_out)
         if not warn_of_small_sample(held_out, "held-out images"):
@@ -284,12 +286,12 @@ def _grid(methods: Sequence[str], iou_thresholds: ArrayLike, sigmas: ArrayLike) 
     return grid
 
 
-def _split(table: MatchTable, groups: Groups, holdout: float, seed: int) -> Split:
+def _split(scope: Scope, groups: Groups, holdout: float, seed: int) -> Split:
     """Hold out whole groups at random. Those with objects are shared out apart, so both parts get some."""
     if not isinstance(holdout, Real) or not 0 < float(holdout) < 1:
         raise InputError(f"holdout is a fraction between 0 and 1, not {holdout!r}")
     ids, random, sizes = groups.image_ids, np.random.default_rng(seed), np.bincount(groups.numbers)
-    images = np.unique(table.scope.object_images[table.object_rows[table.object_counted[0]]])
+    images = np.unique(scope.object_images[(scope.object_images != ABSENT) & ~scope.truth.crowd])
     if len(images) < 2:
         raise InputError(
             "tuning needs at least two images with objects: one to search on and one to hold out"

@@ -131,7 +131,7 @@ def _unused_name(stem: str) -> str:
 def _write_config(path: str, result: Tuning, model_options: ModelOptions) -> None:
     import yaml
 
-    config = model_options.as_config(model_options.given | result.options)
+    config = model_options.as_config(model_options.given | result.model["settled_by_labels"] | result.options)
     write_atomically(
         path, f"# {result.verdict}\n{yaml.safe_dump(config, sort_keys=False, allow_unicode=True)}"
     )

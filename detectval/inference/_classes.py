@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
 
@@ -11,14 +12,16 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._decisions import decide
 from detectval.data import Detections, GroundTruth
-from detectval.data._ids import ABSENT, COCO_IDS, is_text
+from detectval.data._ids import ABSENT, COCO_IDS, is_text, positions
+from detectval.data._rows import detector_classes
 from detectval.errors import InputError, record, suppress_warnings, warn
-from detectval.inference._detector import Detector
+from detectval.inference._detector import ClassRule, Detector
 from detectval.reading._model_classes import ClassMap, map_classes
 
 # COCO's 80 classes have ids from 1 to 90. SSDs number them by id - 1, and DETRs by id.
 _FIRST_ID_BY_COUNT = {90: 1, 91: 0}
 _CLASSES_NAMED = 5
+_LARGEST_ID = 100_000  # that a network would have a column for
 
 
 class ClassPairing(NamedTuple):
@@ -55,7 +58,7 @@ def pair_classes(
             with suppress_warnings():  # a class that it did not find is no class that it lacks
                 return ClassPairing(map_classes(seen.tolist(), len(seen), truth), seen)
     with suppress_warnings() as log:
-        mapping = _by_coco_id(detector, truth) or _by_join(detector, truth, scored)
+        mapping = class_map(detector, truth, scored, detector._class_rule)
     record(*log.reading)
     if not any(each.question == "classes-paired-by" for each in log.reading):
         decide("classes-paired-by", mapping.rule, "file" if mapping.rule == "name" else "default")
@@ -66,6 +69,40 @@ def pair_classes(
         elif scored is None or not np.isin(scored, known).all():
             warn(code, f"{message}. To score only the classes that it has, give {_only(truth, known)}")
     return ClassPairing(mapping)
+
+
+def class_map(detector: Detector, truth: GroundTruth, scored: Array | None, rule: ClassRule) -> ClassMap:
+    """Return the pairing by the usual join, or by another rule."""
+    count, ids = detector.class_count, truth.classes.ids
+    if rule == "id":
+        return ClassMap("id", ids, positions(np.arange(max(count or 0, ids.max() + 1)), ids))
+    if isinstance(rule, int):
+        mapping = _by_coco_id(rule, truth) or map_classes(None, rule, truth)
+        spare = np.full(max((count or 0) - rule, 0), ABSENT)
+        return replace(mapping, rows=np.append(mapping.rows, spare))
+    usual = None if detector.spec.class_names else count or detector._head.usual_class_count
+    try:
+        return _by_coco_id(usual, truth) or _by_join(detector, truth, scored)
+    except InputError:
+        if rule != "agnostic":
+            raise
+        return ClassMap("no class", ids if scored is None else scored, np.zeros(count or 1, np.int64))
+
+
+def other_class_rules(detector: Detector, truth: GroundTruth) -> list[ClassRule]:
+    """Return the rules besides the usual join by which a model may number the truth's classes."""
+    classes, count, names = detector_classes(truth), detector.class_count, detector.spec.class_names
+    rules: list[ClassRule] = []
+    if not names:
+        rules += [len(classes)] if count in (None, len(classes) + 1) else []
+        rules += [len(COCO_IDS), int(COCO_IDS[-1])] if count is None else []
+    # Ids that run on from 0 or 1 are a matter of --first-class.
+    has_ids = (
+        not is_text(classes.ids) and classes.ids.min() >= 0 and len(classes) < classes.ids.max() < _LARGEST_ID
+    )
+    if has_ids and not detector.spec.first_class and (not names or list(names) == list(classes.names)):
+        rules.append("id")
+    return rules
 
 
 def _by_join(detector: Detector, truth: GroundTruth, scored: Array | None) -> ClassMap:
@@ -84,9 +121,8 @@ def _by_join(detector: Detector, truth: GroundTruth, scored: Array | None) -> Cl
         return ClassMap("position", scored, np.zeros(1, np.int64))
 
 
-def _by_coco_id(detector: Detector, truth: GroundTruth) -> ClassMap | None:
-    count = detector.class_count or detector._head.usual_class_count
-    if detector.spec.class_names or count not in _FIRST_ID_BY_COUNT or count == len(truth.classes):
+def _by_coco_id(count: int | None, truth: GroundTruth) -> ClassMap | None:
+    if count not in _FIRST_ID_BY_COUNT or count == len(truth.classes):
         return None
     with suppress(InputError):
         mapping = map_classes(None, len(COCO_IDS), truth)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from detectval._arrays import Array, require_choice
 from detectval._document import plain
@@ -29,6 +29,11 @@ _SELECTION = ("iou_threshold", "nms", "sigma", "class_agnostic", "max_detections
 _ADJUSTABLE = ("score_threshold", "multi_label", *_SELECTION, "tile", "tile_overlap", "bit_depth")
 _MOST_CANDIDATES = 30_000
 _MEGABYTE = 1e6
+
+
+# How classes are paired where the usual join is not meant: as if the model had this many, by taking its
+# numbers for the truth's ids, or not at all.
+ClassRule: TypeAlias = int | Literal["id", "agnostic"] | None
 
 
 class ImageTile(NamedTuple):
@@ -70,6 +75,10 @@ class Detector:
     reading: tuple[Decision, ...] = ()
     _asked: ModelSpec
     _load: Callable[[ModelSpec], Detector]
+    _vary: Callable[..., Detector]  # the same loaded network, with more options
+    _open: frozenset[str]  # the fields of `spec` that nothing has stated, which labels may settle
+    _pinned: Mapping[str, Any] = field(default_factory=dict)  # the options that labels have settled
+    _class_rule: ClassRule = None
     _header: Header
     _network: Network
     _feeder: Feeder
@@ -88,7 +97,13 @@ class Detector:
 
     def detect(self, images: Iterable[Any]) -> list[Detections]:
         """Return one Detections for each image, run in batches."""
-        return list(map(self._finish, self._decoded(images)))
+        if self._needs_labels:
+            raise InputError(
+                f"{self.name} does not say how its images are prepared. `detectval run` on a few labelled "
+                "images finds out, and prints the flags. If you know, give a --preset, or --resize, "
+                "--channel-order, --mean and --std"
+            )
+        return self._detect(images)
 
     def candidates(self, images: Iterable[Any]) -> list[tuple[Candidates, Letterbox]]:
         """Return each image's boxes before NMS, with what maps them back to the image."""
@@ -150,6 +165,7 @@ class Detector:
             "letterbox": letterbox_convention(spec),
             "class_count": self.class_count,
             "sources": self.sources,
+            "settled_by_labels": self._pinned,
             "needs_nms": self._head.needs_nms,
             "precision_asked": spec.precision,
             "threads_confirmed": network.threads is not None,
@@ -162,6 +178,15 @@ class Detector:
         return "Detector({name}, {head}, {input_size[0]}x{input_size[1]}, {backend} on {device})".format_map(
             self.record()
         )
+
+    @property
+    def _needs_labels(self) -> bool:
+        """Return whether nothing at all says how to feed a model whose family has no one way."""
+        is_unstated = self.sources.get("preprocessing") == "assumed" and self._asked.head is None
+        return self._head.needs_labels and is_unstated and bool(self._open)
+
+    def _detect(self, images: Iterable[Any]) -> list[Detections]:
+        return list(map(self._finish, self._decoded(images)))
 
     def _decoded(self, images: Iterable[Any]) -> Iterator[list[Decoded]]:
         """Yield each image's decoded tiles. Only one batch is ever in memory."""

@@ -188,7 +188,7 @@ class DeviceScoreFilter:
         `table` is (images, boxes, numbers). NaN passes every test here, to be refused by name later.
         """
         torch, threshold = self._module.torch, wanted.score_threshold
-        first, end = self._head.first_class, self._head.scores_end
+        first, end = self._head.scores_start, self._head.scores_end
         best = table[..., first:end].amax(2).float()
         if first > BOX:
             best *= table[..., BOX]
@@ -213,4 +213,6 @@ def score_filter_for(network: Network, head: Family, preprocess_on: str | None) 
     module = network.module_runner
     if module is None or (module.device.type == "cpu" and preprocess_on == "host"):
         return None
-    return DeviceScoreFilter(module, head) if isinstance(head, YoloTable) and head.is_batched else None
+    if not isinstance(head, YoloTable) or not head.is_batched or head.ignores_class_score:
+        return None
+    return DeviceScoreFilter(module, head)

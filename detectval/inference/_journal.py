@@ -20,7 +20,7 @@ _FORMAT = 2  # raise it when the same settings come to detect something else
 # The keys of a detector's record that cannot change its detections.
 _NO_EFFECT = (
     *("model", "name", "sources", "threads", "backend_settings", "class_names", "preset", "needs_nms"),
-    *("precision", "threads_confirmed", "file_size_mb", "parameters", "trust"),
+    *("precision", "threads_confirmed", "file_size_mb", "parameters", "trust", "settled_by_labels"),
 )
 
 

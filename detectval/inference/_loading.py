@@ -7,13 +7,15 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from detectval._decisions import decide
 from detectval._files import PathLike, protect
 from detectval._jit import thread_count
-from detectval.errors import DecidedBy, InputError, collecting, warn
+from detectval.errors import DecidedBy, InputError, record, suppress_warnings, warn
 from detectval.inference._detector import Detector, name_of
 from detectval.inference._device import DeviceFeeder, preprocessing_place, score_filter_for
 from detectval.inference._families import (
@@ -27,7 +29,7 @@ from detectval.inference._families import (
 )
 from detectval.inference._images import synthetic_image
 from detectval.inference._preprocessing import Feeder, TensorFeeder, find_image_input
-from detectval.inference._presets import read_preset, resolve
+from detectval.inference._presets import read_preset, resolve, stated_in
 from detectval.inference._runtimes import (
     ANY_IMAGES,
     Header,
@@ -45,8 +47,12 @@ from detectval.inference._spec import OPTIONS, ModelSpec, ResolvedSpec, with_fal
 from detectval.inference._tasks import CLASSIFY
 
 _USUAL_SIZE = (640, 640)
-_PLACING = ("preprocessing", "resize")
-_PIXELS = ("preprocessing", "channel_order", "divisor", "mean", "std")
+# Each question about the pixels, with the fields that answer it.
+_PIXEL_QUESTIONS = {
+    "resize": {"preprocessing", "resize"},
+    "channel_order": {"preprocessing", "channel_order"},
+    "divisor": {"preprocessing", "divisor", "mean", "std"},
+}
 _DECIDED_BY: dict[str, DecidedBy] = {
     "given": "user",
     "preset": "user",
@@ -79,9 +85,12 @@ def load_detector(model: PathLike | Callable[[Any], Any] | ModelSpec, **options:
     """
     spec = (ModelSpec(**vars(model)) if isinstance(model, ModelSpec) else ModelSpec(model)).changed(**options)
     spec = _with_decoder(spec.changed(threads=spec.threads or usual_threads(spec.model)))
-    with collecting() as log:
+    with suppress_warnings() as log:
         loading = _wrap(spec) if callable(spec.model) else _open(spec)
         parts = loading.as_function() if spec.takes == "image" else loading.as_network()
+    # Labels will answer what is open, so a guess at it is not yet announced.
+    pending = {OPTIONS[field].flag[2:] for field in parts["_open"] if spec.purpose == "validation"}
+    record(*(each for each in log.reading if each.question not in pending), *log.warnings)
     return Detector(**parts, warnings=log.warnings, reading=log.reading, _asked=spec, _load=load_detector)
 
 
@@ -156,8 +165,8 @@ class _Loading:
             load_time,
         )
         self.metadata: Mapping[str, Any] = {**header.metadata, **network.metadata}
-        self.preset = read_preset(spec.preset)
-        self.sources: dict[str, str] = {}
+        self._outputs: dict[object, tuple[Tensors, float]] = {}  # by input size
+        self._file_digest = cache(header.sha256)
         if spec.precision not in (None, network.precision):
             warn(
                 "precision-differs",
@@ -166,12 +175,27 @@ class _Loading:
             )
         with self._naming_the_model():
             self.spec = spec.changed(preprocess_on=preprocessing_place(spec.preprocess_on, network))
-            self._settle("class_names", self.preset.get("class_names"), "preset")
-            self._settle(
-                "class_names",
-                self.metadata.get("names") if isinstance(self.metadata.get("names"), dict | list) else None,
-                "metadata",
-            )
+            self._start(self.spec)
+
+    def _start(self, spec: ModelSpec) -> None:
+        self.spec = self._asked = spec
+        self.sources: dict[str, str] = {}
+        self._open: set[str] = set()  # the fields that labels may settle
+        stated = stated_in(self.metadata)
+        self.preset, self._preset_source = (
+            (read_preset(spec.preset), "preset") if spec.preset else (stated, "metadata")
+        )
+        self._settle("class_names", self.preset.get("class_names"), self._preset_source)
+        names = self.metadata.get("names", stated.get("class_names"))
+        self._settle("class_names", names if isinstance(names, dict | list) else None, "metadata")
+
+    def vary(self, **options: Any) -> Detector:
+        """Return the same loaded network, fed and read with these options as well."""
+        other = copy(self)
+        with suppress_warnings() as log:
+            other._start(self._asked.changed(**options))
+            parts = other.as_network()
+        return Detector(**parts, warnings=(), reading=log.reading, _asked=other._asked, _load=load_detector)
 
     def as_function(self) -> dict[str, Any]:
         head, self.sources["head"] = OwnFunction(), "given"
@@ -198,16 +222,19 @@ class _Loading:
             self.spec = self.spec.changed(
                 channels_last=self.input.channels_last, batch_size=self._batch_size()
             )
-            self._settle("head", self.preset.get("head"), "preset")
+            self._settle("head", self.preset.get("head"), self._preset_source)
             family = FAMILIES.get(self.spec.head) if isinstance(self.spec.head, str) else None
             self._settle_input_size(read_preset(family.preset) if family else {})
-            outputs, first_call = self._run_once()
+            if self.spec.input_size not in self._outputs:
+                self._outputs[self.spec.input_size] = self._run_once()
+            outputs, first_call = self._outputs[self.spec.input_size]
             head = self._read_head(self._sample_output(outputs))
+            self._record_input_size(read_preset(head.preset))
             spec = self._settle_preprocessing(head)
         feeder = TensorFeeder(spec, self.input, head.stride)
         if spec.preprocess_on == "device":
             feeder = DeviceFeeder(spec, self.input, head.stride, self.network.module_runner)
-        digest = self.header.sha256() if self.header.files else _digest(outputs)
+        digest = self._file_digest() if self.header.files else _digest(outputs)
         return self._parts(spec, head, feeder, digest, first_call, self.input.channels, self.input.port.dtype)
 
     def _parts(
@@ -230,6 +257,8 @@ class _Loading:
             "input_dtype": dtype,
             "load_time": self.load_time,
             "first_call": first_call,
+            "_open": frozenset(self._open),
+            "_vary": self.vary,
             "_header": self.header,
             "_network": self.network,
             "_feeder": feeder,
@@ -271,10 +300,20 @@ class _Loading:
         if self.spec.input_size is None:
             self._settle("input_size", (width or _USUAL_SIZE[0], height or _USUAL_SIZE[1]), "assumed")
         size: Any = self.spec.input_size
-        note = f"{self.name} does not state its input size; set it with --input-size"
-        self._record("input-size", "{}x{}".format(*size), self.sources["input_size"], note)
         if size != (width or size[0], height or size[1]):
             raise InputError(f"takes an input of {width or 'any'}x{height or 'any'}, not {size[0]}x{size[1]}")
+
+    def _record_input_size(self, usual: Mapping[str, Any]) -> None:
+        """Record the input size. If none is stated, that of the family, which is known by now, is taken."""
+        is_free = self.sources["input_size"] == "assumed" and not (self.input.width or self.input.height)
+        if is_free and "input_size" in usual:
+            self.spec, self.sources["input_size"] = (
+                self.spec.changed(input_size=usual["input_size"]),
+                "family",
+            )
+        size: Any = self.spec.input_size
+        note = f"{self.name} does not state its input size; set it with --input-size"
+        self._record("input-size", "{}x{}".format(*size), self.sources["input_size"], note)
 
     def _run_once(self) -> tuple[Tensors, float]:
         """Return the outputs for a made-up image that fills the input, and how long they took."""
@@ -288,7 +327,8 @@ class _Loading:
             return outputs, time.perf_counter() - start
 
     def _sample_output(self, outputs: Tensors) -> SampleOutput:
-        spec: Any = with_fallbacks(self.spec, {key: self.preset.get(key) for key in ("task", "anchors")})
+        fields = ("task", "anchors", "layout", "first_class")
+        spec: Any = with_fallbacks(self.spec, {field: self.preset.get(field) for field in fields})
         return SampleOutput(
             outputs=outputs,
             batch_size=spec.batch_size,
@@ -297,6 +337,8 @@ class _Loading:
             name_count=len(spec.class_names or ()) or None,
             task=spec.task or self.metadata.get("task"),
             anchors=spec.anchors,
+            layout=spec.layout,
+            first_class=spec.first_class,
             takes_size=self.input.takes_size,
         )
 
@@ -314,6 +356,7 @@ class _Loading:
                 f"has {sample.name_count} class names, but as a {head.name} head "
                 f"it scores {head.class_count} classes"
             )
+        self._settle_columns(head, sample)
         if sample.has_nms_inside and self.spec.purpose == "validation":
             warn(
                 "built-in-nms",
@@ -329,15 +372,11 @@ class _Loading:
             )
         check_score_steps(sample, self.header, self.name)
         if isinstance(self.spec.head, str):
-            head = read_as(self.spec.head, sample, self.name)
+            head = read_as(self.spec.head, sample, self.name, _DECIDED_BY[self.sources["head"]])
         else:
-            family = recognise(sample)
-            if question := family.open_question(sample):
-                raise InputError(question)
-            head, self.sources["head"] = (
-                family(sample),
-                "metadata and output" if "names" in self.metadata else "output",
-            )
+            head = recognise(sample)(sample)
+            self.sources["head"] = "metadata and output" if "names" in self.metadata else "output"
+            self._open |= {"head"} if head.alternatives else set()
             self._record("head", head.name, self.sources["head"])
         if sample.task not in (None, head.task_name):
             raise InputError(
@@ -346,29 +385,54 @@ class _Loading:
         self.spec = self.spec.changed(head=head.name, task=head.task_name)
         return head
 
+    def _is_described(self, head: Family) -> bool:
+        """Return whether the file is Ultralytics', whose metadata goes with known pixels and columns."""
+        return "names" in self.metadata and not (head.is_preprocessing_a_guess or head.needs_labels)
+
+    def _settle_columns(self, head: Family, sample: SampleOutput) -> None:
+        """Record the layout and the first class, for the heads whose exporters differ in them."""
+        for field, given, answer in (
+            ("layout", sample.layout, head.layout),
+            ("first_class", sample.first_class, head.first_class if head.may_skip_classes else None),
+        ):
+            flag = OPTIONS[field].flag
+            if answer is None:
+                if given:
+                    raise InputError(f"is read with the {head.name} head, to which {flag} does not apply")
+                continue
+            source = "given" if getattr(self.spec, field) is not None else self._preset_source
+            self._record(flag[2:], answer, "family" if given is None else source)
+            self.spec = self.spec.changed(**{field: answer})
+            if given is None and not self._is_described(head):
+                self._open.add(field)
+
     def _settle_preprocessing(self, head: Family) -> ResolvedSpec:
-        given = {field for field in (*_PLACING, *_PIXELS) if getattr(self.spec, field) is not None}
-        self.sources["preprocessing"] = "given" if given else "preset" if self.preset else "family"
+        fields = set().union(*_PIXEL_QUESTIONS.values())
+        given = {field for field in fields if getattr(self.spec, field) is not None}
+        self.sources["preprocessing"] = "given" if given else self._preset_source if self.preset else "family"
         self.spec = resolve(self.spec, self.preset, head)
         if self.spec.resize == "short-side":
             self._fit_short_side(head, is_asked="resize" in given)
         if self.spec.tile and head.task_name == CLASSIFY:
             raise InputError("is a classifier, which has no boxes to join across tiles; leave out --tile")
-        self._record_preprocessing(given | set(self.preset), is_a_guess=head.is_preprocessing_a_guess)
+        self._record_preprocessing(head, given)
         return ResolvedSpec(**vars(self.spec))
 
-    def _record_preprocessing(self, stated: set[str], *, is_a_guess: bool) -> None:
+    def _record_preprocessing(self, head: Family, given: set[str]) -> None:
         """Record how images are fitted and scaled. A guess gets a note: a wrong one lowers AP unseen."""
-        questions = {"resize": _PLACING, "channel_order": _PIXELS, "divisor": _PIXELS}
-        guessed = [name for name, fields in questions.items() if is_a_guess and stated.isdisjoint(fields)]
+        questions, stated = _PIXEL_QUESTIONS, given | set(self.preset)
+        unstated = [name for name, fields in questions.items() if stated.isdisjoint(fields)]
+        if head.task_name != CLASSIFY and not self._is_described(head):
+            self._open.update(unstated)
+        guessed = unstated if head.is_preprocessing_a_guess or head.needs_labels else []
         if guessed:
             self.sources["preprocessing"] = "assumed" if len(guessed) == len(questions) else "partly assumed"
         for name in questions:
             flag, answer = name.replace("_", "-"), getattr(self.spec, name)
             answer = f"{answer:g}" if isinstance(answer, float) else answer
-            source = "assumed" if name in guessed else "given" if name in stated else "family"
+            source = "given" if name in given else self._preset_source if name in stated else "family"
             note = f"--{flag} {answer} is a guess, since nothing says how {self.name} takes its images"
-            self._record(flag, answer, source, note)
+            self._record(flag, answer, "assumed" if name in guessed else source, note)
 
     def _fit_short_side(self, head: Family, *, is_asked: bool) -> None:
         if self.input.width or self.input.height:

@@ -28,6 +28,7 @@ from detectval.inference._detector import Detector
 from detectval.inference._images import loading_ahead, read_or_fault, settle_bit_depth
 from detectval.inference._journal import ImageResult, Journal, journal_name
 from detectval.inference._loading import as_detector
+from detectval.inference._trial import settle_by_labels
 from detectval.io import write_detections
 from detectval.reading._images import require_real_sizes
 from detectval.reading._video import on_video
@@ -46,7 +47,7 @@ class Predictions(Tabulated):
     paths: dict[Id, Path]  # the file of each image that was run
     skipped: tuple[Path, ...]
     resumed: int  # how many images an earlier run had finished
-    class_rule: str  # classes were paired by "name", "position", "number" or "COCO id"
+    class_rule: str  # classes were paired by "name", "position", "number", "id" or "COCO id"
     checkpoint: Path | None  # delete it once the detections are safe
     warnings: tuple[Notice, ...]
     reading: tuple[Decision, ...] = ()
@@ -179,7 +180,8 @@ def predict(
     scope = scope_of(truth, Detections.concatenate([]), image_ids)
     with accepting(accept):
         runner = FileRunner(skip_unreadable, checkpoints, progress, engine)
-        return predict_on(scope, as_detector(detector), images, runner)[0]
+        detector = settle_by_labels(as_detector(detector), truth, images, {"images": scope.images.ids})
+        return predict_on(scope, detector, images, runner)[0]
 
 
 def predict_on(

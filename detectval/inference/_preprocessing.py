@@ -23,6 +23,7 @@ Size = tuple[int, int]
 _LONG_TO_SHORT = 5 / 3  # DETR's 1333 to 800
 _LEVELS = 256
 _FEWEST_LEVELS = 100  # an input's scale fits its preprocessing if it keeps this many of the 256 apart
+_MOST_CLIPPED = 1 / 3  # and if no more than this share of them lies outside its range
 _CHANNEL_COUNTS = (3, 1)
 _INPUT_TYPES = ("float32", "float16", "uint8", "int8", "int16")
 _GIGABYTE = 1e9
@@ -98,8 +99,10 @@ def pixel_table(spec: ResolvedSpec, port: Port) -> Array:
         return real.astype(port.dtype)
     limits = np.iinfo(port.dtype)
     if port.step:
-        steps = np.rint(real / np.float32(port.step) + port.zero).clip(limits.min, limits.max)
-        if len(np.unique(steps[0])) >= _FEWEST_LEVELS and not _holds_pixels(steps - limits.min):
+        wanted = np.rint(real / np.float32(port.step) + port.zero)
+        steps = wanted.clip(limits.min, limits.max)
+        fits = len(np.unique(steps[0])) >= _FEWEST_LEVELS and np.mean(steps != wanted) <= _MOST_CLIPPED
+        if fits and not _holds_pixels(steps - limits.min):
             return steps.astype(port.dtype)
     # The input was calibrated to the range of its images, so their pixels are its own steps.
     return np.tile(levels + limits.min, (3, 1)).astype(port.dtype)

@@ -21,6 +21,7 @@ from detectval.inference._predict import Engine, FileRunner, Predictions, detect
 from detectval.inference._scoring import BOXES, Scoring, check_low_ap, suggest_tiles
 from detectval.inference._spec import DEPLOYMENT_THRESHOLD
 from detectval.inference._speed import Speed, measure_speed
+from detectval.inference._trial import settle_by_labels
 from detectval.timing import Schedule, Timing
 
 
@@ -138,7 +139,7 @@ def run(
     """
     require_kind(truth, "truth", GroundTruth, "a GroundTruth, as read_ground_truth gives")
     with accepting(accept), collecting() as log:
-        scorer = Scoring(truth, as_detector(detector), scoring)
+        scorer = Scoring(truth, settle_by_labels(as_detector(detector), truth, images, scoring), scoring)
         detector, lowest = scorer.detector, scorer.detector.spec.score_threshold
         threshold = max(DEPLOYMENT_THRESHOLD, lowest) if timed_threshold is None else timed_threshold
         deployed = detector.adjusted(score_threshold=threshold)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +36,8 @@ class SampleOutput:
     name_count: int | None = None  # of the class names
     task: str | None = None
     anchors: tuple[float, ...] | None = None
+    layout: str | None = None
+    first_class: int | None = None
     takes_size: bool = False  # a second input tells the network the size of the image
 
     @cached_property
@@ -74,6 +77,16 @@ class SampleOutput:
         return isinstance(arguments, dict) and arguments.get("nms") is True
 
     @property
+    def is_said_to_be_rt_detr(self) -> bool:
+        """Return whether the metadata names RT-DETR, other than as the data set that it was trained on."""
+        model = str(self.metadata.get("description")).partition(" trained on ")[0]
+        return bool(re.search(r"rt-?detr", f"{self.metadata.get('head')} {model}", re.IGNORECASE))
+
+    @property
+    def without_layout(self) -> SampleOutput:
+        return replace(self, layout=None) if self.layout else self
+
+    @property
     def listing(self) -> str:
         return ", ".join(str(output.shape) for output in self.outputs.values()) or "no tensor"
 
@@ -104,7 +117,7 @@ def are_fractions(coordinates: Array) -> bool:
 
 
 def check_score_steps(sample: SampleOutput, header: Header, model: str) -> None:
-    if sample.table is None:
+    if sample.table is None or BOX in sample.first[sample.table].shape:  # boxes alone may have any step
         return
     stated = next((port.step for port in header.outputs if port.name == sample.table), 0.0)
     step = stated or _step_of(sample.first[sample.table])

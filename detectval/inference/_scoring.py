@@ -153,7 +153,7 @@ def check_low_ap(ap: float, detector: Detector, class_rule: str, *, is_explained
     message = (
         f"{detector.name} finds next to nothing when read with the {model['head']} head, on "
         f"{model['channel_order'].upper()} / {model['divisor']:g}, with classes paired by {class_rule}; "
-        "check --head, --preset, --resize, --channel-order, --divisor and --model-names"
+        "check --head, --preset, --resize, --channel-order, --divisor and --model-names, or give a --decoder"
     )
     source = detector.sources["head"]
     is_guess = source == "output" or (source == "metadata and output" and class_rule == "position")

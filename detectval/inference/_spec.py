@@ -45,6 +45,8 @@ def _members(folder: str, suffix: str = ".py") -> tuple[str, ...]:
 
 
 PRESETS = _members("_presets", ".yaml")
+# The heads that share the decoder, and so the file, of `detections` or of `boxes-scores`.
+_EXPORTERS = ("end2end", "end2end-lists", "paddle", "ssd", "yolov7-end2end", "yolov8-apart")
 
 
 class Option(NamedTuple):
@@ -211,7 +213,11 @@ class ModelSpec:
         parse=_as_path,
     )
     head: "str | Darknet | Callable[..., Any] | None" = _option(
-        "--head", MODEL, "The output's layout.", choices=_members("_families"), parse=_as_head
+        "--head",
+        MODEL,
+        "The kind of output.",
+        choices=sorted(_members("_families") + _EXPORTERS),
+        parse=_as_head,
     )
     decoder: str | Callable[..., Any] | None = _option(
         "--decoder",
@@ -233,6 +239,15 @@ class ModelSpec:
         "For raw grids, finest first.  [default: YOLOv5's]",
         parse=_as_anchors,
         metavar="W,H,W,H,...",
+    )
+    layout: str | None = _option(
+        "--model-layout",
+        MODEL,
+        "The order of a decoded box and its score and class, such as image,yxyx,score,class.",
+        metavar="PARTS",
+    )
+    first_class: Annotated[int, msgspec.Meta(ge=0, le=1)] | None = _option(
+        "--first-class", MODEL, "The number of the model's first class: 1 if 0 is a background."
     )
     class_names: tuple[str, ...] | None = _option(
         "--model-names", MODEL, "The model's class names, in its own order.", parse=_as_names

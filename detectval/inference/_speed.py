@@ -280,7 +280,7 @@ def _measure(
     clock: Callable[[], float],
     streams: int | None,
 ) -> list[SpeedRow]:
-    found = {label: detector.detect(pixels) for label, detector in named.items()}
+    found = {label: detector._detect(pixels) for label, detector in named.items()}
     loads = {label: Workload(detector, pixels, schedule, clock) for label, detector in named.items()}
     timings = measure_interleaved(
         {label: each.job() for label, each in loads.items()}, schedule=schedule, clock=clock

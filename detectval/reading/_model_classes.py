@@ -51,19 +51,17 @@ def map_classes(names: Sequence[str] | None, count: int | None, truth: GroundTru
     if names and set(map(normalise_name, names)) & set(theirs):
         return _by_name(names, classes, truth.class_ids)
     coco = list(map(normalise_name, _COCO_NAMES.split()))
-    if not names and count == len(coco) and theirs and theirs != coco and _nested(set(theirs), set(coco)):
+    # With 80 classes of its own, a data set that shares only some names may be what the model was made for.
+    is_coco = set(theirs) <= set(coco) if len(classes) == len(coco) else not set(theirs).isdisjoint(coco)
+    if not names and count == len(coco) and theirs and theirs != coco and is_coco:
         decide(
             "model-names",
             "coco",
             "evidence",
             f"the model's 80 classes are taken for COCO's; if not, {_ADVICE}",
         )
-        return _by_name(coco, classes, truth.class_ids)
+        return _by_name(_COCO_NAMES.split(), classes, truth.class_ids)
     return _by_position(names if theirs else None, count or len(classes), classes, counted=count is not None)
-
-
-def _nested(first: set[str], second: set[str]) -> bool:
-    return first <= second or second <= first
 
 
 def _by_name(names: Sequence[str], classes: Classes, labelled: Array) -> ClassMap:
@@ -89,6 +87,9 @@ def _by_name(names: Sequence[str], classes: Classes, labelled: Array) -> ClassMa
     if missed := [classes.names[row] for row in unmatched]:
         message = f"the model has no class called {listing(missed, repr)}, so those objects are missed"
         warn("classes-not-in-model", f"{message}; to rename, {_ADVICE}")
+    if lacking := [name for name, row in zip(names, rows, strict=True) if row == ABSENT]:
+        note = f"the model's classes that the data set lacks are left out: {listing(lacking, repr)}"
+        decide("model-classes-left-out", len(lacking), "evidence", note)
     return ClassMap("name", classes.ids, rows)
 
 

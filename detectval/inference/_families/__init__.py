@@ -5,33 +5,39 @@ from __future__ import annotations
 import numpy as np
 
 from detectval._decisions import decide
-from detectval.errors import InputError
+from detectval.errors import DecidedBy, InputError
 from detectval.inference._families._family import Family
 from detectval.inference._families._grids import find_grids
 from detectval.inference._families._own import DecoderFile, OwnDecoder, OwnFunction
 from detectval.inference._families._yolo import YoloTable
+from detectval.inference._families.boxes_scores import BoxesAndScores, PaddleScores, Yolov8Apart
 from detectval.inference._families.classifier import Classifier
+from detectval.inference._families.detections import (
+    EndToEnd,
+    EndToEndLists,
+    FinishedDetections,
+    PaddleRows,
+    RtDetrLists,
+    RtDetrRows,
+    Ssd,
+    Yolov7EndToEnd,
+)
 from detectval.inference._families.detr import Detr
-from detectval.inference._families.end2end import EndToEnd
-from detectval.inference._families.end2end_lists import EndToEndLists
 from detectval.inference._families.nanodet import NanoDet
 from detectval.inference._families.nanodet_plus import NanoDetPlus
-from detectval.inference._families.paddle import Paddle
 from detectval.inference._families.picodet import PicoDet
-from detectval.inference._families.rt_detr import RtDetr
-from detectval.inference._families.ssd import Ssd
+from detectval.inference._families.rt_detr import RtDetr, RtDetrTable
 from detectval.inference._families.yolov3_grids import Yolov3Grids
 from detectval.inference._families.yolov5 import Yolov5
 from detectval.inference._families.yolov5_grids import Yolov5Grids
-from detectval.inference._families.yolov7_end2end import Yolov7EndToEnd
 from detectval.inference._families.yolov8 import Yolov8
-from detectval.inference._families.yolov8_apart import Yolov8Apart
 from detectval.inference._families.yolov8_grids import Yolov8Grids
 from detectval.inference._families.yolox import Yolox
 from detectval.inference._sample import SampleOutput
 
 __all__ = [
     "FAMILIES",
+    "OWN_DECODER_ADVICE",
     "DecoderFile",
     "Family",
     "OwnDecoder",
@@ -41,23 +47,33 @@ __all__ = [
     "recognise",
 ]
 
+OWN_DECODER_ADVICE = (
+    "For a head of your own, write a function from its outputs to boxes and scores, and name it with "
+    "--decoder FILE.py:FUNCTION"
+)
 # A model is taken for the first that recognises it.
 _MEMBERS: tuple[type[Family], ...] = (
+    RtDetrLists,
+    RtDetrRows,
     Yolov7EndToEnd,
+    EndToEndLists,
+    Ssd,
+    PaddleRows,
+    EndToEnd,
+    FinishedDetections,
     Classifier,
     Detr,
     RtDetr,
-    EndToEndLists,
-    Ssd,
-    Paddle,
-    EndToEnd,
+    RtDetrTable,
     Yolox,
     Yolov5,
     Yolov8,
     Yolov8Apart,
-    NanoDet,
+    PaddleScores,
+    BoxesAndScores,
     NanoDetPlus,
     PicoDet,
+    NanoDet,
     Yolov8Grids,
     Yolov5Grids,
     Yolov3Grids,
@@ -69,34 +85,37 @@ def recognise(sample: SampleOutput) -> type[Family]:
     if not all(np.isfinite(part).all() for part in sample.first.values()):
         raise InputError("gives values that are not finite; its weights or its precision are at fault")
     for family in _MEMBERS:
-        if family.recognises(sample):
+        if family.is_usual_for(sample):
             return family
     raise InputError(
         f"is not a detector with a known head: it gives {sample.listing}{_hint_at_cause(sample)}. "
-        "For a head of your own, write a function from these to boxes and scores, and name it with "
-        "--decoder FILE.py:FUNCTION"
+        f"{OWN_DECODER_ADVICE}"
     )
 
 
-def read_as(name: str, sample: SampleOutput, model: str) -> Family:
-    """Read the outputs as the family that the user named, with a note if they do not bear that out."""
-    family = FAMILIES[name]
+def read_as(name: str, sample: SampleOutput, model: str, by: DecidedBy) -> Family:
+    """Read the outputs as the family that was named, with a note if they do not bear that out."""
+    members = [family for family in _MEMBERS if family.name == name]
     try:
-        if family.recognises(sample):
-            decide("head", name, "user")
+        if family := next((each for each in members if each.recognises(sample)), None):
+            decide("head", name, by)
             return family(sample)
         seen = recognise(sample)
-        doubt = f"gives what looks like a {seen.name} head"
+        doubt, fitting = f"gives what looks like a {seen.name} head", f"; it fits {seen.name}"
     except InputError as error:
-        seen, doubt = family, str(error)
-    if seen.name == family.also_covers:
+        seen, doubt, fitting = members[0], str(error), ""
+    if seen.name == members[0].also_covers:
         decide("head", seen.name, "evidence")
         return seen(sample)
-    try:
-        head = family(sample)
-    except InputError as error:
-        raise InputError(f"{error}; it fits {seen.name}" if seen is not family else str(error)) from error
-    decide("head", name, "user", f"{model} is read as {name}, as asked, but {doubt}")
+    for family in members:
+        try:
+            head = family(sample)
+        except InputError as error:
+            if family is members[-1]:
+                raise InputError(f"{error}{fitting}") from error
+        else:
+            break
+    decide("head", name, by, f"{model} is read as {name}, as asked, but {doubt}")
     return head
 
 

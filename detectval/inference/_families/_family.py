@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -24,12 +24,19 @@ class Family(ABC):
     preset: ClassVar[str | None] = None  # what it takes if the user names none
     also_covers: ClassVar[str | None] = None  # the family of the same network, exported another way
     stride: ClassVar[int] = 1  # the sides of an input must be multiples of this
+    may_skip_classes: ClassVar[bool] = False  # its first class may be a background, and its last a spare
 
     class_count: int | None = None
     usual_class_count: int | None = None  # where the output does not show it
     needs_batch_axis = True
     needs_nms = True
-    is_preprocessing_a_guess = False
+    is_preprocessing_a_guess = False  # most models of the family take its usual pixels, but not all
+    needs_labels = False  # they differ so much that, with no flags, only labels can tell how to feed one
+    usual: Mapping[str, Any] = {}  # its usual options, beside those of its preset
+    alternatives: tuple[Mapping[str, Any], ...] = ()  # the options of other networks with such outputs
+    layouts: tuple[str, ...] = ()  # those that the outputs allow, the likeliest first
+    layout: str | None = None
+    first_class = 0
     task = Task()
 
     def __init__(self, sample: SampleOutput) -> None:
@@ -42,9 +49,29 @@ class Family(ABC):
         """Return whether the shapes and the values of the outputs are like this family's."""
 
     @classmethod
-    def open_question(cls, sample: SampleOutput) -> str | None:
-        """Return what a recognised file leaves open, and which flag settles it."""
-        return None
+    def is_usual_for(cls, sample: SampleOutput) -> bool:
+        """Return whether it is the one to take, where several families recognise the outputs."""
+        return cls.recognises(sample)
+
+    def choose_layout(self, sample: SampleOutput, possible: Collection[str]) -> None:
+        """Take the user's layout, which must be `possible`, or else the likeliest."""
+        self.layout = sample.layout or next(iter(self.layouts), None)
+        if self.layout is None:
+            raise self.mismatch_error(sample)
+        if self.layout not in possible:
+            fitting = " or ".join(self.layouts or possible)
+            raise InputError(f"gives {sample.listing}, which fits the layout {fitting}, not {self.layout}")
+
+    def choose_classes(self, sample: SampleOutput, columns: int, usual_first: int = 0) -> slice:
+        """Return which of the columns of scores are classes. One more than it has names is a spare."""
+        usual_first *= columns != sample.name_count
+        self.first_class = usual_first if sample.first_class is None else sample.first_class
+        self.class_count = columns - self.first_class
+        if self.class_count < 1:
+            raise InputError(f"scores no class from {self.first_class} on")
+        if sample.name_count and self.class_count - sample.name_count in (1, 2 - self.first_class):
+            self.class_count = sample.name_count
+        return slice(self.first_class, self.first_class + self.class_count)
 
     @abstractmethod
     def decode(self, outputs: Tensors, size: tuple[int, int], wanted: Filter) -> Candidates:

@@ -54,36 +54,37 @@ def are_normalised(rows: Array) -> bool:
 
 class YoloTable(Family):
     stride = 32
-    first_class: ClassVar[int]  # the column at which the scores of the classes start
+    scores_start: ClassVar[int]  # the column at which the scores of the classes start
     may_be_normalised: ClassVar[bool] = True
+    ignores_class_score = False
 
     def __init__(self, sample: SampleOutput) -> None:
         super().__init__(sample)
         rows = rows_of(sample)
-        if sample.table is None or rows is None or rows.shape[1] <= self.first_class:
+        if sample.table is None or rows is None or rows.shape[1] <= self.scores_start:
             raise self.mismatch_error(sample)
         self.output = sample.table
         self.has_boxes_last = has_boxes_last(sample, sample.first[sample.table])
         self.is_normalised = self.may_be_normalised and are_normalised(rows)
         self.task = self._task_of(sample, rows)
         self.scores_end = rows.shape[1] - self.task.width
-        self.class_count = self.scores_end - self.first_class
+        self.class_count = self.scores_end - self.scores_start
         if self.class_count < 1:
             raise InputError(f"has too few numbers for each box for the task {self.task.name!r}")
 
     @classmethod
     def _task_of(cls, sample: SampleOutput, rows: Array) -> Task:
         # Beside an objectness, a class may score high on every box, as an angle would.
-        unlikely = ("obb",) if cls.first_class > BOX else ()
-        return read_task(sample, rows[:, cls.first_class :], sample.name_count, unlikely)
+        unlikely = ("obb",) if cls.scores_start > BOX else ()
+        return read_task(sample, rows[:, cls.scores_start :], sample.name_count, unlikely)
 
     @classmethod
     def holds_scores(cls, sample: SampleOutput, rows: Array) -> bool:
         """Return whether there are probabilities between each box and the numbers of its shape."""
-        if rows.shape[1] <= cls.first_class or not len(rows):
+        if rows.shape[1] <= cls.scores_start or not len(rows):
             return False
         end = rows.shape[1] - cls._task_of(sample, rows).width
-        return end > cls.first_class and are_probabilities(rows[:, BOX:end])
+        return end > cls.scores_start and are_probabilities(rows[:, BOX:end])
 
     @abstractmethod
     def scan(self, rows: Array, size: tuple[int, int], wanted: Filter) -> Candidates:
@@ -92,8 +93,11 @@ class YoloTable(Family):
         `rows` holds only boxes and scores, and may be a view that lies the other way round in memory.
         """
 
+    def rows(self, outputs: Tensors) -> Array:
+        return outputs[self.output].T if self.has_boxes_last else outputs[self.output]
+
     def decode(self, outputs: Tensors, size: tuple[int, int], wanted: Filter) -> Candidates:
-        rows = outputs[self.output].T if self.has_boxes_last else outputs[self.output]
+        rows = self.rows(outputs)
         found = self.scan(rows[:, : self.scores_end], size, wanted)
         return self._completed(found, rows[found.rows, self.scores_end :], outputs, size)
 

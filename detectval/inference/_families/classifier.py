@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from detectval.errors import InputError
 from detectval.inference._families._family import Family, softmax
 from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import SampleOutput, are_probabilities
@@ -49,13 +50,13 @@ class Classifier(Family):
         return _output_of(sample) is not None and sample.task in (None, CLASSIFY)
 
     @classmethod
-    def open_question(cls, sample: SampleOutput) -> str | None:
-        if sample.task == CLASSIFY:
-            return None
-        return (
-            f"is not a detector: it gives {sample.listing}, as a classifier does. To run it as one, give "
-            "--preset yolo-cls or --preset imagenet, with a folder for each class as the truth"
-        )
+    def is_usual_for(cls, sample: SampleOutput) -> bool:
+        if cls.recognises(sample) and sample.task != CLASSIFY:
+            raise InputError(
+                f"is not a detector: it gives {sample.listing}, as a classifier does. To run it as one, give "
+                "--preset yolo-cls or --preset imagenet, with a folder for each class as the truth"
+            )
+        return cls.recognises(sample)
 
     def defaults(self, purpose: str) -> Mapping[str, Any]:
         kept = min(self.class_count or 1, _SCORED if purpose == "validation" else _SHOWN)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from detectval._arrays import Array
 from detectval.inference._families._family import Family, corners_of, in_pixels, softmax
 from detectval.inference._runtimes import Tensors
-from detectval.inference._sample import BOX, SampleOutput
+from detectval.inference._sample import BOX, SampleOutput, are_probabilities
 from detectval.yolo import Candidates
 from detectval.yolo._scan import Filter, pick_classes
 
@@ -25,32 +26,37 @@ def find_queries(sample: SampleOutput) -> tuple[str, str] | None:
     if boxes is None or shares[boxes] < _MOSTLY:
         return None
     logits = next((name for name in first if name != boxes and len(first[name]) == len(first[boxes])), None)
-    return None if logits is None else (logits, boxes)
+    return None if logits is None or are_probabilities(first[logits]) else (logits, boxes)
 
 
 class Detr(Family):
     name, gives = "detr", "logits (batch, queries, classes + 1) and boxes (batch, queries, 4) in 0..1"
     preset = "detr"
+    alternatives = tuple({"preset": name} for name in ("rf-detr", "deformable-detr", "rt-detr", "detr"))
     needs_nms = False
+    may_skip_classes = True
 
     def __init__(self, sample: SampleOutput) -> None:
         super().__init__(sample)
         if (names := find_queries(sample)) is None:
             raise self.mismatch_error(sample)
         self._logits, self._boxes = names
-        self.class_count = sample.first[self._logits].shape[1] - 1
+        self._classes = self.choose_classes(sample, self.scores(sample.first[self._logits]).shape[1])
 
     @classmethod
     def recognises(cls, sample: SampleOutput) -> bool:
         return find_queries(sample) is not None
 
     @classmethod
-    def open_question(cls, sample: SampleOutput) -> str | None:
-        return (
-            "looks like a DETR, but does not say which; give --preset detr, --preset rt-detr (also for "
-            "D-FINE), --preset rf-detr or --preset deformable-detr"
-        )
+    def is_usual_for(cls, sample: SampleOutput) -> bool:
+        """Return whether there are queries, and most of them find no object."""
+        names = find_queries(sample)
+        return names is not None and bool(np.median(softmax(sample.first[names[0]])[:, -1]) > 0.5)
+
+    def scores(self, logits: Array) -> Array:
+        return softmax(logits)[:, :-1]
 
     def decode(self, outputs: Tensors, size: tuple[int, int], wanted: Filter) -> Candidates:
-        picked = pick_classes(softmax(outputs[self._logits])[:, :-1], wanted)
-        return picked.among(in_pixels(corners_of(outputs[self._boxes]), size), needs_nms=False)
+        picked = pick_classes(self.scores(outputs[self._logits])[:, self._classes], wanted)
+        boxes = corners_of(outputs[self._boxes].astype(np.float32))
+        return picked.among(in_pixels(boxes, size), needs_nms=False)

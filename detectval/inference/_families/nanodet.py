@@ -45,6 +45,8 @@ class NanoDet(Family):
     gives = "scores (batch, cells, classes) and sides (batch, cells, 32) for each stride, or all in one table"
     preset = "nanodet"
     stride = 32
+    needs_labels = True
+    alternatives = tuple({"preset": name} for name in ("nanodet", "nanodet-plus", "picodet"))
     offset: ClassVar[float] = 0.5
 
     def __init__(self, sample: SampleOutput) -> None:
@@ -61,14 +63,8 @@ class NanoDet(Family):
     def recognises(cls, sample: SampleOutput) -> bool:
         if (levels := find_levels(sample)) is None:
             return False
-        return bool(levels.sides) or are_probabilities(sample.first[levels.scores[0]][:, :-_SIDE_LOGITS])
-
-    @classmethod
-    def open_question(cls, sample: SampleOutput) -> str | None:
-        return (
-            "looks like a NanoDet or a PicoDet, which prepare their images differently; "
-            "give --preset nanodet, --preset nanodet-plus or --preset picodet"
-        )
+        scores, sides = np.hsplit(sample.first[levels.scores[0]], [-_SIDE_LOGITS])
+        return bool(levels.sides) or (are_probabilities(scores) and not are_probabilities(sides))
 
     def decode(self, outputs: Tensors, size: tuple[int, int], wanted: Filter) -> Candidates:
         strides, score_names, side_names = self._levels

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from detectval._arrays import Array
+from detectval._decisions import decide
 from detectval.inference._families._yolo import (
     ANCHORS_PER_CELL,
     COCO_CLASSES,
@@ -19,12 +22,38 @@ from detectval.yolo._scan import Filter
 
 _QUANTISATION_SLACK = -0.1
 _NEAR_THE_CORNER = 0.25
+_UNTRAINED = (0.3, 0.7)
+
+
+def _has_no_objectness(rows: Array) -> bool:
+    return bool(rows[:, BOX].min() > 0.99)
+
+
+def is_untrained(class_scores: Array) -> bool:
+    """Return whether there is one class, whose score is near 0.5 everywhere, and record that.
+
+    YOLOv7 does not train a lone class, and scores such a model by its objectness alone.
+    """
+    low, high = _UNTRAINED
+    if class_scores.shape[1] != 1 or not low < class_scores.min() <= class_scores.max() < high:
+        return False
+    decide("score", "objectness", "evidence", "the score of the one class is untrained, so it is left out")
+    return True
 
 
 class Yolov5(YoloTable):
     name, gives = "yolov5", "(batch, boxes, 5 + classes), or its transpose"
     also_covers = "yolov5-grids"
-    first_class = BOX + 1
+    scores_start = BOX + 1
+
+    def __init__(self, sample: SampleOutput) -> None:
+        super().__init__(sample)
+        rows = self.rows(sample.first)
+        self.ignores_class_score = is_untrained(rows[:, self.scores_start : self.scores_end])
+        # One box a cell is YOLOv6, whose objectness is always 1, or else most often a decoded YOLOX.
+        if len(rows) in sample.strides_by_cells and not _has_no_objectness(rows):
+            self.needs_labels = True
+            self.alternatives = ({"head": "yolov5", "preprocessing": "yolox"}, {"head": "yolov8"})
 
     @classmethod
     def recognises(cls, sample: SampleOutput) -> bool:
@@ -39,24 +68,17 @@ class Yolov5(YoloTable):
             return False
         if are_normalised(rows) and rows[:, :2].max() < _NEAR_THE_CORNER:
             return False  # centres lie all over the input, so these are scores, which NanoDet gives first
-        classes = rows.shape[1] - cls.first_class - cls._task_of(sample, rows).width
-        if not has_anchors and classes + 1 == (sample.name_count or COCO_CLASSES):
+        classes = rows.shape[1] - cls.scores_start - cls._task_of(sample, rows).width
+        if not (has_anchors or _has_no_objectness(rows)) and classes + 1 == (
+            sample.name_count or COCO_CLASSES
+        ):
             return False  # what would be its objectness is a class
         if has_boxes_last(sample, sample.first[sample.table]):
             return classes == sample.name_count or (has_anchors and not sample.name_count)
-        return has_anchors or len(rows) in sample.strides_by_cells or not are_normalised(rows)
-
-    @classmethod
-    def open_question(cls, sample: SampleOutput) -> str | None:
-        rows = rows_of(sample)
-        if rows is None or len(rows) not in sample.strides_by_cells:
-            return None
-        otherwise = "--task obb" if sample.name_count else "--head yolov8"
-        return (
-            "is ambiguous: it gives decoded boxes with objectness, one a cell, as YOLOv6 and decoded YOLOX "
-            f"exports both do. Give --head yolov5, and for YOLOX --preprocessing yolox as well; "
-            f"if it has no objectness, give {otherwise}"
-        )
+        is_yolov6 = len(rows) in sample.strides_by_cells and _has_no_objectness(rows)
+        return has_anchors or is_yolov6 or not are_normalised(rows)
 
     def scan(self, rows: Array, size: tuple[int, int], wanted: Filter) -> Candidates:
+        if self.ignores_class_score:
+            rows = np.hstack([rows[:, : self.scores_start], np.ones_like(rows[:, :1])])
         return read_rows(rows, wanted)

@@ -9,9 +9,10 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._decisions import decide
 from detectval.errors import InputError
-from detectval.inference._families._family import Family
+from detectval.inference._families._family import Family, sigmoid
 from detectval.inference._families._grids import find_grids
 from detectval.inference._families._yolo import ANCHORS_PER_CELL
+from detectval.inference._families.yolov5 import is_untrained
 from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import BOX, SampleOutput, are_probabilities
 from detectval.yolo import Candidates, Darknet, decode
@@ -49,6 +50,12 @@ class Yolov5Grids(Family):
         self.class_count = min(channels) // each - _FIELDS
         self._head = Darknet(np.reshape(anchors, (len(grids), each, 2)), list(grids), **self.decoding)
         self._are_logits = not all(map(are_probabilities, sample.first.values()))
+        last = np.hstack(
+            [grid.planes(sample.first)[_FIELDS :: _FIELDS + 1].ravel() for grid in self._outputs]
+        )
+        self._ignores_class_score = self.class_count == 1 and is_untrained(
+            (sigmoid(last) if self._are_logits else last)[:, None]
+        )
 
     def _assumed_anchors(self, strides: tuple[int, ...]) -> tuple[float, ...]:
         if strides not in self.usual_anchors:
@@ -73,6 +80,10 @@ class Yolov5Grids(Family):
     def decode(self, outputs: Tensors, size: tuple[int, int], wanted: Filter) -> Candidates:
         planes = [output.planes(outputs)[None] for output in self._outputs]
         logits = planes if self._are_logits else list(map(_logit, planes))
+        if self._ignores_class_score:
+            logits = [grid.copy() for grid in logits]
+            for grid in logits:
+                grid[:, _FIELDS :: _FIELDS + 1] = _logit(np.ones(1))
         return decode(logits, head=self._head, **wanted._asdict())[0]
 
 

@@ -19,7 +19,7 @@ from detectval.yolo._scan import Filter
 class Yolov8(YoloTable):
     name, gives = "yolov8", "(batch, 4 + classes, boxes), or its transpose"
     also_covers = "yolov8-grids"
-    first_class = BOX
+    scores_start = BOX
 
     @classmethod
     def recognises(cls, sample: SampleOutput) -> bool:

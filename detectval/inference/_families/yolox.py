@@ -18,7 +18,7 @@ _STRIDES = (8, 16, 32)
 class Yolox(YoloTable):
     name, gives = "yolox", "(batch, cells, 5 + classes)"
     preprocessing = "yolox"
-    first_class = BOX + 1
+    scores_start = BOX + 1
     may_be_normalised = False
 
     def __init__(self, sample: SampleOutput) -> None:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +50,7 @@ _DEFAULTS: dict[str, Any] = {
     "class_agnostic": False,
     "max_detections": 300,
 }
+_MOST_CLASSES = 100_000
 _LARGEST_AFTER_DIVIDING = 2  # a larger mean or std is one of pixels from 0 to 255
 
 
@@ -73,6 +77,20 @@ def read_preset(preset: PathLike | None) -> dict[str, Any]:
     }
 
 
+def stated_in(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields of ModelSpec that a model's metadata sets as a preset would. Only rf-detr's does."""
+    with suppress(KeyError, TypeError, ValueError, AttributeError):
+        stated = json.loads(metadata["rfdetr_inference"])
+        by_number = {int(number): name for number, name in stated.get("class_id_to_name", {}).items()}
+        count = min(max(by_number, default=-1) + 1, _MOST_CLASSES)
+        names = [by_number.get(number, f"unused {number}") for number in range(count)] or stated[
+            "class_names"
+        ]
+        pixels = {"mean": stated["means"], "std": stated["stds"]}
+        return read_preset("rf-detr") | pixels | {"class_names": names, "first_class": 0}
+    return {}
+
+
 def _with_divisor(spec: ModelSpec) -> ModelSpec:
     """Return the spec with the divisor that its mean and std imply.
 
@@ -91,8 +109,11 @@ def _are_of_pixels(spec: ModelSpec) -> bool:
 def resolve(spec: ModelSpec, preset: dict[str, Any], head: Family | None) -> ResolvedSpec:
     """Fill in what the user left out: from the outputs, then the user's preset, then the family's."""
     spec = with_fallbacks(_with_divisor(spec), head.defaults(spec.purpose) if head else {})
-    usual = read_preset(head.preset) if head and not spec.preprocessing else {}
-    spec = with_fallbacks(spec, usual | preset)
+    usual = {**head.usual, **read_preset(head.preset)} if head and not spec.preprocessing else {}
+    fallbacks = usual | preset
+    if spec.mean and spec.std and "mean" in fallbacks:
+        fallbacks["divisor"] = 255  # the preset's own belongs to its mean and std; those of pixels imply 1
+    spec = with_fallbacks(spec, fallbacks)
     convention = spec.preprocessing or (head or Family).preprocessing
     spec = with_fallbacks(
         spec,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from detectval.inference._runtimes._runtime import (
 _MAGIC = b"7767517"
 # Left alone, it computes in half precision wherever the CPU can, which moves AP.
 _HALF_PRECISION = ("use_fp16_", "use_bf16_")
+_WIDTH, _HEIGHT = b"0", b"1"  # the keys of an Input layer
 _WEIGHTED_LAYERS = (b"Convolution", b"ConvolutionDepthWise", b"InnerProduct")
 
 
@@ -49,6 +51,11 @@ def _read_header(path: Path) -> Header:
     inputs = [
         Port(layer[4].decode(errors="replace"), shape, "float32") for layer in layers if layer[0] == b"Input"
     ]
+    for layer in layers:
+        stated = dict(part.partition(b"=")[::2] for part in layer[5:]) if layer[0] == b"Input" else {}
+        if all(stated.get(key, b"").isdigit() and int(stated[key]) for key in (_HEIGHT, _WIDTH)):
+            metadata.setdefault("imgsz", [int(stated[_HEIGHT]), int(stated[_WIDTH])])
+    metadata["lists_detections"] = any(layer[0].endswith(b"DetectionOutput") for layer in layers)
     is_quantised = any(_has_int8_scales(layer) for layer in layers if layer[0] in _WEIGHTED_LAYERS)
     return Header(inputs, (), metadata, [path, weights], sidecars, is_quantised)
 
@@ -76,6 +83,14 @@ def _precision(ncnn: Any, options: Any, header: Header) -> str:
     return "bf16" if options.use_bf16_storage else "fp32"
 
 
+def _stacked(parts: Sequence[Array]) -> Array:
+    """Return the images' outputs as a batch. Lists of detections are padded with rows of zeros."""
+    batch = np.zeros((len(parts), *max(part.shape for part in parts)), np.float32)
+    for target, part in zip(batch, parts, strict=True):
+        target[: len(part)] = part
+    return batch
+
+
 def _open(path: Path, header: Header, config: RuntimeConfig) -> Network:
     config.require_cpu("ncnn")
     ncnn = _library()
@@ -93,15 +108,16 @@ def _open(path: Path, header: Header, config: RuntimeConfig) -> Network:
                 extractor.input(name, ncnn.Mat(tensor).clone())
             with stopwatch:
                 outputs = [extractor.extract(name) for name in names]
-            if any(status or output.empty() for status, output in outputs):
+            may_be_empty = header.metadata["lists_detections"]
+            if any(status or (output.empty() and not may_be_empty) for status, output in outputs):
                 raise RuntimeError("a layer failed; the input may not have the size that it was made for")
-            return [np.array(output) for _, output in outputs]
+            return [np.zeros((0, 6), np.float32) if each.empty() else np.array(each) for _, each in outputs]
 
     def run(inputs: Tensors) -> Tensors:
         images = [
             run_one(dict(zip(inputs, parts, strict=True))) for parts in zip(*inputs.values(), strict=True)
         ]
-        return dict(zip(names, map(np.stack, zip(*images, strict=True)), strict=True))
+        return dict(zip(names, map(_stacked, zip(*images, strict=True)), strict=True))
 
     return Network(
         run,

@@ -31,12 +31,12 @@ def _page_makers() -> Iterator[tuple[type, PageMaker]]:
     if "detectval.inference" in sys.modules:
         from detectval.inference import ClassifierRun, Run, Speed
         from detectval.inference._unlabelled import UnlabelledPredictions
-        from detectval.report._sections.run import classifier_run_page, run_page, sightings_page
+        from detectval.report._sections.run import classifier_run_page, run_page, unlabelled_page
         from detectval.report._sections.speed import speed_page
 
         yield Run, run_page
         yield ClassifierRun, classifier_run_page
-        yield UnlabelledPredictions, sightings_page
+        yield UnlabelledPredictions, unlabelled_page
         yield Speed, speed_page
     if "detectval.analysis" in sys.modules:
         from detectval.analysis import Analysis, Comparison, Tuning

@@ -102,7 +102,7 @@ def _with_throughput(page: Page, rate: Any) -> Page:
     return replace(page, tiles=[*page.tiles, tile], sections=[*page.sections, Section("Cluster", facts)])
 
 
-def sightings_page(result: UnlabelledPredictions) -> Page:
+def unlabelled_page(result: UnlabelledPredictions) -> Page:
     counts, noun = result.metrics, "image" if result.file_names else "frame"
     found, frames = len(result.detections), counted(result.frame_count, noun)
     classes = Table(

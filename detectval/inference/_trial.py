@@ -1,0 +1,340 @@
+"""Letting a few labelled images settle what a model's file leaves open: how it is fed, and how it is read.
+
+Wrong preprocessing cannot be seen in a file, and only lowers AP. So the named answers to each open question
+are tried, one question after the other. They run on ever more images, until one is left. The usual answer
+stands unless another clearly beats it. Nothing is timed, so the same input always gives the same answers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detectval._arrays import Array
+from detectval._decisions import stop
+from detectval._files import PathLike
+from detectval.data import Detections, GroundTruth
+from detectval.data._ids import ABSENT
+from detectval.detection._scope import Scope, scope_of
+from detectval.errors import Decision, InputError, record, suppress_warnings
+from detectval.formats._images import image_paths
+from detectval.inference._classes import class_map, other_class_rules
+from detectval.inference._detector import ClassRule, Detector
+from detectval.inference._families import OWN_DECODER_ADVICE
+from detectval.inference._images import evenly_spaced, read_or_fault
+from detectval.inference._presets import read_preset
+from detectval.inference._spec import OPTIONS, ModelSpec
+from detectval.ops import box_iou
+from detectval.reading._model_classes import ClassMap
+
+_ANSWERS: dict[str, list[dict[str, Any]]] = {
+    "divisor": [
+        {"divisor": 255, "mean": 0, "std": 1},
+        {"divisor": 255, "mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)},  # ImageNet's
+        {"divisor": 1, "mean": 0, "std": 1},
+        {"divisor": 1, "mean": 127.5, "std": 127.5},  # from -1 to 1
+        {"divisor": 1, "mean": (123.675, 116.28, 103.53), "std": 1},  # Caffe's
+    ],
+    "channel_order": [{"channel_order": "rgb"}, {"channel_order": "bgr"}],
+    "resize": [{"resize": "letterbox"}, {"resize": "stretch"}],
+}
+_ROUNDS = (2, 4, 8, 16, 32, 64)  # how many images have been seen after each
+_IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+_MOST_DETECTIONS = 100  # of an image
+_MOST_OBJECTS = 20  # of an image; they rise and fall together, so a crowd is little more evidence
+_FEWEST_OBJECTS = 10  # before any answer is dropped
+_OBJECTS_TO_GIVE_UP = 50  # if no answer has found any
+# These are in the AP of the sample.
+_NOTHING = 0.02
+_SOUND = 0.2  # a family's convention that reaches this is not questioned
+_SMALLEST_GAIN = 0.01
+
+
+def settle_by_labels(
+    detector: Detector, truth: GroundTruth, images: PathLike | None, scoring: Mapping[str, Any] | None
+) -> Detector:
+    """Return the detector with its open questions answered, and record the answers.
+
+    `scoring` holds the options of `evaluate`. A detector with nothing open is not run.
+    """
+    scoring = scoring or {}
+    if scoring.get("class_agnostic") and detector._class_rule is None:
+        detector = replace(detector, _class_rule="agnostic")
+    if not detector._open:
+        return detector
+    scope = scope_of(truth, Detections.concatenate([]), scoring.get("images"), scoring.get("classes"))
+    with suppress_warnings():  # the run itself gives them, for the answers that win
+        trial = Trial(detector, scope, _sample_of(scope, images, detector.spec.bit_depth))
+        winner = trial.search()
+    if winner and winner.finds_something:
+        detector = trial.settled(winner)
+    elif trial.images and detector._needs_labels:
+        cause = f" ({trial.errors[0]})" if trial.errors and not winner else ""
+        stop(
+            "next-to-nothing-found",
+            f"{detector.name} finds next to nothing in any of {len(trial.tried)} ways to feed "
+            f"and read it{cause}. If you know the way, give --head, --resize, --mean, --std and "
+            f"--model-names. {OWN_DECODER_ADVICE}",
+        )
+    record(*(each for each in detector.reading if each.question != "input-size"))
+    return replace(detector, _open=frozenset())
+
+
+class LabelledImage(NamedTuple):
+    path: Path
+    boxes: Array  # xywh
+    class_ids: Array
+
+
+def _sample_of(scope: Scope, folder: PathLike | None, bit_depth: int | None) -> list[LabelledImage]:
+    """Return images from all over the data set, those with the most classes first."""
+    truth, chosen = scope.truth, scope.images
+    objects = np.flatnonzero((scope.object_images != ABSENT) & ~truth.crowd)
+    labelled = np.unique(scope.object_images[objects])
+    rows = labelled[evenly_spaced(len(labelled), _ROUNDS[-1])]
+    sample = []
+    for row, path in zip(rows, image_paths(chosen.take(rows), folder) if len(rows) else (), strict=True):
+        # The run reports an image that cannot be read, or that its labels do not fit.
+        pixels, size = read_or_fault(path, bit_depth), chosen.sizes[row]
+        if not isinstance(pixels, InputError) and (not size.all() or (size == pixels.shape[1::-1]).all()):
+            own = objects[scope.object_images[objects] == row]
+            sample.append(LabelledImage(path, truth.boxes[own], truth.class_ids[own]))
+    return sorted(sample, key=lambda image: -len(set(image.class_ids.tolist())))
+
+
+@dataclass(eq=False)
+class Candidate:
+    """One answer to every open question, and how well it has found each object of the images so far."""
+
+    options: dict[str, Any]
+    detector: Detector
+    classes: ClassMap
+    precisions: list[Array] = field(default_factory=list)  # an array for each image
+
+    @property
+    def feed(self) -> tuple[Any, ...]:
+        """Return what decides the network's outputs."""
+        spec = self.detector.spec
+        levels = tuple(np.round(np.multiply([*spec.mean, *spec.std], spec.divisor), 1))
+        fitting = spec.input_size, spec.resize, spec.preprocessing, spec.pad_value, spec.interpolation
+        return levels, spec.channel_order, fitting, self.detector._score_filter and spec.head
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """Return what decides its detections, so that two spellings of one answer are tried once."""
+        head, classes = self.detector._head, self.classes
+        ids = [None if row == ABSENT else classes.ids[row] for row in classes.rows]
+        return self.feed, type(head), head.layout, classes.rule == "number", *[None] * head.first_class, *ids
+
+    def values(self, images: int | None = None) -> Array:
+        return np.concatenate(self.precisions[:images])
+
+    @property
+    def finds_something(self) -> bool:
+        return bool(self.values().mean() >= _NOTHING)
+
+    def gain_over(self, other: Candidate, images: int) -> tuple[float, float]:
+        """Return its gain in AP on the first images, and the standard error of that."""
+        gains = self.values(images) - other.values(images)
+        return gains.mean(), gains.std(ddof=1) / np.sqrt(len(gains)) if len(gains) > 1 else np.inf
+
+    def beats(self, other: Candidate, images: int, *, is_final: bool) -> bool:
+        """Return whether it is clearly better. An early verdict needs more, since there are several looks."""
+        gain, error = self.gain_over(other, images)
+        if not is_final:
+            return gain > max(3 * error, _SMALLEST_GAIN)
+        # A handful of objects can show no small gain, but can show that half of them are lost.
+        return gain > max(2 * error, _SMALLEST_GAIN) or gain > other.values(images).mean() / 2 + 0.1
+
+
+class Trial:
+    def __init__(self, detector: Detector, scope: Scope, images: list[LabelledImage]) -> None:
+        self._detector, self._scope, self.images = detector, scope, images
+        self._is_agnostic = detector._class_rule == "agnostic"
+        self.tried: dict[tuple[Any, ...], Candidate | None] = {}  # None if its outputs made no sense
+        self.errors: list[InputError] = []
+
+    def search(self) -> Candidate | None:
+        """Return the winner, or None if there are no images or no answer can be run."""
+        detector, head = self._detector, self._detector._head
+        if not self.images:
+            return None
+        if not (head.is_preprocessing_a_guess or head.needs_labels):
+            counts = np.cumsum([min(len(each.boxes), _MOST_OBJECTS) for each in self.images])
+            enough = min(int(np.searchsorted(counts, _FEWEST_OBJECTS)) + 1, len(counts))
+            usual = self._measure(list(self._candidates({}, [detector._class_rule])), enough)
+            if usual and usual[0].values().mean() >= _SOUND:
+                return usual[0]
+        questions = [head.alternatives if "head" in detector._open else ()]
+        questions += [answers for name, answers in _ANSWERS.items() if name in detector._open]
+        best = None
+        for answers in questions:
+            if best and best.finds_something:
+                rule = best.detector._class_rule
+                rivals = [each for one in answers for each in self._candidates(best.options | one, [rule])]
+                best = self._race([best, *rivals])
+            else:  # until something is found, it may be the reading that is wrong
+                best = self._race([each for one in ({}, *answers) for each in self._readings(one)])
+        return best
+
+    def _readings(self, options: Mapping[str, Any]) -> Iterator[Candidate]:
+        """Yield the ways to read the outputs under these options, the usual one first."""
+        with suppress(InputError):
+            detector = self._vary(options)
+            head, is_open = detector._head, detector._open.__contains__
+            layouts = [{"layout": each} for each in head.layouts] if is_open("layout") else [{}]
+            firsts = (head.first_class, 1 - head.first_class)
+            numberings = [{"first_class": each} for each in firsts] if is_open("first_class") else [{}]
+            for layout, numbering in product(layouts, numberings):
+                yield from self._candidates({**options, **layout, **numbering})
+
+    def _candidates(self, options: dict[str, Any], rules: Sequence[ClassRule] = ()) -> Iterator[Candidate]:
+        """Yield a candidate for each rule of pairing classes that can apply. By default all are tried."""
+        truth, scored = self._scope.truth, self._scope.classes.ids
+        try:
+            detector = self._vary(options)
+        except InputError as error:
+            self.errors.append(error)
+            return
+        others = other_class_rules(detector, truth) if detector._head.may_skip_classes else []
+        for rule in rules or (self._detector._class_rule, *others):
+            try:
+                classes = class_map(detector, truth, scored, rule)
+            except InputError as error:
+                self.errors.append(error)
+                continue
+            new = Candidate(options, replace(detector, _class_rule=rule), classes)
+            if known := self.tried.setdefault(new.identity, new):
+                yield known
+
+    def _vary(self, options: Mapping[str, Any]) -> Detector:
+        # What the user gave outranks a preset by itself, but an alternative's `preprocessing` does so too.
+        asked = self._detector._asked
+        return self._detector._vary(**{k: v for k, v in options.items() if getattr(asked, k) is None})
+
+    def _race(self, candidates: list[Candidate]) -> Candidate | None:
+        """Return the first candidate that none clearly beats."""
+        alive = list(dict.fromkeys(candidates))
+        for count in sorted({min(each, len(self.images)) for each in _ROUNDS}):
+            if not (alive := self._measure(alive, count)):
+                return None
+            leader = max(alive, key=lambda each: each.values(count).mean())
+            objects, is_final = len(leader.values(count)), count == len(self.images)
+            if leader.values(count).mean() < _NOTHING:
+                if objects >= _OBJECTS_TO_GIVE_UP:
+                    break
+            elif is_final or objects >= _FEWEST_OBJECTS:
+                alive = [each for each in alive if not leader.beats(each, count, is_final=is_final)]
+                alive = [each for each in alive if not _is_futile(each, alive, count)]
+                if len(alive) == 1:
+                    break
+        return alive[0]
+
+    def _measure(self, candidates: list[Candidate], count: int) -> list[Candidate]:
+        """Run the first `count` images, once for each feed, and return the candidates that can read them."""
+        alive = list(candidates)
+        for place, image in enumerate(self.images[:count]):
+            if not (due := [each for each in alive if len(each.precisions) == place]):
+                continue
+            pixels, outputs = read_or_fault(image.path, self._detector.spec.bit_depth), {}
+            for each in due:
+                stages, feed = each.detector.stages(), each.feed
+                try:
+                    if feed not in outputs:
+                        outputs[feed] = stages["inference"](stages["preprocess"]([pixels]))
+                    found = each.classes.apply(stages["postprocess"](outputs[feed])[0])
+                except InputError as error:
+                    self.errors.append(error)
+                    self.tried[each.identity] = None
+                    alive.remove(each)
+                else:
+                    each.precisions.append(_precisions(found, image, is_agnostic=self._is_agnostic))
+        return alive
+
+    def settled(self, winner: Candidate) -> Detector:
+        """Return the winner's detector, with the record of what was settled and the flags that pin it."""
+        original, spec = self._detector, winner.detector.spec
+        rivals = [each for each in self.tried.values() if each and each is not winner and each.precisions]
+        if len(self.tried) == 1:
+            return original
+        fields = [name for name in OPTIONS if name in original._open and getattr(spec, name) is not None]
+        fields += ["mean", "std"] * ("divisor" in fields)
+        decisions = []
+        for name in fields:
+            others = [each for each in rivals if getattr(each.detector.spec, name) != getattr(spec, name)]
+            is_clear = bool(others) and all(
+                winner.beats(each, min(len(winner.precisions), len(each.precisions)), is_final=True)
+                for each in others
+            )
+            is_shown = is_clear or name == "head" or getattr(spec, name) != getattr(original.spec, name)
+            by: Any = "evidence" if is_shown else "default"
+            decisions.append(Decision(OPTIONS[name].flag[2:], _spelt(getattr(spec, name)), by))
+        preset = read_preset(winner.options.get("preset"))
+        pinned = {
+            name: winner.options[name] for name in ("preset", "preprocessing") if name in winner.options
+        }
+        pinned |= {name: getattr(spec, name) for name in fields if getattr(spec, name) != preset.get(name)}
+        flags = " ".join(f"{OPTIONS[name].flag} {_spelt(value)}" for name, value in pinned.items())
+        note = f"{original.name} was tried in {len(self.tried)} ways on labelled images"
+        decisions.append(
+            Decision("model-flags", flags, "evidence", f"{note}; for fps and predict, give {flags}")
+        )
+        sources = {"preprocessing": "labels"} if original._open & set(_ANSWERS) else {}
+        sources["head"] = original.sources["head"]
+
+        def marked(detector: Detector) -> Detector:
+            questions = {each.question for each in decisions}
+            return replace(
+                detector,
+                sources={**detector.sources, **sources},
+                warnings=original.warnings,
+                reading=(*(each for each in detector.reading if each.question not in questions), *decisions),
+                _open=frozenset(),
+                _pinned=pinned,
+                _class_rule=winner.detector._class_rule,
+                _load=load_again,
+            )
+
+        def load_again(asked: ModelSpec) -> Detector:
+            return marked(original._load(asked))
+
+        return marked(original._vary(**pinned))
+
+
+def _is_futile(candidate: Candidate, alive: list[Candidate], images: int) -> bool:
+    """Return whether it is unlikely ever to beat a more usual candidate.
+
+    Another reading of the same outputs costs no inference, and may differ only on a class yet to be seen.
+    """
+    earlier = [each for each in alive[: alive.index(candidate)] if each.feed != candidate.feed]
+    return any(sum(candidate.gain_over(each, images)) < 2 * _SMALLEST_GAIN for each in earlier)
+
+
+def _precisions(found: Detections, image: LabelledImage, *, is_agnostic: bool) -> Array:
+    """Return each object's share in the image's AP: the precision at which it is found, over ten IoUs.
+
+    Unlike AP itself, these can be compared object by object, which gives a gain its standard error.
+    """
+    found = found[np.argsort(-found.scores, kind="stable")[:_MOST_DETECTIONS]]
+    if not len(found):
+        return np.zeros(min(len(image.boxes), _MOST_OBJECTS))
+    overlaps = box_iou(image.boxes, found.boxes, box_format="xywh")
+    if not is_agnostic:
+        overlaps = overlaps * (image.class_ids[:, None] == found.class_ids)
+    hits = overlaps >= _IOU_THRESHOLDS[:, None, None]
+    ranks = np.where(hits.any(axis=2), hits.argmax(axis=2) + 1, np.inf)
+    found_by_then = (ranks[:, None, :] <= ranks[:, :_MOST_OBJECTS, None]).sum(axis=2)
+    return np.minimum(found_by_then / ranks[:, :_MOST_OBJECTS], 1).mean(axis=0)
+
+
+def _spelt(value: Any) -> str:
+    """Return a value as its flag takes it."""
+    if isinstance(value, tuple):
+        return ",".join(map(_spelt, value if len(set(value)) > 1 else value[:1]))
+    return f"{value:g}" if isinstance(value, float) else str(value)
