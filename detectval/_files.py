@@ -6,6 +6,7 @@ import codecs
 import errno
 import io
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -22,6 +23,7 @@ READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)  # for `os.open`, which is
 _FREELY_EXPANDED, _MOST_EXPANSION = 512 << 20, 200
 _GZIP_CHUNK = 1 << 22
 _HELD_UNMEASURED = 1 << 27  # more than this is expanded twice: to measure it, and then to hold it
+CACHE_DAYS = 30  # for which an unused resume file or engine is kept
 _UTF8 = "utf-8-sig"  # with or without a byte order mark
 _encoding: ContextVar[str] = ContextVar("encoding", default=_UTF8)
 _encoding_flag: ContextVar[str] = ContextVar("encoding_flag", default="--encoding")
@@ -175,6 +177,17 @@ def cache_folder() -> Path:
 
 def user_cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "detectval")
+
+
+def prune_cache(folder: Path) -> None:
+    """Delete what lies in one of the cache's folders and has not been changed for `CACHE_DAYS`."""
+    import shutil
+
+    oldest = time.time() - CACHE_DAYS * 86_400
+    for entry in folder.glob("*"):
+        with suppress(OSError):  # another process may be at the same work
+            if entry.lstat().st_mtime < oldest:
+                shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
 
 def distinct_names(paths: Sequence[PathLike]) -> list[str]:

@@ -13,6 +13,7 @@ def import_opencv() -> Any:
     except ImportError as error:
         raise InputError(
             f"OpenCV cannot be loaded ({error}); "
-            "if libGL is missing, run `apt-get install libgl1 libglib2.0-0`"
+            "if libGL is missing, run `apt-get install libgl1 libglib2.0-0`, or replace opencv-python with "
+            "opencv-python-headless, which needs neither"
         ) from error
     return cv2

@@ -139,19 +139,19 @@ def tune(
     cuts = [as_fraction(cut, "a score threshold") for cut in _listed(score_thresholds)]
     with accepting(accept), suppress_warnings():  # the winner's run gives these again
         detector = settle_by_labels(detector, truth, images, scoring)
-        scope = Scoring(truth, detector, scoring).scope
+        scorer = Scoring(truth, detector, scoring)
         by_size = _at_each_size(detector, input_sizes)
-    if PROTOCOLS[name := everything.rules.protocol].scorer:
+    if PROTOCOLS[name := scorer.protocol].scorer:
         raise InputError(
             f"tune cannot search by the {name} protocol's AP; use another, such as coco or voc12"
         )
     with collecting() as grouping:
-        groups = find_groups(truth, group_by).of(scope.images.ids)
-    split, steps = _split(scope, groups, holdout, seed), count(1)
+        groups = find_groups(truth, group_by).of(scorer.scope.images.ids)
+    split, steps = _split(scorer.scope, groups, holdout, seed), count(1)
 
     def advance(*_: int) -> None:
         if progress:
-            progress(next(steps), len(by_size) * (len(scope.images) + len(grid)))
+            progress(next(steps), len(by_size) * (len(scorer.scope.images) + len(grid)))
 
     plan = _Plan(objective, grid, cuts, split, scoring, advance)
     running = {"images": images, "skip_unreadable": skip_unreadable, "progress": advance}

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from detectval._files import user_cache_folder
+from detectval._files import cache_folder, prune_cache, user_cache_folder
 from detectval.cli._analysis import AnalysisOptions, analysis_options
 from detectval.cli._config import config_option
 from detectval.cli._help import subcommand
@@ -164,13 +164,17 @@ def _checkpoint_folder(save: str | None) -> Path | None:
         with suppress(OSError):  # saving reports it
             Path(save).parent.mkdir(parents=True, exist_ok=True)  # or it would be made private
         return Path(save).parent
-    folder = user_cache_folder() / "runs"
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        folder.chmod(0o700)
-        if os.access(folder, os.W_OK):
-            return folder
-    say(f"{folder} cannot be written to, so this run cannot be resumed; with --save it can.")
+    for cache in (user_cache_folder(), cache_folder()):
+        with suppress(OSError):
+            (folder := cache / "runs").mkdir(parents=True, exist_ok=True)
+            folder.chmod(0o700)
+            if os.access(folder, os.W_OK):
+                prune_cache(folder)
+                return folder
+    say(
+        f"{cache / 'runs'} cannot be written to, so this run cannot be resumed; "
+        "give --save, or set DETECTVAL_CACHE_DIR to a folder that can."
+    )
     return None
 
 

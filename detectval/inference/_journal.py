@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 from detectval._files import reading
 from detectval.data import Detections
 from detectval.data._rows import shapes_of
-from detectval.errors import InputError
+from detectval.errors import warn
 from detectval.formats._video import file_of
 
-_FORMAT = 2  # raise it when the same settings come to detect something else
+_FORMAT = 3  # raise it when the same settings come to detect something else
 # The keys of a detector's record that cannot change its detections.
 _NO_EFFECT = (
     *("model", "name", "sources", "threads", "backend_settings", "class_names", "preset", "needs_nms"),
@@ -42,7 +42,7 @@ class Journal:
     """One JSON line an image. A line that a crash cut short is ignored, and that image is run again."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._is_kept = path, True
 
     def recall(self, images: list[Path]) -> dict[Path, ImageResult]:
         """Return what was finished, of the files that have not changed since."""
@@ -59,6 +59,9 @@ class Journal:
         return finished
 
     def add(self, image: Path, finished: ImageResult) -> None:
+        """Append an image's result. If that fails, the run goes on without the file."""
+        if not self._is_kept:
+            return
         found = finished.detections
         try:
             row = {
@@ -78,9 +81,13 @@ class Journal:
             with open(self.path, "ab", opener=_open_private) as file:
                 file.write(b"\n" + json.dumps(row).encode())  # the break comes first, to end a torn line
         except OSError as error:
-            raise InputError(
-                f"{self.path}: progress cannot be kept: {error.strerror or error}; --no-resume runs without"
-            ) from error
+            warn(
+                "progress-not-kept",
+                f"{self.path}: cannot be written ({error.strerror or error}), so this run cannot be resumed",
+            )
+            self._is_kept = False
+            with suppress(OSError):
+                self.path.unlink()
 
 
 def _open_private(path: str, flags: int) -> int:

@@ -54,6 +54,9 @@ _OBJECTS_TO_GIVE_UP = 50  # if no answer has found any
 _NOTHING = 0.02
 _SOUND = 0.2  # a family's convention that reaches this is not questioned
 _SMALLEST_GAIN = 0.01
+# Stretching gives small objects more pixels, which helps even a model that was trained on letterboxes: by 9%
+# for NanoDet, against 16% for PicoDet, which was trained so. The aim is the model's own way, not the best AP.
+_GAIN_FROM_STRETCHING = 0.12
 
 
 def settle_by_labels(
@@ -144,13 +147,18 @@ class Candidate:
         gains = self.values(images) - other.values(images)
         return gains.mean(), gains.std(ddof=1) / np.sqrt(len(gains)) if len(gains) > 1 else np.inf
 
+    def margin_over(self, other: Candidate, images: int) -> float:
+        """Return the least gain that counts."""
+        has_more_pixels = (self.detector.spec.resize, other.detector.spec.resize) == ("stretch", "letterbox")
+        return max(_SMALLEST_GAIN, has_more_pixels * _GAIN_FROM_STRETCHING * other.values(images).mean())
+
     def beats(self, other: Candidate, images: int, *, is_final: bool) -> bool:
         """Return whether it is clearly better. An early verdict needs more, since there are several looks."""
-        gain, error = self.gain_over(other, images)
+        (gain, error), margin = self.gain_over(other, images), self.margin_over(other, images)
         if not is_final:
-            return gain > max(3 * error, _SMALLEST_GAIN)
+            return gain > 3 * error + margin
         # A handful of objects can show no small gain, but can show that half of them are lost.
-        return gain > max(2 * error, _SMALLEST_GAIN) or gain > other.values(images).mean() / 2 + 0.1
+        return gain > max(2 * error, margin) or gain > other.values(images).mean() / 2 + 0.1
 
 
 class Trial:
@@ -171,16 +179,19 @@ class Trial:
             usual = self._measure(list(self._candidates({}, [detector._class_rule])), enough)
             if usual and usual[0].values().mean() >= _SOUND:
                 return usual[0]
-        questions = [head.alternatives if "head" in detector._open else ()]
-        questions += [answers for name, answers in _ANSWERS.items() if name in detector._open]
+        questions = {"head": head.alternatives if "head" in detector._open else ()}
+        questions |= {name: answers for name, answers in _ANSWERS.items() if name in detector._open}
         best = None
-        for answers in questions:
+        for name, answers in questions.items():
             if best and best.finds_something:
                 rule = best.detector._class_rule
                 rivals = [each for one in answers for each in self._candidates(best.options | one, [rule])]
                 best = self._race([best, *rivals])
-            else:  # until something is found, it may be the reading that is wrong
-                best = self._race([each for one in ({}, *answers) for each in self._readings(one)])
+                continue
+            # Until something is found, the reading may be wrong as well, and so may the scale.
+            scales = [{}, *questions.get("divisor", ())] if name == "channel_order" else [{}]
+            feeds = [{**one, **scale} for scale in scales for one in ({}, *answers)]
+            best = self._race([each for feed in feeds for each in self._readings(feed)])
         return best
 
     def _readings(self, options: Mapping[str, Any]) -> Iterator[Candidate]:
@@ -313,7 +324,10 @@ def _is_futile(candidate: Candidate, alive: list[Candidate], images: int) -> boo
     Another reading of the same outputs costs no inference, and may differ only on a class yet to be seen.
     """
     earlier = [each for each in alive[: alive.index(candidate)] if each.feed != candidate.feed]
-    return any(sum(candidate.gain_over(each, images)) < 2 * _SMALLEST_GAIN for each in earlier)
+    return any(
+        sum(candidate.gain_over(each, images)) < candidate.margin_over(each, images) + _SMALLEST_GAIN
+        for each in earlier
+    )
 
 
 def _precisions(found: Detections, image: LabelledImage, *, is_agnostic: bool) -> Array:

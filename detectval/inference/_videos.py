@@ -22,6 +22,7 @@ from detectval.yolo._preprocess import resized
 
 # Those that OpenCV's own wheels can encode; H.264 is not among them.
 _CODECS = {".mp4": "mp4v", ".m4v": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG", ".webm": "VP80"}
+_PROBE = 1 << 16  # bytes; more than is left in the last block of a file
 _USUAL_RATE = 25.0
 _FEWEST_DECODED = 60  # a decoder works ahead, so its first frames come faster than the rest
 _LEAST_SHARE_READ = 0.9  # many containers only estimate their length
@@ -104,18 +105,38 @@ def _writing_video(path: Path, rate: float) -> Iterator[Callable[[Array], None]]
     """Yield a function that adds a frame to a video. The first frame sets the size."""
     cv2, suffix = import_opencv(), path.suffix.lower()
     with replacing(path, suffix=suffix) as draft, ExitStack() as closing:
-        writer, size = cv2.VideoWriter(), (0, 0)
+        writer, size, written = cv2.VideoWriter(), (0, 0), 0
         closing.callback(writer.release)
 
         def write(frame: Array) -> None:
-            nonlocal size
+            nonlocal size, written
             if not writer.isOpened():
                 size = frame.shape[1] + frame.shape[1] % 2, frame.shape[0] + frame.shape[0] % 2  # for codecs
                 if not writer.open(str(draft), cv2.VideoWriter.fourcc(*_CODECS[suffix]), rate, size):
                     raise InputError(f"{path}: OpenCV cannot write such a video; give --draw a folder")
             writer.write(_fitted(frame, size))
+            written += 1
 
         yield write
+        writer.release()
+        if draft.is_file():
+            _require_whole(draft, written, path)
+
+
+def _require_whole(draft: Path, frames: int, target: Path) -> None:
+    """Fail unless every frame can be read back. OpenCV does not report a write that fails."""
+    with draft.open("ab", buffering=0) as file:  # on a full disk, this fails with the system's own words
+        size = file.tell()
+        file.write(bytes(_PROBE))
+        file.write(b"\0")  # the first write may only have been cut short
+        file.truncate(size)
+    capture = import_opencv().VideoCapture(str(draft))
+    readable = sum(1 for _ in iter(capture.grab, False))
+    capture.release()
+    if readable < frames:
+        raise InputError(
+            f"{target}: cannot be written: only {readable:,} of {frames:,} frames reached the disk"
+        )
 
 
 def _fitted(frame: Array, size: tuple[int, int]) -> Array:

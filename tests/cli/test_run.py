@@ -97,6 +97,7 @@ def test_each_familys_config_states_what_is_inferred(cli, run, tmp_path, head):
     inferred, given = (run("--json", *flags, model=model).document for flags in ([], ["--config", config]))
     assert given["metrics"]["AP"] == pytest.approx(1)
     assert given["settings"]["model"].pop("sources")["head"] == "given"
+    del given["settings"]["model"]["settled_by_labels"]
     assert given["settings"]["model"].items() <= inferred["settings"]["model"].items()
     assert cli("fps", model, "--config", config, *QUICKLY).status == 0
 

@@ -26,10 +26,10 @@ def mapped(names, count, classes, found=None):
 @pytest.mark.parametrize(
     ("names", "ids", "codes"),
     [
-        (["dog", "guinea_pig", "horse", "CAT"], [20, 30, None, 10], []),
+        (["dog", "guinea_pig", "horse", "CAT"], [20, 30, None, 10], ["1"]),
         (["dog", "cat"], [20, 10], ["classes-not-in-model"]),
         (["cat", "dog", "cavy"], [10, 20, 30], ["position"]),
-        (["dog", "cat", "cavy"], [20, 10, None], ["classes-not-in-model"]),
+        (["dog", "cat", "cavy"], [20, 10, None], ["classes-not-in-model", "1"]),
         (["Katze", "Hund", "Meerschweinchen"], [10, 20, 30], ["position"]),
         (None, [10, 20, 30], []),
     ],
@@ -52,7 +52,9 @@ def test_labels_without_a_class_list_keep_the_models_numbers():
 
 def test_a_nameless_coco_model_on_some_of_cocos_classes():
     classes = Classes([1, 2], names=["toothbrush", "person"])
-    assert mapped(None, 80, classes, found=[0, 1, 79]) == ([2, None, 1], ["coco"])
+    assert mapped(None, 80, classes, found=[0, 1, 79]) == ([2, None, 1], ["coco", "78"])
+    with_its_own = Classes([1, 2], names=["forklift", "person"])
+    assert mapped(None, 80, with_its_own, found=[0, 1]) == ([2, None], ["classes-not-in-model", "coco", "79"])
 
 
 def test_a_nameless_coco_model_on_coco_in_any_order(data):

@@ -91,8 +91,10 @@ class Sample(NamedTuple):
 
 ONLY = np.eye(10)[0]
 GUESS = True
+FED = {"resize": "stretch", "channel_order": "rgb", "divisor": 255}
 SAMPLES = {
-    **{name: Sample(name, [raw_output(name)]) for name in ("yolov5", "yolov8", "yolox", "end2end")},
+    **{name: Sample(name, [raw_output(name)]) for name in ("yolov5", "yolov8", "yolox")},
+    "end2end": Sample("end2end", [raw_output("end2end")], {}, GUESS),
     "yolov5 by its preset": Sample("yolov5", [raw_output("yolov5")], {"preset": "yolov5"}),
     "yolov5 in 0..1": Sample("yolov5", [normalised(raw_output("yolov5"))]),
     "yolov5 transposed": Sample("yolov5", [raw_output("yolov5").T]),
@@ -110,8 +112,42 @@ SAMPLES = {
     "end2end in lists": Sample(
         "end2end-lists", [np.ones(1), np.outer(ONLY, BOX), ONLY * SCORE, ONLY], {}, GUESS
     ),
-    "end2end in 0..1": Sample("end2end", [normalised(raw_output("end2end"))]),
-    "yolov7": Sample("yolov7-end2end", lambda count: [np.array([[n, *BOX, 1, SCORE] for n in range(count)])]),
+    "end2end in 0..1": Sample("end2end", [normalised(raw_output("end2end"))], {}, GUESS),
+    "a row of a box, a score and a label apart": Sample(
+        "detections", [np.outer(ONLY, [*BOX, SCORE]), ONLY], FED
+    ),
+    "DetectionOutput, with leftovers after its end": Sample(
+        "detections",
+        lambda count: [
+            np.array(
+                [
+                    [
+                        [
+                            *([n, 2, SCORE, *np.divide(BOX, SIZE)] for n in range(count)),
+                            [-1] * 7,
+                            [0, 9, 1, 0, 0, 1, 1],
+                        ]
+                    ]
+                ]
+            )
+        ],
+        FED | {"first_class": 1},
+    ),
+    "rows with y before x": Sample(
+        "detections",
+        [np.outer(ONLY, [*np.take(BOX, [1, 0, 3, 2]), SCORE, 1])],
+        FED | {"layout": "yxyx,score,class"},
+    ),
+    "boxes and scores": Sample("boxes-scores", [queries(4, BOX), queries(3, [0, SCORE, 0])], FED),
+    "boxes and scores of YOLOv4": Sample(
+        "boxes-scores", [queries(4, np.divide(BOX, SIZE))[:, None], queries(3, [0, SCORE, 0])], FED
+    ),
+    "boxes and a softmax with a background": Sample(
+        "boxes-scores", [queries(4, BOX), queries(3, [0.25, 0, SCORE], np.eye(3)[0])], FED
+    ),
+    "yolov7": Sample(
+        "yolov7-end2end", lambda count: [np.array([[n, *BOX, 1, SCORE] for n in range(count)])], {}, GUESS
+    ),
     "yolov5 grids": Sample("yolov5-grids", flat(yolov5_grids()), {"anchors": ANCHORS}),
     "yolov5 grids, coarsest first": Sample("yolov5-grids", flat(yolov5_grids())[::-1], {"anchors": ANCHORS}),
     "yolov5 grids, channels last": Sample(
@@ -238,11 +274,50 @@ def test_an_output_of_another_kind_is_refused(name):
         load_detector(lambda _: np.ones((1, 2, 3, 5, 7, 2)), input_size=SIZE, head=name)
 
 
-@pytest.mark.parametrize("name", ["detr", "rf-detr", "ssd", "nanodet", "nanodet-plus", "picodet", "paddle"])
-def test_what_the_file_leaves_open_is_asked_for(name):
-    sample = SAMPLES[name]
-    with pytest.raises(InputError, match=f"--preset {sample.options['preset']}"):
-        load(sample._replace(options={}))
+@pytest.mark.parametrize("name", ["rf-detr", "ssd", "nanodet", "nanodet-plus", "picodet", "paddle"])
+def test_without_labels_what_the_file_leaves_open_is_asked_for(name):
+    detector = load(SAMPLES[name]._replace(options={}))
+    assert detector.spec.head == SAMPLES[name].head
+    with pytest.raises(InputError, match=r"`detectval run` on a few labelled images.*--preset"):
+        detector(grey(0))
+
+
+@pytest.mark.parametrize("rows", [0, 1, 2])
+def test_the_count_is_not_taken_for_a_list_when_there_are_few_rows(rows):
+    """YOLOv6 with --end2end --ort gives its kept boxes and one row of padding."""
+
+    def network(images):
+        kept = 1 if images.std() < 0.01 else rows  # the synthetic image is not grey
+        boxes, scores = np.float32([[BOX] * kept + [[0] * 4]]), np.float32([[SCORE] * kept + [0]])
+        labels = np.int32([[1] * kept + [-1]])
+        return {"num_dets": np.int32([[kept]]), "boxes": boxes, "scores": scores, "labels": labels}
+
+    found = load_detector(network, input_size=SIZE)(grey(0))
+    assert (found.xyxy.tolist(), found.class_ids.tolist()) == ([BOX], [1])
+
+
+@pytest.mark.parametrize(("class_score", "expected"), [(0.5, SCORE), (0.9, 0.9 * SCORE)])
+def test_the_untrained_score_of_yolov7s_one_class_is_left_out(class_score, expected):
+    table = raw_output("yolov5", 1)
+    table[:, 5] = class_score
+    assert load(Sample("yolov5", [table]))(grey(0)).scores == pytest.approx([expected])
+    grids = [grid[:, :6].copy() for grid in yolov5_grids()]
+    for grid in grids:
+        grid[:, 5] = logit(class_score)
+    found = load(Sample("yolov5-grids", flat(grids), {"anchors": ANCHORS}))(grey(0))
+    assert found.scores == pytest.approx([expected], abs=1e-5)
+
+
+def test_a_neutral_mean_and_std_do_not_keep_the_divisor_of_a_presets_own():
+    spec = load(SAMPLES["paddle"], mean=0, std=1).spec
+    assert (spec.divisor, spec.mean, spec.std) == (255, (0, 0, 0), (1, 1, 1))
+
+
+def test_a_layout_that_the_outputs_cannot_have_is_refused():
+    with pytest.raises(InputError, match=r"fits the layout xyxy,score,class.*not xyxy,score$"):
+        load(SAMPLES["end2end"], layout="xyxy,score")
+    with pytest.raises(InputError, match="--first-class does not apply"):
+        load(SAMPLES["yolov8"], first_class=1)
 
 
 def test_a_transposed_head_of_one_class_has_no_room_for_an_objectness():
@@ -253,8 +328,7 @@ def test_a_transposed_head_of_one_class_has_no_room_for_an_objectness():
 def test_the_scores_of_a_nanodet_are_not_taken_for_boxes():
     random = np.random.default_rng(0)
     table = np.hstack([random.uniform(0, 0.05, (CELLS, 80)), random.normal(size=(CELLS, 32))])
-    with pytest.raises(InputError, match="--preset nanodet-plus"):
-        load(Sample("nanodet-plus", [table]))
+    assert load(Sample("nanodet", [table])).spec.head == "nanodet"
 
 
 def test_default_anchors_are_called_a_guess():

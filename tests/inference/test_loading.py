@@ -102,8 +102,8 @@ def test_candidates_and_adjusted_settings_need_no_second_load(path):
 
 def test_a_decoded_yolox_is_ambiguous_until_told(path):
     write_network(path, raw_output("yolov5")[:CELLS])
-    with pytest.raises(InputError, match=r"ambiguous.*--head yolov5"):
-        load_detector(path)
+    with pytest.raises(InputError, match="does not say how its images are prepared"):
+        load_detector(path)(grey(0))
     detector = load_detector(path, head="yolov5", preprocessing="yolox")
     assert (detector.spec.channel_order, detector.warnings) == ("bgr", ())
     assert detector(grey(0)).xyxy.tolist() == [BOX]

@@ -32,15 +32,15 @@ def run_with(cli, tmp_path):
     return lambda *flags: cli("run", model, truth, "--images", images, "--no-timing", "--no-resume", *flags)
 
 
-def test_a_decoder_runs_and_each_guess_about_its_images_is_named(run_with, tmp_path):
-    def guesses(*flags):
+def test_a_decoder_runs_and_the_labels_are_asked_what_the_flags_leave_open(run_with, tmp_path):
+    def tried(*flags):
         document = run_with("--decoder", f"{tmp_path}/head.py:decode", "--json", *flags).document
         assert document["metrics"]["AP"] == pytest.approx(1)
-        return [each["question"] for each in document["reading"] if "is a guess" in each.get("note", "")]
+        return set(document["settings"]["model"]["settled_by_labels"])
 
-    assert guesses() == ["resize", "channel-order", "divisor"]
-    assert guesses("--resize", "stretch") == ["channel-order", "divisor"]
-    assert guesses("--resize", "stretch", "--channel-order", "bgr") == []
+    assert tried() == {"resize", "channel_order", "divisor", "mean", "std"}
+    assert tried("--resize", "stretch", "--divisor", "255") == {"channel_order"}
+    assert not tried("--resize", "stretch", "--divisor", "255", "--channel-order", "bgr")
 
 
 def test_only_the_command_line_may_name_a_decoder(run_with, tmp_path):

@@ -113,7 +113,7 @@ def _layouts(sample: SampleOutput, table: Table, *, has_image: bool) -> Iterator
     """Yield each layout that the outputs' shapes allow, and whether their names, types and values do."""
     sources = [name for name, width in table.widths.items() for _ in range(width)]
     rows = table.rows(sample.outputs, 0, has_image=has_image)
-    for order in permutations(("xyxy", "score", "class")):
+    for order in sorted(permutations(("xyxy", "score", "class")), key=lambda order: order[1] == "xyxy"):
         layout = ",".join(("image",) * has_image + order)
         columns = Columns.of(layout)
         if len(set(sources[columns.box])) > 1:

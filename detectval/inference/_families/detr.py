@@ -26,7 +26,13 @@ def find_queries(sample: SampleOutput) -> tuple[str, str] | None:
     if boxes is None or shares[boxes] < _MOSTLY:
         return None
     logits = next((name for name in first if name != boxes and len(first[name]) == len(first[boxes])), None)
-    return None if logits is None or are_probabilities(first[logits]) else (logits, boxes)
+    return None if logits is None else (logits, boxes)
+
+
+def logits_of(sample: SampleOutput) -> Array | None:
+    """Return the logits of the queries. Probabilities in their place are `boxes-scores`."""
+    names = find_queries(sample)
+    return None if names is None or are_probabilities(sample.first[names[0]]) else sample.first[names[0]]
 
 
 class Detr(Family):
@@ -50,8 +56,8 @@ class Detr(Family):
     @classmethod
     def is_usual_for(cls, sample: SampleOutput) -> bool:
         """Return whether there are queries, and most of them find no object."""
-        names = find_queries(sample)
-        return names is not None and bool(np.median(softmax(sample.first[names[0]])[:, -1]) > 0.5)
+        logits = logits_of(sample)
+        return logits is not None and bool(np.median(softmax(logits)[:, -1]) > 0.5)
 
     def scores(self, logits: Array) -> Array:
         return softmax(logits)[:, :-1]

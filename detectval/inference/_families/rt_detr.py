@@ -11,7 +11,7 @@ from typing import Any
 from detectval._arrays import Array
 from detectval.inference._families._family import Family, corners_of, in_pixels, sigmoid
 from detectval.inference._families._yolo import ANCHORS_PER_CELL, has_boxes_last
-from detectval.inference._families.detr import Detr
+from detectval.inference._families.detr import Detr, logits_of
 from detectval.inference._runtimes import Tensors
 from detectval.inference._sample import BOX, SampleOutput, are_fractions, are_probabilities
 from detectval.yolo import Candidates
@@ -27,7 +27,7 @@ class RtDetr(Detr):
 
     @classmethod
     def is_usual_for(cls, sample: SampleOutput) -> bool:
-        return cls.recognises(sample)
+        return logits_of(sample) is not None
 
     def scores(self, logits: Array) -> Array:
         return sigmoid(logits)

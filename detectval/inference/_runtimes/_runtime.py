@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from detectval._arrays import Array
-from detectval._files import cache_folder, reading
+from detectval._files import cache_folder, prune_cache, reading
 from detectval.errors import InputError
 from detectval.formats._yaml import read_typed_yaml
 
@@ -69,6 +69,8 @@ class RuntimeConfig:
         )
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
+            os.utime(folder)  # it is in use
+            prune_cache(folder.parent)
         return str(folder) if os.access(folder, os.W_OK) else None
 
 

@@ -6,7 +6,7 @@ import copy
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
 
 from detectval._arrays import as_array
@@ -59,7 +59,7 @@ def wrap_module(module: Any, config: RuntimeConfig, metadata: Mapping[str, Any])
     if device.type == "cuda":
         module_runner.details["gpus"] = [torch.cuda.get_device_name(device)]
         if precision == "fp32":
-            precision = float32_on_nvidia(is_tf32_allowed=not config.precision and _allows_tf32())
+            precision = float32_on_nvidia(is_tf32_allowed=not config.precision and bool(_tf32_switches()))
     return Network(
         module_runner.run,
         "torch",
@@ -188,27 +188,25 @@ def _first_weight(module: Any, config: RuntimeConfig) -> Any:
     return next(weights, sys.modules["torch"].zeros(0, device=config.device.lower()))
 
 
-def _tf32_switches() -> list[Any]:
+def _tf32_switches() -> list[tuple[Any, str, object]]:
+    """Return each of torch's settings that allows TF32 now, as its owner, its name and its value for off."""
     backends = sys.modules["torch"].backends
-    return [backends.cudnn, backends.cuda.matmul]
-
-
-def _allows_tf32() -> bool:
-    with suppress(RuntimeError):  # it will not say once the user has set `fp32_precision`
-        return any(each.allow_tf32 for each in _tf32_switches())
-    return True
+    try:
+        return [
+            (each, "allow_tf32", False) for each in (backends.cudnn, backends.cuda.matmul) if each.allow_tf32
+        ]
+    except RuntimeError:  # the older switches cannot be read once the user has set the newer ones
+        newer = backends.cudnn.conv, backends.cuda.matmul
+        return [(each, "fp32_precision", "ieee") for each in newer if each.fp32_precision == "tf32"]
 
 
 @contextmanager
 def _without_tf32() -> Iterator[None]:
-    allowing = [each for each in _tf32_switches() if each.allow_tf32]
-    for each in allowing:
-        each.allow_tf32 = False
-    try:
+    with ExitStack() as restoring:
+        for owner, name, off in _tf32_switches():
+            restoring.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, off)
         yield
-    finally:
-        for each in allowing:
-            each.allow_tf32 = True
 
 
 class _Recording(NamedTuple):

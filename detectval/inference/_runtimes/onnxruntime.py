@@ -47,6 +47,17 @@ def _library() -> Any:
     return import_library("onnxruntime", "onnxruntime", "`cpu` or `gpu`")
 
 
+def _needs(kind: str) -> str:
+    """Return what one of NVIDIA's providers needs, as a sentence to add to an error."""
+    if kind not in ("cuda", "tensorrt"):
+        return ""
+    tensorrt = ' and TensorRT 10 (pip install "tensorrt<11")' * (kind == "tensorrt")
+    return (
+        f". It needs onnxruntime-gpu, whose release 1.32 takes a GPU from Turing (sm_75) on, "
+        f"CUDA 13{tensorrt}; a Jetson needs NVIDIA's own wheel"
+    )
+
+
 def _open(path: Path, header: Header, config: RuntimeConfig) -> Network:
     library, device = _library(), config.device
     installed = {
@@ -54,7 +65,9 @@ def _open(path: Path, header: Header, config: RuntimeConfig) -> Network:
     }
     kind, _, index = device.lower().replace(_PROVIDER_SUFFIX.lower(), "").partition(":")
     if kind not in installed or (index and not index.isdecimal()):
-        raise InputError(f"onnxruntime has no device {device!r} here; it has {', '.join(installed)}")
+        raise InputError(
+            f"onnxruntime has no device {device!r} here; it has {', '.join(installed)}{_needs(kind)}"
+        )
     options, given = _session_options(library, config, _SPINNING | ({} if kind == "cpu" else _PLACEMENT))
     if given and kind == "cpu":
         warn(
@@ -70,7 +83,9 @@ def _open(path: Path, header: Header, config: RuntimeConfig) -> Network:
 
     def require_provider() -> None:
         if installed[kind] not in (active := session.get_providers()):
-            raise InputError(f"onnxruntime cannot use {device!r}, and fell back to {', '.join(active)}")
+            raise InputError(
+                f"onnxruntime cannot use {device!r}, and fell back to {', '.join(active)}{_needs(kind)}"
+            )
 
     require_provider()
     names, stopwatch = [port.name for port in header.outputs], Stopwatch()
