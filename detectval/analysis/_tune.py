@@ -44,14 +44,14 @@ from detectval.detection._evaluation import match_table, score
 from detectval.detection._matching.match import match
 from detectval.detection._matching.table import MatchTable
 from detectval.detection._metrics import outcome_codes
-from detectval.detection._protocols import PROTOCOLS
+from detectval.detection._protocols import PROTOCOLS, choose_rules
+from detectval.detection._rules import Rules
 from detectval.detection._scope import Scope, scope_of
 from detectval.errors import InputError, collecting, record, suppress_warnings, warn
 from detectval.inference import Detector, Run, Speed, measure_speed
 from detectval.inference._images import FRAMES, sample_frames
 from detectval.inference._loading import as_detector
 from detectval.inference._replay import KeptCandidates
-from detectval.inference._scoring import Scoring
 from detectval.inference._speed import SpeedRow
 from detectval.inference._trial import settle_by_labels
 from detectval.ops._checks import as_fraction, as_positive, as_size
@@ -137,21 +137,23 @@ def tune(
     (own,) = _grid([detector.spec.nms], [detector.spec.iou_threshold], [detector.spec.sigma])
     grid = list(dict.fromkeys([own, *_grid(methods, iou_thresholds, sigmas)]))
     cuts = [as_fraction(cut, "a score threshold") for cut in _listed(score_thresholds)]
-    with accepting(accept), suppress_warnings():  # the winner's run gives these again
-        detector = settle_by_labels(detector, truth, images, scoring)
-        scorer = Scoring(truth, detector, scoring)
-        by_size = _at_each_size(detector, input_sizes)
-    if PROTOCOLS[name := scorer.protocol].scorer:
+    with suppress_warnings():  # the run records them
+        rules = choose_rules(truth, **scoring)
+    if PROTOCOLS[name := rules.protocol].scorer:
         raise InputError(
             f"tune cannot search by the {name} protocol's AP; use another, such as coco or voc12"
         )
+    scope = scope_of(truth, Detections.concatenate([]), scoring.get("images"), scoring.get("classes"))
     with collecting() as grouping:
-        groups = find_groups(truth, group_by).of(scorer.scope.images.ids)
-    split, steps = _split(scorer.scope, groups, holdout, seed), count(1)
+        groups = find_groups(truth, group_by).of(scope.images.ids)
+    split, steps = _split(scope, rules, groups, holdout, seed), count(1)
+    with accepting(accept), suppress_warnings():  # the winner's run gives these again
+        detector = settle_by_labels(detector, truth, images, scoring)
+        by_size = _at_each_size(detector, input_sizes)
 
     def advance(*_: int) -> None:
         if progress:
-            progress(next(steps), len(by_size) * (len(scorer.scope.images) + len(grid)))
+            progress(next(steps), len(by_size) * (len(scope.images) + len(grid)))
 
     plan = _Plan(objective, grid, cuts, split, scoring, advance)
     running = {"images": images, "skip_unreadable": skip_unreadable, "progress": advance}
@@ -286,12 +288,14 @@ def _grid(methods: Sequence[str], iou_thresholds: ArrayLike, sigmas: ArrayLike) 
     return grid
 
 
-def _split(scope: Scope, groups: Groups, holdout: float, seed: int) -> Split:
+def _split(scope: Scope, rules: Rules, groups: Groups, holdout: float, seed: int) -> Split:
     """Hold out whole groups at random. Those with objects are shared out apart, so both parts get some."""
     if not isinstance(holdout, Real) or not 0 < float(holdout) < 1:
         raise InputError(f"holdout is a fraction between 0 and 1, not {holdout!r}")
     ids, random, sizes = groups.image_ids, np.random.default_rng(seed), np.bincount(groups.numbers)
-    images = np.unique(scope.object_images[(scope.object_images != ABSENT) & ~scope.truth.crowd])
+    truth, (_, low, high) = scope.truth, rules.area_ranges[0]
+    is_counted = (scope.object_images != ABSENT) & ~truth.crowd & (truth.areas >= low) & (truth.areas <= high)
+    images = np.unique(scope.object_images[is_counted])
     if len(images) < 2:
         raise InputError(
             "tuning needs at least two images with objects: one to search on and one to hold out"

@@ -19,10 +19,13 @@ from detectval._arrays import Array, as_array
 from detectval._decisions import decide
 from detectval._files import PathLike, reading
 from detectval._opencv import import_opencv
+from detectval.data import Images
 from detectval.data._file_names import IMAGE_SUFFIXES
+from detectval.data._ids import positions
 from detectval.errors import InputError, suppress_warnings
 from detectval.formats._folders import list_files
-from detectval.formats._video import file_of, read_frame
+from detectval.formats._video import POSITION, file_of, read_frame
+from detectval.reading._video import on_video
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
@@ -92,6 +95,15 @@ def _read_avif(encoded: bytes) -> Array:
     from PIL.AvifImagePlugin import AvifImageFile
 
     return as_image(AvifImageFile(BytesIO(encoded)))
+
+
+def placed_on(source: PathLike | None, chosen: Images, all_images: Images) -> Images:
+    """Return the chosen images, as frames if `source` is a video that the truth was not read with."""
+    if source is None or not os.path.isfile(source) or POSITION in chosen.fields:
+        return chosen
+    if not all_images.declared:
+        raise InputError(f"{source}: give it to read_ground_truth as `images`, which adds its empty frames")
+    return on_video(all_images, Path(source)).take(positions(chosen.ids, all_images.ids))
 
 
 def read_or_fault(path: PathLike, bit_depth: int | None) -> Array | InputError:

@@ -386,8 +386,12 @@ class _Loading:
         return head
 
     def _is_described(self, head: Family) -> bool:
-        """Return whether the file is Ultralytics', whose metadata goes with known pixels and columns."""
-        return "names" in self.metadata and not (head.is_preprocessing_a_guess or head.needs_labels)
+        """Return whether the model's pixels and columns are beyond doubt.
+
+        So they are for a family with one way, in a file with Ultralytics' metadata or in the user's own code.
+        """
+        is_stated = "names" in self.metadata or callable(self.spec.model)
+        return is_stated and not (head.is_preprocessing_a_guess or head.needs_labels)
 
     def _settle_columns(self, head: Family, sample: SampleOutput) -> None:
         """Record the layout and the first class, for the heads whose exporters differ in them."""

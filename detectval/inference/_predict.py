@@ -17,21 +17,20 @@ from detectval._decisions import Accept, accepting, stop
 from detectval._document import Tabulated
 from detectval._files import PathLike
 from detectval.data import Detections, GroundTruth, Images
-from detectval.data._ids import Id, positions
+from detectval.data._ids import Id
 from detectval.data._origin import Origin
 from detectval.detection._scope import Scope, scope_of
 from detectval.errors import Decision, InputError, Notice, collecting, suppress_warnings, warn
 from detectval.formats._images import image_paths
-from detectval.formats._video import POSITION, file_of
+from detectval.formats._video import file_of
 from detectval.inference._classes import pair_classes, shows_classes_late
 from detectval.inference._detector import Detector
-from detectval.inference._images import loading_ahead, read_or_fault, settle_bit_depth
+from detectval.inference._images import loading_ahead, placed_on, read_or_fault, settle_bit_depth
 from detectval.inference._journal import ImageResult, Journal, journal_name
 from detectval.inference._loading import as_detector
 from detectval.inference._trial import settle_by_labels
 from detectval.io import write_detections
 from detectval.reading._images import require_real_sizes
-from detectval.reading._video import on_video
 
 Outcomes: TypeAlias = Iterator[tuple[Path, ImageResult | InputError]]
 Engine: TypeAlias = Callable[[Detector, Sequence[Path]], Outcomes]
@@ -199,8 +198,7 @@ def predict_on(
         classes = (
             None if shows_classes_late(detector) else pair_classes(detector, truth, scored=scope.classes.ids)
         )
-        if images is not None and os.path.isfile(images) and POSITION not in chosen.fields:
-            chosen = _on_video(truth.images, chosen, Path(images))
+        chosen = placed_on(images, chosen, truth.images)
         paths = image_paths(chosen, images)
         files = list(dict.fromkeys(paths))
         results = runner.run(
@@ -231,13 +229,6 @@ def predict_on(
         reading=(*detector.reading, *log.reading),
     )
     return predictions, {chosen.ids.item(row): each.size for row, each in done}
-
-
-def _on_video(images: Images, chosen: Images, video: Path) -> Images:
-    """Return the chosen images as frames of a video that the truth was not read with."""
-    if not images.declared:
-        raise InputError(f"{video}: give it to read_ground_truth as `images`, which adds its empty frames")
-    return on_video(images, video).take(positions(chosen.ids, images.ids))
 
 
 def _all_files(truth: GroundTruth, images: PathLike | None) -> Iterator[Path]:

@@ -27,7 +27,7 @@ from detectval.formats._images import image_paths
 from detectval.inference._classes import class_map, other_class_rules
 from detectval.inference._detector import ClassRule, Detector
 from detectval.inference._families import OWN_DECODER_ADVICE
-from detectval.inference._images import evenly_spaced, read_or_fault
+from detectval.inference._images import evenly_spaced, placed_on, read_or_fault
 from detectval.inference._presets import read_preset
 from detectval.inference._spec import OPTIONS, ModelSpec
 from detectval.ops import box_iou
@@ -97,7 +97,7 @@ class LabelledImage(NamedTuple):
 
 def _sample_of(scope: Scope, folder: PathLike | None, bit_depth: int | None) -> list[LabelledImage]:
     """Return images from all over the data set, those with the most classes first."""
-    truth, chosen = scope.truth, scope.images
+    truth, chosen = scope.truth, placed_on(folder, scope.images, scope.truth.images)
     objects = np.flatnonzero((scope.object_images != ABSENT) & ~truth.crowd)
     labelled = np.unique(scope.object_images[objects])
     rows = labelled[evenly_spaced(len(labelled), _ROUNDS[-1])]

@@ -1,4 +1,6 @@
 import json
+import signal
+import sys
 
 import cv2
 import numpy as np
@@ -97,3 +99,39 @@ def test_a_video_that_ends_early_says_so(cli, tmp_path):
     video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
     outcome = cli("predict", write_light_meter(tmp_path / "model.onnx"), video, "--json")
     assert outcome.warning_codes == ["video-cut-short"] and 0 < outcome.document["metrics"]["images"] < 40
+
+
+@pytest.mark.parametrize("name", ["drawn.mp4", "drawn.avi"])
+def test_a_full_disk_leaves_the_earlier_video(cli, model, video, tmp_path, name):
+    resource = pytest.importorskip("resource")
+    (folder := tmp_path / "out").mkdir()
+    assert cli("predict", model, video, "--draw", folder / name).status == 0
+    good, limits = (folder / name).read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(good) // 2, limits[1]))
+    try:
+        outcome = cli("predict", model, video, "--draw", folder / name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (outcome.status, f"{name}: cannot be written" in outcome.stderr) == (2, True)
+    assert [path.read_bytes() for path in folder.iterdir()] == [good]
+
+
+def test_sigterm_leaves_no_draft(cli, model, video, tmp_path, monkeypatch):
+    frames = []
+
+    def draw(pixels, *_):
+        frames.append(pixels)
+        if len(frames) == 3:
+            assert callable(signal.getsignal(signal.SIGTERM))
+            signal.raise_signal(signal.SIGTERM)
+        return pixels
+
+    monkeypatch.setattr("detectval.report._pictures.frames.draw_detections", draw)
+    (folder := tmp_path / "out").mkdir()
+    assert cli("predict", model, video, "--draw", folder / "drawn.mp4").status == 143
+    assert not list(folder.iterdir())
+
+
+def test_without_libgl_the_headless_opencv_is_named(cli, model, video, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cv2", None)
+    assert "opencv-python-headless" in cli("predict", model, video).stderr

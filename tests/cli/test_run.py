@@ -1,4 +1,7 @@
+import errno
 import json
+import os
+import time
 from pathlib import Path
 
 import pytest
@@ -22,6 +25,7 @@ CONFIGS = Path(__file__).parents[2] / "configs" / "models"
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setattr("detectval.cli.run.user_cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("detectval.cli.run.cache_folder", lambda: tmp_path / "cache")
 
 
 @pytest.fixture
@@ -165,7 +169,28 @@ def test_a_run_needs_no_writable_cache(run, tmp_path):
     (tmp_path / "cache").touch()  # not even root can make a folder here
     outcome = run("--json")
     assert (outcome.status, outcome.document["metrics"]["AP"]) == (0, pytest.approx(1))
-    assert "cannot be resumed" in outcome.stderr
+    assert "cannot be resumed" in outcome.stderr and "DETECTVAL_CACHE_DIR" in outcome.stderr
+
+
+def test_a_cache_that_fills_up_does_not_stop_the_run(run, tmp_path, monkeypatch):
+    def open_on_full_disk(path, flags):
+        Path(path).touch()
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr("detectval.inference._journal._open_private", open_on_full_disk)
+    document = run("--json", "--no-timing").document
+    assert document["metrics"]["AP"] == pytest.approx(1)
+    assert "progress-not-kept" in [each["code"] for each in document["warnings"]]
+    assert not list((tmp_path / "cache").rglob("*.partial"))
+
+
+def test_resume_files_are_deleted_after_30_days(run, tmp_path):
+    (folder := tmp_path / "cache" / "runs").mkdir(parents=True)
+    for days in (29, 31):
+        (folder / f"{days}.partial").touch()
+        os.utime(folder / f"{days}.partial", (time.time() - days * 86_400,) * 2)
+    assert run("--no-timing").status == 0
+    assert [path.name for path in folder.iterdir()] == ["29.partial"]
 
 
 def test_a_misspelt_gate_does_not_cost_the_run(run, tmp_path):

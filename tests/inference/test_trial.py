@@ -23,7 +23,7 @@ from tests.support.networks import (
     write_network,
 )
 
-pytestmark = pytest.mark.may_warn("few-images", "equal-scores", "scores-cut")
+pytestmark = pytest.mark.may_warn("few-images", "equal-scores", "scores-cut", "no-detections")
 
 COLOURS = np.array([[220, 40, 40], [40, 220, 40], [40, 40, 220]])  # RGB, one for each class
 IMAGENET = np.array([123.675, 116.28, 103.53]), np.array([58.395, 57.12, 57.375])
@@ -211,7 +211,7 @@ def test_compare_and_tune_ask_the_labels_too(cli, efficientdet, tmp_path):
     model, truth, *images = efficientdet
     other = write_light_meter(tmp_path / "other.onnx", names=NAMES)
     document = cli("compare", truth, other, model, *images, "--no-timing", "--json").document
-    assert [each["metrics"]["AP"] for each in document["contenders"]] == pytest.approx([1, 1])
+    assert [each["metrics"]["AP"]["value"] for each in document["contenders"]] == pytest.approx([1, 1])
     layouts = [each for each in document["reading"] if each["question"] == "model-layout"]
     assert [each["answer"] for each in layouts] == ["image,yxyx,score,class"]
     document = cli("tune", *efficientdet, "--save", tmp_path / "tuned.yaml", "--json").document
