@@ -36,7 +36,7 @@ from detectval.analysis._tuning import (
     Tuning,
     is_about_input_size,
 )
-from detectval.data import GroundTruth
+from detectval.data import Detections, GroundTruth
 from detectval.data._ids import ABSENT
 from detectval.detection import Evaluation, evaluate
 from detectval.detection._average_precision import HIT, IGNORED, RankedOutcomes, weighted_ap
@@ -45,7 +45,7 @@ from detectval.detection._matching.match import match
 from detectval.detection._matching.table import MatchTable
 from detectval.detection._metrics import outcome_codes
 from detectval.detection._protocols import PROTOCOLS, choose_rules
-from detectval.detection._rules import Rules
+from detectval.detection._protocols.rules import Rules
 from detectval.detection._scope import Scope, scope_of
 from detectval.errors import InputError, collecting, record, suppress_warnings, warn
 from detectval.inference import Detector, Run, Speed, measure_speed

@@ -53,8 +53,8 @@ OWN_DECODER_ADVICE = (
 )
 # A model is taken for the first that recognises it.
 _MEMBERS: tuple[type[Family], ...] = (
-    RtDetrLists,
     RtDetrRows,
+    RtDetrLists,
     Yolov7EndToEnd,
     EndToEndLists,
     Ssd,
@@ -104,19 +104,19 @@ def read_as(name: str, sample: SampleOutput, model: str, by: DecidedBy) -> Famil
         doubt, fitting = f"gives what looks like a {seen.name} head", f"; it fits {seen.name}"
     except InputError as error:
         seen, doubt, fitting = members[0], str(error), ""
-    if seen.name == members[0].also_covers:
+    if seen.name in members[0].also_covers:
         decide("head", seen.name, "evidence")
         return seen(sample)
+    failures = []
     for family in members:
         try:
             head = family(sample)
         except InputError as error:
-            if family is members[-1]:
-                raise InputError(f"{error}{fitting}") from error
+            failures.append(error)
         else:
-            break
-    decide("head", name, by, f"{model} is read as {name}, as asked, but {doubt}")
-    return head
+            decide("head", name, by, f"{model} is read as {name}, as asked, but {doubt}")
+            return head
+    raise InputError(f"{failures[-1]}{fitting}")
 
 
 def _hint_at_cause(sample: SampleOutput) -> str:

@@ -22,7 +22,7 @@ class Family(ABC):
     gives: ClassVar[str]  # its outputs, for messages
     preprocessing: ClassVar[str] = "ultralytics"  # whose letterbox and defaults stand where no preset speaks
     preset: ClassVar[str | None] = None  # what it takes if the user names none
-    also_covers: ClassVar[str | None] = None  # the family of the same network, exported another way
+    also_covers: ClassVar[tuple[str, ...]] = ()  # the families of the same network, exported in other ways
     stride: ClassVar[int] = 1  # the sides of an input must be multiples of this
     may_skip_classes: ClassVar[bool] = False  # its first class may be a background, and its last a spare
 

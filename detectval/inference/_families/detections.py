@@ -320,11 +320,13 @@ class RtDetrRows(RtDetrLists):
 
     def __init__(self, sample: SampleOutput) -> None:
         super().__init__(sample)
+        if len(self._table.widths) > 1:
+            raise self.mismatch_error(sample)
         self.is_preprocessing_a_guess = not sample.is_said_to_be_rt_detr
 
     def is_of_exporter(self, sample: SampleOutput) -> bool:
-        if len(self._table.widths) > 1 or sample.is_said_to_be_rt_detr:
-            return len(self._table.widths) == 1
+        if sample.is_said_to_be_rt_detr:
+            return True
         boxes = self.of_image(sample.outputs, 0)[_ROWS][:, :BOX]
         is_yolo = sample.metadata.get("end2end") is True or sample.has_nms_inside
         # The same table may hold corners, but then no box ends before it starts.

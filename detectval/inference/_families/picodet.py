@@ -8,7 +8,7 @@ from detectval.inference._sample import SampleOutput
 
 class PicoDet(NanoDet):
     name = preset = "picodet"
-    also_covers = "paddle"
+    also_covers = ("paddle", "boxes-scores")
 
     @classmethod
     def is_usual_for(cls, sample: SampleOutput) -> bool:

@@ -43,7 +43,7 @@ def is_untrained(class_scores: Array) -> bool:
 
 class Yolov5(YoloTable):
     name, gives = "yolov5", "(batch, boxes, 5 + classes), or its transpose"
-    also_covers = "yolov5-grids"
+    also_covers = ("yolov5-grids",)
     scores_start = BOX + 1
 
     def __init__(self, sample: SampleOutput) -> None:

@@ -18,7 +18,7 @@ from detectval.yolo._scan import Filter
 
 class Yolov8(YoloTable):
     name, gives = "yolov8", "(batch, 4 + classes, boxes), or its transpose"
-    also_covers = "yolov8-grids"
+    also_covers = ("yolov8-grids",)
     scores_start = BOX
 
     @classmethod
