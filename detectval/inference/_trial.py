@@ -179,7 +179,8 @@ class Trial:
             usual = self._measure(list(self._candidates({}, [detector._class_rule])), enough)
             if usual and usual[0].values().mean() >= _SOUND:
                 return usual[0]
-        questions = {"head": head.alternatives if "head" in detector._open else ()}
+        alternatives = head.alternatives if "head" in detector._open else ()
+        questions = {"head": [dict(each) for each in alternatives]}
         questions |= {name: answers for name, answers in _ANSWERS.items() if name in detector._open}
         best = None
         for name, answers in questions.items():
@@ -287,7 +288,7 @@ class Trial:
             by: Any = "evidence" if is_shown else "default"
             decisions.append(Decision(OPTIONS[name].flag[2:], _spelt(getattr(spec, name)), by))
         preset = read_preset(winner.options.get("preset"))
-        pinned = {
+        pinned: dict[str, Any] = {
             name: winner.options[name] for name in ("preset", "preprocessing") if name in winner.options
         }
         pinned |= {name: getattr(spec, name) for name in fields if getattr(spec, name) != preset.get(name)}

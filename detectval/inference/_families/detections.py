@@ -38,7 +38,7 @@ class Table(NamedTuple):
     """The outputs that hold the columns, with how many each has, and the output that counts the rows."""
 
     widths: dict[str, int]
-    count: str | None
+    counter: str | None
     has_batch_axis: bool
 
     @property
@@ -55,9 +55,9 @@ class Table(NamedTuple):
         rows = (np.hstack(parts) if len(parts) > 1 else parts[0]).astype(np.float32, copy=False)
         if has_image:
             return rows[(rows[:, 0] == slot) & np.logical_and.accumulate(rows[:, 0] != _PADDING)]
-        if self.count is None:
+        if self.counter is None:
             return rows
-        counts = np.ravel(outputs[self.count]).astype(np.int64)
+        counts = np.ravel(outputs[self.counter]).astype(np.int64)
         start = 0 if is_sliced else counts[:slot].sum()
         return rows[start : start + counts[slot]]
 
@@ -134,7 +134,7 @@ def _may_score_every_cell(sample: SampleOutput, table: Table, columns: Columns) 
     """
     if (
         len(table.widths) > 1
-        or table.count
+        or table.counter
         or sample.has_nms_inside
         or sample.metadata.get("end2end") is True
     ):
@@ -173,7 +173,7 @@ class FinishedDetections(Family):
             self.layouts = tuple(each for each in self.layouts if each in usual)
         self.choose_layout(sample, fits)
         self._table, self._columns = table, Columns.of(self.layout or "")
-        self.needs_batch_axis = not (spare or table.count)
+        self.needs_batch_axis = not (spare or table.counter)
         rows = self.of_image(sample.outputs, 0)[_ROWS]
         self._is_normalised = are_fractions(rows[:, self._columns.box] / 2)
         self._is_blank = not rows[:, self._columns.box].any()
@@ -257,8 +257,8 @@ class EndToEndLists(FinishedDetections):
     is_preprocessing_a_guess = True
 
     def is_of_exporter(self, sample: SampleOutput) -> bool:
-        is_in_pixels = self._table.count == "num_dets" if self._is_blank else not self._is_normalised
-        return self._table.count is not None and is_in_pixels
+        is_in_pixels = self._table.counter == "num_dets" if self._is_blank else not self._is_normalised
+        return self._table.counter is not None and is_in_pixels
 
 
 class Yolov7EndToEnd(FinishedDetections):
@@ -287,7 +287,7 @@ class Ssd(FinishedDetections):
         return int(any(name.startswith("detection_classes") for name in sample.outputs))
 
     def is_of_exporter(self, sample: SampleOutput) -> bool:
-        return self._table.count is not None and (self._is_normalised or self._is_blank)
+        return self._table.counter is not None and (self._is_normalised or self._is_blank)
 
 
 class PaddleRows(FinishedDetections):
@@ -297,14 +297,14 @@ class PaddleRows(FinishedDetections):
     usual_layouts = ("class,score,xyxy",)
 
     def is_of_exporter(self, sample: SampleOutput) -> bool:
-        return len(self._table.widths) == 1 and self._table.count is not None
+        return len(self._table.widths) == 1 and self._table.counter is not None
 
 
 class RtDetrLists(FinishedDetections):
     """RT-DETR, D-FINE and DEIM from their own repositories: a second input gives the size of the image."""
 
     name = preset = "rt-detr"
-    usual_layouts = ("class,xyxy,score", "xyxy,score,class", "xyxy,class,score")
+    usual_layouts: ClassVar[tuple[str, ...]] = ("class,xyxy,score", "xyxy,score,class", "xyxy,class,score")
     stride = 1
     needs_labels = False
     is_preprocessing_a_guess = True
