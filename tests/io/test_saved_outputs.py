@@ -108,6 +108,29 @@ SAVED = {
             for id_, rows in enumerate(SCENE.values(), 1)
         ]
     },
+    "whole columns": {
+        "found.json": {
+            "image_ids": [1, 2, 3],
+            **lists([list(lists(rows).values()) for rows in SCENE.values()]),
+        }
+    },
+    "nothing on the first image": {
+        "found.json": [{"image_id": 3, "instances": []}]
+        + [
+            {"image_id": id_, "instances": [each | {"image_id": id_} for each in coco_records(SCENE[stem])]}
+            for id_, stem in ((1, "a"), (2, "b"))
+        ]
+    },
+    "scores after the boxes": files(
+        lambda rows: lists([([*b, s], c) for b, c, s in rows], ("dets", "labels"))
+    ),
+    "tensorflow": files(
+        lambda rows: lists(
+            [([b[side] / 200 for side in (1, 0, 3, 2)], float(c), s) for b, c, s in rows],
+            ("detection_boxes", "detection_classes", "detection_scores"),
+        )
+    ),
+    "rows of numbers": files(lambda rows: "".join(f"{str([*b, s, c])[1:-1]}\n" for b, c, s in rows), ".csv"),
     "mmdetection": files(lambda rows: lists(rows, ("bboxes", "labels", "scores"))),
     "supervision": files(lambda rows: lists(rows, ("xyxy", "class_id", "confidence")) | {"mask": None}),
     "roboflow": files(roboflow),
@@ -211,6 +234,7 @@ ONE = {"file_name": "a.jpg", **lists(SCENE["a"])}
         ({"found.json": [{"image": "a.jpg", "labels": pipeline(SCENE["a"]), "found": [ONE]}]}, "both"),
         ({"found/a.json": ONE, "found/args.json": {"seed": 1}}, "args.json: record 1 holds no box"),
         ({"found/x.json": each_image(lists), "found/y.json": each_image(lists)}, "no known kind of folder"),
+        ({"found/a.csv": "1,2,3,4", "found/b.csv": "what,else"}, "no known kind of folder"),
         ({"found.txt": "a.jpg: Predicted in 9.1 milli-seconds.\nnut: 90%\n"}, "line 2.*-ext_output"),
     ],
 )

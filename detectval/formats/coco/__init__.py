@@ -29,8 +29,11 @@ from detectval.formats.coco.writing import write_dataset
 _FIRST_KEY = re.compile(r'\{\s*"(info|licenses|images|annotations|categories)"')
 # The first record lists several boxes, or records of them, which COCO has only in a data set's `annotations`.
 _NESTED_BOXES = re.compile(
-    r'(?:\{\s*"images"\s*:\s*)?(?:\[\s*|(?![^{}]*\{[^{}]*"annotations"))\{[^{}]*'
-    r'(?:"bbox"\s*:\s*\[\s*\[|:\s*\[\s*\{[^{}]*"bbox")'
+    r"""(?:\{\s*"images"\s*:\s*)?
+    (?:\[\s* | (?![^{}]*\{[^{}]*"annotations"))
+    (?:\{(?![^{}]*"bbox")[^{}]*\}\s*,?\s*)*  # images on which nothing was found
+    \{[^{}]*(?:"category_id"\s*:\s*\[ | "bbox"\s*:\s*\[\s*\[ | :\s*\[\s*\{[^{}]*"bbox")""",
+    re.VERBOSE,
 )
 _SHAPE_KEYS = {"bbox", "segmentation", "keypoints", "poly", "rbox"}
 

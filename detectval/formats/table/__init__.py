@@ -24,6 +24,7 @@ _FIRST_RECORD = re.compile(r"\[?\s*\{((?:[^{}]|\{[^{}]*\})*)\}")  # its box may 
 _INNER_OBJECT = re.compile(r"\{[^{}]*\}")
 _KEY = re.compile(r'"([^"\\]+)"\s*:')
 _ROWS_OF_NUMBERS = re.compile(r'\{(\s*"[^"]+"\s*:\s*\[\s*\],)*\s*"[^"]+"\s*:\s*\[\s*\[\s*-?[0-9]')  # by image
+_LIST_OF_IMAGES = re.compile(r'"(?:image|img|file|path)(?:s|_ids?|_?names?|_paths?)?"\s*:\s*\[')
 _DATA_SET_KEYS = {"images", "annotations"}  # COCO's
 _LARGEST_IMAGE_FILE = 1 << 24
 
@@ -78,6 +79,8 @@ def _is_flat_json(source: BoxSource) -> bool:
     """Return whether the first record names an image and a box, and is none of COCO's."""
     record = _FIRST_RECORD.match(source.head)
     keys = set(_KEY.findall(_INNER_OBJECT.sub("", record[1]))) if record else set()
+    if record and source.head.startswith("{") and _LIST_OF_IMAGES.search(record[1]):
+        return False
     return not keys >= {"image_id", "category_id", "bbox"} and _name_boxes(keys)
 
 

@@ -16,7 +16,7 @@ from detectval._tabular import InputTable, name_key
 from detectval.data._file_names import IMAGE_SUFFIXES, suffix_of
 from detectval.errors import InputError
 from detectval.formats._format import UnknownFormatError
-from detectval.formats._raw_boxes import fits
+from detectval.formats._raw_boxes import fits, must_be_pixels
 
 IMAGE_IDS = ("image_id", "img_id", "frame_id")
 FILE_NAMES = (
@@ -90,6 +90,7 @@ _LISTS_BY_FORMAT = {
     "xywh": None,  # a corner to COCO, but the centre to Ultralytics
     "xywhn": "cxcywh",
     "cxcywh": "cxcywh",
+    "detectionboxes": "yxyx",  # TensorFlow's
     "poly": "corners",
     "corners": "corners",
     "xyxyxyxy": "corners",
@@ -112,8 +113,15 @@ _SYNONYMS = {
     **dict.fromkeys(("confidences", "confs", "probabilities", "probs", *SCORES), "score"),
     **dict.fromkeys(("photo", "picture", "img"), "image"),
     "names": "name",
-    "bboxes": "boxes",
+    **dict.fromkeys(("bboxes", "dets"), "boxes"),
 }
+_SHORTER = {
+    **dict.fromkeys(("box_xyxy", "boxes_xyxy"), "xyxy"),
+    **dict.fromkeys(("object", "tag"), "class"),
+    "class_score": "score",
+    "image_file_name": "file_name",
+}
+_ROBOFLOW = {"x", "y", "width", "height", "confidence", "class"}
 _ANGLES = ("angle", "rotation", "theta", "rot")
 # These may as well describe the camera, or the object in three dimensions.
 _LIKE_AN_ANGLE = re.compile(r"(?<![a-z])(angle|rotat|theta|orientation|yaw|heading)", re.IGNORECASE)
@@ -143,7 +151,7 @@ def _usual_name(name: str) -> str:
     """Return the usual spelling of a column's name, such as `class_id` for `predLabelIndex`."""
     words = [_SYNONYMS.get(word.lower(), word.lower()) for word in _WORD.findall(name)]
     usual = "_".join(dict.fromkeys(filter(None, words)))
-    usual = {"class_score": "score", "image_file_name": "file_name"}.get(usual, usual)
+    usual = _SHORTER.get(usual or name.lower(), usual)
     return usual if name_key(name) not in _ROLES and name_key(usual) in _ROLES else name
 
 
@@ -181,9 +189,11 @@ def with_usual_names(table: InputTable) -> InputTable:
 def usual_format(table: InputTable, boxes: TableBoxes, *, normalised: bool) -> str | None:
     """Return what the writers of such columns mean by four numbers, if the names leave it open."""
     column, numbers = name_key(boxes.columns[0]), boxes.numbers
-    if column == "x" and first_column(table, ("detection_id", "inference_id", "prediction_type")):
-        return "cxcywh"  # Roboflow's
-    if column == "boxes" and fits(int((numbers[:, 2:4] < numbers[:, :2]).any(axis=1).sum()), len(numbers)):
+    if set(table.columns) >= _ROBOFLOW and first_column(table, ("class_id", "detection_id", "inference_id")):
+        return "cxcywh"
+    if column.endswith("boxes") and fits(
+        int((numbers[:, 2:4] < numbers[:, :2]).any(axis=1).sum()), len(numbers)
+    ):
         return None if normalised else "xyxy"  # as in torchvision, MMDetection and Transformers
     return None if normalised or column == "xywh" else "xywh"
 
@@ -236,6 +246,12 @@ def boxes_in(table: InputTable) -> TableBoxes:
     stated = "corners" if numbers.shape[1] == 8 else _LISTS_BY_FORMAT.get(name_key(column))
     if numbers.shape[1] != (8 if stated == "corners" else 4):
         raise InputError(f"{table.place(0)}: {column!r} must hold four numbers, or four corners")
+    if stated == "yxyx":  # in pixels, somebody has converted them
+        stated, numbers = (
+            (None, numbers)
+            if must_be_pixels(np.nan_to_num(numbers)).any()
+            else ("xyxy", numbers[:, [1, 0, 3, 2]])
+        )
     return TableBoxes(stated, [column], numbers)
 
 

@@ -14,7 +14,6 @@ from detectval.formats.table.columns import role_of, side_columns
 
 Row: TypeAlias = dict[str, Any]
 
-_BOX_VALUES = 4
 _MOST_IN_A_ROW = 6  # a box, a score and a class
 
 
@@ -27,7 +26,7 @@ def flatten(value: object) -> list[Row]:
         return _of_record(value)
     if not isinstance(value, list):
         return []
-    if len(value) == _MOST_IN_A_ROW and _are_numbers(value) and 0 <= value[4] <= 1 and value[5] % 1 == 0:
+    if len(value) == _MOST_IN_A_ROW and _are_numbers(value) and _is_score(value[4]) and value[5] % 1 == 0:
         return [{"boxes": value[:4], "score": value[4], "class": value[5]}]  # as YOLO's tensors hold them
     parts = [flatten(item) for item in value if isinstance(item, dict | list)]
     if any(map(holds_boxes, parts)) and not all(parts):
@@ -54,8 +53,7 @@ def images_named(rows: Iterable[Row]) -> set[str]:
 def _of_record(record: Row) -> list[Row]:
     keys = _box_keys(tuple(key for key, value in record.items() if not _holds_records(value)))
     if keys:
-        count, fields = _box_count(record, keys), _with_inner_fields(record)
-        return [fields] if count is None else _spread(fields, [{} for _ in range(count)])
+        return _of_boxes(_with_inner_fields(record), keys)
     inner = {key: rows for key, value in record.items() if (rows := flatten(value))}
     holders = [key for key, rows in inner.items() if holds_boxes(rows)]
     if len(inner) == len(record) and (len(holders) > 1 or all(map(_names_an_image, record))):
@@ -69,6 +67,19 @@ def _of_record(record: Row) -> list[Row]:
     rows = inner[holders[0]]
     roles = {role_of(key) for key in rows[0]} & {"class", "score"}
     return _spread({key: value for key, value in fields.items() if role_of(key) not in roles}, rows)
+
+
+def _of_boxes(record: Row, keys: tuple[str, ...]) -> list[Row]:
+    """Return the rows of a record that has a box, a list of boxes, or such a list for each image."""
+    if (count := _box_count(record, keys)) is None:
+        return [record]
+    boxes = record[keys[0]]
+    if len(keys) == 1 and any(_box_count({keys[0]: each}, keys) is not None for each in boxes):
+        return [row for each in _spread(record, [{}] * count) for row in _of_boxes(each, keys)]
+    has_scores = len(keys) == 1 and count and all(len(box) == 5 and _is_score(box[4]) for box in boxes)
+    if has_scores and not _keys_of(tuple(record), "score"):  # as MMDetection 2 and MMDeploy append them
+        record = record | {keys[0]: [box[:4] for box in boxes], "score": [box[4] for box in boxes]}
+    return _spread(record, [{}] * count)
 
 
 def _of_map(inner: dict[str, list[Row]]) -> list[Row]:
@@ -118,7 +129,8 @@ def _box_count(record: Row, keys: tuple[str, ...]) -> int | None:
     value = record[keys[0]]
     if not isinstance(value, list):
         return None
-    is_list = len(keys) > 1 or all(isinstance(item, list) and len(item) >= _BOX_VALUES for item in value)
+    # Pairs are the corners of one box.
+    is_list = len(keys) > 1 or all(isinstance(item, list) and not _is_point(item) for item in value)
     return len(value) if is_list else None
 
 
@@ -136,6 +148,14 @@ def _keys_of(keys: tuple[str, ...], role: str) -> tuple[str, ...]:
 
 def _holds_records(value: object) -> bool:
     return isinstance(value[0] if isinstance(value, list) and value else value, dict)
+
+
+def _is_point(values: list[Any]) -> bool:
+    return len(values) == 2 and _are_numbers(values)
+
+
+def _is_score(value: object) -> bool:
+    return isinstance(value, int | float) and 0 <= value <= 1
 
 
 def _are_numbers(values: list[Any]) -> bool:

@@ -67,14 +67,19 @@ def rows_in(file: Path) -> list[Placed]:
         return list(_of_json(file, str(file)))
     # Python's reader, since starting a database for each of thousands of files would take minutes.
     lines = _lines_in(file)
-    _, header = next(lines, ("", list[str]()))
+    place, header = next(lines, ("", list[str]()))
+    if header and None not in map(number_in, header):  # rows of numbers, as YOLO's tensors hold them
+        rows = ((place, list(map(number_in, cells))) for place, cells in [(place, header), *lines])
+        return list(_flattened(str(file), rows))
+    if header and not holds_boxes([dict.fromkeys(header)]):
+        raise UnknownFormatError(f"{file}: has no columns for the box, such as xmin, ymin, xmax, ymax")
+    if len(set(header)) < len(header):
+        raise InputError(f"{file}: two of its columns have the same name; rename or remove one")
     records = []
     for place, cells in lines:
         if len(cells) != len(header):
             raise InputError(f"{file}: {place} has {len(cells)} cell(s), but the header has {len(header)}")
         records.append((place, dict(zip(header, map(_parsed, cells), strict=True))))
-    if len(set(header)) < len(header):
-        raise InputError(f"{file}: two of its columns have the same name; rename or remove one")
     return list(_flattened(str(file), records))
 
 
@@ -131,6 +136,7 @@ def _records_of(table: InputTable, limit: int | None = None) -> Iterator[tuple[s
     for number, cells in enumerate(table.records(limit), 1):
         place, record = f"record {number}", {name: _parsed(cell) for name, cell in cells.items()}
         if column:
+            record = {"image_id" if name_key(name) == "id" else name: cell for name, cell in record.items()}
             record |= _predictions(str(record.pop(column) or ""), f"{table.path}: {place}")
         yield place, record
 
