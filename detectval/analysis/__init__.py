@@ -19,28 +19,37 @@ from detectval.analysis._thresholds import OperatingPoints, operating_points
 from detectval.analysis._tuning import Tuning
 
 if TYPE_CHECKING:
+    from detectval.analysis._audit import Audit, audit
     from detectval.analysis._compare_models import compare_models
     from detectval.analysis._compare_trackers import TrackerComparison, compare_trackers
+    from detectval.analysis._faults import Fault
+    from detectval.analysis._leaks import Leak
+    from detectval.analysis._suspects import Suspect
     from detectval.analysis._tune import tune
 
 __all__ = [
     "Analysis",
+    "Audit",
     "Calibration",
     "Comparison",
     "ConfusionMatrix",
     "Difference",
     "ErrorBreakdown",
     "Estimate",
+    "Fault",
     "Footage",
+    "Leak",
     "MissingLabels",
     "OperatingPoints",
     "OptimalLRP",
     "PixelScores",
     "Slices",
+    "Suspect",
     "TrackerComparison",
     "Tuning",
     "WorstImages",
     "analyze",
+    "audit",
     "calibration",
     "compare",
     "compare_models",
@@ -60,4 +69,4 @@ __all__ = [
 ]
 
 # Imported on first use, so that only what runs a model waits for `inference`.
-__getattr__, __dir__ = lazy_exports(__name__, "._compare_trackers", "._compare_models", "._tune")
+__getattr__, __dir__ = lazy_exports(__name__, "._compare_trackers", "._compare_models", "._tune", "._audit")

@@ -13,8 +13,8 @@ import numpy as np
 from detectval._arrays import Array
 from detectval._document import Tabulated, plain
 from detectval._shapes import Boxes, Shape
-from detectval.analysis._errors import BACKGROUND_IOU
 from detectval.analysis._matching import Matching, matching_of, score_threshold_of
+from detectval.analysis._suspicion import Evidence
 from detectval.data import Detections, GroundTruth
 from detectval.data._ids import Id
 from detectval.data._rows import shape_of
@@ -93,7 +93,7 @@ class WorstImages(Tabulated):
         return f"WorstImages({len(self.images)} of {self.total:,} with mistakes)"
 
 
-class Suspect(NamedTuple):
+class MissingLabel(NamedTuple):
     image: Image
     box: Box
 
@@ -103,11 +103,11 @@ class Suspect(NamedTuple):
 
 @dataclass(frozen=True)
 class MissingLabels(Tabulated):
-    """Confident detections where nothing is labelled. Each of `suspects` is an image and a box."""
+    """Confident detections that no label accounts for. Each of `suspects` is an image and a box."""
 
     score_threshold: float
     total: int  # of suspects, listed or not
-    suspects: tuple[Suspect, ...]
+    suspects: tuple[MissingLabel, ...]
 
     def to_dict(self) -> dict[str, Any]:
         return plain(vars(self))
@@ -139,15 +139,16 @@ def missing_labels(
     score_threshold: float = CONFIDENT,
     iou_threshold: float | None = None,
 ) -> MissingLabels:
-    """Return confident false alarms where no object of any class is labelled, the most confident first."""
+    """Return the confident false alarms that no label accounts for, in the order that `audit` gives them."""
     matching = matching_of(result, iou_threshold)
     cut, limit = checked_score(score_threshold), as_count(limit, "limit", 0)
-    is_unlabelled = matching.neighbours.labelled.similarities <= BACKGROUND_IOU
-    unlabelled = np.flatnonzero(matching.false_alarm & (matching.scores >= cut) & is_unlabelled)
-    listed = unlabelled[np.argsort(-matching.scores[unlabelled], kind="stable")[:limit]]
+    entries, _, log_odds = Evidence(matching).missing()
+    unlabelled = entries[np.argsort(-log_odds, kind="stable")]
+    unlabelled = unlabelled[matching.scores[unlabelled] >= cut]
+    listed = unlabelled[:limit]
     images = (_image(matching, image) for image in matching.images[listed].tolist())
     return MissingLabels(
-        cut, len(unlabelled), tuple(map(Suspect, images, _detection_boxes(matching, listed)))
+        cut, len(unlabelled), tuple(map(MissingLabel, images, _detection_boxes(matching, listed)))
     )
 
 

@@ -183,6 +183,15 @@ def neighbours_of(table: MatchTable, entries: Array, passing_similarities: Array
     )
 
 
+def overlapping_pairs(table: MatchTable, entries: Array) -> Pairs:
+    """Return every pair of one of these entries and an object of any class that it overlaps."""
+    batches = []
+    for near_entries, near_objects in _touching(table, entries):
+        similarities = table.similarity(table.rows[near_entries], near_objects, plain=True)
+        batches.append([column[similarities > 0] for column in (near_entries, near_objects, similarities)])
+    return Pairs(*map(np.concatenate, zip(*batches, strict=True)))
+
+
 def _touching(table: MatchTable, entries: Array) -> Iterator[tuple[Array, Array]]:
     """Yield pairs of an entry and an object within its reach, in one batch at least."""
     detection_reach, object_reach = map(_as_edges, table.reach())

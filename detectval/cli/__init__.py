@@ -26,6 +26,7 @@ _COMMANDS = (
     "fps",
     "compare",
     "tune",
+    "audit",
     "convert",
     "classify",
     "rank",

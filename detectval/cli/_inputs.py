@@ -83,10 +83,20 @@ class Inputs:
     def truth(self, path: str, **more: Any) -> GroundTruth:
         from detectval.io import read_ground_truth
 
+        return read_ground_truth(path, **self._truth_keywords() | more)
+
+    def splits(self, path: str, **more: Any) -> dict[str, GroundTruth]:
+        from detectval.reading._splits import read_splits
+
+        return read_splits(path, **self._truth_keywords() | more)
+
+    def _truth_keywords(self) -> dict[str, Any]:
+        from detectval.io import read_ground_truth
+
         # --box-format is about the detections, so it never overrides what the truth says of itself.
         own: dict[str, Any] = {"box_format": self.truth_box_format, "default_box_format": self.box_format}
         own |= {"format": self.truth_format, "encoding": self.truth_encoding or self.encoding}
-        return read_ground_truth(path, **self._keywords_of(read_ground_truth) | own | more)
+        return self._keywords_of(read_ground_truth) | own
 
     def detections(self, path: str, truth: GroundTruth, **more: Any) -> Detections:
         from detectval.io import read_detections

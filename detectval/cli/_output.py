@@ -173,7 +173,7 @@ def _title(context: click.Context) -> str:
     scored = ", ".join(
         max(name, _as_typed(path), key=len) for role, path, name in named if not role.startswith("truth")
     )
-    return " on ".join([scored, *(name for role, _, name in named if role.startswith("truth"))])
+    return " on ".join(filter(None, [scored, *(name for role, _, name in named if role.startswith("truth"))]))
 
 
 def _as_typed(path: Path) -> str:

@@ -38,6 +38,7 @@ class Origin:
     keypoint_count: int = 0  # how many points the file gives each object, whether or not they were read
     keypoint_values: int = 3  # how many numbers a point has there
     keypoint_sigmas: tuple[float, ...] = ()  # if the file states them
+    orphans: tuple[str, ...] = ()  # label files that were left out for lack of an image
     parent_classes: tuple[int | str, ...] = ()  # ids that only group others, as the first of Roboflow's does
     images: Images | None = None  # of tracks: the truth's frames, and any empty ones that only they name
     sequences: tuple[str, ...] = ()  # of tracks: the truth's sequences that have a file, even an empty one

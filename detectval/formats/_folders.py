@@ -19,6 +19,7 @@ _NOTES = re.compile(r"(readme|licen[cs]e)(\..*)?\.txt", re.IGNORECASE)
 
 ALL_SPLITS = "all"
 OTHER_SPLITS = "other-splits"  # the question whose answer lists the splits that were not read
+TRAINING_IMAGES = "training-images"  # the question whose answer names the training split, if it was read
 _SPLIT = re.compile(r"(train|training|val|valid|validation|test|testing)[-_]?[0-9]*", re.IGNORECASE)
 _SHORT_FORMS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 
@@ -125,6 +126,17 @@ def record_split(split: str, wanted: str | None, others: Collection[str]) -> Non
         decide("split", split, "file")
     if others:
         decide(OTHER_SPLITS, ",".join(others), "file")
+    if is_training_split(split):
+        record_training_images(split, f"the split is {split}")
+
+
+def is_training_split(name: str) -> bool:
+    return is_split(name) and _usual_name(name).startswith("train")
+
+
+def record_training_images(training_split: str, evidence: str) -> None:
+    note = f"These are training images: {evidence}. A model scores higher on them than on new ones."
+    decide(TRAINING_IMAGES, training_split, "file", note)
 
 
 def path_tails(stated: str) -> Iterator[str]:

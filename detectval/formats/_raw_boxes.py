@@ -65,6 +65,7 @@ class RawBoxes:
     keypoint_count: int = 0
     keypoint_values: int = 3
     keypoint_sigmas: tuple[float, ...] = ()
+    orphans: tuple[str, ...] = ()
 
     def origin(self, box_format: str, numbering: Numbering | None = None) -> Origin:
         """Return what the finished table remembers of its file."""
@@ -78,6 +79,7 @@ class RawBoxes:
             keypoint_count=self.keypoint_count,
             keypoint_values=self.keypoint_values,
             keypoint_sigmas=self.keypoint_sigmas,
+            orphans=self.orphans,
         )
 
     def in_pixels(self, sizes: Array) -> Array:

@@ -21,7 +21,7 @@ from detectval.data import Detections, GroundTruth
 from detectval.data._ids import is_text
 from detectval.errors import InputError, Log, collecting
 from detectval.formats import is_path, name_of, recognise, what_is_read
-from detectval.formats._folders import OTHER_SPLITS
+from detectval.formats._folders import OTHER_SPLITS, is_split, is_training_split, record_training_images
 from detectval.formats._format import BoxSource, Format, ReadOptions, UnknownFormatError
 from detectval.formats._names import Names, as_classes
 from detectval.formats._raw_boxes import RawBoxes, Results
@@ -124,6 +124,8 @@ def read_ground_truth(
             has_image_labels=hierarchy is not None or image_labels is not None,
         )
         truth = _read(member, source, options, format, encoding)
+        if is_path(path) and all(each.question != "split" for each in log.reading):
+            _check_for_training_name(Path(path))
         truth = with_open_images_files(truth, hierarchy=hierarchy, image_labels=image_labels)
         if options.names is not None and is_text(options.names.ids):
             from detectval.formats.open_images import with_descriptions
@@ -259,6 +261,13 @@ def _refuse_huge_numbers(parsed: RawBoxes | GroundTruth | Results, source: BoxSo
     require_moderate(rows.boxes, "boxes", place)
     if not isinstance(rows, GroundTruth) and rows.scores is not None:
         require_moderate(rows.scores, "scores", place)
+
+
+def _check_for_training_name(path: Path) -> None:
+    """Record that a path such as instances_train2017.json or train/labels holds the training split."""
+    names = (path.name.partition(".")[0].rpartition("_")[2], path.parent.name)
+    if is_training_split(name := next(filter(is_split, names), "")):
+        record_training_images(name, f"their path says {name}")
 
 
 def with_open_images_files(

@@ -18,8 +18,11 @@ if TYPE_CHECKING:
 # Each is also the name of the file that `save_plots` writes.
 ChartKind: TypeAlias = Literal[
     "ap_against_fps",
+    "box_positions",
+    "box_sizes",
     "calibration",
     "class_ap",
+    "class_shares",
     "confusion",
     "cutoffs",
     "differences",

@@ -127,7 +127,7 @@ def test_worst_images_have_most_mistakes(case):
             }
 
 
-def test_missing_labels_are_confident_false_alarms_far_from_every_label(case):
+def test_missing_labels_are_confident_false_alarms_and_include_those_far_from_every_label(case):
     result, verdicts = case
     labels = verdicts.dataset["annotations"]
     expected = [
@@ -135,11 +135,14 @@ def test_missing_labels_are_confident_false_alarms_far_from_every_label(case):
         for alarm in verdicts.at(0.3)[1]
         if all(iou(alarm, each) <= 0.1 for each in labels if each["image_id"] == alarm["image_id"])
     ]
-    missing = analysis.missing_labels(result, limit=2, score_threshold=0.3, iou_threshold=verdicts.threshold)
-    assert missing.total == len(expected) > 0
-    assert [(image.id, box.score) for image, box in missing.suspects] == [
-        (each["image_id"], each["score"]) for each in expected[:2]
-    ]
+    missing = analysis.missing_labels(
+        result, limit=999, score_threshold=0.3, iou_threshold=verdicts.threshold
+    )
+    far, alarms = (
+        {(each["image_id"], each["score"]) for each in rows} for rows in (expected, verdicts.at(0.3)[1])
+    )
+    assert missing.total == len(missing.suspects) >= len(expected) > 0
+    assert far <= {(image.id, box.score) for image, box in missing.suspects} <= alarms
 
 
 def test_a_box_on_a_crowd_of_another_class_is_no_missing_label():

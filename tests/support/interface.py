@@ -38,6 +38,7 @@ COMMANDS = {
     "predict": "predict {model} {images}",
     "compare": "compare {truth} {results} {model} --resamples 50 " + BRIEF_TIMING,
     "tune": "tune {model} {truth} --try-nms greedy --try-nms-iou 0.5 --save {folder}/tuned.yaml",
+    "audit": "audit {truth} {results}",
     "convert": "convert {truth} {folder}/voc --to voc",
     "classify": "classify {table} --truth label --score score --group query",
     "rank": "rank {table} --query query --relevance label --score score --group site",

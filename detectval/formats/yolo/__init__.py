@@ -101,6 +101,7 @@ def _read_data_yaml(path: Path, options: ReadOptions) -> RawBoxes:
             files.add_list(location, root, options.images)
         else:
             files.add_folders(labels_of(location), options.images or images_of(location))
+    data.check_against_training(options.split, list(files.labels))
     return replace(read_labels(path, files, options, data), classes=data.classes)
 
 
@@ -162,6 +163,7 @@ def read_labels(
     count, values = (data and data.keypoint_shape) or (0, 3)
     hints = LayoutHints(iou_type=options.iou_type, keypoint_count=count, keypoint_values=values)
     raw = read_rows(path, list(files.labels.values()), images, options.box_format, hints)
+    raw = replace(raw, orphans=tuple(files.orphans))
     if data is None or not count:
         return raw
     return replace(raw, keypoint_count=count, keypoint_values=values, keypoint_sigmas=data.sigmas)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import json
 import os
 import re
@@ -17,10 +18,12 @@ from detectval.formats._folders import (
     chosen_split,
     is_same_split,
     is_split,
+    is_training_split,
     list_files,
     parallel_folder,
     path_tails,
     record_split,
+    record_training_images,
     subfolders,
 )
 from detectval.formats._format import BoxSource, UnknownFormatError
@@ -35,6 +38,7 @@ from detectval.formats._text import (
 from detectval.formats._yaml import NO_VALUE, read_yaml_as_text
 
 _SETTINGS = ("path", "names", "nc", "download", "channels", "roboflow", "flip_idx")
+_IMAGES_COMPARED = 16
 # Where Ultralytics keeps its settings, below the home folder: on Linux, macOS and Windows.
 _CONFIG_FOLDERS = (".config", "Library/Application Support", "AppData/Roaming")
 
@@ -76,6 +80,26 @@ class DataYaml:
         )
         record_split(key, split, [name for name in others if self._is_there(roots, name)])
         return found
+
+    def check_against_training(self, split: str | None, images: list[str]) -> None:
+        """Record it if the split has the training split's own entries, or some of its very files."""
+        roots, key = list(self._roots()), self._key_of(split or "val")
+        train = next((name for name in self._content if is_training_split(name)), key)
+        if is_training_split(key) or train == key:
+            return
+        try:
+            own, trained = (
+                {self._locate(roots, entry)[1] for entry in self._entries(name) if entry not in NO_VALUE}
+                for name in (key, train)
+            )
+        except InputError:  # the training images need not be here
+            return
+        sample = images[:: len(images) // _IMAGES_COMPARED + 1]
+        shared = sum(any(_holds(place, Path(image)) for place in trained) for image in sample)
+        if own & trained:
+            record_training_images(train, f"{self.path.name} gives {key} and {train} the same path")
+        elif shared:
+            record_training_images(train, f"of {len(sample)} that were checked, {train} has {shared} too")
 
     def _is_there(self, roots: list[Path], key: str) -> bool:
         """Return whether a split has any files. A data.yaml often names one that was never made."""
@@ -130,6 +154,13 @@ class DataYaml:
                         location, "images", "images"
                     ) or location  # Windows ignores case
         raise InputError(f"{self.path}: names {entry!r}, but {roots[0] / entry} does not exist")
+
+
+def _holds(folder: Path, image: Path) -> bool:
+    """Return whether the image lies in the folder, or has a copy of the same name there."""
+    with suppress(OSError):
+        return folder in image.parents or filecmp.cmp(images_of(folder) / image.name, image, shallow=False)
+    return False
 
 
 def _datasets_folders() -> Iterator[Path]:

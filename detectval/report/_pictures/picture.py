@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image as Pixels
 
     from detectval._arrays import Array
-    from detectval.analysis._images import Box, Image, MarkedImage, Suspect
+    from detectval.analysis._images import Box, Image, MarkedImage, MissingLabel
     from detectval.data import Images
 
 _QUADRILATERAL = 5  # points, since a ring ends on its first
@@ -115,6 +115,8 @@ STYLES = {
     "false_alarms": MarkStyle("false alarm", VERMILION, (), "white"),
     "misses": MarkStyle("miss", "#f0e442", (3, 2)),
     "found_alone": MarkStyle("found by this one alone", "#3ddc84", ()),
+    "suspect": MarkStyle("label", "#f0e442", (3, 2)),
+    "proposal": MarkStyle("proposal", "#3ddc84", ()),
 }
 _OUTCOMES = ("ignored", "hits", "false_alarms", "misses")
 
@@ -210,11 +212,18 @@ def _labels(marks: list[tuple[str, PictureMark]], view: Rectangle, classes: Coll
     return labels
 
 
-def cropped_picture(suspect: Suspect, photos: Photos) -> Picture | None:
+def cropped_picture(suspect: MissingLabel, photos: Photos) -> Picture | None:
     """Return the surroundings of one box, or None without the image."""
     if (pixels := photos.read(suspect.image)) is None:
         return None
-    frame, (x, y, width, height) = _frame(suspect.image, pixels, []), suspect.box.xywh
+    mark = _mark(suspect.box)
+    view, crop = surroundings(mark.bounds, _frame(suspect.image, pixels, []), pixels)
+    return Picture(mark.text(), image_name(suspect.image), view, crop, {"false_alarms": [mark]})
+
+
+def surroundings(box: Rectangle, frame: Rectangle, pixels: Pixels) -> tuple[Rectangle, Pixels]:
+    """Return the part of the frame around a box, and its pixels."""
+    x, y, width, height = box
     wanted = max(max(width, height) * _CROP_CONTEXT, frame.width / 8)
     across, down = min(wanted, frame.width), min(wanted, frame.height)
     left = min(max(x + (width - across) / 2, 0), frame.width - across)
@@ -222,9 +231,7 @@ def cropped_picture(suspect: Suspect, photos: Photos) -> Picture | None:
     scales = np.tile([pixels.width / frame.width, pixels.height / frame.height], 2)
     corners = np.minimum(scales * (left, top, left + across, top + down), pixels.size * 2).tolist()
     size = [math.ceil(_CROP_SIDE * side / max(across, down)) for side in (across, down)]
-    crop, mark = pixels.resize(size, box=tuple(corners)), _mark(suspect.box)
-    view = Rectangle(left, top, across, down)
-    return Picture(mark.text(), image_name(suspect.image), view, crop, {"false_alarms": [mark]})
+    return Rectangle(left, top, across, down), pixels.resize(size, box=tuple(corners))
 
 
 def image_name(image: Image) -> str:

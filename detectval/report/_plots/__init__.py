@@ -24,6 +24,7 @@ from detectval.report._plots.decision import (
     plot_tuning,
 )
 from detectval.report._plots.image import plot_image
+from detectval.report._plots.labels import plot_box_positions, plot_box_sizes, plot_class_shares
 from detectval.report._plots.tracking import plot_hota, plot_timelines
 
 __all__ = [
@@ -51,8 +52,11 @@ __all__ = [
 
 PLOTS: dict[ChartKind, Callable[..., object]] = {
     "ap_against_fps": plot_ap_against_fps,
+    "box_positions": plot_box_positions,
+    "box_sizes": plot_box_sizes,
     "calibration": plot_calibration,
     "class_ap": plot_class_ap,
+    "class_shares": plot_class_shares,
     "confusion": plot_confusion,
     "cutoffs": plot_cutoffs,
     "differences": plot_differences,

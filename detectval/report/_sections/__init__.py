@@ -59,6 +59,11 @@ def _page_makers() -> Iterator[tuple[type, PageMaker]]:
             from detectval.analysis import TrackerComparison
 
             yield TrackerComparison, tracker_comparison_page
+    if "detectval.analysis._audit" in sys.modules:
+        from detectval.analysis import Audit
+        from detectval.report._sections.audit import audit_page
+
+        yield Audit, audit_page
     if "detectval.classification" in sys.modules:
         from detectval.classification import ClassificationResult
         from detectval.report._sections.tabular import classification_page

@@ -326,7 +326,7 @@ def missing_labels_gallery(missing: MissingLabels, photos: Photos) -> Gallery:
 
     note = (
         f"{len(suspects)} of the {counted(missing.total, 'false alarm')} at score ≥ "
-        f"{missing.score_threshold:g} where nothing is labelled. If the object is there, it lacks a label."
+        f"{missing.score_threshold:g} that no label accounts for. If the object is there, it lacks one."
     )
     rows = [[image_name(image), box.name, box.score, *map(round, box.xywh)] for image, box in suspects]
     table = Table(title, ["image", "class", "score", "x", "y", "width", "height"], rows, note, text_columns=2)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from detectval.detection._evaluation import match_table
 from detectval.detection._protocols import PROTOCOLS, metrics_of
 from detectval.detection._protocols.rules import NO_CAP, Metric
+from detectval.formats._folders import ALL_SPLITS, TRAINING_IMAGES
 from detectval.report._page import Chart, KeyFigure, Page, Scored, Section, Table
 from detectval.report._style import MOST_BARS, commonest
 from detectval.report._wording import Bar, cell, counted, signed
@@ -58,7 +59,11 @@ def condition(part: Any, similarity: str) -> str:
 
 def scoring_text(result: Evaluation) -> str:
     rules = match_table(result).rules
-    return f"{rules.protocol} protocol, {rules.iou_type}"
+    answers = {each.question: each.answer for each in result.truth.reading}
+    split = f", split {answers['split']}" if answers.get("split", ALL_SPLITS) != ALL_SPLITS else ""
+    return f"{rules.protocol} protocol, {rules.iou_type}{split}" + " (training images)" * (
+        TRAINING_IMAGES in answers
+    )
 
 
 def sizes_text(result: Evaluation) -> str:
