@@ -54,10 +54,11 @@ def image_faults(splits: Mapping[str, GroundTruth], files: ImageFiles) -> list[F
 def box_faults(split: str, truth: GroundTruth) -> list[Fault]:
     sizes, corners = frame_sizes(truth), truth.xyxy
     is_outside = (corners[:, :2] < -_OVERHANG) | (corners[:, 2:] > sizes + _OVERHANG)
+    is_empty: Array = truth.boxes[:, 2:] <= 0
     masks: dict[FaultKind, Array] = {
         "repeated_box": scope_of(truth, Detections([], [], [], [])).repeated_objects,
-        "empty_box": (truth.boxes[:, 2:] <= 0).any(axis=1),
-        "out_of_frame_box": is_outside.any(axis=1),
+        "empty_box": is_empty[:, 0] | is_empty[:, 1],
+        "out_of_frame_box": is_outside[:, 0] | is_outside[:, 1],
     }
     names, file_names = class_names(truth), truth.images.file_names
     images = positions(truth.image_ids, truth.images.ids)

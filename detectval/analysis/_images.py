@@ -139,10 +139,11 @@ def missing_labels(
     score_threshold: float = CONFIDENT,
     iou_threshold: float | None = None,
 ) -> MissingLabels:
-    """Return the confident false alarms that no label accounts for, in the order that `audit` gives them."""
+    """Return the confident false alarms that no label accounts for, the most suspect first, as in `audit`."""
     matching = matching_of(result, iou_threshold)
     cut, limit = checked_score(score_threshold), as_count(limit, "limit", 0)
-    entries, _, log_odds = Evidence(matching).missing()
+    # Much weaker detections take most of the time, and say little about these.
+    entries, _, log_odds = Evidence(matching, min(cut, cut / 2)).missing()
     unlabelled = entries[np.argsort(-log_odds, kind="stable")]
     unlabelled = unlabelled[matching.scores[unlabelled] >= cut]
     listed = unlabelled[:limit]

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detectval._arrays import Array
+from detectval.analysis._errors import BACKGROUND_IOU
 from detectval.analysis._matching import NONE, Matching, Pairs, overlapping_pairs, scatter
 
 SAME_OBJECT = 0.5  # two boxes with this IoU are on one object
@@ -46,11 +47,13 @@ class Candidates(NamedTuple):
 
 
 class Evidence:
-    """The disagreements between a model and the labels."""
+    """The disagreements between the labels and a model's detections from `least_score` up."""
 
-    def __init__(self, matching: Matching) -> None:
+    def __init__(self, matching: Matching, least_score: float = -np.inf) -> None:
         self._matching, scope = matching, matching.table.scope
-        self._entries = np.flatnonzero(matching.hit | matching.false_alarm)
+        self._entries = np.flatnonzero(
+            (matching.hit | matching.false_alarm) & (matching.scores >= least_score)
+        )
         self._pairs = overlapping_pairs(matching.table, self._entries)
         self._same_class = matching.labels[self._pairs.entries] == matching.object_labels[self._pairs.objects]
         self._scores = _as_probabilities(matching.scores)
@@ -61,9 +64,11 @@ class Evidence:
         self._partners = self._pair_off()
 
     def missing(self) -> Candidates:
-        """Return the false alarms that no label accounts for."""
+        """Return the false alarms that are far from every label, or beside one and likelier real than not."""
         entries = self._entries[self._matching.false_alarm[self._entries] & self._is_spare[self._entries]]
-        entries = entries[self._by_entry(self._pairs.similarities)[entries] < SAME_OBJECT]
+        overlaps = self._by_entry(self._pairs.similarities)[entries]
+        is_beside = (overlaps < SAME_OBJECT) & (self._real[0][entries] > 0)
+        entries = entries[(overlaps <= BACKGROUND_IOU) | is_beside]
         return Candidates(entries, np.full(len(entries), NONE), _MISSING + self._real[0][entries])
 
     def wrong_class(self) -> Candidates:
@@ -231,7 +236,7 @@ def _log_odds(chances: Array) -> Array:
 
 
 def _probability(log_odds: Array) -> Array:
-    return np.exp(-np.logaddexp(0, -log_odds))
+    return (1 + np.tanh(log_odds / 2)) / 2
 
 
 def _log_logistic_density(values: Array) -> Array:

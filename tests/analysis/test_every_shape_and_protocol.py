@@ -215,19 +215,19 @@ def test_missing_labels(case):
     if case.result.settings["crowds"] != "dropped":
         labelled = range(len(case.dataset["annotations"]))
 
-    def false_alarms(own_overlap):
-        """Return the scores of those that lie on no label, and are at most this near one of their class."""
+    def false_alarms(limit):
+        """Return the scores of those that are no nearer than this to any label."""
         return Counter(
             row["score"]
             for row in case.with_outcome("false_alarm")
             if all(
-                max(case.near(row, own_class=same, among=labelled).values(), default=0) < limit
-                for same, limit in ((True, own_overlap), (False, 0.5))
+                max(case.near(row, own_class=same, among=labelled).values(), default=0) <= limit
+                for same in (True, False)
             )
         )
 
     missing = analysis.missing_labels(case.result, limit=1000, score_threshold=0)
-    assert false_alarms(0.2) <= Counter(box.score for _, box in missing.suspects) <= false_alarms(0.5)
+    assert false_alarms(0.1) <= Counter(box.score for _, box in missing.suspects) <= false_alarms(0.5)
 
 
 def test_calibration(case):
