@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 # Examples are small, and timed on a busy machine.
-EXPECTED = pytest.mark.may_warn("equal-scores", "few-images", "timing-drift", "timing-noise")
+EXPECTED = pytest.mark.may_warn(
+    "equal-scores", "few-images", "images-not-searched", "timing-drift", "timing-noise"
+)
 pytestmark = [pytest.mark.examples, EXPECTED]
 ROOT = Path(__file__).parents[1]
 MODULES = [

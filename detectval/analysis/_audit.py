@@ -163,10 +163,7 @@ def audit(
     >>> boxes, images = [[0, 0, 10, 10]] * 40, range(40)
     >>> truth = dv.GroundTruth(boxes, ["dog"] + ["cat"] * 39, images)
     >>> found = dv.Detections(boxes, [0.9] * 40, "cat", images)
-    >>> import warnings
-    >>> with warnings.catch_warnings():
-    ...     warnings.simplefilter("ignore")  # there are no image files to search
-    ...     suspect = audit(truth, found).suspects[0]
+    >>> suspect = audit(truth, found).suspects[0]
     >>> suspect.image_id, suspect.kind, suspect.proposed_class_name
     (0, 'wrong_class', 'cat')
     """
