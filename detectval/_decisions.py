@@ -45,6 +45,7 @@ StopCode: TypeAlias = Literal[
     "converted-labels",
     "expanded-twice",
     "many-crowds",
+    "marks-unmatched",
     "no-hierarchy",
     "no-image-labels",
     "unfinished-tasks",

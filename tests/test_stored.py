@@ -16,7 +16,7 @@ from pycocotools.cocoeval import COCOeval
 
 import detectval as dv
 from detectval import demo
-from detectval.explorer._marks import MarkFile
+from detectval.formats._marks import MarkFile
 
 RELEASES = [Path(__file__).parent / "stored" / commit for commit in ("301d0c0", "feccd43")]
 STORED = RELEASES[0]  # each release stored the same scene
@@ -190,3 +190,15 @@ def test_marks():
     assert (wrong.kind, wrong.image_id, wrong.class_name) == ("wrong", 5, "größe")
     assert list(wrong.box) == TRUTH["annotations"][0]["bbox"]
     assert (missing.kind, missing.file_name, missing.box) == ("missing", "9.jpg", (4, 6.5, 20, 30))
+
+
+@pytest.mark.may_warn("marks-applied")
+@pytest.mark.parametrize(("name", "added_class"), [("feccd43/marks.json", 1), ("marks-2.json", 2)])
+def test_marks_of_each_version_correct_the_truth(name, added_class):
+    truth = dv.io.read_ground_truth(STORED / "instances.json", marks=STORED.parent / name)
+    boxes = [each["bbox"] for each in TRUTH["annotations"][1:]] + [[4, 6.5, 20, 30]]
+    if name == "marks-2.json":
+        boxes[0] = [10, 30, 36, 50]
+        assert (truth.class_ids[0], truth.leaked_images.tolist()) == (2, [3])
+    assert truth.boxes.tolist() == boxes
+    assert (truth.image_ids[-1], truth.class_ids[-1]) == (9, added_class)

@@ -71,6 +71,10 @@ class Shape(ABC):
         """
         return cls.of(join())
 
+    def stand_ins(self: Member, xywh: Array) -> Member:
+        """Return shapes like these for objects that have only a box."""
+        return self.of(box_vertices(xywh))
+
     def compact(self: Member, image_sizes: Array) -> Member:
         """Return the shapes in the form that is best for keeping, with none of a caller's objects."""
         return self
@@ -189,6 +193,11 @@ def box_around(points: Array) -> Array:
     by_point = np.ascontiguousarray(points.swapaxes(0, 1))  # NumPy reduces the first axis fastest
     corners = by_point.min(axis=0)
     return np.hstack([corners, by_point.max(axis=0) - corners])
+
+
+def box_vertices(xywh: Array) -> Array:
+    """Return each box's corners, of shape (rows, 4, 2)."""
+    return xywh[:, None, :2] + xywh[:, None, 2:] * np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 
 
 def grown(boxes: Array, margins: Array) -> Array:

@@ -94,6 +94,9 @@ class Keypoints(Shape):
     def __getitem__(self, rows: Any) -> Keypoints:
         return Keypoints(self.points[rows], None if self.stated_counts is None else self.stated_counts[rows])
 
+    def stand_ins(self, xywh: Array) -> Keypoints:
+        return Keypoints(np.zeros((len(xywh), *self.points.shape[1:])))
+
     def public(self) -> Array:
         return read_only(self.points)
 

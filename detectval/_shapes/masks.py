@@ -44,6 +44,7 @@ from detectval._shapes._shape import (
     ShapedRows,
     Similarity,
     as_pairs,
+    box_vertices,
     closed,
     distinct,
     pair_for_each,
@@ -142,6 +143,9 @@ class Masks(Shape):
             return part if isinstance(part, Masks) else cls.from_pixels(part)
 
         return cls.concatenate(list(map(of_image, parts))) if parts else cls.of([])
+
+    def stand_ins(self, xywh: Array) -> Masks:
+        return self.of(box_vertices(xywh).reshape(-1, 1, 8).tolist())
 
     def compact(self, image_sizes: Array) -> Masks:
         return self.checked(image_sizes).drawn()

@@ -180,7 +180,7 @@ class Changes:
             return f"No threshold wins the loss back: it never reaches a recall of {before.recall:.3f}."
         judgement = "A new threshold wins" if self.rethreshold.wins_back else "No threshold wins all of"
         return (
-            f"{judgement} the loss back: from score {again.score_threshold:.3g} up it has recall "
+            f"{judgement} the loss back: from score {again.rounded_threshold} up it has recall "
             f"{again.recall:.3f} and precision {again.precision:.3f}, against {before.recall:.3f} and "
             f"{before.precision:.3f}."
         )

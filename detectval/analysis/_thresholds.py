@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from decimal import ROUND_FLOOR, Decimal
 from itertools import pairwise
 from numbers import Real
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from detectval.detection._scope import ByClass
 from detectval.errors import InputError
 
 _CURVE_POINTS = 201
+_THRESHOLD_PLACES = range(5, 13)
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,12 @@ class Choice(Counts):
 
     score_threshold: float
     f_beta: float
+    _next_score: float = field(default=-math.inf, repr=False, compare=False)  # the best that is not kept
+
+    @property
+    def rounded_threshold(self) -> float:
+        """Return the threshold to show to people. It is short, and keeps the very same detections."""
+        return rounded_down(self.score_threshold, self._next_score)
 
     def to_dict(self) -> dict[str, Any]:
         return plain({"score_threshold": self.score_threshold, **super().to_dict(), "f_beta": self.f_beta})
@@ -97,7 +105,13 @@ class ScoredHits(NamedTuple):
         kept = self.hit[self.scores >= score_threshold]
         tp = int(kept.sum())
         counts = Counts(tp, len(kept) - tp, self.objects - tp)
-        return Choice(counts.tp, counts.fp, counts.fn, score_threshold, counts.f1)
+        return Choice(
+            counts.tp, counts.fp, counts.fn, score_threshold, counts.f1, self.score_after(len(kept))
+        )
+
+    def score_after(self, kept: int) -> float:
+        """Return the best score that is left out when so many detections are kept."""
+        return float(self.scores[kept]) if kept < len(self.scores) else -math.inf
 
 
 class ThresholdReadout(NamedTuple):
@@ -192,8 +206,17 @@ def choose_threshold(found: ScoredHits, goal: Goal) -> Choice:
     if not merit.any():
         return Choice(0, 0, objects, math.nan, 0.0 if objects else math.nan)
     best = merit.argmax()
-    tp = int(hits[best])
-    return Choice(tp, int(kept[best]) - tp, objects - tp, float(scores[ends[best]]), float(f_beta[best]))
+    tp, count, score = int(hits[best]), int(kept[best]), float(scores[ends[best]])
+    return Choice(tp, count - tp, objects - tp, score, float(f_beta[best]), found.score_after(count))
+
+
+def rounded_down(score: float, next_score: float) -> float:
+    """Return the score in few decimals, still above `next_score`. Rounding up would lose a detection."""
+    for places in _THRESHOLD_PLACES if abs(score) < 1e9 else ():
+        rounded = float(Decimal(repr(score)).quantize(Decimal(10) ** -places, ROUND_FLOOR))
+        if rounded > next_score:
+            return rounded
+    return score
 
 
 def _curve(scores: Array, hit: Array, objects: int) -> ThresholdCurve:

@@ -36,5 +36,5 @@ def add_flags(
     for each in reversed(fields(table)):
         settings = each.metadata["settings"] | ({"type": types[each.name]} if each.name in types else {})
         names = each.metadata["flag"], f"{parameter}_{each.name}"
-        decorated = click.option(*names, cls=TopicOption, topic=topic, **settings)(decorated)
+        decorated = click.option(*names, cls=TopicOption, **{"topic": topic, **settings})(decorated)
     return decorated

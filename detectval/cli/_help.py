@@ -12,6 +12,7 @@ from detectval._decisions import accepting
 # A flag that is not named here, and is no TopicOption, is a command's own, and comes first.
 TOPICS = {
     "Reading": "--accept",
+    "Changing the labels": "",
     "Scoring": "",
     "Tracks": "",
     "Analyses": "--analyze --beta --target-precision --target-recall --slice-by --tags --frame-rate",

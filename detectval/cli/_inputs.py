@@ -14,6 +14,7 @@ from detectval.cli._flags import Command, add_flags, flag
 if TYPE_CHECKING:
     from detectval.data import Detections, GroundTruth
 
+_CHANGES = "Changing the labels"
 _FILE = click.Path(dir_okay=False)
 _BOX_FORMAT = click.Choice(["xywh", "xyxy", "cxcywh"], case_sensitive=False)
 
@@ -39,6 +40,7 @@ class Inputs:
         multiple=True,
         metavar="OLD,...=NEW",
         type=_Renaming(),
+        topic=_CHANGES,
     )
     split: str | None = flag(
         "--split", "The part of a data set, such as train. Default: val.", metavar="NAME"
@@ -78,6 +80,12 @@ class Inputs:
         "--image-labels",
         "Open Images' table of the classes that are known to be in each image, or not to be.",
         type=_FILE,
+    )
+    marks: str | None = flag(
+        "--marks",
+        "The explorer's file of marks. Other commands correct the truth by it.",
+        type=_FILE,
+        topic=_CHANGES,
     )
 
     def truth(self, path: str, **more: Any) -> GroundTruth:

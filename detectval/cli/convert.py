@@ -64,6 +64,7 @@ def command(
                 images=inputs.images,
                 names=inputs.names,
                 map=inputs.map,
+                marks=inputs.marks,
                 encoding=inputs.truth_encoding or inputs.encoding,
             )
     counts = ", ".join(f"{name} {count:,}" for name, count in result.metrics.items())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +29,6 @@ from detectval.errors import collecting
 )
 @click.option("--browser/--no-browser", default=True, help="Open the page, besides printing its URL.")
 @click.option(
-    "--marks",
-    type=click.Path(dir_okay=False),
-    help="Where marks are kept.  [default: a file for this truth, among your settings]",
-)
-@click.option(
     "--slice-by", multiple=True, metavar="FIELD", help="Filter by this image field too. Repeatable."
 )
 @click.option("--tags", type=click.Path(dir_okay=False), help="Filter by the tags in this table of images.")
@@ -45,7 +41,6 @@ def command(
     second: str | None,
     port: int,
     browser: bool,
-    marks: str | None,
     slice_by: tuple[str, ...],
     tags: str | None,
     scoring: dict[str, Any],
@@ -54,17 +49,20 @@ def command(
     """Browse the hits, false alarms and misses of saved detections.
 
     Every number on the page leads to its pictures. With B, it shows what each finds that the other misses.
+    Suspect labels and leaked images can be marked, in the file --marks or else in one among your settings.
     The page is served until Ctrl-C, on this machine only, at an address with a secret token.
     """
     from detectval.analysis import read_tags
     from detectval.detection import evaluate
-    from detectval.explorer._marks import MarkFile
+    from detectval.explorer._review import Review
     from detectval.explorer._server import listen, opened_in_browser, serve
     from detectval.explorer._session import Session
+    from detectval.formats._marks import MarkFile
 
     paths = [first] if second is None else [first, second]
     truth_name, *names = distinct_names([truth, *paths])
-    mark_file = MarkFile(marks or _usual_marks(truth, inputs.split))
+    mark_file = MarkFile(inputs.marks or _usual_marks(truth, inputs.split))
+    inputs = replace(inputs, marks=None)  # the page shows the labels as they are, with the marks on them
     listener = listen(port)
     with listener.socket, announcing_compilation():
         with collecting() as of_truth:
@@ -82,7 +80,7 @@ def command(
             click.echo(listener.url)
         say(f"Marks are kept in {mark_file.path}. Ctrl-C stops the explorer.")
         with opened_in_browser(listener.url) if browser else nullcontext():
-            serve(session, mark_file, listener)
+            serve(session, Review(session, mark_file, lambda: inputs.splits(truth)), listener)
 
 
 def _usual_marks(truth: str, split: str | None) -> Path:

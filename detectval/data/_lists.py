@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from operator import itemgetter
 from pathlib import Path
@@ -176,6 +177,13 @@ def in_order(classes: Classes) -> Classes:
     """Return the order in which detectors number classes: that of their ids."""
     numbers = whole_numbers(classes.ids) if is_text(classes.ids) else classes.ids
     return classes if numbers is None else classes.take(np.argsort(numbers))
+
+
+def distinct_class_names(classes: Classes) -> list[str]:
+    """Return the names, with the id added where a name repeats."""
+    uses = Counter(classes.names)
+    pairs = zip(classes.names, classes.ids.tolist(), strict=True)
+    return [name if uses[name] == 1 else f"{name} ({id_})" for name, id_ in pairs]
 
 
 def normalise_name(name: str) -> str:

@@ -68,7 +68,9 @@ class _BoxTable(Frozen):
 
     def _saved(self, fields: dict[str, Any]) -> dict[str, Any]:
         shapes = {name: save_arrays(column.arrays()) for name, column in shapes_of(self).items()}
-        fields = {name: value for name, value in fields.items() if name not in ("origin", "reread")}
+        fields = {
+            name: value for name, value in fields.items() if name not in ("origin", "reread", "uncorrected")
+        }
         fields["reading"] = [tuple(decision) for decision in self.reading]
         return fields | shapes | {"_origin": self.origin.saved(), "fields": save_arrays(self.fields)}
 
@@ -137,6 +139,7 @@ class _BoxTable(Frozen):
         taken = {name: column[rows] for name, column in columns_of(self).items()}
         return self.replace_unchecked(
             reread=None,
+            uncorrected=None,
             fields={name: column[rows] for name, column in self.fields.items()},
             **{
                 name: each if isinstance(each, Shape) else np.ascontiguousarray(each)
@@ -163,6 +166,9 @@ class GroundTruth(_BoxTable):
     difficult: Array
     images: Images
     classes: Classes
+    # These two are set if marks have corrected the truth, and are not public.
+    uncorrected: GroundTruth | None = None
+    leaked_images: Array | None = None  # the ids of images that are listed, but not scored
 
     def __init__(
         self,

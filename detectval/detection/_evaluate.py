@@ -18,7 +18,7 @@ from detectval.detection import _diagnosis
 from detectval.detection._evaluation import DEPLOYMENT_SCORE, Evaluation, score
 from detectval.detection._protocols import PROTOCOLS, choose_rules, rules_for
 from detectval.detection._protocols.rules import RULE_OPTIONS, Rules, checked_flag, checked_score
-from detectval.detection._scope import padding_rows, scope_of
+from detectval.detection._scope import as_list, padding_rows, scope_of
 from detectval.errors import InputError, collecting, record, suppress_warnings, warn
 from detectval.reading._boxes import with_real_areas
 from detectval.reading._iou_type import (
@@ -49,6 +49,7 @@ def evaluate(
     map: ClassMerges | None = None,
     hierarchy: PathLike | None = None,
     image_labels: PathLike | None = None,
+    marks: PathLike | None = None,
     encoding: str | None = None,
     truth_encoding: str | None = None,
     format: str | None = None,
@@ -88,6 +89,8 @@ def evaluate(
         Classes to merge or rename on both sides, as in `io.read_ground_truth`.
     hierarchy, image_labels
         Open Images' files of those names.
+    marks
+        A file of the explorer's marks, which correct the truth. `AP_before_marks` is then added.
     encoding, truth_encoding, format, truth_format
         How to read files, as in `io.read_ground_truth`. `encoding` also holds for the truth, by default.
     score_threshold
@@ -124,10 +127,15 @@ def evaluate(
     known = check_options(protocol, iou_type, options)
     score_threshold = None if score_threshold is None else checked_score(score_threshold)
     diagnose = checked_flag(diagnose, "diagnose")
+    images, classes = (each if each is None else as_list(each) for each in (images, classes))  # used twice
     truth_encoding = encoding if truth_encoding is None else truth_encoding
     with accepting(accept):
         truth = as_truth(truth, known.iou_type, hierarchy, image_labels, truth_encoding, truth_format)
         truth = with_merged_classes(truth, map)
+        if marks is not None:
+            from detectval.reading._files import corrected
+
+            truth = corrected(truth, marks, known.iou_type)
         found = _as_detections(detections, truth, known, encoding, format)
         with collecting() as log:
             if iou_type is None and known.iou_type == BOXES:
@@ -150,6 +158,9 @@ def evaluate(
                 result = replace(
                     result, metrics=result.metrics | _ap_of_shapes(result, usable, options, threads)
                 )
+            if diagnose and truth.uncorrected is not None:
+                before = ap_against(truth.uncorrected, result, {"images": images, "classes": classes})
+                result = _with_ap_before_marks(result, before)
     return replace(
         result,
         warnings=tuple(dict.fromkeys([*truth.warnings, *found.warnings, *log.warnings])),
@@ -191,6 +202,24 @@ def _scored(
         _diagnosis.diagnose(result, scope, threads)
         record(*result._summary.notices)
     return result
+
+
+def ap_against(truth: GroundTruth, result: Evaluation, chosen: Mapping[str, Any]) -> float:
+    """Return the AP of the result's detections against other truth, by the same rules.
+
+    `chosen` holds the `images` and the `classes` that the user gave to `evaluate`.
+    """
+    rules = result._table.rules
+    with suppress_warnings():
+        truth = with_real_areas(with_shapes_for(truth, rules.iou_type))
+        truth = PROTOCOLS[rules.protocol].check_truth(truth)
+        scope = scope_of(truth, result.detections, chosen.get("images"), chosen.get("classes"))
+        return score(scope, rules).metrics["AP"]
+
+
+def _with_ap_before_marks(result: Evaluation, before: float) -> Evaluation:
+    warn("marks-applied", f"AP is {before:.3f} before the marks, and {result.metrics['AP']:.3f} after them.")
+    return replace(result, metrics=result.metrics | {"AP_before_marks": before})
 
 
 def _score_threshold(found: Detections, chosen: float | None, diagnose: bool) -> float:

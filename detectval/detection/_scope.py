@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +14,7 @@ from detectval._document import Tabulated
 from detectval._text import listing
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data._ids import ABSENT, Id, as_ids, is_text, join_ids, positions
+from detectval.data._lists import distinct_class_names
 from detectval.data._rows import shapes_of
 from detectval.errors import InputError
 
@@ -78,8 +78,12 @@ def scope_of(
     classes: Iterable[Id] | None = None,
 ) -> Scope:
     all_images, all_classes = images_of(truth, detections), _classes_of(truth, detections)
+    rows = None if images is None else image_rows(all_images, images)
+    if truth.leaked_images is not None:
+        rows = np.arange(len(all_images)) if rows is None else rows
+        rows = rows[positions(all_images.ids[rows], truth.leaked_images) == ABSENT]
     chosen = (
-        _in_id_order(all_images, None if images is None else image_rows(all_images, images)),
+        _in_id_order(all_images, rows),
         _in_id_order(all_classes, None if classes is None else _class_rows(all_classes, classes)),
     )
     scope = Scope(truth, detections, *chosen, *_locate(truth, *chosen), *_locate(detections, *chosen))
@@ -198,13 +202,8 @@ class ByClass(Mapping[str, Value], Tabulated):
     """One value per class. The keys are names, with the id added where a name repeats; ids work too."""
 
     def __init__(self, classes: Classes, values: Sequence[Value]) -> None:
-        ids, uses = classes.ids.tolist(), Counter(classes.names)
-        names = (
-            name if uses[name] == 1 else f"{name} ({id_})"
-            for name, id_ in zip(classes.names, ids, strict=True)
-        )
-        self._by_name = dict(zip(names, values, strict=True))
-        self._by_id = dict(zip(map(str, ids), values, strict=True))
+        self._by_name = dict(zip(distinct_class_names(classes), values, strict=True))
+        self._by_id = dict(zip(map(str, classes.ids.tolist()), values, strict=True))
 
     def __getitem__(self, key: Id) -> Value:
         if isinstance(key, str) and key in self._by_name:

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from detectval._arrays import Array
 from detectval.analysis._errors import ERROR_TYPES
 from detectval.analysis._inspection import OUTCOMES
 from detectval.data._rows import outline_of
-from detectval.explorer._marks import Mark
+from detectval.explorer._review import Entry
 from detectval.explorer._selection import Selection
 from detectval.explorer._session import NONE, ModelRows, Session, View
+from detectval.formats._marks import NO_BOX
 
 Drawing = dict[str, Any]
 
@@ -38,12 +40,15 @@ def cards(session: Session, view: View, items: Selection) -> list[dict[str, Any]
     return made
 
 
-def mark_card(session: Session, image: int, mark: Mark) -> dict[str, Any]:
-    return _card(session, image, [[_mark(mark)]])
+def entry_card(session: Session, entry: Entry) -> dict[str, Any]:
+    """Return a card with a crop or, if the entry is about the whole image, with none."""
+    if entry.mark.box == NO_BOX:
+        return {"image": entry.image, "file": session.file_names[entry.image], "panes": [_entry(entry)]}
+    return _card(session, entry.image, [_entry(entry)])
 
 
-def on_photo(session: Session, view: View, image: int, marks: Sequence[Mark]) -> list[list[Drawing]]:
-    """Return for each model the objects, the detections from the view's score up, and the missing labels."""
+def on_photo(session: Session, view: View, image: int, entries: Sequence[Entry]) -> list[list[Drawing]]:
+    """Return for each model the objects, the detections from the view's score up, and the entries."""
     score, panes = session.score(view), []
     for side in session.models(view):
         kept = slice(side.kept(score))
@@ -53,7 +58,7 @@ def on_photo(session: Session, view: View, image: int, marks: Sequence[Mark]) ->
             [
                 *(_object(session, side, row, score) for row in objects),
                 *(_detection(session, side, row, score) for row in detections),
-                *(_mark(mark) for mark in marks if mark.kind == "missing"),
+                *(drawing for entry in entries for drawing in _entry(entry)),
             ]
         )
     return panes
@@ -94,7 +99,7 @@ def _object(session: Session, side: ModelRows, row: int, score: float) -> Drawin
     return {
         "key": f"o{row}",
         "outcome": outcome,
-        "name": _name(session, side.objects.labels[row]),
+        "name": session.name_of(session.truth.class_ids.item(row)),
         "error": error if outcome == "miss" else "",
         "found_at": found_at,
         "taken_for": None if explained_by == NONE else _class_of(session, side, explained_by),
@@ -114,29 +119,30 @@ def _detection(session: Session, side: ModelRows, row: int, score: float) -> Dra
         "score": float(found.scores[row]),
         "similarity": float(judged.similarities[row]),
         "partner": None if partner == NONE else f"o{partner}",
-        "partner_name": None if partner == NONE else _name(session, side.objects.labels[partner]),
+        "partner_name": None if partner == NONE else session.name_of(session.truth.class_ids.item(partner)),
         **_geometry(found.boxes[row], outline_of(found, row)),
     }
 
 
-def _mark(mark: Mark) -> Drawing:
-    x, y, width, height = mark.box
-    ring = np.array([[x, y], [x + width, y], [x + width, y + height], [x, y + height], [x, y]])
-    key = f"m{x:g}_{y:g}_{width:g}_{height:g}"
-    return {
-        "key": key,
-        "outcome": mark.kind,
+def _entry(entry: Entry) -> list[Drawing]:
+    """Return what a mark is about, with the mark itself; and its new box, if it has one."""
+    mark, is_made = entry.mark, entry.key.startswith("m")
+    subject = {
+        "key": entry.key,
+        "outcome": "marked" if is_made else "suspect",
         "name": mark.class_name,
-        **_geometry(np.array(mark.box), [ring]),
+        "mark": msgspec.structs.asdict(mark),
+        "note": entry.note,
+        **_geometry(np.array(mark.box), []),
     }
+    if mark.new_box is None:
+        return [subject]
+    new = {"key": f"n{entry.key}", "outcome": "new", "name": mark.final_class_name, "partner": entry.key}
+    return [subject, new | _geometry(np.array(mark.new_box), [])]
 
 
 def _class_of(session: Session, side: ModelRows, detection: int) -> str:
-    return _name(session, side.detections.labels[side.places[detection]])
-
-
-def _name(session: Session, label: int) -> str:
-    return "" if label == NONE else session.class_names[label]
+    return session.name_of(side.inspection.evaluation.detections.class_ids.item(detection))
 
 
 def _geometry(box: Array, lines: Sequence[Array]) -> Drawing:

@@ -9,7 +9,7 @@ import numpy as np
 from detectval._arrays import Array
 from detectval.analysis._errors import ERROR_TYPES
 from detectval.analysis._inspection import table_of
-from detectval.analysis._thresholds import Goal, ScoredHits, choose_threshold
+from detectval.analysis._thresholds import Goal, ScoredHits, choose_threshold, rounded_down
 from detectval.detection import Counts
 from detectval.errors import InputError
 from detectval.explorer._session import FALSE_ALARM, HIT, IGNORED, NONE, ModelRows, Session, View, look_up
@@ -55,21 +55,31 @@ def select(session: Session, view: View) -> Selection:
         )
         chosen = counted.members.take((counted.truth == truth) & (counted.predicted == predicted))
     elif view.show in ("gained", "lost"):
-        shown, objects = session.shown(view), np.flatnonzero(changes(session, view)[view.show])
-        is_missed = shown.inspection.missed_at(session.score(view))[objects]
-        chosen = Selection(np.where(is_missed, NONE, shown.inspection.objects.hit_by[objects]), objects)
+        objects = np.flatnonzero(changes(session, view)[view.show])
+        chosen = _hits_or_misses(session.shown(view), objects, session.score(view))
     else:
         chosen = _by_outcome(session, view)
     return chosen.take(_order(session.shown(view), chosen, view.order))
 
 
+def _hits_or_misses(model: ModelRows, objects: Array, score: float) -> Selection:
+    is_missed = model.inspection.missed_at(score)[objects]
+    return Selection(np.where(is_missed, NONE, model.inspection.objects.hit_by[objects]), objects)
+
+
 def table(session: Session, view: View) -> dict[str, Array]:
-    """Return the selection, as `analysis.matches` lists it."""
-    detections, objects = select(session, view)
-    is_miss = detections == NONE
-    return table_of(
-        session.shown(view).inspection, detections[~is_miss], objects[is_miss], session.score(view)
-    )
+    """Return the selection, as `analysis.matches` lists it. What only one model finds has a row for each."""
+    chosen, score = select(session, view), session.score(view)
+
+    def table_for(model: ModelRows, items: Selection) -> dict[str, Array]:
+        is_miss = items.detections == NONE
+        return table_of(model.inspection, items.detections[~is_miss], items.objects[is_miss], score)
+
+    if view.show not in ("gained", "lost"):
+        return table_for(session.shown(view), chosen)
+    a, b = (table_for(each, _hits_or_misses(each, chosen.objects, score)) for each in session.models(view))
+    columns = {name: np.stack([a[name], b[name]], axis=1).ravel() for name in a}
+    return {"model": np.tile(["A", "B"], len(chosen.objects)), **columns}
 
 
 def changes(session: Session, view: View) -> dict[str, Array]:
@@ -105,7 +115,7 @@ def _by_outcome(session: Session, view: View) -> Selection:
     if view.error:
         code = look_up({name: code for code, name in enumerate(ERROR_TYPES)}, view.error, "error type")
         detections &= shown.errors[:kept] == code
-        misses &= shown.inspection.object_errors(score) == code
+        misses &= shown.miss_errors(score) == code
     rows, objects = shown.rows[:kept][detections], np.flatnonzero(misses)
     return Selection(
         np.concatenate([rows, np.full(len(objects), NONE)]),
@@ -140,6 +150,7 @@ def summary(session: Session, view: View) -> dict[str, Any]:
         "curves": [_curve(ranking) for ranking in rankings],
         "changes": {name: int(objects.sum()) for name, objects in changed.items()},
         "errors": _errors(session, shown, view),
+        "error_costs": shown.error_costs,
         "classes": _classes(session, shown, view),
         "confusion": _confusion(session, view),
     }
@@ -150,7 +161,8 @@ def threshold(session: Session, view: View) -> dict[str, Any]:
     F1.
     """
     ranking = _ranking(session, session.shown(view), view)
-    return choose_threshold(ranking, Goal(target_precision=view.precision)).to_dict()
+    choice = choose_threshold(ranking, Goal(target_precision=view.precision))
+    return choice.to_dict() | {"score_threshold": choice.rounded_threshold}
 
 
 def _ranking(session: Session, model: ModelRows, view: View) -> ScoredHits:
@@ -168,13 +180,14 @@ def _curve(ranking: ScoredHits) -> list[list[float]]:
     cuts = np.unique(scores[sampled])[::-1]
     kept = len(scores) - np.searchsorted(scores[::-1], cuts)  # no threshold can split equal scores
     tp = np.searchsorted(hits, kept)
-    return np.column_stack([tp / objects, tp / kept, cuts]).tolist()
+    rounded = list(map(rounded_down, cuts.tolist(), map(ranking.score_after, kept.tolist())))
+    return np.column_stack([tp / objects, tp / kept, rounded]).tolist()
 
 
 def _errors(session: Session, shown: ModelRows, view: View) -> dict[str, int]:
     kept = shown.kept(session.score(view))
     of_detections = shown.errors[:kept][session.within(shown.detections.first(kept), view)]
-    of_objects = shown.inspection.object_errors(session.score(view))[session.within(shown.objects, view)]
+    of_objects = shown.miss_errors(session.score(view))[session.within(shown.objects, view)]
     counts = np.bincount(np.concatenate([of_detections, of_objects]), minlength=len(ERROR_TYPES))
     return {name: count for name, count in zip(ERROR_TYPES, counts.tolist(), strict=True) if name}
 

@@ -13,7 +13,7 @@ import webbrowser
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -30,13 +30,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from detectval._document import plain
 from detectval._text import printable
-from detectval.data._ids import ABSENT
 from detectval.detection._evaluation import match_table
 from detectval.errors import InputError
 from detectval.explorer import _drawings, _selection
-from detectval.explorer._marks import Mark, MarkFile, image_rows, mark_on, renumbered
 from detectval.explorer._photos import ServedPhotos
+from detectval.explorer._review import COLUMNS, LISTS, Review
 from detectval.explorer._session import Session, View, parse_query
+from detectval.formats._marks import Coordinate, Mark
 from detectval.report._renderers.spreadsheet import csv_bytes
 from detectval.report._wording import ERROR_MEANINGS
 
@@ -51,10 +51,9 @@ _HEADERS = {
 # Browsers ask for it again at every change of the address, which slows each filter.
 _ICON, _KEPT = "icon.svg", {"Cache-Control": "max-age=86400"}
 
-Coordinate = Annotated[float, msgspec.Meta(ge=-1e12, le=1e12)]
-
+_OTHER_ADDRESS = "Open the whole address that `detectval explore` has printed. It is new at each start."
 _CARDS_A_PAGE = 48
-_MARK_COLUMNS = ("mark", "image_id", "file_name", "class_name", "x", "y", "width", "height")
+_ERROR_MEANINGS = ERROR_MEANINGS | {"missed": "an object that no detection of this score or more came near"}
 
 
 class Listener(NamedTuple):
@@ -69,12 +68,12 @@ class Listener(NamedTuple):
         return f"http://{_LOOPBACK}:{self.socket.getsockname()[1]}/{self.token}/"
 
 
-def application(session: Session, marks: MarkFile, token: str) -> Starlette:
+def application(session: Session, review: Review, token: str) -> Starlette:
     """Return the application, which answers only below `/TOKEN/`."""
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
     page = StaticFiles(directory=Path(__file__).with_name("static"), html=True)
     return Starlette(
-        routes=[Mount(f"/{token}", routes=[*Api(session, marks).routes(), Mount("/", page)])],
+        routes=[Mount(f"/{token}", routes=[*Api(session, review).routes(), Mount("/", page)])],
         middleware=[
             # Another name for this address is how a foreign page would get to read it.
             Middleware(TrustedHostMiddleware, allowed_hosts=[_LOOPBACK, "localhost"]),
@@ -96,10 +95,10 @@ def listen(port: int) -> Listener:
     return Listener(listener, secrets.token_hex(16))
 
 
-def serve(session: Session, marks: MarkFile, listener: Listener) -> None:
+def serve(session: Session, review: Review, listener: Listener) -> None:
     """Answer requests until Ctrl-C."""
     settings = uvicorn.Config(
-        application(session, marks, listener.token),
+        application(session, review, listener.token),
         log_level="error",
         lifespan="off",
         ws="none",
@@ -133,7 +132,7 @@ def _guard(app: ASGIApp, token: str) -> ASGIApp:
 
         headers, answer = Headers(scope=scope), app
         if not secrets.compare_digest(given.encode(errors="replace"), token.encode()):
-            answer = PlainTextResponse("Open the whole address that `detectval explore` has printed.", 403)
+            answer = PlainTextResponse(_OTHER_ADDRESS, 403)
         # Browsers name the page that a write comes from, and no page can change that.
         elif scope["method"] not in ("GET", "HEAD") and headers.get("origin") != f"http://{headers['host']}":
             answer = PlainTextResponse("only the explorer's own page may write", 403)
@@ -153,10 +152,8 @@ class _Crop(msgspec.Struct):
 
 
 class _Marking(msgspec.Struct):
-    kind: Literal["wrong", "missing"]
     image: int
-    name: str
-    box: tuple[Coordinate, Coordinate, Coordinate, Coordinate]
+    mark: Mark
     present: bool
 
 
@@ -166,8 +163,8 @@ class Api:
     Starlette runs the plain methods on threads, so a slow photo holds up no filter.
     """
 
-    def __init__(self, session: Session, marks: MarkFile) -> None:
-        self._study, self._marks, self._photos = session, marks, ServedPhotos(session.images)
+    def __init__(self, session: Session, review: Review) -> None:
+        self._session, self._review, self._photos = session, review, ServedPhotos(session.images)
 
     def routes(self) -> list[Route]:
         return [
@@ -178,14 +175,15 @@ class Api:
             Route("/api/image/{row:int}", self.image),
             Route("/api/marks", self.marks),
             Route("/api/marks", self.set_mark, methods=["POST"]),
+            Route("/api/corrected", self.corrected),
             Route("/photo/{row:int}", self.photo),
+            Route("/copy/l{place:int}", self.copy),
             Route("/crop/{row:int}", self.crop),
             Route("/selection.csv", self.selection_csv),
-            Route("/marks.csv", self.marks_csv),
         ]
 
     def overview(self, request: Request) -> Response:
-        session, table = self._study, match_table(self._study.results[0])
+        session, table = self._session, match_table(self._session.results[0])
         rules = table.rules
         scores = [result.detections.scores for result in session.results]
         models = [
@@ -211,48 +209,57 @@ class Api:
                 max(each.max(initial=1) for each in scores),
             ],
             classes=session.class_names,
+            label_names=list(session.names_by_id.values()),
             sizes=list(session.sizes),
             slices=list(session.slices),
-            errors=ERROR_MEANINGS,
+            errors=_ERROR_MEANINGS,
             reading=session.reading,
-            marks_file=self._marks.path,
+            marks_file=self._review.marks.path,
             warnings=list(
                 dict.fromkeys(each.message for result in session.results for each in result.warnings)
             ),
         )
 
     def summary(self, request: Request) -> Response:
-        return _json(**_selection.summary(self._study, _view(request)))
+        return _json(**_selection.summary(self._session, _view(request)))
 
     def threshold(self, request: Request) -> Response:
-        return _json(**_selection.threshold(self._study, _view(request)))
+        return _json(**_selection.threshold(self._session, _view(request)))
 
     def cards(self, request: Request) -> Response:
-        session, view = self._study, _view(request)
+        session, view = self._session, _view(request)
         page = slice(view.offset, view.offset + _CARDS_A_PAGE)
-        if view.show == "marked":
-            chosen = session.chosen_images(view)
-            marks = [(row, mark) for row, mark in self._placed_marks() if chosen[row]]
-            marks = [(row, mark) for row, mark in marks if view.class_name in (None, mark.class_name)]
+        if view.show in LISTS:
+            entries = self._review.select(view)
             return _json(
-                total=len(marks), cards=[_drawings.mark_card(session, *each) for each in marks[page]]
+                total=len(entries), cards=[_drawings.entry_card(session, each) for each in entries[page]]
             )
         items = _selection.select(session, view)
         return _json(total=len(items.objects), cards=_drawings.cards(session, view, items.take(page)))
 
     def image(self, request: Request) -> Response:
-        row = self._row(request)
-        marks = [mark for image, mark in self._placed_marks() if image == row]
+        row, view = self._row(request), _view(request)
+        proposed = self._review.entries(view.show) if view.show in ("suspect", "leak") else []
+        entries = [*self._review.entries("marked"), *(each for each in proposed if each.key == view.shape)]
         return _json(
             image=row,
-            file=self._study.file_names[row],
+            file=self._session.file_names[row],
             frame=self._photos.frame(row),
             problem=self._photos.problem(row),
-            panes=_drawings.on_photo(self._study, _view(request), row, marks),
+            panes=_drawings.on_photo(
+                self._session, view, row, [each for each in entries if each.image == row]
+            ),
         )
 
     def photo(self, request: Request) -> Response:
         return Response(self._photos.whole(self._row(request)), media_type="image/jpeg")
+
+    def copy(self, request: Request) -> Response:
+        """Send the other photo of a leaked pair."""
+        leaks, place = self._review.entries("leak"), request.path_params["place"]
+        if place >= len(leaks) or (copy := leaks[place].copy) is None:
+            raise InputError(f"there is no leak {place} in these files")
+        return Response(ServedPhotos(copy[0]).whole(copy[1]), media_type="image/jpeg")
 
     def crop(self, request: Request) -> Response:
         crop = parse_query(request.query_params, _Crop)
@@ -261,44 +268,32 @@ class Api:
         )
 
     def marks(self, request: Request) -> Response:
-        return _json(
-            marks=[
-                {"kind": mark.kind, "image": row, "name": mark.class_name, "box": mark.box}
-                for row, mark in self._placed_marks()
-            ]
-        )
+        entries = self._review.entries("marked")
+        return _json(marks=[{"image": each.image, **msgspec.structs.asdict(each.mark)} for each in entries])
+
+    def corrected(self, request: Request) -> Response:
+        return _json(**self._review.outcome())
 
     async def set_mark(self, request: Request) -> Response:
         try:
             marking = msgspec.json.decode(await request.body(), type=_Marking)
         except msgspec.DecodeError as error:
             raise InputError(f"this is not a mark: {error}") from error
-        images, row = self._study.images, self._study.image_row(marking.image)
-        mark = mark_on(images, row, marking.kind, marking.name, marking.box)
-        self._marks.set(mark, images, present=marking.present)
+        images, row = self._session.images, self._session.image_row(marking.image)
+        self._review.marks.set(marking.mark.on(images, row), images, present=marking.present)
         return self.marks(request)
 
     def selection_csv(self, request: Request) -> Response:
-        table = _selection.table(self._study, _view(request))
+        view = _view(request)
+        if view.show in LISTS:
+            return _csv(view.show, csv_bytes(COLUMNS, [each.row() for each in self._review.select(view)]))
+        table = _selection.table(self._session, view)
         return _csv(
             "selection", csv_bytes(list(table), zip(*map(np.ndarray.tolist, table.values()), strict=True))
         )
 
-    def marks_csv(self, request: Request) -> Response:
-        rows = [
-            (each.kind, each.image_id, each.file_name, each.class_name, *each.box)
-            for each in renumbered(self._marks.read(), self._study.images)
-        ]
-        return _csv("marks", csv_bytes(_MARK_COLUMNS, rows))
-
     def _row(self, request: Request) -> int:
-        return self._study.image_row(request.path_params["row"])
-
-    def _placed_marks(self) -> list[tuple[int, Mark]]:
-        """Return the marks with their images' rows. Marks on other images stay in the file."""
-        marks = self._marks.read()
-        rows = image_rows(marks, self._study.images)
-        return [(row, mark) for row, mark in zip(rows, marks, strict=True) if row != ABSENT]
+        return self._session.image_row(request.path_params["row"])
 
 
 def _view(request: Request) -> View:

@@ -14,11 +14,15 @@ import msgspec
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._text import printable
+from detectval.analysis._errors import error_breakdown
 from detectval.analysis._inspection import OUTCOMES, Inspection
 from detectval.analysis._slices import slice_members
 from detectval.data import Images
 from detectval.data._ids import ABSENT, Id, join_ids, positions
+from detectval.data._lists import distinct_class_names
 from detectval.detection import Evaluation
+from detectval.detection._evaluation import match_table
 from detectval.errors import Decision, InputError
 
 Value = TypeVar("Value")
@@ -44,13 +48,25 @@ class View(msgspec.Struct, frozen=True):
 
     # These choose what the grid shows.
     show: Literal[
-        "mistake", "all", "hit", "false_alarm", "miss", "ignored", "cell", "gained", "lost", "marked"
+        "mistake",
+        "all",
+        "hit",
+        "false_alarm",
+        "miss",
+        "ignored",
+        "cell",
+        "gained",
+        "lost",
+        "suspect",
+        "leak",
+        "marked",
     ] = "mistake"
     error: str | None = None
     truth: str | None = None  # with `predicted`, a cell of the confusion matrix; None is the background
     predicted: str | None = None
     order: Literal["confident", "unsure", "large", "small", "file"] = "confident"
     offset: Position = 0
+    shape: str | None = None  # the key of the card that is opened
 
     precision: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None  # asks for its threshold
 
@@ -115,6 +131,18 @@ class ModelRows:
         return float(kept[-1]) if len(kept) else 0.0
 
     @cached_property
+    def error_costs(self) -> Mapping[str, float]:
+        """Return what fixing each type of error would add to AP, over all images and scores."""
+        return error_breakdown(self.inspection.evaluation, iou_threshold=self.inspection.iou_threshold).costs
+
+    def miss_errors(self, score: float) -> Array:
+        """Return each object's error type. A miss has that of any false alarm that explains it."""
+        objects, errors = self.inspection.objects, self.inspection.object_errors(score)
+        explained = self.inspection.missed_at(score) & (objects.nearly_found_at >= score)
+        errors[explained] = self.inspection.detections.errors[objects.nearly_found_by[explained]]
+        return errors
+
+    @cached_property
     def places(self) -> Array:
         """Return each input row's position in these columns, with one more entry for NONE."""
         places = np.full(len(self.inspection.evaluation.detections) + 1, NONE, np.int32)
@@ -145,6 +173,12 @@ class Session:
         self.file_names = self.images.file_names or tuple(map(str, self.images.ids.tolist()))
         self.class_names = tuple(dict.fromkeys(name for each in inspections for name in each.class_names))
         self._labels = {name: label for label, name in enumerate(self.class_names)}
+        # These differ from `class_names` if the scoring ignores classes.
+        self.names_by_id = {
+            str(id_): printable(name)
+            for classes in (match_table(result).scope.classes for result in self.results)
+            for id_, name in zip(classes.ids.tolist(), distinct_class_names(classes), strict=True)
+        }
         _, *ranges = first.settings["area_ranges"].items()
         self.sizes = {name: (low or 0, np.inf if high is None else high) for name, (low, high) in ranges}
         self.sizes = self.sizes or _COCO_SIZES
@@ -175,6 +209,9 @@ class Session:
 
     def label(self, class_name: str) -> int:
         return look_up(self._labels, class_name, "class")
+
+    def name_of(self, class_id: Id) -> str:
+        return self.names_by_id.get(str(class_id), str(class_id))
 
     def within(self, rows: FilterColumns, view: View, *, any_class: bool = False) -> Array:
         """Return which of `rows` pass the view's filters."""

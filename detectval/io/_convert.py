@@ -28,7 +28,8 @@ from detectval.formats._images import sizes_of
 from detectval.formats._names import YAML_SUFFIXES, Names, as_classes
 from detectval.formats._writing import warn_lost
 from detectval.reading._classes import rows_by_name
-from detectval.reading._files import read_ground_truth
+from detectval.reading._corrections import without_leaked_images
+from detectval.reading._files import corrected, read_ground_truth
 from detectval.reading._merging import ClassMerges, renamed, with_merged_classes
 
 _TARGETS = ("coco", "yolo", "voc")
@@ -70,6 +71,7 @@ def convert(
     box_format: str | None = None,
     iou_type: str | None = None,
     encoding: str | None = None,
+    marks: PathLike | None = None,
     accept: Accept = (),
 ) -> Conversion:
     """Write ground truth as COCO, YOLO or VOC, and warn of all that the target cannot hold.
@@ -89,6 +91,8 @@ def convert(
         Names for numbered classes: a file, a list or a map. It also sets the order of the classes.
     iou_type
         The shape to keep; "bbox" keeps none. By default, those of the source that the target can hold.
+    marks
+        A file of the explorer's marks. The truth is written as they correct it, without its leaked images.
     format, images, map, box_format, encoding, accept
         As for `read_ground_truth`.
 
@@ -115,7 +119,7 @@ def convert(
         else:
             options = {"format": format, "images": images, "names": names, "box_format": box_format}
             truth, unread = _read(source, split, wanted, iou_type, options)
-        truth = with_merged_classes(truth, map)
+        truth = without_leaked_images(corrected(with_merged_classes(truth, map), marks, iou_type=None))
         order = None if names is None else as_classes(names)
         if order is not None and truth.origin.renames:
             order = as_classes(list(dict.fromkeys(renamed(in_order(order).names, truth))))

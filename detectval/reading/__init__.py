@@ -12,5 +12,6 @@
 | `_images` | which of the truth's images it is on |
 | `_frames`, `_tracks`, `_video` | which frame of which video an image is, and a tracker's row is on |
 | `_iou_type` | which shape is scored |
+| `_corrections` | which objects the explorer's marks are about |
 | `_overlaps` | the evidence: a sample of overlaps with the truth |
 """

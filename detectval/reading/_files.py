@@ -56,6 +56,7 @@ def read_ground_truth(
     encoding: str | None = None,
     hierarchy: PathLike | None = None,
     image_labels: PathLike | None = None,
+    marks: PathLike | None = None,
     tracks: bool = False,
     accept: Accept = (),
 ) -> GroundTruth:
@@ -90,6 +91,8 @@ def read_ground_truth(
         That of the text, if it is not UTF-8.
     hierarchy, image_labels
         Open Images' files of those names.
+    marks
+        A file of the explorer's marks, which correct the truth.
     tracks
         Whether it is for `tracking.evaluate`. Then all of MOT's rows are kept, and a table needs no class.
     accept
@@ -132,6 +135,7 @@ def read_ground_truth(
 
             truth = with_descriptions(truth, options.names)
         truth = with_merged_classes(truth, map)
+        truth = corrected(truth, marks, options.iou_type)
     return truth.replace_unchecked(warnings=log.warnings, reading=log.reading)
 
 
@@ -283,6 +287,16 @@ def with_open_images_files(
 
     truth = truth if image_labels is None else with_image_labels(truth, image_labels)
     return truth if hierarchy is None else with_hierarchy(truth, hierarchy)
+
+
+def corrected(truth: GroundTruth, marks: PathLike | None, iou_type: str | None) -> GroundTruth:
+    """Return the truth as a file of marks corrects it, to be scored by `iou_type` or, for None, written."""
+    if marks is None:
+        return truth
+    require_path(marks, "marks")
+    from detectval.reading._corrections import with_marks
+
+    return with_marks(truth, marks, iou_type)
 
 
 @contextmanager

@@ -41,6 +41,8 @@ def with_merged_classes(truth: GroundTruth, merges: ClassMerges | None) -> Groun
         for new in dict.fromkeys(new for _, new in pairs):
             decide("map", f"{','.join(old for old, each in pairs if each == new)}={new}", "user")
     class_ids, reading = merged_ids(truth.class_ids, truth), (*truth.reading, *log.reading)
+    if truth.uncorrected is not None:
+        truth = truth.replace_unchecked(uncorrected=with_merged_classes(truth.uncorrected, dict(pairs)))
     return truth.replace_unchecked(classes=classes, class_ids=class_ids, reading=reading)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from decimal import ROUND_FLOOR, Decimal
 from numbers import Integral, Real
 
 from detectval._text import printable
@@ -17,7 +16,6 @@ ERROR_MEANINGS = {
     "background": "where nothing is labelled",
     "missed": "an object that nothing came near",
 }
-_THRESHOLD_PLACES = Decimal("0.00001")
 
 
 class Bar(float):
@@ -25,7 +23,7 @@ class Bar(float):
 
 
 class Threshold(float):
-    """A score that is written rounded down, or it could shut out the very detection it was taken from."""
+    """A score that is written with all its digits, since rounding would change which detections it keeps."""
 
 
 def cell(value: object, digits: int = 3) -> str:
@@ -37,8 +35,7 @@ def cell(value: object, digits: int = 3) -> str:
     if math.isnan(value):
         return UNDEFINED
     if isinstance(value, Threshold):
-        exact = Decimal(repr(value))
-        return str(exact.quantize(_THRESHOLD_PLACES, ROUND_FLOOR)) if abs(value) <= 1 else repr(value)
+        return padded if float(padded := f"{value:.5f}") == value else repr(float(value))
     return f"{float(value):.{digits}f}"
 
 

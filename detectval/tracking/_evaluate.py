@@ -95,6 +95,7 @@ def evaluate(
         elif is_mot(truth) and MOT_CLASS not in truth.fields:
             raise InputError("the truth lacks rows that MOT's cleaning needs; read it with tracks=True")
         truth = _with_id_column(truth)
+        _require_marks_to_fit(truth)
         if not isinstance(tracks, Detections):
             tracks = read_detections(
                 tracks, truth, format=format, iou_type=iou_type, tracks=True, frame_offset=frame_offset
@@ -119,6 +120,18 @@ def evaluate(
         warnings=tuple(dict.fromkeys([*truth.warnings, *tracks.warnings, *log.warnings])),
         reading=tuple(dict.fromkeys([*truth.reading, *tracks.reading, *log.reading])),
     )
+
+
+def _require_marks_to_fit(truth: GroundTruth) -> None:
+    """Fail if marks have added objects, which have no track id, or have left out frames."""
+    if truth.uncorrected is None:
+        return
+    before, after = (
+        np.count_nonzero(_with_id_column(each).fields["track_id"] == NO_TRACK)
+        for each in (truth.uncorrected, truth)
+    )
+    if after > before or truth.leaked_images is not None:
+        raise InputError("a mark cannot add an object to a track, nor leave out a frame; drop --marks")
 
 
 def _with_id_column(table: Table) -> Table:

@@ -80,3 +80,13 @@ def test_a_target_out_of_reach_is_undefined_and_warned_of():
 def test_bad_goals_are_named(two_hits_then_two_alarms, options, cause):
     with pytest.raises(dv.InputError, match=cause):
         operating_points(two_hits_then_two_alarms, **options)
+
+
+@pytest.mark.parametrize(
+    ("scores", "shown"), [([0.9606789, 0.2], 0.96067), ([0.9606789, 0.960671], 0.960678), ([0.57, 0.1], 0.57)]
+)
+def test_a_threshold_is_shown_so_that_it_keeps_the_same_detections(scores, shown):
+    truth = dv.GroundTruth([[0, 0, 9, 9]], 1, 1)
+    found = dv.Detections([[0, 0, 9, 9], [20, 20, 30, 30]], scores, 1, 1)
+    result = dv.evaluate(truth, found, diagnose=False)
+    assert dv.analysis.operating_points(result).overall.rounded_threshold == shown

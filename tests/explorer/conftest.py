@@ -28,13 +28,22 @@ FOUND_BY_B = [(1, 1, [10, 10, 180, 120], 0.9), (1, 2, [60, 40, 20, 20], 0.8), (2
 
 @pytest.fixture
 def files(tmp_path):
-    """The truth, A and B. The first photo is red on its left and blue on its right; the third is missing."""
-    (tmp_path / "images").mkdir()
+    return write_scene(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def module_files(tmp_path_factory):
+    return write_scene(tmp_path_factory.mktemp("scene"))
+
+
+def write_scene(folder):
+    """Write the truth, A and B. The photos are red on the left and blue on the right; one is missing."""
+    (folder / "images").mkdir()
     for name in ("day/one.png", "day/two.png"):
         photo = Image.new("RGB", (200, 140), "red")
         photo.paste("blue", (100, 0, 200, 140))
-        (tmp_path / "images" / name).parent.mkdir(exist_ok=True)
-        photo.save(tmp_path / "images" / name)
+        (folder / "images" / name).parent.mkdir(exist_ok=True)
+        photo.save(folder / "images" / name)
     names = ["day/one.png", "day/two.png", f"night/{MARKUP}.png"]
     truth = {
         "images": [
@@ -59,5 +68,5 @@ def files(tmp_path):
         for name, rows in (("a.json", FOUND_BY_A), ("b.json", FOUND_BY_B))
     }
     for name, content in contents.items():
-        (tmp_path / name).write_text(json.dumps(content))
-    return [tmp_path / name for name in contents]
+        (folder / name).write_text(json.dumps(content))
+    return [folder / name for name in contents]

@@ -18,19 +18,29 @@ from starlette.testclient import TestClient
 import detectval as dv
 from detectval._decisions import decide
 from detectval.errors import suppress_warnings
-from detectval.explorer._marks import MarkFile
+from detectval.explorer._review import Review
 from detectval.explorer._server import application, listen, opened_in_browser
 from detectval.explorer._session import Session
+from detectval.formats._marks import MarkFile
 
 ORIGIN = "http://127.0.0.1:8000"
 TOKEN = "5f0c9e"
 CUP = "=1+1"
-MARK = {"kind": "wrong", "image": 0, "name": CUP, "box": [60, 40, 20, 20], "present": True}
+
+
+def marking(image=0, present=True, **mark):
+    mark = {"kind": "wrong", "class_name": CUP, "box": [60, 40, 20, 20]} | mark
+    return {"image": image, "mark": mark, "present": present}
+
+
+def post(client, **mark):
+    return client.post("/api/marks", json=marking(**mark), headers={"origin": ORIGIN})
 
 
 def client_of(results, marks):
     session = Session("truth", [(f"model {place}", result) for place, result in enumerate(results)])
-    return TestClient(application(session, MarkFile(marks), TOKEN), base_url=f"{ORIGIN}/{TOKEN}")
+    review = Review(session, MarkFile(marks), lambda: {"all": results[0].truth})
+    return TestClient(application(session, review, TOKEN), base_url=f"{ORIGIN}/{TOKEN}")
 
 
 @pytest.fixture
@@ -83,8 +93,8 @@ def test_counts_follow_the_view(client, view, expected):
         ({"show": "miss", "order": "small"}, ["o1", "o2", "o4"]),
         ({"show": "hit", "order": "unsure"}, ["d3", "d0"]),
         ({"error": "duplicate"}, ["d1"]),
-        ({"error": "class"}, ["d2"]),
-        ({"error": "localisation"}, ["d4"]),
+        ({"error": "class"}, ["d2", "o2"]),
+        ({"error": "localisation"}, ["d4", "o4"]),
         ({"error": "background"}, ["d5"]),
         ({"error": "missed"}, ["o1"]),
         ({"show": "cell", "truth": "table", "predicted": CUP}, ["d2"]),
@@ -117,6 +127,7 @@ def assert_numbers_lead_to_as_many_objects(client, **view):
         assert total(show=outcome) == summary["counts"][0][key]
         for row in summary["classes"][:3]:
             assert total(show=outcome, class_=row["name"]) == row[key]
+    assert sum(summary["errors"].values()) == total()
     for error, count in summary["errors"].items():
         assert total(error=error) == count
     for change, count in summary["changes"].items():
@@ -222,20 +233,21 @@ def test_other_hosts_and_other_sites_are_refused(client, tmp_path):
         {"origin": "http://other.test"},
         {"origin": "http://127.0.0.1:1"},
     ):
-        assert client.post("/api/marks", json=MARK, headers=headers).status_code == 403
+        assert client.post("/api/marks", json=marking(), headers=headers).status_code == 403
     assert not (tmp_path / "marks.json").exists()
     assert client.get("/").headers["content-security-policy"].startswith("default-src 'self'")
 
 
 @pytest.mark.parametrize("prefix", ["", "/5f0c9", "/5f0c9ee", "/é"])
 def test_every_route_needs_the_token(client, tmp_path, prefix):
-    for path in ("", "main.js", "api/overview", "photo/0", "crop/0?x=0&y=0&side=9", "marks.csv"):
+    for path in ("", "main.js", "api/overview", "photo/0", "crop/0?x=0&y=0&side=9", "selection.csv"):
         assert client.get(f"{ORIGIN}{prefix}/{path}").status_code == 403
         allowed = client.get(f"/{path}")
         assert allowed.status_code == 200
         assert "set-cookie" not in allowed.headers  # it would go to every port of this host
     assert (
-        client.post(f"{ORIGIN}{prefix}/api/marks", json=MARK, headers={"origin": ORIGIN}).status_code == 403
+        client.post(f"{ORIGIN}{prefix}/api/marks", json=marking(), headers={"origin": ORIGIN}).status_code
+        == 403
     )
     assert not (tmp_path / "marks.json").exists()
 
@@ -249,7 +261,7 @@ def test_each_start_has_a_token_of_its_own():
 
 @pytest.mark.skipif(os.name != "posix", reason="needs file modes")
 def test_marks_and_the_token_are_kept_from_other_users(client, tmp_path, monkeypatch):
-    client.post("/api/marks", json=MARK, headers={"origin": ORIGIN})
+    post(client)
     assert (tmp_path / "marks.json").stat().st_mode & 0o077 == 0
     opened = queue.Queue()
     monkeypatch.setattr("webbrowser.open", opened.put)
@@ -277,8 +289,8 @@ def rows_of(response):
 def test_marks_survive_a_restart_and_leave_the_data_alone(start, files, tmp_path):
     before = [path.read_bytes() for path in files]
     one, other = start(), start()
-    one.post("/api/marks", json=MARK, headers={"origin": ORIGIN})
-    other.post("/api/marks", json=MARK | {"kind": "missing", "image": 1}, headers={"origin": ORIGIN})
+    post(one)
+    post(other, kind="missing", image=1)
     again = start()
     assert [card["file"] for card in get(again, "cards", show="marked")["cards"]] == [
         "day/one.png",
@@ -286,12 +298,12 @@ def test_marks_survive_a_restart_and_leave_the_data_alone(start, files, tmp_path
     ]
     assert [
         (row["mark"], row["image_id"], row["class_name"], row["x"])
-        for row in rows_of(again.get("/marks.csv"))
+        for row in rows_of(again.get("/selection.csv?show=marked"))
     ] == [
         ("wrong", "1", f"'{CUP}", "60.0"),
         ("missing", "2", f"'{CUP}", "60.0"),
     ]
-    left = again.post("/api/marks", json=MARK | {"present": False}, headers={"origin": ORIGIN}).json()
+    left = post(again, present=False).json()
     assert [mark["kind"] for mark in left["marks"]] == ["missing"]
     assert [path.read_bytes() for path in files] == before
 
@@ -312,21 +324,21 @@ def exported(tmp_path, names):
 @pytest.mark.may_warn("few-images")
 def test_a_mark_follows_its_photo_when_the_images_are_numbered_anew(tmp_path):
     first = exported(tmp_path, ["a.jpg", "b.jpg", "c.jpg"])
-    first.post("/api/marks", json=MARK | {"image": 1}, headers={"origin": ORIGIN})
+    post(first, image=1)
     assert get(exported(tmp_path, ["a.jpg", "c.jpg"]), "marks")["marks"] == []
     later = exported(tmp_path, ["b.jpg", "c.jpg"])
     assert [mark["image"] for mark in get(later, "marks")["marks"]] == [0]
-    assert [(row["image_id"], row["file_name"]) for row in rows_of(later.get("/marks.csv"))] == [
-        ("1", "b.jpg")
-    ]
-    later.post("/api/marks", json=MARK | {"present": False}, headers={"origin": ORIGIN})
+    assert [
+        (row["image_id"], row["file_name"]) for row in rows_of(later.get("/selection.csv?show=marked"))
+    ] == [("1", "b.jpg")]
+    post(later, present=False)
     assert MarkFile(tmp_path / "marks.json").read() == []
 
 
 def test_two_explorers_that_write_at_once_keep_every_mark(start, tmp_path):
     def mark_a_row(client, y):
         for x in range(15):
-            client.post("/api/marks", json=MARK | {"box": [x, y, 9, 9]}, headers={"origin": ORIGIN})
+            post(client, box=[x, y, 9, 9])
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(mark_a_row, [start(), start()], [0, 1]))
@@ -344,15 +356,29 @@ def test_marks_of_version_1_open(start, tmp_path):
     stored = {"detectval_marks": 1, "marks": [mark, mark | {"file_name": "gone.png"}]}
     (tmp_path / "marks.json").write_text(json.dumps(stored))
     client = start()
-    assert get(client, "marks")["marks"] == [
-        {"kind": "wrong", "image": 1, "name": "table", "box": [1, 2, 3, 4]}
-    ]
-    assert len(rows_of(client.get("/marks.csv"))) == 2
+    (listed,) = get(client, "marks")["marks"]
+    assert listed.items() >= (mark | {"image": 1}).items()
+    post(client, kind="dismissed")
+    saved = json.loads((tmp_path / "marks.json").read_text())
+    assert (saved["detectval_marks"], saved["marks"][:2]) == (2, stored["marks"])
+
+
+def test_the_page_and_the_command_agree_on_the_corrected_ap(cli, client, files, tmp_path):
+    post(client)
+    post(client, image=2, kind="missing", class_name="table", box=[150, 100, 20, 20])
+    scored = [cli("eval", files[0], each, "--marks", tmp_path / "marks.json", "--json") for each in files[1:]]
+    assert get(client, "corrected")["aps"] == [each.document["metrics"]["AP"] for each in scored]
+
+
+def test_marks_name_real_classes_when_the_scoring_ignores_them(files, tmp_path):
+    client = client_of([dv.evaluate(*files[:2], class_agnostic=True)], tmp_path / "marks.json")
+    (shapes,) = get(client, "image/0")["panes"]
+    assert [shape["name"] for shape in shapes[:2]] == ["table", CUP]
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [('{"images": []}', "not a file of marks"), ('{"detectval_marks": 2}', "later release")],
+    [('{"images": []}', "not a file of marks"), ('{"detectval_marks": 3}', "later release")],
 )
 def test_a_foreign_file_is_not_taken_for_marks(cli, files, tmp_path, content, cause):
     (tmp_path / "other.json").write_text(content)

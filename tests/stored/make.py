@@ -15,7 +15,8 @@ from pycocotools import mask as coco_masks
 
 import detectval as dv
 from detectval import demo
-from detectval.explorer._marks import Mark, MarkFile
+
+from detectval.explorer._marks import Mark, MarkFile  # isort: skip
 
 WIDTH, HEIGHT, POINTS = 160, 120, 17
 NAMES = ["cat", "größe"]

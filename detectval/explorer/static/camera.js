@@ -2,6 +2,8 @@
 
 import { byId } from "./dom.js";
 
+export const ZOOM_STEP = 1.5;
+const PAN_STEP = 0.1; // of the sight
 const MOST_ZOOM = 400;
 let whole = [0, 0, 1, 1];
 let sight = whole;
@@ -17,6 +19,16 @@ export function aim(box = sight) {
 export const frame = (width, height) => aim((whole = [0, 0, width, height]));
 export const showWhole = () => aim(whole);
 export const pan = (dx, dy) => aim([sight[0] - dx, sight[1] - dy, sight[2], sight[3]]);
+export const panSteps = (across, down) => pan(-across * PAN_STEP * sight[2], -down * PAN_STEP * sight[3]);
+
+/** A box in the middle of the sight, a quarter of its size. */
+export const middle = () => [sight[0] + sight[2] * 0.375, sight[1] + sight[3] * 0.375, sight[2] / 4, sight[3] / 4];
+
+/** The part of a box that is on the photo. */
+export function clip([x, y, width, height]) {
+  const [left, top, right, bottom] = [x, y, x + width, y + height].map((at, place) => Math.min(Math.max(at, 0), whole[2 + (place % 2)]));
+  return [left, top, right - left, bottom - top];
+}
 
 /** The point (x, y) stays where it is. */
 export function zoom(factor, x = sight[0] + sight[2] / 2, y = sight[1] + sight[3] / 2) {

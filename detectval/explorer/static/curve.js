@@ -1,9 +1,10 @@
-// Precision against recall. A click takes a point's threshold, and shows the detections at it.
+// Precision against recall. A click takes a point's threshold, and shows the detections at it. So do the arrows.
 
-import { byId, fixed, percent, show, svg } from "./dom.js";
-import { select, shownModel } from "./view.js";
+import { byId, percent, show, svg } from "./dom.js";
+import { go, score, select, shownModel } from "./view.js";
 
 const [LEFT, TOP, WIDTH, HEIGHT] = [30, 8, 340, 140];
+const AT_THE_THRESHOLD = { show: "all", order: "unsure" };
 const x = (recall) => LEFT + recall * WIDTH;
 const y = (precision) => TOP + (1 - precision) * HEIGHT;
 
@@ -33,13 +34,20 @@ export function showCurves({ curves, counts }) {
   chart.onpointerleave = () => show(pointer);
   chart.onpointermove = (event) => {
     if (!points.length) return;
-    const [recall, precision, score] = nearest(event);
-    const text = `score ${fixed(score, 3)}: precision ${percent(precision)}, recall ${percent(recall)}`;
+    const [recall, precision, threshold] = nearest(event);
+    const text = `score ${threshold}: precision ${percent(precision)}, recall ${percent(recall)}`;
     show(
       pointer,
       svg("circle", { class: "pointer", cx: x(recall), cy: y(precision), r: 4.5 }),
       svg("text", { class: "readout", x: x(0) + 6, y: y(0) - 7 }, text),
     );
   };
-  chart.onclick = (event) => points.length && select({ score: nearest(event)[2], show: "all", order: "unsure" });
+  chart.onclick = (event) => points.length && select({ score: nearest(event)[2], ...AT_THE_THRESHOLD });
+  chart.setAttribute("aria-valuenow", score());
+  chart.onkeydown = (event) => {
+    if (event.key !== "ArrowLeft" && event.key !== "ArrowRight") return;
+    event.preventDefault();
+    const point = event.key === "ArrowRight" ? points.find((each) => each[2] < score()) : points.findLast((each) => each[2] > score());
+    if (point) go({ score: point[2], error: null, ...AT_THE_THRESHOLD }, { replace: true });
+  };
 }

@@ -22,13 +22,15 @@ export function show(parent, ...children) {
   const key = parent.contains(document.activeElement) && document.activeElement.dataset.key;
   parent.replaceChildren();
   fill(parent, {}, children);
-  if (key) parent.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
+  if (key) (parent.querySelector(`[data-key="${CSS.escape(key)}"]`) ?? parent.closest("dialog"))?.focus({ preventScroll: true });
 }
 
 // toLocaleString would make such a formatter for every number.
 export const count = new Intl.NumberFormat("en").format;
 export const compact = new Intl.NumberFormat("en", { notation: "compact" }).format;
 export const fixed = (number, digits = 2) => (number === null || number === undefined ? "–" : number.toFixed(digits));
+/** Rounded down, so that a score below a threshold never looks as if it reached it. */
+export const floored = (score) => (Number(score.toFixed(2)) > score ? score - 0.005 : score).toFixed(2);
 export const percent = (fraction) => (fraction === null ? "–" : `${(100 * fraction).toFixed(1)}%`);
 export const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
 
@@ -39,7 +41,7 @@ export function onKeys(target, actions) {
     const isSliding = event.target.matches("[type=range]") && event.key.startsWith("Arrow");
     const isShortcut = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
     const isForDialog = target === document && document.querySelector("dialog[open]");
-    if (isTyping || isSliding || isShortcut || isForDialog || !Object.hasOwn(actions, event.key)) return;
+    if (event.defaultPrevented || isTyping || isSliding || isShortcut || isForDialog || !Object.hasOwn(actions, event.key)) return;
     event.preventDefault();
     actions[event.key](event);
   });

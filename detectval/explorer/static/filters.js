@@ -13,14 +13,17 @@ const SELECTIONS = {
   all: ["everything", "detection or miss", "detections and misses"],
   lost: ["only A finds", "object that only A finds", "objects that only A finds"],
   gained: ["only B finds", "object that only B finds", "objects that only B finds"],
+  suspect: ["suspect labels", "suspect label", "suspect labels"],
+  leak: ["leaked images", "leaked pair", "leaked pairs"],
   marked: ["marks", "mark", "marks"],
-  cell: ["a confusion", "case", "cases"],
+  cell: ["a confusion"],
 };
 const ORDERS = { confident: "most confident", unsure: "least confident", large: "largest", small: "smallest", file: "by image" };
 const FILTERS = ["show", "class", "error", "size", "slice", "file", "truth", "predicted", "order"];
 const SLIDER_STEPS = 100;
 
 const fields = () => byId("filters").elements;
+export const isReview = () => ["suspect", "leak", "marked"].includes(view().show);
 const defaults = () => ({ show: "mistake", order: "confident", iou: overview.iou });
 const scoreStep = () => (Math.ceil(overview.score_range[1]) - Math.floor(overview.score_range[0])) / SLIDER_STEPS;
 
@@ -30,12 +33,13 @@ function offer(name, options) {
 }
 
 export function stepScore(steps) {
-  go({ score: Number((score() + steps * scoreStep()).toFixed(6)) }, { replace: true });
+  const { min, max } = byId("score-slider");
+  go({ score: Number(Math.min(Math.max(score() + steps * scoreStep(), min), max).toFixed(6)) }, { replace: true });
 }
 
 async function findThreshold(precision) {
   const found = await ask(address("api/threshold", { precision }));
-  const reached = `Score ${fixed(found.score_threshold, 3)} gives precision ${percent(found.precision)} at recall ${percent(found.recall)}.`;
+  const reached = `Score ${found.score_threshold} gives precision ${percent(found.precision)} at recall ${percent(found.recall)}.`;
   if (found.score_threshold !== null) go({ score: found.score_threshold });
   const unreached = precision === null ? "Nothing here is hit." : `No score gives a precision of ${percent(precision)} here.`;
   byId("target-answer").textContent = found.score_threshold === null ? unreached : reached;
@@ -77,10 +81,12 @@ export function showFilters() {
   for (const field of fields()) {
     if (field.value !== String(current[field.name] ?? "")) field.value = current[field.name] ?? "";
   }
-  byId("score").value = byId("score-slider").value = Number(score().toPrecision(4));
+  byId("score").value = byId("score-slider").value = score();
   byId("target-answer").textContent = "";
   byId("clear").hidden = !FILTERS.some((key) => key in view());
-  byId("export").href = current.show === "marked" ? "marks.csv" : address("selection.csv");
+  byId("export").href = address("selection.csv");
+  fields().error.disabled = fields().order.disabled = isReview();
+  byId("queue-keys").hidden = !["suspect", "leak"].includes(current.show);
   const model = ({ name, ap }, place) =>
     html(
       "button",
@@ -92,9 +98,17 @@ export function showFilters() {
   show(byId("models"), overview.models.map(model));
 }
 
+/** A cell of the confusion matrix, where null is the background. */
+export function describeCell(total, truth, predicted) {
+  if (!truth) return `${counted(total, "detection")} of ${predicted}, paired with no label`;
+  if (!predicted) return `${counted(total, "label")} of ${truth}, paired with no detection`;
+  return `${counted(total, "case")} labelled ${truth}, detected as ${predicted}`;
+}
+
 export function describeSelection(total) {
   const { show: kind = "mistake", class: name, error, truth, predicted } = view();
+  if (kind === "cell") return describeCell(total, truth, predicted);
   const what = counted(total, ...SELECTIONS[kind].slice(1));
-  if (kind === "cell") return `${what} labelled ${truth ?? "background"}, detected as ${predicted ?? "background"}`;
+  if (kind === "leak") return what;
   return `${what}${name ? ` of ${name}` : ""}${error ? `: ${overview.errors[error]}` : ""}`;
 }

@@ -1,6 +1,7 @@
 // How a label or a detection is drawn, described and pointed at.
 
-import { fixed, html, svg } from "./dom.js";
+import { fixed, floored, html, svg } from "./dom.js";
+import { effect } from "./marks.js";
 import { overview } from "./view.js";
 
 export const OUTCOMES = {
@@ -10,8 +11,9 @@ export const OUTCOMES = {
   found: "label",
   below: "below the score",
   ignored: "not scored",
-  wrong: "marked as wrong",
-  missing: "marked as missing",
+  suspect: "suspect",
+  marked: "marked",
+  new: "new box",
 };
 
 const isRing = (line) => line.length > 3 && line[0][0] === line.at(-1)[0] && line[0][1] === line.at(-1)[1];
@@ -38,16 +40,18 @@ export function draw(shape) {
 /** A detection's name goes at the top of its box and a label's at the foot, so that a pair does not collide. */
 export function caption(shape) {
   const [x, top, , height] = shape.box;
+  if (shape.mark?.copy) return ""; // it is about the whole photo
   const place = "score" in shape ? { y: top, dy: "1.1em" } : { y: top + height, dy: "-0.4em" };
   return svg("text", { class: shape.outcome, x, dx: "0.3em", ...place }, title(shape));
 }
 
 export const swatch = (outcome) => html("i", { class: `swatch ${outcome}` });
 
-export const title = (shape) => ("score" in shape ? `${shape.name} ${fixed(shape.score)}` : shape.name);
+export const title = (shape) => ("score" in shape ? `${shape.name} ${floored(shape.score)}` : shape.name || `copy of ${shape.mark?.copy}`);
 
 /** What became of it, in a few words. */
 export function verdict(shape) {
+  if (shape.note) return `${shape.note} · ${effect(shape.mark)}?`;
   const overlap = shape.similarity ? `${overview.similarity} ${fixed(shape.similarity)}` : null;
   const parts = [OUTCOMES[shape.outcome]];
   if (shape.outcome === "false_alarm") {
@@ -56,9 +60,9 @@ export function verdict(shape) {
   } else if (shape.outcome === "miss") {
     if (shape.error === "class") parts.push(`class: taken for ${shape.taken_for}`);
     else if (shape.error !== "missed") parts.push(shape.error);
-    else if (shape.found_at !== null) parts.push(`found only at ${fixed(shape.found_at)}`);
+    else if (shape.found_at !== null) parts.push(`found only at ${floored(shape.found_at)}`);
   } else if (shape.outcome === "found") {
-    parts.push(`found at ${fixed(shape.found_at)}`, overlap);
+    parts.push(`found at ${floored(shape.found_at)}`, overlap);
   } else {
     parts.push(overlap);
   }

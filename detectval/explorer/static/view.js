@@ -1,7 +1,9 @@
 // The view lives in the URL, and the server is asked in the same words.
 
+import { byId, html, show } from "./dom.js";
+
 const listeners = [];
-const OF_THE_VIEWER = ["image", "shape"];
+const OF_THE_PAGE = ["image", "shape", "sort"]; // these change no number and no card
 
 export const overview = {};
 export const view = () => Object.fromEntries(new URLSearchParams(location.search));
@@ -22,11 +24,13 @@ export function go(changes, { replace = false } = {}) {
 /** Shows other objects in the grid, under the same filters. */
 export function select(changes) {
   go({ show: null, error: null, truth: null, predicted: null, ...changes });
+  // On a narrow screen, the pictures are far below the numbers.
+  if (matchMedia("(max-width: 820px)").matches) byId("heading").scrollIntoView();
 }
 
 /** The address at which the server answers for the view. */
 export function address(path, more = {}) {
-  return `${path}?${query({ ...view(), ...Object.fromEntries(OF_THE_VIEWER.map((key) => [key, null])), ...more })}`;
+  return `${path}?${query({ ...view(), ...Object.fromEntries(OF_THE_PAGE.map((key) => [key, null])), ...more })}`;
 }
 
 export async function ask(path, options) {
@@ -36,6 +40,15 @@ export async function ask(path, options) {
   if (!response.ok) throw new Error(await response.text());
   return response.json();
 }
+
+/** The page and the viewer each have a banner, since one covers the other. */
+export function showProblem(error) {
+  for (const banner of document.querySelectorAll(".problem")) {
+    show(banner, error && [error.message, " ", html("a", { href: "." }, "Start over")]);
+    banner.hidden = !error;
+  }
+}
+export const clearProblem = () => showProblem(null);
 
 export const isCompared = () => overview.models.length > 1;
 export const shownModel = () => (view().model === "B" ? 1 : 0);

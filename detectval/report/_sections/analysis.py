@@ -120,7 +120,7 @@ def _findings(analysis: Analysis) -> Iterator[str]:
     if not math.isnan(best.score_threshold):
         yield (
             f"The {analysis.best_f.goal}, {best.f_beta:.3f}, comes at a threshold of "
-            f"{cell(Threshold(best.score_threshold))}: "
+            f"{cell(Threshold(best.rounded_threshold))}: "
             f"precision {best.precision:.3f}, recall {best.recall:.3f}."
         )
     if errors := analysis.errors:
@@ -238,7 +238,7 @@ def thresholds_table(points: OperatingPoints, similarity: str) -> Table:
     def row(name: str, choice: Choice) -> list[object]:
         if math.isnan(choice.score_threshold):
             return [name, *[None] * (1 + len(COUNT_HEADERS))]
-        return [name, Threshold(choice.score_threshold), *count_cells(choice)[:-1], choice.f_beta]
+        return [name, Threshold(choice.rounded_threshold), *count_cells(choice)[:-1], choice.f_beta]
 
     present = {name: choice for name, choice in points.per_class.items() if choice.tp + choice.fn}
     rows = [row(name, choice) for name, choice in present.items() if choice.tp]

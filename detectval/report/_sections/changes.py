@@ -91,7 +91,7 @@ def _thresholds(changes: Changes, mark: str) -> Table:
         f"{mark}, at its best F1": again.other_best,
     }
     rows = [
-        [name, Threshold(each.score_threshold), *count_cells(each)]
+        [name, Threshold(each.rounded_threshold), *count_cells(each)]
         for name, each in choices.items()
         if not math.isnan(each.score_threshold)
     ]
