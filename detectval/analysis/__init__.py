@@ -6,7 +6,8 @@ from detectval._lazy import lazy_exports
 from detectval.analysis._analyze import Analysis, analyze
 from detectval.analysis._bootstrap import Difference, Estimate
 from detectval.analysis._calibration import Calibration, calibration
-from detectval.analysis._compare import Comparison, compare
+from detectval.analysis._compare import compare
+from detectval.analysis._comparison import Comparison
 from detectval.analysis._confusion import ConfusionMatrix, confusion_matrix
 from detectval.analysis._errors import ErrorBreakdown, error_breakdown
 from detectval.analysis._footage import Footage, footage

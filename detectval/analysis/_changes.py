@@ -61,7 +61,7 @@ class Shift(NamedTuple):
 
 
 class ErrorChange(NamedTuple):
-    """Counts are at the score threshold. Costs are in AP, over all scores."""
+    """Counts are at the score threshold. Costs are in AP at the one IoU threshold, over all scores."""
 
     count_before: int
     count_after: int
@@ -145,9 +145,16 @@ class Changes:
         return " ".join(self.findings)
 
     def _turnover(self) -> str:
+        before, after = self.rethreshold.baseline.fp, self.rethreshold.other.fp
+        alarms = (
+            f"go from {before:,} to {after:,} ({after - before:+,})"
+            if after != before
+            else f"stay at {after:,}"
+        )
         return (
             f"At score {self.score_threshold:g}, {self.names[1]} gains {self.gained:,} and loses "
-            f"{self.lost:,} against the {self.both + self.lost:,} objects that {self.names[0]} finds."
+            f"{self.lost:,} against the {self.both + self.lost:,} objects that {self.names[0]} finds, and "
+            f"false alarms {alarms}."
         )
 
     def _loss_causes(self) -> str:
@@ -164,7 +171,8 @@ class Changes:
         if not self.shift.objects:
             return ""
         return (
-            f"On the objects that both find, its scores move by {self.shift.score:+.3f} on average, and its "
+            f"On the objects that both hit, where one score or both reach {self.score_threshold:g}, its "
+            f"scores move by {self.shift.score:+.3f} on average, and its "
             f"{self.similarity} with the truth by {self.shift.similarity:+.3f}."
         )
 

@@ -1,32 +1,31 @@
-"""Whether one detector is really better than another: a paired bootstrap, and its conclusion in words."""
+"""Whether one detector is really better than another: a paired bootstrap."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from itertools import combinations, permutations
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
 from detectval._decisions import Accept, accepting, stop
-from detectval._document import Tabulated, document, plain
 from detectval._jit import run_parallel, thread_count
 from detectval._text import listing
 from detectval.analysis._bootstrap import (
     FEWEST_GROUPS,
     Bootstrap,
     Difference,
-    Estimate,
     Resampled,
     effective_groups,
     warn_of_small_sample,
 )
-from detectval.analysis._changes import Changes, changes_between, require_same_test
+from detectval.analysis._changes import require_same_test
+from detectval.analysis._comparison import ComparedDetector, Comparison, Pair
 from detectval.analysis._groups import Groups, find_groups
 from detectval.analysis._reweighting import reweighter_of
 from detectval.data._ids import ABSENT, join_ids, positions
@@ -39,7 +38,6 @@ from detectval.errors import (
     Decision,
     Entry,
     InputError,
-    Notice,
     Stop,
     collecting,
     record,
@@ -47,196 +45,9 @@ from detectval.errors import (
     warn,
 )
 
-if TYPE_CHECKING:
-    from detectval.inference import Run
-    from detectval.inference._speed import SpeedRow
-
 _MANY_DETECTIONS = (5, 10, 20)  # on one image; each is tried
 _FEWEST_LOST = 20  # detections that a side must seem to have lost, over all images
 _CLASSES_IN_FLIGHT = 20_000  # over all threads, each of which holds a batch's AP for every class
-
-
-@dataclass(frozen=True, eq=False)
-class ComparedDetector:
-    """One detector's scores. `per_class` is each labelled class's AP. Only a model has `run` and `speed`."""
-
-    name: str
-    evaluation: Evaluation
-    metrics: Mapping[str, Estimate]
-    per_class: Mapping[str, Estimate]
-    run: Run | None = None
-    speed: SpeedRow | None = None
-
-    @property
-    def ap(self) -> float:
-        return self.metrics["AP"].value
-
-    @property
-    def timed_ap(self) -> float:
-        """Return a model's AP at the score threshold at which it is timed."""
-        return self.run.metrics["AP_timed"] if self.run else math.nan
-
-    @property
-    def fps(self) -> float:
-        return self.speed.timing.fps if self.speed else math.nan
-
-    def to_dict(self) -> dict[str, Any]:
-        return plain(
-            {
-                "name": self.name,
-                "metrics": self.metrics,
-                "per_class": self.per_class,
-                "model": self.run and self.run.model,
-                "AP_timed": self.timed_ap,
-                "timing": self.speed and self.speed.to_dict()["timing"],
-            }
-        )
-
-    def __repr__(self) -> str:
-        return (
-            f"ComparedDetector({self.name}: AP {self.ap:.3f}{f', {self.fps:,.1f} FPS' if self.speed else ''})"
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Pair:
-    """The differences between two named detectors: `other` less `baseline`."""
-
-    baseline: str
-    other: str
-    metrics: Mapping[str, Difference]
-    per_class: Mapping[str, Difference]
-    _evaluations: tuple[Evaluation, Evaluation] | None = None
-
-    @cached_property
-    def changes(self) -> Changes | None:
-        """Return why they differ, or None for a pair without the first detector or a score threshold."""
-        if not self._evaluations or any(math.isnan(each.score_threshold) for each in self._evaluations):
-            return None
-        return changes_between(*self._evaluations, (self.baseline, self.other))
-
-    def to_dict(self) -> dict[str, Any]:
-        names = ("baseline", "other", "metrics", "per_class", "changes")
-        return plain({name: getattr(self, name) for name in names})
-
-    def __repr__(self) -> str:
-        return f"Pair({self.other} - {self.baseline}: AP {self.metrics['AP']!r})"
-
-
-@dataclass(frozen=True, eq=False)
-class Comparison(Tabulated):
-    """What `compare` returns: each detector's scores, and the differences between every two in `pairs`.
-
-    `metrics`, `per_class` and `changes` are those of the first pair.
-    """
-
-    contenders: tuple[ComparedDetector, ...]
-    pairs: tuple[Pair, ...]
-    images: int
-    bootstrap: Bootstrap
-    warnings: tuple[Notice, ...]
-    groups: int  # what was resampled; as many as `images` if those are independent
-    reading: tuple[Decision, ...]
-
-    @property
-    def metrics(self) -> Mapping[str, Difference]:
-        return self.pairs[0].metrics
-
-    @property
-    def per_class(self) -> Mapping[str, Difference]:
-        return self.pairs[0].per_class
-
-    @property
-    def changes(self) -> Changes | None:
-        return self.pairs[0].changes
-
-    @property
-    def front(self) -> tuple[str, ...]:
-        """Return the timed models that no other beats on both AP and FPS, the slowest first."""
-        timed = sorted((each for each in self.contenders if each.speed), key=lambda each: each.fps)
-        return tuple(each.name for each in timed if not any(_dominates(rival, each) for rival in timed))
-
-    @property
-    def verdict(self) -> str:
-        """Return a sentence on each detector against the first and, for three or more, on the choice."""
-        baseline, *others = self.contenders
-        if math.isnan(baseline.ap):
-            return "There are no objects, so AP is undefined."
-        sentences = [
-            self._against(baseline, other, pair) for other, pair in zip(others, self.pairs, strict=False)
-        ]
-        can_choose = len(others) > 1 and self.metrics["AP"].is_testable
-        return " ".join([*sentences, self._choice()] if can_choose else sentences)
-
-    def _against(self, baseline: ComparedDetector, other: ComparedDetector, pair: Pair) -> str:
-        change = pair.metrics["AP"]
-        side = "higher" if change.difference > 0 else "lower" if change.difference else "different"
-        judgement = side if change.is_measurable else f"not measurably {side}"
-        numbers = self.bootstrap.describe(change)
-        if not change.is_testable:
-            judgement = side if change.difference else "no different"
-        if baseline.speed and other.speed:
-            pace = _speed_text(baseline.speed, other.speed)
-            timed = _timed_ap_text(baseline, other)
-            return f"{other.name} is {pace} {baseline.name}; its AP is {judgement} ({numbers}){timed}."
-        than = "than" if change.difference else "from"
-        return f"The AP of {other.name} is {judgement} {than} that of {baseline.name} ({numbers})."
-
-    def _choice(self) -> str:
-        best = max(self.contenders, key=lambda each: each.ap)
-        close = {best.name}
-        for pair in self.pairs:
-            if best.name in (pair.baseline, pair.other) and not pair.metrics["AP"].is_measurable:
-                close |= {pair.baseline, pair.other}
-        rivals = [each for each in self.contenders if each.name in close and each is not best]
-        if not rivals:
-            return f"{best.name} has the highest AP, measurably above every other."
-        names = ", ".join(each.name for each in rivals)
-        sentence = f"{best.name} has the highest AP, but not measurably above {names}"
-        if all(each.speed for each in (best, *rivals)):
-            sentence += f"; the fastest of these is {max(best, *rivals, key=lambda each: each.fps).name}"
-        return sentence + "."
-
-    def to_dict(self) -> dict[str, Any]:
-        return document(
-            metrics=self.metrics,
-            verdict=self.verdict,
-            changes=self.changes,
-            contenders=self.contenders,
-            pairs=self.pairs,
-            front=self.front,
-            counts={"images": self.images, "groups": self.groups},
-            reading=self.reading,
-            settings=self.contenders[0].evaluation.settings | asdict(self.bootstrap),
-            warnings=self.warnings,
-        )
-
-    def __repr__(self) -> str:
-        return f"Comparison({self.verdict})"
-
-
-def _dominates(one: ComparedDetector, other: ComparedDetector) -> bool:
-    return one.ap >= other.ap and one.fps >= other.fps and (one.ap, one.fps) != (other.ap, other.fps)
-
-
-def _timed_ap_text(baseline: ComparedDetector, other: ComparedDetector) -> str:
-    """Return a clause on AP at the score threshold at which the speeds were measured."""
-    if not (baseline.run and other.run):
-        return ""
-    cuts = dict.fromkeys(f"{each.timed_threshold:g}" for each in (other.run, baseline.run))
-    return (
-        f", and at score {' against '.join(cuts)}, where they were timed, it is {other.timed_ap:.3f} against "
-        f"{baseline.timed_ap:.3f} ({other.timed_ap - baseline.timed_ap:+.3f})"
-    )
-
-
-def _speed_text(baseline: SpeedRow, other: SpeedRow) -> str:
-    (low, high), (other_low, other_high) = baseline.timing.fps_interval, other.timing.fps_interval
-    ratio = other.timing.fps / baseline.timing.fps
-    word, ratio = ("faster", ratio) if ratio >= 1 else ("slower", 1 / ratio)
-    if not (other_low > high or low > other_high):  # too few calls leave the ends NaN
-        return f"not measurably {word} than"
-    return f"{ratio:.{1 if ratio >= 2 else 2}f}x {word} than"
 
 
 class _Scored(NamedTuple):

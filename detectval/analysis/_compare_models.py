@@ -10,14 +10,8 @@ from detectval._arrays import Array
 from detectval._decisions import Accept, accepting
 from detectval._files import PathLike
 from detectval.analysis._bootstrap import Bootstrap
-from detectval.analysis._compare import (
-    Comparison,
-    attributed,
-    compare_sides,
-    entries_of,
-    naming_stops,
-    with_entries,
-)
+from detectval.analysis._compare import attributed, compare_sides, entries_of, naming_stops, with_entries
+from detectval.analysis._comparison import Comparison
 from detectval.analysis._groups import find_groups
 from detectval.data import Detections, GroundTruth
 from detectval.detection import Evaluation, evaluate
@@ -27,8 +21,9 @@ from detectval.inference import Detector, Run, measure_speed, run
 from detectval.inference._images import FRAMES, sample_frames
 from detectval.inference._loading import as_detector
 from detectval.inference._spec import SCORE_THRESHOLDS
-from detectval.inference._speed import SpeedRow
+from detectval.inference._speed import SpeedRow, warn_if_near_budget
 from detectval.inference._trial import settle_by_labels
+from detectval.ops._checks import as_positive
 from detectval.timing import Schedule
 
 
@@ -43,6 +38,7 @@ def compare_models(
     seed: int = 0,
     confidence: float = 0.95,
     timed: bool = True,
+    min_fps: float | None = None,
     schedule: Schedule | None = None,
     frames: int = FRAMES,
     skip_unreadable: bool = False,
@@ -65,6 +61,8 @@ def compare_models(
         As in `compare`.
     timed : bool
         Whether to time the models.
+    min_fps : float, optional
+        The result's `winner` is the most accurate model that is this fast here.
     schedule, frames
         For how long to time them, and on how many of the images.
     skip_unreadable : bool
@@ -91,6 +89,9 @@ def compare_models(
     if len(contenders) < 2:
         raise InputError(f"a comparison needs two detectors or more, not {len(contenders)}")
     models = {name: as_detector(each) for name, each in contenders.items() if callable(each)}
+    min_fps = None if min_fps is None else as_positive(min_fps, "min_fps")
+    if min_fps and not (timed and models):
+        raise InputError("--min-fps chooses among timed models, so give models and leave out --no-timing")
     runs: dict[str, Run] = {}
 
     def advance(done: int, total: int) -> None:
@@ -123,10 +124,14 @@ def compare_models(
         comparison = compare_sides(sides, groups, bootstrap, complete=runs)
         _warn_of_uneven_thresholds(models)
         rows = _timed_in_turns(models, runs, frames, schedule) if timed and runs else {}
-    filled = (
-        replace(each, run=runs.get(each.name), speed=rows.get(each.name)) for each in comparison.contenders
-    )
-    return with_entries(replace(comparison, contenders=tuple(filled)), [*entries, *log.entries])
+        filled = (
+            replace(each, run=runs.get(each.name), speed=rows.get(each.name))
+            for each in comparison.contenders
+        )
+        comparison = replace(comparison, contenders=tuple(filled), min_fps=min_fps)
+        if comparison.winner:
+            warn_if_near_budget(rows[comparison.winner.name], min_fps)
+    return with_entries(comparison, [*entries, *log.entries])
 
 
 def _score_alike(

@@ -47,12 +47,12 @@ from detectval.detection._metrics import outcome_codes
 from detectval.detection._protocols import PROTOCOLS, choose_rules
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._scope import Scope, scope_of
-from detectval.errors import InputError, collecting, record, suppress_warnings, warn
+from detectval.errors import InputError, collecting, record, suppress_warnings
 from detectval.inference import Detector, Run, Speed, measure_speed
 from detectval.inference._images import FRAMES, sample_frames
 from detectval.inference._loading import as_detector
 from detectval.inference._replay import KeptCandidates
-from detectval.inference._speed import SpeedRow
+from detectval.inference._speed import SpeedRow, warn_if_near_budget
 from detectval.inference._trial import settle_by_labels
 from detectval.ops._checks import as_fraction, as_positive, as_size
 from detectval.timing import Schedule
@@ -441,11 +441,5 @@ def choose(finalists: Sequence[Finalist], objective: str, min_fps: float | None)
     if not fast_enough:
         return max(finalists, key=lambda each: each.fps)
     winner = max(fast_enough, key=lambda each: (each.search.metrics[objective], each.fps))
-    low, high = winner.speed.timing.fps_interval
-    if min_fps and low < min_fps:
-        warn(
-            "fps-near-budget",
-            f"the winner's FPS has an interval from {low:,.1f} to {high:,.1f}, so it may fall below "
-            f"{min_fps:g}; time it for longer with --min-seconds",
-        )
+    warn_if_near_budget(winner.speed, min_fps)
     return winner

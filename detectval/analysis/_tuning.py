@@ -192,8 +192,12 @@ class Tuning(Tabulated):
         score += "" if self.is_independent else " (from the search's own scene, so expect less elsewhere)"
         setting = f"{tuned}, at {self.winner.fps:,.1f} FPS" if self.winner else str(tuned)
         if not self.meets_budget:
-            return f"No setting reaches {self.min_fps:g} FPS here. The fastest is {setting}. {score}."
-        budget = f" that reaches {self.min_fps:g} FPS" if self.min_fps else ""
+            timed = len(self.finalists)
+            which = f"The fastest of those {timed}" if timed > 1 else "The only one timed"
+            return (
+                f"No setting that was timed reaches {self.min_fps:g} FPS here. {which} is {setting}. {score}."
+            )
+        budget = f" that was timed at {self.min_fps:g} FPS or more" if self.min_fps else ""
         if str(tuned) == str(default):
             return f"The search found nothing better than the default, {setting}. {score}."
         side = "above" if self.gain.difference > 0 else "below" if self.gain.difference else "different from"

@@ -46,13 +46,15 @@ from detectval.errors import InputError, warn
 
 _LARGEST_MATRIX_WRITTEN = 1000
 
+_TOP_K_FIRST = (r"top\d+_accuracy", "precision_macro", "recall_macro", "f1_macro")
 # Patterns of the metrics to lead with. Without a positive class, the braces stand for the macro mean.
 SCENARIOS = {
     "balanced": ("accuracy", "roc_auc{ovr}"),
     "imbalanced": ("pr_auc{mean}", "f1{mean}", "recall{mean}"),
     "screening": ("recall{mean}", r"precision@\d+"),
     "risk": ("recall{mean}", r"precision@\d+"),
-    "action-recognition": (r"top\d+_accuracy", "precision_macro", "recall_macro", "f1_macro"),
+    "action-recognition": _TOP_K_FIRST,
+    "image-classification": _TOP_K_FIRST,
 }
 _THRESHOLD = 0.5
 _TOP_K = 5
@@ -154,7 +156,7 @@ def evaluate(
         The cut-offs of top-k accuracy, and of precision and recall among the N best scores.
     target_precision, target_recall : float, optional
         Find the best threshold that reaches this value.
-    scenario : {"balanced", "imbalanced", "screening", "risk", "action-recognition"}, optional
+    scenario : {"balanced", "imbalanced", "screening", "risk", "action-recognition", "image-classification"}
         Which metrics come first. By default it depends on whether a class is rare.
     accept : str or list of str, optional
         Codes of stops to go on despite.
@@ -277,7 +279,7 @@ def _patterns(scenario: str, samples: Samples, scored: ScoreMetrics) -> list[str
     mean, ovr = ("_macro", "_ovr_macro") if samples.positive is None else ("", "")
     patterns = [pattern.format(mean=mean, ovr=ovr) for pattern in SCENARIOS[scenario]]
     # Where the scores for a scenario's metric are lacking, its nearest kin from labels stands in.
-    if scenario == "action-recognition" and scored.ranks is None:
+    if SCENARIOS[scenario] == _TOP_K_FIRST and scored.ranks is None:
         patterns[0] = "accuracy"
     elif scenario == "balanced" and not any(name.startswith(patterns[1]) for name in scored.metrics):
         patterns[1] = "f1_macro"

@@ -22,7 +22,7 @@ TOPICS = {
     "After the network": "",
     "Timing": """--timing --timed-threshold --frames --streams --warmup-calls --warmup-seconds --min-calls
         --min-seconds""",
-    "Output": "--json --require --html --plots --csv --matches --save --draw",
+    "Output": "--json --require --html --markdown --plots --csv --matches --save --draw",
 }
 _OWN = "Options"
 _TOPIC_OF = {flag: topic for topic, flags in TOPICS.items() for flag in flags.split()}

@@ -16,15 +16,15 @@ from typing import Any, TextIO, cast
 import click
 
 from detectval._decisions import ANSWERED_BY, StopCode, is_accepted, stop
-from detectval._files import distinct_names, protect, require_writable, write_atomically
+from detectval._files import distinct_names, protect, require_writable, write_atomically, writing
 from detectval._text import printable
-from detectval.cli._gates import Gate
+from detectval.cli._gates import Gate, Outcome
 from detectval.errors import Decision, Entry, InputError, Log, Notice, collecting
 
 EXIT_GATE_FAILED = 1
 EXIT_BAD_INPUT = 2
 _LOG_KEY = "detectval.log"
-_OUTPUT_FLAGS = ("html", "plots", "csv", "save", "matches", "draw")
+_OUTPUT_FLAGS = ("html", "markdown", "plots", "csv", "save", "matches", "draw")
 
 
 def say(message: str) -> None:
@@ -94,6 +94,8 @@ class Output:
     html: str | None = None
     plots: str | None = None
     csv: str | None = None
+    markdown: str | None = None
+    title: str | None = None  # by default, the names of the inputs
 
     def finish(
         self, result: Any, text: Callable[[], str] | None = None, metrics: Mapping[str, Any] | None = None
@@ -107,34 +109,40 @@ class Output:
         for code, _ in log.warnings if self.gates else ():
             if code in ANSWERED_BY and not is_accepted(cast(StopCode, code)):
                 stop(cast(StopCode, code), f"No gate is decided while --{ANSWERED_BY[code]} looks wrong")
-        verdicts = [gate.check(result.metrics if metrics is None else metrics) for gate in self.gates]
-        if self.html or self.plots or self.csv:
-            failed = [Notice("gate-failed", _gate_text(each)) for each in verdicts if not each["passed"]]
-            self._write_report(result, [*failed, *log.warnings], log.reading, _title(context))
+        outcomes = [gate.check(result.metrics if metrics is None else metrics) for gate in self.gates]
+        if self.html or self.markdown or self.plots or self.csv:
+            self._write_reports(result, log, outcomes, self.title or _title(context))
         if self.as_json:
             content = result.to_dict()
             for key, entries in (("reading", log.reading), ("warnings", log.warnings)):
                 made = [entry.to_dict() for entry in entries]
                 content[key] = made + [kept for kept in content[key] if kept not in made]
-            content |= {"gates": verdicts} if verdicts else {}
+            content |= {"gates": [each.to_dict() for each in outcomes]} if outcomes else {}
             shown = json.dumps(content, indent=2, allow_nan=False)
         else:
             shown = text() if text else _text_of(result, log.reading)
         with printing():
             click.echo(shown)
-        for verdict in verdicts:
-            say(_gate_text(verdict))
-        if not all(verdict["passed"] for verdict in verdicts):
+        for outcome in outcomes:
+            say(_gate_text(outcome))
+        if not all(outcome.passed for outcome in outcomes):
             context.exit(EXIT_GATE_FAILED)
 
-    def _write_report(
-        self, result: Any, notices: list[Notice], reading: Sequence[Decision], title: str
-    ) -> None:
+    def _write_reports(self, result: Any, log: Log, outcomes: Sequence[Outcome], title: str) -> None:
         from detectval import report
 
         if self.html:
-            write_atomically(self.html, report.html(result, title=title, warnings=notices, reading=reading))
+            failed = [Notice("gate-failed", _gate_text(each)) for each in outcomes if not each.passed]
+            page = report.html(result, title=title, warnings=[*failed, *log.warnings], reading=log.reading)
+            write_atomically(self.html, page)
             say(f"Wrote {self.html}")
+        if self.markdown:
+            gates = {str(each): each.passed for each in outcomes}
+            summary = report.markdown(
+                result, title=title, warnings=log.warnings, reading=log.reading, gates=gates
+            )
+            _write_summary(self.markdown, summary)
+            say(f"Wrote {self.markdown}")
         if self.plots:
             report.save_plots(result, self.plots)
             say(f"Wrote the figures to {self.plots}")
@@ -149,9 +157,19 @@ def _text_of(result: Any, reading: Sequence[Decision]) -> str:
     return text_of(result, reading)
 
 
-def _gate_text(verdict: Mapping[str, Any]) -> str:
-    value = "undefined" if verdict["value"] is None else f"{verdict['value']:.6g}"
-    return f"gate {'passed' if verdict['passed'] else 'FAILED'}: {verdict['require']} (it is {value})"
+def _gate_text(outcome: Outcome) -> str:
+    return f"gate {'passed' if outcome.passed else 'FAILED'}: {outcome}"
+
+
+def _write_summary(path: str, summary: str) -> None:
+    """Write the file. GitHub's summary of a step is added to, since other commands write there too."""
+    shared = os.environ.get("GITHUB_STEP_SUMMARY")
+    if not shared or os.path.realpath(shared) != os.path.realpath(path):
+        write_atomically(path, summary)
+        return
+    require_writable(path)
+    with writing(path), open(path, "a", encoding="utf-8") as file:
+        file.write(f"\n\n{summary}\n")
 
 
 def _paths(context: click.Context) -> Iterator[tuple[click.Parameter, Path]]:
@@ -203,13 +221,14 @@ def _check_targets(context: click.Context) -> None:
 
 
 def output_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add --json, --require, --html, --plots and --csv; the command receives them as `output`."""
+    """Add --json, --require and the flags that write reports; the command receives them as `output`."""
 
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON document instead of tables.")
     @click.option(
         "--require", multiple=True, metavar='"NAME>=X"', help="Exit 1 unless this holds. Repeatable."
     )
     @click.option("--html", type=click.Path(dir_okay=False), help="Write a self-contained report.")
+    @click.option("--markdown", type=click.Path(dir_okay=False), help="Write a summary for a pull request.")
     @click.option("--plots", type=click.Path(file_okay=False), help="Write the figures into this folder.")
     @click.option(
         "--csv",
@@ -221,11 +240,12 @@ def output_options(command: Callable[..., None]) -> Callable[..., None]:
         as_json: bool,
         require: tuple[str, ...],
         html: str | None,
+        markdown: str | None,
         plots: str | None,
         csv: str | None,
         **options: Any,
     ) -> None:
-        output = Output(as_json, tuple(map(Gate.parse, require)), html, plots, csv)
+        output = Output(as_json, tuple(map(Gate.parse, require)), html, plots, csv, markdown)
         _check_targets(click.get_current_context())
         with announcing_compilation():
             command(output=output, **options)

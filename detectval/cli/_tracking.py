@@ -10,6 +10,7 @@ import click
 
 from detectval._members import TRACKING_PROTOCOLS
 from detectval.cli._flags import Command, add_flags, flag
+from detectval.cli._gates import class_metrics
 from detectval.cli._inputs import Inputs
 from detectval.cli._types import CommaList
 from detectval.errors import InputError, record, suppress_warnings
@@ -77,11 +78,10 @@ def sequence_options(command: Command) -> Command:
     return add_flags(command, Sequences, "Tracks", "sequences")
 
 
-def tracking_metrics(result: TrackingResult) -> dict[str, float]:
-    """Return the values that --require can name: HOTA, car.HOTA, HOTA[clip] and the like."""
-    metrics = dict(result.metrics)
-    for name, each in result.per_class.items():
-        metrics |= {f"{name}.{key}": value for key, value in each.items()}
+def tracking_metrics(result: TrackingResult) -> dict[str, Any]:
+    """Return the values that --require can name: HOTA, car.HOTA, *.HOTA, HOTA[clip] and the like."""
+    classes = result.per_class
+    metrics = {**result.metrics, **class_metrics(classes, lambda name, _: classes[name]["GT_Dets"] > 0)}
     for name, each in result.per_sequence.items():
         metrics |= {f"{key}[{name}]": value for key, value in each.items()}
     return metrics

@@ -25,7 +25,7 @@ from detectval.cli._output import Output, output_options
 from detectval.cli._types import CommaList
 from detectval.errors import InputError
 
-_SCENARIOS = ("balanced", "imbalanced", "screening", "risk", "action-recognition")
+_SCENARIOS = ("balanced", "imbalanced", "screening", "risk", "action-recognition", "image-classification")
 
 if TYPE_CHECKING:
     from detectval._arrays import Array

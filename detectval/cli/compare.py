@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,7 @@ from detectval._files import distinct_names
 from detectval._members import TRACKING_PROTOCOLS
 from detectval.cli._analysis import group_by_option
 from detectval.cli._config import config_option
-from detectval.cli._gates import detection_metrics
+from detectval.cli._gates import Gate, class_metrics, detection_metrics
 from detectval.cli._help import subcommand
 from detectval.cli._inputs import Inputs, input_options
 from detectval.cli._model import ModelOptions, model_options, progress_bar, timing_options
@@ -25,7 +26,10 @@ from detectval.errors import InputError, record, suppress_warnings
 
 if TYPE_CHECKING:
     from detectval.analysis import Comparison, Difference, TrackerComparison
+    from detectval.analysis._comparison import Pair
     from detectval.timing import Schedule
+
+_COUNTS = ("TP", "FP", "FN")
 
 
 @subcommand("compare")
@@ -44,6 +48,11 @@ if TYPE_CHECKING:
 )
 @click.option("--skip-unreadable", is_flag=True, help="Count the objects of unreadable images as missed.")
 @click.option("--timing/--no-timing", default=True, help="Measure the FPS of models after scoring.")
+@click.option(
+    "--min-fps",
+    type=click.FloatRange(0, min_open=True),
+    help="Name the most accurate model that is this fast here. Exit 1 if none is.",
+)
 @scoring_options(extra_protocols=TRACKING_PROTOCOLS)
 @sequence_options
 @input_options
@@ -61,6 +70,7 @@ def command(
     config_for: tuple[tuple[str, str], ...],
     skip_unreadable: bool,
     timing: bool,
+    min_fps: float | None,
     sequences: Sequences,
     inputs: Inputs,
     model_options: ModelOptions,
@@ -72,8 +82,8 @@ def command(
     """Compare result files or models with the first, by a paired bootstrap over the images of TRUTH.
 
     --require takes AP.difference, AP.low and AP.high, which are B less A; C.AP.low and so on for the others;
-    gained and lost; and B.AP, B.recall or B.fps for a detector's own. Any other metric can stand for AP, and
-    so can a class's, such as person.AP.
+    gained, lost and FP.difference; and B.AP, B.FP or B.fps for a detector's own. Any other metric can stand
+    for AP, and so can a class's, such as person.AP, or every class's, as *.AP.
 
     Trackers' files are compared by HOTA and its like, over the videos, unless --protocol names a detector's.
     """
@@ -97,8 +107,10 @@ def command(
     names = _short_names(paths, letters)
     read_truth = partial(inputs.truth, truth, iou_type=iou_type, skip_unreadable=skip_unreadable)
     ground_truth, trackers = sequences.try_trackers(
-        read_truth, {} if specs else dict(zip(names, paths, strict=True)), inputs, scoring
+        read_truth, {} if specs or min_fps else dict(zip(names, paths, strict=True)), inputs, scoring
     )
+    kind = "tracker" if trackers else "detector"
+    output = replace(output, title=f"Which {kind} is better on {distinct_names([truth])[0]}?")
     if trackers:
         tracked = compare_trackers(trackers, resamples=resamples, seed=seed, confidence=confidence)
         record(*tracked.reading, *tracked.warnings)
@@ -125,11 +137,14 @@ def command(
             seed=seed,
             confidence=confidence,
             timed=timing,
+            min_fps=min_fps,
             schedule=schedule,
             frames=frames,
             skip_unreadable=skip_unreadable,
             progress=progress,
         )
+    if min_fps:
+        output = replace(output, gates=(Gate("fps", ">=", min_fps), *output.gates))
     output.finish(result, metrics=_gate_metrics(result, letters) if output.gates else None)
 
 
@@ -156,25 +171,42 @@ def _short_names(paths: Sequence[str], letters: Sequence[str]) -> list[str]:
     ]
 
 
-def _gate_metrics(result: Comparison, letters: Sequence[str]) -> dict[str, float]:
+def _gate_metrics(result: Comparison, letters: Sequence[str]) -> dict[str, Any]:
     """Return the values that --require can name. The detector B wins over a class called B."""
-    pairs = [("", result.pairs[0]), *zip((f"{key}." for key in letters[1:]), result.pairs, strict=False)]
-    by_class = {f"{prefix}{name}.AP": each for prefix, pair in pairs for name, each in pair.per_class.items()}
-    overall = {f"{prefix}{name}": each for prefix, pair in pairs for name, each in pair.metrics.items()}
-    metrics = _ends(overall | by_class | overall)
-    for prefix, pair in pairs:
-        metrics |= {prefix + name: getattr(pair.changes, name, math.nan) for name in ("gained", "lost")}
+    metrics: dict[str, Any] = {}
     for key, each in zip(letters, result.contenders, strict=True):
         own = (each.run or each.evaluation).metrics | (each.speed.timing.metrics if each.speed else {})
-        metrics |= {f"{key}.{name}": value for name, value in detection_metrics(each.evaluation, own).items()}
-    return metrics
+        metrics |= _prefixed(f"{key}.", detection_metrics(each.evaluation, own))
+    pairs = {}
+    for key, pair in zip(letters[1:], result.pairs, strict=False):
+        counts = {f"{name}.difference": metrics[f"{key}.{name}"] - metrics[f"A.{name}"] for name in _COUNTS}
+        pairs[key] = _pair_metrics(pair) | counts
+        metrics |= _prefixed(f"{key}.", pairs[key])
+    if result.min_fps:
+        fastest = max(each.fps for each in result.contenders if each.speed)
+        metrics["fps"] = result.winner.fps if result.winner else fastest
+    return pairs["B"] | metrics
 
 
-def _tracker_gate_metrics(result: TrackerComparison, letters: Sequence[str]) -> dict[str, float]:
+def _pair_metrics(pair: Pair) -> dict[str, Any]:
+    """Return a pair's values. A class too rare for an interval is not shown to be worse, so `*` spares it."""
+    classes = class_metrics(
+        {name: _ends({"AP": each}) for name, each in pair.per_class.items()},
+        lambda name, key: key != "AP.high" or pair.per_class[name].is_testable,
+    )
+    objects = {name: getattr(pair.changes, name, math.nan) for name in ("gained", "lost")}
+    return _ends(pair.metrics) | objects | classes
+
+
+def _prefixed(prefix: str, metrics: Mapping[str, Any]) -> dict[str, Any]:
+    return {prefix + name: value for name, value in metrics.items()}
+
+
+def _tracker_gate_metrics(result: TrackerComparison, letters: Sequence[str]) -> dict[str, Any]:
     pairs = [("", result.pairs[0]), *zip((f"{key}." for key in letters[1:]), result.pairs, strict=False)]
     metrics = _ends({prefix + name: each for prefix, pair in pairs for name, each in pair.metrics.items()})
     for key, each in zip(letters, result.results.values(), strict=True):
-        metrics |= {f"{key}.{name}": value for name, value in tracking_metrics(each).items()}
+        metrics |= _prefixed(f"{key}.", tracking_metrics(each))
     return metrics
 
 

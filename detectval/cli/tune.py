@@ -117,7 +117,7 @@ def command(
     if result.meets_budget:
         _write_config(save or _unused_name(Path(model).stem), result, model_options)
     else:
-        say("No config was written, since no setting is fast enough.")
+        say("No config was written, since no setting that was timed is fast enough.")
     if result.min_fps:
         output = replace(output, gates=(Gate("fps", ">=", result.min_fps), *output.gates))
     output.finish(result, metrics=detection_metrics(result.evaluation, result.metrics))

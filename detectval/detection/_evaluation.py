@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -30,6 +31,9 @@ from detectval.errors import Decision, InputError, Notice
 
 DEPLOYMENT_SCORE = 0.25  # what YOLO tools predict with by default
 _SAVED_VERSION = 2
+
+_UNLOGGABLE = re.compile(r" *[^\w. -]+ *|^\.+$")  # a slash or a lone dot would be taken for a path
+_LONGEST_KEY = 240  # MLflow takes 250, and a number may be added
 
 
 @dataclass(frozen=True)
@@ -237,11 +241,27 @@ def match_table_at(result: Evaluation, iou_threshold: float | None) -> tuple[Mat
 
 
 def flatten(result: Evaluation, *, prefix: str = "", per_class: bool = False) -> dict[str, float]:
-    """Return the metrics and, if asked, each class's AP, as floats under names that start with `prefix`."""
+    """Return the metrics and, if asked, each class's AP, as floats under names that start with `prefix`.
+
+    Names are changed as far as MLflow, W&B and TensorBoard need: `helmet (worn)` becomes `helmet_worn`.
+    """
     if not hasattr(result, "per_class" if per_class else "metrics"):
         raise InputError(f"flatten takes what `evaluate` or `compute` returns, not {type(result).__name__}")
-    flat = dict(result.metrics)
+    flat = _loggable(prefix, result.metrics)
     if per_class:
         # Not under "AP/": loggers that keep a file for each name cannot have a folder of that name too.
-        flat |= {f"class_AP/{name}": scores.ap for name, scores in result.per_class.items()}
-    return {f"{prefix}{name}": float(value) for name, value in flat.items()}
+        flat |= _loggable(f"{prefix}class_AP/", {name: each.ap for name, each in result.per_class.items()})
+    return flat
+
+
+def _loggable(prefix: str, values: Mapping[str, float]) -> dict[str, float]:
+    """Return the values under distinct keys that MLflow, the strictest logger, takes. Fit names are kept."""
+    flat: dict[str, float] = {}
+    for name, value in values.items():
+        stem = "_".join(filter(None, _UNLOGGABLE.split(name)))[: _LONGEST_KEY - len(prefix)] or "_"
+        key, number = stem, 1
+        while key != name and (key in values or prefix + key in flat):
+            number += 1
+            key = f"{stem}_{number}"
+        flat[prefix + key] = float(value)
+    return flat

@@ -104,7 +104,7 @@ def run_classifier(
         if save is not None:
             _save(save, names, truths, classes, scores)
         top_k = _TOP_K if len(classes) > 2 else None
-        scenario = "action-recognition" if top_k else None  # it leads with top-1 and top-5
+        scenario = "image-classification" if top_k else None  # it leads with top-1 and top-5
         report = classification.evaluate(
             truths, scores=scores, classes=classes, ids=names, top_k=top_k, scenario=scenario
         )

@@ -422,3 +422,14 @@ class Workload:
 def _whole_call(detector: Detector) -> Callable[[Any], Any]:
     stages = detector.stages().values()
     return lambda images: functools.reduce(lambda value, stage: stage(value), stages, images)
+
+
+def warn_if_near_budget(winner: SpeedRow, min_fps: float | None) -> None:
+    """Warn if what was chosen for reaching `min_fps` may not reach it on another run."""
+    low, high = winner.timing.fps_interval
+    if min_fps and low < min_fps:
+        warn(
+            "fps-near-budget",
+            f"the winner's FPS has an interval from {low:,.1f} to {high:,.1f}, so it may fall below "
+            f"{min_fps:g}; time it for longer with --min-seconds",
+        )

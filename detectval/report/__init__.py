@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from detectval._lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from detectval.report._export import html, save_csv, save_plots
+    from detectval.report._export import html, markdown, save_csv, save_plots
     from detectval.report._plots import (
         plot_ap_against_fps,
         plot_calibration,
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "html",
+    "markdown",
     "plot_ap_against_fps",
     "plot_calibration",
     "plot_class_ap",

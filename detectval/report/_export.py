@@ -1,15 +1,16 @@
-"""A result as a page, as figures and as CSV."""
+"""A result as a page, as Markdown, as figures and as CSV."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from detectval._files import PathLike, write_atomically
 from detectval.errors import Decision, Notice
+from detectval.report._page import Page
 from detectval.report._renderers.spreadsheet import csv_bytes
-from detectval.report._sections import full_page_of
+from detectval.report._sections import full_page_of, page_of
 
 
 def html(
@@ -40,9 +41,40 @@ def html(
     """
     from detectval.report._renderers.html import render
 
-    page = full_page_of(result, reading)
-    notices = list(dict.fromkeys([*warnings, *page.warnings]))
-    return render(replace(page, title=title or page.title, warnings=notices))
+    return render(_headed(full_page_of(result, reading), title, warnings))
+
+
+def markdown(
+    result: object,
+    *,
+    title: str | None = None,
+    warnings: Iterable[Notice] = (),
+    reading: Iterable[Decision] = (),
+    gates: Mapping[str, bool] | None = None,
+) -> str:
+    """Return a short summary of a result for a pull request: the verdict and the headline tables.
+
+    Parameters
+    ----------
+    result, title, warnings, reading
+        As in `html`.
+    gates : dict, optional
+        Conditions to list under the verdict, each with whether it holds.
+
+    Examples
+    --------
+    >>> import detectval as dv
+    >>> result = dv.evaluate("assets/sample/instances.json", "assets/sample/results.json")
+    >>> dv.report.markdown(result, title="Night shift").splitlines()[0]
+    '### Night shift'
+    """
+    from detectval.report._renderers.markdown import render
+
+    return render(_headed(page_of(result, reading), title, warnings), gates or {})
+
+
+def _headed(page: Page, title: str | None, warnings: Iterable[Notice]) -> Page:
+    return replace(page, title=title or page.title, warnings=list(dict.fromkeys([*warnings, *page.warnings])))
 
 
 def save_plots(result: object, folder: PathLike) -> list[Path]:

@@ -1,9 +1,9 @@
-"""What a report says, whether it then becomes terminal text, HTML, figures or CSV."""
+"""What a report says, whether it then becomes terminal text, HTML, Markdown, figures or CSV."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
@@ -69,6 +69,13 @@ class Table:
     terminal_rows: int | None = None  # a terminal cannot scroll a table, so it may show only the first rows
     sorted_by: int | None = None  # the column whose largest values a page starts with
     curve_of: Callable[[str], PRCurve | None] | None = None  # a page draws it small, by the row's name
+
+    def first_rows(self, most: int | None) -> Table:
+        """Return the table cut to at most this many rows, with a note if any are left out."""
+        if most is None or len(self.rows) <= most:
+            return self
+        note = f"These are the first {most:,} of {len(self.rows):,} rows; --html shows more. {self.note}"
+        return replace(self, rows=self.rows[:most], note=note)
 
 
 @dataclass(frozen=True)
@@ -151,7 +158,7 @@ class Page:
     warnings: Sequence[Notice]
     reading: Sequence[Decision] = ()  # `page_of` takes it from the result
     findings: Sequence[str] = ()  # plain sentences
-    verdict: str = ""  # the answer, which comes first on a page and last in a terminal
+    verdict: str = ""  # the answer, which comes first
     unanalysed: Scored | None = None  # a full page adds its analyses
 
     @property
@@ -171,6 +178,12 @@ class Page:
         return without_figures(
             block for each in self.sections if each.only_in != "page" for block in each.blocks
         )
+
+    @property
+    def headline(self) -> list[Table]:
+        """Return what a summary shows: the first of the terminal's sections that has tables."""
+        sections = (without_figures(each.blocks) for each in self.sections if each.only_in != "page")
+        return next(filter(None, ([each for each in own if isinstance(each, Table)] for own in sections)), [])
 
 
 def without_figures(blocks: Iterable[Block]) -> list[Table | Facts]:

@@ -191,7 +191,11 @@ def test_a_speed_that_may_fall_below_the_budget_is_warned_of(sized, monkeypatch)
 def test_a_budget_that_nothing_meets(sized):
     result = sized(min_fps=40)
     assert not result.meets_budget
-    assert result.verdict.startswith("No setting reaches 40 FPS here. The fastest is 32x32")
+    assert result.verdict.startswith(
+        "No setting that was timed reaches 40 FPS here. The fastest of those 4 is 32x32"
+    )
+    alone = sized(min_fps=40, input_sizes=()).verdict
+    assert "The only one timed is" in alone and "fastest" not in alone
     assert "under 40 FPS" in legend_of(dv.report.plot_ap_against_fps(result))
 
 

@@ -1,4 +1,4 @@
-"""The closing sentence and the front, for models whose speeds are made up."""
+"""The verdict and the front, for models whose speeds are made up."""
 
 from dataclasses import replace
 from types import SimpleNamespace
@@ -42,3 +42,21 @@ def test_the_front_leaves_out_what_is_both_slower_and_worse():
 def test_among_equals_the_fastest_is_named():
     verdict = timed((3, 3, 0.5), (10, 20, 40)).verdict
     assert verdict.endswith("A has the highest AP, but not measurably above B; the fastest of these is B.")
+
+
+def test_among_equals_of_one_speed_none_is_called_the_fastest():
+    assert timed((3, 3, 0.5), (10, 10.1, 40)).verdict.endswith("but not measurably above B.")
+
+
+@pytest.mark.parametrize(
+    ("min_fps", "winner", "start"),
+    [
+        (10, "A", "A is the most accurate model that reaches 10 FPS"),
+        (11, "B", "B is the most accurate model that reaches 11 FPS"),
+        (30, "C", "C is the only model that reaches 30 FPS"),
+        (41, None, "No model reaches 41 FPS here: A has 10.0, B has 20.0, C has 40.0."),
+    ],
+)
+def test_the_most_accurate_model_within_a_budget_wins(min_fps, winner, start):
+    result = replace(timed((3, 1, 0.5), (10, 20, 40)), min_fps=min_fps)
+    assert (result.winner and result.winner.name) == winner and result.verdict.startswith(start)

@@ -1,5 +1,11 @@
-import pytest
+import os
+import shlex
+from pathlib import Path
 
+import pytest
+import yaml
+
+from detectval import demo
 from tests.support.datasets import write
 from tests.support.networks import (
     NAMES,
@@ -29,8 +35,8 @@ def test_real_results(cli, data):
     assert 0 < change["low"] < change["difference"] == yolov8 - yolox < change["high"]
     assert (document["schema"], document["settings"]["resamples"]) == (1, 1000)
     assert "rare-classes" in outcome.warning_codes
-    last_line = cli("compare", *files).stdout.splitlines()[-1]
-    assert last_line.startswith(
+    lines = cli("compare", *files).stdout.splitlines()
+    assert len(lines) <= 50 and lines[0].startswith(
         "The AP of yolov8n_int8.json is higher than that of yolox_nano.json (+0.124, "
     )
 
@@ -104,6 +110,7 @@ def test_a_gate_does_not_pass_on_two_videos(cli, files, tmp_path):
         (3, ["--resamples", 0], "resamples"),
         (3, ["--confidence", 95], "confidence"),
         (3, ["--config-for", "B", "b.yaml"], "all result files"),
+        (3, ["--min-fps", 30], "timed models"),
         (3, ["absent.json"], "absent.json"),
     ],
 )
@@ -150,3 +157,29 @@ def test_one_model_can_have_its_own_config(cli, models, tmp_path, cut, ap):
     assert [each["timing"]["score_threshold"] for each in outcome.document["contenders"]] == [0.25, cut]
     assert outcome.document["metrics"]["AP"]["difference"] == pytest.approx(ap - 1)
     assert "score-thresholds-differ" in outcome.warning_codes
+
+
+@pytest.mark.parametrize(
+    ("budget", "status", "winner", "start"),
+    [(1e-9, 0, "steady.onnx", "steady.onnx is the most accurate model"), (1e9, 1, None, "No model reaches")],
+)
+def test_a_budget_of_speed(cli, models, tmp_path, budget, status, winner, start):
+    write(tmp_path, {"b.yaml": "score_threshold: 0.5\n"})
+    outcome = cli(*models, "--config-for", "B", tmp_path / "b.yaml", "--min-fps", budget, *QUICKLY, "--json")
+    assert (outcome.status, outcome.document["winner"]) == (status, winner)
+    assert outcome.document["verdict"].startswith(start)
+
+
+def test_the_docs_job_fails_on_a_regression_and_only_then(cli, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/deciding.md").read_text("utf-8")
+    workflow = yaml.safe_load(page.partition("```yaml\n")[2].partition("```")[0])
+    command = workflow["jobs"]["accuracy"]["steps"][-1]["run"]
+    files = demo.write(tmp_path, scenes=12)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
+    files.model.rename("model.onnx")
+    cli("run", "model.onnx", files.truth, "--no-timing", "--save", "baseline.json")
+    job = shlex.split(os.path.expandvars(command))[1:]
+    assert [cli(*job).status, cli(*job, "--score-threshold", 0.9).status] == [0, 1]
+    passed, failed = Path("summary.md").read_text("utf-8").split("### ")[1:]
+    assert "FAILED" not in passed and "FAILED" in failed and "The classes that moved" in failed

@@ -46,7 +46,7 @@ def test_the_config_keeps_how_the_model_is_read_but_not_the_machine(cli, inputs,
     assert (config["head"], config["input_size"]) == ("yolov8", [320, 320])
     assert not {"threads", "device"} & config.keys()
     assert config["score_threshold"] == round(config["score_threshold"], 3)
-    assert "held-out images its F1 is" in outcome.stdout.splitlines()[-1]
+    assert "held-out images its F1 is" in outcome.stdout.splitlines()[0]
 
 
 def test_an_earlier_config_is_kept(cli, inputs, tmp_path):
@@ -106,5 +106,5 @@ def test_the_config_holds_the_input_size_that_won(cli, dynamic, tmp_path):
 
 def test_a_budget_that_nothing_meets_fails_and_writes_no_config(cli, dynamic, tmp_path):
     outcome = cli("tune", *dynamic, "--try-input-size", "64,128", "--min-fps", 1e9)
-    assert outcome.status == 1 and outcome.stdout.splitlines()[-1].startswith("No setting reaches")
+    assert outcome.status == 1 and outcome.stdout.splitlines()[0].startswith("No setting that was timed")
     assert not list(tmp_path.glob("*.yaml"))

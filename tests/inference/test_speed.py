@@ -6,6 +6,7 @@ import pytest
 from detectval import Detections, InputError
 from detectval.inference import load_detector, measure_speed
 from detectval.inference._speed import agreement
+from detectval.report._show import text_of
 from detectval.timing import Schedule
 from tests.support.networks import grey, raw_output
 
@@ -25,6 +26,26 @@ def test_throughput_counts_every_image_of_full_batches():
     assert [row.mode for row in speed.rows] == ["single-stream", "batched"]
     assert (speed.fastest.label, speed.metrics["inference_ms"]) == ("batch 4", pytest.approx(50))
     assert (speed.rows[0].boxes_per_frame, speed.rows[1].agreement, speed.warnings) == (1, None, ())
+
+
+@pytest.mark.parametrize(("slower", "has_winner"), [(0.01001, False), (0.1, True)])
+def test_a_sweep_has_a_winner_only_if_the_intervals_part(slower, has_winner):
+    now, jitter = [0.0], np.random.default_rng(0)
+
+    def detector(seconds):
+        def network(tensor):
+            now[0] += seconds + jitter.uniform(0, 0.005)
+            return raw_output("yolov8")[None]
+
+        return load_detector(network, input_size=64)
+
+    detectors, schedule = (
+        {"one": detector(0.01), "other": detector(slower)},
+        Schedule(min_calls=20, min_seconds=0),
+    )
+    text = text_of(measure_speed(detectors, [grey(0)], schedule=schedule, clock=lambda: now[0]))
+    assert ("The fastest of 2 settings is one." in text) == has_winner
+    assert ("None of the 2 settings is measurably the fastest" in text) != has_winner
 
 
 def one(box=(0, 0, 100, 100), score=0.9, label=1):

@@ -2,10 +2,12 @@ import functools
 
 import pytest
 
+import detectval as dv
 from detectval import report
 from tests.support.reports import NAMES, known_result, many_classes
 
-pytestmark = [pytest.mark.browser, pytest.mark.may_warn("equal-scores", "few-images")]
+pytestmark = [pytest.mark.browser, pytest.mark.may_warn("equal-scores", "few-images", "rare-classes")]
+NUMBERS = ["0.5", "1,000", "0.15", "-2"]  # as names of classes
 PHONE, A4, DESK = 360, 703, 1280
 CUT_OFF_TEXT = """() => [...document.querySelectorAll(".chart text")].filter((text) => {
   const own = text.getBoundingClientRect(), chart = text.closest("svg").getBoundingClientRect();
@@ -15,7 +17,18 @@ CUT_OFF_TEXT = """() => [...document.querySelectorAll(".chart text")].filter((te
 
 @functools.cache
 def page_of(classes):
+    if classes == "pairs":
+        return report.html(nested_comparison())
     return report.html(many_classes(classes) if classes else known_result())
+
+
+def nested_comparison():
+    """On 3 images, A hits a small object and B does not. Both miss a large one around it."""
+    small, large = [40, 40, 60, 60], [0, 0, 100, 100]
+    truth = dv.GroundTruth([small, large] * 3, [0, 1, 2, 1, 3, 1], [0, 0, 1, 1, 2, 2], classes=NUMBERS)
+    found = (dv.Detections([box] * 3, [0.9] * 3, [0, 2, 3], range(3)) for box in (small, [0, 0, 5, 5]))
+    sides = (dv.evaluate(truth, each, diagnose=False) for each in found)
+    return dv.analysis.compare(*sides, resamples=5, group_by="none")
 
 
 @pytest.fixture
@@ -60,7 +73,9 @@ def test_the_filter_finds_a_class_among_1200(show):
     page = show(1200)
     assert len(column(page, 1)) == 1200
     page.locator("#classes input").fill("类别 1199")
-    assert column(page, 1) == ["类别 1199"]
+    assert column(page, 1) == ["类别 1199"] and not page.get_by_text("No class matches").first.is_visible()
+    page.locator("#classes input").fill("类别 1200")
+    assert page.locator("#classes").get_by_text("No class matches the filter.").is_visible()
 
 
 def test_boxes_can_be_hidden_and_pictures_enlarged(show):
@@ -69,6 +84,9 @@ def test_boxes_can_be_hidden_and_pictures_enlarged(show):
     assert hits.count() == 3
     page.get_by_label("hit", exact=True).uncheck()
     assert hits.count() == 0 and page.locator(".frame .marks.misses path:visible").count() == 3
+    page.emulate_media(media="print")
+    assert hits.count() == 3  # as the printed key says
+    page.emulate_media(media="screen")
     before = figure.bounding_box()["width"]
     figure.click()
     assert figure.bounding_box()["width"] > 2 * before
@@ -125,3 +143,41 @@ def test_the_readout_follows_class_threshold_and_precision(show):
     assert values() == "0.95 1 0 2 1.000 0.333 0.500"
     readout.get_by_label("Class").select_option(f"{NAMES[1]} (1)")
     assert readout.locator(".unreached").is_visible()
+    readout.get_by_label("Precision of at least").fill("90")
+    assert readout.locator(".advice:visible").all_inner_texts() == [
+        "Give the precision as a fraction, such as 0.9 for 90%."
+    ]
+
+
+def test_after_back_the_controls_agree_with_the_page(show):
+    page = show(80)
+    state = """() => [
+      [...document.querySelectorAll("input, select, output")].map((each) => [each.value, each.checked]),
+      document.querySelectorAll("tr[hidden], .off").length,
+    ]"""
+    fresh = page.evaluate(state)
+    page.locator("#classes input").fill("类别 79")
+    page.get_by_label("Precision of at least").fill("0.9")
+    page.locator(".readout select").select_option(index=2)
+    page.get_by_label("miss", exact=True).uncheck()
+    used = page.evaluate(state)
+    page.goto("about:blank")
+    page.go_back()
+    assert used != fresh and page.evaluate(state) in (fresh, used)
+
+
+def test_a_comparisons_numbers_sort_its_pairs_hold_and_its_small_shapes_are_named(show):
+    page = show("pairs")
+    page.locator("#classes").get_by_role("button", name="class", exact=True).click()
+    assert column(page, 1) == ["-2", "0.15", "0.5", "1,000"]
+    figures = page.locator(".pairs figure").all()
+    for clicked in figures[0], figures[3]:
+        clicked.click()
+        left, right = (each.bounding_box() for each in figures[4:])
+        assert left["y"] == right["y"] and left["x"] < right["x"]
+    named = """(frame) => {
+      frame.scrollIntoView({ block: "center" });
+      const { x, y, width, height } = frame.querySelector(".hits").getBoundingClientRect();
+      return document.elementFromPoint(x + width / 2, y + height / 2).parentNode.textContent;
+    }"""
+    assert figures[0].evaluate(named).endswith(("hit: 0.5 0.90", "alone: 0.5"))

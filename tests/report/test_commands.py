@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import pytest
 
@@ -15,11 +16,13 @@ SPEED = {"stages", "latency"}
 
 @pytest.fixture
 def write(cli, tmp_path):
-    """Runs a command with --html and --csv, and returns the page and the rows."""
+    """Runs a command with --html, --csv and --markdown, and returns the page and the rows."""
 
     def run(*arguments, status=0):
-        outcome = cli(*arguments, "--html", tmp_path / "page.html", "--csv", tmp_path / "main.csv")
+        files = {"--html": "page.html", "--csv": "main.csv", "--markdown": "summary.md"}
+        outcome = cli(*arguments, *(f"{flag}={tmp_path / name}" for flag, name in files.items()))
         assert outcome.status == status, outcome.stderr
+        assert (tmp_path / "summary.md").read_text("utf-8").count("\n| --- |") >= 2
         with open(tmp_path / "main.csv", encoding="utf-8-sig", newline="") as file:
             return (tmp_path / "page.html").read_text(encoding="utf-8"), list(csv.DictReader(file))
 
@@ -87,6 +90,7 @@ def test_a_comparison_of_models(write, shapes, tmp_path):
     page, rows = write("compare", shapes.truth, shapes.model, twin, "--resamples=20", *BRIEF)
     assert charts_in(page) == SPEED | {"ap_against_fps", "differences_B", "class_differences_B"}
     assert {float(row["AP of twin.onnx less shapes.onnx"]) for row in rows} == {0}
+    assert re.search(r'<h1>Which detector is better on instances.json\?</h1>\s*<p class="verdict">twin', page)
 
 
 def test_a_tuning(write, shapes, tmp_path):
@@ -125,6 +129,7 @@ def test_the_tabular_commands(write, tmp_path, command, table, charts, expected)
     [
         (["--csv", "./table.csv"], "would overwrite"),
         (["--html", "table.csv"], "would overwrite"),
+        (["--markdown", "table.csv"], "would overwrite"),
         (["--html", "out", "--csv", "out"], "would overwrite"),
         (["--html", "table.csv/report.html"], "cannot be written"),
         (["--plots", "table.csv/plots"], "cannot be written"),

@@ -63,8 +63,46 @@ def test_keypoints_never_speak_of_iou():
         assert "OKS" in text and "IoU" not in text
 
 
-def test_a_comparison_says_what_is_gained_and_lost():
-    result = two_detectors(classes_of_a=3, classes_of_b=5)
-    text = text_of(result)
-    assert {"all 14 5 3 +2", "a0 1 0 1 -1", "image 0 5 3"} <= set(rows_in(text))
-    assert text.splitlines()[-1] == result.verdict
+def test_a_comparison_starts_with_its_verdict_and_fits_a_screen():
+    result = two_detectors(classes_of_a=3, classes_of_b=80)
+    lines = text_of(result).splitlines()
+    assert lines[0] == result.verdict and len(lines) <= 45
+
+
+def test_a_comparison_says_what_is_gained_and_lost_and_by_what_rule():
+    text = reports.text_of(report.html(two_detectors(classes_of_a=3, classes_of_b=5)))
+    assert "all 14 5 3 +2" in text and "a0 1 0 1 -1" in text
+    assert "would add to AP at IoU 0.50" in text
+    assert text.count("objects that both hit, where one score or both reach 0.25") == 2
+
+
+def test_a_measurable_loss_leads_the_classes_that_moved():
+    classes, images = np.repeat(range(10), 30), np.tile(range(30), 10)
+    boxes = [[20 * each, 0, 20 * each + 9, 9] for each in classes]
+    truth, found = dv.GroundTruth(boxes, classes, images), dv.Detections(boxes, [0.9] * 300, classes, images)
+    old, new = (classes == 9) | (images < 2), (classes < 9) | (images < 15)
+    sides = (dv.evaluate(truth, found[kept], diagnose=False) for kept in (old, new))
+    result = dv.analysis.compare(*sides, resamples=100, group_by="none", accept="partial-results")
+    assert rows_in(text_of(result).partition("The classes that moved")[2])[3].startswith("9 1.000")
+
+
+def test_more_false_alarms_are_not_passed_over():
+    boxes, images = [[0, 0, 9, 9]] * 40 + [[50, 50, 59, 59]] * 80, [*range(40)] * 3
+    truth, found = dv.GroundTruth(boxes[:40], 0, images[:40]), dv.Detections(boxes, [0.9] * 120, 0, images)
+    sides = (dv.evaluate(truth, each, diagnose=False) for each in (found[:40], found))
+    result = dv.analysis.compare(*sides, resamples=5, group_by="none")
+    assert "false alarms go from 0 to 80 (+80)" in " ".join(text_of(result).split())
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({}, "bbox:"),
+        ({"class_agnostic": True}, "bbox, class-agnostic:"),
+        ({"classes": ["dog"]}, "bbox, only classes dog:"),
+        ({"images": [1]}, "bbox, only chosen images:"),
+    ],
+)
+def test_the_header_names_what_narrows_the_scoring(options, said):
+    whole = reports.one_hit_each(["cat", "dog"])
+    assert said in text_of(dv.evaluate(whole.truth, whole.detections, **options)).splitlines()[0]

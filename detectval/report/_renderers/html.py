@@ -126,6 +126,7 @@ def _environment() -> Environment:
         "sparkline": _sparkline,
         "jpeg": _jpeg,
         "kind": lambda block: type(block).__name__,
+        "largest_first": _largest_first,
         "paths": _paths,
         "readout": _readout,
         "g": "{:.6g}".format,
@@ -146,6 +147,12 @@ def _sparkline(curve: PRCurve | None) -> str:
     points = zip((curve.recall * width).tolist(), ((1 - curve.precision) * height).tolist(), strict=True)
     line = " ".join(f"{x:.3g},{y:.1f}" for x, y in list(points)[::_SPARKLINE_STEP])
     return Markup(f'<svg viewBox="0 0 {width} {height}"><path d="M0,{height} {line} V{height}z"/></svg>')
+
+
+def _largest_first(picture: Picture) -> list[tuple[str, PictureMark]]:
+    """Return the marks with their styles, in an order that leaves each one open to the pointer."""
+    marks = [(style, mark) for style, own in picture.marks.items() for mark in own]
+    return sorted(marks, key=lambda each: -each[1].bounds.width * each[1].bounds.height)
 
 
 def _paths(mark: PictureMark) -> dict[str, str]:

@@ -16,7 +16,7 @@ def render(page: Page) -> str:
     blocks = (_table(each) if isinstance(each, Table) else _facts(each) for each in page.brief)
     findings = "\n".join(map(_prose, page.findings))
     head = "\n".join(map(_prose, [page.scope, *page.read_as]))
-    return "\n\n".join(filter(None, [head, *blocks, findings, printable(page.verdict)]))
+    return "\n\n".join(filter(None, [printable(page.verdict), head, *blocks, findings]))
 
 
 def _plain(text: str) -> str:
@@ -40,13 +40,14 @@ def _facts(facts: Facts) -> str:
 
 
 def _table(table: Table) -> str:
-    rows, note = table.rows[: table.terminal_rows], table.note
-    if len(rows) < len(table.rows):
-        note = f"These are the first {len(rows):,} of {len(table.rows):,} rows; --html shows more. {note}"
-    lines = [list(map(_plain, table.headers)), *(list(map(cell, row)) for row in (*rows, table.total) if row)]
+    table = table.first_rows(table.terminal_rows)
+    lines = [
+        list(map(_plain, table.headers)),
+        *(list(map(cell, row)) for row in (*table.rows, table.total) if row),
+    ]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-    return _titled(table.title, [_aligned(line, widths, table.text_columns) for line in lines], note)
+    return _titled(table.title, [_aligned(line, widths, table.text_columns) for line in lines], table.note)
 
 
 def _aligned(cells: list[str], widths: list[int], text_columns: int) -> str:

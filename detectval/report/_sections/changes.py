@@ -14,9 +14,8 @@ from detectval.report._wording import Threshold, counted, signed
 
 if TYPE_CHECKING:
     from detectval.analysis._changes import Changes, ObjectChanges
-    from detectval.analysis._compare import ComparedDetector
+    from detectval.analysis._comparison import ComparedDetector
 
-_CLASSES_IN_TERMINAL = 10
 _PHOTOS_SHOWN = 6
 
 
@@ -34,9 +33,10 @@ def changes_section(changes: Changes, baseline: ComparedDetector, mark: str) -> 
         _turnover(f"What {mark} gains and loses, by size", "size", changes.per_size, note),
         _shift(changes, mark),
         _errors(changes, mark, at),
-        replace(classes, total=total, terminal_rows=_CLASSES_IN_TERMINAL),
+        replace(classes, total=total),
         _thresholds(changes, mark),
         _photos(changes, baseline, mark),
+        only_in="page",
     )
 
 
@@ -60,7 +60,10 @@ def _shift(changes: Changes, mark: str) -> Facts | None:
         "centre": f"{signed(shift.x, 1)} pixels across, {signed(shift.y, 1)} down",
         "size": f"{signed(100 * shift.width, 1)}% in width, {signed(100 * shift.height, 1)}% in height",
     }
-    note = f"Means of {mark} − A over the {counted(shift.objects, 'object')} that both find."
+    note = (
+        f"Means of {mark} − A over the {counted(shift.objects, 'object')} that both hit, where one score or "
+        f"both reach {changes.score_threshold:g}."
+    )
     return Facts(f"How {mark} moves scores and boxes", lines, note) if shift.objects else None
 
 
@@ -76,7 +79,10 @@ def _errors(changes: Changes, mark: str, at: str) -> Table:
         ]
         for name, each in changes.errors.items()
     ]
-    note = f"Counts are {at}. A cost is what fixing that type alone would add to AP, over all scores."
+    note = (
+        f"Counts are {at}. A cost is what fixing that type alone would add to AP at {changes.similarity} "
+        f"{changes.iou_threshold:.2f}, over all scores."
+    )
     headers = ["type", "A", mark, "change", "cost in A", f"cost in {mark}"]
     return Table(f"The errors of A and {mark}", headers, rows, note)
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, astuple
+from dataclasses import asdict, astuple, replace
 from typing import TYPE_CHECKING
 
 from detectval.analysis._bootstrap import FEWEST_GROUPS
-from detectval.analysis._compare import ComparedDetector, letter
-from detectval.report._page import CHART_HEIGHT, Chart, Facts, KeyFigure, Page, Section, Table
+from detectval.analysis._compare import letter
+from detectval.analysis._comparison import ComparedDetector
+from detectval.report._page import CHART_HEIGHT, Block, Chart, Facts, KeyFigure, Page, Section, Table
 from detectval.report._sections.changes import changes_section
 from detectval.report._sections.evaluation import scoring_text
 from detectval.report._sections.speed import model_facts, speed_blocks
@@ -19,6 +20,8 @@ from detectval.report._wording import cell, counted, fps, signed
 if TYPE_CHECKING:
     from detectval.analysis import Comparison, Difference, Estimate
 
+_METRICS_IN_SUMMARY = 6
+_CLASSES_IN_SUMMARY = 8
 _STAR = "An asterisk marks a difference that is beyond chance, allowing for the number of pairs of detectors"
 
 
@@ -27,9 +30,11 @@ def comparison_page(result: Comparison) -> Page:
     contenders = {letter(index): each for index, each in enumerate(result.contenders)}
     key = Facts("Detectors", {mark: each.name for mark, each in contenders.items()})
     models = [model_facts(each.run.model, f"Model {mark}") for mark, each in contenders.items() if each.run]
-    metrics = _side_by_side(result, "metrics", "Every metric", "metric", f"{_STAR}.")
+    metrics = _side_by_side(result, "metrics", "Metrics", "metric", f"{_STAR}.")
     changes = {letter(at + 1): pair.changes for at, pair in enumerate(result.pairs) if pair.changes}
     groups = "" if result.groups == result.images else f" in {counted(result.groups, 'group')}"
+    classes, speeds = _per_class(result), _speeds(result)
+    summary = key, replace(metrics, terminal_rows=_METRICS_IN_SUMMARY), speeds, _moved(result, classes)
     return Page(
         kind="Comparison",
         title="Which detector is better?",
@@ -43,12 +48,12 @@ def comparison_page(result: Comparison) -> Page:
         ],
         verdict=result.verdict,
         sections=[
-            Section("Detectors", key, only_in="terminal"),
-            Section("Models", *models),
-            Section("Accuracy", *_difference_charts(result), metrics, _other_pairs(result)),
-            Section("Classes", _per_class(result)),
+            Section("Summary", *summary, only_in="terminal"),
+            Section("Accuracy", *_difference_charts(result), metrics, _other_pairs(result), only_in="page"),
+            Section("Classes", classes, only_in="page"),
             *(changes_section(each, result.contenders[0], mark) for mark, each in changes.items()),
-            _speed_section(result),
+            Section("Speed", *_speed_figures(result), speeds, only_in="page"),
+            Section("Models", *models, only_in="page"),
         ],
         export=_class_export(result),
         settings=first.settings | asdict(bootstrap),
@@ -111,6 +116,24 @@ def _per_class(result: Comparison) -> Table | None:
     return table if len(table.rows) > 1 else None
 
 
+def _moved(result: Comparison, classes: Table | None) -> Table | None:
+    """Return the rows of the classes whose AP changed. Only the first few are shown, so losses lead."""
+    if not classes:
+        return None
+    changes = {
+        name: [pair.per_class[name] for pair in result.pairs[: len(result.contenders) - 1]]
+        for name in result.per_class
+    }
+
+    def weight(change: Difference) -> tuple[bool, bool, float]:
+        return change.is_measurable and change.difference < 0, change.is_measurable, abs(change.difference)
+
+    rows = [row for row in classes.rows if any(each.difference for each in changes[row[0]])]
+    rows.sort(key=lambda row: max(map(weight, changes[row[0]])), reverse=True)
+    title = "The classes that moved: measurable losses, measurable gains, and then the largest changes"
+    return replace(classes, title=title, rows=rows, terminal_rows=_CLASSES_IN_SUMMARY)
+
+
 def _other_pairs(result: Comparison) -> Table:
     marks = {each.name: letter(index) for index, each in enumerate(result.contenders)}
     rows = [
@@ -133,7 +156,8 @@ def _class_export(result: Comparison) -> Table:
     return Table("", ["class", *headers], rows)
 
 
-def _speed_section(result: Comparison) -> Section:
+def _speeds(result: Comparison) -> Table:
+    budget = result.min_fps
     rows = [
         [
             each.name,
@@ -142,20 +166,20 @@ def _speed_section(result: Comparison) -> Section:
             each.run.metrics["AP_timed"],
             fps(each.fps),
             "yes" if each.name in result.front else "no",
+            *(["yes" if each.fps >= budget else "no"] if budget else []),
         ]
         for each in result.contenders
         if each.run and each.speed
     ]
-    if not rows:
-        return Section("Speed")
     note = (
         "The models took turns on the same frames. On the front, no other is both faster and more accurate."
     )
-    return Section(
-        "Speed",
-        *speed_blocks(result, [each.speed for each in result.contenders if each.speed]),
-        Chart("ap_against_fps", "AP against FPS", result, "Lines are intervals."),
-        Table(
-            "Accuracy and speed", ["model", "AP", "timed at score", "AP there", "FPS", "front"], rows, note
-        ),
-    )
+    headers = ["model", "AP", "timed at score", "AP there", "FPS", "front", *["fast enough"] * bool(budget)]
+    return Table("Accuracy and speed", headers, rows, note)
+
+
+def _speed_figures(result: Comparison) -> list[Block]:
+    if not (timed := [each.speed for each in result.contenders if each.speed]):
+        return []
+    front = Chart("ap_against_fps", "AP against FPS", result, "Lines are intervals.")
+    return [*speed_blocks(result, timed), front]

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from detectval._text import listing
 from detectval.detection._evaluation import match_table
 from detectval.detection._protocols import PROTOCOLS, metrics_of
 from detectval.detection._protocols.rules import NO_CAP, Metric
@@ -59,11 +60,24 @@ def condition(part: Any, similarity: str) -> str:
 
 def scoring_text(result: Evaluation) -> str:
     rules = match_table(result).rules
-    answers = {each.question: each.answer for each in result.truth.reading}
-    split = f", split {answers['split']}" if answers.get("split", ALL_SPLITS) != ALL_SPLITS else ""
-    return f"{rules.protocol} protocol, {rules.iou_type}{split}" + " (training images)" * (
-        TRAINING_IMAGES in answers
-    )
+    return f"{rules.protocol} protocol, {_matching_text(result)}"
+
+
+def _matching_text(result: Evaluation) -> str:
+    """Return the shape that is matched, and the options that narrow what is scored."""
+    table, settings = match_table(result), result.settings
+    parts, answers = [table.rules.iou_type], {each.question: each.answer for each in result.truth.reading}
+    if answers.get("split", ALL_SPLITS) != ALL_SPLITS:
+        parts.append(f"split {answers['split']}")
+    if TRAINING_IMAGES in answers:
+        parts[-1] += " (training images)"
+    if table.rules.class_agnostic:
+        parts.append("class-agnostic")
+    if settings.get("classes") is not None:
+        parts.append(f"only classes {listing(table.scope.classes.names)}")
+    if settings.get("images") is not None:
+        parts.append("only chosen images")
+    return ", ".join(parts)
 
 
 def sizes_text(result: Evaluation) -> str:
@@ -178,7 +192,7 @@ def protocols_page(result: ProtocolComparison) -> Page:
     details = [Section(each.title, *each.blocks, only_in="page") for each in page.sections]
     return replace(
         page,
-        scope=f"Every protocol, {first.settings['iou_type']}: {sizes_text(first)}; the details follow {name}",
+        scope=f"Every protocol, {_matching_text(first)}: {sizes_text(first)}; the details follow {name}",
         verdict=_largest_cause(result, name),
         sections=[Section("Protocols", _side_by_side(result), _gaps(result, name)), *details],
         settings={**page.settings, "protocol": "all"},

@@ -40,8 +40,8 @@ def speed_page(result: Speed) -> Page:
         if not math.isnan(metrics[key])
     ]
     is_sweep = len(result.rows) > 1
-    fastest = [f"The fastest of {len(result.rows)} settings is {row.label}."] if is_sweep else []
-    model = model_facts(row.model, "Model, at the fastest setting" if is_sweep else "Model")
+    fastest = [_sweep_finding(result)] if is_sweep else []
+    model = model_facts(row.model, "Model, at the setting of highest FPS" if is_sweep else "Model")
     return Page(
         kind="Speed report",
         title=row.model["name"],
@@ -64,6 +64,19 @@ def speed_page(result: Speed) -> Page:
         ),
         settings=result.to_dict()["settings"],
         warnings=result.warnings,
+    )
+
+
+def _sweep_finding(result: Speed) -> str:
+    """Name the fastest setting, but only if its interval is clear of all the others'."""
+    best, count = result.fastest, len(result.rows)
+    low = best.timing.fps_interval[0]  # NaN after too few calls
+    close = [row.label for row in result.rows if row is not best and not low > row.timing.fps_interval[1]]
+    if not close:
+        return f"The fastest of {count} settings is {best.label}."
+    return (
+        f"None of the {count} settings is measurably the fastest: {best.label} has the highest FPS, but "
+        f"its interval is not clear of that of {'; '.join(close)}. A higher --min-seconds may part them."
     )
 
 

@@ -25,7 +25,6 @@ def tuning_page(result: Tuning) -> Page:
     ]
     size = f", at {held_out.tuned.size_text}" if held_out.tuned.input_size else ""
     held = cell(len(held_out.image_ids))
-    answer = [*_speed_blocks(result), _outcomes(result)]
     return Page(
         kind="Tuning report",
         title=result.model["name"],
@@ -34,14 +33,13 @@ def tuning_page(result: Tuning) -> Page:
         tiles=[*tiles, fps_tile(result.winner.speed)] if result.winner else tiles,
         verdict=result.verdict,
         sections=[
-            Section("Result", *answer, only_in="page"),
+            Section("Result", *_speed_blocks(result), _outcomes(result)),
             Section(
                 "Search",
                 model_facts(result.model, "Model, as it was run for the search"),
                 Chart("tuning", f"{objective} against the threshold{size}", result, height=3.9),
                 sweeps,
             ),
-            Section("Answer", *answer, only_in="terminal"),
         ],
         export=sweeps,
         settings={"tuned": result.options, **result.to_dict()["settings"]},

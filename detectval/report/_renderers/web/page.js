@@ -1,19 +1,21 @@
 "use strict";
 const alphabet = new Intl.Collator(undefined, { numeric: true });
+const NUMBER = /^[-+]?\d[\d,]*(\.\d+)?(e[-+]?\d+)?(%|\s|$)/; // and perhaps its interval or unit
 
 // Undefined values stay last, whichever way a column is sorted.
 function sortBy(header) {
   const table = header.closest("table");
   const rows = Array.from(table.tBodies[0].rows, (row) => {
     const text = row.cells[header.cellIndex].textContent;
-    return { row, text, number: header.cellIndex === 0 ? NaN : parseFloat(text.replaceAll(",", "")) };
+    return { row, text, number: parseFloat(text.replaceAll(",", "")), isUndefined: text === "-" || text === "" };
   });
+  const areNumbers = rows.every((each) => each.isUndefined || NUMBER.test(each.text));
   const before = header.getAttribute("aria-sort");
-  const ascending = before ? before === "descending" : rows.every((each) => isNaN(each.number));
+  const ascending = before ? before === "descending" : !areNumbers || header.cellIndex === 0;
   const sign = ascending ? 1 : -1;
   rows.sort((a, b) =>
-    isNaN(a.number) - isNaN(b.number) ||
-    sign * (isNaN(a.number) ? alphabet.compare(a.text, b.text) : a.number - b.number));
+    a.isUndefined - b.isUndefined ||
+    sign * (areNumbers ? a.number - b.number : alphabet.compare(a.text, b.text)));
   table.tBodies[0].append(...rows.map((each) => each.row));
   for (const other of header.parentElement.cells) other.removeAttribute("aria-sort");
   header.setAttribute("aria-sort", ascending ? "ascending" : "descending");
@@ -26,10 +28,10 @@ for (const header of document.querySelectorAll("th:has(button)")) {
 for (const filter of document.querySelectorAll("input[type=search]")) {
   filter.hidden = false;
   filter.addEventListener("input", () => {
-    const wanted = filter.value.trim().toLowerCase();
-    for (const row of filter.closest("article").querySelectorAll("tbody tr")) {
-      row.hidden = !row.cells[0].textContent.toLowerCase().includes(wanted);
-    }
+    const card = filter.closest("article"), wanted = filter.value.trim().toLowerCase();
+    const rows = Array.from(card.querySelectorAll("tbody tr"));
+    for (const row of rows) row.hidden = !row.cells[0].textContent.toLowerCase().includes(wanted);
+    card.querySelector(".no-match").hidden = rows.some((row) => !row.hidden);
   });
 }
 
@@ -64,7 +66,9 @@ for (const readout of document.querySelectorAll(".readout")) {
     const reaches = (at) => hits[at] > 0 && hits[at] / (hits[at] + alarms[at]) >= target.valueAsNumber;
     const lowest = scores.findIndex((_, at) => reaches(at));
     if (lowest >= 0) slider.value = hits.lastIndexOf(hits[lowest]);
-    readout.querySelector(".unreached").hidden = lowest >= 0 || target.value === "";
+    const isPercentage = target.valueAsNumber > 1;
+    readout.querySelector(".percentage").hidden = !isPercentage;
+    readout.querySelector(".unreached").hidden = lowest >= 0 || target.value === "" || isPercentage;
     show();
   };
   chooser.append(...rows.map(([name, objects]) => new Option(`${name} (${objects.toLocaleString("en")})`)));
@@ -87,6 +91,9 @@ for (const key of document.querySelectorAll(".key")) {
 for (const figure of document.querySelectorAll(".gallery figure")) {
   const zoom = () => {
     figure.classList.toggle("large");
+    // Both of a pair grow, or the later pairs would slip by one place.
+    if (figure.matches(".pairs > :nth-child(odd)")) figure.nextElementSibling?.classList.toggle("large");
+    if (figure.matches(".pairs > :nth-child(even)")) figure.previousElementSibling.classList.toggle("large");
     figure.scrollIntoView({ block: "nearest" });
   };
   figure.addEventListener("click", zoom);
