@@ -16,8 +16,8 @@ from detectval._decisions import decide
 from detectval.data import GroundTruth
 from detectval.data._ids import ABSENT, positions
 from detectval.errors import DecidedBy, InputError
+from detectval.reading._frames import SEQUENCE_FIELDS
 
-_VIDEO_FIELDS = ("sequence", "video_id", "video", "video_name", "sequence_id", "seq_id", "clip_id")
 _VIDEO_WORD = re.compile(
     r"(?<![a-z])(?:vid(?:eo)?|seq(?:uence)?|clip|cam(?:era)?|mp4|mov|avi)(?![a-z])", re.I
 )
@@ -69,7 +69,7 @@ def find_groups(truth: GroundTruth, group_by: str | None = None) -> Groups:
     names a video is used. Without one, the file names and the labels are searched for signs of videos.
     """
     finder, fields = _Finder(truth), truth.images.fields
-    stated = next((name for name in _VIDEO_FIELDS if name in fields and _has_groups(finder.by(name))), None)
+    stated = next((name for name in SEQUENCE_FIELDS if name in fields and _has_groups(finder.by(name))), None)
     by: DecidedBy
     if source := group_by or stated:
         numbers, by = finder.by(source), "user" if group_by else "file"

@@ -13,7 +13,7 @@ from detectval.demo._scenes import CLASSES, DEMO_SEED, HEIGHT, WIDTH, PaintedSha
 from detectval.inference._videos import writing_frames
 
 FRAMES, _RATE = 24, 8
-_SCENE = 3  # one by day, in which shapes meet
+_SCENE = 3  # it has shapes of every class
 # By tracker: jitter as a share of a box's size, the chance that a box is lost, and that its id then is.
 _TRACKERS = {"hasty": (0.04, 0.08, 0.5), "steady": (0.02, 0.03, 0.15)}
 

@@ -68,12 +68,12 @@ class Listener(NamedTuple):
         return f"http://{_LOOPBACK}:{self.socket.getsockname()[1]}/{self.token}/"
 
 
-def application(session: Session, review: Review, token: str) -> Starlette:
+def application(routes: list[Route], token: str) -> Starlette:
     """Return the application, which answers only below `/TOKEN/`."""
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
     page = StaticFiles(directory=Path(__file__).with_name("static"), html=True)
     return Starlette(
-        routes=[Mount(f"/{token}", routes=[*Api(session, review).routes(), Mount("/", page)])],
+        routes=[Mount(f"/{token}", routes=[*routes, Mount("/", page)])],
         middleware=[
             # Another name for this address is how a foreign page would get to read it.
             Middleware(TrustedHostMiddleware, allowed_hosts=[_LOOPBACK, "localhost"]),
@@ -95,10 +95,10 @@ def listen(port: int) -> Listener:
     return Listener(listener, secrets.token_hex(16))
 
 
-def serve(session: Session, review: Review, listener: Listener) -> None:
+def serve(routes: list[Route], listener: Listener) -> None:
     """Answer requests until Ctrl-C."""
     settings = uvicorn.Config(
-        application(session, review, listener.token),
+        application(routes, listener.token),
         log_level="error",
         lifespan="off",
         ws="none",

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
@@ -40,7 +41,7 @@ class SwitchPage:
             loader=PackageLoader(__package__, "."),
             autoescape=True,
             undefined=StrictUndefined,
-            finalize=printable,
+            finalize=lambda value: value if isinstance(value, Markup) else printable(value),
         )
         self._template = environment.get_template("switches.html.jinja")
 

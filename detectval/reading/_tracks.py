@@ -15,6 +15,7 @@ from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data._file_names import IMAGE_SUFFIXES, parts_of, stem_of, suffix_of
 from detectval.data._ids import ABSENT, is_text, join_ids, positions
 from detectval.data._lists import normalise_name
+from detectval.data._origin import Origin
 from detectval.errors import InputError
 from detectval.formats._format import ReadOptions
 from detectval.formats._raw_boxes import RawBoxes
@@ -236,26 +237,28 @@ def _keys(name: str) -> set[str]:
 
 def _with_classes(raw: RawBoxes, options: ReadOptions, truth: GroundTruth) -> Detections:
     """Join the rows as any detections, but for what trackers do with classes: give none, or only one."""
-    is_own = _of_the_only_class(raw, options, truth.classes)
+    is_own = _of_the_only_class(raw, options, truth)
     if is_own is None:
         return from_raw_boxes(raw, options, truth)
     plain = replace(
         raw, labels=np.zeros(len(is_own), np.int64), classes=None, numbering="index", alternatives={}
     )
-    bare = truth.replace_unchecked(classes=Classes([0]), class_ids=np.zeros(len(truth), np.int64))
+    bare = truth.replace_unchecked(
+        classes=Classes([0]), class_ids=np.zeros(len(truth), np.int64), origin=Origin()
+    )
     found = from_raw_boxes(plain, replace(options, names=None, class_ids=None), bare)
     ids = np.append(truth.classes.ids[:1], "" if is_text(truth.classes.ids) else NO_CLASS)
     class_ids = np.where(is_own, ids[0], ids[-1])
     return found.replace_unchecked(class_ids=class_ids, origin=replace(found.origin, numbering=None))
 
 
-def _of_the_only_class(raw: RawBoxes, options: ReadOptions, classes: Classes) -> Array | None:
+def _of_the_only_class(raw: RawBoxes, options: ReadOptions, truth: GroundTruth) -> Array | None:
     """Return a mask of the rows that are of the truth's only class, or None if the usual join can tell."""
-    labels = raw.labels
+    labels, classes = raw.labels, truth.classes
     is_one = bool((labels == labels[:1]).all())
     if is_one and not is_text(labels) and (labels[:1] == NO_CLASS).all():
         return np.full(len(labels), len(classes) == 1)
-    if len(classes) != 1 or options.class_ids is not None:
+    if len(classes) != 1 or options.class_ids is not None or truth.origin.renames:
         return None
     if is_one:
         return np.ones(len(labels), bool)

@@ -52,7 +52,9 @@ class Cleaning(NamedTuple):
 def choose_cleaning(truth: GroundTruth, sequences: tuple[str, ...], protocol: str | None) -> Cleaning:
     """Decide whose rules clean this truth. Only MOT's rows have distractors, and only others have regions."""
     labels, nothing = truth.fields.get(MOT_CLASS), np.zeros(len(truth), bool)
-    has_distractors = labels is not None and len(truth.classes) == 1 and (labels != NO_CLASS).any()
+    has_distractors = False
+    if labels is not None and len(truth.classes) == 1:
+        has_distractors = (labels != NO_CLASS).any() and (truth.crowd | (labels <= _PEDESTRIAN)).all()
     is_mot20 = {name.upper().startswith("MOT20") for name in sequences}
     if protocol is None and has_distractors and len(is_mot20) > 1:
         raise InputError("only some sequences are MOT20's, whose cleaning differs; choose with --protocol")

@@ -18,7 +18,7 @@ from PIL import Image
 import detectval as dv
 from detectval.errors import suppress_warnings
 from detectval.explorer._review import Review
-from detectval.explorer._server import application, listen
+from detectval.explorer._server import Api, application, listen
 from detectval.explorer._session import Session
 from detectval.formats._marks import MarkFile
 
@@ -86,7 +86,9 @@ def serving(splits, marks_file, port=0):
         spoilt = truth.replace_unchecked(class_ids=labels)[np.delete(np.arange(160), [17, 21])]
         session = Session("screws", [("model", dv.evaluate(spoilt, found, diagnose=False))])
     listener = listen(port)
-    app = application(session, Review(session, MarkFile(marks_file), lambda: splits), listener.token)
+    app = application(
+        Api(session, Review(session, MarkFile(marks_file), lambda: splits)).routes(), listener.token
+    )
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off", ws="none"))
     thread = threading.Thread(target=server.run, args=[[listener.socket]])
     thread.start()

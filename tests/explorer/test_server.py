@@ -19,7 +19,7 @@ import detectval as dv
 from detectval._decisions import decide
 from detectval.errors import suppress_warnings
 from detectval.explorer._review import Review
-from detectval.explorer._server import application, listen, opened_in_browser
+from detectval.explorer._server import Api, application, listen, opened_in_browser
 from detectval.explorer._session import Session
 from detectval.formats._marks import MarkFile
 
@@ -40,7 +40,7 @@ def post(client, **mark):
 def client_of(results, marks):
     session = Session("truth", [(f"model {place}", result) for place, result in enumerate(results)])
     review = Review(session, MarkFile(marks), lambda: {"all": results[0].truth})
-    return TestClient(application(session, review, TOKEN), base_url=f"{ORIGIN}/{TOKEN}")
+    return TestClient(application(Api(session, review).routes(), TOKEN), base_url=f"{ORIGIN}/{TOKEN}")
 
 
 @pytest.fixture

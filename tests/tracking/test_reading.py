@@ -220,3 +220,16 @@ def test_mot_truth_that_was_read_for_a_detector_is_refused(tmp_path):
     truth, tracker = write_mot(tmp_path, {"s": scene(0)})
     with pytest.raises(dv.InputError, match="read it with tracks=True"):
         dv.tracking.evaluate(dv.io.read_ground_truth(truth), tracker)
+
+
+def test_classes_that_are_mapped_to_one_all_count(tmp_path):
+    truth, tracks = scene(5, 6, (1, 2, 3))
+    truth[:, 6] = 1
+    labels, tracker = write_mot(tmp_path, {"s": (truth, tracks)})
+    expected = by_trackeval(tmp_path, "MOT15")["COMBINED_SEQ"]
+    merged = dv.io.read_ground_truth(labels, tracks=True, map="1,2,3=thing")
+    assert dv.tracking.evaluate(merged, tracker).metrics == pytest.approx(expected)
+    write(
+        tracker, {"s.txt": text(np.column_stack([tracks, np.ones(len(tracks)), 1 + tracks[:, 0] % 3]), ",1")}
+    )
+    assert dv.tracking.evaluate(merged, tracker).metrics == pytest.approx(expected)
