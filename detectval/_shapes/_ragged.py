@@ -78,6 +78,7 @@ class Ragged(NamedTuple):
 
 def batches(weights: Array, limit: int) -> list[slice]:
     """Return neighbouring rows that together weigh about `limit`; a heavier row may stand alone."""
-    cuts = np.flatnonzero(np.diff(np.cumsum(weights) // limit)) + 1
-    edges = [0, *cuts.tolist(), len(weights)]
+    totals = np.cumsum(weights)
+    cuts = np.searchsorted(totals, np.arange(limit, totals[-1] + 1, limit)) if len(totals) else totals
+    edges = [0, *sorted(set(cuts.tolist()) - {0}), len(weights)]
     return list(map(slice, edges[:-1], edges[1:]))
