@@ -146,9 +146,9 @@ def _as_number(value: Id) -> Id:
 @helper
 def _slot_of(key: int, known: Array, slots: Array, shift: np.uint64) -> Any:
     """Return the slot that holds `key`, or the free one where it belongs."""
-    slot = np.int64((np.uint64(key) * _FIBONACCI_MULTIPLIER) >> shift)
-    while slots[slot] != ABSENT and known[slots[slot]] != key:
-        slot = (slot + 1) & (len(slots) - 1)
+    slot = (np.uint64(key) * _FIBONACCI_MULTIPLIER) >> shift  # unsigned indices need no check for their sign
+    while slots[slot] != ABSENT and known[np.uint64(slots[slot])] != key:
+        slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
     return slot
 
 

@@ -83,6 +83,10 @@ class BoxSource:
         """The keys, at any depth, near the start of a JSON file."""
         return frozenset(_JSON_KEY.findall(self.head) if self.head.startswith(("[", "{")) else ())
 
+    def has_json_key(self, key: str) -> bool:
+        """Return whether the key is among `json_keys`, without listing them all."""
+        return self.head.startswith(("[", "{")) and re.search(rf'"{key}"\s*:', self.head) is not None
+
     def files(self, *suffixes: str) -> list[str]:
         """Return the folder's files at any depth, or those of these kinds, as sorted relative paths."""
         if suffixes not in self._listed:

@@ -35,7 +35,7 @@ _NESTED_BOXES = re.compile(
     \{[^{}]*(?:"category_id"\s*:\s*\[ | "bbox"\s*:\s*\[\s*\[ | :\s*\[\s*\{[^{}]*"bbox")""",
     re.VERBOSE,
 )
-_SHAPE_KEYS = {"bbox", "segmentation", "keypoints", "poly", "rbox"}
+_SHAPE_KEYS = ("bbox", "segmentation", "keypoints", "poly", "rbox")
 
 
 class Coco(Format):
@@ -51,7 +51,9 @@ class Coco(Format):
         if _FIRST_KEY.match(source.head):  # but scores come only among `annotations`
             has_scores = source.scored and not source.json_keys.isdisjoint(("score", "scores", "confidence"))
             return "annotations" in source.json_keys or not has_scores
-        return {"image_id", "category_id"} <= source.json_keys and bool(_SHAPE_KEYS & source.json_keys)
+        return all(map(source.has_json_key, ("image_id", "category_id"))) and any(
+            map(source.has_json_key, _SHAPE_KEYS)
+        )
 
     def may_be(self, source: BoxSource) -> bool:
         is_pipe = not source.is_folder and not source.path.is_file() and source.suffix in ("", ".txt")
