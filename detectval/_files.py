@@ -18,7 +18,6 @@ from detectval.errors import InputError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 MAX_BYTES = 8 << 30  # of an input that is held in memory, once it is expanded
-READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)  # for `os.open`, which is quick on many small files
 # Beyond this size, a compressed file may grow only by this factor. Real ones stay far below it.
 _FREELY_EXPANDED, _MOST_EXPANSION = 512 << 20, 200
 _GZIP_CHUNK = 1 << 22

@@ -15,12 +15,14 @@ Kernels and helpers are plain loops over arrays:
 
 from detectval._jit.kernels import kernel
 from detectval._jit.marks import (
+    as_file_names,
     bits_to_float,
     float_to_bits,
     helper,
     leading_zeros,
     load_word,
     multiply_high,
+    read_file,
     store_word,
     subroutine,
     trailing_zeros,
@@ -29,6 +31,7 @@ from detectval._jit.modes import compile_listeners
 from detectval._jit.process import collector_paused, run_parallel, split_evenly, thread_count, usable_cores
 
 __all__ = [
+    "as_file_names",
     "bits_to_float",
     "collector_paused",
     "compile_listeners",
@@ -38,6 +41,7 @@ __all__ = [
     "leading_zeros",
     "load_word",
     "multiply_high",
+    "read_file",
     "run_parallel",
     "split_evenly",
     "store_word",

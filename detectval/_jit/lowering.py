@@ -69,3 +69,26 @@ def bits_to_float(typing: Any, word: Any) -> Any:
 @intrinsic
 def float_to_bits(typing: Any, value: Any) -> Any:
     return types.uint64(types.float64), lambda _, builder, __, values: builder.bitcast(values[0], _WORD)
+
+
+@intrinsic
+def read_file(typing: Any, name: Any, target: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def call(function: str, returns: Any, *arguments: Any) -> Any:
+            kind = ir.FunctionType(returns, [each.type for each in arguments])
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, function), arguments)
+
+        path, room = (
+            context.make_array(kind)(context, builder, value)
+            for kind, value in zip(signature.args, values, strict=True)
+        )
+        file = call("fopen", cgutils.voidptr_t, path.data, context.insert_const_string(builder.module, "rb"))
+        outcome = cgutils.alloca_once_value(builder, _WORD(-1))
+        with builder.if_then(cgutils.is_not_null(builder, file)):
+            count = call("fread", _WORD, room.data, _WORD(1), room.nitems, file)
+            with builder.if_then(cgutils.is_null(builder, call("ferror", cgutils.int32_t, file))):
+                builder.store(count, outcome)
+            call("fclose", cgutils.int32_t, file)
+        return builder.load(outcome)
+
+    return types.int64(name, target), emit

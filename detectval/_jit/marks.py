@@ -1,9 +1,10 @@
-"""What kernels may call: marked helpers, and single machine instructions, which `lowering` emits."""
+"""What kernels may call: marked helpers, and the few primitives that `lowering` emits."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
@@ -34,7 +35,7 @@ class Marked:
 
 
 class Primitive(Marked):
-    """A machine instruction that Python cannot spell; `lowering` holds its code under the same name."""
+    """An instruction or a C call that Numba cannot spell. `lowering` holds its code under the same name."""
 
 
 def helper(function: Function) -> Function:
@@ -88,3 +89,24 @@ def bits_to_float(word: Any) -> float:
 @primitive
 def float_to_bits(value: float) -> Any:
     return np.float64(value).view(np.uint64)
+
+
+@primitive
+def read_file(name: Any, target: Any) -> int:
+    """Read as much of a file as fits a uint8 array, and return the count of bytes, or -1 for a failure.
+
+    `name` is a uint8 array in which a zero byte ends the path. For thousands of small files this is several
+    times quicker than Python, whose threads would also wait for each other.
+    """
+    try:
+        with open(name[: (name == 0).argmax()].tobytes(), "rb") as file:
+            return file.readinto(target)
+    except OSError:
+        return -1
+
+
+def as_file_names(paths: Sequence[str]) -> tuple[Any, Any]:
+    """Return the paths end to end as `read_file` takes them, and where each starts."""
+    joined = "\0".join([path if path.isprintable() else os.curdir for path in paths])  # no folder can be read
+    names = np.frombuffer(os.fsencode(f"{joined}\0"), np.uint8)
+    return names, np.append(0, np.flatnonzero(names == 0) + 1)[: len(paths)]

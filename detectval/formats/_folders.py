@@ -5,7 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from typing import TypeAlias
 
 from detectval._decisions import decide
 from detectval._files import PathLike, reading
@@ -23,6 +26,31 @@ TRAINING_IMAGES = "training-images"  # the question whose answer names the train
 _SPLIT = re.compile(r"(train|training|val|valid|validation|test|testing)[-_]?[0-9]*", re.IGNORECASE)
 _SHORT_FORMS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 
+_Entries: TypeAlias = tuple[list[str], list[str]]
+_listings: ContextVar[dict[str, _Entries]] = ContextVar("listings")
+
+
+@contextmanager
+def listing_once() -> Iterator[None]:
+    """List each folder only once inside, though one format after another asks what it holds."""
+    token = _listings.set({})
+    try:
+        yield
+    finally:
+        _listings.reset(token)
+
+
+def _entries(folder: PathLike) -> _Entries:
+    """Return the sorted names of a folder's files, and of its folders."""
+    listings, key = _listings.get({}), os.path.join(folder, "")
+    if key not in listings:
+        files, folders = list[str](), list[str]()
+        with reading(folder), os.scandir(folder) as entries:
+            for entry in entries:
+                (folders if entry.is_dir() else files).append(entry.name)
+        listings[key] = sorted(files), sorted(folders)
+    return listings[key]
+
 
 def list_files(
     folder: PathLike, suffixes: Collection[str] | None = None, *, deep: bool = True, unfinished: bool = False
@@ -36,20 +64,13 @@ def list_files(
         if not os.path.isdir(here) or (real := os.path.realpath(here)) in seen:  # links can form a loop
             continue
         seen.add(real)
-        with reading(here), os.scandir(here) as entries:
-            for entry in entries:
-                if (name := entry.name) == UNFINISHED and not unfinished:
-                    raise InputError(
-                        f"{here}: holds only a part of a data set, since its conversion "
-                        "did not finish; run it again"
-                    )
-                if name[0] == ".":
-                    continue
-                if not entry.is_dir():
-                    if name.lower().endswith(endings):
-                        found.append(prefix + name)
-                elif deep:
-                    waiting.append(f"{prefix}{name}/")
+        files, folders = _entries(here)
+        if UNFINISHED in files and not unfinished:
+            raise InputError(
+                f"{here}: holds only a part of a data set, since its conversion did not finish; run it again"
+            )
+        found += [prefix + name for name in files if name.lower().endswith(endings) and name[0] != "."]
+        waiting += [f"{prefix}{name}/" for name in folders if deep and name[0] != "."]
     return sorted(found)
 
 
@@ -64,7 +85,7 @@ def parallel_folder(folder: PathLike, old: str, new: str) -> Path | None:
 
 
 def is_names_file(name: str) -> bool:
-    return name.lower() in _NAME_LISTS or name.lower().endswith(".names")
+    return (name := name.lower()) in _NAME_LISTS or name.endswith(".names")
 
 
 def is_auxiliary(name: str) -> bool:
@@ -92,8 +113,7 @@ def _usual_name(name: str) -> str:
 
 
 def subfolders(folder: Path) -> list[str]:
-    with reading(folder):
-        return sorted(entry.name for entry in os.scandir(folder) if entry.is_dir())
+    return list(_entries(folder)[1])
 
 
 def chosen_split(path: PathLike, splits: Collection[str], wanted: str | None, hint: str = "") -> str:

@@ -10,7 +10,6 @@ import warnings
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 from urllib.parse import unquote
@@ -32,7 +31,7 @@ from detectval.data._file_names import (
 from detectval.data._lists import FileImages
 from detectval.errors import InputError
 from detectval.formats._folders import list_files
-from detectval.formats._jpeg import plain_jpeg_size
+from detectval.formats._jpeg import upright_jpeg_sizes
 from detectval.formats._video import POSITION, frame_path
 
 if TYPE_CHECKING:
@@ -63,8 +62,13 @@ def file_images(
         repeated = Counter(keys).most_common(1)[0][0]
         first, second, *_ = (name for name, key in zip(names, keys, strict=True) if key == repeated)
         raise InputError(f"{path}: the images {first!r} and {second!r} have the same name; rename one")
-    numeric = all(map(_NUMBER.fullmatch, keys)) and len(set(map(int, keys))) == len(keys)
-    return FileImages(list(map(int, keys)) if numeric else keys, file_names=names, sizes=sizes, folder=folder)
+    numbers = list(map(int, keys)) if all(map(_NUMBER.fullmatch, keys)) else []
+    return FileImages(
+        np.array(numbers, np.int64) if len(set(numbers)) == len(keys) else keys,
+        file_names=names,
+        sizes=sizes,
+        folder=folder,
+    )
 
 
 def image_paths(images: Images, folder: PathLike | None = None) -> list[Path]:
@@ -156,13 +160,9 @@ def sizes_of(images: Images, rows: Array, *, skip_unreadable: bool = False) -> A
     sizes = images.sizes.copy()
     if images.folder is None:
         return sizes
-    measure, names = _measurer(images.folder), _names_of(images)
-    for row in np.intersect1d(rows, np.flatnonzero(~sizes.all(axis=1))).tolist():
-        try:
-            sizes[row] = measure(names[row])
-        except InputError:
-            if not skip_unreadable:
-                raise
+    unknown = np.intersect1d(rows, np.flatnonzero(~sizes.all(axis=1)))
+    measured = _measure(images, images.folder, unknown, skip_unreadable=skip_unreadable)
+    sizes[unknown] = np.where(measured > 0, measured, sizes[unknown])
     return sizes
 
 
@@ -171,23 +171,24 @@ def misstated_sizes(images: Images, rows: Array) -> dict[int, tuple[int, int]]:
     is_measured = isinstance(images, FileImages) and images.measured
     if images.folder is None or is_measured or POSITION in images.fields:
         return {}
-    measure, names, measured = _measurer(images.folder), _names_of(images), {}
-    for row in rows[images.sizes[rows].all(axis=1)].tolist():
-        with suppress(InputError):  # the files are not needed here
-            measured[row] = measure(names[row])
-    stated = images.sizes.tolist()
-    return {row: size for row, size in measured.items() if list(size) != stated[row]}
+    rows = rows[images.sizes[rows].all(axis=1)]
+    measured = _measure(images, images.folder, rows, skip_unreadable=True)  # the files are not needed here
+    differs = measured.all(axis=1) & (measured != images.sizes[rows]).any(axis=1)
+    return dict(zip(rows[differs].tolist(), map(tuple, measured[differs].tolist()), strict=True))
 
 
-def _measurer(folder: Path) -> Callable[[str], tuple[int, int]]:
-    """Return a function from an image's name to its size. Its file is looked for only if it is elsewhere."""
-    locate, start = locator(folder), os.path.join(folder, "")
-
-    def measure(name: str) -> tuple[int, int]:
-        size = None if os.path.isabs(name) else plain_jpeg_size(start + name)
-        return size or read_size(os.path.join(folder, locate(name)))
-
-    return measure
+def _measure(images: Images, folder: Path, rows: Array, *, skip_unreadable: bool) -> Array:
+    """Return the sizes of these images' files, with 0 for one that is skipped."""
+    locate, start, listed = locator(folder), os.path.join(folder, ""), _names_of(images)
+    names = [listed[row] for row in rows.tolist()]
+    sizes = upright_jpeg_sizes([start + name if name[:1] != os.sep else name for name in names])
+    for row in np.flatnonzero(sizes[:, 0] == 0).tolist():
+        try:
+            sizes[row] = read_size(os.path.join(folder, locate(names[row])))
+        except InputError:
+            if not skip_unreadable:
+                raise
+    return sizes
 
 
 def folder_beside(path: PathLike, images: Images) -> Path | None:

@@ -1,55 +1,85 @@
-"""The size of a usual JPEG file, in a tenth of the time that Pillow takes to open it."""
+"""The sizes of usual JPEG files, in a twentieth of the time that Pillow takes to open them."""
 
 from __future__ import annotations
 
-import os
-import re
-import struct
+from collections.abc import Sequence
+from typing import Any
 
-from detectval._files import READ_FLAGS
+import numpy as np
 
-_START_BYTES = (1 << 12, 1 << 17)  # most headers fit the first; one with a thumbnail fits the second
-_SEGMENT, _FRAME = struct.Struct(">HH"), struct.Struct(">BHHB")
-_START_OF_SCAN, _EXIF = 0xFFDA, 0xFFE1
-_FRAMES = (0xFFC0, 0xFFC1, 0xFFC2)
-_SKIPPED = frozenset([0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, *range(0xFFE0, 0xFFF0)])  # tables and metadata
-# EXIF's tag for the orientation, in either byte order, unless the one number 1 follows it.
-_MAY_BE_TURNED = re.compile(rb"\x01\x12\0(?!\x03\0\0\0\x01\0\x01)|\x12\x01(?!\x03\0\x01\0\0\0\x01\0)(?s:.)\0")
+from detectval._arrays import Array
+from detectval._jit import as_file_names, helper, kernel, read_file, run_parallel
+
+_FILES_PER_TASK = 256
+_SHORT_START, _LONG_START = 1 << 12, 1 << 17  # most headers fit the first; one with a thumbnail the second
+_START_OF_IMAGE, _START_OF_SCAN, _APPLICATION_1 = 0xFFD8, 0xFFDA, 0xFFE1
+_FIRST_FRAME, _LAST_FRAME = 0xFFC0, 0xFFC2
+_IS_SKIPPED = np.isin(np.arange(256), [0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0)])  # tables and metadata
+_SEGMENT_START = 10  # as many bytes as are read of any segment but EXIF's
+_EXIF, _LITTLE_ENDIAN = int.from_bytes(b"Exif", "big"), int.from_bytes(b"II", "big")
+_ENTRY_BYTES, _ORIENTATION_TAG, _SHORT = 12, 0x0112, 3
 
 
-def plain_jpeg_size(path: str) -> tuple[int, int] | None:
-    """Return the width and height of an upright JPEG file, or None for any other file or a missing one."""
-    for length in _START_BYTES:
-        try:
-            return _size_in(_start_of(path, length))
-        except struct.error:  # the header goes on
-            continue
-        except (OSError, ValueError):
+def upright_jpeg_sizes(paths: Sequence[str]) -> Array:
+    """Return each file's width and height, or 0 and 0 unless it is a usual JPEG that EXIF does not turn."""
+    (names, starts), sizes = as_file_names(paths), np.zeros((len(paths), 2), np.int64)
+
+    def measure(first: int) -> None:
+        rows = slice(first, first + _FILES_PER_TASK)
+        _measure(names, starts[rows], np.empty(_LONG_START, np.uint8), sizes[rows])
+
+    run_parallel(measure, range(0, len(paths), _FILES_PER_TASK))
+    return sizes
+
+
+@kernel
+def _measure(names: Array, starts: Array, scratch: Array, sizes: Array) -> None:
+    for file in range(len(starts)):
+        for room in (_SHORT_START, _LONG_START):
+            length = read_file(names[starts[file] :], scratch[:room])
+            sizes[file, 0], sizes[file, 1] = _size_in(scratch[: max(length, 0)])
+            if sizes[file, 0] or length < room or _number(scratch, 0, 2, False) != _START_OF_IMAGE:
+                break
+
+
+@helper
+def _number(data: Array, at: int, length: int, is_little_endian: bool) -> Any:
+    value = np.int64(0)
+    for place in range(length):
+        value = value << 8 | np.int64(data[at + (length - 1 - place if is_little_endian else place)])
+    return value
+
+
+@helper
+def _size_in(data: Array) -> tuple[int, int]:
+    at, width, height = 2, 0, 0
+    while at + _SEGMENT_START <= len(data) and _number(data, 0, 2, False) == _START_OF_IMAGE:
+        marker, end = _number(data, at, 2, False), at + 2 + _number(data, at + 2, 2, False)
+        if marker == _START_OF_SCAN and width and height:
+            return width, height
+        if _FIRST_FRAME <= marker <= _LAST_FRAME and data[at + 4] == 8:  # bits
+            height, width = _number(data, at + 5, 2, False), _number(data, at + 7, 2, False)
+        elif marker >> 8 != 0xFF or not _IS_SKIPPED[marker & 0xFF]:
             break
-    return None
+        is_exif = marker == _APPLICATION_1 and _number(data, at + 4, 4, False) == _EXIF
+        if is_exif and not _is_upright(data[at + _SEGMENT_START : end]):
+            break
+        at = end
+    return 0, 0
 
 
-def _start_of(path: str, length: int) -> bytes:
-    descriptor = os.open(path, READ_FLAGS)
-    try:
-        return os.read(descriptor, length)
-    finally:
-        os.close(descriptor)
-
-
-def _size_in(start: bytes) -> tuple[int, int] | None:
-    if not start.startswith(b"\xff\xd8"):
-        return None
-    at, size = 2, None
-    while True:
-        marker, length = _SEGMENT.unpack_from(start, at)
-        if marker == _START_OF_SCAN:
-            return size
-        if marker in _FRAMES:
-            bits, height, width, channels = _FRAME.unpack_from(start, at + _SEGMENT.size)
-            size = (width, height) if width and height and bits == 8 and channels in (1, 3, 4) else None
-        elif marker not in _SKIPPED or (
-            marker == _EXIF and _MAY_BE_TURNED.search(start, at, at + 2 + length)
-        ):
-            return None
-        at += 2 + length
+@helper
+def _is_upright(exif: Array) -> bool:
+    """Return whether the first directory of tags is whole, and has the orientation 1 or none."""
+    if len(exif) < _ENTRY_BYTES:
+        return False
+    order = _number(exif, 0, 2, False) == _LITTLE_ENDIAN
+    first = _number(exif, 4, 4, order) + 2
+    end = first + _ENTRY_BYTES * (_number(exif, first - 2, 2, order) if first <= len(exif) else 0)
+    if end > len(exif):
+        return False
+    for at in range(first, end, _ENTRY_BYTES):
+        is_one = _number(exif, at + 2, 2, order) == _SHORT and _number(exif, at + 8, 2, order) == 1
+        if _number(exif, at, 2, order) == _ORIENTATION_TAG and not is_one:
+            return False
+    return True

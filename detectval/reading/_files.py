@@ -21,7 +21,13 @@ from detectval.data import Detections, GroundTruth
 from detectval.data._ids import is_text
 from detectval.errors import InputError, Log, collecting
 from detectval.formats import is_path, name_of, recognise, what_is_read
-from detectval.formats._folders import OTHER_SPLITS, is_split, is_training_split, record_training_images
+from detectval.formats._folders import (
+    OTHER_SPLITS,
+    is_split,
+    is_training_split,
+    listing_once,
+    record_training_images,
+)
 from detectval.formats._format import BoxSource, Format, ReadOptions, UnknownFormatError
 from detectval.formats._names import Names, as_classes
 from detectval.formats._raw_boxes import RawBoxes, Results
@@ -306,6 +312,7 @@ def _reading(path: Any, encoding: str | None, accept: Accept, *, scored: bool) -
             collecting() as log,
             accepting(accept),
             collector_paused(),
+            listing_once(),
             decoding_as(encoding, "--encoding" if scored else "--truth-encoding or --encoding"),
             reading(path if is_path(path) else ""),
         ):

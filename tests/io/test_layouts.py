@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 import detectval as dv
 from detectval.formats import _writing
 from detectval.formats._images import read_size
-from detectval.formats._jpeg import plain_jpeg_size
+from detectval.formats._jpeg import upright_jpeg_sizes
 from detectval.io import convert, read_detections, read_ground_truth
 from tests.support.datasets import class_names, coco, codes, decided, result, voc, write
 
@@ -301,6 +301,6 @@ def test_a_jpeg_is_measured_without_pillow_unless_it_may_be_turned(
     exif.endian = byte_order
     exif.update({0x010F: "a camera"} | ({0x0112: orientation} if orientation else {}))
     Image.new("RGB", (300, 16)).save(path, exif=exif, **options)
-    assert plain_jpeg_size(str(path)) == ((300, 16) if orientation in (None, 1) else None)
+    assert upright_jpeg_sizes([str(path)]).tolist() == [[300, 16] if orientation in (None, 1) else [0, 0]]
     path.write_bytes(path.read_bytes()[:200])
-    assert plain_jpeg_size(str(path)) is None
+    assert not upright_jpeg_sizes([str(path), str(tmp_path), "absent.jpg", "a\0b", "\ud800"]).any()

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from detectval._files import decoding_as
-from detectval.formats._scanner.rows import scan_contents, scan_files
-from tests.support.scanning import ROW_PIECES, ROW_SEEDS, check_any_rows, mutated
+from detectval.formats._scanner.rows import scan_files
+from tests.support.scanning import ROW_PIECES, ROW_SEEDS, check_any_rows, mutated, scan_contents
 
 NUMBERS = st.builds(
     str.format,
@@ -43,11 +43,12 @@ def test_anything_else_is_declined(row, commas):
 def files(tmp_path):
     paths = [tmp_path / f"{number}.txt" for number in range(40)]
     for number, path in enumerate(paths):
-        path.write_text(f"{number} 0.5\n" * (number * 400))  # the longer ones take several reads
+        path.write_text(f"{number} 0.5\n" * (number * 400))
     return paths
 
 
-def test_many_files_keep_their_order(files):
+def test_many_files_keep_their_order(files, monkeypatch):
+    monkeypatch.setattr("detectval.formats._scanner.rows._ROOM", 100)  # so that the buffer must grow
     rows = scan_files([None, *files])
     assert rows.counts.tolist() == [0, *range(0, 16_000, 400)]
     assert rows.numbers[::2].tolist() == [number for number in range(40) for _ in range(number * 400)]

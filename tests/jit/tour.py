@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from click.testing import CliRunner
+from PIL import Image
 
 import detectval as dv
 from detectval._jit import kernels, modes
@@ -72,6 +73,7 @@ def benchmarks(rng):
 def text_rows(rng):
     Path("labels").mkdir()
     np.savetxt("labels/a.txt", np.hstack([[[0], [1]], rng.uniform(0.3, 0.5, (2, 4))]))
+    Image.new("RGB", (30, 20)).save("labels/a.jpg", exif=Image.Exif())
     yield (truth := dv.io.read_ground_truth("labels")).boxes
     np.savetxt("a.txt", np.hstack([[[0], [1]], rng.uniform(0.3, 0.5, (2, 5))]))
     yield dv.io.read_detections("a.txt", truth).boxes

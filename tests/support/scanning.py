@@ -5,11 +5,14 @@ import json
 import math
 from itertools import product
 
+import numpy as np
+
 from detectval._tabular import read_table
 from detectval.errors import InputError, suppress_warnings
 from detectval.formats._scanner import Form
 from detectval.formats._scanner.cells import scan_cells
-from detectval.formats._scanner.rows import scan_contents
+from detectval.formats._scanner.rows import scan_text
+from detectval.formats._scanner.tokens import PADDING
 from detectval.formats.coco.records import SCHEMA, scan_document
 from detectval.formats.table.plain import read_plain_table
 
@@ -84,6 +87,11 @@ def check_any_bytes(content, keys=tuple(SCHEMA), **options):
     if document is not None:
         assert_same_as_json(document, content, keys)
     return document is not None
+
+
+def scan_contents(contents, commas):
+    text = np.frombuffer(b"\n".join([*contents, bytes(PADDING)]), np.uint8)
+    return scan_text(text, np.cumsum([len(each) + 1 for each in contents], dtype=np.int64), commas=commas)
 
 
 def check_any_rows(contents, commas):

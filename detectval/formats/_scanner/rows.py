@@ -9,20 +9,21 @@ from __future__ import annotations
 
 import codecs
 import os
-import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._files import READ_FLAGS, PathLike, protect, text_encoding
-from detectval._jit import helper, kernel, run_parallel
+from detectval._files import PathLike, protect, text_encoding
+from detectval._jit import as_file_names, helper, kernel, load_word, read_file, run_parallel
 from detectval.formats._scanner.numbers import read_number
 from detectval.formats._scanner.tokens import COMMA, NEWLINE, PADDING, RETURN, SPACE, TAB, byte_at
 
-_BLOCKS = 64  # so that one thread scans while another reads, in memory that is used again
-_READ_BYTES = 1 << 16
+_BLOCKS = 32
+_ROOM = 1 << 21  # bytes for a block, at first
+_MARK, _MARK_BYTES = int.from_bytes(codecs.BOM_UTF8, "little"), len(codecs.BOM_UTF8)
+_MARK_MASK = np.uint64((1 << 8 * _MARK_BYTES) - 1)
 _DECLINED = -1
 
 
@@ -43,46 +44,54 @@ def scan_files(files: Sequence[PathLike | None], *, commas: bool = False) -> Tex
     # A pipe could not be read a second time.
     if not text_encoding().startswith("utf-8") or not os.path.isfile(next(filter(None, files), "")):
         return None
-    turn, size = threading.Lock(), len(files) // _BLOCKS + 1
+    size = len(files) // _BLOCKS + 1
 
     def scan_block(first: int) -> TextRows | None:
-        with turn:  # threads that all read small files mostly wait for the interpreter's lock
-            contents = [_content(file) if file else b"" for file in files[first : first + size]]
-        return scan_contents(contents, commas=commas)
+        content = _read_together([os.fspath(file or "") for file in files[first : first + size]])
+        return content and scan_text(*content, commas=commas)
 
-    try:
-        blocks = [block for block in run_parallel(scan_block, range(0, len(files), size)) if block]
-    except OSError:
-        return None
+    blocks = [block for block in run_parallel(scan_block, range(0, len(files), size)) if block]
     if sum(len(block.counts) for block in blocks) < len(files):
         return None
     return blocks[0] if len(blocks) == 1 else TextRows(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
-def _content(file: PathLike) -> bytes:
-    """Return a file's bytes. For a small file, `open` alone takes longer than all of this."""
-    protect(file)
-    descriptor, chunks = os.open(file, READ_FLAGS), []
-    try:
-        while chunk := os.read(descriptor, _READ_BYTES):
-            chunks.append(chunk)
-    finally:
-        os.close(descriptor)
-    return b"".join(chunks)
+def _read_together(files: list[str]) -> tuple[Array, Array] | None:
+    """Return the arguments of `scan_text`, or None if a file cannot be read."""
+    (names, starts), stops, done = as_file_names(files), np.zeros(len(files) + 1, np.int64), 0
+    for file in filter(None, files):
+        protect(file)
+    text = np.empty(0, np.uint8)
+    while 0 <= done < len(files):
+        try:
+            size = os.path.getsize(files[done]) if files[done] else 0
+        except (OSError, ValueError):
+            return None
+        filled, text = text[: stops[done]], np.empty(2 * len(text) + size + _ROOM, np.uint8)
+        text[: len(filled)] = filled
+        done = _read_files(names, starts, done, text[:-PADDING], stops)
+    text[stops[-1] : stops[-1] + PADDING] = 0
+    return None if done == _DECLINED else (text[: stops[-1] + PADDING], stops[1:])
 
 
-def scan_contents(contents: Sequence[bytes], *, commas: bool = False) -> TextRows | None:
-    """Scan the contents of files in UTF-8, as `scan_files` does."""
-    contents = [content.removeprefix(codecs.BOM_UTF8) for content in contents]
-    joined = b"\n".join([*contents, bytes(PADDING)])
-    text, stops = (
-        np.frombuffer(joined, np.uint8),
-        np.cumsum([len(each) + 1 for each in contents], dtype=np.int64),
-    )
-    # A separator follows each number, and all of them come before the comma in ASCII.
+@kernel
+def _read_files(names: Array, starts: Array, first: int, text: Array, stops: Array) -> int:
+    """Append files from `first` on, each with a newline. Return the first that lacks room, or _DECLINED."""
+    for file in range(first, len(starts)):
+        room = text[stops[file] :]
+        length = read_file(names[starts[file] :], room) if names[starts[file]] else 0
+        if not 0 <= length < len(room):
+            return _DECLINED if length < 0 else file
+        room[length], stops[file + 1] = NEWLINE, stops[file] + length + 1
+    return len(starts)
+
+
+def scan_text(text: Array, stops: Array, *, commas: bool = False) -> TextRows | None:
+    """Scan files that lie end to end before the PADDING. Each ends in a newline, just before its stop."""
+    # A separator follows each number, and none of them comes after the comma in ASCII.
     most_numbers, most_rows = np.count_nonzero(text <= COMMA), np.count_nonzero(text <= RETURN)
     rows = TextRows(np.empty(most_numbers), *np.empty((2, most_rows), np.int64), np.zeros_like(stops))
-    total = _scan_rows(text, stops, commas and b"," in joined, rows)
+    total = _scan_rows(text, stops, commas and bool((text == COMMA).any()), rows)
     if total == _DECLINED:
         return None
     count = rows.counts.sum()
@@ -107,6 +116,7 @@ def _scan_rows(text: Array, stops: Array, commas: bool, rows: TextRows) -> int:
     at = total = row = 0
     for file in range(len(stops)):
         line = 0
+        at += _MARK_BYTES if np.int64(load_word(text, at) & _MARK_MASK) == _MARK else 0
         while at < stops[file]:
             at, line, first = _skip_blanks(text, at), line + 1, total
             while not _ends_line(byte_at(text, at)):

@@ -17,7 +17,7 @@ from detectval.data._file_names import IMAGE_SUFFIXES, suffix_of
 from detectval.data._ids import is_text
 from detectval.data._origin import Origin
 from detectval.errors import InputError
-from detectval.formats._folders import is_auxiliary, is_split, list_files, parallel_folder
+from detectval.formats._folders import is_auxiliary, is_split, list_files, parallel_folder, subfolders
 from detectval.formats._format import BoxSource, Format, ReadOptions, UnknownFormatError, Written
 from detectval.formats._images import file_images
 from detectval.formats._names import YAML_SUFFIXES, names_file_in, read_names
@@ -54,8 +54,9 @@ class Yolo(Format):
         return not all(map(is_auxiliary, source.files(".txt"))) or (source.path / "labels").is_dir()
 
     def has_splits(self, source: BoxSource) -> bool:
-        is_dota = not self.recognises(source) and any(source.path.glob("*/labelTxt"))
-        return (source.is_folder and not is_dota) or source.suffix in YAML_SUFFIXES
+        if not source.is_folder:
+            return source.suffix in YAML_SUFFIXES
+        return self.recognises(source) or not _has_dota_labels(source.path)
 
     def read(self, source: BoxSource, options: ReadOptions) -> RawBoxes:
         path = source.path
@@ -78,6 +79,10 @@ class Yolo(Format):
 
 
 FORMAT = Yolo()
+
+
+def _has_dota_labels(folder: Path) -> bool:
+    return any(os.path.exists(folder / name / "labelTxt") for name in subfolders(folder))
 
 
 def _data_file(source: BoxSource) -> Path | None:

@@ -176,7 +176,7 @@ def _as_poses(rows: Ragged, hints: LayoutHints, slack: int = 0) -> _Poses:
 
     Rows of odd length could still be polygons, with `slack` numbers more: a score that is none, or is.
     """
-    if (lengths := rows.lengths).max(initial=0) <= BOX_VALUES:
+    if (lengths := rows.lengths).max(initial=0) <= BOX_VALUES + hints.scored:  # a point has two numbers
         return _Poses()
     counts = np.bincount(lengths[lengths > BOX_VALUES])
     length = int(counts.argmax())
