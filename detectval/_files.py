@@ -22,7 +22,7 @@ MAX_BYTES = 8 << 30  # of an input that is held in memory, once it is expanded
 _FREELY_EXPANDED, _MOST_EXPANSION = 512 << 20, 200
 _GZIP_CHUNK = 1 << 22
 _HELD_UNMEASURED = 1 << 27  # more than this is expanded twice: to measure it, and then to hold it
-CACHE_DAYS = 30  # for which an unused resume file or engine is kept
+CACHE_DAYS = 30  # for which an unused kernel, resume file or engine is kept
 _UTF8 = "utf-8-sig"  # with or without a byte order mark
 _encoding: ContextVar[str] = ContextVar("encoding", default=_UTF8)
 _encoding_flag: ContextVar[str] = ContextVar("encoding_flag", default="--encoding")
@@ -178,12 +178,12 @@ def user_cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "detectval")
 
 
-def prune_cache(folder: Path) -> None:
+def prune_cache(folder: Path, pattern: str = "*") -> None:
     """Delete what lies in one of the cache's folders and has not been changed for `CACHE_DAYS`."""
     import shutil
 
     oldest = time.time() - CACHE_DAYS * 86_400
-    for entry in folder.glob("*"):
+    for entry in folder.glob(pattern):
         with suppress(OSError):  # another process may be at the same work
             if entry.lstat().st_mtime < oldest:
                 shutil.rmtree(entry) if entry.is_dir() else entry.unlink()

@@ -15,5 +15,9 @@ sed -n '/^dependencies = \[/,/^\]/s/^ *"\([^">]*\)>=\([0-9.]*\)\([^"]*\)".*/\1|\
 "$scratch/env/bin/pip" install --quiet --disable-pip-version-check --no-compile -r "$scratch/floors.txt" \
     httpx hypothesis openpyxl pandas pytest pytest-xdist scikit-learn shapely
 
-"$scratch/env/bin/python" -m pytest -q --numprocesses=2 --dist=loadfile \
-    tests/io
+# Old libraries call what their own, newer, dependencies have deprecated.
+"$scratch/env/bin/python" -m pytest -q --numprocesses=2 --dist=loadfile -W ignore::DeprecationWarning \
+    tests/cli/test_{analyze,convert,eval,tabular_commands}.py \
+    tests/detection/test_{diagnosis,keypoints,masks,parity,protocols,result,streaming}.py \
+    tests/io/test_{coco_files,every_format,faults,saved_outputs}.py \
+    tests/_tabular tests/data tests/explorer/test_server.py tests/test_stored.py

@@ -6,6 +6,7 @@ import pytest
 
 from detectval import InputError
 from detectval._files import decoding_as, distinct_names, protecting_inputs, read_text, write_atomically
+from detectval._jit.fast import cache
 
 
 def test_a_failed_write_loses_nothing(tmp_path, monkeypatch):
@@ -87,3 +88,15 @@ def test_a_private_file_is_for_its_owner_alone_even_if_it_was_not_before(tmp_pat
     path.chmod(0o644)
     write_atomically(path, "new", private=True)
     assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
+
+
+def test_kernels_that_go_unused_leave_the_cache(tmp_path):
+    code = cache.MachineCode(*[b""] * len(cache.MachineCode._fields))
+    used, unused, new = (tmp_path / f"kernel-{digit * 32}.bin" for digit in "012")
+    cache.write(tmp_path / "elsewhere" / used.name, code)
+    for path in (used, unused, other := tmp_path / "weights-2.bin"):
+        path.write_bytes((tmp_path / "elsewhere" / used.name).read_bytes())
+        os.utime(path, (0, 0))
+    assert cache.read(used) == code
+    cache.write(new, code)
+    assert set(tmp_path.glob("*.bin")) == {used, new, other}

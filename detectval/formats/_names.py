@@ -25,6 +25,7 @@ from detectval.formats._yaml import read_yaml_as_text
 Names: TypeAlias = PathLike | Sequence[str] | Mapping[int, str]
 
 YAML_SUFFIXES = (".yaml", ".yml")
+_TABLES = (".csv", ".tsv")
 _WHOLE = re.compile(r"(0|[1-9][0-9]{0,17})(\.0*)?")  # not 007: leading zeros make it a name
 _NUMBERED_NAME = re.compile(r"([0-9]{1,18})( *[:,;=\t]| )\s*(\S.*)")
 _CODED_NAME = re.compile(r'(/[a-z]+/\w+),"?(.+?)"?')  # Open Images' descriptions, which may have a header
@@ -71,7 +72,7 @@ def _names_in_lines(path: PathLike) -> Classes:
     names = [line for line in lines if line and not line.startswith("# ")]
     if codes := [found for name in names if (found := _CODED_NAME.fullmatch(name))]:
         return Classes([found[1] for found in codes], names=[found[2] for found in codes])
-    if listed := _names_in_table(path, names):
+    if listed := _names_in_table(path, _below_titles(names) if suffix_of(path) in _TABLES else names):
         return listed
     numbered = [found for name in names if (found := _NUMBERED_NAME.fullmatch(name))]
     ids = [int(found[1]) for found in numbered]
@@ -81,6 +82,13 @@ def _names_in_lines(path: PathLike) -> Classes:
     if len(names) == len(set(ids)) and (is_plain or all(found[2] != " " for found in numbered)):
         return Classes(ids, names=[found[3] for found in numbered])
     return Classes(range(len(names)), names=names)
+
+
+def _below_titles(lines: list[str]) -> list[str]:
+    """Return a table's filled lines, from the header on that stands right above its numbered rows."""
+    lines = [line for line in lines if line.strip(',;"\t ')]
+    others = [at for at, line in enumerate(lines) if not re.match(r'"?[0-9]+"?[,;\t]', line)]
+    return lines[others[-1] :] if others and len(others) == others[-1] + 1 < len(lines) - 1 else lines
 
 
 def _names_in_table(path: PathLike, lines: list[str]) -> Classes | None:
@@ -106,7 +114,7 @@ def _names_in_table(path: PathLike, lines: list[str]) -> Classes | None:
     # In a plain list, `name` or `label` may be a class. pandas calls a column without a name 0.
     is_title = [
         _NAME_TITLE.fullmatch(title) is not None
-        and (delimiter is not None or suffix_of(path) in (".csv", ".tsv") or title not in AMBIGUOUS_TITLES)
+        and (delimiter is not None or suffix_of(path) in _TABLES or title not in AMBIGUOUS_TITLES)
         for title in titles
     ]
     texts = sorted(set(range(len(header))) - set(numeric), key=lambda at: (not is_title[at], at))

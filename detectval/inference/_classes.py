@@ -16,6 +16,7 @@ from detectval.data._ids import ABSENT, COCO_IDS, is_text, positions
 from detectval.data._rows import detector_classes
 from detectval.errors import InputError, record, suppress_warnings, warn
 from detectval.inference._detector import ClassRule, Detector
+from detectval.reading._merging import merged_ids, unmerged
 from detectval.reading._model_classes import ClassMap, map_classes
 
 # COCO's 80 classes have ids from 1 to 90. SSDs number them by id - 1, and DETRs by id.
@@ -52,7 +53,7 @@ def pair_classes(
     """
     if found is not None and shows_classes_late(detector):
         seen = np.unique(found)
-        if set(seen.tolist()) <= set(truth.classes.ids.tolist()):
+        if set(seen.tolist()) <= set(unmerged(truth).classes.ids.tolist()):
             return ClassPairing(ClassMap("number", truth.classes.ids, seen))
         if is_text(seen):
             with suppress_warnings():  # a class that it did not find is no class that it lacks
@@ -73,9 +74,11 @@ def pair_classes(
 
 def class_map(detector: Detector, truth: GroundTruth, scored: Array | None, rule: ClassRule) -> ClassMap:
     """Return the pairing by the usual join, or by another rule."""
-    count, ids = detector.class_count, truth.classes.ids
+    count, ids = detector.class_count, unmerged(truth).classes.ids
     if rule == "id":
-        return ClassMap("id", ids, positions(np.arange(max(count or 0, ids.max() + 1)), ids))
+        return ClassMap(
+            "id", merged_ids(ids, truth), positions(np.arange(max(count or 0, ids.max() + 1)), ids)
+        )
     if isinstance(rule, int):
         mapping = _by_coco_id(rule, truth) or map_classes(None, rule, truth)
         spare = np.full(max((count or 0) - rule, 0), ABSENT)
@@ -89,9 +92,27 @@ def class_map(detector: Detector, truth: GroundTruth, scored: Array | None, rule
         return ClassMap("no class", ids if scored is None else scored, np.zeros(count or 1, np.int64))
 
 
+def with_merged_classes(detector: Detector, truth: GroundTruth) -> Detector:
+    """Return the detector with the classes that the truth's map merges as one class, before its NMS."""
+    if not truth.origin.renames or shows_classes_late(detector):
+        return detector
+    try:
+        with suppress_warnings():
+            mapping = class_map(detector, truth, None, detector._class_rule)
+    except InputError:  # the run reports it
+        return detector
+    if mapping.rule == "number":
+        ids = merged_ids(np.arange(unmerged(truth).classes.ids.max(initial=0) + 1), truth)
+        mapping = ClassMap("number", ids, np.arange(len(ids)))
+    own = np.flatnonzero(mapping.rows != ABSENT)
+    ids = mapping.ids[mapping.rows[own]]
+    groups = (own[ids == id_].tolist() for id_ in np.unique(ids))
+    return replace(detector, _merged=tuple(tuple(group) for group in groups if len(group) > 1))
+
+
 def other_class_rules(detector: Detector, truth: GroundTruth) -> list[ClassRule]:
     """Return the rules besides the usual join by which a model may number the truth's classes."""
-    classes, count, names = detector_classes(truth), detector.class_count, detector.spec.class_names
+    classes, count, names = detector_classes(unmerged(truth)), detector.class_count, detector.spec.class_names
     rules: list[ClassRule] = []
     if not names:
         rules += [len(classes)] if count in (None, len(classes) + 1) else []
@@ -122,7 +143,7 @@ def _by_join(detector: Detector, truth: GroundTruth, scored: Array | None) -> Cl
 
 
 def _by_coco_id(count: int | None, truth: GroundTruth) -> ClassMap | None:
-    if count not in _FIRST_ID_BY_COUNT or count == len(truth.classes):
+    if count not in _FIRST_ID_BY_COUNT or count == len(unmerged(truth).classes):
         return None
     with suppress(InputError):
         mapping = map_classes(None, len(COCO_IDS), truth)

@@ -23,6 +23,7 @@ from detectval.inference._runtimes import Header, Network, failures_named
 from detectval.inference._spec import ModelSpec, ResolvedSpec
 from detectval.inference._tiles import Window, merge_tiles, windows_of
 from detectval.yolo import Candidates, Letterbox
+from detectval.yolo._candidates import select_merged
 from detectval.yolo._scan import Filter
 
 _SELECTION = ("iou_threshold", "nms", "sigma", "class_agnostic", "max_detections", "clip")
@@ -79,6 +80,7 @@ class Detector:
     _open: frozenset[str]  # the fields of `spec` that nothing has stated, which labels may settle
     _pinned: Mapping[str, Any] = field(default_factory=dict)  # the options that labels have settled
     _class_rule: ClassRule = None
+    _merged: tuple[tuple[int, ...], ...] = ()  # groups of classes that NMS takes for the first of them
     _header: Header
     _network: Network
     _feeder: Feeder
@@ -172,7 +174,7 @@ class Detector:
             "file_size_mb": (size := self._header.file_size()) and size / _MEGABYTE,
             "parameters": self._header.weights.parameters or network.parameters,
         }
-        return plain(facts | settings)
+        return plain(facts | settings | ({"merged_classes": self._merged} if self._merged else {}))
 
     def __repr__(self) -> str:
         return "Detector({name}, {head}, {input_size[0]}x{input_size[1]}, {backend} on {device})".format_map(
@@ -237,7 +239,9 @@ class Detector:
     def _finish(self, tiles: Sequence[Decoded], **settings: Any) -> Detections:
         """Return one image's detections, under the detector's own settings or these."""
         selection = {name: getattr(self.spec, name) for name in _SELECTION} | settings
-        parts = [tile.candidates.select(letterbox=tile.frame, **selection) for tile in tiles]
+        parts = [
+            select_merged(tile.candidates, self._merged, letterbox=tile.frame, **selection) for tile in tiles
+        ]
         if len(parts) == 1:
             return parts[0]
         windows, is_agnostic = [tile.window for tile in tiles], selection["class_agnostic"]

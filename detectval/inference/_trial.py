@@ -24,7 +24,7 @@ from detectval.data._ids import ABSENT
 from detectval.detection._scope import Scope, scope_of
 from detectval.errors import Decision, InputError, record, suppress_warnings
 from detectval.formats._images import image_paths
-from detectval.inference._classes import class_map, other_class_rules
+from detectval.inference._classes import class_map, other_class_rules, with_merged_classes
 from detectval.inference._detector import ClassRule, Detector
 from detectval.inference._families import OWN_DECODER_ADVICE
 from detectval.inference._images import evenly_spaced, placed_on, read_or_fault
@@ -70,7 +70,7 @@ def settle_by_labels(
     if scoring.get("class_agnostic") and detector._class_rule is None:
         detector = replace(detector, _class_rule="agnostic")
     if not detector._open:
-        return detector
+        return with_merged_classes(detector, truth)
     scope = scope_of(truth, Detections.concatenate([]), scoring.get("images"), scoring.get("classes"))
     with suppress_warnings():  # the run itself gives them, for the answers that win
         trial = Trial(detector, scope, _sample_of(scope, images, detector.spec.bit_depth))
@@ -86,7 +86,7 @@ def settle_by_labels(
             f"--model-names. {OWN_DECODER_ADVICE}",
         )
     record(*(each for each in detector.reading if each.question != "input-size"))
-    return replace(detector, _open=frozenset())
+    return with_merged_classes(replace(detector, _open=frozenset()), truth)
 
 
 class LabelledImage(NamedTuple):

@@ -30,13 +30,11 @@ def with_merged_classes(truth: GroundTruth, merges: ClassMerges | None) -> Groun
         raise InputError("the truth's classes are mapped already; give the whole map when it is read")
     before = _with_numbers_named(truth.classes, [old for old, _ in pairs])
     truth = truth.replace_unchecked(origin=replace(truth.origin, renames=pairs, unmerged_classes=before))
-    names = renamed(before.names, truth)
-    rows = np.unique(_first_namesakes(truth))
-    if len(rows) < len(before) and "neg_category_ids" in truth.images.fields:
+    classes = merged_classes(truth)
+    if len(classes) < len(before) and "neg_category_ids" in truth.images.fields:
         raise InputError(
             "--map cannot merge this truth's classes, since each image was checked for only some of them"
         )
-    classes = before.take(rows).replace_unchecked(names=tuple(names[row] for row in rows))
     with collecting() as log:
         for new in dict.fromkeys(new for _, new in pairs):
             decide("map", f"{','.join(old for old, each in pairs if each == new)}={new}", "user")
@@ -50,6 +48,11 @@ def unmerged(truth: GroundTruth) -> GroundTruth:
     """Return the truth with its list of classes as it was read, to which a detector's numbers refer."""
     before = truth.origin.unmerged_classes
     return truth if before is None else truth.replace_unchecked(classes=before)
+
+
+def merged_classes(truth: GroundTruth) -> Classes:
+    classes = unmerged(truth).classes.take(np.unique(_first_namesakes(truth)))
+    return classes.replace_unchecked(names=renamed(classes.names, truth))
 
 
 def renamed(names: Sequence[str], truth: GroundTruth) -> tuple[str, ...]:

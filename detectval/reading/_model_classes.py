@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from detectval._arrays import Array
 from detectval._decisions import decide
 from detectval._text import listing
-from detectval.data._ids import ABSENT, is_text
+from detectval.data._ids import ABSENT, COCO_IDS, is_text
 from detectval.data._lists import Classes, in_order, normalise_name
 from detectval.data._rows import Detections, GroundTruth, detector_classes
 from detectval.errors import InputError, warn
 from detectval.reading._classes import rows_by_name
+from detectval.reading._merging import merged_classes, merged_ids, renamed, unmerged, warn_of_unknown_names
 
 _COCO_NAMES = (
     "person bicycle car motorcycle airplane bus train truck boat traffic_light fire_hydrant stop_sign "
@@ -46,6 +47,21 @@ class ClassMap:
 
 def map_classes(names: Sequence[str] | None, count: int | None, truth: GroundTruth) -> ClassMap:
     """Pair a model's classes with the truth's: by name where they share some, else by position."""
+    if not truth.origin.renames:
+        return _paired(names, count, truth)
+    own = names or (_COCO_NAMES.split() if count == len(COCO_IDS) else ())
+    warn_of_unknown_names(truth, own)
+    classes, own = in_order(merged_classes(truth)), renamed(own, truth)
+    is_named = classes.named or is_text(classes.ids)
+    if is_named and not set(map(normalise_name, own)).isdisjoint(map(normalise_name, classes.names)):
+        if not names:
+            _decide_on_coco()
+        return _by_name(own, classes, truth.class_ids)
+    mapping = _paired(names, count, unmerged(truth))
+    return replace(mapping, ids=merged_ids(mapping.ids, truth))
+
+
+def _paired(names: Sequence[str] | None, count: int | None, truth: GroundTruth) -> ClassMap:
     classes = in_order(truth.classes) if count == len(truth.classes) else detector_classes(truth)
     theirs = list(map(normalise_name, classes.names)) if classes.named or is_text(classes.ids) else []
     if names and set(map(normalise_name, names)) & set(theirs):
@@ -54,14 +70,18 @@ def map_classes(names: Sequence[str] | None, count: int | None, truth: GroundTru
     # With 80 classes of its own, a data set that shares only some names may be what the model was made for.
     is_coco = set(theirs) <= set(coco) if len(classes) == len(coco) else not set(theirs).isdisjoint(coco)
     if not names and count == len(coco) and theirs and theirs != coco and is_coco:
-        decide(
-            "model-names",
-            "coco",
-            "evidence",
-            f"the model's 80 classes are taken for COCO's; if not, {_ADVICE}",
-        )
+        _decide_on_coco()
         return _by_name(_COCO_NAMES.split(), classes, truth.class_ids)
     return _by_position(names if theirs else None, count or len(classes), classes, counted=count is not None)
+
+
+def _decide_on_coco() -> None:
+    decide(
+        "model-names",
+        "coco",
+        "evidence",
+        f"the model's 80 classes are taken for COCO's; if not, {_ADVICE}",
+    )
 
 
 def _by_name(names: Sequence[str], classes: Classes, labelled: Array) -> ClassMap:

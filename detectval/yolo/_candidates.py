@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -146,6 +147,23 @@ class Candidates:
                 f"score_threshold is {floor}, but only boxes above {self.score_threshold} were decoded"
             )
         return floor, int(np.count_nonzero(self.scores > np.float32(floor)))
+
+
+def select_merged(candidates: Candidates, groups: Sequence[Sequence[int]], **options: Any) -> Detections:
+    """Select with each group of classes taken for its first, so that an object keeps one box of them."""
+    if not groups or not len(candidates):
+        return candidates.select(**options)
+    class_ids, is_merged = candidates.class_ids.copy(), np.zeros(len(candidates), bool)
+    for group in groups:
+        is_member = np.isin(candidates.class_ids, group)
+        class_ids[is_member], is_merged = group[0], is_merged | is_member
+    if candidates.needs_nms:
+        return replace(candidates, class_ids=class_ids).select(**options)
+    # A head without NMS needs it now, but only for those classes. So any other box gets a class to itself.
+    apart = np.where(is_merged, class_ids, -1 - np.arange(len(class_ids)))
+    found = replace(candidates, class_ids=apart, needs_nms=True).select(**options | {"class_agnostic": False})
+    ids = found.class_ids
+    return found.replace_unchecked(class_ids=np.where(ids < 0, class_ids[np.maximum(-1 - ids, 0)], ids))
 
 
 def with_shapes(candidates: Candidates, shapes: PendingShapes) -> Candidates:

@@ -9,7 +9,6 @@ TESTS = Path(__file__).resolve().parents[1]
 SHARED = TESTS.parents[1] / "shared"
 FOLDERS = (TESTS / "defaults", SHARED / "exports", SHARED / "reports")
 CASES = sorted(path for folder in FOLDERS for path in folder.glob("*/case.json"))
-CASES = [path for path in CASES if not path.parent.name.startswith("model-")]
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.parent.name)

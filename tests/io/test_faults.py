@@ -73,6 +73,7 @@ def test_a_model_of_one_class_that_finds_only_that_class_is_scored(cli, tmp_path
         ("n.csv", '\ufeff"ID";"Klasse"\r\n1;"cat"\r\n2;"dog"\r\n', [1, 2]),
         ("n.csv", ",colour,class_id,name\n0,red,3,cat\n1,blue,7,dog\n", [3, 7]),
         ("n.csv", "label,count\ncat,30\ndog,12\n", [0, 1]),
+        ("n.csv", "sep=,\nOur classes,\n,\nid,name\n0,cat\n1,dog\n,\n", [0, 1]),
         ("n.csv", "cat,1\ndog,2\n", [1, 2]),
         ("n.txt", "class_name\ncat\ndog\n", [0, 1]),
         ("n.txt", "id name\n1 cat\n2 dog\n", [1, 2]),

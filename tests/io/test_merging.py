@@ -3,9 +3,12 @@
 import json
 import pickle
 
+import numpy as np
 import pytest
 
 import detectval as dv
+from detectval import demo
+from detectval.yolo._candidates import select_merged
 
 NAMES = ["person", "car", "bus", "truck"]
 OBJECTS = [(0, 10), (1, 50), (2, 90), (3, 130)]  # the class, and where its box starts
@@ -104,3 +107,24 @@ def test_a_name_that_neither_side_has_is_pointed_out(cli, folder):
 def test_a_map_that_cannot_be_followed_is_refused(folder, merges):
     with pytest.raises(dv.InputError, match="map"):
         dv.io.read_ground_truth("apart.json", map=merges)
+
+
+@pytest.mark.parametrize("needs_nms", [True, False])
+def test_merged_candidates_of_one_object_leave_one_box(needs_nms):
+    boxes = np.float32([[0, 0, 20, 20]] * 5)
+    scores, classes = np.float32([0.9, 0.8, 0.7, 0.6, 0.5]), np.int64([3, 0, 1, 2, 0])
+    found = select_merged(dv.yolo.Candidates(boxes, scores, classes, 0.1, needs_nms), [(1, 2, 3)])
+    assert found.class_ids.tolist() == ([1, 0] if needs_nms else [1, 0, 0])
+
+
+def test_a_model_is_merged_before_its_nms(cli, tmp_path):
+    files = demo.write(tmp_path / "demo", scenes=4)
+    names = ",".join(dv.io.read_ground_truth(files.truth).classes.names)
+    run = ["run", files.model, files.truth, "--images", files.images, "--no-timing", "--no-resume", "--json"]
+    merged = cli(*run, "--map", f"{names}=shape", "--save", tmp_path / "found.json").document
+    assert [each["name"] for each in merged["per_class"].values()] == ["shape"]
+    assert merged["metrics"]["AP50"] > 0.9
+    found = dv.io.read_detections(tmp_path / "found.json", dv.io.read_ground_truth(files.truth))
+    for image in np.unique(found.image_ids):
+        boxes = found.xyxy[found.image_ids == image]
+        assert np.triu(dv.ops.box_iou(boxes, boxes), 1).max() < 0.8  # NMS is at 0.7, before boxes are clipped

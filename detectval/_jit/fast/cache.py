@@ -14,19 +14,20 @@ from pathlib import Path
 import llvmlite
 import numpy as np
 
-from detectval._files import cache_folder, write_atomically
+from detectval._files import cache_folder, prune_cache, write_atomically
 from detectval._jit.arguments import Signature
 from detectval._jit.fast.machine_code import MachineCode, processor
 from detectval._jit.fingerprint import fingerprint
 from detectval._jit.marks import Marked
 from detectval.errors import InputError
 
+_KEY_DIGITS = 32
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def path_for(kernel: Marked, signature: Signature) -> Path:
     key = hashlib.sha256(_toolchain() + fingerprint(kernel, signature, _bytecode_of))
-    return cache_folder() / f"{kernel.function.__name__}-{key.hexdigest()[:32]}.bin"
+    return cache_folder() / f"{kernel.function.__name__}-{key.hexdigest()[:_KEY_DIGITS]}.bin"
 
 
 def read(path: Path) -> MachineCode | None:
@@ -35,6 +36,8 @@ def read(path: Path) -> MachineCode | None:
         content = path.read_bytes()
     except OSError:
         return None
+    with suppress(OSError):
+        os.utime(path)  # so that it counts as used
     checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
     return MachineCode(*marshal.loads(payload)) if hashlib.sha256(payload).digest() == checksum else None
 
@@ -43,6 +46,13 @@ def write(path: Path, code: MachineCode) -> None:
     payload = marshal.dumps(tuple(code))
     with suppress(InputError):  # with no writable folder, each process compiles for itself
         write_atomically(path, hashlib.sha256(payload).digest() + payload, update=True)
+    _prune(path.parent)
+
+
+@functools.cache
+def _prune(folder: Path) -> None:
+    """Delete the kernels that have long gone unused, and nothing else in a folder that the user chose."""
+    prune_cache(folder, f"*-{'[0-9a-f]' * _KEY_DIGITS}.bin")
 
 
 @functools.cache

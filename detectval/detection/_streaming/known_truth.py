@@ -24,6 +24,7 @@ from detectval.errors import InputError, collecting, warn
 from detectval.reading._classes import rows_by_name
 from detectval.reading._images import join_images, require_real_sizes
 from detectval.reading._iou_type import with_shapes_for
+from detectval.reading._merging import renamed, with_merged_ids
 from detectval.reading._model_classes import ClassMap, map_classes
 
 _SOURCE = "the predictions"
@@ -125,9 +126,9 @@ class KnownTruth:
                 self._class_maps[names] = map_classes(names, len(names), self.truth)
             return self._class_maps[names].apply(found)
         if getattr(image, "label_names", None) is None or not self.truth.classes.named:
-            return found
+            return with_merged_ids(found, self.truth)
         names, rows = np.unique(np.asarray(image.label_names, str), return_inverse=True)
-        own = Classes(names, names=names.tolist())
+        own = Classes(names, names=renamed(names.tolist(), self.truth))
         known = rows_by_name(
             _SOURCE, own, self.truth.classes, np.ones(len(own), bool), self.truth.class_ids, "rename one"
         )

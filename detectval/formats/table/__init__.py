@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from detectval.errors import InputError, suppress_warnings
 from detectval.formats._folders import is_auxiliary, is_split
-from detectval.formats._format import BoxSource, Format, ReadOptions
+from detectval.formats._format import BoxSource, Format, ReadOptions, UnknownFormatError
 from detectval.formats._raw_boxes import RawBoxes
 
 if TYPE_CHECKING:
@@ -109,10 +109,12 @@ def _has_a_file_for_each_image(source: BoxSource) -> bool:
         try:
             with suppress_warnings():
                 rows = [row for _, row in rows_in(file.path)]
-        except InputError:
+        except UnknownFormatError:
             if has_faults:  # one may be a tool's settings, which reading then names
                 return False
             has_faults = True
+        except InputError:
+            return len(files) > 1  # reading names the fault
         else:
             if holds_boxes(rows):
                 return len(images_named(rows)) < min(len(files), 2)

@@ -73,7 +73,7 @@ def rows_in(file: Path) -> list[Placed]:
         return list(_flattened(str(file), rows))
     if header and not holds_boxes([dict.fromkeys(header)]):
         raise UnknownFormatError(f"{file}: has no columns for the box, such as xmin, ymin, xmax, ymax")
-    if len(set(header)) < len(header):
+    if len(set(header) - {""}) < len(list(filter(None, header))):
         raise InputError(f"{file}: two of its columns have the same name; rename or remove one")
     records = []
     for place, cells in lines:
@@ -185,12 +185,14 @@ def _without_header(file: Path) -> Iterator[Placed]:
     for place, cells in _lines_in(file):
         row: Row = {} if suffix_of(cells[0]) in IMAGE_SUFFIXES else {"split": cells.pop(0)}
         row["file_name"], *rest = cells or [""]
+        while rest and not rest[-1]:
+            rest.pop()
         numbers = [number_in(cell) for cell in rest]
         if len(rest) in (_AUTOML_CELLS - 2, _AUTOML_CELLS) and None not in numbers[1:3] + numbers[5:7]:
             row |= {"class": rest[0], "xmin": rest[1], "ymin": rest[2], "xmax": rest[5], "ymax": rest[6]}
         elif len(rest) == 5 and numbers.count(None) == 1 and None in numbers[::4]:
             row |= {"class": rest[numbers.index(None)], "boxes": [n for n in numbers if n is not None]}
-        elif any(rest):
+        elif rest:
             raise InputError(f"{file}: {place}: its cells cannot be told apart; give the table a header")
         yield place, row
 
