@@ -14,7 +14,7 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -219,7 +219,7 @@ def _pack_model(detector: Detector, threads: int, on_gpu: bool) -> Model:
                 raise InputError(f"{path}: keeps weights outside its folder, in {file}")
             with reading(file):
                 files[name] = file.read_bytes()
-    return Model(uuid.uuid4().hex, spec, files)
+    return Model(uuid.uuid4().hex, spec, files, detector._merged)
 
 
 def _try_reading(path: Path) -> bytes | InputError:
@@ -234,6 +234,7 @@ class Model(NamedTuple):
     key: str  # new for each run
     spec: ModelSpec
     files: dict[str, bytes]  # by relative path, the model's own first; none for a callable
+    merged: tuple[tuple[int, ...], ...] = ()  # the classes that --map merges before NMS
     version: str = __version__
 
 
@@ -271,4 +272,4 @@ def _load(model: Model, folder: Path) -> Detector:
         (folder / name).write_bytes(content)
     spec = model.spec.changed(model=folder / next(iter(model.files))) if model.files else model.spec
     with suppress_warnings():  # the driver has loaded it too, and has warned
-        return load_detector(spec)
+        return replace(load_detector(spec), _merged=model.merged)

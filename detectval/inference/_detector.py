@@ -137,7 +137,7 @@ class Detector:
         return (
             replace(self, spec=spec, _asked=asked)
             if spec.input_size == self.spec.input_size
-            else self._load(asked)
+            else replace(self._load(asked), _merged=self._merged)
         )
 
     def record(self) -> dict[str, Any]:
