@@ -63,7 +63,12 @@ def frames_of(images: Images) -> Frames | None:
     if videos is None or numbers is None:
         by_name = with_frames_from_names(images.replace_unchecked(fields={})).fields
         numbers = by_name.get("frame") if numbers is None else numbers
-        if numbers is None:
+        # Where only some images state their frame, the names of those must agree.
+        stated = zip(images.fields.get("frame", ()), by_name.get("frame", ()), strict=False)
+        is_contradicted = numbers is by_name.get("frame") and any(
+            own not in (None, named) for own, named in stated
+        )
+        if numbers is None or is_contradicted:
             return None
         if videos is None:
             videos = by_name.get("sequence", ())

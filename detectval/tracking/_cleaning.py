@@ -54,7 +54,7 @@ def choose_cleaning(truth: GroundTruth, sequences: tuple[str, ...], protocol: st
     labels, nothing = truth.fields.get(MOT_CLASS), np.zeros(len(truth), bool)
     has_distractors = False
     if labels is not None and len(truth.classes) == 1:
-        has_distractors = (labels != NO_CLASS).any() and (truth.crowd | (labels <= _PEDESTRIAN)).all()
+        has_distractors = bool((labels != NO_CLASS).any() and (truth.crowd | (labels <= _PEDESTRIAN)).all())
     is_mot20 = {name.upper().startswith("MOT20") for name in sequences}
     if protocol is None and has_distractors and len(is_mot20) > 1:
         raise InputError("only some sequences are MOT20's, whose cleaning differs; choose with --protocol")
