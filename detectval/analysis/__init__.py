@@ -23,9 +23,6 @@ if TYPE_CHECKING:
     from detectval.analysis._audit import Audit, audit
     from detectval.analysis._compare_models import compare_models
     from detectval.analysis._compare_trackers import TrackerComparison, compare_trackers
-    from detectval.analysis._faults import Fault
-    from detectval.analysis._leaks import Leak
-    from detectval.analysis._suspects import Suspect
     from detectval.analysis._tune import tune
 
 __all__ = [
@@ -37,15 +34,12 @@ __all__ = [
     "Difference",
     "ErrorBreakdown",
     "Estimate",
-    "Fault",
     "Footage",
-    "Leak",
     "MissingLabels",
     "OperatingPoints",
     "OptimalLRP",
     "PixelScores",
     "Slices",
-    "Suspect",
     "TrackerComparison",
     "Tuning",
     "WorstImages",

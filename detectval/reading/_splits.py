@@ -22,6 +22,7 @@ def read_splits(
     first = read_ground_truth(path, split=split, images=images, **options)
     splits = {split_of(first): first}
     options.pop("marks", None)  # they are about the first split
+    options.pop("marks", None)  # they were made on the first split
     for name in other_splits(first):
         try:
             with suppress_warnings():
@@ -48,12 +49,10 @@ def split_of(truth: GroundTruth) -> str:
 
 def other_splits(truth: GroundTruth) -> list[str]:
     """Return the names of the data set's other splits, even of a training split that is the same files."""
+    if not _answer(truth, "split"):
+        return []
     names = [*_answer(truth, OTHER_SPLITS).split(","), _answer(truth, TRAINING_IMAGES)]
-    return (
-        [name for name in dict.fromkeys(names) if name not in ("", split_of(truth))]
-        if _answer(truth, "split")
-        else []
-    )
+    return [name for name in dict.fromkeys(names) if name not in ("", split_of(truth))]
 
 
 def _answer(truth: GroundTruth, question: str) -> str:

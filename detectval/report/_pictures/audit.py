@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from detectval._shapes import Boxes
-from detectval.analysis import Suspect
 from detectval.analysis._images import Image
+from detectval.analysis._suspects import Suspect
 from detectval.data import Images
 from detectval.data._ids import as_ids, positions
 from detectval.report._pictures.picture import (

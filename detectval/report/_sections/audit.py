@@ -17,11 +17,13 @@ from detectval.report._wording import cell, counted, signed
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from detectval.analysis import Audit, Leak, Suspect
+    from detectval.analysis import Audit
+    from detectval.analysis._leaks import Leak
+    from detectval.analysis._suspects import Suspect
     from detectval.report._pictures.picture import Picture
 
 _TERMINAL_ROWS, _PAGE_ROWS = 10, 500
-_PAIRS_SHOWN, _SUSPECTS_SHOWN, _CLASSES_NAMED = 4, 24, 12
+_PAIRS_SHOWN, _SUSPECTS_SHOWN, _CLASSES_NAMED = 4, 12, 12
 _PATH_STEPS = 3
 _FIXES = {
     "missing": "add {class_name}",
