@@ -35,6 +35,7 @@ _TRACK, _BOX, _SCORE, _CLASS = 1, slice(2, 6), 6, 7
 _PEDESTRIAN = 1
 # A person on a vehicle, a static person, a distractor and a reflection; MOT20 adds vehicles without motors.
 _DISTRACTORS, _MOT20_DISTRACTOR = (2, 7, 8, 12), 6
+_ROWS_SAMPLED = 3
 _USUAL_NAMES = ("gt.txt", "det.txt")
 _MOST_FRAMES, _MOST_CLASSES = 10_000_000, 100_000
 
@@ -51,8 +52,9 @@ class Mot(Format):
         line = first_row(sample.lines) if sample.suffix in suffixes else ""
         if source.tracks and source.scored and not line:  # a tracker that followed nothing
             return source.suffix == ".txt" or bool(source.files(".txt"))
-        if source.tracks and "," in line and (row := _ROW.split(line)):
-            return row[1][0] % 1 == row[1][_TRACK] % 1 == 0
+        if source.tracks and "," in line and line[0].isdigit():  # the first row may be the faulty one
+            rows = filter(None, map(_ROW.split, sample.lines[:_ROWS_SAMPLED]))
+            return any(row[0] % 1 == row[_TRACK] % 1 == 0 for _, row in rows)
         if source.tracks and len(line.split()) == _CLASS:  # up to the score; no row of pixels is as long
             return _is_mot_row(line, _USUAL_NAMES[0])
         return _is_mot_row(line, sample.path.name)

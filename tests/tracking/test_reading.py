@@ -173,6 +173,7 @@ def test_a_tracker_that_lags_is_not_stopped(tmp_path):
         (mot(np.vstack([TRACKS, TRACKS[:1]])), rf"the tracker has the id {TRACKS[0, 1]:g} twice in frame"),
         (mot(TRACKS * [1, 0, 1, 1, 1, 1] - [0, 1, 0, 0, 0, 0]), "no track ids, so they are a detector's"),
         (mot(np.vstack([TRACKS, [50, 1, 5, 5, 9, 9]])), "is on frame 50 of 'clip', but .* frames 1 to 30"),
+        (mot(np.vstack([[1, 1, np.nan, 5, 9, 9], TRACKS])), "line 1: a row must be a frame, a track"),
         (mot(as_corners(TRACKS)), r"look like corners \(xyxy\); they fit with --box-format xyxy"),
     ],
 )
