@@ -176,8 +176,8 @@ class Comparison(Tabulated):
             return f"No model reaches {self.min_fps:g} FPS here: {', '.join(paces)}."
         which = "most accurate" if len(self._fast_enough) > 1 else "only"
         return (
-            f"{best.name} is the {which} model that reaches {self.min_fps:g} FPS, with an AP of "
-            f"{best.ap:.3f} at {best.fps:,.1f} FPS{self._doubt(best, self._fast_enough)}."
+            f"{best.name} is the {which} model that reaches {self.min_fps:g} FPS. It has {best.fps:,.1f} FPS "
+            f"and an AP of {best.ap:.3f}{self._doubt(best, self._fast_enough)}."
         )
 
     def _doubt(self, best: ComparedDetector, among: Sequence[ComparedDetector]) -> str:
