@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, TypeVar
 
@@ -144,7 +144,7 @@ class BoxBuilder:
         labels, classes = as_labels([each.label for each in objects]), None
         if declared:
             names = list(dict.fromkeys([*map(composed, declared), *(each.label for each in objects)]))
-            numbers = {name: finite_number for finite_number, name in enumerate(names)}
+            numbers = {name: number for number, name in enumerate(names)}
             labels = np.array([numbers[each.label] for each in objects], np.int64)
             classes = Classes(range(len(names)), names=names)
         absent = 1 if self.source.tracks else None
@@ -154,7 +154,7 @@ class BoxBuilder:
         )
         raw = RawBoxes(
             self.source.path,
-            np.array([each.box for each in objects], np.float64).reshape(-1, 4),
+            np.fromiter(chain.from_iterable([each.box for each in objects]), np.float64).reshape(-1, 4),
             labels,
             np.array([each.image_row for each in objects], np.intp),
             images,

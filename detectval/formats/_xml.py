@@ -43,9 +43,10 @@ def parse_xml(file: str) -> Element:
             raise InputError(f"{file}: has a DOCTYPE, which can declare entities; remove it") from error
         except (ParseError, LookupError, ValueError) as error:
             raise InputError(f"{file}: is not valid XML: {error}") from error
-    for element in root.iter():
-        if not (tag := element.tag).islower() or "}" in tag:  # early labelImg wrote <Difficult>
-            element.tag = tag.rpartition("}")[2].lower()
+    tags = "".join([element.tag for element in root.iter()])
+    if tags != tags.lower() or "}" in tags:  # early labelImg wrote <Difficult>
+        for element in root.iter():
+            element.tag = element.tag.rpartition("}")[2].lower()
     return root
 
 

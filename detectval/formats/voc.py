@@ -51,6 +51,7 @@ from detectval.formats._xml import SCORE_NAMES, parse_flag, parse_xml, root_tag
 
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
 _ROTATION = "attributes/attribute[name='rotation']/value"  # CVAT's
+_OTHER_GEOMETRY = frozenset(["robndbox", "polygon", "attributes"])
 _CORNER_TAG = re.compile("[xy][0-9]+")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -132,20 +133,22 @@ def _annotation_files(source: BoxSource, options: ReadOptions) -> tuple[Path, li
 
 def _add_voc_file(builder: BoxBuilder, file: str, root: Element) -> None:
     name = parts_of(root.findtext("filename", ""))[-1]
-    builder.add_image(file, name, *_texts(root, "size", ("width", "height")))
+    size = next(iter(root.findall("size")), Element("size"))  # a tag is found far sooner than a path
+    builder.add_image(file, name, size.findtext("width"), size.findtext("height"))
     items = root.findall("object") or root.findall("objects/object")  # a person's parts have boxes too
     if not items and root.find(".//bndbox") is not None:
         raise InputError(f"{file}: has a <bndbox> outside the <object> elements of <annotation>")
     for count, item in enumerate(items, 1):
         place = f"{file}: object {count}"
-        if len(item.findall("bndbox")) > 1:
-            raise InputError(f"{place}: has several <bndbox> elements; give each an <object> of its own")
-        label, score = item.findtext("name", ""), next(filter(None, map(item.findtext, SCORE_NAMES)), None)
-        more: Attributes = {
-            "score": score,
-            "difficult": parse_flag(item.findtext("difficult"), place, "<difficult>"),
-        }
-        _add_object(builder, place, label, item, more)
+        more: Attributes = {}
+        if builder.source.scored:
+            more["score"] = next(filter(None, map(item.findtext, SCORE_NAMES)), None)
+        if (flag := item.findtext("difficult", "0")) != "0":
+            more["difficult"] = parse_flag(flag, place, "<difficult>")
+        if box := _plain_box(item):
+            builder.add_box(place, item.findtext("name", ""), box, **more)
+        else:
+            _add_object(builder, place, item.findtext("name", ""), item, more)
         for tag in ("truncated", "occluded"):
             if item.findtext(tag) == "1":
                 builder.unread.add(f"`{tag}` flags")
@@ -154,16 +157,17 @@ def _add_voc_file(builder: BoxBuilder, file: str, root: Element) -> None:
 
 
 def _add_object(builder: BoxBuilder, place: str, label: str, item: Element, more: Attributes) -> None:
+    if len(item.findall("bndbox")) > 1:
+        raise InputError(f"{place}: has several <bndbox> elements; give each an <object> of its own")
     if item.find("robndbox") is not None:  # roLabelImg's
         x, y, width, height, radians = _numbers(item, place, "robndbox", ("cx", "cy", "w", "h", "angle"))
         corners = rotated_corners([x - width / 2, y - height / 2, width, height], radians)
         return builder.add_oriented_box(place, label, corners, **more)
-    ring = [] if item.find("polygon") is None else _ring(item, place)
+    ring = _ring(item, place)
     if ring and item.find("bndbox") is None:
         return builder.add_polygons(place, label, [ring], **more)
     left, top, right, bottom = box = _numbers(item, place, "bndbox", _SIDES)
-    degrees = item.find("attributes") is not None and item.findtext(_ROTATION)
-    if degrees and (radians := math.radians(finite_number(degrees, place, "rotation"))):
+    if radians := math.radians(finite_number(item.findtext(_ROTATION) or 0, place, "rotation")):
         corners = rotated_corners([left, top, right - left, bottom - top], radians)
         return builder.add_oriented_box(place, label, corners, **more)
     return builder.add_box(place, label, box, rings=[np.reshape(ring, (-1, 2))] if ring else (), **more)
@@ -176,15 +180,20 @@ def _ring(item: Element, place: str) -> list[float]:
 
 
 def _numbers(item: Element, place: str, parent: str, tags: Sequence[str]) -> list[float]:
-    texts = _texts(item, parent, tags)
-    return [finite_number(text, place, f"<{tag}>") for tag, text in zip(tags, texts, strict=True)]
+    return [finite_number(item.findtext(f"{parent}/{tag}"), place, f"<{tag}>") for tag in tags]
 
 
-def _texts(item: Element, parent: str, tags: Sequence[str]) -> list[str | None]:
-    """Return the texts of these tags within `parent`. ElementTree finds a tag far sooner than a path."""
-    if len(parents := item.findall(parent)) == 1:
-        return list(map(parents[0].findtext, tags))
-    return [item.findtext(f"{parent}/{tag}") for tag in tags]
+def _plain_box(item: Element) -> list[float] | None:
+    """Return the sides of an object that is one sound box and has no other geometry, as nearly all are."""
+    if len(boxes := item.findall("bndbox")) != 1 or not _OTHER_GEOMETRY.isdisjoint(
+        [each.tag for each in item]
+    ):
+        return None
+    try:
+        sides = list(map(float, map(boxes[0].findtext, _SIDES)))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return None
+    return sides if math.isfinite(sum(sides)) else None
 
 
 def _voc_images(annotations: Path) -> Path | None:
