@@ -153,12 +153,12 @@ def loop(title: str, load: str, task: str, step: Any, size: int) -> Job:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="the `small` workload, once")
-    parser.add_argument("--only", choices=["whole", "loops"])
+    parser.add_argument("--only", choices=["whole", "loops", "keypoints"])
     options = parser.parse_args()
     load, rounds = ("small", 1) if options.quick else ("coco", 3)
     forkserver.ensure_running()  # while this process is small: a child's peak starts from its parent's
     print_machine([OURS, PLAIN, *DROP_INS])
-    if options.only != "loops":
+    if options.only in (None, "whole"):
         truth, results = shaped_workload(load, "bbox")
         inputs = {"from files": partial(str, results), "results in a list": partial(parsed, results)}
         jobs = [
@@ -175,6 +175,7 @@ def main() -> None:
             ("torchvision's loop", "bbox", by_evaluate, 1),
             ("torchvision's loop", "keypoints", by_evaluate, 1),
         ]
+        loops = loops[-1:] if options.only == "keypoints" else loops
         report([loop(title, load, *others) for title, *others in loops], [COMPAT, PLAIN])
 
 

@@ -1,7 +1,7 @@
 """Boxes, masks, keypoints and LVIS beside the fastest evaluators: warm, as a command, and peak memory.
 
     pip install ultrafast-pycocotools hotcoco vernier faster-coco-eval
-    python scripts/benchmark_eval.py [--quick] [--largest] [--only PART]
+    python scripts/benchmark_eval.py [--quick] [--largest] [--only PART] [--main]
 
 Needs Linux or macOS, for the peak memory of a child process.
 """
@@ -160,11 +160,17 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="a small workload, to try the script")
     parser.add_argument("--largest", action="store_true", help="add `coco-x10`, which takes minutes")
     parser.add_argument("--only", choices=["commands", "warm", "slow-peers"])
+    parser.add_argument(
+        "--main", action="store_true", help="only boxes, masks, keypoints and `dense`, from files"
+    )
     options = parser.parse_args()
     jobs = QUICK_JOBS if options.quick else JOBS if options.largest else JOBS[:-1]
     warnings.simplefilter("ignore")  # `dense` has more objects an image than COCO's cap
 
     print_machine(FAST + SLOW)
+    if options.main:
+        print_table(["seconds", *FAST[:3], "lead"], (from_files(job, FAST[:3]) for job in jobs[:4]))
+        return
     # Commands go first: a child's peak memory starts from that of its parent.
     if options.only in (None, "commands"):
         commands(jobs)

@@ -11,6 +11,7 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -146,11 +147,14 @@ def reading_contest(output: np.ndarray) -> Contest:
     return Contest("yolov8 frame, score 0.25", jobs, calls=200, frames=len(frames))
 
 
-def contests(head: Path, quick: bool) -> Iterator[Contest]:
+def box_contests(quick: bool) -> Iterator[Contest]:
     yield from map(nms_contest, [300] if quick else [300, 3_000, 30_000])
     yield iou_contest(100 if quick else 2_000)
     yield oriented_iou_contest(100 if quick else 1_000)
     yield oriented_nms_contest(300 if quick else 3_000)
+
+
+def yolo_contests(head: Path) -> Iterator[Contest]:
     output = np.load(head)["output"]
     yield postprocess_contest(output, 0.25, False)
     yield reading_contest(output)
@@ -167,12 +171,14 @@ def row(contest: Contest, rounds: int) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that the script works")
+    parser.add_argument("--yolo", action="store_true", help="only the post-processing")
     parser.add_argument("--head", type=Path, default=REAL_HEAD, help="raw yolov8 output")
     options = parser.parse_args()
     if not options.head.is_file():
         parser.error(f"{options.head} is absent; give --head")
     print_machine(["numpy", "numba", "powerboxes", "torchvision", "opencv-python", "ultralytics"])
-    rows = (row(each, 1 if options.quick else each.rounds) for each in contests(options.head, options.quick))
+    contests = chain([] if options.yolo else box_contests(options.quick), yolo_contests(options.head))
+    rows = (row(each, 1 if options.quick else each.rounds) for each in contests)
     print_table(["job", f"{OURS}, ms", "peers, ms", "lead"], rows)
 
 

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
@@ -41,10 +42,10 @@ def try_cells(content: bytes, chance: random.Random) -> bool:
     return scanning.check_any_cells(content, block_bytes=chance.choice(BLOCK_SIZES))
 
 
-def try_table(content: bytes, chance: random.Random) -> bool:
+def as_file(name: str, check: Callable[[Path], bool], content: bytes, chance: random.Random) -> bool:
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "table.csv").write_bytes(content)
-        return scanning.check_any_table(Path(folder, "table.csv"))
+        Path(folder, name).write_bytes(content)
+        return check(Path(folder, name))
 
 
 def fuzz(
@@ -76,11 +77,24 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
-    seconds, files = options.seconds / 4, [path.read_bytes() for path in options.files]
-    print("JSON,", fuzz(try_json, [*scanning.SEEDS, *files], scanning.PIECES, seconds, options.seed))
-    print("rows,", fuzz(try_rows, [*scanning.ROW_SEEDS], scanning.ROW_PIECES, seconds, options.seed))
-    for name, check in (("cells,", try_cells), ("tables,", try_table)):
-        print(name, fuzz(check, [*scanning.CELL_SEEDS], scanning.CELL_PIECES, seconds, options.seed))
+    files, some_bytes = [path.read_bytes() for path in options.files], [bytes([n]) for n in (0, 1, 6, 255)]
+    kinds = {
+        "JSON": (try_json, [*scanning.SEEDS, *files], scanning.PIECES),
+        "rows": (try_rows, scanning.ROW_SEEDS, scanning.ROW_PIECES),
+        "cells": (try_cells, scanning.CELL_SEEDS, scanning.CELL_PIECES),
+        "tables": (
+            partial(as_file, "a.csv", scanning.check_any_table),
+            scanning.CELL_SEEDS,
+            scanning.CELL_PIECES,
+        ),
+        "JPEG": (partial(as_file, "a.jpg", scanning.check_any_jpeg), scanning.jpeg_seeds(), some_bytes),
+    }
+    for name, (check, seeds, pieces) in kinds.items():
+        print(
+            f"{name},",
+            fuzz(check, list(seeds), pieces, options.seconds / len(kinds), options.seed),
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -3,12 +3,16 @@
 import io
 import json
 import math
+from contextlib import suppress
 from itertools import product
 
 import numpy as np
+from PIL import Image
 
 from detectval._tabular import read_table
 from detectval.errors import InputError, suppress_warnings
+from detectval.formats._images import read_size
+from detectval.formats._jpeg import upright_jpeg_sizes
 from detectval.formats._scanner import Form
 from detectval.formats._scanner.cells import scan_cells
 from detectval.formats._scanner.rows import scan_text
@@ -149,6 +153,22 @@ def _outcome(table, method, column, options):
         return repr(getattr(table, method)(column, **options).tolist())
     except InputError as error:
         return str(error)
+
+
+def check_any_jpeg(path):
+    """A size that is read without Pillow must be Pillow's, if that has one. Returns whether it was read."""
+    (size,) = upright_jpeg_sizes([str(path)]).tolist()
+    with suppress(InputError):
+        assert size in ([0, 0], list(read_size(path)))
+    return size != [0, 0]
+
+
+def jpeg_seeds():
+    for byte_order, orientation in product("<>", (1, 6)):
+        exif, content = Image.Exif(), io.BytesIO()
+        exif.endian, exif[0x0112] = byte_order, orientation
+        Image.new("L", (24, 8)).save(content, "JPEG", exif=exif, optimize=True)
+        yield content.getvalue()
 
 
 def mutated(content, random, pieces=PIECES):
