@@ -90,7 +90,8 @@ def scan_text(text: Array, stops: Array, *, commas: bool = False) -> TextRows | 
     """Scan files that lie end to end before the PADDING. Each ends in a newline, just before its stop."""
     # A separator follows each number, and none of them comes after the comma in ASCII.
     most_numbers, most_rows = np.count_nonzero(text <= COMMA), np.count_nonzero(text <= RETURN)
-    rows = TextRows(np.empty(most_numbers), *np.empty((2, most_rows), np.int64), np.zeros_like(stops))
+    lengths, lines = np.empty((2, most_rows), np.int64)
+    rows = TextRows(np.empty(most_numbers), lengths, lines, np.zeros_like(stops))
     total = _scan_rows(text, stops, commas and bool((text == COMMA).any()), rows)
     if total == _DECLINED:
         return None
