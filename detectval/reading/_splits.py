@@ -22,7 +22,6 @@ def read_splits(
     first = read_ground_truth(path, split=split, images=images, **options)
     splits = {split_of(first): first}
     options.pop("marks", None)  # they are about the first split
-    options.pop("marks", None)  # they were made on the first split
     for name in other_splits(first):
         try:
             with suppress_warnings():
