@@ -115,3 +115,8 @@ def require_kind(value: object, name: str, kind: Any, wanted: str) -> None:
 
 def require_path(value: object, name: str) -> None:
     require_kind(value, name, str | os.PathLike, "a path")
+
+
+def concat_ranges(firsts: Array, counts: Array) -> Array:
+    """Return the ranges of `counts` numbers from each of `firsts`, end to end."""
+    return np.arange(counts.sum()) + np.repeat(firsts - (counts.cumsum() - counts), counts)

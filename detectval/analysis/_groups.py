@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detectval._arrays import Array
+from detectval._arrays import Array, concat_ranges
 from detectval._decisions import decide
 from detectval.data import GroundTruth
 from detectval.data._ids import ABSENT, positions
@@ -214,9 +214,9 @@ class _Finder:
             np.minimum(self._counts[images], _OBJECTS_FOLLOWED),
         )
         pairs = np.repeat(np.arange(len(images)), followed)
-        own, rivals = _ranges(starts[images], followed), self._counts[others][pairs]
+        own, rivals = concat_ranges(starts[images], followed), self._counts[others][pairs]
         boxes = self._truth.boxes[self._object_rows]
-        one, other = boxes[np.repeat(own, rivals)], boxes[_ranges(starts[others][pairs], rivals)]
+        one, other = boxes[np.repeat(own, rivals)], boxes[concat_ranges(starts[others][pairs], rivals)]
         sides = np.minimum(one[:, :2] + one[:, 2:], other[:, :2] + other[:, 2:]) - np.maximum(
             one[:, :2], other[:, :2]
         )
@@ -252,11 +252,6 @@ def _has_groups(numbers: Array) -> bool:
 
 def _is_missing(value: object) -> bool:
     return value is None or value == "" or (isinstance(value, float) and math.isnan(value))
-
-
-def _ranges(starts: Array, lengths: Array) -> Array:
-    """Return the ranges with these starts and lengths, end to end."""
-    return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
 
 
 def _natural(name: str) -> str:

@@ -31,11 +31,6 @@ def group_twice(keys: Array, count: int, inner_keys: Array, inner_count: int) ->
     return by_inner.take(order), starts
 
 
-def concat_ranges(firsts: Array, counts: Array) -> Array:
-    """Return the ranges of `counts` numbers from each of `firsts`, end to end."""
-    return np.arange(counts.sum()) + np.repeat(firsts - (counts.cumsum() - counts), counts)
-
-
 @helper
 def _end_of_run(keys: Array, start: int) -> int:
     end = start + 1

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from detectval._arrays import Array
+from detectval._arrays import Array, concat_ranges
 from detectval._shapes import Boxes
 from detectval.data import GroundTruth
 from detectval.data._ids import ABSENT, positions
@@ -43,7 +43,7 @@ class OverlapSample:
 
         self.rows, self.detection_sizes = rows[:count], truth.images.sizes[images[:count]]
         self.pair_detections = np.repeat(np.arange(len(counts)), counts)
-        places = np.arange(counts.sum()) + np.repeat(ends[:count] - counts.cumsum(), counts)
+        places = concat_ranges(firsts[:count], counts)
         objects, self.pair_objects = np.unique(nearby[places], return_inverse=True)
         self.objects, self.object_sizes = truth[objects], truth.images.sizes[object_images[objects]]
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from detectval._arrays import Array
+from detectval._arrays import Array, concat_ranges
 from detectval._decisions import decide, stop
 from detectval._shapes import Boxes
 from detectval._text import listing
@@ -151,7 +151,7 @@ class _FrameJoin:
         order = np.argsort(object_images, kind="stable")
         firsts, ends = (object_images.searchsorted(images, side, order) for side in ("left", "right"))
         rows, best = np.repeat(np.arange(len(sample)), ends - firsts), np.zeros(len(sample))
-        objects = order[np.arange(len(rows)) + np.repeat(ends - np.cumsum(ends - firsts), ends - firsts)]
+        objects = order[concat_ranges(firsts, ends - firsts)]
         np.maximum.at(best, rows, Boxes(boxes).iou(Boxes(truth.boxes), sample[rows], objects))
         return np.where(images == ABSENT, np.nan, best)
 

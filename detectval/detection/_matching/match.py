@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from detectval._arrays import Array
+from detectval._arrays import Array, concat_ranges
 from detectval._jit import run_parallel, thread_count
 from detectval.data import Classes
 from detectval.detection._matching.entries import ImageTask, Ranked, enter, rank, tasks_over
@@ -20,7 +20,7 @@ from detectval.detection._matching.greedy import (
 )
 from detectval.detection._matching.similarity import PairSimilarity
 from detectval.detection._matching.table import ENTRY, PAIRING, Lanes, MatchTable, pages_of_lanes
-from detectval.detection._ordering import concat_ranges, sort_classes
+from detectval.detection._ordering import sort_classes
 from detectval.detection._protocols import PROTOCOLS, adapted
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._scope import Scope

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detectval._arrays import Array
+from detectval._arrays import Array, concat_ranges
 from detectval._jit import kernel
-from detectval.detection._ordering import concat_ranges, group
+from detectval.detection._ordering import group
 from detectval.detection._protocols.rules import Overlap
 from detectval.detection._scope import Scope
 

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from detectval._arrays import Array
+from detectval._arrays import Array, concat_ranges
 from detectval._decisions import decide, is_accepted, stop
 from detectval.data import Classes, GroundTruth
 from detectval.data._ids import positions
-from detectval.detection._ordering import concat_ranges
 from detectval.detection._protocols.federated import (
     NOT_PRESENT,
     PRESENT,

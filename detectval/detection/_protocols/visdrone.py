@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from detectval._arrays import Array
+from detectval._arrays import Array, concat_ranges
 from detectval.data._ids import ABSENT
 from detectval.detection._average_precision import HIT, RankedOutcomes, weighted_ap
 from detectval.detection._matching.match import match
 from detectval.detection._matching.table import MatchTable
 from detectval.detection._metrics import outcome_codes
-from detectval.detection._ordering import concat_ranges, group
+from detectval.detection._ordering import group
 from detectval.detection._protocols.benchmarks import (
     image_places,
     mean_over_classes,

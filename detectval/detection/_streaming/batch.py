@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from detectval._arrays import Array
+from detectval._arrays import Array, concat_ranges
 from detectval._decisions import decide, stop
 from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES, Shape
 from detectval.data import Classes, Detections, GroundTruth, Images
@@ -18,7 +18,7 @@ from detectval.data._lists import FileImages, has_nominal_sizes
 from detectval.data._origin import Origin
 from detectval.data._rows import columns_of, join_column
 from detectval.detection._matching.similarity import PairSimilarity
-from detectval.detection._ordering import concat_ranges, group
+from detectval.detection._ordering import group
 from detectval.detection._protocols import PROTOCOLS, adapted
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._scope import images_of, require_known_images, scope_of, with_fields_of

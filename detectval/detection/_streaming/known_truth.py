@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from detectval._arrays import Array
+from detectval._arrays import Array, concat_ranges
 from detectval._decisions import decide
 from detectval._shapes import IOU_TYPES
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data._file_names import parts_of
 from detectval.data._ids import ABSENT, as_ids, join_ids, positions
 from detectval.data._rows import shapes_of
-from detectval.detection._ordering import concat_ranges, group
+from detectval.detection._ordering import group
 from detectval.detection._protocols.rules import Rules
 from detectval.detection._streaming.batch import Batch, batch_of_columns, rows_in
 from detectval.detection._streaming.image_dicts import as_image_dict, detections_of_image, image_id_of

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detectval._arrays import BOX_FORMATS, Array
+from detectval._arrays import BOX_FORMATS, Array, concat_ranges
 from detectval._decisions import decide
 from detectval._files import PathLike, read_text
 from detectval._shapes import Keypoints, Masks, OrientedBoxes, Ragged, RowName
@@ -338,9 +338,7 @@ def with_shapes(raw: RawBoxes, layout: RowLayout) -> RawBoxes:
 
 
 def _coordinates(rows: Ragged, chosen: Array) -> Array:
-    lengths = rows.lengths[chosen]
-    shifts = np.repeat(rows.starts[chosen] - (lengths.cumsum() - lengths), lengths)
-    return rows.values[np.arange(len(shifts)) + shifts]
+    return rows.values[concat_ranges(rows.starts[chosen], rows.lengths[chosen])]
 
 
 def _masks(rows: Ragged, place: RowName) -> Masks:
