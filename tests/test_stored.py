@@ -199,6 +199,6 @@ def test_marks_of_each_version_correct_the_truth(name, added_class):
     boxes = [each["bbox"] for each in TRUTH["annotations"][1:]] + [[4, 6.5, 20, 30]]
     if name == "marks-2.json":
         boxes[0] = [10, 30, 36, 50]
-        assert (truth.class_ids[0], truth.leaked_images.tolist()) == (2, [3])
+        assert (truth.class_ids[0], truth.unscored_images.tolist()) == (2, [3])
     assert truth.boxes.tolist() == boxes
     assert (truth.image_ids[-1], truth.class_ids[-1]) == (9, added_class)

@@ -168,7 +168,7 @@ class GroundTruth(_BoxTable):
     classes: Classes
     # These two are set if marks have corrected the truth, and are not public.
     uncorrected: GroundTruth | None = None
-    leaked_images: Array | None = None  # the ids of images that are listed, but not scored
+    unscored_images: Array | None = None  # the ids of images that are listed, but not scored
 
     def __init__(
         self,

@@ -79,9 +79,9 @@ def scope_of(
 ) -> Scope:
     all_images, all_classes = images_of(truth, detections), _classes_of(truth, detections)
     rows = None if images is None else image_rows(all_images, images)
-    if truth.leaked_images is not None:
+    if truth.unscored_images is not None:
         rows = np.arange(len(all_images)) if rows is None else rows
-        rows = rows[positions(all_images.ids[rows], truth.leaked_images) == ABSENT]
+        rows = rows[positions(all_images.ids[rows], truth.unscored_images) == ABSENT]
     chosen = (
         _in_id_order(all_images, rows),
         _in_id_order(all_classes, None if classes is None else _class_rows(all_classes, classes)),

@@ -110,11 +110,12 @@ class Corrections:
         if mark.kind == "leaked":
             self.leaked.add(image)
             return
-        if has_nominal_sizes(images) and not images.sizes[image].all():
-            raise _UnfitError("the size of that image is unknown; name its folder with --images")
         class_id = self._class_id(mark.final_class_name)
-        if (mark.kind == "missing" or mark.new_box) and min(mark.final_box[2:]) <= 0:
-            raise _UnfitError("its box has no area")
+        if mark.kind == "missing" or mark.new_box:
+            if min(mark.final_box[2:]) <= 0:
+                raise _UnfitError("its box has no area")
+            if has_nominal_sizes(images) and not images.sizes[image].all():
+                raise _UnfitError("the size of that image is unknown; name its folder with --images")
         if mark.kind == "missing":
             if self._find(image, class_id, mark.final_box) is not None:
                 raise _UnfitError("that label is there already")
@@ -170,7 +171,7 @@ class Corrections:
         return truth.replace_unchecked(
             classes=_with_classes_of_objects(truth),
             uncorrected=original,
-            leaked_images=self._truth.images.ids[sorted(self.leaked)] if self.leaked else None,
+            unscored_images=self._truth.images.ids[sorted(self.leaked)] if self.leaked else None,
             reread=reread and cache(lambda iou_type: self.applied(reread(iou_type), iou_type)),
         )
 
@@ -207,8 +208,8 @@ def _with_classes_of_objects(truth: GroundTruth) -> Classes:
 
 def without_leaked_images(truth: GroundTruth) -> GroundTruth:
     """Return the truth without the images that marks leave out, and without their objects."""
-    if truth.leaked_images is None:
+    if truth.unscored_images is None:
         return truth
-    images = truth.images.take(positions(truth.images.ids, truth.leaked_images) == ABSENT)
-    objects = truth[positions(truth.image_ids, truth.leaked_images) == ABSENT]
-    return objects.replace_unchecked(images=images, leaked_images=None)
+    images = truth.images.take(positions(truth.images.ids, truth.unscored_images) == ABSENT)
+    objects = truth[positions(truth.image_ids, truth.unscored_images) == ABSENT]
+    return objects.replace_unchecked(images=images, unscored_images=None)

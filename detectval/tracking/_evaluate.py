@@ -130,7 +130,7 @@ def _require_marks_to_fit(truth: GroundTruth) -> None:
         np.count_nonzero(_with_id_column(each).fields["track_id"] == NO_TRACK)
         for each in (truth.uncorrected, truth)
     )
-    if after > before or truth.leaked_images is not None:
+    if after > before or truth.unscored_images is not None:
         raise InputError("a mark cannot add an object to a track, nor leave out a frame; drop --marks")
 
 

@@ -94,6 +94,12 @@ def test_a_new_threshold_wins_back_scores_that_only_shrank():
     assert "A new threshold wins the loss back" in changes.summary
 
 
+def test_the_threshold_in_the_summary_keeps_the_detection_that_it_was_taken_from():
+    box = [0, 0, 10, 10]
+    changes = changes_of(*(by_hand([(0, box)], [(0, box, score)]) for score in (0.9, 0.1996789)))
+    assert "from score 0.19967 up it has recall 1.000" in changes.summary
+
+
 def test_no_threshold_wins_back_worse_boxes(case):
     assert not case[-1].rethreshold.wins_back
     assert "No threshold wins" in case[-1].summary

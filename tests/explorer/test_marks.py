@@ -177,3 +177,11 @@ def test_a_mark_removes_an_object_from_a_track_but_adds_none(write_marks, tmp_pa
     assert score().metrics["MOTA"] == 1
     with pytest.raises(dv.InputError, match="cannot add an object"):
         score(kind="missing", box=[20, 20, 9, 9])
+
+
+def test_a_drawn_box_needs_the_size_of_its_image(cli, write_marks, tmp_path):
+    (tmp_path / "labels").mkdir()
+    (tmp_path / "labels/a.txt").write_text("0 0.5 0.5 0.2 0.2\n")
+    marks = write_marks(MISSING | {"image_id": "a", "file_name": "a", "class_name": "0"})
+    outcome = cli("convert", tmp_path / "labels", tmp_path / "new.json", "--marks", marks)
+    assert outcome.status == 2 and "the size of that image is unknown" in outcome.stderr

@@ -130,7 +130,7 @@ class Evaluator:
         options = self._options | {"keypoint_sigmas": sigmas} if sigmas else self._options
         if self._known:  # it has read these files
             options = options | {"hierarchy": None, "image_labels": None}
-            truth = truth.replace_unchecked(leaked_images=self._known.truth.leaked_images)
+            truth = truth.replace_unchecked(unscored_images=self._known.truth.unscored_images)
         kept = {"warnings": (*truth.warnings, *log.warnings), "reading": (*truth.reading, *log.reading)}
         return evaluate(truth.replace_unchecked(**kept), found, **options)
 
