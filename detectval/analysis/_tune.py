@@ -46,7 +46,7 @@ from detectval.detection._matching.table import MatchTable
 from detectval.detection._metrics import outcome_codes
 from detectval.detection._protocols import PROTOCOLS, choose_rules
 from detectval.detection._protocols.rules import Rules
-from detectval.detection._scope import Scope, scope_of
+from detectval.detection._scope import Scope, scope_of, scored_images
 from detectval.errors import InputError, collecting, record, suppress_warnings
 from detectval.inference import Detector, Run, Speed, measure_speed
 from detectval.inference._images import FRAMES, sample_frames
@@ -143,7 +143,10 @@ def tune(
         raise InputError(
             f"tune cannot search by the {name} protocol's AP; use another, such as coco or voc12"
         )
-    scope = scope_of(truth, Detections.concatenate([]), scoring.get("images"), scoring.get("classes"))
+    nothing = Detections.concatenate([])
+    scope = scope_of(
+        truth, nothing, scored_images(truth, nothing, scoring.get("images")), scoring.get("classes")
+    )
     with collecting() as grouping:
         groups = find_groups(truth, group_by).of(scope.images.ids)
     split, steps = _split(scope, rules, groups, holdout, seed), count(1)

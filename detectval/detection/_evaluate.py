@@ -18,7 +18,7 @@ from detectval.detection import _diagnosis
 from detectval.detection._evaluation import DEPLOYMENT_SCORE, Evaluation, score
 from detectval.detection._protocols import PROTOCOLS, choose_rules, rules_for
 from detectval.detection._protocols.rules import RULE_OPTIONS, Rules, checked_flag, checked_score
-from detectval.detection._scope import as_list, padding_rows, scope_of
+from detectval.detection._scope import as_list, padding_rows, scope_of, scored_images
 from detectval.errors import InputError, collecting, record, suppress_warnings, warn
 from detectval.reading._boxes import with_real_areas
 from detectval.reading._iou_type import (
@@ -190,6 +190,7 @@ def _scored(
     truth, found = with_shapes_for(truth, rules.iou_type), with_shapes_for(found, rules.iou_type)
     if diagnose:
         truth = PROTOCOLS[rules.protocol].check_truth(with_real_areas(truth))
+    images = scored_images(truth, found, images)
     scope = scope_of(truth, found, images, classes)
     subsets = {
         "images": None if images is None else scope.images.ids,
@@ -213,7 +214,8 @@ def ap_against(truth: GroundTruth, result: Evaluation, chosen: Mapping[str, Any]
     with suppress_warnings():
         truth = with_real_areas(with_shapes_for(truth, rules.iou_type))
         truth = PROTOCOLS[rules.protocol].check_truth(truth)
-        scope = scope_of(truth, result.detections, chosen.get("images"), chosen.get("classes"))
+        images = scored_images(truth, result.detections, chosen.get("images"))
+        scope = scope_of(truth, result.detections, images, chosen.get("classes"))
         return score(scope, rules).metrics["AP"]
 
 

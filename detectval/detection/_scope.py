@@ -78,18 +78,28 @@ def scope_of(
     classes: Iterable[Id] | None = None,
 ) -> Scope:
     all_images, all_classes = images_of(truth, detections), _classes_of(truth, detections)
-    rows = None if images is None else image_rows(all_images, images)
-    if truth.unscored_images is not None:
-        rows = np.arange(len(all_images)) if rows is None else rows
-        rows = rows[positions(all_images.ids[rows], truth.unscored_images) == ABSENT]
     chosen = (
-        _in_id_order(all_images, rows),
+        _in_id_order(all_images, None if images is None else image_rows(all_images, images)),
         _in_id_order(all_classes, None if classes is None else _class_rows(all_classes, classes)),
     )
     scope = Scope(truth, detections, *chosen, *_locate(truth, *chosen), *_locate(detections, *chosen))
     if scope.detection_images.min(initial=0) == ABSENT:
         require_known_images(detections, all_images)
     return scope
+
+
+def scored_images(
+    truth: GroundTruth, detections: Detections, images: Iterable[Id] | None
+) -> Iterable[Id] | None:
+    """Return the chosen images, or None for all, without those that marks leave out.
+
+    A model still runs on those, since the AP from before the marks needs them.
+    """
+    if truth.unscored_images is None:
+        return images
+    ids = scope_of(truth, detections, images).images.ids
+    kept: list[Id] = ids[positions(ids, truth.unscored_images) == ABSENT].tolist()
+    return kept
 
 
 def without(dropped: Array | None, images: Array) -> Array:

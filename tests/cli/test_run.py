@@ -248,3 +248,13 @@ def test_a_run_is_analysed_as_its_saved_results_are(cli, tmp_path):
     assert live.document["analysis"] == cli("eval", files.truth, saved, *flags).document["analysis"]
     assert live.document["settings"]["model"]["name"] == "shapes.onnx"
     assert "lighting=" in page.read_text()
+
+
+def test_the_ap_before_marks_includes_the_images_that_they_leave_out(run, tmp_path):
+    plain = run("--no-timing", "--json").document
+    image = json.loads((tmp_path / "truth.json").read_text())["images"][0]
+    mark = {"kind": "leaked", "image_id": image["id"], "file_name": image["file_name"]}
+    (tmp_path / "marks.json").write_text(json.dumps({"detectval_marks": 2, "marks": [mark]}))
+    marked = run("--no-timing", "--json", "--marks", tmp_path / "marks.json").document
+    assert marked["metrics"]["AP_before_marks"] == plain["metrics"]["AP"] > 0
+    assert marked["counts"]["images"] == plain["counts"]["images"] - 1

@@ -274,7 +274,7 @@ def test_a_leaked_pair_is_shown_accepted_and_undone(desktop, screws, saved, expe
     page = visit(desktop, f"{screws}?show=leak")
     expect(page.locator("#selection")).to_have_text("1 leaked pair")
     press(page, "ArrowRight", "y", "Enter")
-    expect(page.locator("#panes figcaption")).to_have_text("train: copy.png")
+    expect(page.locator("#panes figcaption")).to_have_text(["0.png", "train: copy.png"])
     expect(page.locator("#panes img")).to_have_js_property("naturalWidth", 200)
     expect(page.locator("#chosen mark")).to_have_text("leave out")
     assert saved() == [{"kind": "leaked", "image_id": 0, "file_name": "0.png", "copy": "train: copy.png"}]
