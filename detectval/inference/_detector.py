@@ -35,6 +35,7 @@ _MEGABYTE = 1e6
 # How classes are paired where the usual join is not meant: as if the model had this many, by taking its
 # numbers for the truth's ids, or not at all.
 ClassRule: TypeAlias = int | Literal["id", "agnostic"] | None
+CLASS_RULE = "class_rule"  # as an open question; it depends on the truth, so no flag answers it
 
 
 class ImageTile(NamedTuple):

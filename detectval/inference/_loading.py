@@ -16,7 +16,7 @@ from detectval._decisions import decide
 from detectval._files import PathLike, protect
 from detectval._jit import thread_count
 from detectval.errors import DecidedBy, InputError, record, suppress_warnings, warn
-from detectval.inference._detector import Detector, name_of
+from detectval.inference._detector import CLASS_RULE, Detector, name_of
 from detectval.inference._device import DeviceFeeder, preprocessing_place, score_filter_for
 from detectval.inference._families import (
     FAMILIES,
@@ -89,7 +89,8 @@ def load_detector(model: PathLike | Callable[[Any], Any] | ModelSpec, **options:
         loading = _wrap(spec) if callable(spec.model) else _open(spec)
         parts = loading.as_function() if spec.takes == "image" else loading.as_network()
     # Labels will answer what is open, so a guess at it is not yet announced.
-    pending = {OPTIONS[field].flag[2:] for field in parts["_open"] if spec.purpose == "validation"}
+    pending = {OPTIONS[field].flag[2:] for field in parts["_open"] - {CLASS_RULE}}
+    pending = pending if spec.purpose == "validation" else set()
     record(*(each for each in log.reading if each.question not in pending), *log.warnings)
     return Detector(**parts, warnings=log.warnings, reading=log.reading, _asked=spec, _load=load_detector)
 
@@ -409,6 +410,12 @@ class _Loading:
             self.spec = self.spec.changed(**{field: answer})
             if given is None and not self._is_described(head):
                 self._open.add(field)
+        if (
+            head.may_skip_classes
+            and self.sources.get("class_names") != "metadata"
+            and not self._is_described(head)
+        ):
+            self._open.add(CLASS_RULE)
 
     def _settle_preprocessing(self, head: Family) -> ResolvedSpec:
         fields = set().union(*_PIXEL_QUESTIONS.values())

@@ -25,7 +25,7 @@ from detectval.detection._scope import Scope, scope_of
 from detectval.errors import Decision, InputError, record, suppress_warnings
 from detectval.formats._images import image_paths
 from detectval.inference._classes import class_map, other_class_rules, with_merged_classes
-from detectval.inference._detector import ClassRule, Detector
+from detectval.inference._detector import CLASS_RULE, ClassRule, Detector
 from detectval.inference._families import OWN_DECODER_ADVICE
 from detectval.inference._images import evenly_spaced, placed_on, read_or_fault
 from detectval.inference._presets import read_preset
@@ -69,7 +69,7 @@ def settle_by_labels(
     scoring = scoring or {}
     if scoring.get("class_agnostic") and detector._class_rule is None:
         detector = replace(detector, _class_rule="agnostic")
-    if not detector._open:
+    if not (detector._open - {CLASS_RULE} or (detector._open and other_class_rules(detector, truth))):
         return with_merged_classes(detector, truth)
     scope = scope_of(truth, Detections.concatenate([]), scoring.get("images"), scoring.get("classes"))
     with suppress_warnings():  # the run itself gives them, for the answers that win
@@ -214,7 +214,7 @@ class Trial:
         except InputError as error:
             self.errors.append(error)
             return
-        others = other_class_rules(detector, truth) if detector._head.may_skip_classes else []
+        others = other_class_rules(detector, truth) if CLASS_RULE in detector._open else []
         for rule in rules or (self._detector._class_rule, *others):
             try:
                 classes = class_map(detector, truth, scored, rule)

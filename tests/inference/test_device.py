@@ -1,5 +1,6 @@
 """The device's path on torch's CPU device, held against the host's path."""
 
+import functools
 import platform
 
 import cv2
@@ -287,9 +288,10 @@ def test_fp32_turns_tf32_off_for_the_call_only(torch, cuda, light_meter):
 
 
 @pytest.mark.frameworks
-def test_fp32_works_after_the_user_has_set_torchs_newer_switch(torch, cuda, light_meter, monkeypatch):
+def test_fp32_works_after_the_user_has_set_torchs_newer_switch(torch, cuda, light_meter, request):
     matmul, plain, seen = torch.backends.cuda.matmul, light_meter.function, []
-    monkeypatch.setattr(matmul, "fp32_precision", "tf32")
+    request.addfinalizer(functools.partial(setattr, matmul, "fp32_precision", matmul.fp32_precision))
+    matmul.fp32_precision = "tf32"
     light_meter.function = lambda *given: seen.append(matmul.fp32_precision) or plain(*given)
     load_detector(light_meter, input_size=64, precision="fp32")
     assert (seen, matmul.fp32_precision) == (["ieee"], "tf32")

@@ -128,7 +128,9 @@ def test_roboflows_parent_class_may_have_a_column_or_not(tmp_path, first):
     children = [{"id": n, "name": name, "supercategory": "pets"} for n, name in enumerate(NAMES, 1)]
     truth = write_scenes(tmp_path, categories=[{"id": 0, "name": "pets", "supercategory": "none"}, *children])
     network = finder(lambda b, s, c: queries(b, s, c, c + first), "imagenet")
-    assert ap_of(truth, network, preset="rf-detr")[0] == pytest.approx(1)
+    ap, result = ap_of(truth, network, preset="rf-detr")
+    again, _ = ap_of(truth, network, preset="rf-detr", **result.model["settled_by_labels"])
+    assert (ap, again) == pytest.approx((1, 1))
 
 
 def test_a_flag_is_obeyed_though_another_answer_is_better(tmp_path):

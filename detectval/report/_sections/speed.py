@@ -26,7 +26,7 @@ _SOURCES = {
     "output": "from its output",
     "metadata and output": "from its metadata and output",
     "family": "the family's",
-    "labels": "settled by the labels",
+    "labels": "tried on the labels",
     "preset": "from the preset",
 }
 
