@@ -22,7 +22,7 @@ from detectval._files import PathLike
 from detectval.data import Detections, GroundTruth
 from detectval.data._ids import ABSENT
 from detectval.detection._scope import Scope, scope_of
-from detectval.errors import Decision, InputError, record, suppress_warnings
+from detectval.errors import DecidedBy, Decision, InputError, record, suppress_warnings
 from detectval.formats._images import image_paths
 from detectval.inference._classes import class_map, other_class_rules, with_merged_classes
 from detectval.inference._detector import CLASS_RULE, ClassRule, Detector
@@ -44,6 +44,7 @@ _ANSWERS: dict[str, list[dict[str, Any]]] = {
     "channel_order": [{"channel_order": "rgb"}, {"channel_order": "bgr"}],
     "resize": [{"resize": "letterbox"}, {"resize": "stretch"}],
 }
+_BUNDLES = ("preset", "preprocessing")  # options that stand for several others
 _ROUNDS = (2, 4, 8, 16, 32, 64)  # how many images have been seen after each
 _IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 _MOST_DETECTIONS = 100  # of an image
@@ -272,31 +273,23 @@ class Trial:
     def settled(self, winner: Candidate) -> Detector:
         """Return the winner's detector, with the record of what was settled and the flags that pin it."""
         original, spec = self._detector, winner.detector.spec
-        rivals = [each for each in self.tried.values() if each and each is not winner and each.precisions]
         if len(self.tried) == 1:
             return original
         fields = [name for name in OPTIONS if name in original._open and getattr(spec, name) is not None]
         fields += ["mean", "std"] * ("divisor" in fields)
-        decisions = []
-        for name in fields:
-            others = [each for each in rivals if getattr(each.detector.spec, name) != getattr(spec, name)]
-            is_clear = bool(others) and all(
-                winner.beats(each, min(len(winner.precisions), len(each.precisions)), is_final=True)
-                for each in others
-            )
-            is_shown = is_clear or name == "head" or getattr(spec, name) != getattr(original.spec, name)
-            by: Any = "evidence" if is_shown else "default"
-            decisions.append(Decision(OPTIONS[name].flag[2:], _spelt(getattr(spec, name)), by))
-        preset = read_preset(winner.options.get("preset"))
-        pinned: dict[str, Any] = {
-            name: winner.options[name] for name in ("preset", "preprocessing") if name in winner.options
-        }
-        pinned |= {name: getattr(spec, name) for name in fields if getattr(spec, name) != preset.get(name)}
-        flags = " ".join(f"{OPTIONS[name].flag} {_spelt(value)}" for name, value in pinned.items())
-        note = f"{original.name} was tried in {len(self.tried)} ways on labelled images"
-        decisions.append(
-            Decision("model-flags", flags, "evidence", f"{note}; for fps and predict, give {flags}")
-        )
+        decisions = [
+            Decision(OPTIONS[name].flag[2:], _spelt(getattr(spec, name)), self._decided_by(winner, name))
+            for name in fields
+        ]
+        pinned = {name: winner.options[name] for name in _BUNDLES if name in winner.options}
+        preset = read_preset(pinned.get("preset"))
+        if any(getattr(spec, name) != preset[name] for name in fields if name in preset):
+            preset = {}  # a mean means little without its divisor, so all of it is spelt out
+        pinned |= {name: getattr(spec, name) for name in fields if name not in preset}
+        if flags := " ".join(f"{OPTIONS[name].flag} {_spelt(value)}" for name, value in pinned.items()):
+            note = f"{original.name} was tried in {len(self.tried)} ways on labelled images"
+            note += f"; for fps and predict, give {flags}"
+            decisions.append(Decision("model-flags", flags, "evidence", note))
         sources = {"preprocessing": "labels"} if original._open & set(_ANSWERS) else {}
         sources["head"] = original.sources["head"]
 
@@ -317,6 +310,18 @@ class Trial:
             return marked(original._load(asked))
 
         return marked(original._vary(**pinned))
+
+    def _decided_by(self, winner: Candidate, name: str) -> DecidedBy:
+        """Return "evidence" if the winner's value overturned the usual one, or beat all others."""
+        value = getattr(winner.detector.spec, name)
+        if name == "head" or value != getattr(self._detector.spec, name):
+            return "evidence"
+        verdicts = [
+            winner.beats(each, min(len(winner.precisions), len(each.precisions)), is_final=True)
+            for each in self.tried.values()
+            if each and each.precisions and getattr(each.detector.spec, name) != value
+        ]
+        return "evidence" if verdicts and all(verdicts) else "default"
 
 
 def _is_futile(candidate: Candidate, alive: list[Candidate], images: int) -> bool:
