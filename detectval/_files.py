@@ -178,8 +178,11 @@ def user_cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "detectval")
 
 
-def prune_cache(folder: Path, pattern: str = "*") -> None:
-    """Delete what lies in one of the cache's folders and has not been changed for `CACHE_DAYS`."""
+def prune_cache(folder: Path, pattern: str) -> None:
+    """Delete the entries of the cache that have not been changed for `CACHE_DAYS`.
+
+    The folder may hold the user's own files, so only names that match the pattern go.
+    """
     import shutil
 
     oldest = time.time() - CACHE_DAYS * 86_400

@@ -16,7 +16,14 @@ from typing import Any, TextIO, cast
 import click
 
 from detectval._decisions import ANSWERED_BY, StopCode, is_accepted, stop
-from detectval._files import distinct_names, protect, require_writable, write_atomically, writing
+from detectval._files import (
+    cache_folder,
+    distinct_names,
+    protect,
+    require_writable,
+    write_atomically,
+    writing,
+)
 from detectval._text import printable
 from detectval.cli._gates import Gate, Outcome
 from detectval.errors import Decision, Entry, InputError, Log, Notice, collecting
@@ -79,6 +86,10 @@ def announcing_compilation() -> Iterator[None]:
     @functools.cache
     def announce() -> None:
         say("Compiling kernels that are not in the cache yet.")
+        try:
+            require_writable(cache_folder() / "kernel")
+        except InputError:
+            say(f"{cache_folder()} cannot be written to; set DETECTVAL_CACHE_DIR to keep them.")
 
     compile_listeners.append(announce)
     try:

@@ -169,7 +169,7 @@ def _checkpoint_folder(save: str | None) -> Path | None:
             (folder := cache / "runs").mkdir(parents=True, exist_ok=True)
             folder.chmod(0o700)
             if os.access(folder, os.W_OK):
-                prune_cache(folder)
+                prune_cache(folder, "detectval-*.partial")
                 return folder
     say(
         f"{cache / 'runs'} cannot be written to, so this run cannot be resumed; "

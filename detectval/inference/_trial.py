@@ -191,8 +191,8 @@ class Trial:
                 best = self._race([best, *rivals])
                 continue
             # Until something is found, the reading may be wrong as well, and so may the scale.
-            scales = [{}, *questions.get("divisor", ())] if name == "channel_order" else [{}]
-            feeds = [{**one, **scale} for scale in scales for one in ({}, *answers)]
+            scales = _ANSWERS["divisor"] if name == "channel_order" and "divisor" in questions else []
+            feeds = [{**one, **scale} for scale in ({}, *scales) for one in ({}, *answers)]
             best = self._race([each for feed in feeds for each in self._readings(feed)])
         return best
 

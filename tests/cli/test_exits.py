@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from detectval._jit import compile_listeners
 from detectval.cli import main
+from detectval.cli._output import announcing_compilation
 
 SAMPLE = Path(__file__).parents[2] / "assets" / "sample"
 # As an extension module does with whatever is raised while it loads.
@@ -78,3 +80,11 @@ def test_convert_does_not_replace_what_it_reads(cli, tmp_path, monkeypatch, argu
     assert outcome.status == 2
     assert "the source itself" in outcome.stderr
     assert Path("ds/instances.json").read_bytes() == (SAMPLE / "instances.json").read_bytes()
+
+
+def test_a_cache_that_cannot_be_written_is_named_with_its_variable(tmp_path, monkeypatch, capsys):
+    (tmp_path / "home").touch()  # not even root can make a folder here
+    monkeypatch.setenv("DETECTVAL_CACHE_DIR", str(tmp_path / "home" / "cache"))
+    with announcing_compilation():
+        compile_listeners[-1]()
+    assert "set DETECTVAL_CACHE_DIR" in capsys.readouterr().err

@@ -186,11 +186,12 @@ def test_a_cache_that_fills_up_does_not_stop_the_run(run, tmp_path, monkeypatch)
 
 def test_resume_files_are_deleted_after_30_days(run, tmp_path):
     (folder := tmp_path / "cache" / "runs").mkdir(parents=True)
-    for days in (29, 31):
-        (folder / f"{days}.partial").touch()
-        os.utime(folder / f"{days}.partial", (time.time() - days * 86_400,) * 2)
+    ages = {"detectval-1.partial": 29, "detectval-2.partial": 31, "the user's own": 31}
+    for name, days in ages.items():
+        (folder / name).touch()
+        os.utime(folder / name, (time.time() - days * 86_400,) * 2)
     assert run("--no-timing").status == 0
-    assert [path.name for path in folder.iterdir()] == ["29.partial"]
+    assert sorted(path.name for path in folder.iterdir()) == ["detectval-1.partial", "the user's own"]
 
 
 def test_a_misspelt_gate_does_not_cost_the_run(run, tmp_path):

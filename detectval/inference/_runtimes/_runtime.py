@@ -70,7 +70,7 @@ class RuntimeConfig:
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             os.utime(folder)  # it is in use
-            prune_cache(folder.parent)
+            prune_cache(folder.parent, "[0-9a-f]" * len(folder.name))
         return str(folder) if os.access(folder, os.W_OK) else None
 
 
