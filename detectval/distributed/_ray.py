@@ -215,7 +215,9 @@ def _pack_model(detector: Detector, threads: int, on_gpu: bool) -> Model:
         path, *others = files_of(detector)
         for file in filter(Path.is_file, (path, *others)):
             name = os.path.relpath(file, path.parent)
-            if Path(name).parts[0] == os.pardir:
+            if Path(name).parts[0] == os.pardir and file in detector._header.sidecars:
+                name = file.name  # the configs above an export's folder are also read beside it
+            elif Path(name).parts[0] == os.pardir:
                 raise InputError(f"{path}: keeps weights outside its folder, in {file}")
             with reading(file):
                 files[name] = file.read_bytes()

@@ -105,6 +105,7 @@ class DeviceFeeder(TensorFeeder):
             for slot, frame in enumerate(frames)
             if frame.image_size[0] * frame.image_size[1] > frame.input_size[0] * frame.input_size[1]
             or (self.spec.interpolation == "area" and max(frame.scale) < 1)
+            or self.spec.interpolation == "antialias"
         ]
         run_parallel(shrink, large, self.spec.threads)
         return pixels, corners

@@ -39,11 +39,13 @@ from detectval.inference._runtimes import (
     choose_runtime,
     failures_named,
     model_file,
+    model_name,
     usual_threads,
+    with_configs_beside,
     wrap_function,
 )
 from detectval.inference._sample import SampleOutput, check_score_steps
-from detectval.inference._spec import OPTIONS, ModelSpec, ResolvedSpec, with_fallbacks
+from detectval.inference._spec import BEFORE, MODEL, OPTIONS, ModelSpec, ResolvedSpec, with_fallbacks
 from detectval.inference._tasks import CLASSIFY
 
 _USUAL_SIZE = (640, 640)
@@ -53,6 +55,7 @@ _PIXEL_QUESTIONS = {
     "channel_order": {"preprocessing", "channel_order"},
     "divisor": {"preprocessing", "divisor", "mean", "std"},
 }
+_BESIDE_A_PROCESSOR = ("class_names", "bit_depth", "tile", "tile_overlap")
 _DECIDED_BY: dict[str, DecidedBy] = {
     "given": "user",
     "preset": "user",
@@ -71,7 +74,8 @@ def load_detector(model: PathLike | Callable[[Any], Any] | ModelSpec, **options:
     Parameters
     ----------
     model
-        A model's file or folder, a ModelSpec, or a callable from a batch to raw outputs, such as a module.
+        A model's file or folder, its name on Hugging Face's hub, a ModelSpec, or a callable from a batch to
+        raw outputs, such as a module.
         With `takes="image"`, a function from one BGR image to its detections.
     **options
         Fields of ModelSpec, such as `device`, `input_size` or `score_threshold`. `purpose="validation"` gives
@@ -87,7 +91,8 @@ def load_detector(model: PathLike | Callable[[Any], Any] | ModelSpec, **options:
     spec = _with_decoder(spec.changed(threads=spec.threads or usual_threads(spec.model)))
     with suppress_warnings() as log:
         loading = _wrap(spec) if callable(spec.model) else _open(spec)
-        parts = loading.as_function() if spec.takes == "image" else loading.as_network()
+        is_function = spec.takes == "image" or loading.network.prepare is not None
+        parts = loading.as_function() if is_function else loading.as_network()
     # Labels will answer what is open, so a guess at it is not yet announced.
     pending = {OPTIONS[field].flag[2:] for field in parts["_open"] - {CLASS_RULE}}
     pending = pending if spec.purpose == "validation" else set()
@@ -137,9 +142,10 @@ def _wrap(spec: ModelSpec) -> _Loading:
 def _open(spec: ModelSpec) -> _Loading:
     if spec.takes != "batch":
         raise InputError(f"only a function can take an image; {spec.model} is a file")
-    path = model_file(Path(spec.model))  # type: ignore[arg-type]
+    given = Path(spec.model)  # type: ignore[arg-type]
+    path = model_file(given)
     runtime = choose_runtime(path, spec.backend, spec.device)
-    header = runtime.read_header(path)
+    header = with_configs_beside(runtime.read_header(path), path)
     for file in header.files:
         protect(file)
     if header.quantised and spec.backend is None and runtime.quantised_advice:
@@ -148,7 +154,11 @@ def _open(spec: ModelSpec) -> _Loading:
     with failures_named(f"{path}: {runtime.name} cannot load it"):
         network = runtime.open(path, header, _runtime_config(spec))
     return _Loading(
-        path.name, spec.changed(backend=runtime.name), header, network, time.perf_counter() - start
+        model_name(given, path),
+        spec.changed(backend=runtime.name),
+        header,
+        network,
+        time.perf_counter() - start,
     )
 
 
@@ -182,13 +192,16 @@ class _Loading:
         self.spec = self._asked = spec
         self.sources: dict[str, str] = {}
         self._open: set[str] = set()  # the fields that labels may settle
-        stated = stated_in(self.metadata)
+        configured = ModelSpec(self.name, **self.header.stated.options)
+        stated = stated_in(self.metadata) | {
+            key: getattr(configured, key) for key in self.header.stated.options
+        }
         self.preset, self._preset_source = (
             (read_preset(spec.preset), "preset") if spec.preset else (stated, "metadata")
         )
         self._settle("class_names", self.preset.get("class_names"), self._preset_source)
         names = self.metadata.get("names", stated.get("class_names"))
-        self._settle("class_names", names if isinstance(names, dict | list) else None, "metadata")
+        self._settle("class_names", names if isinstance(names, dict | list | tuple) else None, "metadata")
 
     def vary(self, **options: Any) -> Detector:
         """Return the same loaded network, fed and read with these options as well."""
@@ -199,26 +212,39 @@ class _Loading:
         return Detector(**parts, warnings=(), reading=log.reading, _asked=other._asked, _load=load_detector)
 
     def as_function(self) -> dict[str, Any]:
+        """Return the parts of a detector that prepares its images and decodes its outputs itself."""
         head, self.sources["head"] = OwnFunction(), "given"
-        self.spec = self.spec.changed(
-            batch_size=self.spec.batch_size or 1, input_size=self.spec.input_size or _USUAL_SIZE
-        )
-        function: Any = self.spec.model
-        identity = (
-            f"{self.name} {id(function)} {time.time_ns()}"  # nothing shows whether it is the same twice
-        )
-        return self._parts(
-            resolve(self.spec, {}, head),
-            head,
-            Feeder(),
-            hashlib.sha256(identity.encode()).hexdigest(),
-            math.nan,
-            3,
-            "uint8",
-        )
+        usual = {
+            key: value for key, value in self.header.stated.options.items() if OPTIONS[key].topic != MODEL
+        }
+        usual = {"batch_size": 1, "input_size": _USUAL_SIZE} | usual
+        if self.network.prepare:
+            self._refuse_other_preparation(resolve(ModelSpec(self.name), usual, head))
+            digest = self._file_digest()
+        else:  # nothing shows whether a function is the same twice
+            digest = hashlib.sha256(
+                f"{self.name} {id(self.spec.model)} {time.time_ns()}".encode()
+            ).hexdigest()
+        spec = resolve(self.spec, usual, head)
+        return self._parts(spec, head, Feeder(self.network.prepare), digest, math.nan, 3, "uint8")
+
+    def _refuse_other_preparation(self, own: ResolvedSpec) -> None:
+        """Fail if an option would change what the model's processor does, since it would have no effect."""
+        for field, option in OPTIONS.items():
+            is_processors = option.topic in (MODEL, BEFORE) and field not in _BESIDE_A_PROCESSOR
+            if is_processors and getattr(self._asked, field) not in (None, getattr(own, field)):
+                raise InputError(
+                    f"{self.name}: is fed and read by its own processor, so {option.flag} does not apply; "
+                    "change its preprocessor_config.json, or run an export of it"
+                )
 
     def as_network(self) -> dict[str, Any]:
         with self._naming_the_model():
+            if (obstacle := self.header.stated.obstacle) and not (self.spec.preset or self.spec.resize):
+                raise InputError(
+                    f"has a processor that {obstacle}, which only transformers can repeat; run the folder "
+                    "that it was exported from, or choose the nearest way with --resize"
+                )
             self.input = find_image_input(self.header.inputs, self.spec.channels_last)
             self.spec = self.spec.changed(
                 channels_last=self.input.channels_last, batch_size=self._batch_size()
@@ -232,7 +258,7 @@ class _Loading:
             head = self._read_head(self._sample_output(outputs))
             self._record_input_size(read_preset(head.preset))
             spec = self._settle_preprocessing(head)
-        feeder = TensorFeeder(spec, self.input, head.stride)
+        feeder = TensorFeeder(spec, self.input, self.header.stated.size_step or head.stride)
         if spec.preprocess_on == "device":
             feeder = DeviceFeeder(spec, self.input, head.stride, self.network.module_runner)
         digest = self._file_digest() if self.header.files else _digest(outputs)
@@ -253,7 +279,7 @@ class _Loading:
             "sources": self.sources,
             "name": self.name,
             "sha256": digest,
-            "class_count": head.class_count or len(spec.class_names or ()) or None,
+            "class_count": head.class_count or len(spec.class_names or ()) or self.header.stated.class_count,
             "input_shape": (spec.batch_size, channels, *spec.input_size[::-1]),
             "input_dtype": dtype,
             "load_time": self.load_time,
@@ -296,7 +322,7 @@ class _Loading:
         declared = self.metadata.get("imgsz")
         declared = declared[::-1] if isinstance(declared, list | tuple) else declared
         self._settle("input_size", None if isinstance(declared, str) else declared, "metadata")
-        self._settle("input_size", self.preset.get("input_size"), "preset")
+        self._settle("input_size", self.preset.get("input_size"), self._preset_source)
         self._settle("input_size", usual.get("input_size"), "family")
         if self.spec.input_size is None:
             self._settle("input_size", (width or _USUAL_SIZE[0], height or _USUAL_SIZE[1]), "assumed")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from detectval.yolo._preprocess import DIVISORS, GREY, fill_planes, resized
 
 Size = tuple[int, int]
 _LONG_TO_SHORT = 5 / 3  # DETR's 1333 to 800
+_ROUNDING_ERROR = 1e-9
 _LEVELS = 256
 _FEWEST_LEVELS = 100  # an input's scale fits its preprocessing if it keeps this many of the 256 apart
 _MOST_CLIPPED = 1 / 3  # and if no more than this share of them lies outside its range
@@ -31,6 +32,8 @@ _PIXELS_PER_THREAD = 400_000  # fewer are done before a thread has started
 
 
 def letterbox_convention(spec: ResolvedSpec) -> str:
+    if spec.preprocessing == "transformers":
+        return "yolox"  # both round down, and pad below and to the right
     rounds_up = (spec.preprocessing, spec.purpose) == ("ultralytics", "validation")
     return "ultralytics-val" if rounds_up else spec.preprocessing
 
@@ -43,9 +46,9 @@ def place(image_size: Size, spec: ResolvedSpec, stride: int) -> Letterbox:
         ratio = max(side / own for side, own in zip(size, image_size, strict=True))
         width, height = (max(round(own * ratio), side) for side, own in zip(size, image_size, strict=True))
         return _centred(image_size, (width, height), size)
-    return stretched(
-        image_size, _by_short_side(image_size, size, stride) if spec.resize == "short-side" else size
-    )
+    if spec.resize == "short-side":
+        size = _by_short_side(image_size, size, stride, as_transformers=spec.preprocessing == "transformers")
+    return stretched(image_size, size)
 
 
 def stretched(image_size: Size, size: Size) -> Letterbox:
@@ -58,15 +61,19 @@ def _centred(image_size: Size, resized_size: Size, size: Size) -> Letterbox:
     return Letterbox(image_size, size, resized_size, offset, scale)
 
 
-def _by_short_side(image_size: Size, size: Size, stride: int) -> Size:
+def _by_short_side(image_size: Size, size: Size, stride: int, *, as_transformers: bool) -> Size:
     """Return the size that an image is resized to.
 
     The smaller side of `size` is for the image's short side, and the larger bounds its long side.
     """
     short, longest = sorted(size)
-    longest = int(short * _LONG_TO_SHORT) if longest == short else longest
+    longest = int(short * _LONG_TO_SHORT) if longest == short and not as_transformers else longest
     ratio = min(short / min(image_size), longest / max(image_size))
-    width, height = (max(round(side * ratio / stride), 1) * stride for side in image_size)
+    sides = [side * ratio for side in image_size]
+    if as_transformers:  # it rounds the long side down, and then both to the stride
+        whole = [round(side) if side == min(sides) else int(side + _ROUNDING_ERROR) for side in sides]
+        sides = [side - side % stride for side in whole]
+    width, height = (max(round(side / stride), 1) * stride for side in sides)
     return width, height
 
 
@@ -75,6 +82,10 @@ def placed_pixels(image: Array, frame: Letterbox, interpolation: str | None) -> 
     if interpolation == "area" and max(frame.scale) < 1:
         cv2 = import_opencv()
         pixels = cv2.resize(image, frame.resized_size, interpolation=cv2.INTER_AREA)
+    elif interpolation == "antialias":
+        from PIL import Image
+
+        pixels = np.array(Image.fromarray(image).resize(frame.resized_size, Image.Resampling.BILINEAR))
     else:
         pixels = resized(image, frame.resized_size)
     part, corner = shown_part(frame)
@@ -208,7 +219,10 @@ def _auxiliary_input(port: Port, count: int, size: tuple[int, int]) -> Array | N
 
 
 class Feeder:
-    """Hands on the images as they are, for a function that prepares them itself."""
+    """Hands on the images as they are, for a function that prepares them itself, or through `prepare`."""
+
+    def __init__(self, prepare: Callable[[Sequence[Array]], Tensors] | None = None) -> None:
+        self._prepare = prepare
 
     def allocate(self) -> Any:
         """Return memory for one batch, which `feed` fills again and again."""
@@ -216,7 +230,8 @@ class Feeder:
     def feed(self, images: Sequence[Array], memory: Any) -> tuple[Tensors, list[Letterbox]]:
         sizes = [(image.shape[1], image.shape[0]) for image in images]
         whole: Any = list(map(np.ascontiguousarray, images))
-        return {"images": whole}, [stretched(size, size) for size in sizes]
+        inputs = self._prepare(whole) if self._prepare else {"images": whole}
+        return inputs, [stretched(size, size) for size in sizes]
 
 
 class TensorFeeder(Feeder):

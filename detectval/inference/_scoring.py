@@ -141,6 +141,10 @@ def check_low_ap(ap: float, detector: Detector, class_rule: str, *, is_explained
     if not ap < _SUSPECT_AP or is_explained:
         return
     model = detector.record()
+    if detector._network.prepare:
+        message = f"{detector.name} finds next to nothing, with classes paired by {class_rule}"
+        warn("next-to-nothing-found", f"{message}; check --model-names")
+        return
     if detector.spec.takes == "image":
         advice = (
             "it must take BGR, and give corners in the image's pixels; class_names says what its numbers mean"

@@ -260,13 +260,16 @@ class ModelSpec:
         "--preprocessing",
         BEFORE,
         "Whose letterbox and defaults.",
-        choices=("ultralytics", "yolox", "centred"),
+        choices=("ultralytics", "yolox", "centred", "transformers"),
     )
     resize: str | None = _option(
         "--resize", BEFORE, "How an image is fitted.", choices=("letterbox", "stretch", "short-side", "crop")
     )
     interpolation: str | None = _option(
-        "--interpolation", BEFORE, "How an image is shrunk.", choices=("linear", "area")
+        "--interpolation",
+        BEFORE,
+        "How an image is shrunk; antialias is Pillow's bilinear.",
+        choices=("linear", "area", "antialias"),
     )
     pad_value: Annotated[int, msgspec.Meta(ge=0, le=255)] | None = _option(
         "--pad-value", BEFORE, "The grey of a letterbox.  [default: 114]"

@@ -1,4 +1,4 @@
-"""What each member of the table of runtimes must do."""
+"""What each runtime of files must do. That of transformers runs folders, and has tests of its own."""
 
 import sys
 
@@ -11,9 +11,11 @@ from detectval.inference._runtimes import RUNTIMES, is_model
 from tests.support.exports import WRITERS, write_ncnn, write_onnx, write_tflite
 from tests.support.networks import BOX, NAMES, QUICKLY, grey, write_data_set
 
+OF_FILES = [name for name, runtime in RUNTIMES.items() if runtime.suffixes]
+
 
 @pytest.fixture(
-    params=[pytest.param(name, marks=[pytest.mark.frameworks] * (name == "torch")) for name in RUNTIMES]
+    params=[pytest.param(name, marks=[pytest.mark.frameworks] * (name == "torch")) for name in OF_FILES]
 )
 def backend(request):
     return request.param
@@ -53,7 +55,7 @@ def test_a_file_that_is_cut_short_is_named(model, backend):
         load_detector(model, backend=backend)
 
 
-@pytest.mark.parametrize("name", sorted(set(RUNTIMES) - {"opencv", "torch"}))
+@pytest.mark.parametrize("name", sorted(set(OF_FILES) - {"opencv", "torch"}))
 def test_a_missing_library_names_its_extra(tmp_path, monkeypatch, name):
     path = WRITERS[name](tmp_path)
     for module in {

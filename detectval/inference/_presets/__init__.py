@@ -36,6 +36,7 @@ _FIELDS_BY_KEY = {
 _CONVENTIONS: dict[str, dict[str, Any]] = {
     "ultralytics": {"channel_order": "rgb", "divisor": 255.0, "iou_threshold": 0.7, "clip": True},
     "yolox": {"channel_order": "bgr", "divisor": 1.0, "iou_threshold": 0.65, "clip": False},
+    "transformers": {"channel_order": "rgb", "divisor": 255.0, "iou_threshold": 0.7, "clip": False},
     "centred": {"channel_order": "rgb", "divisor": 255.0, "iou_threshold": 0.6, "clip": True},
 }
 _DEFAULTS: dict[str, Any] = {

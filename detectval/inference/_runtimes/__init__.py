@@ -9,8 +9,9 @@ from pathlib import Path
 from detectval._arrays import require_choice
 from detectval._files import PathLike, reading
 from detectval.errors import InputError
-from detectval.inference._runtimes import litert, ncnn, onnxruntime, opencv, openvino, torch
+from detectval.inference._runtimes import litert, ncnn, onnxruntime, opencv, openvino, torch, transformers
 from detectval.inference._runtimes._function import usual_threads, wrap_function
+from detectval.inference._runtimes._hub_configs import CONFIG, with_configs_beside
 from detectval.inference._runtimes._runtime import (
     ANY_IMAGES,
     Header,
@@ -37,12 +38,15 @@ __all__ = [
     "failures_named",
     "is_model",
     "model_file",
+    "model_name",
     "usual_threads",
+    "with_configs_beside",
     "wrap_function",
 ]
 # Of those that read a file, the first that is installed is the default.
 RUNTIMES = {
-    member.RUNTIME.name: member.RUNTIME for member in (onnxruntime, opencv, openvino, litert, ncnn, torch)
+    member.RUNTIME.name: member.RUNTIME
+    for member in (onnxruntime, opencv, openvino, litert, ncnn, torch, transformers)
 }
 _SUFFIXES = {suffix for runtime in RUNTIMES.values() for suffix in runtime.suffixes}
 _SPLIT_FORMATS = (".xml", ".param")  # a graph, with its weights in a .bin beside it
@@ -94,6 +98,8 @@ def is_model(path: PathLike) -> bool:
     """Return whether a path names a model, one that can run or not, rather than saved detections."""
     if os.path.isdir(path):
         return bool(_graphs_in(Path(path)))
+    if transformers.is_hub_name(path):
+        return True
     suffix = Path(path).suffix.lower()
     return (
         Path(path).with_suffix(".bin").is_file()
@@ -103,7 +109,14 @@ def is_model(path: PathLike) -> bool:
 
 
 def model_file(path: Path) -> Path:
-    """Return the file with the graph. An export to OpenVINO or ncnn is a folder, and its users name that."""
+    """Return the file with the graph. An export to OpenVINO or ncnn is a folder, and its users name that.
+
+    So is a model of transformers', which is downloaded if it is named as on the hub.
+    """
+    if transformers.is_hub_name(path):
+        path = transformers.download(path.as_posix())
+    elif path.name == CONFIG or (path.is_file() and path in transformers.weights_in(path.parent)):
+        path = path.parent
     if os.path.isdir(path) and path.suffix.lower() not in FOREIGN_SUFFIXES:
         if len(graphs := _graphs_in(path)) != 1:
             raise InputError(f"{path}: is a folder; name the model's .onnx, .tflite, .xml or .param file")
@@ -114,10 +127,18 @@ def model_file(path: Path) -> Path:
     return path
 
 
+def model_name(given: Path, file: Path) -> str:
+    """Return what a model is called in reports: its file's name, or that of its config's folder."""
+    if file.name != CONFIG:
+        return file.name
+    return given.as_posix() if transformers.is_hub_name(given) else Path(os.path.abspath(file)).parent.name
+
+
 def choose_runtime(path: Path, backend: str | None, device: str | None) -> Runtime:
     """Return the runtime that was asked for, or else the best one for this file, with its library loaded."""
     suffix = path.suffix.lower() if path.suffix.lower() in _SUFFIXES else _USUAL_FORMAT
     readers = [runtime for runtime in RUNTIMES.values() if suffix in runtime.suffixes]
+    readers = [transformers.RUNTIME] if path.name == CONFIG else readers
     if backend is None:
         on_cpu = (device or "cpu").lower() == "cpu"
         runtime = next((each for each in readers if on_cpu and find_spec(each.module)), readers[0])
@@ -133,8 +154,11 @@ def choose_runtime(path: Path, backend: str | None, device: str | None) -> Runti
 
 
 def _graphs_in(folder: Path) -> list[Path]:
+    if transformers.weights_in(folder):
+        return [folder / CONFIG]
     weights = sorted(folder.glob("*.bin"))
-    return [graph for each in weights for graph in map(each.with_suffix, _SPLIT_FORMATS) if graph.is_file()]
+    graphs = [graph for each in weights for graph in map(each.with_suffix, _SPLIT_FORMATS) if graph.is_file()]
+    return graphs or (sorted(folder.glob(f"*{_USUAL_FORMAT}")) if (folder / CONFIG).is_file() else [])
 
 
 def refuse_foreign(path: Path) -> None:

@@ -42,7 +42,10 @@ class RuntimeConfig:
     threads: int
     precision: str | None = None  # None leaves it to the file and the device
     options: Mapping[str, str] = field(default_factory=dict)
-    shape: object = None  # the input size and the batch size, where they were given
+    shape: tuple[object, int | None] = (
+        None,
+        None,
+    )  # the input size and the batch size, where they were given
     trust: bool = False  # the file may run code of its own
 
     def require_cpu(self, backend: str) -> None:
@@ -130,6 +133,15 @@ class Port(NamedTuple):
 ANY_IMAGES = Port("images", (None, None, None, None), "float32")
 
 
+class Stated(NamedTuple):
+    """What the configs beside a model say of it."""
+
+    options: Mapping[str, Any] = {}  # fields of ModelSpec, as a preset would set them
+    class_count: int | None = None
+    size_step: int | None = None  # the sides of an input are multiples of this
+    obstacle: str = ""  # what its own processor does that no options can say
+
+
 @dataclass(frozen=True)
 class Header:
     """What a model says of itself before it is loaded."""
@@ -139,6 +151,7 @@ class Header:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     files: Sequence[Path] = ()  # the model, then the files that hold its weights
     sidecars: Sequence[Path] = ()  # the files that hold its metadata
+    stated: Stated = field(default_factory=Stated)
     quantised: bool = False
     weights: Weights = field(default_factory=Weights)
     data_nodes: frozenset[str] = frozenset()  # the names of those that work on what an input holds
@@ -173,6 +186,8 @@ class Network:
     stopwatch: Stopwatch | None = None
     metered: str | int | None = None  # whose energy it draws: "cpu", or the number of a CUDA device
     module_runner: Any = None  # a ModuleRunner, if its tensors can stay on its device
+    # From BGR images to the inputs, if it prepares them itself. `run` then gives finished detections.
+    prepare: Callable[[Sequence[Array]], Tensors] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from detectval._arrays import as_array
 from detectval._decisions import decide
+from detectval.errors import InputError
 from detectval.inference._runtimes._runtime import (
     Network,
     RuntimeConfig,
@@ -42,6 +43,15 @@ def tensors_in(outcome: Any) -> dict[str, Any]:
 
 def on_host(tensors: Mapping[str, Any]) -> Tensors:
     return {name: as_array(tensor, "the model's output") for name, tensor in tensors.items()}
+
+
+def torch_device(config: RuntimeConfig) -> Any:
+    """Return the device that was asked for, or fail if it is missing."""
+    torch = sys.modules["torch"]
+    try:
+        return torch.zeros(1, device=config.device.lower()).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"torch has no device {config.device!r} here") from error
 
 
 def wrap_module(module: Any, config: RuntimeConfig, metadata: Mapping[str, Any]) -> Network:
@@ -143,11 +153,15 @@ class ModuleRunner:
             if self._is_cuda:
                 yield from self._timed_by_events(images)
                 return
+            yield tensors_in(self.timed_call(images))
+
+    def timed_call(self, *inputs: Any, **named: Any) -> Any:
+        """Return what the module gives for inputs that are on its device, once it has finished."""
+        self.wait()
+        with self.stopwatch:
+            outputs = self._call(*inputs, **named)
             self.wait()
-            with self.stopwatch:
-                outputs = self._forward(images)
-                self.wait()
-            yield outputs
+        return outputs
 
     def wait(self) -> None:
         """Wait until the device has done all that it was given."""
@@ -175,8 +189,11 @@ class ModuleRunner:
         self.details[_GRAPH_OPTION] = self._graph_runner.is_recorded
 
     def _forward(self, images: Any) -> dict[str, Any]:
+        return tensors_in(self._call(images))
+
+    def _call(self, *inputs: Any, **named: Any) -> Any:
         with _without_tf32() if self._is_exact and self._is_cuda else nullcontext():
-            return tensors_in(self._module(images))
+            return self._module(*inputs, **named)
 
 
 def _first_weight(module: Any, config: RuntimeConfig) -> Any:

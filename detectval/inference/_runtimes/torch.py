@@ -22,7 +22,7 @@ from detectval.inference._runtimes._runtime import (
     import_library,
 )
 from detectval.inference._runtimes._torch_files import load_file
-from detectval.inference._runtimes._torch_module import wrap_module
+from detectval.inference._runtimes._torch_module import torch_device, wrap_module
 
 
 def _library() -> Any:
@@ -63,11 +63,7 @@ def _read_header(path: Path) -> Header:
 
 
 def _open(path: Path, header: Header, config: RuntimeConfig) -> Network:
-    torch = _library()
-    try:
-        torch.zeros(1, device=(device := torch.device(config.device.lower())))
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"torch has no device {config.device!r} here") from error
+    torch, device = _library(), torch_device(config)
     if _script_metadata(path) is not None:
         with suppress(ImportError, RuntimeError):  # one built for another torch raises the second
             import_module("torchvision")  # it registers the operator of an export with NMS inside

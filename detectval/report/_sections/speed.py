@@ -268,6 +268,9 @@ def model_facts(model: Mapping[str, Any], title: str = "Model", *, paired_by: st
     }
     if model.get("takes") == "image":  # a function prepares its images itself
         del lines["head"], lines["input"], lines["preprocessing"]
+    elif processor := model["backend_settings"].get("processor"):
+        del lines["head"], lines["input"]
+        lines["preprocessing"] = f"by its own {processor}"
     return Facts(title, lines)
 
 
