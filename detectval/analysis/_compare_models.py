@@ -108,7 +108,8 @@ def compare_models(
                     models[name] = settle_by_labels(detector, truth, images, scoring)
                     runs[name] = run(
                         truth,
-                        models[name],
+                        # All sides need the same truth, which the grid of prototypes would redraw for each.
+                        models[name].adjusted(mask_grid=detector.spec.mask_grid or "image"),
                         images=images,
                         scoring=scoring,
                         timed=False,

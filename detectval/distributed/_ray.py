@@ -178,7 +178,7 @@ class RayEngine:
         finally:
             for reference in running if ray.is_initialized() else ():
                 ray.cancel(reference)
-        self.seconds = time.perf_counter() - start
+        self.seconds += time.perf_counter() - start
 
     def _slots(self, needs: dict[str, int]) -> int:
         """Return how many tasks can run at once, which changes as nodes come and go."""

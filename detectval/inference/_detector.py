@@ -18,17 +18,29 @@ from detectval.errors import Decision, InputError, Notice
 from detectval.inference._device import DeviceScoreFilter
 from detectval.inference._families import Family
 from detectval.inference._images import as_images
-from detectval.inference._preprocessing import Feeder, letterbox_convention
+from detectval.inference._preprocessing import Feeder, Size, letterbox_convention, rect_canvas
 from detectval.inference._runtimes import Header, Network, failures_named
 from detectval.inference._spec import ModelSpec, ResolvedSpec
+from detectval.inference._tasks.segment import in_whole_cells
 from detectval.inference._tiles import Window, merge_tiles, windows_of
 from detectval.yolo import Candidates, Letterbox
 from detectval.yolo._candidates import select_merged
 from detectval.yolo._scan import Filter
 
 _SELECTION = ("iou_threshold", "nms", "sigma", "class_agnostic", "max_detections", "clip")
-_ADJUSTABLE = ("score_threshold", "multi_label", *_SELECTION, "tile", "tile_overlap", "bit_depth")
+_ADJUSTABLE = (
+    "score_threshold",
+    "multi_label",
+    *_SELECTION,
+    "tile",
+    "tile_overlap",
+    "bit_depth",
+    "rect_batch",
+    "canvas",
+    "mask_grid",
+)
 _MOST_CANDIDATES = 30_000
+_LEAST_STRIDE = 32
 _MEGABYTE = 1e6
 
 
@@ -188,6 +200,23 @@ class Detector:
         is_unstated = self.sources.get("preprocessing") == "assumed" and self._asked.head is None
         return self._head.needs_labels and is_unstated and bool(self._open)
 
+    @property
+    def _metadata(self) -> Mapping[str, Any]:
+        return {**self._header.metadata, **self._network.metadata}
+
+    @property
+    def _takes_any_size(self) -> bool:
+        return all(port.shape[2] is None for port in self._header.inputs if len(port.shape) == 4)
+
+    def _canvas(self, image_sizes: Sequence[Size]) -> Size | None:
+        """Return the size that a batch is padded to, or None for the input size."""
+        if self.spec.canvas or not self.spec.rect_batch:
+            return self.spec.canvas
+        if not self._takes_any_size or self.spec.resize != "letterbox":
+            raise InputError(f"{self.name}: --rect-batch needs a letterbox, and a model with dynamic sides")
+        stride = max(int(self._metadata.get("stride", 1)), _LEAST_STRIDE)
+        return rect_canvas(image_sizes, max(self.spec.input_size), stride)
+
     def _detect(self, images: Iterable[Any]) -> list[Detections]:
         return list(map(self._finish, self._decoded(images)))
 
@@ -206,7 +235,9 @@ class Detector:
         return iter(lambda: list(islice(tiles, self.batch_size)), [])
 
     def _preprocess(self, tiles: Sequence[ImageTile], memory: Any) -> TileBatch:
-        inputs, frames = self._feeder.feed([tile.pixels for tile in tiles], memory)
+        images = [tile.pixels for tile in tiles]
+        canvas = self._canvas([(image.shape[1], image.shape[0]) for image in images])
+        inputs, frames = self._feeder.feed(images, memory, canvas)
         return TileBatch(inputs, tiles, frames)
 
     def _infer(self, batch: TileBatch) -> TileBatch:
@@ -233,6 +264,8 @@ class Detector:
                     yield parts
                     image, parts = tile.image, []
                 candidates = self._decode(batch.tensors, slot, frame.input_size)
+                if self.spec.mask_grid == "prototypes":
+                    candidates = in_whole_cells(candidates)
                 parts.append(Decoded(candidates, frame, tile.window))
         if parts:
             yield parts

@@ -15,7 +15,7 @@ from detectval._arrays import Array, as_array
 from detectval._jit import run_parallel
 from detectval.errors import InputError
 from detectval.inference._families import Family, YoloTable
-from detectval.inference._preprocessing import ImageInput, TensorFeeder, placed_pixels, shown_part
+from detectval.inference._preprocessing import ImageInput, Size, TensorFeeder, placed_pixels, shown_part
 from detectval.inference._runtimes import ModuleRunner, Network, Tensors, failures_named
 from detectval.inference._sample import BOX
 from detectval.inference._spec import ResolvedSpec
@@ -56,9 +56,11 @@ class DeviceFeeder(TensorFeeder):
         Torch keeps freed memory for the next call, and knows when a copy from it has ended.
         """
 
-    def feed(self, images: Sequence[Array], memory: Any) -> tuple[Tensors, list[Letterbox]]:
+    def feed(
+        self, images: Sequence[Array], memory: Any, canvas: Size | None = None
+    ) -> tuple[Tensors, list[Letterbox]]:
         module, torch, spec = self._module, self._module.torch, self.spec
-        frames = list(map(self.place, images))
+        frames = [self.place(image, canvas) for image in images]
         width, height = frames[0].input_size
         pixels, corners = self._least_to_send(images, frames)
         with (
@@ -66,15 +68,15 @@ class DeviceFeeder(TensorFeeder):
             module.working(),
         ):
             shape = len(images), 3, height, width
-            canvas = torch.full(shape, spec.pad_value, dtype=torch.uint8, device=module.device)
+            batch = torch.full(shape, spec.pad_value, dtype=torch.uint8, device=module.device)
             for slot, (each, corner, frame) in enumerate(zip(pixels, corners, frames, strict=True)):
                 sent = self._sent(each)
                 if corner is None:
                     part, corner = shown_part(frame)
                     sent = self._resized(sent, frame.resized_size)[part]
                 (left, top), (rows, columns, _) = corner, sent.shape
-                canvas[slot, :, top : top + rows, left : left + columns] = sent.permute(2, 0, 1)
-            return {self.input.port.name: self._normalised(canvas)}, frames
+                batch[slot, :, top : top + rows, left : left + columns] = sent.permute(2, 0, 1)
+            return {self.input.port.name: self._normalised(batch)}, frames
 
     def _normalised(self, canvas: Any) -> Any:
         spec = self.spec

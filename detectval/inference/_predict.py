@@ -29,6 +29,7 @@ from detectval.inference._images import loading_ahead, placed_on, read_or_fault,
 from detectval.inference._journal import ImageResult, Journal, journal_name
 from detectval.inference._loading import as_detector
 from detectval.inference._trial import settle_by_labels
+from detectval.inference._yolo_val import by_canvas
 from detectval.io import write_detections
 from detectval.reading._images import require_real_sizes
 
@@ -102,7 +103,7 @@ class FileRunner(NamedTuple):
         finished = journal.recall(files) if journal else {}
         resumed = len(finished)
         failures: dict[Path, InputError] = {}
-        for path, outcome in self.engine(detector, [path for path in files if path not in finished]):
+        for path, outcome in self._outcomes(detector, files, set(finished)):
             if isinstance(outcome, ImageResult):
                 finished[path] = outcome
                 if journal:
@@ -119,6 +120,10 @@ class FileRunner(NamedTuple):
             message = f"{len(skipped):,} of the images cannot be read, and their objects count as missed"
             warn("images-skipped", f"{message}; the first is {failures[skipped[0]]}")
         return FileResults(finished, skipped, resumed, journal.path if journal else None)
+
+    def _outcomes(self, detector: Detector, files: list[Path], finished: set[Path]) -> Outcomes:
+        for each, group in by_canvas(detector, files):
+            yield from self.engine(each, [path for path in group if path not in finished])
 
 
 class FileResults(NamedTuple):

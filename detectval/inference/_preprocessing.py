@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,10 +39,15 @@ def letterbox_convention(spec: ResolvedSpec) -> str:
     return "ultralytics-val" if rounds_up else spec.preprocessing
 
 
-def place(image_size: Size, spec: ResolvedSpec, stride: int) -> Letterbox:
+def place(image_size: Size, spec: ResolvedSpec, stride: int, canvas: Size | None = None) -> Letterbox:
+    """Return where an image lies on the input. A letterbox is padded to `canvas`, if there is one."""
     size = spec.input_size
     if spec.resize == "letterbox":
-        return letterbox(image_size, size, convention=letterbox_convention(spec))
+        frame = letterbox(image_size, size, convention=letterbox_convention(spec))
+        if canvas is None:
+            return frame
+        width, height = frame.resized_size
+        return replace(frame, input_size=canvas, offset=((canvas[0] - width) // 2, (canvas[1] - height) // 2))
     if spec.resize == "crop":
         ratio = max(side / own for side, own in zip(size, image_size, strict=True))
         width, height = (max(round(own * ratio), side) for side, own in zip(size, image_size, strict=True))
@@ -49,6 +55,13 @@ def place(image_size: Size, spec: ResolvedSpec, stride: int) -> Letterbox:
     if spec.resize == "short-side":
         size = _by_short_side(image_size, size, stride, as_transformers=spec.preprocessing == "transformers")
     return stretched(image_size, size)
+
+
+def rect_canvas(image_sizes: Sequence[Size], side: int, stride: int) -> Size:
+    """Return the least input that holds each image with its long side at `side`, and half a stride more."""
+    shares = (np.array(image_sizes) / np.max(image_sizes, axis=1, keepdims=True)).max(axis=0)
+    width, height = (math.ceil(share * side / stride + 0.5) * stride for share in shares)
+    return width, height
 
 
 def stretched(image_size: Size, size: Size) -> Letterbox:
@@ -227,7 +240,9 @@ class Feeder:
     def allocate(self) -> Any:
         """Return memory for one batch, which `feed` fills again and again."""
 
-    def feed(self, images: Sequence[Array], memory: Any) -> tuple[Tensors, list[Letterbox]]:
+    def feed(
+        self, images: Sequence[Array], memory: Any, canvas: Size | None = None
+    ) -> tuple[Tensors, list[Letterbox]]:
         sizes = [(image.shape[1], image.shape[0]) for image in images]
         whole: Any = list(map(np.ascontiguousarray, images))
         inputs = self._prepare(whole) if self._prepare else {"images": whole}
@@ -239,8 +254,8 @@ class TensorFeeder(Feeder):
         self.spec, self.input, self._stride = spec, image_input, stride
         self.writer = PixelWriter(spec, image_input.port, image_input.channels)
 
-    def place(self, image: Array) -> Letterbox:
-        return place((image.shape[1], image.shape[0]), self.spec, self._stride)
+    def place(self, image: Array, canvas: Size | None = None) -> Letterbox:
+        return place((image.shape[1], image.shape[0]), self.spec, self._stride, canvas)
 
     def allocate(self, size: Any = None) -> Array:
         size = size or self.spec.input_size
@@ -256,8 +271,10 @@ class TensorFeeder(Feeder):
             "memory; lower --batch or --input-size"
         )
 
-    def feed(self, images: Sequence[Array], memory: Array) -> tuple[Tensors, list[Letterbox]]:
-        frames = list(map(self.place, images))
+    def feed(
+        self, images: Sequence[Array], memory: Array, canvas: Size | None = None
+    ) -> tuple[Tensors, list[Letterbox]]:
+        frames = [self.place(image, canvas) for image in images]
         size = frames[0].input_size
         tensor = memory if size == self.spec.input_size else self.allocate(size)
 

@@ -27,6 +27,8 @@ class KeptCandidates:
         self._by_path: dict[Path, list[Decoded]] = {}
         with suppress_warnings():
             self._needs_shapes = Scoring(truth, detector, options.get("scoring")).iou_type != BOXES
+        # Every threshold from the detector's own up must replay, whatever the protocol would choose.
+        detector = detector.adjusted(score_threshold=detector.spec.score_threshold)
         self.run = run(truth, detector, timed=False, engine=self._engine, **options)
         self.needs_nms = self._detector._head.needs_nms
         self.nms_methods = self._detector._head.task.nms_methods

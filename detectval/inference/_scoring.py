@@ -56,6 +56,10 @@ class Scoring:
         """Return the IoU type of the headline."""
         return self._rules.iou_type
 
+    @property
+    def protocol(self) -> str:
+        return self._rules.protocol
+
     def score(self, found: Detections, score_threshold: float) -> tuple[Evaluation, ...]:
         """Return the headline, and then the scores by the boxes or the shapes that are not the headline."""
         shapes = list(dict.fromkeys([*self._shapes, *iou_types_of(found)]))

@@ -274,6 +274,10 @@ class ModelSpec:
     pad_value: Annotated[int, msgspec.Meta(ge=0, le=255)] | None = _option(
         "--pad-value", BEFORE, "The grey of a letterbox.  [default: 114]"
     )
+    rect_batch: Annotated[int, msgspec.Meta(ge=0)] | None = _option(
+        "--rect-batch", BEFORE, "Pad as `yolo val` does with this batch size; 0 pads to the input size."
+    )
+    canvas: tuple[int, int] | None = _option(parse=_as_size)  # what a run has settled on under `rect_batch`
     channels_last: bool | None = _option(
         "--channels-last/--channels-first", BEFORE, "For an input that does not show its layout."
     )
@@ -317,6 +321,9 @@ class ModelSpec:
     )
     max_detections: Count | None = _option("--max-boxes", AFTER, "Boxes kept for an image.  [default: 300]")
     clip: bool | None = _option("--clip/--no-clip", AFTER, "Cut boxes to the image.")
+    mask_grid: str | None = _option(
+        "--mask-grid", AFTER, "How fine the masks and their truth are.", choices=("image", "prototypes")
+    )
 
     def __post_init__(self) -> None:
         for each in fields(self):

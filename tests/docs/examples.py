@@ -22,7 +22,9 @@ from detectval.cli import main
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # An example that matches runs only under this marker.
 NEEDS = {
-    "peers": re.compile(r"^(import|from) (ultralytics|supervision)|\.pt\b", re.MULTILINE),
+    "peers": re.compile(
+        r"^(import|from) (ultralytics|supervision|lightning|transformers)|\.pt\b", re.MULTILINE
+    ),
     "frameworks": re.compile(r"^(import|from) (torch|ray)|\.torchscript\b", re.MULTILINE),
 }
 # No test may depend on the machine's speed: a budget is lifted, and a gate on speed may fail.

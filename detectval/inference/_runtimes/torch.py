@@ -7,22 +7,27 @@ import sys
 import warnings
 import zipfile
 from contextlib import redirect_stdout, suppress
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from detectval._decisions import decide
 from detectval._files import reading
-from detectval.errors import InputError
+from detectval.errors import InputError, warn
 from detectval.inference._runtimes._runtime import (
     ANY_IMAGES,
     Header,
     Network,
     Runtime,
     RuntimeConfig,
+    as_switch,
     import_library,
 )
 from detectval.inference._runtimes._torch_files import load_file
 from detectval.inference._runtimes._torch_module import torch_device, wrap_module
+
+_END2END = "end2end"
 
 
 def _library() -> Any:
@@ -39,6 +44,7 @@ def described_by(module: Any) -> dict[str, Any]:
         kinds = {heads.Segment: "segment", heads.Pose: "pose", heads.OBB: "obb", heads.Classify: "classify"}
         kinds |= {heads.YOLOESegment: "segment"} if hasattr(heads, "YOLOESegment") else {}
         metadata |= {"head": type(head).__name__, "end2end": getattr(head, "end2end", False)}
+        metadata |= {"args": {"dynamic": True}, "stride": int(max(getattr(module, "stride", [1])))}
         metadata["task"] = next((task for kind, task in kinds.items() if isinstance(head, kind)), "detect")
         metadata |= {"kpt_shape": head.kpt_shape} if hasattr(head, "kpt_shape") else {}
     return metadata
@@ -71,7 +77,10 @@ def _open(path: Path, header: Header, config: RuntimeConfig) -> Network:
         content = _load(path, device, trust=config.trust)
         if isinstance(content, torch.jit.ScriptModule):
             return wrap_module(content.eval(), config, described_by(content))
-        module, metadata = _unpack_checkpoint(path, content)
+        options = dict(config.options)
+        is_end2end = as_switch(_END2END, options.pop(_END2END, "false"))
+        module, metadata = _unpack_checkpoint(path, content, is_end2end=is_end2end)
+    config = replace(config, options=options)
     return wrap_module(module.to(device), config, described_by(module) | metadata)
 
 
@@ -87,7 +96,7 @@ def _load(path: Path, device: Any, *, trust: bool) -> Any:
             ) from error
 
 
-def _unpack_checkpoint(path: Path, checkpoint: Any) -> tuple[Any, dict[str, Any]]:
+def _unpack_checkpoint(path: Path, checkpoint: Any, *, is_end2end: bool) -> tuple[Any, dict[str, Any]]:
     """Return a checkpoint's network, ready for inference, and its input size as metadata."""
     parts = checkpoint if isinstance(checkpoint, dict) else {"model": checkpoint}
     module = parts.get("ema") or parts.get("model")
@@ -96,7 +105,18 @@ def _unpack_checkpoint(path: Path, checkpoint: Any) -> tuple[Any, dict[str, Any]
             f"{path}: holds weights without their network; export the model to ONNX, "
             "or pass the module to load_detector"
         )
+    if parts.get("modelopt"):
+        message = (
+            f"{path.name} was trained for int8, but runs here with its float weights, unlike in yolo val"
+        )
+        warn("quantisation-not-restored", f"{message}; for the quantised model's AP, run its export")
     module = module.float().eval()
+    if any(hasattr(layer, "one2one_cv2") for layer in module.modules()):
+        module.end2end = is_end2end  # before fusing, which drops the other head
+        note = f"{path.name} has two heads; --backend-option {_END2END}=true runs the one that needs no NMS"
+        decide(
+            _END2END, str(is_end2end).lower(), "user" if is_end2end else "default", "" if is_end2end else note
+        )
     module = module.fuse().eval() if hasattr(module, "fuse") else module
     size = (parts.get("train_args") or {}).get("imgsz")
     return module, {"imgsz": size} if size else {}

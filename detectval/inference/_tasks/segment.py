@@ -7,7 +7,7 @@ That is what lets a mask be worked out inside its box alone, and straight into r
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,10 +45,20 @@ class PendingMasks(PendingShapes):
     planes: Array  # (planes, height, width), each covering the network's input
     mixing: Array  # for each candidate a weight for every plane, or else the number of its one plane
     input_size: tuple[int, int]
+    cell_boxes: Array | None = None  # each candidate's corners in cells, if a mask is made of whole cells
 
     def finish(self, kept: Array, boxes: Array, frame: Letterbox | None) -> dict[str, Any]:
         frame = frame or letterbox(self.input_size, self.input_size)
-        columns, rows = (_taps(frame, axis, self.planes.shape[2 - axis]) for axis in (0, 1))
+        taps = _taps if self.cell_boxes is None else _nearest_taps
+        columns, rows = (taps(frame, axis, self.planes.shape[2 - axis]) for axis in (0, 1))
+        if self.cell_boxes is not None:  # the pixels of the cells that start inside each box
+            ends = [
+                np.searchsorted(each.lines[:, 0], self.cell_boxes[kept, axis::2])
+                for axis, each in enumerate((columns, rows))
+            ]
+            boxes = np.column_stack(
+                [*(each[:, 0] for each in ends), *(each[:, 1] - each[:, 0] for each in ends)]
+            )
         width, height = frame.image_size
         counts = []
         for candidate, (x, y, box_width, box_height) in zip(kept.tolist(), boxes.tolist(), strict=True):
@@ -102,6 +112,25 @@ class Segmenting(Task):
             planes.transpose(2, 0, 1) if self._is_channels_last else planes, np.float32
         )
         return with_shapes(found, PendingMasks(planes, values.astype(np.float32), size))
+
+
+def in_whole_cells(found: Candidates) -> Candidates:
+    """Return candidates whose masks are not smoothed: each pixel takes the value of its prototype cell."""
+    if not isinstance(masks := found._shapes, PendingMasks):
+        return found
+    cells_per_pixel = np.divide(masks.planes.shape[:0:-1], masks.input_size)
+    return with_shapes(found, replace(masks, cell_boxes=found.boxes * np.tile(cells_per_pixel, 2)))
+
+
+def cells_of_pixels(frame: Letterbox, axis: int, plane_side: int) -> Array:
+    """Return the cell of a plane in which each column (axis 0) or row of the image lies."""
+    on_input = (np.arange(frame.image_size[axis]) + 0.5) * frame.scale[axis] + frame.offset[axis]
+    return (on_input * plane_side / frame.input_size[axis]).astype(np.int64).clip(0, plane_side - 1)
+
+
+def _nearest_taps(frame: Letterbox, axis: int, plane_side: int) -> _Taps:
+    lines = cells_of_pixels(frame, axis, plane_side)[:, None].repeat(_TAPS, axis=1)
+    return _Taps(lines, np.full(lines.shape, 1 / _TAPS, np.float32))
 
 
 def _taps(frame: Letterbox, axis: int, plane_side: int) -> _Taps:
