@@ -161,7 +161,8 @@ def select_merged(candidates: Candidates, groups: Sequence[Sequence[int]], **opt
         return replace(candidates, class_ids=class_ids).select(**options)
     # A head without NMS needs it now, but only for those classes. So any other box gets a class to itself.
     apart = np.where(is_merged, class_ids, -1 - np.arange(len(class_ids)))
-    found = replace(candidates, class_ids=apart, needs_nms=True).select(**options | {"class_agnostic": False})
+    options["class_agnostic"] = False
+    found = replace(candidates, class_ids=apart, needs_nms=True).select(**options)
     ids = found.class_ids
     return found.replace_unchecked(class_ids=np.where(ids < 0, class_ids[np.maximum(-1 - ids, 0)], ids))
 

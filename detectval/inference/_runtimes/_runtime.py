@@ -147,6 +147,7 @@ class Header:
     """What a model says of itself before it is loaded."""
 
     inputs: Sequence[Port]
+    _: KW_ONLY
     outputs: Sequence[Port] = ()  # none, where the format does not list them
     metadata: Mapping[str, Any] = field(default_factory=dict)
     files: Sequence[Path] = ()  # the model, then the files that hold its weights

@@ -52,7 +52,9 @@ def _read_header(path: Path) -> Header:
         )
     inputs, outputs = _ports(interpreter.get_input_details()), _ports(interpreter.get_output_details())
     is_quantised = any(port.step for port in outputs)
-    return Header(inputs, outputs, metadata, [path], quantised=is_quantised, weights=weights)
+    return Header(
+        inputs, outputs=outputs, metadata=metadata, files=[path], quantised=is_quantised, weights=weights
+    )
 
 
 def _ports(details: list[dict[str, Any]]) -> list[Port]:

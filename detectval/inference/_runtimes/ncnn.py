@@ -57,7 +57,7 @@ def _read_header(path: Path) -> Header:
             metadata.setdefault("imgsz", [int(stated[_HEIGHT]), int(stated[_WIDTH])])
     metadata["lists_detections"] = any(layer[0].endswith(b"DetectionOutput") for layer in layers)
     is_quantised = any(_has_int8_scales(layer) for layer in layers if layer[0] in _WEIGHTED_LAYERS)
-    return Header(inputs, (), metadata, [path, weights], sidecars, is_quantised)
+    return Header(inputs, metadata=metadata, files=[path, weights], sidecars=sidecars, quantised=is_quantised)
 
 
 def _has_int8_scales(layer: list[bytes]) -> bool:

@@ -48,7 +48,13 @@ def _read_header(path: Path) -> Header:
     is_quantised = any(kind == "FakeQuantize" for kind, _ in operators)
     metadata, sidecars = read_sidecar(path)
     return Header(
-        inputs, outputs, metadata, [path, path.with_suffix(".bin")], sidecars, is_quantised, weights
+        inputs,
+        outputs=outputs,
+        metadata=metadata,
+        files=[path, path.with_suffix(".bin")],
+        sidecars=sidecars,
+        quantised=is_quantised,
+        weights=weights,
     )
 
 
