@@ -131,7 +131,7 @@ def test_a_head_without_nms_has_only_its_score_threshold_tuned(tmp_path):
         ({"score_thresholds": [25]}, "score threshold"),
         ({"scoring": {"images": [1]}}, "at least two images"),
         ({"scoring": {"area_ranges": {"all": (0, 1)}}}, "at least two images"),
-        ({"scoring": {"protocol": "kitti"}}, "protocol"),
+        ({"scoring": {"protocol": "kitty"}}, "protocol must be one of"),
     ],
 )
 def test_bad_options_are_refused_before_the_network_runs(shapes, options, cause):

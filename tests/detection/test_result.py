@@ -119,7 +119,7 @@ def test_results_pickle(two_hits_two_false_alarms):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"protocol": "kitti"}, "protocol must be one of"),
+        ({"protocol": "kitty"}, "protocol must be one of"),
         ({"iou_thresholds": 50}, "fraction from 0 to 1"),
         ({"iou_thresholds": [math.nan]}, "fraction from 0 to 1"),
         ({"iou_thresholds": []}, "IoU thresholds"),

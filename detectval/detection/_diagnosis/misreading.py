@@ -15,6 +15,7 @@ from detectval.data import Detections, GroundTruth
 from detectval.data._ids import ABSENT, is_text, positions
 from detectval.data._lists import in_order
 from detectval.detection._diagnosis.case import LEAST_AP_GAIN, Case, Fault, Finding
+from detectval.errors import Notice
 from detectval.reading._boxes import BoxReading, better_box_reading, looks_normalised
 from detectval.reading._images import ids_as_stems
 from detectval.reading._numbering import better_class_reading, relabelling
@@ -28,7 +29,7 @@ _LEAST_CLASS_GAIN = 0.1  # in the AP of a class that is put right
 _SAME_CLASS_SHARE = 0.5  # of a name's most confident detections, that lie on the other name's objects
 
 
-def boxes_and_classes(case: Case) -> tuple[Fault | None, Fault | None]:
+def boxes_and_classes(case: Case) -> tuple[Finding, Finding]:
     """Look for a better reading of the boxes and of the class ids. Either fault may hide the other."""
     truth, found = case.truth, case.detections
     if not len(found) or math.isnan(case.ap) or not _is_suspicious(case):
@@ -171,8 +172,12 @@ def numbers_of_another_list(case: Case) -> Finding:
     return None
 
 
-def _one_class_for_all(case: Case) -> Fault | None:
-    """Find detections of one class that lie on the others' objects too, as after training with single_cls."""
+def _one_class_for_all(case: Case) -> Finding:
+    """Find detections of the first class that lie on all objects, as after training with single_cls.
+
+    A barely trained model gives these too. So it is a fault only where the class is a bare position in the
+    detector's own list, which may hold just that one.
+    """
     found, is_detected = case.detections, np.diff(case.table.starts) > 0
     if (
         case.rules.class_agnostic
@@ -180,7 +185,7 @@ def _one_class_for_all(case: Case) -> Fault | None:
         or not case.table.object_counts[~is_detected].any()
     ):
         return None
-    if (found.class_ids != found.class_ids[0]).any():
+    if (found.class_ids != in_order(case.truth.classes).ids[0]).any():
         return None
     sample = OverlapSample(case.truth, found.image_ids, found.scores)
     overlaps, kinds = sample.overlaps(found.boxes[sample.rows]), sample.objects.class_ids
@@ -195,7 +200,10 @@ def _one_class_for_all(case: Case) -> Fault | None:
         or is_hit[~is_main].mean() < _SAME_CLASS_SHARE * is_hit[is_main].mean()
     ):
         return None
-    return Fault(
+    is_position = any(
+        each.question == "class-ids" and each.answer.startswith("index") for each in found.reading
+    )
+    return (Fault if is_position and not found.origin.from_model else Notice)(
         "single-class",
         f"All detections have one class but lie on objects of {len(hit_kinds)}, as after training with "
         f"single_cls. With --class-agnostic, {case.would_be(case.ap_with(class_agnostic=True))}.",
