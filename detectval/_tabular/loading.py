@@ -7,6 +7,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from inspect import signature
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -43,7 +44,11 @@ def load_spreadsheet(path: PathLike, content: bytes) -> LoadedCells:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, visible) if sheet.height]
+        # From 0.12 on, which is not made for Python 3.10, calamine warns unless it is given this option.
+        options = dict.fromkeys(
+            {"load_merged_cells"} & set(signature(book.get_sheet_by_name).parameters), False
+        )
+        sheets = [sheet for name in visible if (sheet := book.get_sheet_by_name(name, **options)).height]
     except CalamineError as error:
         raise InputError(f"{path}: cannot be read as a workbook: {error}") from error
     if not sheets:
