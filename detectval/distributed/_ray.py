@@ -215,13 +215,13 @@ def _pack_model(detector: Detector, threads: int, on_gpu: bool) -> Model:
         path, *others = files_of(detector)
         for file in filter(Path.is_file, (path, *others)):
             name = os.path.relpath(file, path.parent)
-            if Path(name).parts[0] == os.pardir and file in detector._header.sidecars:
+            if Path(name).parts[0] == os.pardir and file in detector.file_header.sidecars:
                 name = file.name  # the configs above an export's folder are also read beside it
             elif Path(name).parts[0] == os.pardir:
                 raise InputError(f"{path}: keeps weights outside its folder, in {file}")
             with reading(file):
                 files[name] = file.read_bytes()
-    return Model(uuid.uuid4().hex, spec, files, detector._merged)
+    return Model(uuid.uuid4().hex, spec, files, detector.merged_classes)
 
 
 def _try_reading(path: Path) -> bytes | InputError:
@@ -274,4 +274,4 @@ def _load(model: Model, folder: Path) -> Detector:
         (folder / name).write_bytes(content)
     spec = model.spec.changed(model=folder / next(iter(model.files))) if model.files else model.spec
     with suppress_warnings():  # the driver has loaded it too, and has warned
-        return replace(load_detector(spec), _merged=model.merged)
+        return replace(load_detector(spec), merged_classes=model.merged)

@@ -59,7 +59,7 @@ def pair_classes(
             with suppress_warnings():  # a class that it did not find is no class that it lacks
                 return ClassPairing(map_classes(seen.tolist(), len(seen), truth), seen)
     with suppress_warnings() as log:
-        mapping = class_map(detector, truth, scored, detector._class_rule)
+        mapping = class_map(detector, truth, scored, detector.class_rule)
     record(*log.reading)
     if not any(each.question == "classes-paired-by" for each in log.reading):
         decide("classes-paired-by", mapping.rule, "file" if mapping.rule == "name" else "default")
@@ -83,7 +83,7 @@ def class_map(detector: Detector, truth: GroundTruth, scored: Array | None, rule
         mapping = _by_coco_id(rule, truth) or map_classes(None, rule, truth)
         spare = np.full(max((count or 0) - rule, 0), ABSENT)
         return replace(mapping, rows=np.append(mapping.rows, spare))
-    usual = None if detector.spec.class_names else count or detector._head.usual_class_count
+    usual = None if detector.spec.class_names else count or detector.output_head.usual_class_count
     try:
         return _by_coco_id(usual, truth) or _by_join(detector, truth, scored)
     except InputError:
@@ -98,7 +98,7 @@ def with_merged_classes(detector: Detector, truth: GroundTruth) -> Detector:
         return detector
     try:
         with suppress_warnings():
-            mapping = class_map(detector, truth, None, detector._class_rule)
+            mapping = class_map(detector, truth, None, detector.class_rule)
     except InputError:  # the run reports it
         return detector
     if mapping.rule == "number":
@@ -107,7 +107,7 @@ def with_merged_classes(detector: Detector, truth: GroundTruth) -> Detector:
     own = np.flatnonzero(mapping.rows != ABSENT)
     ids = mapping.ids[mapping.rows[own]]
     groups = (own[ids == id_].tolist() for id_ in np.unique(ids))
-    return replace(detector, _merged=tuple(tuple(group) for group in groups if len(group) > 1))
+    return replace(detector, merged_classes=tuple(tuple(group) for group in groups if len(group) > 1))
 
 
 def other_class_rules(detector: Detector, truth: GroundTruth) -> list[ClassRule]:

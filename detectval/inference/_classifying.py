@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from detectval._files import PathLike, protecting_inputs, write_atomically
 from detectval.data import Classes, GroundTruth
 from detectval.data._file_names import IMAGE_SUFFIXES
 from detectval.data._ids import ABSENT
-from detectval.errors import Decision, InputError, Notice, collecting
+from detectval.errors import Decision, InputError, Notice, collecting, record, suppress_warnings
 from detectval.formats._folders import list_files
 from detectval.inference._detector import Detector
 from detectval.inference._images import FRAMES, sample_frames
@@ -103,11 +103,7 @@ def run_classifier(
         names, truths = [path.relative_to(folder).as_posix() for path in paths], [labels[p] for p in paths]
         if save is not None:
             _save(save, names, truths, classes, scores)
-        top_k = _TOP_K if len(classes) > 2 else None
-        scenario = "image-classification" if top_k else None  # it leads with top-1 and top-5
-        report = classification.evaluate(
-            truths, scores=scores, classes=classes, ids=names, top_k=top_k, scenario=scenario
-        )
+        report = _score(truths, scores, classes, names)
         deployed = classifier.adjusted(max_detections=_TOP_K[-1])
         speed = measure_speed(deployed, sample_frames(paths, frames), schedule=schedule) if timed else None
     if results.checkpoint and not keep_checkpoint:
@@ -123,6 +119,22 @@ def run_classifier(
         warnings=tuple(dict.fromkeys((*classifier.warnings, *log.warnings))),
         reading=(*classifier.reading, *log.reading),
     )
+
+
+def _score(
+    truths: list[str], scores: Array, classes: list[str], names: list[str]
+) -> classification.ClassificationResult:
+    """Return the report. With more than two classes it leads with top-1 and top-5."""
+    if len(classes) <= 2:
+        return classification.evaluate(truths, scores=scores, classes=classes, ids=names)
+    with suppress_warnings() as log:
+        report = classification.evaluate(
+            truths, scores=scores, classes=classes, ids=names, top_k=_TOP_K, scenario="image-classification"
+        )
+    # The model's file chose the scenario, which `evaluate` takes for the user's word.
+    reading = [each._replace(by="file") if each.question == "scenario" else each for each in log.reading]
+    record(*reading, *log.warnings)
+    return replace(report, reading=tuple(reading))
 
 
 def _split_in(root: Path, split: str | None) -> Path:

@@ -39,15 +39,15 @@ _ADJUSTABLE = (
     "canvas",
     "mask_grid",
 )
-_MOST_CANDIDATES = 30_000
-_LEAST_STRIDE = 32
+_MAX_CANDIDATES = 30_000
+_MIN_STRIDE = 32
 _MEGABYTE = 1e6
 
 
-# How classes are paired where the usual join is not meant: as if the model had this many, by taking its
-# numbers for the truth's ids, or not at all.
+# Overrides how the model's classes are paired with the truth's. A number is how many classes the model is
+# taken to have, "id" takes its class numbers for the truth's ids, and "agnostic" pairs none.
 ClassRule: TypeAlias = int | Literal["id", "agnostic"] | None
-CLASS_RULE = "class_rule"  # as an open question; it depends on the truth, so no flag answers it
+CLASS_RULE = "class_rule"  # its name among the open questions; it depends on the truth, so it has no flag
 
 
 class ImageTile(NamedTuple):
@@ -59,12 +59,14 @@ class ImageTile(NamedTuple):
 
 
 class TileBatch(NamedTuple):
+    """The tiles that go through the network together, and where each lies in the input."""
+
     tensors: Any  # the inputs, the outputs, or what a score filter has left of them
     tiles: Sequence[ImageTile]
     frames: Sequence[Letterbox]
 
 
-class Decoded(NamedTuple):
+class DecodedTile(NamedTuple):
     """A tile's boxes before NMS, with what maps them back to the image."""
 
     candidates: Candidates
@@ -74,7 +76,10 @@ class Decoded(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Detector:
-    """Made by `load_detector`. Boxes are in the pixels of the image, and class ids are the model's."""
+    """A loaded model that finds objects in images. `load_detector` makes one.
+
+    Its boxes are in the pixels of the image, and its class ids are the model's.
+    """
 
     spec: ResolvedSpec
     sources: Mapping[str, str]  # where the head, input size, class names and preprocessing came from
@@ -85,20 +90,21 @@ class Detector:
     input_dtype: str
     load_time: float
     first_call: float
-    warnings: tuple[Notice, ...]
+    warnings: tuple[Notice, ...] = ()
     reading: tuple[Decision, ...] = ()
-    _asked: ModelSpec
-    _load: Callable[[ModelSpec], Detector]
-    _vary: Callable[..., Detector]  # the same loaded network, with more options
-    _open: frozenset[str]  # the fields of `spec` that nothing has stated, which labels may settle
-    _pinned: Mapping[str, Any] = field(default_factory=dict)  # the options that labels have settled
-    _class_rule: ClassRule = None
-    _merged: tuple[tuple[int, ...], ...] = ()  # groups of classes that NMS takes for the first of them
-    _header: Header
-    _network: Network
+    # The rest serves detectval's other modules, and is not promised to users.
+    asked_spec: ModelSpec  # what the user gave, before anything was filled in
+    loader: Callable[[ModelSpec], Detector]  # loads the model anew
+    with_options: Callable[..., Detector]  # gives the same loaded network, fed and read with more options
+    open_questions: frozenset[str]  # the fields of `spec` that nothing has stated, which labels may settle
+    settled_options: Mapping[str, Any] = field(default_factory=dict)  # those that labels have settled
+    class_rule: ClassRule = None
+    merged_classes: tuple[tuple[int, ...], ...] = ()  # NMS treats each group as its first class
+    file_header: Header
+    loaded_network: Network
+    output_head: Family
+    score_filter: DeviceScoreFilter | None
     _feeder: Feeder
-    _head: Family
-    _score_filter: DeviceScoreFilter | None
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
@@ -112,19 +118,19 @@ class Detector:
 
     def detect(self, images: Iterable[Any]) -> list[Detections]:
         """Return one Detections for each image, run in batches."""
-        if self._needs_labels:
+        if self.needs_labels:
             raise InputError(
                 f"{self.name} does not say how its images are prepared. `detectval run` on a few labelled "
                 "images finds out, and prints the flags. If you know, give a --preset, or --resize, "
                 "--channel-order, --mean and --std"
             )
-        return self._detect(images)
+        return self.detect_unchecked(images)
 
     def candidates(self, images: Iterable[Any]) -> list[tuple[Candidates, Letterbox]]:
         """Return each image's boxes before NMS, with what maps them back to the image."""
         if self.spec.tile:
             raise InputError("with tiles, an image has no one set of candidates; give each tile as an image")
-        return [(whole.candidates, whole.frame) for (whole,) in self._decoded(images)]
+        return [(whole.candidates, whole.frame) for (whole,) in self.decode_tiles(images)]
 
     def stages(self) -> dict[str, Callable[[Any], Any]]:
         """Return the steps from up to `batch_size` BGR arrays to detections, for `timing.measure`."""
@@ -138,7 +144,7 @@ class Detector:
         return {
             "preprocess": preprocess,
             "inference": lambda batches: list(map(self._infer, batches)),
-            "postprocess": lambda batches: list(map(self._finish, self._by_image(batches))),
+            "postprocess": lambda batches: list(map(self.select_detections, self._by_image(batches))),
         }
 
     def adjusted(self, **options: Any) -> Detector:
@@ -146,20 +152,20 @@ class Detector:
         for name in options:
             require_choice(name, "what can change without loading again", (*_ADJUSTABLE, "input_size"))
         changes = {name: value for name, value in options.items() if value is not None}
-        spec, asked = self.spec.changed(**changes), self._asked.changed(**changes)
+        spec, asked = self.spec.changed(**changes), self.asked_spec.changed(**changes)
         return (
-            replace(self, spec=spec, _asked=asked)
+            replace(self, spec=spec, asked_spec=asked)
             if spec.input_size == self.spec.input_size
-            else replace(self._load(asked), _merged=self._merged)
+            else replace(self.loader(asked), merged_classes=self.merged_classes)
         )
 
     def record(self) -> dict[str, Any]:
         """Return all that decides its detections and its speed, in JSON's types."""
-        spec, network = self.spec, self._network
+        spec, network = self.spec, self.loaded_network
         settings = {item.name: getattr(spec, item.name) for item in fields(spec)}
         settings |= {
             "model": self.name if callable(spec.model) else os.fspath(spec.model),
-            "head": self._head.name
+            "head": self.output_head.name
             if spec.head is None or isinstance(spec.head, str)
             else name_of(spec.head),
             "decoder": getattr(spec.head, "sha256", None),
@@ -180,14 +186,16 @@ class Detector:
             "letterbox": letterbox_convention(spec),
             "class_count": self.class_count,
             "sources": self.sources,
-            "settled_by_labels": self._pinned,
-            "needs_nms": self._head.needs_nms,
+            "settled_by_labels": self.settled_options,
+            "needs_nms": self.output_head.needs_nms,
             "precision_asked": spec.precision,
             "threads_confirmed": network.threads is not None,
-            "file_size_mb": (size := self._header.file_size()) and size / _MEGABYTE,
-            "parameters": self._header.weights.parameters or network.parameters,
+            "file_size_mb": (size := self.file_header.file_size()) and size / _MEGABYTE,
+            "parameters": self.file_header.weights.parameters or network.parameters,
         }
-        return plain(facts | settings | ({"merged_classes": self._merged} if self._merged else {}))
+        return plain(
+            facts | settings | ({"merged_classes": self.merged_classes} if self.merged_classes else {})
+        )
 
     def __repr__(self) -> str:
         return "Detector({name}, {head}, {input_size[0]}x{input_size[1]}, {backend} on {device})".format_map(
@@ -195,32 +203,33 @@ class Detector:
         )
 
     @property
-    def _needs_labels(self) -> bool:
-        """Return whether nothing at all says how to feed a model whose family has no one way."""
-        is_unstated = self.sources.get("preprocessing") == "assumed" and self._asked.head is None
-        return self._head.needs_labels and is_unstated and bool(self._open)
+    def needs_labels(self) -> bool:
+        """Return whether its preprocessing is a pure guess, since its family has no standard one."""
+        is_unstated = self.sources.get("preprocessing") == "assumed" and self.asked_spec.head is None
+        return self.output_head.needs_labels and is_unstated and bool(self.open_questions)
 
     @property
-    def _metadata(self) -> Mapping[str, Any]:
-        return {**self._header.metadata, **self._network.metadata}
+    def model_metadata(self) -> Mapping[str, Any]:
+        return {**self.file_header.metadata, **self.loaded_network.metadata}
 
     @property
-    def _takes_any_size(self) -> bool:
-        return all(port.shape[2] is None for port in self._header.inputs if len(port.shape) == 4)
+    def takes_any_size(self) -> bool:
+        return all(port.shape[2] is None for port in self.file_header.inputs if len(port.shape) == 4)
 
-    def _canvas(self, image_sizes: Sequence[Size]) -> Size | None:
+    def canvas_for(self, image_sizes: Sequence[Size]) -> Size | None:
         """Return the size that a batch is padded to, or None for the input size."""
         if self.spec.canvas or not self.spec.rect_batch:
             return self.spec.canvas
-        if not self._takes_any_size or self.spec.resize != "letterbox":
+        if not self.takes_any_size or self.spec.resize != "letterbox":
             raise InputError(f"{self.name}: --rect-batch needs a letterbox, and a model with dynamic sides")
-        stride = max(int(self._metadata.get("stride", 1)), _LEAST_STRIDE)
+        stride = max(int(self.model_metadata.get("stride", 1)), _MIN_STRIDE)
         return rect_canvas(image_sizes, max(self.spec.input_size), stride)
 
-    def _detect(self, images: Iterable[Any]) -> list[Detections]:
-        return list(map(self._finish, self._decoded(images)))
+    def detect_unchecked(self, images: Iterable[Any]) -> list[Detections]:
+        """Do what `detect` does, even if the preprocessing is a guess. That is enough for timing."""
+        return list(map(self.select_detections, self.decode_tiles(images)))
 
-    def _decoded(self, images: Iterable[Any]) -> Iterator[list[Decoded]]:
+    def decode_tiles(self, images: Iterable[Any]) -> Iterator[list[DecodedTile]]:
         """Yield each image's decoded tiles. Only one batch is ever in memory."""
         memory, groups = self._feeder.allocate(), self._tiles(as_images(images, self.spec.bit_depth))
         return self._by_image(self._infer(self._preprocess(tiles, memory)) for tiles in groups)
@@ -236,28 +245,29 @@ class Detector:
 
     def _preprocess(self, tiles: Sequence[ImageTile], memory: Any) -> TileBatch:
         images = [tile.pixels for tile in tiles]
-        canvas = self._canvas([(image.shape[1], image.shape[0]) for image in images])
+        canvas = self.canvas_for([(image.shape[1], image.shape[0]) for image in images])
         inputs, frames = self._feeder.feed(images, memory, canvas)
         return TileBatch(inputs, tiles, frames)
 
     def _infer(self, batch: TileBatch) -> TileBatch:
         # An OpenCV net and an OpenVINO request hold their input between two calls.
-        with self._lock, failures_named(f"{self.name}: {self._network.backend} cannot run it"):
-            if self._score_filter:
-                return batch._replace(tensors=self._score_filter.run(batch.tensors, self._wanted))
-            return batch._replace(tensors=self._network.run(batch.tensors))
+        with self._lock, failures_named(f"{self.name}: {self.loaded_network.backend} cannot run it"):
+            if self.score_filter:
+                return batch._replace(tensors=self.score_filter.run(batch.tensors, self._score_limits))
+            return batch._replace(tensors=self.loaded_network.run(batch.tensors))
 
     @property
-    def _wanted(self) -> Filter:
-        return Filter(self.spec.score_threshold, self.spec.multi_label, _MOST_CANDIDATES)
+    def _score_limits(self) -> Filter:
+        return Filter(self.spec.score_threshold, self.spec.multi_label, _MAX_CANDIDATES)
 
     def _decode(self, outputs: Any, slot: int, size: tuple[int, int]) -> Candidates:
-        if self._score_filter:
-            return self._score_filter.decode(outputs, slot, size, self._wanted)
-        return self._head.decode(self._head.of_image(outputs, slot), size, self._wanted)
+        if self.score_filter:
+            return self.score_filter.decode(outputs, slot, size, self._score_limits)
+        return self.output_head.decode(self.output_head.of_image(outputs, slot), size, self._score_limits)
 
-    def _by_image(self, batches: Iterable[TileBatch]) -> Iterator[list[Decoded]]:
-        image, parts = 0, list[Decoded]()
+    def _by_image(self, batches: Iterable[TileBatch]) -> Iterator[list[DecodedTile]]:
+        """Decode the outputs of the batches, and yield the tiles of one image at a time."""
+        image, parts = 0, list[DecodedTile]()
         for batch in batches:
             for slot, (tile, frame) in enumerate(zip(batch.tiles, batch.frames, strict=True)):
                 if tile.image != image:
@@ -266,15 +276,16 @@ class Detector:
                 candidates = self._decode(batch.tensors, slot, frame.input_size)
                 if self.spec.mask_grid == "prototypes":
                     candidates = in_whole_cells(candidates)
-                parts.append(Decoded(candidates, frame, tile.window))
+                parts.append(DecodedTile(candidates, frame, tile.window))
         if parts:
             yield parts
 
-    def _finish(self, tiles: Sequence[Decoded], **settings: Any) -> Detections:
-        """Return one image's detections, under the detector's own settings or these."""
+    def select_detections(self, tiles: Sequence[DecodedTile], **settings: Any) -> Detections:
+        """Run NMS on one image's tiles and join them. `settings` override the detector's own."""
         selection = {name: getattr(self.spec, name) for name in _SELECTION} | settings
         parts = [
-            select_merged(tile.candidates, self._merged, letterbox=tile.frame, **selection) for tile in tiles
+            select_merged(tile.candidates, self.merged_classes, letterbox=tile.frame, **selection)
+            for tile in tiles
         ]
         if len(parts) == 1:
             return parts[0]
@@ -284,7 +295,7 @@ class Detector:
 
 def files_of(detector: Detector) -> list[Path]:
     """Return the files that a detector was loaded from, the model's own first."""
-    return [*detector._header.files, *detector._header.sidecars]
+    return [*detector.file_header.files, *detector.file_header.sidecars]
 
 
 def name_of(function: Any) -> str:

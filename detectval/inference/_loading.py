@@ -1,4 +1,4 @@
-"""From a model to a Detector: what its metadata, its shapes and a first output say about it."""
+"""Load a model as a Detector, with settings from its metadata, its shapes and a first output."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -48,14 +49,16 @@ from detectval.inference._sample import SampleOutput, check_score_steps
 from detectval.inference._spec import BEFORE, MODEL, OPTIONS, ModelSpec, ResolvedSpec, with_fallbacks
 from detectval.inference._tasks import CLASSIFY
 
-_USUAL_SIZE = (640, 640)
-# Each question about the pixels, with the fields that answer it.
+_DEFAULT_SIZE = (640, 640)
+# Each part of the preprocessing, with the fields of ModelSpec that set it.
 _PIXEL_QUESTIONS = {
     "resize": {"preprocessing", "resize"},
     "channel_order": {"preprocessing", "channel_order"},
     "divisor": {"preprocessing", "divisor", "mean", "std"},
 }
-_BESIDE_A_PROCESSOR = ("class_names", "bit_depth", "tile", "tile_overlap")
+# The options that still apply to a model with a processor of its own.
+_ALLOWED_WITH_PROCESSOR = ("class_names", "bit_depth", "tile", "tile_overlap")
+# How each source of a setting is reported under `reading`.
 _DECIDED_BY: dict[str, DecidedBy] = {
     "given": "user",
     "preset": "user",
@@ -90,14 +93,14 @@ def load_detector(model: PathLike | Callable[[Any], Any] | ModelSpec, **options:
     spec = (ModelSpec(**vars(model)) if isinstance(model, ModelSpec) else ModelSpec(model)).changed(**options)
     spec = _with_decoder(spec.changed(threads=spec.threads or usual_threads(spec.model)))
     with suppress_warnings() as log:
-        loading = _wrap(spec) if callable(spec.model) else _open(spec)
-        is_function = spec.takes == "image" or loading.network.prepare is not None
-        parts = loading.as_function() if is_function else loading.as_network()
-    # Labels will answer what is open, so a guess at it is not yet announced.
-    pending = {OPTIONS[field].flag[2:] for field in parts["_open"] - {CLASS_RULE}}
+        builder = _from_callable(spec) if callable(spec.model) else _from_file(spec)
+        is_function = spec.takes == "image" or builder.network.prepare is not None
+        detector = builder.build_function() if is_function else builder.build_network()
+    # In a validation run the labels answer the open questions, so the guesses at them are not announced.
+    pending = {OPTIONS[field].flag[2:] for field in detector.open_questions - {CLASS_RULE}}
     pending = pending if spec.purpose == "validation" else set()
     record(*(each for each in log.reading if each.question not in pending), *log.warnings)
-    return Detector(**parts, warnings=log.warnings, reading=log.reading, _asked=spec, _load=load_detector)
+    return replace(detector, warnings=log.warnings, reading=log.reading, asked_spec=spec)
 
 
 def as_detector(model: Any, purpose: str = "validation") -> Detector:
@@ -110,6 +113,7 @@ def as_detector(model: Any, purpose: str = "validation") -> Detector:
 
 
 def _with_decoder(spec: ModelSpec) -> ModelSpec:
+    """Return the spec with the user's decoder, if there is one, as its head."""
     if spec.decoder is None:
         return spec
     if spec.head is not None:
@@ -126,11 +130,11 @@ def _runtime_config(spec: ModelSpec) -> RuntimeConfig:
     )
 
 
-def _wrap(spec: ModelSpec) -> _Loading:
+def _from_callable(spec: ModelSpec) -> _DetectorBuilder:
     if spec.backend or spec.device:
         raise InputError("a callable runs where it is; it takes no backend and no device")
     function: Any = spec.model
-    return _Loading(
+    return _DetectorBuilder(
         name_of(function),
         spec,
         Header([ANY_IMAGES]),
@@ -139,7 +143,7 @@ def _wrap(spec: ModelSpec) -> _Loading:
     )
 
 
-def _open(spec: ModelSpec) -> _Loading:
+def _from_file(spec: ModelSpec) -> _DetectorBuilder:
     if spec.takes != "batch":
         raise InputError(f"only a function can take an image; {spec.model} is a file")
     given = Path(spec.model)  # type: ignore[arg-type]
@@ -153,7 +157,7 @@ def _open(spec: ModelSpec) -> _Loading:
     start = time.perf_counter()
     with failures_named(f"{path}: {runtime.name} cannot load it"):
         network = runtime.open(path, header, _runtime_config(spec))
-    return _Loading(
+    return _DetectorBuilder(
         model_name(given, path),
         spec.changed(backend=runtime.name),
         header,
@@ -162,19 +166,21 @@ def _open(spec: ModelSpec) -> _Loading:
     )
 
 
-class _Loading:
-    """Fills in a spec step by step, and notes where each answer came from."""
+@dataclass(eq=False)
+class _DetectorBuilder:
+    """Fills in what a spec leaves out, and notes where each answer came from.
 
-    def __init__(
-        self, name: str, spec: ModelSpec, header: Header, network: Network, load_time: float
-    ) -> None:
-        self.name, self.spec, self.header, self.network, self.load_time = (
-            name,
-            spec,
-            header,
-            network,
-            load_time,
-        )
+    The user's options come first, then a preset, then what the model states, and last its family's defaults.
+    """
+
+    name: str
+    spec: ModelSpec
+    header: Header
+    network: Network
+    load_time: float
+
+    def __post_init__(self) -> None:
+        name, spec, header, network = self.name, self.spec, self.header, self.network
         self.metadata: Mapping[str, Any] = {**header.metadata, **network.metadata}
         self._outputs: dict[object, tuple[Tensors, float]] = {}  # by input size
         self._file_digest = cache(header.sha256)
@@ -186,15 +192,16 @@ class _Loading:
             )
         with self._naming_the_model():
             self.spec = spec.changed(preprocess_on=preprocessing_place(spec.preprocess_on, network))
-            self._start(self.spec)
+            self._reset(self.spec)
 
-    def _start(self, spec: ModelSpec) -> None:
+    def _reset(self, spec: ModelSpec) -> None:
+        """Forget what was filled in, and begin again from these options."""
         self.spec = self._asked = spec
         self.sources: dict[str, str] = {}
-        self._open: set[str] = set()  # the fields that labels may settle
-        configured = ModelSpec(self.name, **self.header.stated.options)
+        self._open_questions: set[str] = set()  # the fields that labels may settle
+        configured = ModelSpec(self.name, **self.header.hints.options)
         stated = stated_in(self.metadata) | {
-            key: getattr(configured, key) for key in self.header.stated.options
+            key: getattr(configured, key) for key in self.header.hints.options
         }
         self.preset, self._preset_source = (
             (read_preset(spec.preset), "preset") if spec.preset else (stated, "metadata")
@@ -203,46 +210,47 @@ class _Loading:
         names = self.metadata.get("names", stated.get("class_names"))
         self._settle("class_names", names if isinstance(names, dict | list | tuple) else None, "metadata")
 
-    def vary(self, **options: Any) -> Detector:
+    def rebuild(self, **options: Any) -> Detector:
         """Return the same loaded network, fed and read with these options as well."""
         other = copy(self)
         with suppress_warnings() as log:
-            other._start(self._asked.changed(**options))
-            parts = other.as_network()
-        return Detector(**parts, warnings=(), reading=log.reading, _asked=other._asked, _load=load_detector)
+            other._reset(self._asked.changed(**options))
+            detector = other.build_network()
+        return replace(detector, reading=log.reading)
 
-    def as_function(self) -> dict[str, Any]:
-        """Return the parts of a detector that prepares its images and decodes its outputs itself."""
+    def build_function(self) -> Detector:
+        """Return a detector for a model that prepares its images and decodes its outputs itself."""
         head, self.sources["head"] = OwnFunction(), "given"
         usual = {
-            key: value for key, value in self.header.stated.options.items() if OPTIONS[key].topic != MODEL
+            key: value for key, value in self.header.hints.options.items() if OPTIONS[key].topic != MODEL
         }
-        usual = {"batch_size": 1, "input_size": _USUAL_SIZE} | usual
+        usual = {"batch_size": 1, "input_size": _DEFAULT_SIZE} | usual
         if self.network.prepare:
-            self._refuse_other_preparation(resolve(ModelSpec(self.name), usual, head))
+            self._refuse_preprocessing_options(resolve(ModelSpec(self.name), usual, head))
             digest = self._file_digest()
-        else:  # nothing shows whether a function is the same twice
+        else:  # a function cannot be hashed, so each load counts as another model
             digest = hashlib.sha256(
                 f"{self.name} {id(self.spec.model)} {time.time_ns()}".encode()
             ).hexdigest()
         spec = resolve(self.spec, usual, head)
-        return self._parts(spec, head, Feeder(self.network.prepare), digest, math.nan, 3, "uint8")
+        return self._detector(spec, head, Feeder(self.network.prepare), digest)
 
-    def _refuse_other_preparation(self, own: ResolvedSpec) -> None:
+    def _refuse_preprocessing_options(self, own: ResolvedSpec) -> None:
         """Fail if an option would change what the model's processor does, since it would have no effect."""
         for field, option in OPTIONS.items():
-            is_processors = option.topic in (MODEL, BEFORE) and field not in _BESIDE_A_PROCESSOR
+            is_processors = option.topic in (MODEL, BEFORE) and field not in _ALLOWED_WITH_PROCESSOR
             if is_processors and getattr(self._asked, field) not in (None, getattr(own, field)):
                 raise InputError(
                     f"{self.name}: is fed and read by its own processor, so {option.flag} does not apply; "
                     "change its preprocessor_config.json, or run an export of it"
                 )
 
-    def as_network(self) -> dict[str, Any]:
+    def build_network(self) -> Detector:
+        """Return a detector for a bare network, for which detectval does the pre- and postprocessing."""
         with self._naming_the_model():
-            if (obstacle := self.header.stated.obstacle) and not (self.spec.preset or self.spec.resize):
+            if (step := self.header.hints.unsupported_step) and not (self.spec.preset or self.spec.resize):
                 raise InputError(
-                    f"has a processor that {obstacle}, which only transformers can repeat; run the folder "
+                    f"has a processor that {step}, which only transformers can repeat; run the folder "
                     "that it was exported from, or choose the nearest way with --resize"
                 )
             self.input = find_image_input(self.header.inputs, self.spec.channels_last)
@@ -258,40 +266,44 @@ class _Loading:
             head = self._read_head(self._sample_output(outputs))
             self._record_input_size(read_preset(head.preset))
             spec = self._settle_preprocessing(head)
-        feeder = TensorFeeder(spec, self.input, self.header.stated.size_step or head.stride)
+        feeder = TensorFeeder(spec, self.input, self.header.hints.size_step or head.stride)
         if spec.preprocess_on == "device":
             feeder = DeviceFeeder(spec, self.input, head.stride, self.network.module_runner)
         digest = self._file_digest() if self.header.files else _digest(outputs)
-        return self._parts(spec, head, feeder, digest, first_call, self.input.channels, self.input.port.dtype)
+        return self._detector(
+            spec, head, feeder, digest, first_call, self.input.channels, self.input.port.dtype
+        )
 
-    def _parts(
+    def _detector(
         self,
         spec: ResolvedSpec,
         head: Family,
         feeder: Feeder,
         digest: str,
-        first_call: float,
-        channels: int,
-        dtype: str,
-    ) -> dict[str, Any]:
-        return {
-            "spec": spec,
-            "sources": self.sources,
-            "name": self.name,
-            "sha256": digest,
-            "class_count": head.class_count or len(spec.class_names or ()) or self.header.stated.class_count,
-            "input_shape": (spec.batch_size, channels, *spec.input_size[::-1]),
-            "input_dtype": dtype,
-            "load_time": self.load_time,
-            "first_call": first_call,
-            "_open": frozenset(self._open),
-            "_vary": self.vary,
-            "_header": self.header,
-            "_network": self.network,
-            "_feeder": feeder,
-            "_head": head,
-            "_score_filter": score_filter_for(self.network, head, spec.preprocess_on),
-        }
+        first_call: float = math.nan,
+        channels: int = 3,
+        dtype: str = "uint8",
+    ) -> Detector:
+        return Detector(
+            spec=spec,
+            sources=self.sources,
+            name=self.name,
+            sha256=digest,
+            class_count=head.class_count or len(spec.class_names or ()) or self.header.hints.class_count,
+            input_shape=(spec.batch_size, channels, *spec.input_size[::-1]),
+            input_dtype=dtype,
+            load_time=self.load_time,
+            first_call=first_call,
+            asked_spec=self._asked,
+            loader=load_detector,
+            with_options=self.rebuild,
+            open_questions=frozenset(self._open_questions),
+            file_header=self.header,
+            loaded_network=self.network,
+            output_head=head,
+            score_filter=score_filter_for(self.network, head, spec.preprocess_on),
+            _feeder=feeder,
+        )
 
     @contextmanager
     def _naming_the_model(self) -> Iterator[None]:
@@ -301,7 +313,7 @@ class _Loading:
             raise InputError(f"{self.name}: {error}") from error
 
     def _settle(self, field: str, value: Any, source: str) -> None:
-        """Take `value`, unless the field has been given or settled."""
+        """Set a field of the spec and note its source, unless it has a value already."""
         if getattr(self.spec, field) is not None:
             self.sources.setdefault(field, "given")
         elif value is not None:
@@ -325,7 +337,7 @@ class _Loading:
         self._settle("input_size", self.preset.get("input_size"), self._preset_source)
         self._settle("input_size", usual.get("input_size"), "family")
         if self.spec.input_size is None:
-            self._settle("input_size", (width or _USUAL_SIZE[0], height or _USUAL_SIZE[1]), "assumed")
+            self._settle("input_size", (width or _DEFAULT_SIZE[0], height or _DEFAULT_SIZE[1]), "assumed")
         size: Any = self.spec.input_size
         if size != (width or size[0], height or size[1]):
             raise InputError(f"takes an input of {width or 'any'}x{height or 'any'}, not {size[0]}x{size[1]}")
@@ -403,7 +415,7 @@ class _Loading:
         else:
             head = recognise(sample)(sample)
             self.sources["head"] = "metadata and output" if "names" in self.metadata else "output"
-            self._open |= {"head"} if head.alternatives else set()
+            self._open_questions |= {"head"} if head.alternatives else set()
             self._record("head", head.name, self.sources["head"])
         if sample.task not in (None, head.task_name):
             raise InputError(
@@ -412,10 +424,10 @@ class _Loading:
         self.spec = self.spec.changed(head=head.name, task=head.task_name)
         return head
 
-    def _is_described(self, head: Family) -> bool:
-        """Return whether the model's pixels and columns are beyond doubt.
+    def _is_fully_known(self, head: Family) -> bool:
+        """Return whether the preprocessing and the layout of the outputs need no check against labels.
 
-        So they are for a family with one way, in a file with Ultralytics' metadata or in the user's own code.
+        That holds for a family with one convention, in a file with Ultralytics' metadata or in a callable.
         """
         is_stated = "names" in self.metadata or callable(self.spec.model)
         return is_stated and not (head.is_preprocessing_a_guess or head.needs_labels)
@@ -434,14 +446,14 @@ class _Loading:
             source = "given" if getattr(self.spec, field) is not None else self._preset_source
             self._record(flag[2:], answer, "family" if given is None else source)
             self.spec = self.spec.changed(**{field: answer})
-            if given is None and not self._is_described(head):
-                self._open.add(field)
+            if given is None and not self._is_fully_known(head):
+                self._open_questions.add(field)
         if (
             head.may_skip_classes
             and self.sources.get("class_names") != "metadata"
-            and not self._is_described(head)
+            and not self._is_fully_known(head)
         ):
-            self._open.add(CLASS_RULE)
+            self._open_questions.add(CLASS_RULE)
 
     def _settle_preprocessing(self, head: Family) -> ResolvedSpec:
         fields = set().union(*_PIXEL_QUESTIONS.values())
@@ -449,7 +461,7 @@ class _Loading:
         self.sources["preprocessing"] = "given" if given else self._preset_source if self.preset else "family"
         self.spec = resolve(self.spec, self.preset, head)
         if self.spec.resize == "short-side":
-            self._fit_short_side(head, is_asked="resize" in given)
+            self._check_short_side(head, is_asked="resize" in given)
         if self.spec.tile and head.task_name == CLASSIFY:
             raise InputError("is a classifier, which has no boxes to join across tiles; leave out --tile")
         self._record_preprocessing(head, given)
@@ -459,8 +471,8 @@ class _Loading:
         """Record how images are fitted and scaled. A guess gets a note: a wrong one lowers AP unseen."""
         questions, stated = _PIXEL_QUESTIONS, given | set(self.preset)
         unstated = [name for name, fields in questions.items() if stated.isdisjoint(fields)]
-        if head.task_name != CLASSIFY and not self._is_described(head):
-            self._open.update(unstated)
+        if head.task_name != CLASSIFY and not self._is_fully_known(head):
+            self._open_questions.update(unstated)
         guessed = unstated if head.is_preprocessing_a_guess or head.needs_labels else []
         if guessed:
             self.sources["preprocessing"] = "assumed" if len(guessed) == len(questions) else "partly assumed"
@@ -471,7 +483,8 @@ class _Loading:
             note = f"--{flag} {answer} is a guess, since nothing says how {self.name} takes its images"
             self._record(flag, answer, "assumed" if name in guessed else source, note)
 
-    def _fit_short_side(self, head: Family, *, is_asked: bool) -> None:
+    def _check_short_side(self, head: Family, *, is_asked: bool) -> None:
+        """Check that the input can take each image's own shape. A fixed one stretches or crops instead."""
         if self.input.width or self.input.height:
             if is_asked and head.task_name != CLASSIFY:
                 raise InputError(

@@ -29,7 +29,7 @@ from detectval.inference._images import loading_ahead, placed_on, read_or_fault,
 from detectval.inference._journal import ImageResult, Journal, journal_name
 from detectval.inference._loading import as_detector
 from detectval.inference._trial import settle_by_labels
-from detectval.inference._yolo_val import by_canvas
+from detectval.inference._yolo_val import group_by_canvas
 from detectval.io import write_detections
 from detectval.reading._images import require_real_sizes
 
@@ -122,7 +122,7 @@ class FileRunner(NamedTuple):
         return FileResults(finished, skipped, resumed, journal.path if journal else None)
 
     def _outcomes(self, detector: Detector, files: list[Path], finished: set[Path]) -> Outcomes:
-        for each, group in by_canvas(detector, files):
+        for each, group in group_by_canvas(detector, files):
             yield from self.engine(each, [path for path in group if path not in finished])
 
 

@@ -22,7 +22,7 @@ from detectval.inference._scoring import BOXES, Scoring, check_low_ap, suggest_t
 from detectval.inference._spec import DEPLOYMENT_THRESHOLD
 from detectval.inference._speed import Speed, measure_speed
 from detectval.inference._trial import settle_by_labels
-from detectval.inference._yolo_val import as_in_val, on_prototype_grid
+from detectval.inference._yolo_val import on_prototype_grid, with_val_settings
 from detectval.timing import Schedule, Timing
 
 
@@ -141,7 +141,7 @@ def run(
     require_kind(truth, "truth", GroundTruth, "a GroundTruth, as read_ground_truth gives")
     with accepting(accept), collecting() as log:
         scorer = Scoring(truth, settle_by_labels(as_detector(detector), truth, images, scoring), scoring)
-        detector = as_in_val(scorer.detector, scorer.protocol, keeps_masks=save is not None)
+        detector = with_val_settings(scorer.detector, scorer.protocol, keeps_masks=save is not None)
         lowest = detector.spec.score_threshold
         threshold = max(DEPLOYMENT_THRESHOLD, lowest) if timed_threshold is None else timed_threshold
         deployed = detector.adjusted(score_threshold=threshold)

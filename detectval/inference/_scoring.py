@@ -41,7 +41,7 @@ class Scoring:
         self.truth, self.options = truth, dict(options or {})
         inspect.signature(evaluate).bind(truth, None, **self.options)
         self._sigmas = self.options.pop("keypoint_sigmas", None)
-        self._shapes = [name for name in [detector._head.task.iou_type] if name != BOXES]
+        self._shapes = [name for name in [detector.output_head.task.iou_type] if name != BOXES]
         subsets = self.options.get("images"), self.options.get("classes")
         self.scope = scope_of(truth, Detections.concatenate([]), *subsets)
         with suppress_warnings():  # `score` records them, once the detections have shown their shapes
@@ -97,7 +97,7 @@ class Scoring:
                 yield other
 
     def _require_shape(self, detector: Detector) -> None:
-        wanted, given = IOU_TYPES[self._rules.iou_type], IOU_TYPES[detector._head.task.iou_type]
+        wanted, given = IOU_TYPES[self._rules.iou_type], IOU_TYPES[detector.output_head.task.iou_type]
         is_known = isinstance(detector.spec.head, str)
         if is_known and self._rules.iou_type != BOXES and wanted.shape is not given.shape:
             raise InputError(
@@ -112,7 +112,7 @@ class Scoring:
         kept, scored = detector.spec.max_detections or NO_CAP, rules.max_detections[-1]
         labelled = (self.scope.object_images != ABSENT) & ~self.truth.crowd
         most = int(np.bincount(self.scope.object_images[labelled]).max(initial=0))
-        if detector._asked.max_detections is not None:
+        if detector.asked_spec.max_detections is not None:
             note = f"one image has {most:,} objects, so some cannot be found" if kept < most else ""
             decide("max-boxes", kept, "user", note)
         elif kept < (
@@ -145,7 +145,7 @@ def check_low_ap(ap: float, detector: Detector, class_rule: str, *, is_explained
     if not ap < _SUSPECT_AP or is_explained:
         return
     model = detector.record()
-    if detector._network.prepare:
+    if detector.loaded_network.prepare:
         message = f"{detector.name} finds next to nothing, with classes paired by {class_rule}"
         warn("next-to-nothing-found", f"{message}; check --model-names")
         return

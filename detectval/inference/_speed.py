@@ -280,7 +280,7 @@ def _measure(
     clock: Callable[[], float],
     streams: int | None,
 ) -> list[SpeedRow]:
-    found = {label: detector._detect(pixels) for label, detector in named.items()}
+    found = {label: detector.detect_unchecked(pixels) for label, detector in named.items()}
     loads = {label: Workload(detector, pixels, schedule, clock) for label, detector in named.items()}
     timings = measure_interleaved(
         {label: each.job() for label, each in loads.items()}, schedule=schedule, clock=clock
@@ -362,7 +362,7 @@ class Workload:
         self._threads = thread_count(detector.spec.threads)
 
     def job(self) -> Job:
-        detector, network = self._detector, self._detector._network
+        detector, network = self._detector, self._detector.loaded_network
         stages, stopwatch = detector.stages(), network.stopwatch
         unlimited = stages["preprocess"]
 
@@ -386,7 +386,7 @@ class Workload:
     def consumption(self) -> Figures:
         joules, memory, holder, source = math.nan, math.nan, None, None
         use_opencv_threads(self._threads)
-        with meter_for(self._detector._network.metered) as meter:
+        with meter_for(self._detector.loaded_network.metered) as meter:
             if meter:
                 call = _whole_call(self._detector)
                 joules = measure_energy(call, self._batches, meter, self._schedule, self._clock)
@@ -409,7 +409,9 @@ class Workload:
         else:
             threads = max(threads // streams, 1)
             with suppress_warnings():  # its own loading has said all this
-                detectors = [detector._load(detector._asked.changed(threads=threads)) for _ in range(streams)]
+                detectors = [
+                    detector.loader(detector.asked_spec.changed(threads=threads)) for _ in range(streams)
+                ]
         use_opencv_threads(threads)
         calls = list(map(_whole_call, detectors))
         rate, latency = measure_overlapped(calls, self._batches, self._schedule, self._clock)

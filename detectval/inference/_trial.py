@@ -68,9 +68,12 @@ def settle_by_labels(
     `scoring` holds the options of `evaluate`. A detector with nothing open is not run.
     """
     scoring = scoring or {}
-    if scoring.get("class_agnostic") and detector._class_rule is None:
-        detector = replace(detector, _class_rule="agnostic")
-    if not (detector._open - {CLASS_RULE} or (detector._open and other_class_rules(detector, truth))):
+    if scoring.get("class_agnostic") and detector.class_rule is None:
+        detector = replace(detector, class_rule="agnostic")
+    if not (
+        detector.open_questions - {CLASS_RULE}
+        or (detector.open_questions and other_class_rules(detector, truth))
+    ):
         return with_merged_classes(detector, truth)
     scope = scope_of(truth, Detections.concatenate([]), scoring.get("images"), scoring.get("classes"))
     with suppress_warnings():  # the run itself gives them, for the answers that win
@@ -78,7 +81,7 @@ def settle_by_labels(
         winner = trial.search()
     if winner and winner.finds_something:
         detector = trial.settled(winner)
-    elif trial.images and detector._needs_labels:
+    elif trial.images and detector.needs_labels:
         cause = f" ({trial.errors[0]})" if trial.errors and not winner else ""
         stop(
             "next-to-nothing-found",
@@ -87,7 +90,7 @@ def settle_by_labels(
             f"--model-names. {OWN_DECODER_ADVICE}",
         )
     record(*(each for each in detector.reading if each.question != "input-size"))
-    return with_merged_classes(replace(detector, _open=frozenset()), truth)
+    return with_merged_classes(replace(detector, open_questions=frozenset()), truth)
 
 
 class LabelledImage(NamedTuple):
@@ -127,12 +130,12 @@ class Candidate:
         spec = self.detector.spec
         levels = tuple(np.round(np.multiply([*spec.mean, *spec.std], spec.divisor), 1))
         fitting = spec.input_size, spec.resize, spec.preprocessing, spec.pad_value, spec.interpolation
-        return levels, spec.channel_order, fitting, self.detector._score_filter and spec.head
+        return levels, spec.channel_order, fitting, self.detector.score_filter and spec.head
 
     @property
     def identity(self) -> tuple[Any, ...]:
         """Return what decides its detections, so that two spellings of one answer are tried once."""
-        head, classes = self.detector._head, self.classes
+        head, classes = self.detector.output_head, self.classes
         ids = [None if row == ABSENT else classes.ids[row] for row in classes.rows]
         return self.feed, type(head), head.layout, classes.rule == "number", *[None] * head.first_class, *ids
 
@@ -165,28 +168,28 @@ class Candidate:
 class Trial:
     def __init__(self, detector: Detector, scope: Scope, images: list[LabelledImage]) -> None:
         self._detector, self._scope, self.images = detector, scope, images
-        self._is_agnostic = detector._class_rule == "agnostic"
+        self._is_agnostic = detector.class_rule == "agnostic"
         self.tried: dict[tuple[Any, ...], Candidate | None] = {}  # None if its outputs made no sense
         self.errors: list[InputError] = []
 
     def search(self) -> Candidate | None:
         """Return the winner, or None if there are no images or no answer can be run."""
-        detector, head = self._detector, self._detector._head
+        detector, head = self._detector, self._detector.output_head
         if not self.images:
             return None
         if not (head.is_preprocessing_a_guess or head.needs_labels):
             counts = np.cumsum([min(len(each.boxes), _MOST_OBJECTS) for each in self.images])
             enough = min(int(np.searchsorted(counts, _FEWEST_OBJECTS)) + 1, len(counts))
-            usual = self._measure(list(self._candidates({}, [detector._class_rule])), enough)
+            usual = self._measure(list(self._candidates({}, [detector.class_rule])), enough)
             if usual and usual[0].values().mean() >= _SOUND:
                 return usual[0]
-        alternatives = head.alternatives if "head" in detector._open else ()
+        alternatives = head.alternatives if "head" in detector.open_questions else ()
         questions = {"head": [dict(each) for each in alternatives]}
-        questions |= {name: answers for name, answers in _ANSWERS.items() if name in detector._open}
+        questions |= {name: answers for name, answers in _ANSWERS.items() if name in detector.open_questions}
         best = None
         for name, answers in questions.items():
             if best and best.finds_something:
-                rule = best.detector._class_rule
+                rule = best.detector.class_rule
                 rivals = [each for one in answers for each in self._candidates(best.options | one, [rule])]
                 best = self._race([best, *rivals])
                 continue
@@ -199,8 +202,8 @@ class Trial:
     def _readings(self, options: Mapping[str, Any]) -> Iterator[Candidate]:
         """Yield the ways to read the outputs under these options, the usual one first."""
         with suppress(InputError):
-            detector = self._vary(options)
-            head, is_open = detector._head, detector._open.__contains__
+            detector = self.with_options(options)
+            head, is_open = detector.output_head, detector.open_questions.__contains__
             layouts = [{"layout": each} for each in head.layouts] if is_open("layout") else [{}]
             firsts = (head.first_class, 1 - head.first_class)
             numberings = [{"first_class": each} for each in firsts] if is_open("first_class") else [{}]
@@ -211,25 +214,25 @@ class Trial:
         """Yield a candidate for each rule of pairing classes that can apply. By default all are tried."""
         truth, scored = self._scope.truth, self._scope.classes.ids
         try:
-            detector = self._vary(options)
+            detector = self.with_options(options)
         except InputError as error:
             self.errors.append(error)
             return
-        others = other_class_rules(detector, truth) if CLASS_RULE in detector._open else []
-        for rule in rules or (self._detector._class_rule, *others):
+        others = other_class_rules(detector, truth) if CLASS_RULE in detector.open_questions else []
+        for rule in rules or (self._detector.class_rule, *others):
             try:
                 classes = class_map(detector, truth, scored, rule)
             except InputError as error:
                 self.errors.append(error)
                 continue
-            new = Candidate(options, replace(detector, _class_rule=rule), classes)
+            new = Candidate(options, replace(detector, class_rule=rule), classes)
             if known := self.tried.setdefault(new.identity, new):
                 yield known
 
-    def _vary(self, options: Mapping[str, Any]) -> Detector:
+    def with_options(self, options: Mapping[str, Any]) -> Detector:
         # What the user gave outranks a preset by itself, but an alternative's `preprocessing` does so too.
-        asked = self._detector._asked
-        return self._detector._vary(**{k: v for k, v in options.items() if getattr(asked, k) is None})
+        asked = self._detector.asked_spec
+        return self._detector.with_options(**{k: v for k, v in options.items() if getattr(asked, k) is None})
 
     def _race(self, candidates: list[Candidate]) -> Candidate | None:
         """Return the first candidate that none clearly beats."""
@@ -275,7 +278,9 @@ class Trial:
         original, spec = self._detector, winner.detector.spec
         if len(self.tried) == 1:
             return original
-        fields = [name for name in OPTIONS if name in original._open and getattr(spec, name) is not None]
+        fields = [
+            name for name in OPTIONS if name in original.open_questions and getattr(spec, name) is not None
+        ]
         fields += ["mean", "std"] * ("divisor" in fields)
         decisions = [
             Decision(OPTIONS[name].flag[2:], _spelt(getattr(spec, name)), self._decided_by(winner, name))
@@ -290,7 +295,7 @@ class Trial:
             note = f"{original.name} was tried in {len(self.tried)} ways on labelled images"
             note += f"; for fps and predict, give {flags}"
             decisions.append(Decision("model-flags", flags, "evidence", note))
-        sources = {"preprocessing": "labels"} if original._open & set(_ANSWERS) else {}
+        sources = {"preprocessing": "labels"} if original.open_questions & set(_ANSWERS) else {}
         sources["head"] = original.sources["head"]
 
         def marked(detector: Detector) -> Detector:
@@ -300,16 +305,16 @@ class Trial:
                 sources={**detector.sources, **sources},
                 warnings=original.warnings,
                 reading=(*(each for each in detector.reading if each.question not in questions), *decisions),
-                _open=frozenset(),
-                _pinned=pinned,
-                _class_rule=winner.detector._class_rule,
-                _load=load_again,
+                open_questions=frozenset(),
+                settled_options=pinned,
+                class_rule=winner.detector.class_rule,
+                loader=load_again,
             )
 
         def load_again(asked: ModelSpec) -> Detector:
-            return marked(original._load(asked))
+            return marked(original.loader(asked))
 
-        return marked(original._vary(**pinned))
+        return marked(original.with_options(**pinned))
 
     def _decided_by(self, winner: Candidate, name: str) -> DecidedBy:
         """Return "evidence" if the winner's value overturned the usual one, or beat all others."""

@@ -1,4 +1,4 @@
-"""What `yolo val` does besides scoring, so that a run under its protocol gives the number that it prints."""
+"""Run a model as `yolo val` does, so that Ultralytics' protocol gives the number that it prints."""
 
 from __future__ import annotations
 
@@ -28,28 +28,29 @@ from detectval.yolo import Letterbox
 _PROTOCOLS = ("ultralytics", "ultralytics-8.3")
 _BATCH = 16
 _ORIENTED_THRESHOLD = 0.01
-_CELL = 4  # the input pixels across one cell of the prototypes
+_CELL_SIZE = 4  # the input pixels across one cell of the prototypes
 _OUTLINE_POINTS = 1000
 
 
-def as_in_val(detector: Detector, protocol: str, *, keeps_masks: bool = False) -> Detector:
-    """Return a model of Ultralytics' with the settings of `yolo val`, wherever the user gave none.
+def with_val_settings(detector: Detector, protocol: str, *, keeps_masks: bool = False) -> Detector:
+    """Return an Ultralytics model with the settings of `yolo val`, wherever the user gave none.
 
-    With `keeps_masks`, they are wanted beyond the score, and so stay as fine as the image.
+    Other models and protocols are left as they are. `keeps_masks` says that the masks are used after scoring,
+    so they keep the image's resolution.
     """
-    spec, metadata = detector.spec, detector._metadata
+    spec, metadata = detector.spec, detector.model_metadata
     if protocol not in _PROTOCOLS or "task" not in metadata or spec.takes == "image" or spec.tile:
         return detector
     wanted: dict[str, Any] = {"clip": False}
     exported, (width, height) = metadata.get("args"), spec.input_size
-    is_dynamic = isinstance(exported, dict) and exported.get("dynamic") and detector._takes_any_size
+    is_dynamic = isinstance(exported, dict) and exported.get("dynamic") and detector.takes_any_size
     if is_dynamic and spec.resize == "letterbox" and width == height:
         wanted["rect_batch"] = _BATCH
     if spec.task == "obb" and protocol == "ultralytics":
         wanted["score_threshold"] = _ORIENTED_THRESHOLD
     if spec.task == "segment":
         wanted["mask_grid"] = "image" if keeps_masks else "prototypes"
-    wanted = {name: value for name, value in wanted.items() if getattr(detector._asked, name) is None}
+    wanted = {name: value for name, value in wanted.items() if getattr(detector.asked_spec, name) is None}
     for name, value in wanted.items():
         note = "the masks are saved, so they stay at the image's size, and their AP is not that of yolo val"
         question = OPTIONS[name].flag.partition("/")[0].removeprefix("--")
@@ -57,8 +58,8 @@ def as_in_val(detector: Detector, protocol: str, *, keeps_masks: bool = False) -
     return detector.adjusted(**wanted)
 
 
-def by_canvas(detector: Detector, files: Sequence[Path]) -> Iterator[tuple[Detector, list[Path]]]:
-    """Yield the files that are padded to one size, with the detector that does so.
+def group_by_canvas(detector: Detector, files: Sequence[Path]) -> Iterator[tuple[Detector, list[Path]]]:
+    """Group the files by the input size that they are padded to, and yield each group with its detector.
 
     `yolo val` sorts a data set by shape, and pads each batch to the least size that holds all its images.
     """
@@ -67,37 +68,39 @@ def by_canvas(detector: Detector, files: Sequence[Path]) -> Iterator[tuple[Detec
         with suppress(InputError):  # a damaged image, or a video's frame
             sizes[path] = read_size(path)
     paths, step = list(sizes), detector.spec.rect_batch or 1
-    order = np.argsort([height / width for width, height in sizes.values()])  # ties fall as they do there
+    order = np.argsort([height / width for width, height in sizes.values()])  # not stable, as in yolo val
     groups: dict[Size | None, list[Path]] = {None: [path for path in files if path not in sizes]}
     for start in range(0, len(paths), step):
         batch = [paths[row] for row in order[start : start + step]]
-        groups.setdefault(detector._canvas([sizes[path] for path in batch]), []).extend(batch)
+        groups.setdefault(detector.canvas_for([sizes[path] for path in batch]), []).extend(batch)
     yield from ((detector.adjusted(canvas=canvas), group) for canvas, group in groups.items() if group)
 
 
 def on_prototype_grid(
     truth: GroundTruth, detector: Detector, paths: Mapping[Id, Path], sizes: Mapping[object, Size]
 ) -> GroundTruth:
-    """Return the truth with its masks as coarse as the prototypes, if that is how the detector's are."""
+    """Return the truth with its masks redrawn on the prototypes' grid, if the detector's masks are on it."""
     if detector.spec.mask_grid != "prototypes" or "segm" not in iou_types_of(truth):
         return truth
     truth = with_shapes_for(truth, "segm")
     masks = shapes_of(truth)[Masks.field]
     assert isinstance(masks, Masks)
-    fed = {path: each for each, group in by_canvas(detector, list(set(paths.values()))) for path in group}
+    detector_of = {
+        path: each for each, group in group_by_canvas(detector, list(set(paths.values()))) for path in group
+    }
     images = positions(truth.image_ids, truth.images.ids)
     parts, source = [masks], np.arange(len(truth))
     for image, image_id in enumerate(truth.images.ids.tolist()):
         if image_id in paths and len(rows := np.flatnonzero((images == image) & ~truth.crowd)):
-            size, own = sizes[image_id], fed[paths[image_id]]
+            size, own = sizes[image_id], detector_of[paths[image_id]]
             source[rows] = sum(map(len, parts)) + np.arange(len(rows))
-            parts.append(_redrawn(masks[rows], place(size, own.spec, 1, own._canvas([size]))))
+            parts.append(_redrawn(masks[rows], place(size, own.spec, 1, own.canvas_for([size]))))
     return truth.replace_unchecked(masks=Masks.concatenate(parts)[source])
 
 
 def _redrawn(masks: Masks, frame: Letterbox) -> Masks:
     """Return one image's masks in whole cells. A cell that several cover goes to the smallest."""
-    cells = [_on_cells(masks.polygons(row), frame) for row in range(len(masks))]
+    cells = [_covered_cells(masks.polygons(row), frame) for row in range(len(masks))]
     owners = np.full(cells[0].shape, -1)
     for row in np.argsort([-int(each.sum()) for each in cells], kind="stable"):
         owners[cells[row]] = row
@@ -106,7 +109,7 @@ def _redrawn(masks: Masks, frame: Letterbox) -> Masks:
     return Masks.concatenate([Masks.from_pixels(owners[None] == row) for row in range(len(masks))])
 
 
-def _on_cells(rings: list[Array], frame: Letterbox) -> Array:
+def _covered_cells(rings: list[Array], frame: Letterbox) -> Array:
     """Return the cells that an outline covers, once OpenCV has drawn it on the input and shrunk that."""
     cv2, (width, height) = import_opencv(), frame.input_size
     pixels = np.zeros((height, width), np.uint8)
@@ -116,4 +119,4 @@ def _on_cells(rings: list[Array], frame: Letterbox) -> Array:
         along = np.union1d(corners, np.linspace(0, len(ring), max(_OUTLINE_POINTS - len(corners), 0)))
         points = np.column_stack([np.interp(along, corners, each) for each in closed.T])
         cv2.fillPoly(pixels, [points.astype(np.int32)], 1)
-    return cv2.resize(pixels, (width // _CELL, height // _CELL)) > 0
+    return cv2.resize(pixels, (width // _CELL_SIZE, height // _CELL_SIZE)) > 0

@@ -38,6 +38,7 @@ def test_run_gives_top_1_top_5_the_confusions_and_fps(cli, model, root, tmp_path
         "fps"
     ] > 0
     assert document["classes"][:3] == NAMES[:3]
+    assert {"question": "scenario", "answer": "image-classification", "by": "file"} in document["reading"]
     assert "action-recognition" not in (tmp_path / "report.html").read_text("utf-8")
     assert [row[:3] for row in document["confusion"][:3]] == [[2, 1, 0], [0, 2, 0], [0, 0, 1]]
     assert cli("classify", tmp_path / "saved.json", "--json").document["metrics"][

@@ -100,7 +100,8 @@ def test_a_resumed_run_gives_the_same_shapes(cli, files, tmp_path, monkeypatch):
     assert (tmp_path / "saved.json").read_text() == first
 
 
-def test_it_is_timed_compared_and_tuned(cli, files, iou_type):
+def test_it_is_timed_compared_and_tuned(cli, files, iou_type, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # tune writes its config there
     model, truth, flags = files
     assert cli("fps", model, *flags[:2], *QUICKLY, "--json").document["metrics"]["fps"] > 0
     flags += ["--iou-type", iou_type, *QUICKLY, "--json"]

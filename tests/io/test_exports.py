@@ -28,5 +28,8 @@ def test_export(cli, monkeypatch, path):
             "same_as" not in case
             or ap == cli(*case["args"], *case["same_as"], "--json").document["metrics"]["AP"]
         )
-    if words := case.get("mentions_any"):
+    words = case.get("mentions_any", [])
+    if outcome.status == 0 and len(case["exit"]) > 1:  # a flag is advice, which only a refusal needs to give
+        words = [word for word in words if not word.startswith("--")]
+    if words:
         assert any(word.lower() in said.lower() for word in words), said

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from detectval._files import read_text
 from detectval.errors import InputError
-from detectval.inference._runtimes._runtime import Header, Stated, failures_named
+from detectval.inference._runtimes._runtime import ConfigHints, Header, failures_named
 
 CONFIG = "config.json"
 
@@ -21,8 +21,8 @@ _BILINEAR = 2
 _UNSAVED_LABELS = {0: "LABEL_0", 1: "LABEL_1"}  # the default, which a config leaves out
 
 
-class _Kind(NamedTuple):
-    """What a model type's processor does, where its file is silent."""
+class _ModelType(NamedTuple):
+    """A model type's head, and the defaults of its processor."""
 
     head: str
     defaults: Mapping[str, Any]
@@ -30,14 +30,14 @@ class _Kind(NamedTuple):
     size_step: int | None = None
 
 
-_KINDS = {
+_MODEL_TYPES = {
     name: kind
     for names, kind in {
-        "detr table-transformer": _Kind("detr", _DETR),
-        "yolos": _Kind("detr", _DETR, size_step=16),
-        "conditional_detr dab-detr deformable_detr lw_detr": _Kind("rt-detr", _DETR, 100),
-        "rf_detr": _Kind("rt-detr", _DETR),
-        "d_fine deimv2 rt_detr rt_detr_v2": _Kind("rt-detr", _RT_DETR),
+        "detr table-transformer": _ModelType("detr", _DETR),
+        "yolos": _ModelType("detr", _DETR, size_step=16),
+        "conditional_detr dab-detr deformable_detr lw_detr": _ModelType("rt-detr", _DETR, 100),
+        "rf_detr": _ModelType("rt-detr", _DETR),
+        "d_fine deimv2 rt_detr rt_detr_v2": _ModelType("rt-detr", _RT_DETR),
     }.items()
     for name in names.split()
 }
@@ -48,26 +48,25 @@ class HubConfigs(NamedTuple):
     processor: Mapping[str, Any]  # empty if its file is missing
     files: list[Path]
 
-    def stated(self) -> Stated:
+    def hints(self) -> ConfigHints:
         """Return the labels, the head and the preprocessing."""
         with failures_named(f"{self.files[0].parent}: its configs are not as transformers writes them"):
             labels = {int(key): name for key, name in self.model.get("id2label", _UNSAVED_LABELS).items()}
             options: dict[str, Any] = {}
-            if any(
-                name != f"LABEL_{number}" for number, name in labels.items()
-            ):  # else transformers made them up
+            are_made_up = all(name == f"LABEL_{number}" for number, name in labels.items())
+            if not are_made_up:
                 options["class_names"] = [labels.get(each, f"unused {each}") for each in range(len(labels))]
-            if (kind := _KINDS.get(self.model.get("model_type", ""))) is None:
-                return Stated(options, len(labels))
+            if (kind := _MODEL_TYPES.get(self.model.get("model_type", ""))) is None:
+                return ConfigHints(options, len(labels))
             options |= {"head": kind.head, "first_class": 0, "multi_label": kind.head != "detr"}
             if most := kind.max_detections or self.model.get("num_queries"):
                 options["max_detections"] = most
             if not self.processor:
-                return Stated(options, len(labels))
+                return ConfigHints(options, len(labels))
             given = {key: value for key, value in self.processor.items() if value is not None}
             settings = {**_IMAGENET, **kind.defaults, **given}
             options |= {"preprocessing": "transformers", **_resizing(settings), **_pixels(settings)}
-            return Stated(options, len(labels), kind.size_step, _obstacle(settings))
+            return ConfigHints(options, len(labels), kind.size_step, _unsupported_step(settings))
 
 
 def read_configs(folder: Path) -> HubConfigs | None:
@@ -75,7 +74,7 @@ def read_configs(folder: Path) -> HubConfigs | None:
     if not (path := folder / CONFIG).is_file():
         return None
     model = _read_object(path)
-    if str(model.get("model_type")) not in _KINDS and "ForObjectDetection" not in str(
+    if str(model.get("model_type")) not in _MODEL_TYPES and "ForObjectDetection" not in str(
         model.get("architectures")
     ):
         return None
@@ -94,7 +93,7 @@ def with_configs_beside(header: Header, path: Path) -> Header:
     configs = read_configs(folder) or (read_configs(folder.parent) if folder.name == "onnx" else None)
     if configs is None:
         return header
-    return replace(header, stated=configs.stated(), sidecars=[*header.sidecars, *configs.files])
+    return replace(header, hints=configs.hints(), sidecars=[*header.sidecars, *configs.files])
 
 
 def _read_object(path: Path) -> dict[str, Any]:
@@ -129,7 +128,7 @@ def _pixels(settings: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _obstacle(settings: Mapping[str, Any]) -> str:
+def _unsupported_step(settings: Mapping[str, Any]) -> str:
     if not settings.get("do_resize", True):
         return "does not resize"
     if not _resizing(settings):

@@ -133,13 +133,13 @@ class Port(NamedTuple):
 ANY_IMAGES = Port("images", (None, None, None, None), "float32")
 
 
-class Stated(NamedTuple):
+class ConfigHints(NamedTuple):
     """What the configs beside a model say of it."""
 
     options: Mapping[str, Any] = {}  # fields of ModelSpec, as a preset would set them
     class_count: int | None = None
     size_step: int | None = None  # the sides of an input are multiples of this
-    obstacle: str = ""  # what its own processor does that no options can say
+    unsupported_step: str = ""  # what its own processor does that detectval cannot repeat
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,7 @@ class Header:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     files: Sequence[Path] = ()  # the model, then the files that hold its weights
     sidecars: Sequence[Path] = ()  # the files that hold its metadata
-    stated: Stated = field(default_factory=Stated)
+    hints: ConfigHints = field(default_factory=ConfigHints)
     quantised: bool = False
     weights: Weights = field(default_factory=Weights)
     data_nodes: frozenset[str] = frozenset()  # the names of those that work on what an input holds

@@ -1,4 +1,4 @@
-"""Hugging Face's transformers: any of its object detectors, between the two halves of its own processor."""
+"""Run any object detector of Hugging Face's transformers, with its own pre- and postprocessing."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ from detectval.inference._runtimes._runtime import (
 )
 from detectval.inference._runtimes._torch_module import torch_device, wrap_module
 
-# The first that a model has is taken. transformers loads only the tensors of the second.
+# In order of preference. The second is a pickle, from which transformers loads only tensors.
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 _HUB_NAME = re.compile(r"(?P<owner>\w[\w.-]*)/[\w-]+(\.\d[\w-]*)*", re.ASCII)  # it has no file's suffix
 _ENVIRONMENT = {"HF_HUB_DISABLE_TELEMETRY": "1", "USE_HUB_KERNELS": "NO"}  # kernels are remote code
@@ -38,6 +38,7 @@ _SIZES = "image_sizes"
 
 
 def _library(module: str = "transformers") -> Any:
+    """Import a Hugging Face library with its telemetry and its remote kernels off."""
     os.environ.update(_ENVIRONMENT)
     import_library("torch", "transformers", "`transformers`")
     return import_library(module, "transformers", "`transformers`")
@@ -83,22 +84,23 @@ def _require_configs(folder: Path, name: PathLike) -> HubConfigs:
     return configs
 
 
-def _names_kernels(config: object) -> bool:
-    """Return whether a config names a repository as its kind of attention, which transformers would run."""
+def _asks_for_hub_kernels(config: object) -> bool:
+    """Return whether a config takes its attention from a repository, whose code transformers would run."""
     entries = config.items() if isinstance(config, dict) else ()
     return any(
-        ("_implementation" in key and "/" in str(value)) or _names_kernels(value) for key, value in entries
+        ("_implementation" in key and "/" in str(value)) or _asks_for_hub_kernels(value)
+        for key, value in entries
     )
 
 
 def _read_header(path: Path) -> Header:
     folder = path.parent
     configs = _require_configs(folder, folder)
-    if _names_kernels(configs.model):
+    if _asks_for_hub_kernels(configs.model):
         raise InputError(f"{path}: asks for kernels from the hub, which are remote code; remove that entry")
     return Header(
         [ANY_IMAGES],
-        stated=configs.stated(),
+        hints=configs.hints(),
         files=[path, *weights_in(folder), *configs.files[1:]],
         sidecars=sorted(folder.glob("*.index.json")),
     )
@@ -130,7 +132,7 @@ def _open(path: Path, header: Header, config: RuntimeConfig) -> Network:
 
 
 class _Pipeline:
-    """Calls the processor before and after the model."""
+    """Runs a model with its processor, which prepares the images and decodes the outputs."""
 
     def __init__(self, processor: Any, runner: Any) -> None:
         self._processor, self._runner = processor, runner
@@ -147,7 +149,7 @@ class _Pipeline:
             decide("box-frame", "padded", "file", note)
 
     def prepare(self, images: Sequence[Array]) -> Tensors:
-        """Return the model's inputs, and the height and width in each image's pixels that they cover."""
+        """Return the model's inputs, and the height and width of each image with its padding."""
         rgb = [np.ascontiguousarray(image[..., ::-1]) for image in images]
         inputs = self._processor(images=rgb, return_tensors="pt", input_data_format="channels_last")
         sizes = np.array([image.shape[:2] for image in images], np.float64)
@@ -157,6 +159,7 @@ class _Pipeline:
         return {**inputs, _SIZES: sizes}
 
     def run(self, inputs: Any) -> Any:
+        """Return each image's boxes in its own pixels, with their scores and labels."""
         runner = self._runner
         with runner.working():
             sent = {
@@ -176,7 +179,7 @@ class _Pipeline:
 RUNTIME = Runtime(
     name="transformers",
     module="transformers",
-    suffixes=(),  # its model is a folder, for which its config stands
+    suffixes=(),  # a model is a folder, and its config.json serves as the model's file
     read_header=_read_header,
     open=_open,
     load_library=_library,
