@@ -156,7 +156,7 @@ def evaluate(
             result = replace(result, score_threshold=_score_threshold(found, score_threshold, diagnose))
             if iou_type is None and rules.iou_type == BOXES and has_boxes:
                 result = replace(
-                    result, metrics=result.metrics | _ap_of_shapes(result, usable, options, threads)
+                    result, metrics=result.metrics | _ap_of_shapes(result, usable, options, diagnose, threads)
                 )
             if diagnose and truth.uncorrected is not None:
                 before = ap_against(truth.uncorrected, result, {"images": images, "classes": classes})
@@ -244,7 +244,7 @@ def _score_threshold(found: Detections, chosen: float | None, diagnose: bool) ->
 
 
 def _ap_of_shapes(
-    result: Evaluation, iou_types: Iterable[str], options: dict[str, Any], threads: int | None
+    result: Evaluation, iou_types: Iterable[str], options: dict[str, Any], diagnose: bool, threads: int | None
 ) -> dict[str, float]:
     """Return the AP of the masks or poses that come beside the boxes. It is undefined if they are faulty."""
     protocol, metrics = result._table.rules.protocol, {}
@@ -257,6 +257,8 @@ def _ap_of_shapes(
                 scope = scope_of(truth, with_shapes_for(result.detections, name), **result._subsets)
                 other = score(scope, rules, threads)
                 other._table.warn_of_shapes()
+                if diagnose:
+                    _diagnosis.diagnose_shapes(replace(other, _subsets=result._subsets), scope, threads)
             metrics[f"AP_{name}"] = other.metrics["AP"]
         except InputError as error:
             metrics[f"AP_{name}"] = math.nan

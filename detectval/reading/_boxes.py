@@ -11,6 +11,7 @@ import numpy as np
 from detectval._arrays import BOX_FORMATS, Array
 from detectval._decisions import StopCode, decide, is_accepted, settle
 from detectval.data import Detections, GroundTruth
+from detectval.data._origin import Origin
 from detectval.data._rows import from_xywh, to_xywh
 from detectval.errors import InputError
 from detectval.formats._raw_boxes import RawBoxes, must_be_pixels, only_fitting_format
@@ -20,7 +21,7 @@ from detectval.reading._scales import Resizing, resizings
 _SOUND_FIT = 0.6  # for each sampled detection
 _OVERHANG = 0.02  # of its own size, that a label may stick out of the image
 _LEAST_GAIN_TO_PREFER = 1.02  # among readings that fit about equally, the likelier one is named
-_LAYOUTS = {
+LAYOUTS = {
     "xyxy": "corners (xyxy)",
     "xywh": "a corner and a size (xywh)",
     "cxcywh": "centres and sizes (cxcywh)",
@@ -79,14 +80,13 @@ def better_box_reading(sample: OverlapSample, found: Detections) -> tuple[BoxRea
     # --box-format also holds for a truth whose rows leave the layout open, so that must be pinned.
     pinned = f" --truth-box-format {objects.origin.box_format}" * (objects.origin.layout == "given")
     readings = [
-        *_other_layouts(boxes, sample.detection_sizes, found.origin.box_format, "--box-format {}" + pinned),
+        *_other_layouts(boxes, sample.detection_sizes, found.origin, "--box-format {}" + pinned),
         *_network_scales(sample, boxes, found.origin.box_format),
     ]
     overlaps = [sample.overlaps(each.apply(boxes, sample.detection_sizes)) for each in readings]
     # Moving the detections by half their size fits as well as moving the objects back, but for the edges.
     inside = [_share_inside(objects.boxes, sample.object_sizes)] * len(readings)
-    flag = "--truth-box-format {}"
-    for each in _other_layouts(objects.boxes, sample.object_sizes, objects.origin.box_format, flag):
+    for each in _other_layouts(objects.boxes, sample.object_sizes, objects.origin, "--truth-box-format {}"):
         code: StopCode = "truth-box-format" if each.code == "box-format" else "truth-normalised-boxes"
         readings.append(each._replace(code=code, of_truth=True))
         moved = each.apply(objects.boxes, sample.object_sizes)
@@ -103,16 +103,19 @@ def better_box_reading(sample: OverlapSample, found: Detections) -> tuple[BoxRea
     return readings[best], overlaps[best]
 
 
-def _other_layouts(boxes: Array, sizes: Array, read_as: str, flag: str) -> Iterator[BoxReading]:
+def _other_layouts(boxes: Array, sizes: Array, origin: Origin, flag: str) -> Iterator[BoxReading]:
     """Yield the readings that the boxes allow, the likelier first. `flag` sets the layout given for {}."""
+    read_as = origin.box_format
     for name in BOX_FORMATS:
         if name != read_as:
-            yield BoxReading(
-                "box-format", _LAYOUTS[name], f"with {flag.format(name)}", partial(_as, read_as, name)
-            )
+            fix = f"with {flag.format(name)}" if origin.layout else f"converted to {read_as}"
+            yield BoxReading("box-format", LAYOUTS[name], fix, partial(_as, read_as, name))
     for name in BOX_FORMATS:
         swapped = partial(_with_axes_swapped, read_as, name)
         yield BoxReading("box-format", f"{name} with y before x", "with the axes swapped back", swapped)
+    for name in ("xyxy", "cxcywh") if read_as != "xywh" else ():
+        looks_like = f"{LAYOUTS[name]} that were converted to {read_as} as if they were xywh"
+        yield BoxReading("box-format", looks_like, "converted properly", partial(_as, "xywh", name))
     yield BoxReading("box-format", "corners in any order", "with the corners in order", _in_order)
     if sizes.all() and looks_normalised(boxes):
         for name, also in _layouts_from(read_as):

@@ -154,7 +154,18 @@ def _other_numberings(found: Detections, truth: GroundTruth) -> dict[str, ClassR
         elif not is_text(given) and not is_text(new := ids_of(numbers)) and (abs(new - given) == 1).all():
             looks_like += ", which puts them off by one"
         apply = partial(_translate, given, ids_of(numbers))
-        readings[name] = ClassReading(looks_like, f"with --class-ids {name}", apply)
+        fix = f"with --class-ids {name}" if found.origin.numbering else "turned into the ground truth's ids"
+        readings[name] = ClassReading(looks_like, fix, apply)
+    # Truth that lists no classes, as a training loop's, has no positions, but its ids may be COCO's.
+    if (
+        not truth.classes.declared
+        and not is_text(given)
+        and ABSENT not in positions(truth.classes.ids, COCO_IDS)
+    ):
+        for first in (0, 1):
+            apply = partial(_translate, np.arange(len(COCO_IDS)) + first, np.asarray(COCO_IDS))
+            looks_like = f"positions among COCO's 80 classes, counted from {first}"
+            readings[looks_like] = ClassReading(looks_like, "turned into COCO's ids, 1 to 90", apply)
     for step, fix in () if is_text(given) else ((1, "with 1 added to each"), (-1, "with 1 taken from each")):
         readings[fix] = ClassReading("they are off by one", fix, partial(_translate, given, given + step))
     return readings

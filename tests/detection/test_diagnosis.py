@@ -91,8 +91,8 @@ def letterboxed(boxes, sizes, side, centred=True):
 @pytest.mark.parametrize(
     ("mistake", "code", "words"),
     [
-        (corners, "box-format", "--box-format xyxy"),
-        (centres, "box-format", "--box-format cxcywh"),
+        (corners, "box-format", "(xyxy); converted to xywh"),
+        (centres, "box-format", "(cxcywh); converted to xywh"),
         (lambda boxes, _: corners(boxes)[:, [1, 0, 3, 2]], "box-format", "y before x"),
         (fractions, "normalised-boxes", "normalised xywh"),
         (lambda boxes, sizes: fractions(centres(boxes), sizes), "normalised-boxes", "normalised cxcywh"),
@@ -150,7 +150,7 @@ def test_scattered_images_are_missing_from_a_small_set():
 def test_sizes_taken_for_corners(sound):
     said = findings(sound[0], altered(sound[1], box_format="xyxy"))
     assert list(said) == ["box-format"]
-    assert f"--box-format xywh, {TRUE_AP}" in said["box-format"]
+    assert f"(xywh); converted to xyxy, {TRUE_AP}" in said["box-format"]
 
 
 @pytest.mark.parametrize(
@@ -190,8 +190,8 @@ def test_some_negative_sizes(sound):
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [
-        (lambda ids, known: np.searchsorted(known, ids), "--class-ids index,"),
-        (lambda ids, known: np.searchsorted(known, ids) + 1, "--class-ids index+1,"),
+        (lambda ids, known: np.searchsorted(known, ids), "counted from 0"),
+        (lambda ids, known: np.searchsorted(known, ids) + 1, "counted from 1"),
         (lambda ids, known: ids + 1, "off by one"),
         (lambda ids, known: ids - 1, "off by one"),
     ],

@@ -68,3 +68,59 @@ def test_the_drop_in_scores_masks_of_another_size_as_pycocotools_does(tmp_path):
         scorer.evaluate(), scorer.accumulate(), scorer.summarize()
     assert [each.code for each in log.warnings] == ["mask-sizes-differ"]
     assert scorer.stats[0] == 0
+
+
+def octagons(move):
+    """A truth whose masks, poses and oriented boxes share eight points, and the same after `move`."""
+    rng, angles = np.random.default_rng(0), np.arange(8) * np.pi / 4
+    centres, radii = rng.uniform([80, 80], [720, 400], (30, 1, 2)), rng.uniform(20, 70, (30, 1, 2))
+    points = centres + radii * np.c_[np.cos(angles), np.sin(angles)]
+    boxes, ids = np.hstack([points.min(axis=1), points.max(axis=1)]), np.arange(30)
+
+    def as_shapes(points):
+        polygons = [[each.ravel().tolist()] for each in points]
+        return {
+            "segm": {"masks": polygons},
+            "keypoints": {"keypoints": points},
+            "obb": {"corners": points[:, ::2]},
+        }
+
+    images = dv.Images(ids, sizes=[[800, 480]] * 30)
+    return {
+        name: (
+            dv.GroundTruth(boxes, 1, ids, images=images, **shapes),
+            dv.Detections(boxes, rng.random(30), 1, ids, **as_shapes(move(points))[name]),
+            {"keypoint_sigmas": [0.05] * 8} if name == "keypoints" else {},
+        )
+        for name, shapes in as_shapes(points).items()
+    }
+
+
+@pytest.mark.parametrize("iou_type", ["segm", "keypoints", "obb"])
+@pytest.mark.parametrize(
+    ("move", "words"),
+    [
+        (lambda points: points[..., ::-1], "y before x"),
+        (lambda points: points * 416 / 800, "long side of 416"),
+        (lambda points: points / [800, 480], "fractions"),
+    ],
+)
+@pytest.mark.may_warn("shapes-not-scored")
+def test_shapes_in_another_frame_get_no_ap(iou_type, move, words):
+    truth, found, options = octagons(move)[iou_type]
+    with pytest.raises(Stop, match=words):
+        dv.evaluate(truth, found, iou_type=iou_type, **options)
+    if iou_type != "obb":
+        metrics = dv.evaluate(truth, found, **options).metrics
+        assert metrics["AP"] == 1 and np.isnan(metrics[f"AP_{iou_type}"])
+
+
+@pytest.mark.parametrize("iou_type", ["segm", "keypoints", "obb"])
+@pytest.mark.parametrize("shift", [15, 40, 150])
+def test_loose_shapes_are_scored_as_given(iou_type, shift):
+    noise = np.random.default_rng(shift).normal(0, shift, (30, 1, 2))
+    truth, found, options = octagons(lambda points: points + noise)[iou_type]
+    checked, as_given = (
+        dv.evaluate(truth, found, iou_type=iou_type, diagnose=each, **options) for each in (True, False)
+    )
+    assert checked.metrics["AP"] == as_given.metrics["AP"]

@@ -16,6 +16,7 @@ from detectval.errors import Notice, warn
 
 _CHECKS = (
     misreading.stems_for_ids,
+    misreading.misplaced_shapes,
     truth.many_crowds,
     truth.no_objects,
     truth.sizeless_objects,
@@ -30,13 +31,19 @@ _CHECKS = (
     results.cut_at_high_score,
 )
 # A misreading, where one is found, explains what these would find.
-_BOX_CHECKS = (results.negative_sizes, truth.corners_as_sizes)
+_BOX_CHECKS = (results.negative_sizes, truth.impossible_boxes)
 _CLASS_CHECKS = (
     misreading.other_names,
     misreading.numbers_of_another_list,
     misreading.exchanged_classes,
     results.undeclared_classes,
 )
+
+
+def diagnose_shapes(result: Evaluation, given: Scope, threads: int | None) -> None:
+    """Stop if masks or poses are misplaced. The boxes beside them have had all other checks."""
+    if fault := misreading.misplaced_shapes(Case(result, given, threads)):
+        stop(*fault)
 
 
 def diagnose(result: Evaluation, given: Scope, threads: int | None) -> None:

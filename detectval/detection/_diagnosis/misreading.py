@@ -11,9 +11,12 @@ import math
 import numpy as np
 
 from detectval._arrays import Array
+from detectval._shapes import IOU_TYPES, Masks, Shape
 from detectval.data import Detections, GroundTruth
 from detectval.data._ids import ABSENT, is_text, positions
 from detectval.data._lists import in_order
+from detectval.data._origin import Origin
+from detectval.data._rows import shape_of, shapes_of
 from detectval.detection._diagnosis.case import LEAST_AP_GAIN, Case, Fault, Finding
 from detectval.errors import Notice
 from detectval.reading._boxes import BoxReading, better_box_reading, looks_normalised
@@ -63,16 +66,19 @@ def boxes_and_classes(case: Case) -> tuple[Finding, Finding]:
     return boxes and Fault(boxes.code, message), classes and Fault("class-numbering", message)  # type: ignore[return-value]
 
 
+def _loose_ap(case: Case) -> float:
+    return float(case.loose_class_ap[case.table.object_counts[:, 0] > 0].mean())
+
+
 def _is_suspicious(case: Case) -> bool:
-    has_objects = case.table.object_counts[:, 0] > 0
-    if case.loose_class_ap[has_objects].mean() < _SOUND_AP:
+    if _loose_ap(case) < _SOUND_AP:
         return True
     # Large boxes near the origin overlap well even when their far corner is taken for a size.
     sample = case.detections.boxes[:: len(case.detections) // _SAMPLE + 1]
     if (sample[:, 2:] >= sample[:, :2]).all():
         return True
     # A numbering can be right for the first classes and wrong for the rest.
-    undetected = has_objects & (np.diff(case.table.starts) == 0)
+    undetected = (case.table.object_counts[:, 0] > 0) & (np.diff(case.table.starts) == 0)
     return bool(undetected.any() or len(case.of_undeclared_class(case.detections)))
 
 
@@ -91,6 +97,50 @@ def _different_units(case: Case) -> Fault | None:
         return Fault("truth-normalised-boxes", message)
     message = "The detections' boxes look normalised, but the ground truth's are in pixels. Scale them."
     return Fault("normalised-boxes", message) if found_is and not truth_is else None
+
+
+def misplaced_shapes(case: Case) -> Fault | None:
+    """Find masks, poses or oriented boxes in other units or with y before x, by the boxes round them."""
+    truth, found = case.truth, case.detections
+    if IOU_TYPES[case.rules.iou_type].shape.field not in shapes_of(found) or found.origin.from_model:
+        return None
+    if not len(found) or math.isnan(case.ap) or _loose_ap(case) >= _SOUND_AP:
+        return None
+    shapes = shape_of(found, case.rules.iou_type)
+    sample = OverlapSample(truth, found.image_ids, found.scores)
+    bounds = found.boxes.copy()
+    bounds[sample.rows] = _bounds(shapes[sample.rows])  # masks are slow to draw, so only the sample's are
+    reading, _ = better_box_reading(sample, found.replace_unchecked(boxes=bounds, origin=Origin()))
+    if reading is None or reading.of_truth:
+        return None
+    if reading.code == "box-format":
+        mended, looks_like = _with_axes_swapped(shapes), "they have y before x; with the axes swapped back"
+    else:  # a scale and an offset, which a unit square shows
+        sizes = truth.images.sizes[positions(found.image_ids, truth.images.ids)]
+        square = reading.apply(np.tile([0.0, 0, 1, 1], (len(found), 1)), sizes)
+        mended = shapes.mapped(square[:, 2:], square[:, :2], sizes)
+        looks_like = f"{reading.looks_like}; {reading.fix}"
+    ap = case.ap_with(detections=found.replace_unchecked(**{shapes.field: mended}))
+    message = f"The detections' {shapes.noun} look like {looks_like}, {case.would_be(ap)}."
+    return Fault(reading.code, message) if case.is_clear_gain(ap) else None
+
+
+def _bounds(shapes: Shape) -> Array:
+    """Return the boxes round the shapes. A polygon's comes from its points, which may cover no pixel."""
+    if not isinstance(shapes, Masks) or not shapes.is_polygon.all():
+        return shapes.bounds()
+    points = (np.vstack(shapes.polygons(row) or [np.zeros(2)]) for row in range(len(shapes)))
+    return np.reshape([[*each.min(axis=0), *np.ptp(each, axis=0)] for each in points], (-1, 4))
+
+
+def _with_axes_swapped(shapes: Shape) -> Shape:
+    if not isinstance(shapes, Masks):
+        points = shapes.public()
+        return shapes.of(np.concatenate([points[..., 1::-1], points[..., 2:]], axis=2))
+    if not shapes.is_polygon.all():
+        return shapes
+    rings = map(shapes.polygons, range(len(shapes)))
+    return shapes.of([[ring[:, ::-1].ravel().tolist() for ring in each] for each in rings])
 
 
 def exchanged_classes(case: Case) -> Finding:

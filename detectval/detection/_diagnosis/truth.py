@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from detectval._arrays import Array
+from detectval.data._rows import from_xywh, to_xywh
 from detectval.detection._diagnosis.case import Case, Fault, Finding, some_of
 from detectval.errors import Notice
+from detectval.reading._boxes import LAYOUTS
 
 _CHEAP_TO_RESCORE = 100_000  # detections
 _SAMPLE = 1000
@@ -15,8 +18,10 @@ _FEWEST_CROWDS = 8
 _MANY_CROWDS, _MOSTLY_CROWDS = 0.3, 0.6  # of the annotations; COCO's share is 0.01
 _FOUND_SHARE = 0.6  # of the crowds, that a single detection fits as it would one object
 _FEWEST_BOXES = 10
-_OVERHANG = 1.02  # labels may stick out of the image a little
-_OUTSIDE_SHARE = 0.2
+_OVERHANG = 0.02  # of the image, that labels may stick out
+_IMPOSSIBLE_SHARE = 0.2
+_AT_EDGE = 0.01  # pixels
+_FEWEST_AT_EDGE = 3
 
 
 def no_objects(case: Case) -> Finding:
@@ -125,21 +130,32 @@ def many_crowds(case: Case) -> Finding:
     )
 
 
-def corners_as_sizes(case: Case) -> Finding:
-    """Find corners on both sides. They still match, so only the images' edges give them away."""
-    if case.truth.origin.box_format != "xywh":
-        return None
+def impossible_boxes(case: Case) -> Finding:
+    """Find one wrong layout on both sides. The boxes still match, so only their geometry gives it away."""
     rows = case.table.object_rows[:: len(case.table.object_rows) // _SAMPLE + 1]
-    boxes, sizes = case.truth.boxes[rows], case.scope.images.sizes[case.scope.object_images[rows]] * _OVERHANG
+    boxes, sizes = case.truth.boxes[rows], case.scope.images.sizes[case.scope.object_images[rows]]
+    limits, read_as = np.where(sizes > 0, sizes, np.inf), case.truth.origin.box_format
+    if len(rows) < _FEWEST_BOXES or (share := _is_impossible(boxes, limits).mean()) < _IMPOSSIBLE_SHARE:
+        return None
+    for name in ("cxcywh", "xyxy", "xywh"):  # the one that needs the most evidence first
+        other = to_xywh(from_xywh(boxes, read_as), name)
+        if _is_impossible(other, limits).any():
+            continue
+        # Boxes that really stick out also move inside when taken for centres, but not just up to the edge.
+        at_edge, beyond = (abs(other[:, :2]) < _AT_EDGE).sum(), (other[:, :2] < -_AT_EDGE).sum()
+        if name == "cxcywh" and at_edge < _FEWEST_AT_EDGE + beyond:
+            continue
+        option = f"--truth-box-format {name}" if case.truth.origin.layout else f'box_format="{name}"'
+        return Fault(
+            "truth-box-format",
+            f"The ground truth's boxes look like {LAYOUTS[name]} read as {read_as}: {share:.0%} of them "
+            f"reach outside their image or have a negative size, and as {name} none would. Pass {option}, "
+            "and check the detections too.",
+        )
+    return None
+
+
+def _is_impossible(boxes: Array, limits: Array) -> Array:
     starts, extents = boxes[:, :2], boxes[:, 2:]
-    if len(rows) < _FEWEST_BOXES or not ((starts <= extents) & (extents <= sizes)).all():
-        return None
-    outside = (starts + extents > sizes).any(axis=1).mean()
-    if outside < _OUTSIDE_SHARE:
-        return None
-    return Fault(
-        "truth-box-format",
-        f"The ground truth's boxes look like corners (xyxy) read as xywh: {outside:.0%} of them reach "
-        "outside their image, and as corners none would. Pass --truth-box-format xyxy, and check the "
-        "detections too.",
-    )
+    is_outside = (starts < -_OVERHANG * limits) | (starts + extents > (1 + _OVERHANG) * limits)
+    return (is_outside | (extents < 0)).any(axis=1)

@@ -31,7 +31,7 @@ ClassNames: TypeAlias = dict[Id, str | None]
 
 # These shapes are kept even where boxes are scored, since `compute` scores by them if both sides have them.
 ALWAYS_KEPT = tuple(field for field, shape in OPTIONAL_SHAPES.items() if shape.replaces_box)
-_FIELD = "fields."  # before the name of a column that is one of the table's fields
+FIELD = "fields."  # before the name of a column that is one of the table's fields
 _ID_ORDERS: WeakKeyDictionary[Images, Array] = WeakKeyDictionary()
 
 
@@ -48,6 +48,7 @@ class Batch(NamedTuple):
     hides_bare_images: bool = False  # its form cannot name an image that has no detections
     reading: tuple[Decision, ...] = ()
     implied_iou_types: tuple[str, ...] = ()  # the shape, if any, that stands in the place of its boxes
+    box_formats: tuple[str, ...] = ()  # what the objects' and the detections' four numbers were taken for
 
 
 def batch_of_columns(
@@ -89,7 +90,10 @@ def checked_batch(truth: GroundTruth, found: Detections, rules: Rules) -> Batch:
         _kept_columns(table, field, truth.images) | _kept_fields(table, rules) for table in (truth, found)
     )
     own_sigmas = () if sigmas == rules.keypoint_sigmas else sigmas
-    return Batch(len(truth.images), None, objects, detections, keypoint_sigmas=own_sigmas)
+    formats = truth.origin.box_format, found.origin.box_format
+    return Batch(
+        len(truth.images), None, objects, detections, keypoint_sigmas=own_sigmas, box_formats=formats
+    )
 
 
 def _kept_columns(table: GroundTruth | Detections, field: str, images: Images) -> Columns:
@@ -106,12 +110,12 @@ def _kept_columns(table: GroundTruth | Detections, field: str, images: Images) -
 def _kept_fields(table: GroundTruth | Detections, rules: Rules) -> Columns:
     """Return the fields that the protocol reads."""
     wanted = PROTOCOLS[rules.protocol].fields
-    return {_FIELD + name: column for name, column in table.fields.items() if name in wanted}
+    return {FIELD + name: column for name, column in table.fields.items() if name in wanted}
 
 
 def _with_fields_apart(columns: Columns) -> Columns:
-    fields = {name.removeprefix(_FIELD): each for name, each in columns.items() if name.startswith(_FIELD)}
-    return {name: each for name, each in columns.items() if not name.startswith(_FIELD)} | {"fields": fields}
+    fields = {name.removeprefix(FIELD): each for name, each in columns.items() if name.startswith(FIELD)}
+    return {name: each for name, each in columns.items() if not name.startswith(FIELD)} | {"fields": fields}
 
 
 def rows_in(listed: Images, ids: Array) -> Array:
@@ -158,13 +162,25 @@ def pool(batches: Sequence[Batch], classes: Classes | None) -> tuple[GroundTruth
         warnings=tuple(sorted({notice for batch in batches for notice in batch.warnings})),
         reading=tuple(dict.fromkeys(chain(*sorted({batch.reading for batch in batches})))),
     )
+    # With these, `evaluate` finds the shapes that stand in the place of the boxes.
     shapes = tuple({name: None for batch in batches for name in batch.implied_iou_types})
-    if shapes:  # so that `evaluate` finds the shapes that stand in the place of these boxes
-        truth = truth.replace_unchecked(origin=Origin(shapes=shapes))
+    truth_format, found_format = _box_formats(batches)
+    truth = truth.replace_unchecked(origin=Origin(truth_format, shapes=shapes))
     # An image that came with no detections was run, so none can be missing.
     ran_on_all = not any(batch.hides_bare_images or batch.listed_images is not None for batch in batches)
-    origin = Origin(shapes=shapes, has_boxes=not shapes, on_all_images=ran_on_all)
+    origin = Origin(found_format, shapes=shapes, has_boxes=not shapes, on_all_images=ran_on_all)
     return truth, Detections.make_unchecked(**_with_fields_apart(found.take(chosen, ids)), origin=origin)
+
+
+def _box_formats(batches: Sequence[Batch]) -> list[str]:
+    """Return what the boxes of each side were taken for, so that the checks can try other layouts."""
+    used: tuple[set[str], ...] = set(), set()
+    for batch in batches:
+        for names, side, name in zip(
+            used, (batch.objects, batch.detections), batch.box_formats, strict=False
+        ):
+            names.update([name] if len(side["boxes"]) else [])
+    return [names.pop() if len(names) == 1 else "xywh" for names in used]
 
 
 class _Side:

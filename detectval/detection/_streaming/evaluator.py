@@ -126,6 +126,8 @@ class Evaluator:
         ):
             batches += self._known.rest(batches, self._rules) if self._known else []
             truth, found = pool(batches, self._classes or _with_labels(declared, batches))
+            if self._known:
+                truth, found = self._known.restored(truth, found, batches)
         sigmas = next((batch.keypoint_sigmas for batch in batches if batch.keypoint_sigmas), None)
         options = self._options | {"keypoint_sigmas": sigmas} if sigmas else self._options
         if self._known:  # it has read these files

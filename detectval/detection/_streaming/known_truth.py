@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,20 +15,24 @@ from detectval._decisions import decide
 from detectval._shapes import IOU_TYPES
 from detectval.data import Classes, Detections, GroundTruth, Images
 from detectval.data._file_names import parts_of
-from detectval.data._ids import ABSENT, as_ids, join_ids, positions
+from detectval.data._ids import ABSENT, as_ids, is_text, join_ids, positions
+from detectval.data._origin import Numbering
 from detectval.data._rows import shapes_of
 from detectval.detection._ordering import group
 from detectval.detection._protocols.rules import Rules
-from detectval.detection._streaming.batch import Batch, batch_of_columns, rows_in
+from detectval.detection._streaming.batch import FIELD, Batch, batch_of_columns, rows_in
 from detectval.detection._streaming.image_dicts import as_image_dict, detections_of_image, image_id_of
 from detectval.errors import InputError, collecting, warn
-from detectval.reading._classes import rows_by_name
+from detectval.reading._classes import ClassJoin, rows_by_name
 from detectval.reading._images import join_images, require_real_sizes
 from detectval.reading._iou_type import with_shapes_for
 from detectval.reading._merging import renamed, with_merged_ids
 from detectval.reading._model_classes import ClassMap, map_classes
+from detectval.reading._numbering import settle_classes, ultralytics_numbering
+from detectval.reading._overlaps import OverlapSample
 
 _SOURCE = "the predictions"
+_AS_WRITTEN = "class_as_written"
 
 
 class KnownTruth:
@@ -42,14 +47,42 @@ class KnownTruth:
             predictions = [predictions]
         if not _are_rows(predictions):
             return self._with_objects(*self.by_image(predictions, box_format, rules), rules)
+        numbering = None
         if not isinstance(predictions, Detections):
             from detectval.reading._files import read_detections
 
             predictions = read_detections(predictions, self.truth, iou_type=rules.iou_type)
+            numbering = predictions.origin.numbering
         if "corners" in shapes_of(self.truth):
             predictions = with_shapes_for(predictions, "obb")
         images = self._image_rows(np.unique(predictions.image_ids).tolist())
-        return self._with_objects(predictions, images, rules)._replace(hides_bare_images=True)
+        batch = self._with_objects(predictions, images, rules)._replace(hides_bare_images=True)
+        if numbering is None or is_text(numbering.written):
+            return batch
+        return batch._replace(detections=batch.detections | {FIELD + _AS_WRITTEN: numbering.written})
+
+    def restored(
+        self, truth: GroundTruth, found: Detections, batches: Sequence[Batch]
+    ) -> tuple[GroundTruth, Detections]:
+        """Return the pooled tables with what only the whole truth, or all batches together, can say."""
+        fields = dict(found.fields)
+        numbers = fields.pop(_AS_WRITTEN, None)
+        ran_on_all = not any(batch.hides_bare_images for batch in batches)
+        found = found.replace_unchecked(fields=fields, origin=replace(found.origin, on_all_images=ran_on_all))
+        decisions = [each for each in truth.reading if each.question == "class-ids"]
+        if numbers is None or len({each.answer for each in decisions}) < 2:
+            return truth, found
+        # A few images hold too little evidence of what class numbers mean, so all of them decide anew.
+        sample = OverlapSample(self.truth, found.image_ids, found.scores)
+        class_ids = settle_classes(
+            ClassJoin(_SOURCE, self.truth, lambda _: _SOURCE),
+            Numbering(numbers, numbers, None, None, ultralytics_numbering(numbers, self.truth, None)),
+            None,
+            lambda: (sample, sample.overlaps(found.boxes[sample.rows])),
+            expected="index+1",
+        )
+        others = tuple(each for each in truth.reading if each not in decisions)
+        return truth.replace_unchecked(reading=others), found.replace_unchecked(class_ids=class_ids)
 
     def rest(self, batches: Sequence[Batch], rules: Rules) -> list[Batch]:
         """Return the images that no batch has, if they may have been run and given nothing."""

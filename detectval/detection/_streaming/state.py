@@ -114,6 +114,7 @@ def _encode_batch(batch: Batch, places: dict[Any, int]) -> dict[str, Any]:
         hides_bare_images=batch.hides_bare_images or None,
         reading=list(map(tuple, batch.reading)) or None,
         implied_iou_types=batch.implied_iou_types or None,
+        box_formats=batch.box_formats or None,
     )
 
 
@@ -131,6 +132,7 @@ def _decode_batch(saved: dict[str, Any], lists: list[Images], described: list[Cl
         hides_bare_images=saved.get("hides_bare_images", False),
         reading=tuple(Decision(*each) for each in saved.get("reading", ())),
         implied_iou_types=saved.get("implied_iou_types", ()),
+        box_formats=saved.get("box_formats", ()),
     )
 
 
