@@ -353,3 +353,13 @@ def test_objects_of_an_undeclared_class(sound):
     fewer = altered_truth(truth, classes=truth.classes.take(slice(1, None)))
     assert stops(fewer, found) == ["undeclared-truth-classes"]
     assert not stops(fewer, found, classes=[2, 3])
+
+
+@pytest.mark.parametrize("first", range(5))
+def test_cut_results_that_lack_every_fifth_image(data, first):
+    truth = dv.io.read_ground_truth(data / "coco2014-100/instances.json")
+    found = dv.io.read_detections(data / "coco2014-100/bbox_results.json", truth)
+    found = found[found.scores >= 0.25]
+    assert "partial-results" not in findings(truth, found)
+    lost = np.isin(found.image_ids, truth.images.ids[first::5])
+    assert findings(truth, found[~lost])["partial-results"].startswith("stop: ")

@@ -24,6 +24,8 @@ _TWINS_SAMPLE = 20_000
 _BARE_SHARE = 0.01
 _SINGLES_SHARE = 0.25
 _BARE_PER_SINGLE = 3
+_MANY_OBJECTS = (3, 5)  # on one image; each is tried
+_FEWEST_BUSY = 5
 _GAIN_FROM_FEW = 1.02  # a few bare images are worth a word only if they matter
 _CHANCE = 1e-4
 _HARD_IMAGES = 0.02  # the share on which even a good model finds nothing
@@ -183,7 +185,21 @@ def partial_coverage(case: Case) -> Finding:
     in_a_row = _has_long_run(bare[labelled]) or _has_long_run(bare[as_listed][labelled[as_listed]])
     objects = np.bincount(object_images, minlength=len(bare))
     is_scattered = too_many or _too_many_bare_images(objects[labelled], counts[labelled])
-    if not in_a_row and (not is_scattered or _is_threshold_to_blame(case, rows, int(bare.sum()))):
+    scores = case.detections.scores
+    cut, best = float(scores.min()), np.full(len(bare) + 1, -np.inf)  # the last is for ABSENT
+    np.maximum.at(best, rows, scores)
+    nearly_cut = covered & (best[:-1] < cut + (scores.max() - cut) / 3)
+    if _HIGH_SCORE <= cut <= 1:  # a threshold may have emptied the bare images, as it nearly did others
+        is_scattered &= cut <= _VERY_HIGH_SCORE and _outnumber(bare, nearly_cut, covered)
+    # A threshold empties images of few objects, so the busy ones are judged apart.
+    is_thin = nearly_cut | (counts == 1)
+    are_busy_bare = cut <= _VERY_HIGH_SCORE and any(
+        (bare & busy).sum() >= _FEWEST_BUSY
+        and (is_thin & busy).sum() < _SINGLES_SHARE * (covered & busy).sum()
+        and _outnumber(bare & busy, is_thin & busy, covered & busy)
+        for busy in (objects >= many for many in _MANY_OBJECTS)
+    )
+    if not (in_a_row or is_scattered or are_busy_bare):
         return None
     ap = case.ap_with(images=scope.images.ids[covered])
     if not ap >= LEAST_AP_GAIN or (bare.sum() < _FEWEST**2 and ap < case.ap * _GAIN_FROM_FEW):
@@ -197,16 +213,9 @@ def partial_coverage(case: Case) -> Finding:
     )
 
 
-def _is_threshold_to_blame(case: Case, images: Array, bare: int) -> bool:
-    """Return whether a score threshold may have emptied the bare images, as it nearly did others."""
-    scores = case.detections.scores
-    cut, best = float(scores.min()), np.full(len(case.scope.images) + 1, -np.inf)  # the last is for ABSENT
-    if not _HIGH_SCORE <= cut <= 1:
-        return False
-    np.maximum.at(best, images, scores)
-    best = best[best >= cut]
-    nearly_bare = int(np.count_nonzero(best < cut + (scores.max() - cut) / 3))
-    return cut > _VERY_HIGH_SCORE or len(best) < _FEWEST**2 or bare < _BARE_PER_SINGLE * (nearly_bare + 1)
+def _outnumber(bare: Array, nearly_bare: Array, covered: Array) -> bool:
+    """Return whether far more images are bare than are nearly so, among enough to tell."""
+    return bool(covered.sum() >= _FEWEST**2 and bare.sum() >= _BARE_PER_SINGLE * (nearly_bare.sum() + 1))
 
 
 def _too_many_bare_images(objects: Array, detections: Array) -> bool:
