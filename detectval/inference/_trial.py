@@ -51,6 +51,7 @@ _MOST_DETECTIONS = 100  # of an image
 _MOST_OBJECTS = 20  # of an image; they rise and fall together, so a crowd is little more evidence
 _FEWEST_OBJECTS = 10  # before any answer is dropped
 _OBJECTS_TO_GIVE_UP = 50  # if no answer has found any
+_ONE_SIDED_95 = 1.645  # standard errors
 # These are in the AP of the sample.
 _NOTHING = 0.02
 _SOUND = 0.2  # a family's convention that reaches this is not questioned
@@ -162,7 +163,7 @@ class Candidate:
         if not is_final:
             return gain > 3 * error + margin
         # A handful of objects can show no small gain, but can show that half of them are lost.
-        return gain > max(2 * error, margin) or gain > other.values(images).mean() / 2 + 0.1
+        return gain > max(_ONE_SIDED_95 * error, margin) or gain > other.values(images).mean() / 2 + 0.1
 
 
 class Trial:
@@ -189,15 +190,22 @@ class Trial:
         best = None
         for name, answers in questions.items():
             if best and best.finds_something:
-                rule = best.detector.class_rule
-                rivals = [each for one in answers for each in self._candidates(best.options | one, [rule])]
-                best = self._race([best, *rivals])
+                earlier, best = best, self._challenge(best, answers)
+                if best and best is not earlier and name == "resize" and "channel_order" in questions:
+                    # The wrong fitting may have hidden the gain from the right order.
+                    best = self._challenge(best, questions["channel_order"])
                 continue
             # Until something is found, the reading may be wrong as well, and so may the scale.
             scales = _ANSWERS["divisor"] if name == "channel_order" and "divisor" in questions else []
             feeds = [{**one, **scale} for scale in ({}, *scales) for one in ({}, *answers)]
             best = self._race([each for feed in feeds for each in self._readings(feed)])
         return best
+
+    def _challenge(self, best: Candidate, answers: Sequence[dict[str, Any]]) -> Candidate | None:
+        """Race the best candidate so far against its variants with each of these answers."""
+        rule = best.detector.class_rule
+        rivals = [each for one in answers for each in self._candidates(best.options | one, [rule])]
+        return self._race([best, *rivals])
 
     def _readings(self, options: Mapping[str, Any]) -> Iterator[Candidate]:
         """Yield the ways to read the outputs under these options, the usual one first."""
@@ -335,10 +343,13 @@ def _is_futile(candidate: Candidate, alive: list[Candidate], images: int) -> boo
     Another reading of the same outputs costs no inference, and may differ only on a class yet to be seen.
     """
     earlier = [each for each in alive[: alive.index(candidate)] if each.feed != candidate.feed]
-    return any(
-        sum(candidate.gain_over(each, images)) < candidate.margin_over(each, images) + _SMALLEST_GAIN
-        for each in earlier
-    )
+    for usual in earlier:
+        gain, error = candidate.gain_over(usual, images)
+        # A low AP may come from a wrong answer, and its few hits show little. So rivals get more time.
+        hoped = gain + error - _SMALLEST_GAIN if usual.values(images).mean() >= _SOUND else gain + 2 * error
+        if hoped < candidate.margin_over(usual, images):
+            return True
+    return False
 
 
 def _precisions(found: Detections, image: LabelledImage, *, is_agnostic: bool) -> Array:
