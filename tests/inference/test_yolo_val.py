@@ -1,20 +1,25 @@
 """Under Ultralytics' protocol, its models are run as `yolo val` runs them."""
 
+import cv2
+import numpy as np
 import pytest
-from pycocotools.mask import area
+from pycocotools.mask import area, decode
 
 from detectval import InputError
 from detectval._shapes import Masks
+from detectval.formats._images import read_size
 from detectval.inference import load_detector, run
 from detectval.inference._predict import detect_files
-from detectval.inference._yolo_val import _redrawn
+from detectval.inference._yolo_val import _redrawn, group_by_canvas
 from detectval.io import read_ground_truth
 from detectval.yolo import letterbox
 from tests.support.networks import grey, raw_output, write_network
 from tests.support.yolo import offline_ultralytics, write_yolo_set
 
 AS_VAL = {"scoring": {"protocol": "ultralytics"}, "timed": False}
-pytestmark = pytest.mark.may_warn("next-to-nothing-found", "equal-scores", "quantisation-not-restored")
+pytestmark = pytest.mark.may_warn(
+    "next-to-nothing-found", "equal-scores", "quantisation-not-restored", "negative-sizes"
+)
 
 
 def export(folder, *, dynamic=True):
@@ -83,6 +88,38 @@ def test_the_smallest_object_takes_a_cell_of_the_prototypes():
     assert masks.areas().tolist() == [4 * 4, 16 * 16 - 4 * 4]
 
 
+def label_with_own_detections(data, detector):
+    """Label each image with its best detections, moved a little, so that random weights have an AP."""
+    task, random = detector.spec.task, np.random.default_rng(0)
+    if task == "pose":
+        data.write_text(data.read_text() + "kpt_shape: [17, 3]\n")
+    as_in_val = detector.adjusted(rect_batch=16, clip=False)
+    for fed, paths in group_by_canvas(as_in_val, sorted(data.parent.glob("images/val/*"))):
+        for path in paths:
+            found, size, rows = fed(path), read_size(path), []
+            for row in range(min(len(found), 30)):
+                shape = outline_of(found[row : row + 1], task)
+                points = (shape + random.normal(0, 0.5, 2)) / size
+                if len(points) < 2 or points.min() < 0 or points.max() > 1:
+                    continue
+                if task in ("detect", "pose"):
+                    box, keypoints = points[:2], np.pad(points[2:], [(0, 0), (0, 1)], constant_values=2)
+                    points = np.hstack([box.mean(axis=0), box[1] - box[0], keypoints.ravel()])
+                rows.append(" ".join(map(str, [0, *points.ravel()])))
+            (data.parent / "labels" / "val" / f"{path.stem}.txt").write_text("\n".join(rows))
+
+
+def outline_of(found, task):
+    """Return the points that label one detection: a polygon, or two corners and then any keypoints."""
+    if task == "segment":
+        rings, _ = cv2.findContours(decode(found.masks[0]).copy(), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+        return max((ring[:, 0] for ring in rings if len(ring) > 8), key=len, default=np.empty((0, 2)))
+    if task == "obb":
+        return found.corners[0]
+    corners = found.xyxy.reshape(2, 2)
+    return np.vstack([corners, found.keypoints[0, :, :2]]) if task == "pose" else corners
+
+
 @pytest.mark.peers
 @pytest.mark.filterwarnings("ignore")
 class TestWithUltralytics:
@@ -101,6 +138,9 @@ class TestWithUltralytics:
         for layer in network.modules():
             if isinstance(layer, torch.nn.BatchNorm2d):
                 layer.momentum = 1
+        if name.startswith("yolov8"):
+            for branch in network.model[-1].cv2:  # short distances, so that boxes fit into the images
+                branch[-1].bias.data = -torch.arange(16.0).repeat(4) / 2
         network.train()(torch.rand(8, 3, 96, 96))
         network.names = {0: "cat"}
         saved = {"model": network.eval(), "train_args": {"imgsz": 96, "task": model.task}, **more}
@@ -141,6 +181,25 @@ class TestWithUltralytics:
                 assert [area(each) for each in own.masks] == (inside * 16).tolist()
                 truth = result.evaluations["segm"].truth
                 assert area(truth.masks[truth.image_ids == image][0]) == labelled.sum() * 16
+
+    @pytest.mark.parametrize(
+        ("name", "iou_type", "metric"),
+        [
+            ("yolov8n", "bbox", "box"),
+            ("yolov8n-seg", "segm", "seg"),
+            ("yolov8n-pose", "keypoints", "pose"),
+            ("yolov8n-obb", "obb", "box"),
+        ],
+    )
+    def test_it_gives_the_ap_of_val(self, ultralytics, tmp_path, name, iou_type, metric):
+        path, data = self.checkpoint(ultralytics, tmp_path, name), write_yolo_set(tmp_path / "set", 18)
+        detector = load_detector(path, purpose="validation")
+        label_with_own_detections(data, detector)
+        printed = ultralytics.YOLO(path).val(data=data, plots=False, project=tmp_path, device="cpu")
+        scoring = {"protocol": "ultralytics", "iou_type": iou_type}
+        result = run(read_ground_truth(data, iou_type=iou_type), detector, scoring=scoring, timed=False)
+        expected = getattr(printed, metric).map
+        assert expected > 0.05 and result.metrics["AP"] == pytest.approx(expected, abs=0.002)
 
     def test_the_head_without_nms_is_an_option(self, ultralytics, tmp_path):
         path = self.checkpoint(ultralytics, tmp_path, "yolo26n")
