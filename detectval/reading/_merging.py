@@ -110,10 +110,12 @@ def _with_numbers_named(classes: Classes, names: list[str]) -> Classes:
 def _parse(merges: ClassMerges | None) -> tuple[tuple[str, str], ...]:
     """Return each old name with its new one."""
     require_kind(merges, "map", Iterable | None, 'texts such as "car,bus=vehicle", or a dict')
+    if merges is None:
+        return ()
     if isinstance(merges, Mapping):
         merges = [f"{old}={new}" for old, new in merges.items()]
     pairs: dict[str, tuple[str, str]] = {}
-    for text in [merges] if isinstance(merges, str) else merges or ():
+    for text in [merges] if isinstance(merges, str) else merges:
         olds, _, new = (part.strip() for part in str(text).partition("="))
         for old in map(str.strip, olds.split(",")):
             if not old or not new or "=" in new or "," in new:
