@@ -158,4 +158,4 @@ def impossible_boxes(case: Case) -> Finding:
 def _is_impossible(boxes: Array, limits: Array) -> Array:
     starts, extents = boxes[:, :2], boxes[:, 2:]
     is_outside = (starts < -_OVERHANG * limits) | (starts + extents > (1 + _OVERHANG) * limits)
-    return (is_outside | (extents < 0)).any(axis=1)
+    return np.asarray((is_outside | (extents < 0)).any(axis=1))
