@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from detectval._arrays import Array
 from detectval._document import Tabulated, plain
 from detectval.analysis._matching import Matching, matching_of
 from detectval.analysis._reweighting import mean_of_defined
+from detectval.analysis._thresholds import rounded_down
 from detectval.detection import Evaluation
 from detectval.detection._scope import ByClass
 
@@ -26,9 +27,15 @@ class ClassLRP(Tabulated):
     fp: float  # 1 - precision
     fn: float  # 1 - recall
     score_threshold: float
+    _next_score: float = field(repr=False, compare=False)  # the best that is not kept
+
+    @property
+    def rounded_threshold(self) -> float:
+        """Return the threshold to show to people. It is short, and keeps the very same detections."""
+        return rounded_down(self.score_threshold, self._next_score)
 
     def to_dict(self) -> dict[str, Any]:
-        return plain(vars(self))
+        return plain({name: value for name, value in vars(self).items() if name != "_next_score"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +62,7 @@ def optimal_lrp(result: Evaluation, *, iou_threshold: float | None = None) -> Op
     matching = matching_of(result, iou_threshold)
     whole, *sizes = (_by_class(matching, area) for area in range(len(matching.table.rules.area_ranges)))
     names = [area.name for area in matching.table.rules.area_ranges[1:]]
-    olrp, localisation, fp, fn, _ = mean_of_defined(whole).tolist()
+    olrp, localisation, fp, fn, *_ = mean_of_defined(whole).tolist()
     return OptimalLRP(
         matching.iou_threshold,
         olrp,
@@ -72,21 +79,17 @@ def _by_class(matching: Matching, area: int) -> Array:
     table, threshold = matching.table, matching.threshold
     (hit, false_alarm), ious = table.outcomes(threshold, area), table.partners(threshold, area).similarities
     passing = table.rules.passing_by_class(threshold, table.classes.names)
-    rows = np.full((len(table.classes), 5), math.nan)
+    rows = np.full((len(table.classes), 6), math.nan)
     for label in np.flatnonzero(table.object_counts[:, area]).tolist():
         span, objects = table.span(label), table.object_counts[label, area]
-        rows[label] = 1, math.nan, math.nan, 1, math.nan
+        rows[label, :4] = 1, math.nan, math.nan, 1
         # A false alarm never lowers the error, so the least comes at a hit.
         if len(places := np.flatnonzero(hit[span])):
             hits, alarms = np.arange(1, len(places) + 1), false_alarm[span].cumsum()[places]
             gaps = (1 - ious[span][places]).cumsum()
             errors = (gaps / (1 - passing[label]) + alarms + objects - hits) / (alarms + objects)
-            parts = (
-                errors,
-                gaps / hits,
-                alarms / (hits + alarms),
-                1 - hits / objects,
-                matching.scores[span][places],
-            )
-            rows[label] = np.column_stack(parts)[errors.argmin()]
+            parts = errors, gaps / hits, alarms / (hits + alarms), 1 - hits / objects
+            scores, best = matching.scores[span], errors.argmin()
+            cut = scores[places[best]]
+            rows[label] = *(each[best] for each in parts), cut, scores[scores < cut].max(initial=-math.inf)
     return rows

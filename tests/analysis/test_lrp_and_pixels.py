@@ -40,7 +40,7 @@ def test_olrp_by_hand():
     found = dv.Detections([[60, 0, 70, 10], [0, 0, 8, 10], [80, 0, 90, 10]], [0.9, 0.8, 0.7], 0, 0)
     lrp = optimal_lrp(dv.evaluate(truth, found, diagnose=False))
     best = (0.2 / 0.5 + 1 + 1) / 3
-    assert list(vars(lrp.per_class["a"]).values()) == pytest.approx([best, 0.2, 0.5, 0.5, 0.8])
+    assert list(lrp.per_class["a"].to_dict().values()) == pytest.approx([best, 0.2, 0.5, 0.5, 0.8])
     assert [lrp.olrp, lrp.localisation, lrp.fp, lrp.fn] == pytest.approx([(best + 1) / 2, 0.2, 0.5, 0.75])
 
 

@@ -174,7 +174,7 @@ def pixels_table(pixels: PixelScores) -> Table:
 
 def lrp_table(lrp: OptimalLRP, similarity: str) -> Table:
     rows = [
-        [name, each.olrp, each.localisation, each.fp, each.fn, Threshold(each.score_threshold)]
+        [name, each.olrp, each.localisation, each.fp, each.fn, Threshold(each.rounded_threshold)]
         for name, each in lrp.per_class.items()
         if not math.isnan(each.olrp)
     ]
