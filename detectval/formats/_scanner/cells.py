@@ -9,9 +9,10 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import kernel, run_parallel
-from detectval.formats._scanner import BLOCK_BYTES, distinct_spellings
+from detectval.formats._scanner import BLOCK_BYTES
 from detectval.formats._scanner.numbers import read_number
 from detectval.formats._scanner.records import CELL
+from detectval.formats._scanner.spellings import distinct_spellings
 from detectval.formats._scanner.tokens import COMMA, NEWLINE, PADDING, byte_at, byte_set
 
 _LARGEST_TEXT = 1 << 30  # positions are int32
