@@ -1,6 +1,8 @@
 """The `>>>` examples in the package's docstrings give what they show."""
 
+import ast
 import doctest
+import inspect
 from importlib import import_module
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import pytest
 
 # Examples are small, and timed on a busy machine.
 EXPECTED = pytest.mark.may_warn(
-    "equal-scores", "few-images", "images-not-searched", "timing-drift", "timing-noise"
+    "equal-scores", "few-groups", "few-images", "images-not-searched", "timing-drift", "timing-noise"
 )
 pytestmark = [pytest.mark.examples, EXPECTED]
 ROOT = Path(__file__).parents[1]
@@ -22,5 +24,10 @@ MODULES = [
 @pytest.mark.parametrize("module", MODULES)
 def test_the_examples_of_a_module(module, monkeypatch):
     monkeypatch.chdir(ROOT)
-    outcome = doctest.testmod(import_module(module), optionflags=doctest.ELLIPSIS)
-    assert outcome.attempted and not outcome.failed
+    module, runner = import_module(module), doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
+    # From the source, since doctest's own search misses a class that names another module as its home.
+    for node in ast.walk(ast.parse(inspect.getsource(module))):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            text, name = ast.get_docstring(node) or "", getattr(node, "name", module.__name__)
+            runner.run(doctest.DocTestParser().get_doctest(text, vars(module), name, module.__file__, 0))
+    assert runner.tries and not runner.failures

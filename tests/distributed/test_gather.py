@@ -65,7 +65,7 @@ def test_every_rank_gets_the_bits_of_pycocotools(ranks, case):
     first, second = (rank[case] for rank in ranks)
     assert first == second
     assert stats_of(first["metrics"]) == oracle(epoch(images=IMAGES)).stats.tolist()
-    assert ("repeated-images" in [warning["code"] for warning in first["warnings"]]) == (case == "padded")
+    assert ("repeated-images" in [each["question"] for each in first["reading"]]) == (case == "padded")
 
 
 @pytest.mark.frameworks

@@ -96,6 +96,7 @@ def crowded_images(rng):
     image_ids = rng.integers(1, 10**12, 40).repeat(150)
     boxes = rng.uniform(5, 60, (len(image_ids), 4))
     columns = {"image_ids": image_ids, "class_ids": rng.integers(0, 3, len(boxes))}
+    boxes[:, 2:] += boxes[:, :2]
     truth = dv.GroundTruth(boxes[::30], **{name: column[::30] for name, column in columns.items()})
     yield dv.evaluate(truth, dv.Detections(boxes + 1, scores=rng.random(len(boxes)), **columns)).metrics
 
