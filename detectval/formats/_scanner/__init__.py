@@ -24,7 +24,7 @@ from typing import Any, BinaryIO, NamedTuple, cast
 import numpy as np
 
 from detectval._arrays import Array
-from detectval._jit import helper, kernel, load_word, run_parallel
+from detectval._jit import run_parallel
 from detectval.data._ids import as_ids, is_text, join_ids, take_ids
 from detectval.formats._scanner.records import (
     DECIMAL,
@@ -39,7 +39,7 @@ from detectval.formats._scanner.records import (
     scan_records,
 )
 from detectval.formats._scanner.spellings import distinct_spellings
-from detectval.formats._scanner.tokens import BYTE_BITS, PADDING, WORD_BYTES
+from detectval.formats._scanner.tokens import PADDING
 
 _HEADROOM = 1.25  # pages that are never written take no memory
 
