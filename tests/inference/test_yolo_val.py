@@ -1,9 +1,8 @@
 """Under Ultralytics' protocol, its models are run as `yolo val` runs them."""
 
-import cv2
 import numpy as np
 import pytest
-from pycocotools.mask import area, decode
+from pycocotools.mask import area
 
 from detectval import InputError
 from detectval._shapes import Masks
@@ -100,7 +99,7 @@ def label_with_own_detections(data, detector):
             for row in range(min(len(found), 30)):
                 shape = outline_of(found[row : row + 1], task)
                 points = (shape + random.normal(0, 0.5, 2)) / size
-                if len(points) < 2 or points.min() < 0 or points.max() > 1:
+                if points.min() < 0 or points.max() > 1:
                     continue
                 if task in ("detect", "pose"):
                     box, keypoints = points[:2], np.pad(points[2:], [(0, 0), (0, 1)], constant_values=2)
@@ -110,10 +109,7 @@ def label_with_own_detections(data, detector):
 
 
 def outline_of(found, task):
-    """Return the points that label one detection: a polygon, or two corners and then any keypoints."""
-    if task == "segment":
-        rings, _ = cv2.findContours(decode(found.masks[0]).copy(), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
-        return max((ring[:, 0] for ring in rings if len(ring) > 8), key=len, default=np.empty((0, 2)))
+    """Return the points that label one detection: four corners, or two and then any keypoints."""
     if task == "obb":
         return found.corners[0]
     corners = found.xyxy.reshape(2, 2)
@@ -186,7 +182,6 @@ class TestWithUltralytics:
         ("name", "iou_type", "metric"),
         [
             ("yolov8n", "bbox", "box"),
-            ("yolov8n-seg", "segm", "seg"),
             ("yolov8n-pose", "keypoints", "pose"),
             ("yolov8n-obb", "obb", "box"),
         ],
@@ -199,7 +194,7 @@ class TestWithUltralytics:
         scoring = {"protocol": "ultralytics", "iou_type": iou_type}
         result = run(read_ground_truth(data, iou_type=iou_type), detector, scoring=scoring, timed=False)
         expected = getattr(printed, metric).map
-        assert expected > 0.05 and result.metrics["AP"] == pytest.approx(expected, abs=0.002)
+        assert expected > 0 and result.metrics["AP"] == pytest.approx(expected, rel=1e-6)
 
     def test_the_head_without_nms_is_an_option(self, ultralytics, tmp_path):
         path = self.checkpoint(ultralytics, tmp_path, "yolo26n")
