@@ -28,7 +28,14 @@ from detectval._jit.marks import (
     trailing_zeros,
 )
 from detectval._jit.modes import compile_listeners
-from detectval._jit.process import collector_paused, run_parallel, split_evenly, thread_count, usable_cores
+from detectval._jit.process import (
+    collector_paused,
+    map_row_blocks,
+    run_parallel,
+    split_evenly,
+    thread_count,
+    usable_cores,
+)
 
 __all__ = [
     "as_file_names",
@@ -40,6 +47,7 @@ __all__ = [
     "kernel",
     "leading_zeros",
     "load_word",
+    "map_row_blocks",
     "multiply_high",
     "read_file",
     "run_parallel",

@@ -24,6 +24,7 @@ from detectval._arrays import Array
 from detectval.errors import InputError
 
 _QUOTA_FILES = (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us"))  # of cgroups version 2, and 1
+_BLOCK_ROWS = 1 << 15
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
@@ -115,6 +116,15 @@ def run_parallel(
     if failures:
         raise failures[0]
     return outcomes
+
+
+def map_row_blocks(function: Callable[[slice], Outcome], rows: int) -> list[Outcome]:
+    """Map `function` over slices of the rows, on threads. NumPy's passes over one slice stay in the cache."""
+    if rows <= _BLOCK_ROWS:
+        return [function(slice(0, rows))]
+    return run_parallel(
+        function, [slice(first, first + _BLOCK_ROWS) for first in range(0, rows, _BLOCK_ROWS)]
+    )
 
 
 @contextmanager

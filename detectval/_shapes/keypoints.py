@@ -9,7 +9,7 @@ import numpy as np
 
 from detectval._arrays import Array, ArrayLike, as_numbers, require_finite
 from detectval._decisions import stop
-from detectval._jit import helper, kernel, run_parallel
+from detectval._jit import helper, kernel, map_row_blocks, run_parallel
 from detectval._shapes._shape import (
     Comparing,
     IouType,
@@ -118,7 +118,7 @@ class Keypoints(Shape):
         """Return the box round all points, labelled or not, as in pycocotools."""
         boxes = np.zeros((len(self), 4))
         if self.points.size:
-            _fill_bounds(self.points, boxes)
+            map_row_blocks(lambda rows: _fill_bounds(self.points[rows], boxes[rows]), len(self))
         return boxes
 
     def outline(self, row: int) -> list[Array]:

@@ -22,6 +22,8 @@ def composed(text: str) -> str:
 def split_suffix(name: str) -> tuple[str, str]:
     """Return what `os.path.splitext` does, in a fraction of its time for a usual name."""
     stem, dot, end = name.rpartition(".")
+    if not dot:
+        return name, ""
     return (stem, dot + end) if end.isalnum() and stem[-1:].isalnum() else os.path.splitext(name)
 
 

@@ -19,6 +19,7 @@ from detectval._arrays import (
     require_choice,
     require_finite,
 )
+from detectval._jit import map_row_blocks
 from detectval._shapes import IOU_TYPES, OPTIONAL_SHAPES, Boxes, Shape
 from detectval.data._frozen import Frozen, load_arrays, save_arrays
 from detectval.data._ids import ABSENT, Id, as_ids, is_text, join_ids, positions
@@ -307,17 +308,23 @@ def columns_of(table: _BoxTable) -> dict[str, Any]:
 def to_xywh(boxes: ArrayLike, box_format: str) -> Array:
     """Return a fresh, finite float64 array. Boxes that are xywh already keep every bit."""
     require_choice(box_format, "box_format", BOX_FORMATS)
-    xywh = as_boxes(boxes, "boxes").copy()
-    require_finite(xywh, "boxes")
-    if box_format == "xywh":
-        return xywh
-    with np.errstate(over="ignore"):
-        for start, size in (xywh.T[0::2], xywh.T[1::2]):  # NumPy is slow on rows of two
-            if box_format == "xyxy":
-                size -= start
-            else:
-                start -= size / 2
-    require_finite(xywh, f"boxes, converted from {box_format},")
+    given = as_boxes(boxes, "boxes")
+    xywh = np.empty(given.shape)
+
+    def convert(rows: slice) -> Any:
+        own = xywh[rows]
+        own[:] = given[rows]
+        with np.errstate(over="ignore", invalid="ignore"):
+            for start, size in (own.T[0::2], own.T[1::2]):  # NumPy is slow on rows of two
+                if box_format == "xyxy":
+                    size -= start
+                elif box_format == "cxcywh":
+                    start -= size / 2
+        return np.isfinite(own).all()
+
+    if not all(map_row_blocks(convert, len(given))):
+        require_finite(given, "boxes")
+        require_finite(xywh, f"boxes, converted from {box_format},")
     return xywh
 
 

@@ -13,6 +13,7 @@ from detectval._arrays import Array
 from detectval._jit import helper, kernel, run_parallel, thread_count, trailing_zeros
 from detectval.detection._average_precision import ALWAYS_FALSE, FALSE_ALARM, HIT, IGNORED, unweighted_ap
 from detectval.detection._curves import at_peak_f1
+from detectval.detection._matching.entries import tasks_over
 from detectval.detection._matching.table import ALL_LANES, LANES_PER_PAGE, MatchTable
 from detectval.detection._protocols import PROTOCOLS, metrics_of
 from detectval.detection._protocols.rules import Metric, Rules
@@ -82,15 +83,21 @@ def precision_and_scores(table: MatchTable) -> Array:
     return arrays.reshape(*arrays.shape[:-1], *cells)
 
 
-def recall_by_cap(table: MatchTable) -> Array:
+def recall_by_cap(table: MatchTable, threads: int | None = None) -> Array:
     """Return recall, indexed [class, area, threshold, cap]; NaN where no object counts."""
     rules = table.rules
     areas, thresholds, caps = len(rules.area_ranges), len(rules.iou_thresholds), len(rules.max_detections)
     hits = np.zeros((len(table.classes), areas * thresholds, caps), np.int64)
-    for page, entries in enumerate(table.pages):
-        _count_hits(
-            entries, table.starts, np.array(rules.max_detections, np.int64), page * LANES_PER_PAGE, hits
-        )
+    limits = np.array(rules.max_detections, np.int64)
+
+    def count(labels: tuple[int, int]) -> None:
+        first, end = labels
+        for page, entries in enumerate(table.pages):
+            _count_hits(
+                entries, table.starts[first : end + 1], limits, page * LANES_PER_PAGE, hits[first:end]
+            )
+
+    run_parallel(count, tasks_over(table.starts), threads)
     objects = np.where(table.object_counts, table.object_counts, np.nan)
     return hits.cumsum(axis=-1).reshape(len(hits), areas, thresholds, caps) / objects[:, :, None, None]
 
@@ -207,7 +214,7 @@ def summarise(table: MatchTable, threads: int | None = None) -> Summary:
         dict.fromkeys(wanted, math.nan),
         np.full(shape[0], np.nan),
         np.full(shape, np.nan),
-        recall_by_cap(table),
+        recall_by_cap(table, threads),
     )
 
     if scorer := PROTOCOLS[rules.protocol].scorer:

@@ -11,7 +11,7 @@ import numpy as np
 
 from detectval._arrays import BOX_FORMATS, Array, ArrayLike, as_numbers
 from detectval._files import PathLike
-from detectval._jit import helper, kernel
+from detectval._jit import helper, kernel, map_row_blocks
 from detectval._shapes import IOU_TYPES, Keypoints, Masks, OrientedBoxes, Shape
 from detectval.data import Classes, Detections, Images
 from detectval.data._origin import Layout, Numbering, Origin
@@ -86,8 +86,13 @@ class RawBoxes:
         """Return the boxes' numbers in pixels. `sizes` has a row for each image, with 0 for unknown."""
         if not self.normalised:
             return self.boxes
-        scale = np.tile(self._scale(sizes), 2).take(self.image_rows, axis=0)
-        return np.multiply(self.boxes, scale, out=scale)
+        scales, pixels = np.tile(self._scale(sizes), 2), np.empty(self.boxes.shape)
+
+        def scale(rows: slice) -> None:
+            np.multiply(self.boxes[rows], scales.take(self.image_rows[rows], axis=0), out=pixels[rows])
+
+        map_row_blocks(scale, len(pixels))
+        return pixels
 
     def _scale(self, sizes: Array) -> Array:
         return np.where(sizes > 0, sizes, NOMINAL_SIDE) if self.normalised else np.ones_like(sizes)
@@ -168,8 +173,12 @@ def is_fraction(coordinates: ArrayLike) -> Array:
 def must_be_pixels(boxes: Array) -> Array:
     """Return for each box whether it cannot be in fractions of the image's size, in view of all the boxes."""
     large = np.zeros(len(boxes), bool)
-    for is_small in is_fraction(boxes).T:  # far quicker than `all` along such short rows
-        large |= ~is_small
+
+    def mark(rows: slice) -> None:
+        for is_small in is_fraction(boxes[rows]).T:  # far quicker than `all` along such short rows
+            large[rows] |= ~is_small
+
+    map_row_blocks(mark, len(boxes))
     if 0 < large.sum() < len(boxes) / 2:
         large[large] = ~(np.abs(boxes[large]) < _LARGEST_STRAY).all(axis=1)
     return large

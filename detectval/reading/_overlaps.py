@@ -15,6 +15,7 @@ from detectval.data._ids import ABSENT, positions
 _MOST_DETECTIONS = 200
 _FEWEST_DETECTIONS = 20
 _MOST_PAIRS = 5_000
+_SCORES_SAMPLED = 100  # for each that is wanted
 _HIT_IOU = 0.5
 _NEARLY_PERFECT_FIT = 0.75
 _VOTES_PER_CLASS = 2
@@ -94,5 +95,7 @@ class OverlapSample:
 
 
 def _highest(scores: Array, count: int) -> Array:
-    rows = np.argpartition(scores, -count)[-count:] if len(scores) > count else np.arange(len(scores))
-    return rows[np.argsort(-scores[rows], kind="stable")]
+    """Return the rows of the highest scores, best first. A sample shows a floor that they all reach."""
+    sample = np.sort(scores[:: len(scores) // (count * _SCORES_SAMPLED) + 1])
+    rows = np.flatnonzero(scores >= sample[-count:].min(initial=np.inf))
+    return rows[np.argsort(-scores[rows], kind="stable")[:count]]

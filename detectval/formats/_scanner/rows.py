@@ -53,7 +53,9 @@ def scan_files(files: Sequence[PathLike | None], *, commas: bool = False) -> Tex
     blocks = [block for block in run_parallel(scan_block, range(0, len(files), size)) if block]
     if sum(len(block.counts) for block in blocks) < len(files):
         return None
-    return blocks[0] if len(blocks) == 1 else TextRows(*map(np.concatenate, zip(*blocks, strict=True)))
+    if len(blocks) == 1:
+        return blocks[0]
+    return TextRows(*run_parallel(np.concatenate, list(zip(*blocks, strict=True))))
 
 
 def _read_together(files: list[str]) -> tuple[Array, Array] | None:
@@ -89,9 +91,8 @@ def _read_files(names: Array, starts: Array, first: int, text: Array, stops: Arr
 def scan_text(text: Array, stops: Array, *, commas: bool = False) -> TextRows | None:
     """Scan files that lie end to end before the PADDING. Each ends in a newline, just before its stop."""
     # A separator follows each number, and none of them comes after the comma in ASCII.
-    most_numbers, most_rows = np.count_nonzero(text <= COMMA), np.count_nonzero(text <= RETURN)
-    lengths, lines = np.empty((2, most_rows), np.int64)
-    rows = TextRows(np.empty(most_numbers), lengths, lines, np.zeros_like(stops))
+    most = np.count_nonzero(text <= COMMA)
+    rows = TextRows(np.empty(most), np.empty(most, np.int64), np.empty(most, np.int64), np.zeros_like(stops))
     total = _scan_rows(text, stops, commas and bool((text == COMMA).any()), rows)
     if total == _DECLINED:
         return None

@@ -50,7 +50,7 @@ class Coco(Format):
             return False
         if _FIRST_KEY.match(source.head):  # but scores come only among `annotations`
             has_scores = source.scored and not source.json_keys.isdisjoint(("score", "scores", "confidence"))
-            return "annotations" in source.json_keys or not has_scores
+            return not has_scores or "annotations" in source.json_keys
         return all(map(source.has_json_key, ("image_id", "category_id"))) and any(
             map(source.has_json_key, _SHAPE_KEYS)
         )

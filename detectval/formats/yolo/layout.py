@@ -84,10 +84,12 @@ def infer_layout(rows: Ragged, files: Array, hints: LayoutHints, place: RowName)
 
 
 def leading_numbers(rows: Ragged, chosen: Array | slice, width: int) -> Array:
-    """Return the first `width` numbers of the chosen rows."""
+    """Return the first `width` numbers of the chosen rows. Evenly spaced ones come as a read-only view."""
     if not len(starts := rows.starts[chosen]):
         return np.empty((0, width))
-    return np.lib.stride_tricks.sliding_window_view(rows.values, width)[starts]
+    windows, steps = np.lib.stride_tricks.sliding_window_view(rows.values, width), np.diff(starts)
+    is_even = len(steps) and steps.min() == steps.max() > 0
+    return windows[starts[0] : starts[-1] + 1 : steps[0]] if is_even else windows[starts]
 
 
 def _without_last(rows: Ragged, where: Array | bool = True) -> Ragged:
@@ -156,7 +158,8 @@ def _ends_in_track_id(rows: Ragged, files: Array, hints: LayoutHints) -> Array:
     """Return for each row whether a tracker's id follows the score: a whole number, unique in its frame."""
     last, none = rows.values[rows.ends - 1], np.zeros(len(files), bool)
     is_whole = (last == np.floor(last)) & (last >= NO_TRACK) & (rows.lengths > BOX_VALUES)
-    tracked = ~np.isin(files, files[~is_whole]) if is_whole.any() else none  # a frame may have no track yet
+    # A frame may have no track yet.
+    tracked = (np.bincount(files, ~is_whole) == 0)[files] if is_whole.any() else none
     if not tracked.any() or must_be_pixels(leading_numbers(rows, tracked, BOX_VALUES)).any():
         return none
     are_ids = last[~tracked].max(initial=0) <= 1 < last.max() and _are_distinct(last[tracked], files[tracked])

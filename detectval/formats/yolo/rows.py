@@ -13,6 +13,7 @@ import numpy as np
 from detectval._arrays import BOX_FORMATS, Array, concat_ranges
 from detectval._decisions import decide
 from detectval._files import PathLike, read_text
+from detectval._jit import map_row_blocks
 from detectval._shapes import Keypoints, Masks, OrientedBoxes, Ragged, RowName
 from detectval.data import Images
 from detectval.errors import InputError
@@ -40,7 +41,8 @@ from detectval.formats.yolo.layout import (
     leading_numbers,
 )
 
-_LARGEST_CLASS = 2**53
+_LARGEST_CLASS = 2**53 - 1
+_ROWS_SAMPLED = 20_000
 
 _VISIBLE = 2
 
@@ -82,12 +84,8 @@ def read_rows(
     layout = infer_layout(rows, image_rows, hints, place)
     values = boxes_in(layout)
     if layout.scores is not None:
-        by_column = np.empty((BOX_VALUES + 1, len(values)))  # so that either four are one block
-        if hints.score_column == "second":
-            by_column[0], by_column[1:] = layout.scores, values.T
-        else:
-            by_column[:-1], by_column[-1] = values.T, layout.scores
-        values = by_column.T
+        scores = layout.scores[:, None]
+        values = _side_by_side(*((scores, values) if hints.score_column == "second" else (values, scores)))
     raw = RawBoxes(path, values, classes.astype(np.int64), image_rows, images, place)
     normalised = _is_normalised(raw, values[:, 1:4] if hints.scored else values)
     raw = replace(
@@ -105,6 +103,13 @@ def read_rows(
     if not hints.scored:
         return raw
     return _checked_fractions(_split_scores(raw, hints.score_column))
+
+
+def _side_by_side(left: Array, right: Array) -> Array:
+    """Return the five numbers of each row, stored by column so that either four are one block."""
+    joined = np.empty((len(left), BOX_VALUES + 1), order="F")
+    map_row_blocks(lambda rows: np.concatenate([left[rows], right[rows]], 1, joined[rows]), len(left))
+    return joined
 
 
 def _parse_files(files: Sequence[str | None], scored: bool) -> tuple[TextRows, list[str], Array]:
@@ -194,8 +199,7 @@ def _labels(raw: RawBoxes, names: list[str], normalised: bool) -> Array:
 
 def check_numbers(classes: Array, rows: Ragged, place: RowName) -> None:
     """Fail unless the classes are whole numbers from 0 up, and all other numbers finite."""
-    wrong = ~((classes >= 0) & (classes < _LARGEST_CLASS) & (classes == np.floor(classes)))
-    if wrong.any():
+    if (wrong := np.floor(classes).clip(0, _LARGEST_CLASS) != classes).any():
         row = int(wrong.argmax())
         fix = (
             "if such rows only pad a batch, remove them" if classes[row] == -1 else "it comes first in a row"
@@ -281,9 +285,10 @@ def _score_column_by_fit(last: RawBoxes, second: RawBoxes) -> str | None:
     """Return where rows of fractions have their score, if the boxes are possible only that way."""
     if must_be_pixels(second.boxes[:, -1:]).any():
         return "last"
-    usual, total = str(last.box_format), len(last.boxes)
+    samples = [each.boxes[:: len(each.boxes) // _ROWS_SAMPLED + 1] for each in (last, second)]
+    usual, total = str(last.box_format), len(samples[0])
     formats = BOX_FORMATS if last.layout == "assumed" else (usual,)
-    counts = [count_impossible(each.boxes, (1, 1)) for each in (last, second)]
+    counts = [count_impossible(boxes, (1, 1)) for boxes in samples]
     as_last, as_second = ({name: each[name] for name in formats} for each in counts)
     if fits(as_last[usual], total) and is_ruled_out(min(as_second.values()), total):
         return "last"
@@ -301,6 +306,7 @@ def boxes_in(layout: RowLayout) -> Array:
         points = _coordinates(rows, is_polygon).reshape(-1, 2)
         counts = rows.lengths[is_polygon] // 2
         low, high = (each.reduceat(points, counts.cumsum() - counts) for each in (np.minimum, np.maximum))
+        boxes = boxes.copy()
         boxes[is_polygon] = np.hstack([(low + high) / 2, high - low])
     return boxes
 
