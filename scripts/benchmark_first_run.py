@@ -69,7 +69,7 @@ def main() -> None:
     options = parser.parse_args()
     jobs = [("boxes, the sample", SAMPLE, "bbox", 9)]
     for iou_type in ["bbox"] if options.quick else ["bbox", "segm", "keypoints"]:
-        jobs.append((f"{iou_type}, `coco`", shaped_workload("coco", iou_type), iou_type, 3))
+        jobs.append((f"{iou_type}, `coco`", shaped_workload("coco", iou_type), iou_type, 9))
     print_machine(["numpy", "numba", *PEERS])
     with tempfile.TemporaryDirectory() as site:
         if options.wheel:
