@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-unset PYTHONPATH
+export PYTHONPATH=$PWD
 
 "${PYTHON:-python3}" -m venv "$scratch/env"
 # name>=1.26 becomes name==1.26.0.*, since some releases have a fourth number.

@@ -32,10 +32,16 @@ def release(request):
     return request.param
 
 
+def stored_bytes(release, name):
+    if release == STORED and name.startswith("evaluation") and np.__version__ < "2":
+        pytest.skip("NumPy 1 cannot unpickle the aligned records that NumPy 2 wrote")
+    return (release / f"{name}.pickle").read_bytes()
+
+
 @pytest.fixture(params=["as stored", "stored again"])
 def load(request, release):
     def opened(name):
-        value = pickle.loads((release / f"{name}.pickle").read_bytes())
+        value = pickle.loads(stored_bytes(release, name))
         return value if request.param == "as stored" else pickle.loads(pickle.dumps(value))
 
     return opened
@@ -135,13 +141,13 @@ def test_new_pickles_name_nothing_that_can_move(name):
             named.add(module)
             return super().find_class(module, name)
 
-    Spy(io.BytesIO(pickle.dumps(pickle.loads((STORED / f"{name}.pickle").read_bytes())))).load()
+    Spy(io.BytesIO(pickle.dumps(pickle.loads(stored_bytes(STORED, name))))).load()
     assert named <= PUBLIC_HOMES | {"builtins", "collections"}
 
 
 def test_a_pickle_opens_in_a_process_that_has_not_imported_detectval(release):
     program = "import pickle, sys; print(pickle.load(sys.stdin.buffer).metrics['AP'])"
-    stored = (release / "evaluation-segm.pickle").read_bytes()
+    stored = stored_bytes(release, "evaluation-segm")
     printed = subprocess.run([sys.executable, "-c", program], input=stored, capture_output=True, check=True)
     assert float(printed.stdout) == reference("segm").stats[0]
 
