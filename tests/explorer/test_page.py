@@ -435,6 +435,7 @@ def test_fingers_zoom_and_draw(phone, screws, saved, expect):
     page.get_by_role("button", name="Choose").click()  # Chromium drops a tap that comes right after a swipe
     expect(page.locator("#show-marks")).to_have_text("Marks: 1")
     assert [mark["box"] for mark in saved()] == [pytest.approx([20, 90, 60, 40], abs=1)]
+    expect(page.locator("#panes [data-shape^=m]")).to_have_count(1)  # the redrawing would end a gesture
     touch(page, [(160, 300), (220, 300)], [(130, 300), (250, 300)])
     expect(page.locator("#panes svg")).not_to_have_attribute("viewBox", "0 0 200 140")
     assert sight(page)[2] == pytest.approx(100, abs=1)
