@@ -16,6 +16,8 @@ from detectval._shapes import Masks
 from detectval.data import GroundTruth
 from detectval.data._ids import Id, positions
 from detectval.data._rows import shapes_of
+from detectval.detection._ordering import group
+from detectval.detection._scope import without
 from detectval.errors import InputError
 from detectval.formats._images import read_size
 from detectval.inference._detector import Detector
@@ -73,7 +75,7 @@ def group_by_canvas(detector: Detector, files: Sequence[Path]) -> Iterator[tuple
     for start in range(0, len(paths), step):
         batch = [paths[row] for row in order[start : start + step]]
         groups.setdefault(detector.canvas_for([sizes[path] for path in batch]), []).extend(batch)
-    yield from ((detector.adjusted(canvas=canvas), group) for canvas, group in groups.items() if group)
+    yield from ((detector.adjusted(canvas=canvas), own) for canvas, own in groups.items() if own)
 
 
 def on_prototype_grid(
@@ -86,14 +88,15 @@ def on_prototype_grid(
     masks = shapes_of(truth)[Masks.field]
     assert isinstance(masks, Masks)
     detector_of = {
-        path: each for each, group in group_by_canvas(detector, list(set(paths.values()))) for path in group
+        path: each for each, files in group_by_canvas(detector, list(set(paths.values()))) for path in files
     }
-    images = positions(truth.image_ids, truth.images.ids)
-    parts, source = [masks], np.arange(len(truth))
+    images = without(truth.crowd, positions(truth.image_ids, truth.images.ids))
+    by_image, starts = group(images, len(truth.images))
+    parts, source, count = [masks], np.arange(len(truth)), len(masks)
     for image, image_id in enumerate(truth.images.ids.tolist()):
-        if image_id in paths and len(rows := np.flatnonzero((images == image) & ~truth.crowd)):
+        if image_id in paths and len(rows := by_image[starts[image] : starts[image + 1]]):
             size, own = sizes[image_id], detector_of[paths[image_id]]
-            source[rows] = sum(map(len, parts)) + np.arange(len(rows))
+            source[rows], count = count + np.arange(len(rows)), count + len(rows)
             parts.append(_redrawn(masks[rows], place(size, own.spec, 1, own.canvas_for([size]))))
     return truth.replace_unchecked(masks=Masks.concatenate(parts)[source])
 
