@@ -185,20 +185,11 @@ def partial_coverage(case: Case) -> Finding:
     in_a_row = _has_long_run(bare[labelled]) or _has_long_run(bare[as_listed][labelled[as_listed]])
     objects = np.bincount(object_images, minlength=len(bare))
     is_scattered = too_many or _too_many_bare_images(objects[labelled], counts[labelled])
-    scores = case.detections.scores
-    cut, best = float(scores.min()), np.full(len(bare) + 1, -np.inf)  # the last is for ABSENT
-    np.maximum.at(best, rows, scores)
-    nearly_cut = covered & (best[:-1] < cut + (scores.max() - cut) / 3)
+    cut, nearly_cut = _lowest_score_and_images_near_it(case.detections.scores, rows, covered)
     if _HIGH_SCORE <= cut <= 1:  # a threshold may have emptied the bare images, as it nearly did others
         is_scattered &= cut <= _VERY_HIGH_SCORE and _outnumber(bare, nearly_cut, covered)
-    # A threshold empties images of few objects, so the busy ones are judged apart.
     is_thin = nearly_cut | (counts == 1)
-    are_busy_bare = cut <= _VERY_HIGH_SCORE and any(
-        (bare & busy).sum() >= _FEWEST_BUSY
-        and (is_thin & busy).sum() < _SINGLES_SHARE * (covered & busy).sum()
-        and _outnumber(bare & busy, is_thin & busy, covered & busy)
-        for busy in (objects >= many for many in _MANY_OBJECTS)
-    )
+    are_busy_bare = cut <= _VERY_HIGH_SCORE and _are_busy_images_bare(objects, bare, is_thin, covered)
     if not (in_a_row or is_scattered or are_busy_bare):
         return None
     ap = case.ap_with(images=scope.images.ids[covered])
@@ -210,6 +201,23 @@ def partial_coverage(case: Case) -> Finding:
         f"{bare.sum():,} images have objects but no detections ({some_of(scope.images.ids[bare])}). On the "
         f"covered images alone, {case.would_be(ap)}. Run the model on all of them, or choose images with "
         "--only-images.",
+    )
+
+
+def _lowest_score_and_images_near_it(scores: Array, images: Array, covered: Array) -> tuple[float, Array]:
+    """Return the lowest score, and for each image whether its best lies in the lowest third of the range."""
+    cut, best = float(scores.min()), np.full(len(covered) + 1, -np.inf)  # the last is for ABSENT
+    np.maximum.at(best, images, scores)
+    return cut, covered & (best[:-1] < cut + (scores.max() - cut) / 3)
+
+
+def _are_busy_images_bare(objects: Array, bare: Array, nearly_bare: Array, covered: Array) -> bool:
+    """Return whether too many images of several objects are bare. A threshold empties those of few."""
+    return any(
+        (bare & busy).sum() >= _FEWEST_BUSY
+        and (nearly_bare & busy).sum() < _SINGLES_SHARE * (covered & busy).sum()
+        and _outnumber(bare & busy, nearly_bare & busy, covered & busy)
+        for busy in (objects >= many for many in _MANY_OBJECTS)
     )
 
 
