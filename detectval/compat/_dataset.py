@@ -37,8 +37,9 @@ from detectval.compat._records import (
 )
 from detectval.data._rows import columns_of
 from detectval.errors import InputError, warn
-from detectval.formats.coco.records import Document, annotations_of, scan_document
+from detectval.formats.coco.records import Document, annotations_of
 from detectval.formats.coco.results import result_keys, to_detections
+from detectval.formats.coco.scanning import scan_document
 from detectval.formats.coco.truth import repeated_ids
 
 ANNOTATION_ATTRIBUTES = ("dataset", "anns", "imgToAnns", "catToImgs")

@@ -1,4 +1,4 @@
-"""How fast detectors are, from decoded frames to boxes, and whether their back ends find the same boxes."""
+"""How fast detectors are, from decoded frames to boxes."""
 
 from __future__ import annotations
 
@@ -10,14 +10,13 @@ from dataclasses import dataclass, replace
 from itertools import cycle, islice, product
 from typing import Any
 
-import numpy as np
-
 from detectval._arrays import Array
-from detectval._document import Tabulated, document, plain
+from detectval._document import Tabulated, document
 from detectval._files import PathLike
 from detectval._jit import thread_count
 from detectval.data import Detections
 from detectval.errors import Decision, InputError, Notice, collecting, suppress_warnings, warn
+from detectval.inference._agreement import Agreement, agreement
 from detectval.inference._detector import Detector
 from detectval.inference._images import (
     FRAMES,
@@ -29,16 +28,11 @@ from detectval.inference._images import (
 from detectval.inference._loading import as_detector, load_detector
 from detectval.inference._spec import ModelSpec
 from detectval.inference._videos import Video
-from detectval.ops import box_iou
 from detectval.ops._checks import as_count
 from detectval.timing import Job, Schedule, Timing, measure_interleaved
 from detectval.timing._hardware import meter_for
 from detectval.timing._harness import measure_energy, measure_overlapped
 
-# Wide enough for rounding and float16; different int8 arithmetic falls outside.
-_SAME_IOU = 0.95
-_SAME_SCORE = 0.01
-_AGREEING_SHARE = 0.99
 _SYNTHETIC_SIZE = (1280, 720)
 _MEGABYTE, _MS = 1e6, 1e3
 _LEAST_HOST_MS = 0.5  # a call that spends less outside its network has nothing worth mending
@@ -49,61 +43,6 @@ _HOST_WORK = {
 }
 Clock = Callable[[], float]
 Figures = tuple[dict[str, float], dict[str, Any]]  # metrics, and what they were measured on
-
-
-@dataclass(frozen=True)
-class Agreement:
-    """Of the boxes on both sides, how many have a twin: same class, IoU 0.95 or more, score within 0.01."""
-
-    reference: str
-    boxes: int
-    matched: int
-
-    @property
-    def share(self) -> float:
-        return self.matched / self.boxes if self.boxes else math.nan
-
-    @property
-    def agrees(self) -> bool | None:
-        """Return whether nearly all boxes are the same, or None if neither side found anything."""
-        return self.share >= _AGREEING_SHARE if self.boxes else None
-
-    def to_dict(self) -> dict[str, Any]:
-        return plain(
-            {"reference": self.reference, "agrees": self.agrees, "share": self.share, "boxes": self.boxes}
-        )
-
-
-def agreement(
-    reference: str, theirs: Sequence[Detections], ours: Sequence[Detections], score_threshold: float
-) -> Agreement:
-    boxes = matched = 0
-    for first, second in zip(theirs, ours, strict=True):
-        pairs = _same_boxes(first, second)
-        is_matched = np.concatenate([pairs.any(axis=1), pairs.any(axis=0)])
-        # A box that barely passed the threshold may have a twin that barely failed it.
-        clear = np.concatenate([first.scores, second.scores]) > score_threshold + _SAME_SCORE
-        boxes, matched = boxes + int((is_matched | clear).sum()), matched + int(is_matched.sum())
-    return Agreement(reference, boxes, matched)
-
-
-def _corners(found: Detections) -> Array:
-    """Return corners that are in order.
-
-    An end2end head can give a box inside out, which is no fault of the back end.
-    """
-    corners = found.xyxy
-    return np.hstack([corners[:, :2], np.maximum(corners[:, :2], corners[:, 2:])])
-
-
-def _same_boxes(first: Detections, second: Detections) -> Array:
-    # Boxes that clipping has flattened overlap nothing, not even themselves.
-    coincide = np.isclose(first.boxes[:, None], second.boxes, atol=0.5).all(axis=2)
-    return (
-        (coincide | (box_iou(_corners(first), _corners(second)) >= _SAME_IOU))
-        & (first.class_ids[:, None] == second.class_ids)
-        & (np.abs(first.scores[:, None] - second.scores) <= _SAME_SCORE)
-    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ import pytest
 
 from detectval import Detections, InputError
 from detectval.inference import load_detector, measure_speed
-from detectval.inference._speed import agreement
+from detectval.inference._agreement import agreement
 from detectval.report._show import text_of
 from detectval.timing import Schedule
 from tests.support.networks import grey, raw_output

@@ -17,7 +17,8 @@ from detectval.formats._scanner import Form
 from detectval.formats._scanner.cells import scan_cells
 from detectval.formats._scanner.rows import scan_text
 from detectval.formats._scanner.tokens import PADDING
-from detectval.formats.coco.records import SCHEMA, scan_document
+from detectval.formats.coco.records import SCHEMA
+from detectval.formats.coco.scanning import scan_document
 from detectval.formats.table.plain import read_plain_table
 
 PIECES = (

@@ -25,10 +25,10 @@ from detectval.formats.coco.records import (
     Annotations,
     Document,
     annotations_of,
-    scan_document,
     track_fields_of,
     track_keys,
 )
+from detectval.formats.coco.scanning import scan_document
 from detectval.formats.coco.shapes import (
     KEYS_BY_SHAPE,
     ROTATION,

@@ -28,11 +28,11 @@ from detectval.formats.coco.records import (
     Document,
     annotations_of,
     require_dicts,
-    scan_document,
     track_fields_of,
     track_keys,
     with_optional_keys,
 )
+from detectval.formats.coco.scanning import scan_document
 from detectval.formats.coco.shapes import ROTATION_KEYS, iou_types_in, is_rotated, keys_of
 
 _KEYS = ("image_id", "category_id", "bbox", "area", "iscrowd", "id", "ignore")
