@@ -22,7 +22,7 @@ COCO_IDS = np.array([id_ for id_ in range(1, 91) if id_ not in (12, 26, 29, 30, 
 _PLAIN_TYPES = {int, float, str}
 _INT64 = np.iinfo(np.int64)
 _DECIMAL = re.compile(r"(-?[0-9]{1,19})(\.0+)?")  # a column of floats is saved as 7.0
-_FIBONACCI_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 / golden ratio: spreads ids in sequence
+FIBONACCI_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 / golden ratio: spreads ids in sequence
 _SLOTS_PER_KEY = 4  # a table this empty rarely probes twice
 _NARROW_BYTES = 256
 _FEW_IDS = 4096  # below this NumPy's binary search is quicker than building a table
@@ -146,7 +146,7 @@ def _as_number(value: Id) -> Id:
 @helper
 def _slot_of(key: int, known: Array, slots: Array, shift: np.uint64) -> Any:
     """Return the slot that holds `key`, or the free one where it belongs."""
-    slot = (np.uint64(key) * _FIBONACCI_MULTIPLIER) >> shift  # unsigned indices need no check for their sign
+    slot = (np.uint64(key) * FIBONACCI_MULTIPLIER) >> shift  # unsigned indices need no check for their sign
     while slots[slot] != ABSENT and known[np.uint64(slots[slot])] != key:
         slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
     return slot
@@ -178,7 +178,7 @@ def _group_texts(letters: Array, slots: Array, firsts: Array, groups: Array) -> 
             continue
         digest = np.uint64(0)
         for place in range(letters.shape[1]):
-            digest = (digest + np.uint64(letters[row, place])) * _FIBONACCI_MULTIPLIER
+            digest = (digest + np.uint64(letters[row, place])) * FIBONACCI_MULTIPLIER
         slot = np.int64(digest >> np.uint64(32)) & (len(slots) - 1)
         while slots[slot] != ABSENT and not _are_alike(letters, row, firsts[slots[slot]]):
             slot = (slot + 1) & (len(slots) - 1)

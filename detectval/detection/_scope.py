@@ -142,7 +142,7 @@ def _classes_of(truth: GroundTruth, detections: Detections) -> Classes:
         ):
             ids = ids[ids != PADDING_CLASS]
     classes = Classes(ids).replace_unchecked(declared=False)
-    if truth.origin.renames:  # so their names are no longer their ids
+    if truth.origin.renames:  # --map has given names to some of these ids
         names = dict(zip(map(str, truth.classes.ids.tolist()), truth.classes.names, strict=True))
         classes = classes.replace_unchecked(names=tuple(names.get(name, name) for name in classes.names))
     return with_fields_of(truth.classes, classes)

@@ -210,7 +210,7 @@ class Trial:
     def _readings(self, options: Mapping[str, Any]) -> Iterator[Candidate]:
         """Yield the ways to read the outputs under these options, the usual one first."""
         with suppress(InputError):
-            detector = self.with_options(options)
+            detector = self._with_options(options)
             head, is_open = detector.output_head, detector.open_questions.__contains__
             layouts = [{"layout": each} for each in head.layouts] if is_open("layout") else [{}]
             firsts = (head.first_class, 1 - head.first_class)
@@ -222,7 +222,7 @@ class Trial:
         """Yield a candidate for each rule of pairing classes that can apply. By default all are tried."""
         truth, scored = self._scope.truth, self._scope.classes.ids
         try:
-            detector = self.with_options(options)
+            detector = self._with_options(options)
         except InputError as error:
             self.errors.append(error)
             return
@@ -237,7 +237,7 @@ class Trial:
             if known := self.tried.setdefault(new.identity, new):
                 yield known
 
-    def with_options(self, options: Mapping[str, Any]) -> Detector:
+    def _with_options(self, options: Mapping[str, Any]) -> Detector:
         # What the user gave outranks a preset by itself, but an alternative's `preprocessing` does so too.
         asked = self._detector.asked_spec
         return self._detector.with_options(**{k: v for k, v in options.items() if getattr(asked, k) is None})

@@ -44,6 +44,13 @@ def test_olrp_by_hand():
     assert [lrp.olrp, lrp.localisation, lrp.fp, lrp.fn] == pytest.approx([(best + 1) / 2, 0.2, 0.5, 0.75])
 
 
+@pytest.mark.parametrize(("next_score", "shown"), [(0.1, 0.61234), (0.612341, 0.612345)])
+def test_olrps_threshold_is_shown_in_the_fewest_decimals_that_keep_its_detections(next_score, shown):
+    truth = dv.GroundTruth([[0, 0, 10, 10]], 0, 0, classes=["a"])
+    found = dv.Detections([[0, 0, 10, 10], [50, 0, 60, 10]], [0.6123456789, next_score], 0, 0)
+    assert optimal_lrp(dv.evaluate(truth, found, diagnose=False)).per_class["a"].rounded_threshold == shown
+
+
 def dense(record, image):
     given, size = record["segmentation"], (image["height"], image["width"])
     if isinstance(given, list):

@@ -8,15 +8,13 @@ import numpy as np
 
 from detectval._arrays import Array
 from detectval._jit import helper, kernel, load_word
+from detectval.data._ids import ABSENT, FIBONACCI_MULTIPLIER
 from detectval.formats._scanner.tokens import BYTE_BITS, WORD_BYTES
-
-_FIBONACCI_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-_FREE = -1
 
 
 def distinct_spellings(cells: Array, text: Array) -> tuple[list[memoryview], Array]:
     """Return the cells' distinct texts, and each cell's position among them."""
-    slots = np.full(2 << len(cells).bit_length(), _FREE, np.int64)
+    slots = np.full(2 << len(cells).bit_length(), ABSENT, np.int64)
     firsts, codes = np.empty((2, len(cells)), np.int64)
     distinct = cells[firsts[: _number_spellings(cells, text, slots, firsts, codes)]]
     spans = zip(distinct["start"].tolist(), distinct["stop"].tolist(), strict=True)
@@ -49,12 +47,12 @@ def _number_spellings(cells: Array, text: Array, slots: Array, firsts: Array, co
         cell, digest = cells[index], np.uint64(0)
         at, stop = np.int64(cell["start"]), np.int64(cell["stop"])
         while at < stop:
-            digest = (digest ^ _word_before(text, at, stop)) * _FIBONACCI_MULTIPLIER
+            digest = (digest ^ _word_before(text, at, stop)) * FIBONACCI_MULTIPLIER
             digest, at = digest ^ digest >> np.uint64(32), at + WORD_BYTES
-        slot = np.int64(digest * _FIBONACCI_MULTIPLIER >> np.uint64(32)) & (len(slots) - 1)
-        while slots[slot] != _FREE and not _are_spelt_alike(text, cell, cells[firsts[slots[slot]]]):
+        slot = np.int64(digest * FIBONACCI_MULTIPLIER >> np.uint64(32)) & (len(slots) - 1)
+        while slots[slot] != ABSENT and not _are_spelt_alike(text, cell, cells[firsts[slots[slot]]]):
             slot = (slot + 1) & (len(slots) - 1)
-        if slots[slot] == _FREE:
+        if slots[slot] == ABSENT:
             slots[slot], firsts[count] = count, index
             count += 1
         codes[index] = slots[slot]

@@ -42,10 +42,7 @@ class RuntimeConfig:
     threads: int
     precision: str | None = None  # None leaves it to the file and the device
     options: Mapping[str, str] = field(default_factory=dict)
-    shape: tuple[object, int | None] = (
-        None,
-        None,
-    )  # the input size and the batch size, where they were given
+    shape: tuple[object, int | None] = (None, None)  # the input size and the batch size, if given
     trust: bool = False  # the file may run code of its own
 
     def require_cpu(self, backend: str) -> None:
