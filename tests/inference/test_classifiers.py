@@ -70,3 +70,11 @@ def test_without_metadata_it_asks_for_a_preset(tmp_path):
     with pytest.raises(InputError, match="--preset yolo-cls or --preset imagenet"):
         load_detector(path)
     assert load_detector(path, preset="yolo-cls")(grey(255)).class_ids[0] == 2
+
+
+def test_logits_that_passed_for_probabilities_are_refused(tmp_path):
+    # They are about 0.5 for the image at loading, whose brightness is middling, and -0.5 and 1.5 for white.
+    path = write_network(tmp_path / "model.onnx", np.float32([1.5, -0.5]), gain=np.float32([-2, 2]))
+    classifier = load_detector(path, preset="yolo-cls")
+    with pytest.raises(InputError, match=r"-0\.5 to 1\.5; end it with a softmax"):
+        classifier(grey(255))

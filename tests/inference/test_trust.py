@@ -59,6 +59,7 @@ def test_torchs_own_functions_and_constructors_are_not_called(save, tmp_path):
 def test_torchs_layers_need_no_trust(save):
     import torch
 
+    torch.manual_seed(0)
     network = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), torch.nn.Linear(3, 4))
     found = load_detector(save({"model": network}), preset="yolo-cls")(grey(255))
     expected = network(torch.ones(1, 3, 8, 8)).softmax(1)[0].sort(descending=True).values

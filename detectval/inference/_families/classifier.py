@@ -68,5 +68,10 @@ class Classifier(Family):
 
     def decode(self, outputs: Tensors, size: tuple[int, int], wanted: Filter) -> Candidates:
         scores = outputs[self._output].ravel()
+        if not self._are_logits and not are_probabilities(scores):
+            raise InputError(
+                "the classifier gave numbers in 0..1 when it was loaded, so they are read as probabilities, "
+                f"but for an image it gives {scores.min():g} to {scores.max():g}; end it with a softmax"
+            )
         picked = pick(softmax(scores) if self._are_logits else scores, np.arange(len(scores)), wanted)
         return picked.with_boxes(np.tile(_EVERYWHERE, (len(picked.rows), 1)), needs_nms=False)
